@@ -1,0 +1,37 @@
+"""The bytes around one payload: a length, the length's CRC, the payload, the payload's CRC."""
+
+import functools
+import struct
+
+from tfrec_cli.records.crc import Buffer, masked_crc
+
+HEADER_SIZE = 12
+FOOTER_SIZE = 4
+OVERHEAD = HEADER_SIZE + FOOTER_SIZE
+HEADER = struct.Struct("<QI")
+FOOTER = struct.Struct("<I")
+
+
+@functools.lru_cache(maxsize=1024)
+def header_for(length: int) -> bytes:
+    return HEADER.pack(length, masked_crc(length.to_bytes(8, "little")))
+
+
+def frame(payload: bytes) -> bytes:
+    return b"".join((header_for(len(payload)), payload, FOOTER.pack(masked_crc(payload))))
+
+
+def checked_length(header: Buffer) -> int | None:
+    """The payload length in a header, or None unless the header is whole and its CRC matches."""
+    if len(header) < HEADER_SIZE:
+        return None
+    length, crc = HEADER.unpack_from(header)
+    return length if crc == masked_crc(header[:8]) else None
+
+
+def payload_matches(data: memoryview, start: int, end: int) -> bool:
+    """Whether the payload of the record at data[start:end] has the CRC in its footer."""
+    footer = end - FOOTER_SIZE
+    return bool(
+        masked_crc(data[start + HEADER_SIZE : footer]) == FOOTER.unpack_from(data, footer)[0]
+    )

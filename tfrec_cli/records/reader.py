@@ -1,0 +1,177 @@
+"""The one reader of record streams. It describes damage; its callers decide what to do about it.
+
+Records come in blocks of about a megabyte, so that the loops over small records stay tight.
+Headers are checked as blocks are formed. Payloads are checked on request, because the length of a
+record with a bad payload is still good and reading can go on after it.
+"""
+
+import io
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple, Protocol
+
+from tfrec_cli.errors import Damage
+from tfrec_cli.records.compression import StreamBroken
+from tfrec_cli.records.crc import MASK_DELTA, crc32c
+from tfrec_cli.records.framing import FOOTER, FOOTER_SIZE, HEADER_SIZE, OVERHEAD, checked_length
+from tfrec_cli.text import human_size, plural
+
+BLOCK_SIZE = 1 << 20
+_LARGEST_READ = 16 << 20
+_WORTH_A_SEEK = 16 << 10
+_KNOWN_HEADERS = 1 << 16
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+
+class Position(NamedTuple):
+    record: int = 0
+    offset: int = 0
+
+
+START = Position()
+
+
+class Block(NamedTuple):
+    """Whole records in a row. Record i of the block is data[bounds[i]:bounds[i + 1]]."""
+
+    start: Position
+    data: bytes
+    bounds: list[int]
+
+    @property
+    def records(self) -> int:
+        return len(self.bounds) - 1
+
+    @property
+    def end(self) -> Position:
+        return self.position(self.records)
+
+    def position(self, index: int) -> Position:
+        offset = self.start.offset + self.bounds[index] - self.bounds[0]
+        return Position(self.start.record + index, offset)
+
+    def payloads(self) -> list[bytes]:
+        data = self.data
+        return [data[a + HEADER_SIZE : b - FOOTER_SIZE] for a, b in pairwise(self.bounds)]
+
+    def framed(self) -> list[bytes]:
+        data = self.data
+        return [data[a:b] for a, b in pairwise(self.bounds)]
+
+    def between(self, first: int, stop: int) -> "Block":
+        """The part of the block that holds the stream's records from `first` up to `stop`."""
+        low = min(max(first - self.start.record, 0), self.records)
+        high = max(stop - self.start.record, low)
+        return Block(self.position(low), self.data, self.bounds[low : high + 1])
+
+    def bad_payloads(self) -> Iterator[Damage]:
+        view, stored_crc = memoryview(self.data), FOOTER.unpack_from
+        for start, end in pairwise(self.bounds):
+            crc = crc32c(view[start + 12 : end - 4])  # masked_crc, inlined: this loop is `verify`
+            if ((crc >> 15 | crc << 17) + MASK_DELTA) & 0xFFFFFFFF != stored_crc(view, end - 4)[0]:
+                position = self.position(self.bounds.index(start))
+                yield Damage("payload-crc", *position, "the payload's checksum does not match")
+
+
+def read_blocks(
+    stream: Readable, max_record_size: int, start: Position = START, *, skim: bool = False
+) -> Iterator[Block]:
+    """Yield all records with sound headers, then raise Damage unless the stream ends cleanly.
+
+    With `skim` the stream must be seekable: large payloads are jumped over, and only the bounds of
+    the blocks are of use.
+    """
+    record, offset = start
+    sizes: dict[bytes, int] = {}  # lengths repeat, and a header that passed once needs no CRC
+    wanted = BLOCK_SIZE
+
+    def record_size(header: bytes) -> int:
+        length = checked_length(header)
+        if length is None or length > max_record_size:
+            return 0
+        if len(sizes) > _KNOWN_HEADERS:
+            sizes.clear()
+        sizes[header] = length + OVERHEAD
+        return length + OVERHEAD
+
+    try:
+        while data := stream.read(wanted):
+            bounds, position, available, known = [0], 0, len(data), sizes.get
+            while True:
+                header = data[position : position + HEADER_SIZE]
+                size = known(header) or record_size(header)
+                if not size or position + size > available:
+                    break
+                position += size
+                bounds.append(position)
+            if position:
+                yield Block(Position(record, offset), data, bounds)
+                record, offset = record + len(bounds) - 1, offset + position
+            if position == available:
+                continue
+
+            # What is left is the beginning of one record, which is completed on its own.
+            data = _extend(stream, data[position:], HEADER_SIZE)
+            size = record_size(data[:HEADER_SIZE])
+            if not size:
+                raise _header_damage(data[:HEADER_SIZE], Position(record, offset), max_record_size)
+            if skim and size > _WORTH_A_SEEK:
+                present, wanted = len(data) + _jump(stream, size - len(data)), HEADER_SIZE
+            else:
+                data = _extend(stream, data, size)
+                present, wanted = len(data), BLOCK_SIZE
+            if present < size:
+                cause = (
+                    f"the file is cut short: {present:,} of the record's {size:,} bytes are here"
+                )
+                raise Damage("truncated", record, offset, cause)
+            yield Block(Position(record, offset), data, [0, size])
+            record, offset = record + 1, offset + size
+    except StreamBroken as broken:
+        raise Damage(broken.code, record, offset, broken.cause) from broken
+
+
+def checked(blocks: Iterator[Block]) -> Iterator[Block]:
+    """Pass blocks on up to the first bad payload, and raise its Damage."""
+    for block in blocks:
+        for damage in block.bad_payloads():
+            yield block.between(0, damage.record)
+            raise damage
+        yield block
+
+
+def _extend(stream: Readable, data: bytes, size: int) -> bytes:
+    """Read on until there are `size` bytes. Memory grows with what arrives, not what is claimed."""
+    pieces, missing = [data], size - len(data)
+    while missing > 0 and (piece := stream.read(min(missing, _LARGEST_READ))):
+        pieces.append(piece)
+        missing -= len(piece)
+    return b"".join(pieces)
+
+
+def _jump(stream: Readable, distance: int) -> int:
+    """Seek forward, and return how many bytes there really were to pass."""
+    assert isinstance(stream, io.IOBase)
+    last = stream.seek(distance - 1, io.SEEK_CUR)
+    if stream.read(1):
+        return distance
+    return distance - 1 - (last - stream.seek(0, io.SEEK_END))
+
+
+def _header_damage(header: bytes, position: Position, max_record_size: int) -> Damage:
+    if len(header) < HEADER_SIZE:
+        cause = f"the file is cut short: it ends {plural(len(header), 'byte')} into a record header"
+        return Damage("truncated", *position, cause)
+    if (length := checked_length(header)) is not None:
+        cause = (
+            f"the header claims {length:,} bytes, over the limit of {human_size(max_record_size)}; "
+            "if that is real, raise --max-record-size"
+        )
+        return Damage("record-too-large", *position, cause)
+    cause = "the length's checksum does not match"
+    if position.offset == 0:
+        cause += ": this is not a TFRecord file, or its first header is damaged"
+    return Damage("length-crc", *position, cause)

@@ -1,0 +1,107 @@
+"""Finding the intact records in damaged bytes, without inventing any.
+
+A payload can itself hold records, so the inside of a record whose extent is known is never
+searched. Scanning is the last resort, and what it finds is marked.
+"""
+
+import re
+from collections.abc import Generator, Iterator
+from typing import NamedTuple
+
+from tfrec_cli.records.framing import (
+    HEADER,
+    HEADER_SIZE,
+    OVERHEAD,
+    checked_length,
+    header_for,
+    payload_matches,
+)
+
+# Where a header could start: a length under 4 GiB, then a CRC, which for zeros is not zero.
+_HIGH_LENGTH_BYTES = re.compile(rb"\0(?=\0\0\0(?!\0\0\0\0))")
+
+
+class Kept(NamedTuple):
+    start: int
+    end: int
+    how: str  # "intact", "mended" (its header was rebuilt) or "scanned"
+
+
+class Lost(NamedTuple):
+    start: int
+    end: int
+    cause: str
+
+
+def salvage(data: memoryview) -> Generator[Kept | Lost, None, None]:
+    position, how = 0, "intact"
+    while position < len(data):
+        length = checked_length(data[position : position + HEADER_SIZE])
+        if length is None:
+            found = _after_bad_header(data, position)
+            yield found
+            if isinstance(found, Lost) and not _spans_one_record(data, found):
+                how = "scanned"
+            position = found.end
+            continue
+        end = position + length + OVERHEAD
+        if end > len(data):
+            yield Lost(position, len(data), "the last record is cut short")
+            return
+        if payload_matches(data, position, end):
+            yield Kept(position, end, how)
+        else:
+            yield Lost(position, end, "the payload's checksum does not match")
+        position, how = end, "intact"
+
+
+def _after_bad_header(data: memoryview, start: int) -> Kept | Lost:
+    if start + OVERHEAD > len(data):
+        return Lost(start, len(data), "too few bytes for a record")
+    stated_end = start + HEADER.unpack_from(data, start)[0] + OVERHEAD
+    if stated_end <= len(data) and payload_matches(data, start, stated_end):
+        return Kept(start, stated_end, "mended")
+
+    # The length is gone. A later header, or the end of the data, may still prove where the record
+    # stopped: by the payload's CRC, or by the header's. That passes over any records inside it.
+    first = None
+    for tries, candidate in enumerate(_possible_ends(data, start + 1)):
+        first = first or candidate
+        if candidate >= start + OVERHEAD:
+            if payload_matches(data, start, candidate):
+                return Kept(start, candidate, "mended")
+            if _spans_one_record(data, lost := Lost(start, candidate, "the record is damaged")):
+                return lost
+        if tries * (candidate - start) > 1 << 30:  # each try reads the whole stretch again
+            break
+    return Lost(start, _past_inner_records(data, first or len(data)), "no sound header")
+
+
+def _spans_one_record(data: memoryview, lost: Lost) -> bool:
+    """Whether the length, or its CRC, in a damaged header agrees with the extent of the loss."""
+    if lost.end - lost.start < OVERHEAD:
+        return False
+    stored = data[lost.start : lost.start + HEADER_SIZE]
+    expected = header_for(lost.end - lost.start - OVERHEAD)
+    return stored[:8] == expected[:8] or stored[8:] == expected[8:]
+
+
+def _possible_ends(data: memoryview, start: int) -> Iterator[int]:
+    for match in _HIGH_LENGTH_BYTES.finditer(data, start + 4):
+        header = match.start() - 4
+        if checked_length(data[header : header + HEADER_SIZE]) is not None:
+            yield header
+    yield len(data)
+
+
+def _past_inner_records(data: memoryview, start: int) -> int:
+    """Skip a run of records that stops four bytes before a header: the tail of a lost payload."""
+    position = start
+    while (length := checked_length(data[position : position + HEADER_SIZE])) is not None:
+        position += length + OVERHEAD
+    outer = position + 4
+    follows = outer == len(data) or checked_length(data[outer : outer + HEADER_SIZE]) is not None
+    # Four bytes of a cut last header look the same, but are a plausible length.
+    if follows and position > start and not (outer == len(data) and data[outer - 1] == 0):
+        return outer
+    return start

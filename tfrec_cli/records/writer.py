@@ -1,0 +1,42 @@
+"""Writing framed records to a stream, as a whole file or as one part of a file."""
+
+from typing import BinaryIO
+
+from tfrec_cli.records.compression import HEADERS, Deflater, trailer
+from tfrec_cli.records.crc import crc32c
+
+_LARGEST_PIECE = 2 << 20
+
+
+class RecordWriter:
+    """Keeps the count, size and CRC-32C of what it writes, so that nothing is read back."""
+
+    def __init__(self, stream: BinaryIO, compression: str, *, first_part: bool = True) -> None:
+        self.records = self.size = self.crc = 0
+        self.deflater = Deflater(compression)
+        self._stream, self._compression = stream, compression
+        self._pending: list[bytes] = []
+        self._pending_size = 0
+        if first_part:
+            self._emit(HEADERS[compression])
+
+    def add(self, framed: bytes) -> None:
+        self.records += 1
+        self._pending.append(framed)
+        self._pending_size += len(framed)
+        if self._pending_size >= _LARGEST_PIECE:
+            self.end_piece()
+
+    def end_piece(self) -> None:
+        """Write what is pending. The bytes that follow do not depend on the bytes before."""
+        self._emit(self.deflater.piece(b"".join(self._pending)))
+        self._pending, self._pending_size = [], 0
+
+    def end_file(self) -> None:
+        self.end_piece()
+        self._emit(trailer(self._compression, [self.deflater.checksum]))
+
+    def _emit(self, data: bytes) -> None:
+        self._stream.write(data)
+        self.size += len(data)
+        self.crc = crc32c(data, self.crc)

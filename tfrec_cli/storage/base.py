@@ -1,0 +1,82 @@
+"""What tfrec needs from a place that holds files."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import BinaryIO, TypeVar
+
+from tfrec_cli.sample import File
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Store(ABC):
+    @abstractmethod
+    def stat(self, path: str) -> File | None:
+        """The file's size and version, or None if there is no such file."""
+
+    @abstractmethod
+    def is_dir(self, path: str) -> bool: ...
+
+    @abstractmethod
+    def entries(self, folder: str) -> tuple[list[str], list[str]]:
+        """The sorted names of the folders and of the files in a folder, if it exists."""
+
+    @abstractmethod
+    def walk(self, root: str, skip: Callable[[str], bool]) -> Iterator[tuple[str, list[str]]]:
+        """Each folder under `root` (relative to it) with its file names, in sorted order.
+
+        `skip` is asked about the relative path of every folder.
+        """
+
+    @abstractmethod
+    def glob(self, pattern: str) -> list[str]: ...
+
+    @abstractmethod
+    def read(self, path: str, most: int = -1) -> bytes: ...
+
+    @abstractmethod
+    def read_range(self, path: str, start: int, stop: int) -> bytes: ...
+
+    @abstractmethod
+    def open(self, path: str) -> BinaryIO:
+        """Open for large sequential reads."""
+
+    @abstractmethod
+    def create(self, path: str) -> AbstractContextManager[BinaryIO]:
+        """Write a file, which is on stable storage once the block ends."""
+
+    @abstractmethod
+    def write(self, path: str, data: bytes) -> None:
+        """Write a small file that is either whole or absent."""
+
+    @abstractmethod
+    def concatenate(self, parts: Sequence[tuple[str, int]], tail: bytes) -> str:
+        """Join parts (path, size) and a tail into one file. Safe to repeat after a crash."""
+
+    @abstractmethod
+    def move(self, source: str, target: str) -> None: ...
+
+    @abstractmethod
+    def remove(self, path: str) -> None:
+        """Remove a file if it exists."""
+
+    @abstractmethod
+    def remove_tree(self, folder: str) -> None: ...
+
+    @abstractmethod
+    def sync(self, folder: str) -> None:
+        """Make the moves and removals in a folder survive a power cut."""
+
+    @abstractmethod
+    def lock(self, folder: str) -> AbstractContextManager[None]:
+        """Create a folder and keep other runs out of it, or raise BlockingIOError."""
+
+    def bulk_stat(self) -> Callable[[str], File | None]:
+        """A `stat` for very many calls, which may answer from listings that it has made."""
+        return self.stat
+
+    def overlap(self, fetch: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """Map a function that waits for this store over items, in order."""
+        return map(fetch, items)

@@ -1,0 +1,134 @@
+"""The local file system, with the syncs and the lock that make a commit safe."""
+
+import contextlib
+import fcntl
+import os
+import stat
+from collections.abc import Callable, Iterator, Sequence
+from typing import BinaryIO
+
+from tfrec_cli.sample import File
+from tfrec_cli.storage.base import Store
+
+_COPY_CHUNK = 1 << 20
+
+
+class LocalStore(Store):
+    def stat(self, path: str) -> File | None:
+        try:
+            found = os.stat(path)
+        except PermissionError:
+            raise
+        except (OSError, ValueError):  # a table's cell can be too long for a name, or hold a NUL
+            return None
+        return None if stat.S_ISDIR(found.st_mode) else File(path, found.st_size, found.st_mtime_ns)
+
+    def is_dir(self, path: str) -> bool:
+        return os.path.isdir(path)
+
+    def entries(self, folder: str) -> tuple[list[str], list[str]]:
+        folders: list[str] = []
+        files: list[str] = []
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as scan:
+            for entry in scan:
+                (folders if entry.is_dir() else files).append(entry.name)
+        return sorted(folders), sorted(files)
+
+    def walk(self, root: str, skip: Callable[[str], bool]) -> Iterator[tuple[str, list[str]]]:
+        pending: list[tuple[str, tuple[str, ...]]] = [("", ())]
+        while pending:
+            relative, ancestors = pending.pop()
+            real = os.path.realpath(os.path.join(root, relative))
+            if real in ancestors:  # a link that leads back up would never end
+                continue
+            folders, files = self.entries(real)
+            yield relative, files
+            children = (os.path.join(relative, name) for name in reversed(folders))
+            pending.extend((child, (*ancestors, real)) for child in children if not skip(child))
+
+    def glob(self, pattern: str) -> list[str]:
+        import glob
+
+        return sorted(glob.glob(pattern, recursive=True))
+
+    def read(self, path: str, most: int = -1) -> bytes:
+        with open(path, "rb", buffering=0) as file:
+            return file.read(most)
+
+    def read_range(self, path: str, start: int, stop: int) -> bytes:
+        with open(path, "rb") as file:
+            file.seek(start)
+            return file.read(stop - start)
+
+    def open(self, path: str) -> BinaryIO:
+        return open(path, "rb", buffering=0)
+
+    @contextlib.contextmanager
+    def create(self, path: str) -> Iterator[BinaryIO]:
+        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+        with _durable(path, "wb") as file:
+            yield file
+
+    def write(self, path: str, data: bytes) -> None:
+        with self.create(path + "~") as file:
+            file.write(data)
+        os.replace(path + "~", path)
+
+    def concatenate(self, parts: Sequence[tuple[str, int]], tail: bytes) -> str:
+        # Appending to the first part saves copying it. Cutting it back undoes an earlier try.
+        (first, size), *others = parts
+        if os.path.getsize(first) > size:
+            os.truncate(first, size)
+        with _durable(first, "ab") as joined:
+            for path, _ in others:
+                with self.open(path) as part:
+                    while chunk := part.read(_COPY_CHUNK):
+                        joined.write(chunk)
+            joined.write(tail)
+        return first
+
+    def move(self, source: str, target: str) -> None:
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        os.replace(source, target)
+
+    def remove(self, path: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(path)
+
+    def remove_tree(self, folder: str) -> None:
+        import shutil
+
+        with contextlib.suppress(FileNotFoundError):
+            shutil.rmtree(folder)
+
+    def sync(self, folder: str) -> None:
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+    @contextlib.contextmanager
+    def lock(self, folder: str) -> Iterator[None]:
+        os.makedirs(folder, exist_ok=True)
+        path = os.path.join(folder, "lock")
+        with open(path, "a") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if os.fstat(file.fileno()).st_nlink == 0:  # its owner was just removing the folder
+                raise BlockingIOError
+            try:
+                yield
+            finally:
+                fcntl.flock(file, fcntl.LOCK_UN)  # forked workers share the descriptor
+
+
+@contextlib.contextmanager
+def _durable(path: str, mode: str) -> Iterator[BinaryIO]:
+    try:
+        with open(path, "wb") if mode == "wb" else open(path, "ab") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        error.filename = error.filename or path  # a full disk names no file
+        raise

@@ -1,0 +1,46 @@
+"""Users' text and JSON files, with errors that name the line."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from tfrec_cli import storage
+from tfrec_cli.errors import TfrecError, UsageError
+
+_ADVICE = "name its encoding with --text-encoding, such as gbk, big5, cp1252 or utf-16"
+
+
+def decode(data: bytes, path: str, encoding: str | None = None) -> str:
+    try:
+        text = data.decode(encoding or "utf-8").removeprefix("\ufeff")
+    except LookupError as error:
+        raise UsageError(f'--text-encoding: there is no text encoding "{encoding}"') from error
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise TfrecError(f"{path}:{line}: not {encoding or 'UTF-8'} text; {_ADVICE}") from error
+    if "\0" in text:
+        raise TfrecError(f"{path}: not {encoding or 'UTF-8'} text (it has NUL bytes); {_ADVICE}")
+    return text
+
+
+def read_text(path: str, encoding: str | None = None) -> str:
+    return decode(storage.read(path), path, encoding)
+
+
+def read_lines(path: str, encoding: str | None = None) -> list[str]:
+    """The lines that are not blank, trimmed."""
+    return list(filter(None, map(str.strip, read_text(path, encoding).splitlines())))
+
+
+def parse_json(
+    text: str, path: str, first_line: int = 1, hook: Callable[[Any], Any] | None = None
+) -> Any:
+    try:
+        return json.loads(text, object_hook=hook)
+    except json.JSONDecodeError as error:
+        place = f"{path}:{first_line + error.lineno - 1}"
+        raise TfrecError(f"{place}: not valid JSON: {error.msg} (column {error.colno})") from error
+    except RecursionError as error:
+        raise TfrecError(f"{path}:{first_line}: JSON that is nested too deeply") from error
+    except ValueError as error:
+        raise TfrecError(f"{path}:{first_line}: not valid JSON: {error}") from error

@@ -1,0 +1,48 @@
+"""Wording that messages share: counts, sizes, lists, and users' text made safe to show."""
+
+import difflib
+from collections.abc import Iterable
+from itertools import islice
+
+
+def as_bytes(text: str) -> bytes:
+    """UTF-8, with the undecodable bytes of a file name or a key put back as they were."""
+    return text.encode("utf-8", "surrogateescape")
+
+
+def as_text(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that data cannot steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or c == "\u3000" else ascii(c)[1:-1] for c in text)
+
+
+def plural(count: int, noun: str) -> str:
+    ending = "" if count == 1 else "es" if noun.endswith(("s", "x")) else "s"
+    return f"{count:,} {noun}{ending}"
+
+
+def human_size(size: float) -> str:
+    if size < 1000:
+        return f"{size:.0f} B"
+    for unit in ("KB", "MB", "GB"):
+        size /= 1000
+        if size < 999.95:
+            return f"{size:.1f} {unit}"
+    return f"{size / 1000:,.1f} TB"
+
+
+def some_of(items: Iterable[object], most: int = 8) -> str:
+    names = [str(item) for item in islice(items, most + 1)]
+    return ", ".join(names[:most]) + (", ..." if len(names) > most else "")
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """Return `; did you mean "x"?` for the nearest known word, or nothing."""
+    by_folded = {name.casefold(): name for name in known}
+    near = difflib.get_close_matches(word.casefold(), by_folded, n=1)
+    return f'; did you mean "{by_folded[near[0]]}"?' if near else ""
