@@ -1,0 +1,1 @@
+"""Pictures: recognising, checking, decoding, transforming and encoding them."""

@@ -1,0 +1,77 @@
+"""The transforms that change pixel values and move nothing."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tfrec_cli.errors import SampleError
+from tfrec_cli.images.pixels import Array, rounded_like
+
+
+def adjusted(pixels: Array, adjust: Callable[[Array, float], Array], amount: float) -> Array:
+    """Adjust on the 0-1 scale and return to the pixels' dtype, as TensorFlow does. Alpha stays."""
+    full = 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
+    colours = {2: 1, 4: 3}.get(pixels.shape[2], pixels.shape[2])
+    values = adjust(pixels[..., :colours] / np.float32(full), amount)
+    return np.concatenate((rounded_like(values * full, pixels), pixels[..., colours:]), axis=2)
+
+
+def brightness(values: Array, delta: float) -> Array:
+    return values + delta
+
+
+def contrast(values: Array, factor: float) -> Array:
+    mean = values.mean(axis=(0, 1), dtype=np.float64).astype(values.dtype)
+    return np.asarray((values - mean) * factor + mean)
+
+
+def saturation(values: Array, factor: float) -> Array:
+    """Move each channel towards or away from the brightest, until the darkest reaches zero."""
+    if values.shape[2] != 3:
+        return values
+    high, spread = _brightest_and_spread(values)
+    stretch = np.minimum(factor, high / np.maximum(spread, 1e-12))
+    return np.asarray(high - (high - values) * stretch)
+
+
+def hue(values: Array, delta: float) -> Array:
+    if values.shape[2] != 3:
+        return values
+    high, spread = _brightest_and_spread(values)
+    red, green, blue = np.split(values / np.maximum(spread, 1e-12), 3, axis=2)
+    brightest = values.argmax(axis=2)[..., None]
+    sextant = np.choose(brightest, (green - blue, blue - red + 2, red - green + 4))
+    phase = (sextant + 6 * delta + np.array((5, 3, 1), np.float32)) % 6
+    return np.asarray(high - spread * np.clip(np.minimum(phase, 4 - phase), 0, 1))
+
+
+def _brightest_and_spread(values: Array) -> tuple[Array, Array]:
+    red, green, blue = np.split(values, 3, axis=2)  # a reduction over three values is slower
+    high = np.maximum(np.maximum(red, green), blue)
+    return high, high - np.minimum(np.minimum(red, green), blue)
+
+
+def standardize(pixels: Array) -> Array:
+    values = pixels.astype(np.float64)
+    return np.asarray((values - values.mean()) / max(values.std(), values.size**-0.5))
+
+
+def normalize(pixels: Array, scale: float, offset: float) -> Array:
+    return pixels.astype(np.float64) * scale + offset
+
+
+def fitted_mean(mean: Array, pixels: Array) -> Array:
+    """A mean image, or one value for each channel, checked against the pixels that it is for."""
+    mean = mean[..., None] if mean.ndim == 2 else mean
+    if mean.shape not in (pixels.shape, (*pixels.shape[:2], 1), pixels.shape[2:], (1,)):
+        sizes = ["x".join(map(str, values.shape)) for values in (mean, pixels)]
+        raise SampleError(
+            f"the mean is {sizes[0]} but the image is {sizes[1]} (height x width x channels); "
+            "see --resize and --color",
+            "mean-size",
+        )
+    return mean
+
+
+def subtract_mean(pixels: Array, mean: Array) -> Array:
+    return np.asarray(pixels.astype(np.float64) - fitted_mean(mean, pixels))

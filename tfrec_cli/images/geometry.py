@@ -1,0 +1,90 @@
+"""The transforms that move pixels. Each rounds as its `tf.image` namesake does."""
+
+import math
+from random import Random
+
+from tfrec_cli.errors import SampleError
+from tfrec_cli.images.resize import WHOLE, Size, Window
+from tfrec_cli.images.scene import FLIP_LEFT_RIGHT, FLIP_UP_DOWN, TRANSPOSE, Scene
+
+# The defaults of tf.image.sample_distorted_bounding_box.
+_ASPECT_RANGE = (0.75, 1.33)
+_AREA_RANGE = (0.05, 1.0)
+_ATTEMPTS = 100
+
+
+def plan_fit(size: Size, target: Size, fit: str) -> tuple[Size, Window]:
+    """The size to resample to, before any padding, and the part of the picture that fills it."""
+    if fit == "stretch":
+        return target, WHOLE
+    across, down = target[0] / size[0], target[1] / size[1]
+    if fit == "crop":
+        margin_x, margin_y = ((1 - scale / max(across, down)) / 2 for scale in (across, down))
+        return target, (margin_x, margin_y, 1 - margin_x, 1 - margin_y)
+    scale = min(across, down)
+    return (max(1, round(size[0] * scale)), max(1, round(size[1] * scale))), WHOLE
+
+
+def resize(scene: Scene, _: Random, size: Size, fit: str, interpolation: str) -> Scene:
+    inner, window = plan_fit(scene.size, size, fit)
+    scene = scene.resampled(inner, interpolation, window)
+    return crop_or_pad(scene, _, size) if fit == "pad" and inner != size else scene
+
+
+def crop_or_pad(scene: Scene, _: Random, size: Size) -> Scene:
+    left, top = (int((old - new) / 2) for old, new in zip(scene.size, size, strict=True))
+    return scene.cut(left, top, size)
+
+
+def central_crop(scene: Scene, _: Random, fraction: float) -> Scene:
+    width, height = scene.size
+    left, top = (int((side - side * fraction) / 2) for side in scene.size)
+    return scene.cut(left, top, (width - 2 * left, height - 2 * top))
+
+
+def random_crop(scene: Scene, chance: Random, size: Size) -> Scene:
+    (width, height), (new_width, new_height) = scene.size, size
+    if new_width > width or new_height > height:
+        raise SampleError(
+            f"{width}x{height} is too small for random-crop={new_width}x{new_height}; "
+            "put -t resize=WxH or -t crop-or-pad=WxH before it",
+            "too-small",
+        )
+    left, top = chance.randint(0, width - new_width), chance.randint(0, height - new_height)
+    return scene.cut(left, top, size)
+
+
+def distorted_crop(scene: Scene, chance: Random, min_covered: float) -> Scene:
+    """A random crop that holds enough of one box, or of the picture if it has none."""
+    width, height = scene.size
+    subjects = [box[:4] for box in scene.marks.boxes] or [WHOLE]
+    for _ in range(_ATTEMPTS):
+        aspect = chance.uniform(*_ASPECT_RANGE)
+        lowest, highest = (math.sqrt(share * width * height / aspect) for share in _AREA_RANGE)
+        rows = int(chance.uniform(lowest, min(highest, height, width / aspect)) + 0.5)
+        columns = round(rows * aspect)
+        if not (0 < rows <= height and 0 < columns <= width):
+            continue
+        left, top = chance.randint(0, width - columns), chance.randint(0, height - rows)
+        window = left / width, top / height, (left + columns) / width, (top + rows) / height
+        if any(_covered(subject, window) >= min_covered for subject in subjects):
+            return scene.cut(left, top, (columns, rows))
+    return scene
+
+
+def _covered(subject: Window, window: Window) -> float:
+    across = min(subject[2], window[2]) - max(subject[0], window[0])
+    down = min(subject[3], window[3]) - max(subject[1], window[1])
+    return max(across, 0) * max(down, 0) / ((subject[2] - subject[0]) * (subject[3] - subject[1]))
+
+
+def flip_left_right(scene: Scene, chance: Random, probability: float) -> Scene:
+    return scene.turned(FLIP_LEFT_RIGHT) if chance.random() < probability else scene
+
+
+def flip_up_down(scene: Scene, chance: Random, probability: float) -> Scene:
+    return scene.turned(FLIP_UP_DOWN) if chance.random() < probability else scene
+
+
+def transpose(scene: Scene, _: Random) -> Scene:
+    return scene.turned(TRANSPOSE)

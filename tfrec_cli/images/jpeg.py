@@ -1,0 +1,51 @@
+"""Walking a JPEG's markers, which finds cut and garbled files that Pillow would let through."""
+
+import re
+
+from tfrec_cli.errors import SampleError
+from tfrec_cli.images.formats import Header, exif_orientation
+
+_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # not a stuffed byte, a restart, or padding
+_END, _SCAN, _EXIF = 0xD9, 0xDA, 0xE1
+_DECODABLE_FRAMES = frozenset((0xC0, 0xC1, 0xC2, 0xC9, 0xCA))
+_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_SKIPPABLE = frozenset((0xC4, 0xCC, _SCAN, 0xDB, 0xDC, 0xDD, 0xFE, *range(0xE0, 0xF0)))
+CMYK = "a CMYK JPEG, whose colours depend on the decoder"
+
+
+def read_header(data: bytes, *, whole: bool = True) -> Header:
+    """Check every marker through to the end of the image, or without `whole`, up to the pixels."""
+    header, orientation, scanned, position = None, 0, False, 2
+    while found := _MARKER.search(data, position):
+        start = found.end()
+        marker = data[start - 1]
+        if marker == _END or (marker == _SCAN and not whole):
+            if header is None or (marker == _END and not scanned):
+                raise SampleError("a damaged JPEG: it holds no picture")
+            return header._replace(orientation=orientation) if orientation > 1 else header
+        position = start + int.from_bytes(data[start : start + 2])
+        if max(position, start + 2) > len(data):
+            break
+        if marker in _FRAMES and header is None and position >= start + 8:
+            header = _frame(marker, data[start + 2 : start + 8])
+        elif marker not in _SKIPPABLE or position < start + 2 or (marker == _SCAN and not header):
+            raise SampleError(f"a damaged JPEG: stray marker {marker:02X} at byte {start - 2:,}")
+        elif marker == _EXIF and not orientation and data.startswith(b"Exif\0\0", start + 2):
+            orientation = exif_orientation(data[start + 8 : position])
+        scanned = scanned or marker == _SCAN
+    raise SampleError(f"a JPEG that is cut short: no end marker in its {len(data):,} bytes")
+
+
+def _frame(marker: int, fields: bytes) -> Header:
+    bits, components = fields[0], fields[5]
+    height, width = int.from_bytes(fields[1:3]), int.from_bytes(fields[3:5])
+    if bits != 8:
+        raise SampleError(f"a {bits}-bit JPEG; only 8-bit ones can be decoded")
+    if not width or not height or components not in (1, 3, 4):
+        raise SampleError(f"a damaged JPEG: it claims {width}x{height} with {components} channels")
+    unfit = None
+    if marker not in _DECODABLE_FRAMES:
+        unfit = "a lossless or hierarchical JPEG, which TensorFlow refuses"
+    elif components == 4:
+        unfit = CMYK
+    return Header("jpeg", width, height, min(components, 3), unfit=unfit)

@@ -1,0 +1,43 @@
+"""Judging an encoded image with as little decoding as possible."""
+
+from tfrec_cli.errors import SampleError
+from tfrec_cli.images import jpeg, png
+from tfrec_cli.images.formats import Header, sniff
+
+TENSORFLOW_MAX_VALUES = 1 << 29
+
+
+def read_header(data: bytes, max_pixels: int, *, whole: bool = True) -> Header | None:
+    """Check the structure of a JPEG or PNG. Other bytes give None."""
+    match sniff(data):
+        case "jpeg":
+            header = jpeg.read_header(data, whole=whole)
+        case "png":
+            header = png.read_header(data)
+        case _:
+            return None
+    check_size(header.width, header.height, max_pixels)
+    return header
+
+
+def check_size(width: int, height: int, max_pixels: int) -> None:
+    if width * height > max_pixels:
+        raise SampleError(
+            f"{width}x{height} is over the limit of {max_pixels:,} pixels; "
+            "if that is real, raise --max-pixels",
+            "image-too-large",
+        )
+
+
+def too_large_for_tensorflow(image_format: str, width: int, height: int, channels: int) -> bool:
+    return width * height * (channels if image_format == "jpeg" else 1) >= TENSORFLOW_MAX_VALUES
+
+
+def check_pixels(data: bytes, header: Header) -> None:
+    """Decode all of the pixel data, in the cheapest way that still fails when it is bad."""
+    if header.format == "png":
+        png.check_pixels(data)
+    else:
+        from tfrec_cli.images.opening import decode_jpeg
+
+        decode_jpeg(data, header, "L", reduction=8)

@@ -1,0 +1,125 @@
+"""The options that say what happens to a picture, checked once before any work starts."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from tfrec_cli import values
+from tfrec_cli.errors import UsageError
+from tfrec_cli.sample import Box
+
+if TYPE_CHECKING:
+    from tfrec_cli.images.transforms import Step
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageOptions:
+    encoding: str | None = None
+    quality: int = 95
+    color: str | None = None
+    exif: str = "apply"
+    dtype: str | None = None
+    mask_dtype: str | None = None
+    resize: str | int | Sequence[int] | None = None
+    fit: str = "stretch"
+    interpolation: str = "bilinear"
+    transforms: str | Iterable[str] = ()
+    copies: int = 1
+    check: str = "decode"
+    bad_boxes: str = "fix"
+    mat_key: str | None = None
+    max_pixels: int = values.MAX_PIXELS
+
+
+class Recipe(NamedTuple):
+    """ImageOptions with every default settled, and what the source and schema add to them."""
+
+    encoding: str
+    quality: int
+    color: str
+    apply_exif: bool
+    dtype: str | None
+    mask_dtype: str | None
+    steps: "tuple[Step, ...]"
+    check_pixels: bool
+    fail_on_bad_boxes: bool
+    mat_key: str | None
+    max_pixels: int
+    formats: tuple[str, ...] = ("jpeg", "png")  # what `keep` may store
+    box_format: str = "xyxy"  # how the source spelled its boxes, for the hint if most are wrong
+    relative_boxes: bool = False  # whether their corners are fractions of the image
+    instance_masks: bool = False
+
+    def for_held_out_data(self) -> "Recipe":
+        return self._replace(steps=tuple(step for step in self.steps if not step.is_random))
+
+
+class Stored(NamedTuple):
+    """A picture as it goes into a record. Box corners are fractions, and areas are pixels."""
+
+    data: bytes
+    format: str
+    height: int
+    width: int
+    channels: int
+    dtype: str | None = None
+    mask: bytes | None = None
+    mask_dtype: str | None = None
+    boxes: tuple[Box, ...] = ()
+    instances: tuple[bytes, ...] = ()
+
+
+def make_recipe(options: ImageOptions, *, from_arrays: bool) -> Recipe:
+    encoding = values.choice("--encoding", options.encoding or "keep", values.ENCODINGS)
+    encoding = "raw" if from_arrays and encoding == "keep" else encoding
+    raw_from_files = encoding == "raw" and not from_arrays
+    dtype = options.dtype and values.choice("--dtype", options.dtype, values.DTYPES)
+    mask_dtype = options.mask_dtype and values.choice(
+        "--mask-dtype", options.mask_dtype, values.DTYPES
+    )
+    if (dtype or mask_dtype) and encoding != "raw":
+        raise UsageError("--dtype and --mask-dtype describe raw pixels; add --encoding raw")
+    if not 1 <= options.quality <= 100:
+        raise UsageError(f"--quality runs from 1 to 100, not {options.quality}")
+    values.at_least("--copies", options.copies, 1)
+    values.at_least("--max-pixels", options.max_pixels, 1)
+    steps = _steps(options, stores_floats=(dtype or "").startswith("float"))
+    if options.copies > 1 and not any(step.is_random for step in steps):
+        raise UsageError(
+            "--copies would write identical records; add a random transform, "
+            "such as -t flip-left-right=0.5"
+        )
+    color = options.color or ("rgb" if raw_from_files else "keep")
+    return Recipe(
+        encoding=encoding,
+        quality=options.quality,
+        color=values.choice("--color", color, values.COLORS),
+        apply_exif=values.choice("--exif", options.exif, ("apply", "ignore")) == "apply",
+        dtype=dtype or ("uint8" if raw_from_files else None),
+        mask_dtype=mask_dtype or ("uint8" if encoding == "raw" else None),
+        steps=steps,
+        check_pixels=values.choice("--check", options.check, ("decode", "structure")) == "decode",
+        fail_on_bad_boxes=values.choice("--bad-boxes", options.bad_boxes, ("fix", "fail"))
+        == "fail",
+        mat_key=options.mat_key,
+        max_pixels=options.max_pixels,
+    )
+
+
+def _steps(options: ImageOptions, *, stores_floats: bool) -> "tuple[Step, ...]":
+    fit = values.choice("--fit", options.fit, values.FITS)
+    interpolation = values.choice("--interpolation", options.interpolation, values.INTERPOLATIONS)
+    if options.resize is None and fit != "stretch":
+        raise UsageError("--fit says how to reach the size of --resize, which is not given")
+    if options.resize is None and not options.transforms:
+        return ()
+    from tfrec_cli.images.transforms import gives_floats, parse_steps  # copying needs no NumPy
+
+    steps = parse_steps(options.transforms, options.resize, fit, interpolation)
+    for step in steps:
+        if gives_floats(step) and not stores_floats:
+            raise UsageError(f"{step.name} gives floats; add --encoding raw --dtype float32")
+        size = step.arguments[0] if step.name in ("resize", "crop-or-pad") else (1, 1)
+        if size[0] * size[1] > options.max_pixels:
+            raise UsageError(f"{step.name} to {size[0]}x{size[1]} is over --max-pixels")
+    return steps
