@@ -1,0 +1,93 @@
+"""manifest.json: what a finished dataset holds. docs/output.md describes the format."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+from tfrec_cli import storage
+from tfrec_cli.errors import TfrecError
+from tfrec_cli.version import VERSION
+
+FORMAT_VERSION = 1
+
+
+class ShardEntry(NamedTuple):
+    name: str
+    split: str
+    records: int
+    bytes: int
+    checksum: str
+
+
+@dataclass(frozen=True)
+class Manifest:
+    shards: list[ShardEntry] = field(default_factory=list)
+    sidecars: list[str] = field(default_factory=list)
+    compression: str = "none"
+    schema: str | None = None
+    classes: dict[str, int] = field(default_factory=dict)
+    features: dict[str, dict[str, Any]] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)
+    problems: dict[str, int] = field(default_factory=dict)  # rows of problems.jsonl, by action
+
+    @property
+    def splits(self) -> dict[str, int]:
+        records: dict[str, int] = {}
+        for shard in self.shards:
+            records[shard.split] = records.get(shard.split, 0) + shard.records
+        return records
+
+    @property
+    def files(self) -> list[str]:
+        return [shard.name for shard in self.shards] + self.sidecars
+
+    def dumps(self) -> bytes:
+        head = {"format": "tfrec", "format_version": FORMAT_VERSION, "tfrec_version": VERSION}
+        totals = {"records": sum(self.splits.values()), "splits": self.splits}
+        body = asdict(self) | {"shards": [shard._asdict() for shard in self.shards]}
+        return json.dumps(head | totals | body, indent=2).encode() + b"\n"
+
+
+def checksum_text(crc: int) -> str:
+    return f"crc32c:{crc:08x}"
+
+
+def read_manifest(path: str) -> Manifest | None:
+    """Return None if there is no such file, or if it belongs to another tool."""
+    try:
+        data = storage.read(path)
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        return None
+    try:
+        stored = json.loads(data)
+        if not isinstance(stored, dict) or stored.get("format") != "tfrec":
+            return None
+        if stored["format_version"] > FORMAT_VERSION:
+            raise TfrecError(f"{path}: written by a newer tfrec; upgrade to read it")
+        manifest = Manifest(
+            shards=[_shard_entry(shard) for shard in stored["shards"]],
+            sidecars=[str(name) for name in stored["sidecars"]],
+            compression=str(stored["compression"]),
+            schema=stored["schema"],
+            classes={name: int(number) for name, number in stored["classes"].items()},
+            features={key: dict(feature) for key, feature in stored["features"].items()},
+            options=dict(stored["options"]),
+            problems=dict(stored["problems"]),
+        )
+        check_names(manifest.files)
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise TfrecError(f"{path}: the manifest is damaged: {cause}") from error
+    return manifest
+
+
+def _shard_entry(shard: dict[str, Any]) -> ShardEntry:
+    name, split, records, size, checksum = (shard[key] for key in ShardEntry._fields)
+    return ShardEntry(str(name), str(split), int(records), int(size), str(checksum))
+
+
+def check_names(names: list[str]) -> None:
+    """These names get deleted, so they must stay inside the dataset's folder."""
+    for name in names:
+        if {"", ".", ".."}.intersection(name.split("/")):
+            raise ValueError(f'"{name}" is not a file of the dataset')

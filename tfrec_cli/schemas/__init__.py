@@ -1,0 +1,1 @@
+"""Samples as features, and features as pictures again. Nothing here knows of files."""
