@@ -1,0 +1,180 @@
+"""Where sources put what they find: samples by split, packed small, and what they learn of them."""
+
+import hashlib
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from tfrec_cli import storage, values
+from tfrec_cli.errors import SampleError, TfrecError
+from tfrec_cli.images.formats import is_image_name
+from tfrec_cli.listener import Listener
+from tfrec_cli.sample import File, Label, Problem, Sample
+from tfrec_cli.sources.locate import Files, MissingFile, StemIndex, is_mask_name
+from tfrec_cli.sources.source import SourceOptions, split_paths
+from tfrec_cli.sources.survey import is_junk
+
+if TYPE_CHECKING:
+    from tfrec_cli.sources.arrayrows import ArrayRows
+
+NO_LABEL = -1
+_MASK_ENDINGS = ("", "_mask", "_seg", "_segmentation", "_label", "_gt")
+
+
+class SampleList:
+    """Samples in one buffer, at about 150 bytes each."""
+
+    def __init__(self) -> None:
+        self.label_codes = array("i")  # what `--split-ratio` balances
+        self.sizes = array("q")
+        self._packed = bytearray()
+        self._bounds = array("q", [0])
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def append(self, sample: Sample, label_code: int) -> None:
+        self._packed += sample.pack()
+        self._bounds.append(len(self._packed))
+        self.label_codes.append(label_code)
+        self.sizes.append(sample.image.size if sample.image else 1)
+
+    def take(self, indices: Sequence[int]) -> list[bytes]:
+        with memoryview(self._packed) as packed:
+            return [bytes(packed[self._bounds[i] : self._bounds[i + 1]]) for i in indices]
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self._packed).hexdigest()
+
+
+@dataclass
+class Column:
+    """The type of a table's column, widened by each cell that is seen."""
+
+    kind: values.Kind = "int64"
+    is_list: bool = False
+    seen: int = 0
+    filled: int = 0
+
+
+class Catalog:
+    def __init__(self, options: SourceOptions, listener: Listener) -> None:
+        self.splits: dict[str, SampleList | ArrayRows] = {}
+        self.labels: dict[Label, int] = {}  # each label that occurs, and its code
+        self.names: dict[int, str] = {}  # the names that the source gives to its integer labels
+        self.labels_may_be_ids = False  # they are text from a file, such as "3"
+        self.columns: dict[str, Column] = {}
+        self.problems: list[Problem] = []
+        self.added = self.labelled = self.masked = self.unannotated = 0
+        self.has_images = self.has_boxes = self.has_filenames = self.relative_boxes = False
+        self.box_format = "xyxy"
+        self.files = Files(options.text_encoding)
+        self.note = listener.note
+        self.mask_folders = dict(split_paths(options.masks))
+        self._listener = listener
+        self._policy = options.unannotated and values.choice(
+            "--unannotated", options.unannotated, ("keep", "skip", "fail")
+        )
+        self._mask_indexes: dict[str, StemIndex] = {}
+        self._mentioned: set[int] = set()
+        self._mentioned_folders: dict[str, str] = {}
+
+    def add(self, split: str, sample: Sample) -> None:
+        folder = self.mask_folders.get(split) or self.mask_folders.get(None)
+        if folder and (image := sample.image) and not sample.mask:
+            try:
+                sample = sample._replace(mask=self._mask_for(image, folder))
+            except SampleError as error:
+                self.reject(error, image.path, sample.origin)
+                return
+            if not sample.mask and not self.keeps_unannotated(sample, f"no mask in {folder}"):
+                return
+        samples = self.splits.get(split)
+        if samples is None:
+            samples = self.splits[split] = SampleList()
+        if not isinstance(samples, SampleList):
+            raise TfrecError(f'the split "{split}" cannot hold both arrays and files')
+        codes = [self.code_of(box.label) for box in sample.boxes]
+        if sample.label is not None:
+            self.labelled += 1
+            codes = [self.code_of(sample.label)]
+        samples.append(sample, max(codes, default=NO_LABEL))  # the last to appear is the rarest
+        self.added += 1
+        self.masked += sample.mask is not None
+        if sample.image:
+            self.has_images = self.has_filenames = True
+        self._listener.advance(1)
+
+    def code_of(self, label: Label) -> int:
+        return self.labels.setdefault(label, len(self.labels))
+
+    def expect_boxes(self, box_format: str, *, relative: bool = False) -> None:
+        if self.has_boxes and relative != self.relative_boxes:
+            raise TfrecError(
+                "one source has its boxes in pixels and another in fractions; "
+                "convert them separately"
+            )
+        self.has_boxes, self.box_format, self.relative_boxes = True, box_format, relative
+
+    def mention(self, file: File, split: str | None) -> None:
+        """Remember a file that a table names, and for an image, the split of its folder."""
+        self._mentioned.add(hash(file.path))
+        if split:
+            self._mentioned_folders.setdefault(storage.parent(file.path), split)
+
+    def add_unmentioned(self) -> None:
+        """Account for the images that lie among those of the tables and are in none of them."""
+        for folder, split in self._mentioned_folders.items():
+            for name in storage.store_for(folder).entries(folder)[1]:
+                path = storage.join(folder, name)
+                if hash(path) in self._mentioned or not is_image_name(name) or is_junk(name):
+                    continue
+                sample = Sample(name, self.files.stat(path))
+                if sample.image and self.keeps_unannotated(sample, "no row names it"):
+                    self.add(split, sample)
+        self._mentioned.clear()
+
+    def name_class(self, number: int, name: str, place: str) -> None:
+        if self.names.setdefault(number, name) != name:
+            raise TfrecError(
+                f'{place}: the id {number} is "{name}" here but "{self.names[number]}" elsewhere; '
+                "convert each file on its own, with one --classes file for all"
+            )
+
+    def keeps_unannotated(self, sample: Sample, reason: str, default: str = "skip") -> bool:
+        """Count an image without annotation, and say whether `--unannotated` keeps it."""
+        policy = self._policy or default
+        if policy == "fail":
+            raise TfrecError(f"{sample.place}: {reason}; --unannotated keep or skip lets it pass")
+        if policy == "skip":
+            self.leave_out(sample, reason)
+        else:
+            self.unannotated += 1
+        return policy == "keep"
+
+    def leave_out(self, sample: Sample, reason: str) -> None:
+        self.unannotated += 1
+        path = sample.image.path if sample.image else ""
+        self.problems.append(Problem("left out", "unannotated", path, reason, sample.origin))
+
+    def reject(self, error: SampleError, path: str, origin: str = "") -> None:
+        path = error.path if isinstance(error, MissingFile) else path
+        self.problems.append(Problem("skipped", error.code, path, str(error), origin))
+
+    def listed_file(self, path: str) -> File | None:
+        """A file that a folder has just listed. It can still be a link to nothing."""
+        file = self.files.stat(path)
+        if not file:
+            self.reject(MissingFile(path), path)
+        return file
+
+    def _mask_for(self, image: File, folder: str) -> File | None:
+        if folder not in self._mask_indexes:
+            self._mask_indexes[folder] = StemIndex(folder, is_mask_name)
+        stem = storage.stem_of(image.path)
+        for ending in _MASK_ENDINGS:
+            found = self._mask_indexes[folder].nearest(stem + ending, image.path)
+            if found := [path for path in found if path != image.path]:
+                return self.files.only(found)
+        return None

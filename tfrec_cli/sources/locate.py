@@ -1,0 +1,205 @@
+"""Finding the files that an annotation names, however it spells their paths."""
+
+import posixpath
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+
+from tfrec_cli import storage, values
+from tfrec_cli.errors import SampleError
+from tfrec_cli.images.formats import is_image_name
+from tfrec_cli.sample import File
+from tfrec_cli.sources.survey import IMAGE_FOLDER, is_junk, walk
+
+_ANCESTORS = 3
+
+
+def is_mask_name(name: str) -> bool:
+    return is_image_name(name) or name.lower().endswith((".npy", ".npz", ".mat"))
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+class Files:
+    """Looks files up as Windows and macOS would, and without their extensions."""
+
+    def __init__(self, text_encoding: str | None) -> None:
+        self._text_encoding = text_encoding
+        self._stats: dict[object, Callable[[str], File | None]] = {}
+        self._folders: dict[str, tuple[str, dict[str, str], dict[str, str]]] = {}
+
+    def stat(self, path: str) -> File | None:
+        store = storage.store_for(path)
+        if store not in self._stats:
+            self._stats[store] = store.bulk_stat()
+        return self._stats[store](path)
+
+    def readable(self, name: str) -> str:
+        """A name as its owner saw it: an archive from Windows unpacks with the local encoding."""
+        if self._text_encoding and not name.isprintable():
+            return name.encode(errors="surrogateescape").decode(self._text_encoding, "replace")
+        return name
+
+    def find(self, path: str, accept: Callable[[str], bool]) -> File | None:
+        if file := self.stat(path):
+            return file
+        folder, _, by_stem = self._index(storage.parent(path))
+        wanted = _folded(storage.name_of(path))
+        near = f"{by_stem.get(wanted, '')}{by_stem.get(posixpath.splitext(wanted)[0], '')}"
+        names = [
+            name
+            for name in dict.fromkeys(near.split("/"))
+            if accept(name)
+            and wanted in (folded := _folded(self.readable(name)), storage.stem_of(folded))
+        ]
+        return self.only([storage.join(folder, name) for name in names])
+
+    def only(self, paths: Sequence[str]) -> File | None:
+        if len(paths) > 1:
+            raise SampleError(f"two files match: {paths[0]} and {paths[1]}", "ambiguous-file")
+        return self.stat(paths[0]) if paths else None
+
+    def _index(self, folder: str) -> tuple[str, dict[str, str], dict[str, str]]:
+        """A folder's real path, its subfolders by folded name, and its files by folded stem."""
+        if folder not in self._folders:
+            real, above = folder, storage.parent(folder)
+            if above != folder and not above.endswith(":") and not storage.is_dir(folder):
+                real_above, siblings, _ = self._index(above)
+                name = storage.name_of(folder)
+                real = storage.join(real_above, siblings.get(_folded(name), name))
+            folders, files = (
+                storage.store_for(real).entries(real) if storage.is_dir(real) else ([], [])
+            )
+            by_stem: dict[str, str] = {}  # names joined by slashes take a third of a list's memory
+            for name in files:
+                stem = _folded(self.readable(storage.stem_of(name)))
+                by_stem[stem] = f"{by_stem.get(stem, '')}{name}/"
+            self._folders[folder] = real, {_folded(self.readable(n)): n for n in folders}, by_stem
+        return self._folders[folder]
+
+
+class StemIndex:
+    """Every image or mask under a folder, by its stem."""
+
+    def __init__(
+        self, root: str, accept: Callable[[str], bool], excluded: frozenset[str] = frozenset()
+    ) -> None:
+        self.paths: dict[str, list[str]] = {}
+        for folder, names in walk(root, excluded):
+            for name in filter(accept, names):
+                self.paths.setdefault(storage.stem_of(name), []).append(
+                    storage.join(root, folder, name)
+                )
+
+    def nearest(self, stem: str, to: str) -> list[str]:
+        """Of the files with this stem, those whose folders have most in common with a path's."""
+        found = self.paths.get(stem, [])
+        if len(found) < 2:
+            return found
+        folders = set(to.split("/")[:-1])
+        shared = [len(folders.intersection(path.split("/")[:-1])) for path in found]
+        return [path for path, count in zip(found, shared, strict=True) if count == max(shared)]
+
+
+class Locator:
+    """Settles on the one way of reading an annotation's paths that finds most of its first files.
+
+    Using one way for all rows means that a missing file is never replaced by a namesake elsewhere.
+    """
+
+    def __init__(
+        self,
+        files: Files,
+        annotation: str,
+        split: str,
+        given: str | None,
+        spellings: Sequence[str],
+        accept: Callable[[str], bool] = is_image_name,
+    ) -> None:
+        self._files, self._given, self._accept = files, given, accept
+        bases = (
+            [given, *_split_folders(given, split)] if given else _likely_folders(annotation, split)
+        )
+        self.base, self._kept_parts, self.hits = bases[0], 0, 0
+        # Paths from another machine still end in the right names.
+        for kept_parts in (0, 3, 2, 1):
+            for base in bases:
+                hits = sum(self._exists(_path(base, text, kept_parts)) for text in spellings)
+                if hits > self.hits * (2 if kept_parts else 1):
+                    self.base, self._kept_parts, self.hits = base, kept_parts, hits
+                if self.hits == len(spellings):
+                    return
+        if given and not self.hits:
+            self.hits = sum(bool(self._anywhere(text)) for text in spellings)
+
+    def find(self, spelling: str) -> File:
+        path = _path(self.base, spelling, self._kept_parts)
+        file = self._files.find(path, self._accept) or self._files.only(self._anywhere(spelling))
+        if not file:
+            raise MissingFile(path)
+        return file
+
+    def _exists(self, path: str) -> bool:
+        try:
+            return self._files.find(path, self._accept) is not None
+        except SampleError:
+            return True
+
+    def _anywhere(self, spelling: str) -> list[str]:
+        """A bare name may lie at any depth of a folder that the user has named."""
+        if not self._given or "/" in spelling or "\\" in spelling:
+            return []
+        named = self._below.paths.get(storage.stem_of(spelling), [])
+        return self._below.paths.get(spelling) or [p for p in named if p.endswith(f"/{spelling}")]
+
+    @cached_property
+    def _below(self) -> StemIndex:
+        return StemIndex(self.base, self._accept)
+
+
+class MissingFile(SampleError):
+    def __init__(self, path: str) -> None:
+        super().__init__("no such file", "missing-file")
+        self.path = path
+
+
+def _path(base: str, spelling: str, kept_parts: int) -> str:
+    spelling = spelling.replace("\\", "/")
+    if kept_parts:
+        return storage.join(base, *spelling.split("/")[-kept_parts:])
+    return spelling if storage.is_url(spelling) else storage.join(base, spelling)
+
+
+def _subfolders(folder: str, wanted: Callable[[str], object]) -> list[str]:
+    try:
+        names = storage.store_for(folder).entries(folder)[0]
+    except PermissionError:
+        return []
+    return [storage.join(folder, name) for name in names if wanted(name) and not is_junk(name)]
+
+
+def _split_folders(folder: str, split: str) -> list[str]:
+    return _subfolders(folder, lambda name: values.split_of_folder(name) == split or name == split)
+
+
+def _likely_folders(annotation: str, split: str) -> list[str]:
+    """The annotation's folder, those above it, and the usual image folders beside it."""
+    ancestors = [storage.parent(annotation)]
+    while len(ancestors) <= _ANCESTORS and not _is_top(ancestors[-1]):
+        ancestors.append(storage.join(ancestors[-1], ".."))
+    nearby: list[str] = []
+    for anchor in ancestors[:2]:
+        for_images = _subfolders(anchor, IMAGE_FOLDER.fullmatch)
+        for_split = [found for f in (anchor, *for_images) for found in _split_folders(f, split)]
+        nearby += for_split + _nested(for_split) + for_images
+    return list(dict.fromkeys((ancestors[0], *nearby, *ancestors[1:])))
+
+
+def _nested(folders: Iterable[str]) -> list[str]:
+    return [found for folder in folders for found in _subfolders(folder, IMAGE_FOLDER.fullmatch)]
+
+
+def _is_top(folder: str) -> bool:
+    return folder == "/" or (storage.is_url(folder) and folder.count("/") == 2)

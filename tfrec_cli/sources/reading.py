@@ -1,0 +1,26 @@
+"""Reading all the sources of one run into a catalog."""
+
+import importlib
+
+from tfrec_cli.listener import Listener
+from tfrec_cli.sources.catalog import Catalog
+from tfrec_cli.sources.detect import kind_of
+from tfrec_cli.sources.source import Source
+
+
+def read_sources(sources: list[Source], listener: Listener) -> tuple[str, Catalog]:
+    """Return the kinds that were recognised, and all that was found."""
+    catalog = Catalog(sources[0].options, listener)
+    kinds = [kind_of(source) for source in sources]
+    listener.begin("listing", 0, "samples")
+    for source, kind in zip(sources, kinds, strict=True):
+        importlib.import_module(f"tfrec_cli.sources.{kind}").read(source, catalog)
+    catalog.add_unmentioned()
+    if {"train", "trainval"} <= catalog.splits.keys() and catalog.splits.keys() & {
+        "val",
+        "valid",
+        "validation",
+    }:
+        catalog.note("passed over trainval, which repeats train and val")
+        del catalog.splits["trainval"]
+    return "+".join(dict.fromkeys(kinds)), catalog

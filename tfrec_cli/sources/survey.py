@@ -1,0 +1,56 @@
+"""A first look at a folder: where its images are, and what other files lie there."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tfrec_cli import storage
+from tfrec_cli.images.formats import is_image_name
+
+_JUNK = frozenset(("__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__", "$recycle.bin"))
+_NAMES_KEPT = 200
+IMAGE_FOLDER = re.compile(r"(jpeg|jpg|png)?_?(images?|imgs?)|photos|pictures|data", re.IGNORECASE)
+
+
+def is_junk(name: str) -> bool:
+    """What operating systems, notebooks and tfrec's own unfinished runs leave in folders."""
+    return name.startswith((".", "_staging")) or name.lower() in _JUNK
+
+
+def walk(root: str, excluded: frozenset[str] = frozenset()) -> Iterator[tuple[str, list[str]]]:
+    """Each folder under `root`, relative to it, with the names of its files."""
+    top = storage.absolute(root)
+
+    def skip(relative: str) -> bool:
+        return is_junk(storage.name_of(relative)) or storage.join(top, relative) in excluded
+
+    for folder, names in storage.store_for(root).walk(root, skip):
+        yield folder, [name for name in names if not is_junk(name)]
+
+
+class ImageFolder(NamedTuple):
+    total: int
+    names: list[str]  # a sample from end to end
+
+
+class Survey:
+    def __init__(self, root: str, excluded: frozenset[str]) -> None:
+        self.root = root
+        self.images: dict[str, ImageFolder] = {}
+        self.others: list[str] = []
+        for folder, names in walk(root, excluded):
+            images = list(filter(is_image_name, names))
+            if images:
+                step = len(images) // _NAMES_KEPT + 1
+                self.images[folder] = ImageFolder(len(images), images[::step])
+            if len(images) < len(names):
+                self.others += (posixpath.join(folder, n) for n in names if not is_image_name(n))
+
+    def files(self, *suffixes: str, depth: int = 99) -> list[str]:
+        """The paths of the files with these suffixes, at most `depth` folders down."""
+        found = (p for p in self.others if p.lower().endswith(suffixes) and p.count("/") <= depth)
+        return [storage.join(self.root, path) for path in found]
+
+    def relative(self, path: str) -> str:
+        return path if self.root == "." else path[len(self.root) :].lstrip("/")
