@@ -1,0 +1,161 @@
+"""Getting every part of every shard written: reusing receipts, retrying, and naming a killer."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+
+from tfrec_cli import storage
+from tfrec_cli.errors import TfrecError
+from tfrec_cli.listener import Listener
+from tfrec_cli.pipeline.errorpolicy import ErrorPolicy
+from tfrec_cli.pipeline.executor import ATTEMPTS, Executor, Lost
+from tfrec_cli.pipeline.plan import Cut, Report, ShardPlan, Work, cut_tasks
+from tfrec_cli.pipeline.tasks import Receipt, Task, run_task, try_work
+from tfrec_cli.sample import Problem
+from tfrec_cli.text import plural
+
+# These can be cured without a change to the file's size or time.
+_PASSING_FAULTS = ("missing-file", "unreadable", "crash")
+
+
+class Encoding:
+    def __init__(
+        self,
+        shards: Sequence[ShardPlan],
+        compression: str,
+        staging: str,
+        policy: ErrorPolicy,
+        watch: Callable[[Report], None],
+    ) -> None:
+        self._shards, self._compression, self._staging = shards, compression, staging
+        self._policy, self._watch = policy, watch
+        self._receipts: list[Receipt] = []
+        self._killers: dict[tuple[int, int], Problem] = {}  # by shard and position
+
+    def run(self, executor: Executor, listener: Listener) -> list[list[Receipt]]:
+        """Return the receipts of each shard's parts, in order."""
+        self._reuse()
+        reused = sum(r.cut.stop - r.cut.start for r in self._receipts)
+        if reused:
+            listener.note(f"resuming: {plural(reused, 'record')} from an earlier run are reused")
+        listener.begin("writing", sum(plan.stop - plan.start for plan in self._shards), "records")
+        listener.advance(reused)
+
+        cuts = list(cut_tasks(self._shards, list(self._gaps()), executor.workers))
+        failures = dict.fromkeys(cuts, 0)
+        while cuts:
+            lost: dict[Cut, str] = {}
+            for number, outcome in executor.map(run_task, map(self._task, cuts), listener.advance):
+                if isinstance(outcome, Lost):
+                    lost[cuts[number]] = outcome.cause
+                elif isinstance(outcome, Report):
+                    self._policy.admit(outcome.problems)
+                else:
+                    self._accept(outcome)
+            for cut, cause in lost.items():
+                failures[cut] += 1
+                if failures[cut] > 1 and self._find_killer(cut, executor):
+                    failures[cut] = 1
+                elif failures[cut] > ATTEMPTS:
+                    raise TfrecError(
+                        f"{cause} again and again, and no one file is the cause; "
+                        "if memory is short, lower --workers"
+                    )
+                else:
+                    listener.note(f"{cause}; trying its task again")
+            cuts = list(lost)
+        parts: list[list[Receipt]] = [[] for _ in self._shards]
+        for receipt in sorted(self._receipts, key=lambda receipt: receipt.cut):
+            parts[receipt.cut.shard].append(receipt)
+        return parts
+
+    def _accept(self, receipt: Receipt) -> None:
+        self._policy.admit(receipt.report.problems)
+        self._watch(receipt.report)
+        self._receipts.append(receipt)
+
+    def _task(self, cut: Cut) -> Task:
+        plan, start = self._shards[cut.shard], cut.start
+        works: list[Work | Problem] = []
+        for shard, position in sorted(self._killers):
+            if shard == cut.shard and cut.start <= position < cut.stop:
+                works += plan.feed.work(start, position), self._killers[shard, position]
+                start = position + 1
+        works.append(plan.feed.work(start, cut.stop))
+        opens = cut.start == plan.start
+        closes = opens and cut.stop == plan.stop
+        return Task(
+            cut,
+            works,
+            opens,
+            closes,
+            plan.step,
+            self._compression,
+            self._staging,
+            self._policy.still_allowed,
+        )
+
+    def _reuse(self) -> None:
+        """Keep the parts that an earlier run finished and that would come out the same today."""
+        store, stat = storage.store_for(self._staging), storage.store_for(self._staging).bulk_stat()
+        names = store.entries(self._staging)[1]
+        paths = [storage.join(self._staging, name) for name in names if name.endswith(".receipt")]
+        found = []
+        for data in store.overlap(storage.read, paths):
+            with contextlib.suppress(ValueError, TypeError):
+                found.append(Receipt.loads(data))
+        reached = [plan.start for plan in self._shards]
+        for receipt in sorted(found, key=lambda receipt: receipt.cut):
+            shard, start, stop = receipt.cut
+            part = stat(storage.join(self._staging, storage.name_of(receipt.part)))
+            if not (part and part.size >= receipt.size and shard < len(reached)):
+                continue
+            plan = self._shards[shard]
+            fits = (
+                reached[shard] <= start < stop <= plan.stop
+                and (start - plan.start) % plan.step == 0
+            )
+            fits = fits and (stop == plan.stop or (stop - plan.start) % plan.step == 0)
+            lasting = not any(p.code in _PASSING_FAULTS for p in receipt.report.problems)
+            if fits and lasting and self._task(receipt.cut).digest() == receipt.digest:
+                if part.size > receipt.size:  # an earlier run had begun to join the shard onto it
+                    store.concatenate([(part.path, receipt.size)], b"")
+                self._accept(receipt)
+                reached[shard] = stop
+        kept = {"lock", *(r.part + suffix for r in self._receipts for suffix in ("", ".receipt"))}
+        for name in set(names) - kept:
+            store.remove(storage.join(self._staging, name))
+
+    def _gaps(self) -> Iterator[Cut]:
+        done = {(r.cut.shard, r.cut.start): r.cut.stop for r in self._receipts}
+        starts: dict[int, list[int]] = {}
+        for shard, start in sorted(done):
+            starts.setdefault(shard, []).append(start)
+        for shard, plan in enumerate(self._shards):
+            position = plan.start
+            for start in (*starts.get(shard, ()), plan.stop):
+                if position < start:
+                    yield Cut(shard, position, start)
+                position = done.get((shard, start), start)
+
+    def _find_killer(self, cut: Cut, executor: Executor) -> bool:
+        """Halve a task until one record is left that kills a worker on its own."""
+        feed = self._shards[cut.shard].feed
+        known = [
+            p for shard, p in self._killers if shard == cut.shard and cut.start <= p < cut.stop
+        ]
+        start, stop = max(known, default=cut.start - 1) + 1, cut.stop
+
+        def death(start: int, stop: int) -> Lost | None:
+            ((_, outcome),) = executor.map(try_work, [feed.work(start, stop)])
+            return outcome if isinstance(outcome, Lost) else None
+
+        while stop - start > 1:
+            middle = (start + stop) // 2
+            start, stop = (start, middle) if death(start, middle) else (middle, stop)
+        if not (start < stop and (lost := death(start, stop))):
+            return False
+        problem = feed.blame(start, f"each time that it was read, {lost.cause}")
+        if self._policy.still_allowed < 1:
+            self._policy.admit([problem])
+        self._killers[cut.shard, start] = problem
+        return True

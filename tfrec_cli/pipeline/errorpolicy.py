@@ -1,0 +1,48 @@
+"""`--on-error` and `--max-errors`: when bad samples stop a run."""
+
+import math
+from collections.abc import Iterable
+
+from tfrec_cli import values
+from tfrec_cli.errors import TfrecError, UsageError
+from tfrec_cli.sample import Problem
+from tfrec_cli.text import plural
+
+_MOST_LISTED = 200
+
+
+class ErrorPolicy:
+    def __init__(self, on_error: str | None = None, max_errors: int | None = None) -> None:
+        values.at_least("--max-errors", max_errors, 0)
+        default = "fail" if max_errors is None else "skip"
+        self._skips = values.choice("--on-error", on_error or default, ("fail", "skip")) == "skip"
+        if max_errors and not self._skips:
+            raise UsageError("--max-errors limits --on-error skip, and has no meaning with fail")
+        self._limit = (math.inf if self._skips else 0) if max_errors is None else max_errors
+        self._errors: list[Problem] = []
+
+    @property
+    def still_allowed(self) -> float:
+        return self._limit - len(self._errors)
+
+    def admit(self, problems: Iterable[Problem]) -> None:
+        self._errors += (problem for problem in problems if problem.is_error)
+        if self.still_allowed >= 0:
+            return
+        errors = self._errors
+        advice = (
+            f"that is over --max-errors {self._limit}"
+            if self._skips
+            else "--on-error skip leaves such samples out and lists them"
+        )
+        if any(error.code == "missing-file" for error in errors):
+            advice += "; --images DIR says where the files are"
+        if len(errors) == 1:
+            raise TfrecError(f"{errors[0]}; {advice}")
+        more = [
+            f"and {len(errors) - _MOST_LISTED:,} more; --dry-run --json lists all that are missing"
+        ]
+        lines = [*map(str, errors[:_MOST_LISTED]), *more[: len(errors) > _MOST_LISTED]]
+        raise TfrecError(
+            f"{plural(len(errors), 'sample')} cannot be stored; {advice}", details=lines
+        )

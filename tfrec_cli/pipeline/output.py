@@ -1,0 +1,202 @@
+"""The options that say where records go, and the last stage: from parts to a committed dataset."""
+
+import json
+import math
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from tfrec_cli import storage, values
+from tfrec_cli.dataset import names
+from tfrec_cli.dataset.labelfiles import class_files
+from tfrec_cli.dataset.manifest import Manifest, ShardEntry, checksum_text
+from tfrec_cli.dataset.names import Place
+from tfrec_cli.errors import TfrecError, UsageError
+from tfrec_cli.listener import Listener
+from tfrec_cli.pipeline.commit import Destination
+from tfrec_cli.pipeline.encoding import Encoding
+from tfrec_cli.pipeline.errorpolicy import ErrorPolicy
+from tfrec_cli.pipeline.executor import Executor, run_all
+from tfrec_cli.pipeline.plan import Report, ShardPlan
+from tfrec_cli.pipeline.tasks import Receipt, Seal, seal_shard
+from tfrec_cli.sample import Problem
+from tfrec_cli.text import some_of
+
+DEFAULT_SHARD_SIZE = "200MB"
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputOptions:
+    shards: int | None = None
+    shard_size: str | int | None = None
+    shard_name: str | None = None
+    compression: str | None = None
+    index: bool = False
+    overwrite: bool = False
+    seed: int = 0
+    split_ratio: str | Mapping[str, float] | None = None
+    executor: str = "local"
+
+
+class Output(NamedTuple):
+    """OutputOptions, checked."""
+
+    place: Place
+    shards: int | None
+    shard_size: int
+    template: str
+    compression: str
+    with_index: bool
+    shares: dict[str, float]
+
+    @classmethod
+    def of(cls, out: values.Path, options: OutputOptions) -> "Output":
+        path = os.fspath(out)
+        if path in ("", "-"):
+            raise UsageError("OUT is a folder or a file; records cannot go to standard output")
+        place = Place.of(path)
+        values.at_least("--shards", options.shards, 1)
+        if options.shards and options.shard_size:
+            raise UsageError("give --shards or --shard-size, not both")
+        implied = place.implied_compression
+        compression = values.choice(
+            "--compression", options.compression or implied or "none", values.COMPRESSIONS
+        )
+        if implied and compression != implied:
+            raise UsageError(
+                f"{place.file} is named as {implied}, but --compression is {compression}"
+            )
+        if place.file and ((options.shards or 1) > 1 or options.shard_size or options.shard_name):
+            raise UsageError(f"{place.file} is one file; for several shards, give a folder as OUT")
+        if options.index and compression != "none":
+            raise UsageError("--index: readers seek by it, which needs uncompressed shards")
+        shard_size = values.byte_size("--shard-size", options.shard_size or DEFAULT_SHARD_SIZE)
+        shares = values.split_shares(options.split_ratio) if options.split_ratio else {}
+        template = options.shard_name or names.DEFAULT_SHARD_NAME
+        output = cls(
+            place,
+            1 if place.file else options.shards,
+            shard_size,
+            template,
+            compression,
+            options.index,
+            shares,
+        )
+        output.shard_names(list(shares) or [values.DEFAULT_SPLIT])
+        return output
+
+    def shard_count(self, split_bytes: float) -> int:
+        return self.shards or max(math.ceil(split_bytes / self.shard_size), 1)
+
+    def shard_names(self, splits: Sequence[str]) -> list[str]:
+        """The name of each shard, given the split of each."""
+        totals, seen = Counter(splits), Counter[str]()
+        if self.place.file:
+            if len(totals) > 1:
+                raise UsageError(
+                    f"the splits {some_of(totals)} cannot go into one file; "
+                    "give a folder as OUT, or one split"
+                )
+            return [self.place.file]
+        found = []
+        for split in splits:
+            found.append(
+                names.shard_name(self.template, split, seen[split], totals[split], self.compression)
+            )
+            seen[split] += 1
+        if len(set(found)) < len(found):
+            raise UsageError(
+                "--shard-name gives two shards one name; put {split} and {index} in it"
+            )
+        return found
+
+    def split_to_divide(self, splits: Iterable[str], listener: Listener) -> str | None:
+        """`--split-ratio` divides the only split, or else the training split."""
+        splits = list(splits)
+        if not self.shares or len(splits) < 2:
+            return splits[0] if self.shares and splits else None
+        others = [split for split in splits if split != "train"]
+        if "train" not in splits or self.shares.keys() & others:
+            raise UsageError(
+                f"--split-ratio: the data already has the splits {some_of(splits)}; "
+                "give the one to divide on its own"
+            )
+        listener.note(f"--split-ratio divides train, and leaves {some_of(others)} alone")
+        return "train"
+
+
+class Job(NamedTuple):
+    shards: list[ShardPlan]
+    fingerprint: str
+    draft: Manifest  # all but the files
+    problems: list[Problem]  # found while planning
+    policy: ErrorPolicy
+    watch: Callable[[Report], None] = lambda _: None
+    # Given the manifest of the shards: the final manifest, and any further files.
+    finish: Callable[[Manifest], tuple[Manifest, dict[str, bytes]]] = lambda manifest: (
+        manifest,
+        {},
+    )
+
+
+def write_dataset(
+    job: Job, output: Output, destination: Destination, executor: Executor, listener: Listener
+) -> Manifest:
+    """Encode, seal and commit, inside a claimed destination."""
+    place = output.place
+    own_files = class_files(job.draft.classes, job.draft.schema)
+    sidecars = set(map(place.sidecar, ("manifest.json", "problems.jsonl", *own_files)))
+    destination.check_room(
+        output.shard_names([plan.feed.split for plan in job.shards]), sidecars, listener
+    )
+
+    parts = Encoding(job.shards, output.compression, place.staging, job.policy, job.watch).run(
+        executor, listener
+    )
+    problems = job.problems + [p for shard in parts for part in shard for p in part.report.problems]
+    filled = [
+        (plan.feed.split, shard)
+        for plan, shard in zip(job.shards, parts, strict=True)
+        if _records(shard)
+    ]
+    if not filled:
+        raise TfrecError(
+            "no records were written: every sample was skipped", [str(p) for p in problems[:10]]
+        )
+    seals = [
+        Seal(shard, output.compression, place.staging, output.with_index) for _, shard in filled
+    ]
+    sealed = run_all(executor, seal_shard, seals, lambda seal: seal.staging)
+
+    shard_names = output.shard_names([split for split, _ in filled])
+    entries = [
+        ShardEntry(name, split, _records(shard), done.size, checksum_text(done.crc))
+        for name, (split, shard), done in zip(shard_names, filled, sealed, strict=True)
+    ]
+    actions = dict(Counter(problem.action for problem in problems))
+    manifest, more_files = job.finish(replace(job.draft, shards=entries, problems=actions))
+    if problems:
+        own_files["problems.jsonl"] = "".join(
+            json.dumps(p._asdict()) + "\n" for p in problems
+        ).encode()
+    files = {place.sidecar(name): data for name, data in own_files.items()} | more_files
+    indexes = [
+        (done.index_name, names.index_name(name))
+        for done, name in zip(sealed, shard_names, strict=True)
+        if done.index_name
+    ]
+    manifest = replace(manifest, sidecars=[*files, *(name for _, name in indexes)])
+    files[place.sidecar("manifest.json")] = manifest.dumps()
+
+    moves = [(done.name, name) for done, name in zip(sealed, shard_names, strict=True)] + indexes
+    for number, (name, data) in enumerate(files.items()):
+        storage.store_for(place.staging).write(storage.join(place.staging, f"{number}.file"), data)
+        moves.append((f"{number}.file", name))
+    destination.commit(moves, job.fingerprint)
+    return manifest
+
+
+def _records(parts: list[Receipt]) -> int:
+    return sum(part.records for part in parts)

@@ -1,0 +1,114 @@
+"""Which records go into which shard, and how shards are cut into tasks."""
+
+import math
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
+from typing import NamedTuple, Protocol
+
+from tfrec_cli.sample import Problem
+
+PIECE_BYTES = 1 << 20
+_TASK_BYTES = 256 << 20
+_TASK_RECORDS = 50_000
+
+
+@dataclass
+class Report:
+    """What a task learns while it makes records."""
+
+    problems: list[Problem] = field(default_factory=list)
+    tally: Counter[str] = field(default_factory=Counter)
+    shapes: set[tuple[int, int, int, str]] = field(default_factory=set)  # and the dtype or format
+    errors: int = 0
+
+    def skip(self, problem: Problem) -> None:
+        self.problems.append(problem)
+        self.errors += 1
+
+
+class Work(Protocol):
+    """A run of one split's records, in a form that can be sent to a worker."""
+
+    def identity(self) -> Iterable[bytes]:
+        """All that the records' bytes depend on."""
+
+    def records(self, report: Report) -> Iterator[bytes | None]:
+        """For each position, the framed record, or None if it is skipped."""
+
+
+class Feed(Protocol):
+    """One split's records in their final order."""
+
+    split: str
+    record_bytes: int  # how much a worker reads or writes for one record, on average
+
+    def __len__(self) -> int: ...
+
+    def work(self, start: int, stop: int) -> Work: ...
+
+    def blame(self, position: int, cause: str) -> Problem: ...
+
+
+class RunningBytes(Protocol):
+    """For each position, the bytes of all records up to and including it."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, position: int, /) -> float: ...
+
+
+class ShardPlan(NamedTuple):
+    feed: Feed
+    start: int
+    stop: int
+
+    @property
+    def step(self) -> int:
+        """Records in a compressed piece. Tasks are cut between pieces, which leaves no trace."""
+        return max(PIECE_BYTES // max(self.feed.record_bytes, 1), 1)
+
+
+def plan_shards(
+    feed: Feed, shards: int, running_bytes: RunningBytes | None = None
+) -> list[ShardPlan]:
+    """Cut a split into shards of equal bytes, or without `running_bytes`, of equal counts."""
+    shards = min(shards, len(feed))
+    if running_bytes is None:
+        cuts = [len(feed) * number // shards for number in range(shards + 1)] if shards else []
+    else:
+        goals = (running_bytes[len(feed) - 1] * number / shards for number in range(1, shards))
+        cuts = sorted({0, len(feed), *(bisect_left(running_bytes, goal) + 1 for goal in goals)})
+    return [ShardPlan(feed, start, stop) for start, stop in pairwise(cuts)]
+
+
+def apportion(count: int, shares: Mapping[str, float]) -> dict[str, int]:
+    """Divide a count by shares, so that the parts add up to it."""
+    edges = [0, *(round(count * total) for total in accumulate(shares.values()))]
+    return {name: high - low for name, (low, high) in zip(shares, pairwise(edges), strict=True)}
+
+
+class Cut(NamedTuple):
+    shard: int
+    start: int
+    stop: int
+
+
+def cut_tasks(shards: Sequence[ShardPlan], gaps: Sequence[Cut], workers: int) -> Iterator[Cut]:
+    """Whole shards while there are enough to go round, so that most data is written once.
+
+    Towards the end the tasks shrink, and all workers finish together.
+    """
+    remaining = sum(gap.stop - gap.start for gap in gaps)
+    for shard, start, stop in gaps:
+        plan = shards[shard]
+        largest = min(_TASK_BYTES // max(plan.feed.record_bytes, 1), _TASK_RECORDS)
+        while start < stop:
+            size = stop - start
+            if size > largest or size > remaining / workers * 1.05:
+                fair = min(remaining / (2 * workers) if workers > 1 else largest, largest)
+                size = min(math.ceil(max(fair, 1) / plan.step) * plan.step, size)
+            yield Cut(shard, start, start + size)
+            start, remaining = start + size, remaining - size

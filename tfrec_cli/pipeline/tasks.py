@@ -1,0 +1,152 @@
+"""What a worker does: write one part of a shard and leave a receipt, or join a shard's parts."""
+
+import functools
+import hashlib
+import importlib.util
+import json
+import os
+import time
+from typing import NamedTuple
+
+from tfrec_cli import storage
+from tfrec_cli.dataset.shardfile import Shard, open_shard
+from tfrec_cli.pipeline.executor import Tick
+from tfrec_cli.pipeline.plan import Cut, Report, Work
+from tfrec_cli.records.compression import Checksum, trailer
+from tfrec_cli.records.crc import CRC32C_POLYNOMIAL, crc32c, join_crcs
+from tfrec_cli.records.writer import RecordWriter
+from tfrec_cli.sample import File, Problem
+from tfrec_cli.version import VERSION
+
+_TICK_SECONDS = 0.1
+_LIBRARIES = ("pillow-", "numpy-", "isal-", "cykooz", "protobuf-", "scipy-", "pycocotools-")
+
+
+class Task(NamedTuple):
+    cut: Cut
+    works: list[Work | Problem]  # a problem stands for one record that kills its worker
+    opens: bool  # whether the part starts its shard
+    closes: bool  # whether it is the whole shard
+    step: int
+    compression: str
+    staging: str
+    errors_allowed: float
+
+    def digest(self) -> str:
+        settings = self.cut[1:], self.opens, self.closes, self.step, self.compression
+        digest = hashlib.sha256(repr((library_versions(), settings)).encode())
+        for work in self.works:
+            for part in () if isinstance(work, Problem) else work.identity():
+                digest.update(part)
+        return digest.hexdigest()
+
+
+class Receipt(NamedTuple):
+    cut: Cut
+    digest: str
+    part: str  # its name in the staging folder
+    records: int
+    size: int
+    crc: int
+    checksum: Checksum
+    closed: bool
+    report: Report
+
+    def dumps(self) -> bytes:
+        report = self.report.problems, self.report.tally, sorted(self.report.shapes)
+        return json.dumps((*self[:-1], *report)).encode()
+
+    @classmethod
+    def loads(cls, data: bytes) -> "Receipt":
+        cut, digest, part, records, size, crc, checksum, closed, rows, tally, shapes = json.loads(
+            data
+        )
+        report = Report([Problem(*row) for row in rows], shapes=set(map(tuple, shapes)))
+        report.tally.update(tally)
+        report.errors = sum(problem.is_error for problem in report.problems)
+        return cls(Cut(*cut), digest, part, records, size, crc, Checksum(*checksum), closed, report)
+
+
+@functools.cache
+def library_versions() -> tuple[str, ...]:
+    """From the names of the installed distributions: importing them would take ten times longer."""
+    spec = importlib.util.find_spec("PIL")
+    installed = (
+        os.listdir(os.path.dirname(os.path.dirname(spec.origin))) if spec and spec.origin else []
+    )
+    return VERSION, *sorted(name for name in installed if name.lower().startswith(_LIBRARIES))
+
+
+def run_task(task: Task, tick: Tick) -> Receipt | Report:
+    """Return the receipt, or only the report if there were too many errors to go on."""
+    # The name is new each time, as a worker that is presumed dead may still be writing.
+    part, store = f"{os.urandom(10).hex()}.part", storage.store_for(task.staging)
+    report, done, told, last_tick = Report(), 0, 0, time.monotonic()
+    with store.create(storage.join(task.staging, part)) as stream:
+        writer = RecordWriter(stream, task.compression, first_part=task.opens)
+        for work in task.works:
+            if isinstance(work, Problem):
+                report.skip(work)
+            for record in [None] if isinstance(work, Problem) else work.records(report):
+                if record is not None:
+                    writer.add(record)
+                elif report.errors > task.errors_allowed:
+                    return report
+                done += 1
+                if done % task.step == 0:
+                    writer.end_piece()
+                if time.monotonic() > last_tick + _TICK_SECONDS:
+                    tick(done - told)
+                    told, last_tick = done, time.monotonic()
+        writer.end_file() if task.closes else writer.end_piece()
+    tick(done - told)
+    written = writer.records, writer.size, writer.crc, writer.deflater.checksum
+    receipt = Receipt(task.cut, task.digest(), part, *written, task.closes, report)
+    store.write(storage.join(task.staging, f"{part}.receipt"), receipt.dumps())
+    return receipt
+
+
+def try_work(work: Work, _: Tick) -> tuple[int, int]:
+    """Make the records and keep only their number and bytes."""
+    sizes = [len(record) for record in work.records(Report()) if record]
+    return len(sizes), sum(sizes)
+
+
+class Seal(NamedTuple):
+    parts: list[Receipt]
+    compression: str
+    staging: str
+    with_index: bool
+
+
+class Sealed(NamedTuple):
+    name: str
+    size: int
+    crc: int
+    index_name: str | None
+
+
+def seal_shard(seal: Seal, _: Tick) -> Sealed:
+    closed = seal.parts[0].closed
+    tail = b"" if closed else trailer(seal.compression, (part.checksum for part in seal.parts))
+    store = storage.store_for(seal.staging)
+    path = store.concatenate(
+        [(storage.join(seal.staging, p.part), p.size) for p in seal.parts], tail
+    )
+    crc = 0
+    for part in seal.parts:
+        crc = join_crcs(crc, part.crc, part.size, CRC32C_POLYNOMIAL)
+    size = sum(part.size for part in seal.parts) + len(tail)
+    if seal.with_index:
+        _write_index(Shard(path, File(path, size, 0), "", size))
+    name = storage.name_of(path)
+    return Sealed(name, size, crc32c(tail, crc), f"{name}.index" if seal.with_index else None)
+
+
+def _write_index(shard: Shard) -> None:
+    """DALI's format: the offset and the whole size of each record, a line each."""
+    path = f"{shard.file.path}.index"
+    with open_shard(shard) as reader, storage.store_for(path).create(path) as index:
+        for block in reader.blocks(skim=True):
+            spans = zip(block.bounds, block.bounds[1:], strict=False)
+            index.write("".join(f"{block.start.offset + a} {b - a}\n" for a, b in spans).encode())
