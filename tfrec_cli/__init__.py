@@ -1,0 +1,30 @@
+"""Make, read and check TFRecord files without TensorFlow. docs/python.md describes these names."""
+
+from tfrec_cli.errors import TfrecError, UsageError
+from tfrec_cli.version import VERSION
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tfrec_cli.api import Writer, batches, convert, count, read, shard, verify
+
+__version__ = VERSION
+__all__ = [
+    "TfrecError",
+    "UsageError",
+    "Writer",
+    "batches",
+    "convert",
+    "count",
+    "read",
+    "shard",
+    "verify",
+]
+
+
+def __getattr__(name: str) -> object:
+    """Import on first use: the command line starts without NumPy, Pillow or protobuf."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from tfrec_cli import api
+
+    return getattr(api, name)

@@ -1,0 +1,4 @@
+from tfrec_cli.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,84 @@
+"""The commands as Python functions. Their keyword arguments are the fields of their options."""
+
+import inspect
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+from tfrec_cli.listener import Listener
+from tfrec_cli.ops.batches import BatchOptions
+from tfrec_cli.ops.batches import run as run_batches
+from tfrec_cli.ops.convert import ConvertOptions
+from tfrec_cli.ops.convert import run as run_convert
+from tfrec_cli.ops.count import CountOptions
+from tfrec_cli.ops.count import run as run_count
+from tfrec_cli.ops.plain import Writer, read
+from tfrec_cli.ops.shard import ShardOptions
+from tfrec_cli.ops.shard import run as run_shard
+from tfrec_cli.ops.verify import VerifyOptions
+from tfrec_cli.ops.verify import run as run_verify
+
+__all__ = ["Writer", "batches", "convert", "count", "read", "shard", "verify"]
+
+P = ParamSpec("P")
+Options = TypeVar("Options")
+Result = TypeVar("Result")
+
+
+def _function(
+    name: str, options: Callable[P, Options], run: Callable[[Options, Listener], Result], doc: str
+) -> Callable[P, Result]:
+    def call(*arguments: P.args, **keywords: P.kwargs) -> Result:
+        return run(options(*arguments, **keywords), Listener())
+
+    call.__name__ = call.__qualname__ = name
+    call.__doc__ = inspect.cleandoc(doc)
+    signature = inspect.signature(options).replace(
+        return_annotation=inspect.signature(run).return_annotation
+    )
+    call.__dict__["__signature__"] = signature  # for help() and notebooks
+    return call
+
+
+convert = _function(
+    "convert",
+    ConvertOptions,
+    run_convert,
+    """Turn images, tables, arrays or annotations into records, as `tfrec convert` does.
+
+    `source` is a path, a list of paths, or a dict from split to path. Keywords are named like the
+    options, with `from_` for --from, `transforms` for -t and `shuffle=False` for --no-shuffle.
+    The result has `records`, `splits`, `classes`, `skipped` and `notes`.
+    """,
+)
+count = _function(
+    "count",
+    CountOptions,
+    run_count,
+    """Count records by walking them. The result has `records`, and with `by=`, `counts`.""",
+)
+shard = _function(
+    "shard",
+    ShardOptions,
+    run_shard,
+    """Split, merge, shuffle, recompress or salvage records, as `tfrec shard` does.""",
+)
+verify = _function(
+    "verify",
+    VerifyOptions,
+    run_verify,
+    """Check a dataset, as `tfrec verify` does. Bad data is not raised but reported: the result has
+    `ok`, `records` and `findings`, and is true if all is well.
+    """,
+)
+batches = _function(
+    "batches",
+    BatchOptions,
+    run_batches,
+    """Yield dicts of NumPy arrays, with images decoded to N x height x width x channels.
+
+    Each record comes once an epoch; `epochs=None` goes on for ever. `shuffle_buffer` records are
+    held to shuffle, and `workers` threads decode a batch each ahead of the caller. `resize` is
+    (width, height). `part=(rank, world)` gives each rank its own records, in equal numbers to
+    within one. Leaving the loop, or `close()`, stops the threads.
+    """,
+)

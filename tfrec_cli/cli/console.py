@@ -1,0 +1,108 @@
+"""Results on stdout; progress, notes and errors on stderr. Text from data is always escaped."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+
+from tfrec_cli.listener import Listener
+from tfrec_cli.text import printable
+
+
+class Console(Listener):
+    def __init__(self, options: dict[str, Any]) -> None:
+        """Take the options that are about printing out of a command's."""
+        super().__init__()
+        self.as_json, self.quiet = options.pop("as_json"), options.pop("quiet")
+        self._bar: Any = None
+        self._meta = click.get_current_context().meta
+        self._meta["console"] = self
+
+    def note(self, text: str) -> None:
+        super().note(text)
+        if not self.quiet:
+            if self._bar is not None:
+                self._bar.clear()
+            _echo(f"note: {text}", err=True)
+
+    def begin(self, activity: str, total: int, unit: str) -> None:
+        self.end_progress()
+        if not self.quiet and sys.stderr.isatty():
+            import threading
+
+            from tqdm import tqdm
+
+            tqdm.monitor_interval = 0  # that thread would rule out forking
+            tqdm.set_lock(threading.RLock())
+            unit = unit if unit == "B" else f" {unit}"
+            self._bar = tqdm(
+                desc=activity,
+                total=total or None,
+                unit=unit,
+                unit_scale=unit == "B",
+                leave=False,
+                delay=0.3,
+                miniters=1,
+            )
+
+    def advance(self, done: int) -> None:
+        if self._bar is not None:
+            self._bar.update(done)
+
+    def end_progress(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
+
+    def show(
+        self, result: Any, lines: Iterable[str], *, failed: bool = False, is_summary: bool = False
+    ) -> None:
+        """Print a result. `--quiet` drops a summary, but never what was asked for."""
+        self.end_progress()
+        if failed:
+            self._meta["exit code"] = 1
+        if self.as_json:
+            import json
+
+            fields = vars(result)
+            findings = (
+                {"findings": [f._asdict() for f in fields["findings"]]}
+                if "findings" in fields
+                else {}
+            )
+            click.echo(json.dumps(fields | findings, indent=2))
+        elif not (self.quiet and is_summary):
+            for line in lines:
+                _echo(line)
+
+
+def _echo(line: str, *, err: bool = False) -> None:
+    encoding = getattr(sys.stderr if err else sys.stdout, "encoding", None) or "utf-8"
+    click.echo(printable(line).encode(encoding, "backslashreplace").decode(encoding), err=err)
+
+
+def complain(context: click.Context, message: str, details: Sequence[str], code: int) -> int:
+    if console := context.meta.get("console"):
+        console.end_progress()
+    for line in details:
+        _echo(line, err=True)
+    _echo(f"error: {message}", err=True)
+    if console and console.as_json:
+        import json
+
+        click.echo(json.dumps({"ok": False, "error": message, "details": list(details)}, indent=2))
+    return code
+
+
+def table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[str]:
+    """Rows in aligned columns. Those numbered in `right` are aligned to the right."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(
+            cell.rjust(width) if n in right else cell.ljust(width)
+            for n, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in cells
+    ]

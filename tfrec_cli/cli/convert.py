@@ -1,0 +1,219 @@
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from tfrec_cli import values
+from tfrec_cli.cli import options as shared
+from tfrec_cli.cli.console import Console
+from tfrec_cli.cli.options import flag, number, option, path, topical_command
+from tfrec_cli.cli.written import summary_lines
+from tfrec_cli.text import plural
+
+if TYPE_CHECKING:
+    from tfrec_cli.ops.convert import Converted
+
+_MOST_MISSING_SHOWN = 200
+_TOPICS = {
+    "Output": [
+        *shared.OUTPUT,
+        flag("--tfds", help="Add the files that tfds.builder_from_directory loads."),
+    ],
+    "Source": [
+        option(
+            "--from",
+            "from_",
+            choices=values.SOURCE_KINDS,
+            metavar="KIND",
+            help=f"{', '.join(values.SOURCE_KINDS)}. Default: recognised.",
+        ),
+        path(
+            "--images",
+            metavar="[SPLIT=]DIR",
+            multiple=True,
+            help="Where an annotation's images are.",
+        ),
+        path(
+            "--masks",
+            metavar="[SPLIT=]DIR",
+            multiple=True,
+            help="Masks (PNG, .npy, .mat) named like their images; or the base of the mask column.",
+        ),
+        option(
+            "--mat-key",
+            metavar="VARIABLE",
+            help="The mask in a .mat file: groundTruth.0.Segmentation.",
+        ),
+        option(
+            "--label-regex", metavar="REGEX", help="Its first group in a file's name is the label."
+        ),
+        path("--labels", metavar="[SPLIT=]FILE", multiple=True, help="The labels of an array."),
+        option("--shape", metavar="H,W,C", help="The shape of an array's flat rows."),
+        path(
+            "--classes",
+            metavar="FILE",
+            help="Fix the class map: names a line each, a .pbtxt, or a manifest.",
+        ),
+        option(
+            "--unannotated",
+            choices=("keep", "skip", "fail"),
+            help="Images without annotation. Default: keep for COCO and YOLO, else skip.",
+        ),
+        option(
+            "--text-encoding",
+            metavar="NAME",
+            help="Of tables and lists: gbk, big5, cp1252, utf-16. Default: utf-8.",
+        ),
+    ],
+    "Tables": [
+        option("--columns", metavar="A,B,C", help="Name the columns of a table without a header."),
+        option("--image-column", metavar="NAME", help="The column of image paths."),
+        option("--label-column", metavar="NAME", help="The column of labels."),
+        option("--mask-column", metavar="NAME", help="The column of mask paths."),
+        option("--split-column", metavar="NAME", help="The column of splits. Default: split."),
+    ],
+    "Boxes": [
+        option(
+            "--box-format",
+            choices=("xywh", "xyxy"),
+            help="How a table spells boxes. Default: by the columns' names, else xywh.",
+        ),
+        option(
+            "--bad-boxes",
+            choices=("fix", "fail"),
+            help="Clip, swap or drop them (default), or make the sample an error.",
+        ),
+        flag("--instance-masks", help="Store a PNG mask for each object."),
+    ],
+    "Order": [
+        option("--shuffle/--no-shuffle", default=True, help="Shuffle across all shards (default)."),
+        shared.SEED,
+        number("--limit", help="At most this many samples of each split."),
+        shared.SPLIT_RATIO,
+    ],
+    "Pixels": [
+        option(
+            "--encoding",
+            choices=values.ENCODINGS,
+            help="keep (default) copies a sound JPEG or PNG. Arrays default to raw.",
+        ),
+        number("--quality", help="Of JPEGs that are encoded. Default: 95."),
+        option(
+            "--color",
+            choices=values.COLORS,
+            help="Default: keep; rgb for raw pixels from image files.",
+        ),
+        option(
+            "--exif",
+            choices=("apply", "ignore"),
+            help="Turn photos upright (default), or leave them as stored.",
+        ),
+        option(
+            "--dtype",
+            choices=values.DTYPES,
+            metavar="DTYPE",
+            help="Of raw pixels, such as uint8 or float32. Never rescales.",
+        ),
+        option(
+            "--mask-dtype",
+            choices=values.DTYPES,
+            metavar="DTYPE",
+            help="Of raw masks. Default: uint8.",
+        ),
+    ],
+    "Size and transforms": [
+        option("--resize", metavar="WxH|N", help="Runs after the last geometric transform."),
+        option(
+            "--fit",
+            choices=values.FITS,
+            help="How --resize treats the aspect ratio. Default: stretch.",
+        ),
+        option(
+            "--interpolation",
+            choices=values.INTERPOLATIONS,
+            help="Default: bilinear. Masks use nearest.",
+        ),
+        option(
+            "-t",
+            "--transform",
+            "transforms",
+            metavar="OP[=ARGS]",
+            multiple=True,
+            help="Repeatable, in order: resize=WxH, crop-or-pad=WxH, central-crop=F, "
+            "random-crop=WxH, "
+            "distorted-crop=F, flip-left-right[=P], flip-up-down[=P], transpose, "
+            "brightness=D, contrast=F, "
+            "saturation=F, hue=D (these four also take LO:HI), standardize, "
+            "normalize=SCALE,OFFSET, "
+            "subtract-mean=FILE[:VARIABLE]|R,G,B.",
+        ),
+        number(
+            "--copies", help="Write this many differently augmented copies of each training sample."
+        ),
+    ],
+    "Layout": [
+        option(
+            "--schema", choices=values.SCHEMAS, help="Default: detection with boxes, else simple."
+        ),
+        option("--rename", metavar="OLD=NEW", multiple=True, help="Rename a feature. Repeatable."),
+        option(
+            "--set", metavar="KEY=VALUE", multiple=True, help="Add a constant feature. Repeatable."
+        ),
+        option(
+            "--only",
+            metavar="KEY,KEY",
+            multiple=True,
+            help="Keep only these features, by their new names.",
+        ),
+    ],
+    "Checks": [
+        option(
+            "--check",
+            choices=("decode", "structure"),
+            help="Decode each copied image (default), or only walk its structure.",
+        ),
+        option(
+            "--on-error",
+            choices=("fail", "skip"),
+            help="Stop at a bad sample (default), or list it in problems.jsonl.",
+        ),
+        number("--max-errors", help="Skip at most this many."),
+        flag("--dry-run", help="Say what would be written, and write nothing."),
+        shared.MAX_PIXELS,
+    ],
+}
+
+
+@topical_command("convert", "source", _TOPICS)
+def command(options: dict[str, Any]) -> None:
+    """Turn images, tables, arrays or annotations into records.
+
+    SOURCE is a folder, a file, an s3:// or gs:// URL, or SPLIT=PATH.
+
+    \b
+    Examples:
+      tfrec convert photos/ -o records/ --resize 224 --split-ratio train=0.9,val=0.1
+      tfrec convert train=train.csv val=val.csv --images photos/ -o records/
+      tfrec convert coco/ -o records/ --instance-masks
+    """
+    from tfrec_cli.ops import convert
+
+    console = Console(options)
+    result = convert.run(convert.ConvertOptions(**options), console)
+    console.show(result, _lines(result), is_summary=not result.dry_run)
+
+
+def _lines(result: "Converted") -> Iterator[str]:
+    first, *rest = summary_lines(result, "would write" if result.dry_run else "wrote")
+    unannotated = (
+        f"; {plural(result.unannotated, 'image')} without annotation" if result.unannotated else ""
+    )
+    yield from (
+        first,
+        f"  source    {result.kind}, as the {result.schema} schema{unannotated}",
+        *rest,
+    )
+    if result.missing:
+        yield f"  missing   {plural(len(result.missing), 'sample')} cannot be stored:"
+        yield from (f"    {line}" for line in result.missing[:_MOST_MISSING_SHOWN])
+        yield from ["    and more, which --json lists"] * (
+            len(result.missing) > _MOST_MISSING_SHOWN
+        )

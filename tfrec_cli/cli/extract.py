@@ -1,0 +1,75 @@
+import sys
+from typing import Any
+
+from tfrec_cli.cli import options as shared
+from tfrec_cli.cli.console import Console
+from tfrec_cli.cli.options import flag, number, option, path, topical_command
+from tfrec_cli.errors import UsageError
+from tfrec_cli.text import plural
+
+_TOPICS = {
+    "Output": [
+        path(
+            "-o",
+            "--out",
+            "--output",
+            metavar="DIR",
+            required=True,
+            help="The folder to fill, or - to stream JSON Lines.",
+        ),
+        option(
+            "--as",
+            "as_",
+            choices=("images", "jsonl", "npz", "coco"),
+            help="Default: images, with a metadata.jsonl that converts back.",
+        ),
+        option(
+            "--name",
+            metavar="TEMPLATE",
+            help="The path under DIR, from {index}, {split}, {label}, {label_name}, {filename}, "
+            "{stem} or any feature. Its extension picks the format.",
+        ),
+        flag("--draw", help="Draw boxes and masks on the images."),
+        option(
+            "--add-mean",
+            metavar="FILE[:VARIABLE]",
+            help="Add back a mean that was subtracted; also R,G,B.",
+        ),
+    ],
+    "Records": [
+        shared.SPLIT,
+        option(
+            "--where",
+            metavar="KEY=VALUE",
+            multiple=True,
+            help="Only records with this value. Repeatable.",
+        ),
+        number("--limit", help="At most this many."),
+    ],
+    "What the records hold, if tfrec guesses wrong": shared.OVERRIDES,
+}
+
+
+@topical_command("extract", "dataset", _TOPICS)
+def command(options: dict[str, Any]) -> None:
+    """Turn records back into images and labels.
+
+    Encoded images keep their bytes, and raw pixels become PNG. Nothing is ever overwritten.
+
+    \b
+    Examples:
+      tfrec extract records/ -o images/
+      tfrec extract records/ -o look/ --draw --limit 20
+      tfrec extract records/ -o - --where label_name=cat
+    """
+    from tfrec_cli.ops import extract
+
+    console, streams = Console(options), options["out"] == "-"
+    if streams and console.as_json:
+        raise UsageError("-o - and --json would share standard output; give one of them")
+    result = extract.run(extract.ExtractOptions(**options), console, sys.stdout.buffer)
+    summary = (
+        f"extracted {plural(result.records, 'record')} to {result.out} "
+        f"({plural(result.files, 'file')})"
+    )
+    console.show(result, [] if streams else [summary], is_summary=True)

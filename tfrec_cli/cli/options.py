@@ -1,0 +1,117 @@
+"""The options that several commands share, and help that lists options by topic."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import click
+
+from tfrec_cli import values
+
+
+def option(*names: str, choices: Sequence[str] = (), **settings: Any) -> click.Option:
+    if choices:
+        settings["type"] = click.Choice(choices, case_sensitive=False)
+    return click.Option(names, **settings)
+
+
+def flag(*names: str, help: str) -> click.Option:
+    return click.Option(names, is_flag=True, help=help)
+
+
+def number(*names: str, help: str) -> click.Option:
+    return click.Option(names, type=int, metavar="N", help=help)
+
+
+def path(*names: str, metavar: str, **settings: Any) -> click.Option:
+    return click.Option(names, type=click.Path(readable=False), metavar=metavar, **settings)
+
+
+class TopicalCommand(click.Command):
+    topics: Mapping[str, Sequence[click.Option]]
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, options in self.topics.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [record for o in options if (record := o.get_help_record(ctx))], col_max=28
+                )
+
+
+def topical_command(
+    name: str, argument: str, topics: Mapping[str, Sequence[click.Option]]
+) -> Callable[[Callable[[dict[str, Any]], None]], click.Command]:
+    """Make a command whose function gets the options that were given. Defaults live in `ops`."""
+
+    def decorate(function: Callable[[dict[str, Any]], None]) -> click.Command:
+        def call(**options: Any) -> None:
+            function({key: value for key, value in options.items() if value not in (None, ())})
+
+        all_topics = {**topics, "General": [*topics.get("General", ()), *GENERAL]}
+        paths = click.Argument([argument], nargs=-1, required=True, type=click.Path(readable=False))
+        parameters = [paths, *(one for options in all_topics.values() for one in options)]
+        command = TopicalCommand(name, callback=call, params=parameters, help=function.__doc__)
+        command.topics = all_topics
+        return command
+
+    return decorate
+
+
+GENERAL = [
+    option(
+        "--max-record-size",
+        metavar="SIZE",
+        help=f"Refuse larger records. Default: {values.MAX_RECORD_SIZE}.",
+    ),
+    number("-j", "--workers", help="How many work at once. Default: the usable cores."),
+    flag("--json", "as_json", help="Print the result as one JSON object."),
+    flag("-q", "--quiet", help="No progress, notes or summary."),
+]
+SPLIT = option("--split", metavar="NAME", help="Read only this split.")
+MAX_PIXELS = number("--max-pixels", help=f"Refuse larger images. Default: {values.MAX_PIXELS}.")
+OVERRIDES = [
+    option("--image-key", metavar="KEY", help="The feature that holds the image."),
+    option("--mask-key", metavar="KEY", help="The feature that holds the mask."),
+    option("--label-key", metavar="KEY", help="The feature that holds the label."),
+    option("--shape", metavar="H,W,C", help="The shape of raw pixels."),
+    option(
+        "--dtype",
+        choices=values.DTYPES,
+        metavar="DTYPE",
+        help="The type of raw pixels, such as uint8 or float64.",
+    ),
+    option("--mask-dtype", choices=values.DTYPES, metavar="DTYPE", help="The type of raw masks."),
+]
+OUTPUT = [
+    path(
+        "-o",
+        "--out",
+        "--output",
+        metavar="OUT",
+        required=True,
+        help="A folder, or one file that ends in .tfrecord, .tfrecords, "
+        ".tfrec or .record (.gz for gzip).",
+    ),
+    number("--shards", help="Shards for each split; fewer rather than empty ones."),
+    option(
+        "--shard-size",
+        metavar="SIZE",
+        help="About this much in a shard, before compression. Default: 200MB.",
+    ),
+    option(
+        "--shard-name", metavar="TEMPLATE", help="Default: {split}-{index}-of-{total}.tfrecord."
+    ),
+    option("--compression", choices=values.COMPRESSIONS, help="Default: none."),
+    flag("--index", help="Write DALI's index files under OUT/index/."),
+    flag("--overwrite", help="Replace a finished dataset, once the new one is complete."),
+    option(
+        "--executor",
+        choices=("local", "ray"),
+        help="Work on this machine (default), or on the Ray cluster at RAY_ADDRESS.",
+    ),
+]
+SEED = number("--seed", help="The seed of everything random. Default: 0.")
+SPLIT_RATIO = option(
+    "--split-ratio",
+    metavar="NAME=SHARE,...",
+    help="Divide the only split, or train: train=0.8,val=0.2.",
+)

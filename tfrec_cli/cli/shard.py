@@ -1,0 +1,36 @@
+from typing import Any
+
+from tfrec_cli.cli import options as shared
+from tfrec_cli.cli.console import Console
+from tfrec_cli.cli.options import flag, topical_command
+from tfrec_cli.cli.written import summary_lines
+
+_TOPICS = {
+    "Output": shared.OUTPUT,
+    "Records": [
+        shared.SPLIT,
+        flag("--shuffle", help="Shuffle each split as a whole, however large."),
+        shared.SEED,
+        shared.SPLIT_RATIO,
+        flag("--salvage", help="Keep every intact record of damaged files, and list what is lost."),
+    ],
+}
+
+
+@topical_command("shard", "dataset", _TOPICS)
+def command(options: dict[str, Any]) -> None:
+    """Split, merge, shuffle, recompress or salvage records.
+
+    Payloads are copied untouched and in order, and known splits are kept apart.
+
+    \b
+    Examples:
+      tfrec shard big.tfrecord -o shards/ --shards 64 --shuffle
+      tfrec shard 'parts/*.gz' -o merged.tfrecord
+      tfrec shard damaged.tfrecord -o rescued.tfrecord --salvage
+    """
+    from tfrec_cli.ops import shard
+
+    console = Console(options)
+    result = shard.run(shard.ShardOptions(**options), console)
+    console.show(result, summary_lines(result), is_summary=True)

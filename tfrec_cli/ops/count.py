@@ -1,0 +1,101 @@
+"""Counting records by walking them. A manifest is never trusted."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import partial
+
+from tfrec_cli import storage
+from tfrec_cli.dataset.find import Dataset, DatasetOptions, open_dataset
+from tfrec_cli.dataset.shardfile import Shard, open_shard
+from tfrec_cli.errors import TfrecError
+from tfrec_cli.listener import Listener
+from tfrec_cli.ops.eachshard import each_shard
+from tfrec_cli.pipeline.executor import Tick
+from tfrec_cli.text import as_text, some_of, suggestion
+
+ABSENT = "(none)"
+_LARGEST_VALUE = 200
+_WORTH_WORKERS = 32 << 20
+_SKIMMED_RECORD = 16 << 10
+
+
+@dataclass(frozen=True)
+class CountOptions(DatasetOptions):
+    by: str | None = field(default=None, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Counted:
+    records: int
+    counts: dict[str, int] = field(default_factory=dict)  # with `by`
+    notes: list[str] = field(default_factory=list)
+
+    def __int__(self) -> int:
+        return self.records
+
+
+def run(options: CountOptions, listener: Listener) -> Counted:
+    with open_dataset(options, listener, one_pass=True) as dataset:
+        if options.by not in (None, "file", "split"):
+            return _count_by_feature(dataset, str(options.by), options.workers, listener)
+        counts: Counter[str] = Counter()
+        for shard, records in count_shards(dataset, options.workers, listener).items():
+            counts[shard.split if options.by == "split" else shard.name] += records
+    return Counted(counts.total(), dict(counts) if options.by else {}, listener.notes)
+
+
+def count_shards(dataset: Dataset, workers: int | None, listener: Listener) -> dict[Shard, int]:
+    slow = (
+        dataset.size > _WORTH_WORKERS and not dataset.has_pipes and not _is_quickly_skimmed(dataset)
+    )
+    return dict(each_shard(_count_records, dataset, workers, listener, worth_workers=slow))
+
+
+def _is_quickly_skimmed(dataset: Dataset) -> bool:
+    """Jumping over a few gigabytes of large local records is over before a worker has started."""
+    first = dataset.shards[0].file.path
+    if storage.is_url(first) or dataset.size > 100 * _WORTH_WORKERS:
+        return False
+    return _SKIMMED_RECORD < int.from_bytes(storage.read(first, 8), "little") < 1 << 32
+
+
+def _count_records(shard: Shard, tick: Tick) -> int:
+    with open_shard(shard) as reader:
+        records = sum(block.records for block in reader.blocks(skim=True))
+    tick(shard.file.size)
+    return records
+
+
+def _count_by_feature(
+    dataset: Dataset, key: str, workers: int | None, listener: Listener
+) -> Counted:
+    records, counts, keys = 0, Counter[object](), set[str]()
+    slow = dataset.size > _WORTH_WORKERS // 8
+    for _, found in each_shard(
+        partial(_count_values, key), dataset, workers, listener, worth_workers=slow
+    ):
+        records, counts, keys = records + found[0], counts + found[1], keys | found[2]
+    if records and key not in keys:
+        raise TfrecError(
+            f'--by: no record has "{key}" (found: '
+            f"{some_of(sorted(keys), 20) or 'no features'}){suggestion(key, keys)}"
+        )
+    ordered = sorted(counts, key=lambda value: (isinstance(value, str), value))
+    return Counted(records, {str(value): counts[value] for value in ordered}, listener.notes)
+
+
+def _count_values(key: str, shard: Shard, tick: Tick) -> tuple[int, Counter[object], set[str]]:
+    """Each value of a list counts, so this also counts objects by class."""
+    from tfrec_cli.records.example import parse
+
+    records, counts, keys = 0, Counter[object](), set[str]()
+    for _, payload in shard.payloads():
+        records += 1
+        example = parse(payload)
+        keys.update(example.features if example else ())
+        for value in (example.values(key) if example else ()) or [ABSENT]:
+            if isinstance(value, bytes) and len(value) > _LARGEST_VALUE:
+                raise TfrecError(f'--by: "{key}" holds {len(value):,} bytes, too much to count by')
+            counts[as_text(value) if isinstance(value, bytes) else value] += 1
+    tick(shard.file.size)
+    return records, counts, keys

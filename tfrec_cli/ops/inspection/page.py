@@ -1,0 +1,102 @@
+"""`inspect --html`: one page that needs no other file and runs no script."""
+
+import base64
+from collections import Counter
+from importlib import resources
+from typing import Any
+
+import jinja2
+
+from tfrec_cli import storage
+from tfrec_cli.errors import SampleError
+from tfrec_cli.images.draw import draw
+from tfrec_cli.images.pixels import encode, shape_of
+from tfrec_cli.ops.inspection.gather import Gathered, Kept
+from tfrec_cli.schemas.view import View
+from tfrec_cli.text import human_size, plural, printable
+
+_THUMBNAIL_SIDE = 320
+_MOST_CLASSES, _MOST_DOTS = 30, 400
+
+
+def render_page(summary: Any, gathered: Gathered) -> bytes:
+    def as_text(value: object) -> object:
+        return printable(value) if type(value) is str else value
+
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=as_text,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "size": human_size,
+        "plural": plural,
+        "commas": "{:,}".format,
+        "basename": storage.name_of,
+    }
+    template = environment.from_string(
+        (resources.files(__package__) / "page.html.jinja").read_text("utf-8")
+    )
+    view = gathered.view
+    features = summary.features | summary.feature_lists
+    page = template.render(
+        summary=summary,
+        findings=gathered.findings.summarised(),
+        thumbnails=[_thumbnail(kept, view) for kept in gathered.kept] if view.images else [],
+        features=sorted(features.items(), key=lambda item: -item[1]["share"]),
+        classes=list(summary.classes)[:_MOST_CLASSES],
+        by_split={split: counts for split, counts in gathered.classes.items() if counts},
+        counts_objects="label" not in view.roles and view.has_boxes,
+        dots=_dots(gathered.sizes),
+    )
+    return page.encode()
+
+
+def _thumbnail(kept: Kept, view: View) -> dict[str, Any]:
+    example, image = kept.example, view.images[0]
+    card: dict[str, Any] = {
+        "label": view.label_name(example),
+        "name": view.filename(example),
+        "place": f"{storage.name_of(kept.shard.name)}, record {kept.position.record}",
+        "split": kept.shard.split,
+        "source": None,
+        "fault": "no picture",
+    }
+    try:
+        for item in image.items(example)[:1]:
+            pixels, marks = image.viewable(image.pixels(example, item)), view.marks(example)
+            height, width, _ = shape_of(pixels)
+            is_tiny = max(height, width) < _THUMBNAIL_SIDE // 3
+            image_format = "png" if is_tiny else "jpeg"
+            data = encode(draw(pixels, marks, _THUMBNAIL_SIDE), image_format, 82)[0]
+            source = f"data:image/{image_format};base64,{base64.b64encode(data).decode()}"
+            card |= {
+                "source": source,
+                "tiny": is_tiny,
+                "size": f"{width}\u00d7{height}",
+                "boxes": len(marks.boxes),
+            }
+    except (SampleError, TypeError) as error:
+        card["fault"] = str(error)
+    return card
+
+
+def _dots(sizes: Counter[tuple[int, int, int]]) -> dict[str, Any]:
+    """Image sizes as a scatter plot, in hundredths of the longest side."""
+    flat: Counter[tuple[int, int]] = Counter()
+    for (width, height, _), count in sizes.items():
+        flat[width, height] += count
+    longest = max((max(size) for size in flat), default=1)
+    most = max(flat.values(), default=1)
+    points = [
+        {
+            "x": 100 * w / longest,
+            "y": 100 - 100 * h / longest,
+            "radius": 1 + 3 * (n / most) ** 0.5,
+            "title": f"{w}\u00d7{h}: {n:,}",
+        }
+        for (w, h), n in flat.most_common(_MOST_DOTS)
+    ]
+    return {"longest": longest, "points": points}

@@ -1,0 +1,164 @@
+"""Split, merge, shuffle, recompress or salvage records. Payloads are never changed."""
+
+from dataclasses import dataclass, field, replace
+
+from tfrec_cli import storage, values
+from tfrec_cli.dataset.find import Dataset, DatasetOptions, open_dataset
+from tfrec_cli.dataset.labelfiles import classes_of
+from tfrec_cli.dataset.manifest import Manifest
+from tfrec_cli.dataset.shardfile import Shard
+from tfrec_cli.errors import Damage, TfrecError, UsageError
+from tfrec_cli.listener import Listener
+from tfrec_cli.ops.written import Written, fingerprint, recorded_options, summary_of
+from tfrec_cli.pipeline.buckets import BucketFeed, Scheme, plan_scatter, scatter
+from tfrec_cli.pipeline.commit import Destination
+from tfrec_cli.pipeline.errorpolicy import ErrorPolicy
+from tfrec_cli.pipeline.executor import Executor, make_executor, run_all
+from tfrec_cli.pipeline.output import Job, Output, OutputOptions, write_dataset
+from tfrec_cli.pipeline.plan import PIECE_BYTES, ShardPlan, plan_shards
+from tfrec_cli.pipeline.recordwork import Census, SpanFeed, take_census
+from tfrec_cli.pipeline.rescue import rescue
+from tfrec_cli.sample import Problem
+from tfrec_cli.text import plural
+
+_PROBLEMS_NOTED = 10
+
+
+@dataclass(frozen=True)
+class ShardOptions(DatasetOptions, OutputOptions):
+    out: values.Path
+    shuffle: bool = field(default=False, kw_only=True)
+    salvage: bool = field(default=False, kw_only=True)
+
+
+def run(options: ShardOptions, listener: Listener) -> Written:
+    output = Output.of(options.out, options)
+    destination = Destination(output.place, overwrite=options.overwrite)
+    destination.refuse_if_finished()
+    with (
+        open_dataset(options, listener) as dataset,
+        make_executor(options.executor, options.workers) as executor,
+    ):
+        replaced = set(map(storage.absolute, destination.replaced_files()))
+        if any(storage.absolute(shard.file.path) in replaced for shard in dataset.shards):
+            raise UsageError(f"{output.place} would replace its own input; choose another OUT")
+        if output.place.file:
+            output.shard_names([shard.split for shard in dataset.shards])
+        draft = replace(
+            _description(dataset, listener),
+            compression=output.compression,
+            options=recorded_options(options),
+        )
+        identity = fingerprint(draft, [(shard.file, shard.split) for shard in dataset.shards])
+        with destination.claimed(), executor:
+            manifest = destination.already_holds(identity)
+            if manifest is None:
+                planner = _Planner(options, output, executor, listener, identity)
+                try:
+                    job = Job(
+                        planner.plan(dataset), identity, draft, planner.problems, ErrorPolicy()
+                    )
+                    manifest = write_dataset(job, output, destination, executor, listener)
+                except Damage as damage:
+                    raise TfrecError(
+                        f"{damage}; --salvage keeps the records that are intact"
+                    ) from damage
+    return Written(**summary_of(manifest, output.place), notes=listener.notes)
+
+
+def _description(dataset: Dataset, listener: Listener) -> Manifest:
+    """What the inputs' manifests agree on goes into the new one."""
+    if dataset.manifests and not dataset.manifest:
+        listener.note("the inputs do not share one class map, so the new manifest has none")
+    schema = dataset.manifests[0].schema if dataset.features else None
+    return Manifest(schema=schema, classes=classes_of(dataset), features=dataset.features)
+
+
+class _Planner:
+    def __init__(
+        self,
+        options: ShardOptions,
+        output: Output,
+        executor: Executor,
+        listener: Listener,
+        origin: str,
+    ) -> None:
+        self.problems: list[Problem] = []
+        self._options, self._output, self._executor = options, output, executor
+        self._listener, self._origin = listener, origin
+        self._scratch = storage.join(output.place.staging, "scratch")
+
+    def plan(self, dataset: Dataset) -> list[ShardPlan]:
+        shards = self._salvaged(dataset.shards) if self._options.salvage else dataset.shards
+        self._listener.begin("counting", sum(shard.file.size for shard in shards), "B")
+        spacing = max(min(PIECE_BYTES, self._output.shard_size // 16), 1)
+        counted = run_all(
+            self._executor,
+            take_census,
+            [(s, spacing) for s in shards],
+            lambda item: item[0].name,
+            self._listener.advance,
+        )
+        by_split: dict[str, list[Census]] = {}
+        for census in counted:
+            if census.records:
+                by_split.setdefault(census.shard.split, []).append(census)
+        if not by_split:
+            raise TfrecError(
+                f"{dataset.name}: there are no records",
+                list(map(str, self.problems[:_PROBLEMS_NOTED])),
+            )
+        divided = self._output.split_to_divide(by_split, self._listener)
+        return [
+            plan
+            for split, files in by_split.items()
+            for plan in self._plan_split(
+                split, files, self._output.shares if split == divided else {split: 1.0}
+            )
+        ]
+
+    def _salvaged(self, shards: list[Shard]) -> list[Shard]:
+        self._listener.begin("salvaging", sum(shard.file.size for shard in shards), "B")
+        items = [
+            (shard, storage.join(self._scratch, f"salvaged-{n}")) for n, shard in enumerate(shards)
+        ]
+        results = run_all(
+            self._executor, rescue, items, lambda item: item[0].name, self._listener.advance
+        )
+        self.problems = [problem for _, problems in results for problem in problems]
+        for problem in self.problems[:_PROBLEMS_NOTED]:
+            self._listener.note(str(problem))
+        if more := len(self.problems[_PROBLEMS_NOTED:]):
+            self._listener.note(f"and {plural(more, 'more such place')}")
+        return [shard for shard, _ in results]
+
+    def _plan_split(
+        self, split: str, files: list[Census], shares: dict[str, float]
+    ) -> list[ShardPlan]:
+        output, in_order = self._output, SpanFeed(split, files, self._origin)
+        count = output.shard_count(in_order.size)
+        # A compressed file cannot be entered in the middle, so it goes through buckets too.
+        if (
+            not self._options.shuffle
+            and list(shares) == [split]
+            and all(f.compression == "none" for f in files)
+        ):
+            return plan_shards(in_order, count, None if output.shards else in_order)
+        scheme = Scheme.of(files, count, self._options.seed, shares, shuffle=self._options.shuffle)
+        self._listener.begin(f"sorting {split}", len(in_order), "records")
+        tasks = plan_scatter(files, scheme, self._scratch, self._origin)
+        scattered = run_all(
+            self._executor,
+            scatter,
+            tasks,
+            lambda task: task.spans[0].shard.name,
+            self._listener.advance,
+        )
+        plans = []
+        for name in shares:
+            if runs := [one for some in scattered for one in some if one.split == name]:
+                feed = BucketFeed(name, runs, self._origin)
+                plans += plan_shards(feed, output.shard_count(feed.size))
+            else:
+                self._listener.note(f"no records are left for {name}")
+        return plans
