@@ -52,8 +52,11 @@ def serialize(features: Mapping[str, Feature]) -> bytes:
     add = example.features.entries.add
     for key in sorted(features):
         kind, values = features[key]
-        assert kind is not None
-        getattr(add(key=as_bytes(key)).value, kind).value.extend(values)
+        feature = add(key=as_bytes(key)).value
+        if kind:
+            getattr(feature, kind).value.extend(values)
+        else:
+            feature.SetInParent()
     payload: bytes = example.SerializeToString()
     return payload
 

@@ -1,7 +1,7 @@
 """Finding the intact records in damaged bytes, without inventing any.
 
-A payload can itself hold records, so the inside of a record whose extent is known is never
-searched. Scanning is the last resort, and what it finds is marked.
+A payload can itself hold records, so nothing that lies wholly inside a record's known extent is
+ever taken. Scanning is the last resort, and what it finds is marked.
 """
 
 import re
@@ -36,7 +36,7 @@ class Lost(NamedTuple):
 def salvage(data: memoryview) -> Generator[Kept | Lost, None, None]:
     position, how = 0, "intact"
     while position < len(data):
-        length = checked_length(data[position : position + HEADER_SIZE])
+        length = _length_at(data, position)
         if length is None:
             found = _after_bad_header(data, position)
             yield found
@@ -50,9 +50,38 @@ def salvage(data: memoryview) -> Generator[Kept | Lost, None, None]:
             return
         if payload_matches(data, position, end):
             yield Kept(position, end, how)
+        elif resumed := _records_across(data, position, end):
+            yield Lost(position, resumed, "bytes are missing from a record")
+            position, how = resumed, "scanned"
+            continue
         else:
             yield Lost(position, end, "the payload's checksum does not match")
         position, how = end, "intact"
+
+
+def _records_across(data: memoryview, start: int, end: int) -> int | None:
+    """Where bytes went missing, later records have moved up into a record's stated extent.
+
+    They are told from records within its payload by running on past its end.
+    """
+    if end == len(data) or _length_at(data, end) is not None:
+        return None
+    reached = start
+    for candidate in _possible_ends(data[: end + HEADER_SIZE], start + 1):
+        if reached <= candidate < end and (reached := _end_of_run(data, candidate, end)) > end:
+            return candidate
+    return None
+
+
+def _length_at(data: memoryview, position: int) -> int | None:
+    return checked_length(data[position : position + HEADER_SIZE])
+
+
+def _end_of_run(data: memoryview, position: int, stop: int) -> int:
+    """Follow sound headers until there is none, or `stop` is passed."""
+    while position <= stop and (length := _length_at(data, position)) is not None:
+        position += length + OVERHEAD
+    return position
 
 
 def _after_bad_header(data: memoryview, start: int) -> Kept | Lost:
@@ -89,18 +118,16 @@ def _spans_one_record(data: memoryview, lost: Lost) -> bool:
 def _possible_ends(data: memoryview, start: int) -> Iterator[int]:
     for match in _HIGH_LENGTH_BYTES.finditer(data, start + 4):
         header = match.start() - 4
-        if checked_length(data[header : header + HEADER_SIZE]) is not None:
+        if _length_at(data, header) is not None:
             yield header
     yield len(data)
 
 
 def _past_inner_records(data: memoryview, start: int) -> int:
     """Skip a run of records that stops four bytes before a header: the tail of a lost payload."""
-    position = start
-    while (length := checked_length(data[position : position + HEADER_SIZE])) is not None:
-        position += length + OVERHEAD
+    position = _end_of_run(data, start, len(data))
     outer = position + 4
-    follows = outer == len(data) or checked_length(data[outer : outer + HEADER_SIZE]) is not None
+    follows = outer == len(data) or _length_at(data, outer) is not None
     # Four bytes of a cut last header look the same, but are a plausible length.
     if follows and position > start and not (outer == len(data) and data[outer - 1] == 0):
         return outer
