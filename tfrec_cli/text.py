@@ -1,6 +1,5 @@
 """Wording that messages share: counts, sizes, lists, and users' text made safe to show."""
 
-import difflib
 from collections.abc import Iterable
 from itertools import islice
 
@@ -43,6 +42,8 @@ def some_of(items: Iterable[object], most: int = 8) -> str:
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """Return `; did you mean "x"?` for the nearest known word, or nothing."""
+    import difflib
+
     by_folded = {name.casefold(): name for name in known}
     near = difflib.get_close_matches(word.casefold(), by_folded, n=1)
     return f'; did you mean "{by_folded[near[0]]}"?' if near else ""

@@ -74,7 +74,8 @@ _TOPICS = {
         option(
             "--box-format",
             choices=("xywh", "xyxy"),
-            help="How a table spells boxes. Default: by the columns' names, else xywh.",
+            help="How the boxes are spelled. Default: the format's own way, "
+            "or by a table's column names.",
         ),
         option(
             "--bad-boxes",

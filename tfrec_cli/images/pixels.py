@@ -113,7 +113,9 @@ def cast(values: Array, dtype: str, advice: str) -> Array:
     return result
 
 
-def encode(pixels: Pixels, image_format: str, quality: int = 95) -> tuple[bytes, int]:
+def encode(
+    pixels: Pixels, image_format: str, quality: int = 95, *, full_colour: bool = False
+) -> tuple[bytes, int]:
     """Return the encoded file and its number of channels."""
     if image_format == "png" and is_sixteen_bit(pixels) and shape_of(pixels)[2] == 1:
         image = Image.fromarray(as_array(pixels)[..., 0])
@@ -125,7 +127,7 @@ def encode(pixels: Pixels, image_format: str, quality: int = 95) -> tuple[bytes,
             message = f"a JPEG's sides end at {_JPEG_MAX_SIDE:,}; use --encoding png or --resize"
             raise SampleError(message, "does-not-fit")
         image = image.convert(image.mode[:-1]) if image.mode.endswith("A") else image
-        settings["quality"] = quality
+        settings = {"quality": quality, "subsampling": 0 if full_colour else 2}
     elif image_format == "png":
         settings["compress_level"] = 3  # a few percent larger than the default, in half the time
     buffer = io.BytesIO()

@@ -55,7 +55,8 @@ def render_file(
     target = _target_format(header, recipe)
     if recipe.encoding == "keep" and not recipe.steps and (reason := _why_unasked(header, recipe)):
         remarks.tell("re-encoded", "re-encoded", f"{reason}; stored as {target.upper()}")
-    return _store(scene, target, recipe, remarks)
+    # CMYK files are often graphics, whose edges halved colour resolution would smear.
+    return _store(scene, target, recipe, remarks, full_colour=header.unfit == jpeg.CMYK)
 
 
 def render_array(pixels: Array, recipe: Recipe, seed: str) -> Stored:
@@ -138,7 +139,9 @@ def _why_unasked(header: Header, recipe: Recipe) -> str | None:
     return None if header.format in recipe.formats else "the schema holds only JPEG"
 
 
-def _store(scene: Scene, image_format: str, recipe: Recipe, remarks: Remarks) -> Stored:
+def _store(
+    scene: Scene, image_format: str, recipe: Recipe, remarks: Remarks, *, full_colour: bool = False
+) -> Stored:
     height, width, channels = shape_of(scene.pixels)
     dtype = None
     if image_format == "raw":
@@ -146,7 +149,7 @@ def _store(scene: Scene, image_format: str, recipe: Recipe, remarks: Remarks) ->
         dtype = recipe.dtype or values.dtype.name
         data = cast(values, dtype, "choose a wider --dtype").tobytes()
     else:
-        data, channels = encode(scene.pixels, image_format, recipe.quality)
+        data, channels = encode(scene.pixels, image_format, recipe.quality, full_colour=full_colour)
     stored = Stored(data, image_format, height, width, channels, dtype)
     return _store_marks(stored, scene.marks, recipe, remarks)
 
@@ -156,7 +159,9 @@ def _store_marks(stored: Stored, marks: Marks, recipe: Recipe, remarks: Remarks)
         raw = cast(marks.mask, recipe.mask_dtype, "choose a wider --mask-dtype").tobytes()
         stored = stored._replace(mask=raw, mask_dtype=recipe.mask_dtype)
     elif marks.mask is not None:
-        if wide := marks.mask.max() > 255:
+        wide = marks.mask.max() > 255
+        remarks.tally["uint16 masks" if wide else "uint8 masks"] += 1
+        if wide:
             message = "its mask has values over 255: decode that PNG with dtype=tf.uint16"
             remarks.tell("mended", "sixteen-bit", message)
         advice = "store such masks with --encoding raw and --mask-dtype"

@@ -15,7 +15,7 @@ from tfrec_cli.extras import require
 from tfrec_cli.images.recipe import ImageOptions, Recipe, Stored, make_recipe
 from tfrec_cli.listener import Listener
 from tfrec_cli.pipeline import order
-from tfrec_cli.pipeline.executor import Executor, Lost
+from tfrec_cli.pipeline.executor import Executor, Lost, try_all
 from tfrec_cli.pipeline.output import Output
 from tfrec_cli.pipeline.plan import ShardPlan, plan_shards
 from tfrec_cli.pipeline.samplework import Encoder, SampleFeed
@@ -89,9 +89,10 @@ def _size_model(feed: SampleFeed, executor: Executor) -> tuple[float, float]:
     count = min(max(len(feed) // 100, _TRIED_AT_LEAST), _TRIED_AT_MOST, len(feed))
     positions = [len(feed) * number // count for number in range(count)]
     sizes = {}
-    for number, outcome in executor.map(try_work, (feed.work(p, p + 1) for p in positions)):
+    outcomes = try_all(executor, try_work, [feed.work(p, p + 1) for p in positions])
+    for position, outcome in zip(positions, outcomes, strict=True):
         if not isinstance(outcome, Lost) and outcome[0]:
-            sizes[positions[number]] = outcome[1]
+            sizes[position] = outcome[1]
     if not sizes:
         return _FEATURE_BYTES, 1
     if not from_files or any(

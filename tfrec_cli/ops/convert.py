@@ -142,7 +142,10 @@ class _Watcher:
                     {"dtype": form} if is_raw else {"dtype": "uint8", "encoding": form or "mixed"}
                 )
             elif spec["role"] == "mask":
-                spec |= {"shape": [height, width], "dtype": recipe.mask_dtype or "uint8"}
+                spec |= {
+                    "shape": [height, width],
+                    "dtype": recipe.mask_dtype or self._png_mask_dtype(),
+                }
         roles = {spec["role"] for spec in features.values()}
         if (
             is_raw
@@ -156,3 +159,7 @@ class _Watcher:
             )
         manifest = replace(manifest, features=features)
         return manifest, tfds.tfds_files(manifest, self._output.template) if self._with_tfds else {}
+
+    def _png_mask_dtype(self) -> str | None:
+        seen = [dtype for dtype in ("uint8", "uint16") if self._tally[f"{dtype} masks"]]
+        return seen[0] if len(seen) == 1 else None

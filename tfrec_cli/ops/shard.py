@@ -137,13 +137,11 @@ class _Planner:
     ) -> list[ShardPlan]:
         output, in_order = self._output, SpanFeed(split, files, self._origin)
         count = output.shard_count(in_order.size)
+        keeps_order = not self._options.shuffle and list(shares) == [split]
+        running_bytes = in_order if keeps_order and not output.shards else None
         # A compressed file cannot be entered in the middle, so it goes through buckets too.
-        if (
-            not self._options.shuffle
-            and list(shares) == [split]
-            and all(f.compression == "none" for f in files)
-        ):
-            return plan_shards(in_order, count, None if output.shards else in_order)
+        if keeps_order and all(file.compression == "none" for file in files):
+            return plan_shards(in_order, count, running_bytes)
         scheme = Scheme.of(files, count, self._options.seed, shares, shuffle=self._options.shuffle)
         self._listener.begin(f"sorting {split}", len(in_order), "records")
         tasks = plan_scatter(files, scheme, self._scratch, self._origin)
@@ -158,7 +156,7 @@ class _Planner:
         for name in shares:
             if runs := [one for some in scattered for one in some if one.split == name]:
                 feed = BucketFeed(name, runs, self._origin)
-                plans += plan_shards(feed, output.shard_count(feed.size))
+                plans += plan_shards(feed, output.shard_count(feed.size), running_bytes)
             else:
                 self._listener.note(f"no records are left for {name}")
         return plans

@@ -52,7 +52,7 @@ class Encoder(NamedTuple):
             sample.name,
             picture,
             label,
-            name if self.class_map.has_names else None,
+            name if self.class_map.has_names or self.layout.schema != "simple" else None,
             [labels[box.label] for box in picture.boxes] if picture else None,
             given_id if given_id.isdecimal() else str(number + 1),  # EfficientDet needs a number
             self.recipe.instance_masks,
