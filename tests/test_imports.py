@@ -1,0 +1,90 @@
+import ast
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import REPOSITORY, class_folders, tfrec
+
+PACKAGE = REPOSITORY / "tfrec_cli"
+LAYERS = [
+    "cli",
+    "api",
+    "ops",
+    "pipeline",
+    "sources",
+    "schemas",
+    "dataset",
+    "images",
+    "records",
+    "storage",
+]
+MODULES = [
+    path
+    for path in PACKAGE.rglob("*.py")
+    if not (path.parent == PACKAGE and path.stem.startswith("__"))
+]
+
+
+def layer_of(path):
+    return path.relative_to(PACKAGE).with_suffix("").parts[0]
+
+
+def depth(name):
+    """The modules at the top of the package are below every layer."""
+    return LAYERS.index(name) if name in LAYERS else len(LAYERS)
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_imports_point_down():
+    upward = [
+        (path.name, name)
+        for path in MODULES
+        for name in imports_of(path)
+        if name.startswith("tfrec_cli.") and depth(name.split(".")[1]) < depth(layer_of(path))
+    ]
+    assert upward == []
+
+
+def test_only_the_command_line_prints_and_nothing_imports_tensorflow():
+    for path in MODULES:
+        roots = {name.split(".")[0] for name in imports_of(path)}
+        assert not roots & {"tensorflow", "torch", "keras"}, path
+        if layer_of(path) != "cli":
+            calls = (
+                n.func for n in ast.walk(ast.parse(path.read_text())) if isinstance(n, ast.Call)
+            )
+            assert not {"print", "sys.exit"} & set(map(ast.unparse, calls)), path
+            assert not roots & {"click", "tqdm"}, path
+
+
+def test_no_module_hides_a_public_function():
+    import tfrec_cli
+
+    assert not {path.stem for path in PACKAGE.iterdir()} & set(tfrec_cli.__all__)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "absent"),
+    [
+        ("--help", {"numpy", "PIL", "google", "tqdm", "multiprocessing", "json"}),
+        ("count out", {"numpy", "PIL", "google", "tqdm", "multiprocessing"}),
+        ("verify out", {"numpy", "PIL", "google", "tqdm", "multiprocessing"}),
+        ("convert photos -o new --check structure", {"numpy", "PIL", "tqdm", "yaml", "jinja2"}),
+    ],
+)
+def test_commands_import_only_what_they_need(arguments, absent):
+    tfrec("convert", class_folders(), "-o", "out")
+    command = [sys.executable, "-X", "importtime", "-m", "tfrec_cli", *arguments.split()]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    imported = {line.rpartition("|")[2].strip().split(".")[0] for line in lines}
+    assert "click" in imported
+    assert not imported & absent
