@@ -1,0 +1,1 @@
+"""Whole processes timed in turn: tfrec, the usual alternatives, and the limit."""

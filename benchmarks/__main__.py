@@ -1,0 +1,94 @@
+"""Run the jobs and print a Markdown table."""
+
+import argparse
+import compileall
+import importlib.util
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.jobs import Job, make_jobs
+
+SHORT_JOB_SECONDS = 1.5  # such a job is repeated more, as noise weighs more
+MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
+
+
+def measure(command: list[str], out: Path) -> tuple[float, float]:
+    """The seconds that a process takes, and the megabytes of the largest process in its tree."""
+    out.mkdir()
+    with tempfile.TemporaryFile("w+") as log:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            log.seek(0)
+            sys.exit(f"{' '.join(command)} failed:\n{log.read()}")
+    shutil.rmtree(out)
+    return seconds, usage.ru_maxrss * MAXRSS_UNIT / 1e6
+
+
+def run_job(job: Job, out: Path, repeats: int) -> str:
+    runs: dict[str, list[tuple[float, float]]] = {name: [] for name in job.commands}
+    for round_number in range(repeats * 3):
+        for name, command in job.commands.items():
+            if round_number < repeats or runs[name][0][0] < SHORT_JOB_SECONDS < repeats:
+                runs[name].append(measure(command, out))
+    seconds = {name: statistics.median(s for s, _ in found) for name, found in runs.items()}
+    cells = {
+        name: f"{seconds[name]:.3g} s, {max(m for _, m in runs[name]):.0f} MB" for name in runs
+    }
+    ours = cells.pop("tfrec")
+    target, rival = job.target or (None, next(iter(cells)))
+    ratio = seconds["tfrec"] / seconds[rival]
+    verdict = "" if target is None else f"{target}, {'met' if ratio <= target else '**missed**'}"
+    others = "; ".join(f"{name} {cell}" for name, cell in cells.items())
+    return f"| {job.title} | {ours} | {others} | {ratio:.2f} x {rival} | {verdict} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--photos", help="a folder of JPEG photos, repeated to 10,000; default: drawn ones"
+    )
+    parser.add_argument(
+        "--rival-python", default=sys.executable, help="a Python with the tfrecord package"
+    )
+    parser.add_argument(
+        "--only", nargs="+", metavar="JOB", help="run only the jobs with these keys"
+    )
+    parser.add_argument(
+        "--without", nargs="+", default=[], metavar="NAME", help="leave out slow contenders"
+    )
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of inputs")
+    options = parser.parse_args()
+
+    package = importlib.util.find_spec("tfrec_cli")
+    for folder in (*package.submodule_search_locations, Path(__file__).parent):
+        compileall.compile_dir(folder, quiet=1)
+    with tempfile.TemporaryDirectory(dir="/dev/shm" if os.path.isdir("/dev/shm") else None) as work:
+        # In another process, because a child's peak memory starts from its parent's.
+        arguments = [work, str(options.scale), *filter(None, [options.photos])]
+        subprocess.run([sys.executable, "-m", "benchmarks.inputs", *arguments], check=True)
+        print("| Job | tfrec | Others | Ratio | Target |\n|---|---|---|---|---|", flush=True)
+        for job in make_jobs(Path(work), options.rival_python):
+            if job.key in (options.only or [job.key]):
+                needed = list(job.commands)[:2]
+                kept = {
+                    n: c for n, c in job.commands.items() if n in needed or n not in options.without
+                }
+                print(
+                    run_job(job._replace(commands=kept), Path(work, "out"), options.repeats),
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    main()

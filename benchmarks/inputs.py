@@ -1,0 +1,90 @@
+"""Making the benchmark's inputs: python -m benchmarks.inputs WORK SCALE [PHOTOS]"""
+
+import gzip
+import itertools
+import shutil
+import struct
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import tfrec_cli
+
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
+CLASSES = 10
+
+
+def with_grain(image: Image.Image, grain: float, chance: np.random.Generator) -> Image.Image:
+    noise = chance.standard_normal((image.height, image.width, 1), np.float32) * grain
+    return Image.fromarray(np.clip(np.asarray(image) + noise, 0, 255).astype(np.uint8))
+
+
+def draw_photos(folder: Path, chance: np.random.Generator) -> list[Path]:
+    """Detail at every scale, which compresses and decodes about as a 110 KB photo does."""
+    folder.mkdir()
+    for number in range(100):
+        layers = (
+            Image.fromarray(chance.integers(0, 256, (side * 3, side * 4, 3), np.uint8))
+            for side in (1, 4, 16, 64)
+        )
+        stack = [np.asarray(layer.resize((640, 480), Image.Resampling.BICUBIC)) for layer in layers]
+        smooth = Image.fromarray(np.average(stack, 0, (8, 4, 2, 1)).astype(np.uint8))
+        with_grain(smooth, 6, chance).save(folder / f"{number}.jpg", quality=92)
+    return sorted(folder.iterdir())
+
+
+def enlarge(photos: list[Path], folder: Path, chance: np.random.Generator) -> list[Path]:
+    folder.mkdir()
+    for number, path in enumerate(photos):
+        large = Image.open(path).convert("RGB").resize((4000, 3000), Image.Resampling.BICUBIC)
+        with_grain(large, 3, chance).save(folder / f"{number}.jpg", quality=92)
+    return sorted(folder.iterdir())
+
+
+def fill_classes(root: Path, photos: list[Path], count: int) -> None:
+    """Real copies, so that no file is warmer in the processor's cache than it would be."""
+    for number, photo in enumerate(itertools.islice(itertools.cycle(photos), count)):
+        folder = root / f"class{number % CLASSES}"
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(photo, folder / f"{number}.jpg")
+
+
+def write_idx(folder: Path, count: int, chance: np.random.Generator) -> None:
+    folder.mkdir()
+    for name, shape in (("train-images-idx3", (28, 28)), ("train-labels-idx1", ())):
+        real = FASHION_MNIST / f"{name}-ubyte.gz"
+        if real.exists() and count == 60_000:
+            shutil.copy(real, folder)
+        else:
+            header = struct.pack(f">HBB{len(shape) + 1}I", 0, 8, len(shape) + 1, count, *shape)
+            values = chance.integers(0, CLASSES, (count, *shape), np.uint8)
+            (folder / real.name).write_bytes(gzip.compress(header + values.tobytes(), 1))
+
+
+def main(work: Path, scale: float, given: Path | None) -> None:
+    chance = np.random.default_rng(0)
+    if given:
+        photos = sorted(p for p in given.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
+        if not photos:
+            sys.exit(f"{given}: no JPEG files")
+    else:
+        photos = draw_photos(work / "drawn", chance)
+    large = max(round(200 * scale), 2)
+    fill_classes(work / "photos", photos, round(10_000 * scale))
+    fill_classes(
+        work / "large", enlarge(photos[: min(large, 10)], work / "enlarged", chance), large
+    )
+    write_idx(work / "idx", round(60_000 * scale), chance)
+
+    tfrec_cli.convert(work / "photos", work / "photo-shards", shards=8, check="structure")
+    tfrec_cli.shard(work / "photo-shards", work / "photo-file/all.tfrecord")
+    tfrec_cli.convert(work / "idx", work / "once.tfrecord")
+    (work / "small-shards").mkdir()
+    for number in range(20):
+        shutil.copy(work / "once.tfrecord", work / f"small-shards/{number}.tfrecord")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), float(sys.argv[2]), Path(sys.argv[3]) if sys.argv[3:] else None)
