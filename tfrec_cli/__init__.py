@@ -21,6 +21,10 @@ __all__ = [
 ]
 
 
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
 def __getattr__(name: str) -> object:
     """Import on first use: the command line starts without NumPy, Pillow or protobuf."""
     if name not in __all__:

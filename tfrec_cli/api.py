@@ -1,8 +1,10 @@
 """The commands as Python functions. Their keyword arguments are the fields of their options."""
 
 import inspect
-from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
 
 from tfrec_cli.listener import Listener
 from tfrec_cli.ops.batches import BatchOptions
@@ -11,11 +13,13 @@ from tfrec_cli.ops.convert import ConvertOptions
 from tfrec_cli.ops.convert import run as run_convert
 from tfrec_cli.ops.count import CountOptions
 from tfrec_cli.ops.count import run as run_count
-from tfrec_cli.ops.plain import Writer, read
+from tfrec_cli.ops.plain import read
 from tfrec_cli.ops.shard import ShardOptions
 from tfrec_cli.ops.shard import run as run_shard
 from tfrec_cli.ops.verify import VerifyOptions
 from tfrec_cli.ops.verify import run as run_verify
+from tfrec_cli.ops.writer import Writer
+from tfrec_cli.text import suggestion
 
 __all__ = ["Writer", "batches", "convert", "count", "read", "shard", "verify"]
 
@@ -24,19 +28,48 @@ Options = TypeVar("Options")
 Result = TypeVar("Result")
 
 
+class Count(int):
+    """A number of records, which also carries what `tfrec count --json` prints."""
+
+    records: int
+    counts: dict[str, int]
+    notes: list[str]
+
+
+def _count(options: CountOptions, listener: Listener) -> Count:
+    counted = run_count(options, listener)
+    number = Count(counted.records)
+    number.records, number.counts, number.notes = counted.records, counted.counts, counted.notes
+    return number
+
+
 def _function(
     name: str, options: Callable[P, Options], run: Callable[[Options, Listener], Result], doc: str
 ) -> Callable[P, Result]:
+    signature = inspect.signature(options)
+
     def call(*arguments: P.args, **keywords: P.kwargs) -> Result:
-        return run(options(*arguments, **keywords), Listener())
+        for key in keywords.keys() - signature.parameters.keys():
+            hint = suggestion(key, signature.parameters)
+            raise TypeError(f"{name}() has no keyword argument {key!r}{hint}")
+        given = signature.bind(*arguments, **keywords).arguments
+        make: Callable[..., Options] = options
+        return run(make(**{key: _plain(key, value) for key, value in given.items()}), Listener())
 
     call.__name__ = call.__qualname__ = name
     call.__doc__ = inspect.cleandoc(doc)
-    signature = inspect.signature(options).replace(
-        return_annotation=inspect.signature(run).return_annotation
-    )
-    call.__dict__["__signature__"] = signature  # for help() and notebooks
+    returned = inspect.signature(run).return_annotation
+    call.__dict__["__signature__"] = signature.replace(return_annotation=returned)  # for help()
     return call
+
+
+def _plain(key: str, value: Any) -> Any:
+    """Python's own ways to give a value, as the options hold it."""
+    if isinstance(value, Iterator):  # such as Path.glob(), which can be gone through only once
+        return list(value)
+    if key.endswith("dtype") and not isinstance(value, str | None):
+        return np.dtype(value).name
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
 
 convert = _function(
@@ -53,8 +86,8 @@ convert = _function(
 count = _function(
     "count",
     CountOptions,
-    run_count,
-    """Count records by walking them. The result has `records`, and with `by=`, `counts`.""",
+    _count,
+    """Count records by walking them. The result is an int; with `by=`, see its `counts`.""",
 )
 shard = _function(
     "shard",

@@ -10,6 +10,12 @@ from tfrec_cli.images.pixels import Array, rounded_like
 
 def adjusted(pixels: Array, adjust: Callable[[Array, float], Array], amount: float) -> Array:
     """Adjust on the 0-1 scale and return to the pixels' dtype, as TensorFlow does. Alpha stays."""
+    if adjust is brightness and pixels.dtype.kind != "f" and pixels.itemsize > 2:
+        raise SampleError(
+            f"brightness is a share of the whole range of {pixels.dtype}, which no picture "
+            "fills; save the array as uint8, uint16 or floats from 0 to 1",
+            "does-not-fit",
+        )
     full = 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
     colours = {2: 1, 4: 3}.get(pixels.shape[2], pixels.shape[2])
     values = adjust(pixels[..., :colours] / np.float32(full), amount)

@@ -57,7 +57,8 @@ def random_crop(scene: Scene, chance: Random, size: Size) -> Scene:
 def distorted_crop(scene: Scene, chance: Random, min_covered: float) -> Scene:
     """A random crop that holds enough of one box, or of the picture if it has none."""
     width, height = scene.size
-    subjects = [box[:4] for box in scene.marks.boxes] or [WHOLE]
+    real_boxes = [box for box in scene.marks.boxes if box.xmin < box.xmax and box.ymin < box.ymax]
+    subjects = [box[:4] for box in real_boxes] or [WHOLE]
     for _ in range(_ATTEMPTS):
         aspect = chance.uniform(*_ASPECT_RANGE)
         lowest, highest = (math.sqrt(share * width * height / aspect) for share in _AREA_RANGE)

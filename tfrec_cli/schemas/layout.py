@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, NamedTuple
 
 from tfrec_cli import values
@@ -22,7 +23,7 @@ SCHEMAS: dict[str, Schema] = {
 @dataclass(frozen=True, kw_only=True)
 class LayoutOptions:
     rename: str | Iterable[str] | Mapping[str, str] = ()
-    set: str | Iterable[str] | Mapping[str, str | int | float] = ()
+    set: str | Iterable[str] | Mapping[str, str | bytes | int | float] = ()
     only: str | Iterable[str] = ()
 
 
@@ -41,15 +42,14 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, options: LayoutOptions) -> "Layout":
-        renames = {
-            old: str(new) for old, new in values.assignments("--rename", options.rename).items()
-        }
+        pairs = values.assignments("--rename", options.rename)
+        renames = {old: str(new) for old, new in pairs.items()}
         if not all(renames.values()):
             raise UsageError("--rename: expected OLD=NEW; to leave a key out, use --only")
-        constants = {
-            key: typed_feature(str(value), values.kind_of_text(str(value)))
-            for key, value in values.assignments("--set", options.set).items()
-        }
+        settings = values.assignments("--set", options.set)
+        constants = {key: _constant(key, value) for key, value in settings.items()}
+        if clashes := sorted(constants.keys() & renames.values()):
+            raise UsageError(f'--rename and --set both give a feature "{clashes[0]}"')
         return cls("simple", renames, constants, tuple(values.names(options.only)))
 
     def features(self, item: Item, cells: Iterable[tuple[str, Any]] = ()) -> Features:
@@ -61,9 +61,9 @@ class Layout(NamedTuple):
         if self.renames:
             features = {self.renames.get(key, key): value for key, value in features.items()}
         features |= self.constants
-        return (
-            {key: features[key] for key in self.only if key in features} if self.only else features
-        )
+        if self.only:
+            return {key: features[key] for key in self.only if key in features}
+        return features
 
     def describe(self, model: Item) -> dict[str, dict[str, Any]]:
         """Each final key's type and role, given an item with every part. Checks the options too."""
@@ -85,6 +85,15 @@ class Layout(NamedTuple):
         }
         _check_known("--only", self.only, specs)
         return {key: specs[key] for key in sorted(set(self.only) or specs)}
+
+
+def _constant(key: str, value: object) -> Feature:
+    if isinstance(value, bytes):
+        return Feature("bytes", [value])
+    if not isinstance(value, str | Real):
+        raise UsageError(f'--set: "{key}" must be a number or text, not {value!r:.60}')
+    text = str(int(value) if isinstance(value, bool) else value)
+    return typed_feature(text, values.kind_of_text(text))
 
 
 def typed_feature(cell: Any, kind: values.Kind) -> Feature:

@@ -1,211 +1,197 @@
-"""Images in arrays: MNIST's IDX files, .npy and .npz."""
+"""Images in arrays: which array holds the pictures, which the labels, and in what shape."""
 
-import io
 import math
-import os
 import re
-import zipfile
-import zlib
-from typing import NamedTuple
 
 import numpy as np
 
 from tfrec_cli import storage, values
 from tfrec_cli.errors import TfrecError
-from tfrec_cli.images.pixels import Array
-from tfrec_cli.records.compression import Inflater, StreamBroken
-from tfrec_cli.sample import File, Label
-from tfrec_cli.sources import idx
-from tfrec_cli.sources.arrayrows import ArrayRows, Mapped, RowBatch
+from tfrec_cli.sample import Label
+from tfrec_cli.sources.arrayload import Named, load_arrays
+from tfrec_cli.sources.arrayrows import ArrayRows, RowBatch
 from tfrec_cli.sources.catalog import NO_LABEL, Catalog
 from tfrec_cli.sources.detect import array_files
 from tfrec_cli.sources.source import Source, path_for
-from tfrec_cli.storage.textfiles import read_lines
-from tfrec_cli.text import human_size, some_of
+from tfrec_cli.text import as_text, some_of
 
+Shape = tuple[int, int, int]
 _LABEL_NAME = re.compile(r"label|target|class|(^|[^a-z])y([^a-z]|$)", re.IGNORECASE)
-
-
-class _Named(NamedTuple):
-    name: str
-    file: File
-    values: Array
-    mapped: Mapped | None = None
-
-    def __str__(self) -> str:
-        inside = "" if self.name == storage.name_of(self.file.path) else f":{self.name}"
-        return f"{self.file.path}{inside}"
+_USUAL_CHANNELS = (1, 3, 4)
 
 
 def read(source: Source, catalog: Catalog) -> None:
-    paths = array_files(source.survey) if source.is_dir else [source.path]
-    if not source.is_dir and not source.options.labels:
-        name = storage.name_of(source.path).replace("images", "labels").replace("idx3", "idx1")
-        beside = storage.join(storage.parent(source.path), name)
-        paths += [beside] if beside != source.path and storage.is_file(beside) else []
-    paths = [path for path in paths if path.removesuffix(".gz") == path or path[:-3] not in paths]
-    by_split: dict[str, list[_Named]] = {}
-    for path in paths:
-        for found in _load(path, source):
-            named = values.split_of_file(found.name.replace("t10k", "test"))
-            by_split.setdefault(named or source.split_for(path), []).append(found)
-    if not by_split:
-        raise TfrecError(f"{source.path}: no IDX, .npy or .npz files here")
-    if source.split and len(by_split) > 1 and source.split not in by_split:
-        raise TfrecError(
-            f"{source.path} holds the splits {some_of(by_split)}; leave out {source.split}="
-        )
+    by_split = _arrays_by_split(source, catalog)
+    if source.split and len(by_split) > 1:
+        if source.split not in by_split:
+            raise TfrecError(
+                f"{source.path} holds the splits {some_of(by_split)}; leave out {source.split}="
+            )
+        by_split = {source.split: by_split[source.split]}
     catalog.labels_may_be_ids = catalog.has_images = True
     for split, arrays in by_split.items():
-        if len(by_split) == 1 or source.split in (None, split):
-            _add(source.split or split, arrays, source, catalog)
+        _add(source.split or split, arrays, source, catalog)
 
 
-def _add(split: str, arrays: list[_Named], source: Source, catalog: Catalog) -> None:
+def _arrays_by_split(source: Source, catalog: Catalog) -> dict[str, list[Named]]:
+    by_split: dict[str, list[Named]] = {}
+    for path in _paths(source):
+        for array in load_arrays(path, source.options.text_encoding):
+            by_split.setdefault(_split_in_name(array) or source.split_for(path), []).append(array)
+    if not by_split:
+        raise TfrecError(f"{source.path}: no IDX, .npy or .npz files here")
+    with_images = {s: arrays for s, arrays in by_split.items() if any(map(_has_rows, arrays))}
+    if with_images and (rest := by_split.keys() - with_images.keys()):
+        catalog.note(f"passed over {some_of(a for split in sorted(rest) for a in by_split[split])}")
+    return with_images or by_split
+
+
+def _paths(source: Source) -> list[str]:
+    if source.is_dir:
+        paths = array_files(source.survey)  # MNIST's loaders keep each .gz beside its content
+        return [path for path in paths if not (path.endswith(".gz") and path[:-3] in paths)]
+    name = storage.name_of(source.path).replace("images", "labels").replace("idx3", "idx1")
+    labels = storage.join(storage.parent(source.path), name)
+    labels_are_beside = labels != source.path and storage.is_file(labels)
+    return (
+        [source.path, labels] if labels_are_beside and not source.options.labels else [source.path]
+    )
+
+
+def _split_in_name(array: Named) -> str | None:
+    return values.split_of_file(array.name.replace("t10k", "test"))
+
+
+def _has_rows(array: Named) -> bool:
+    return array.values.ndim > 1 and array.values.dtype.kind in "biuf" and array.values.size > 0
+
+
+def _is_named_like_labels(array: Named) -> bool:
+    return _LABEL_NAME.search(array.name) is not None
+
+
+def _add(split: str, arrays: list[Named], source: Source, catalog: Catalog) -> None:
     if split in catalog.splits:
         raise TfrecError(
             f'{source.path}: the split "{split}" already has an array; give each its own SPLIT=PATH'
         )
-    images = max(arrays, key=lambda found: (found.values.ndim > 1, found.values.size))
-    if images.values.ndim < 2 or images.values.dtype.kind not in "biuf" or not images.values.size:
+    images = _choose_images(arrays)
+    others = [array for array in arrays if array is not images]
+    given = path_for(source.options.labels, split)
+    if given:
+        offered = load_arrays(given, source.options.text_encoding)
+        offered = [array for array in offered if _split_in_name(array) == split] or offered
+    else:
+        offered = [array for array in others if _could_label(array, images)]
+    label_array = _choose_labels(offered, images)
+    if unused := [array for array in others if str(array) != str(label_array)]:
+        catalog.note(f"passed over {some_of(unused)}")
+
+    count = len(images.values)
+    labels: list[Label | None] = [None] * count
+    code_of: dict[Label | None, int] = {None: NO_LABEL}
+    if label_array:
+        found = _read_labels(label_array, count)
+        code_of |= {label: catalog.code_of(label) for label in dict.fromkeys(found)}
+        labels = list(found)
+        catalog.labelled += count
+    else:
+        catalog.note(f"{images} has no labels; see --labels")
+    catalog.added += count
+
+    shape, channels_first = _image_shape(images, source, catalog)
+    pixels = images.mapped or images.values
+    whole = RowBatch(images.file, np.empty(0), labels, shape, channels_first, pixels)
+    used = [(array.name, array.file) for array in (images, label_array) if array]
+    codes = list(map(code_of.__getitem__, labels))
+    catalog.splits[split] = ArrayRows(str(images), whole, codes, repr((shape, used)))
+
+
+def _choose_images(arrays: list[Named]) -> Named:
+    """The largest array, although one-hot labels of many classes can be larger still."""
+
+    def likelihood(array: Named) -> tuple[bool, bool, int]:
+        could_be_one_hot = array.values.ndim == 2 and _is_named_like_labels(array)
+        return _has_rows(array), not could_be_one_hot, array.values.size
+
+    images = max(arrays, key=likelihood)
+    if not _has_rows(images):
         raise TfrecError(
             f"{images}: {images.values.dtype} of shape {images.values.shape} holds no images"
         )
-    others = [found for found in arrays if found is not images]
-    if path := path_for(source.options.labels, split):
-        others = _load(path, source)
-    likely = [found for found in others if _LABEL_NAME.search(found.name)] or others
-    likely = [found for found in likely if len(found.values) == len(images.values)] or likely
+    return images
+
+
+def _could_label(array: Named, images: Named) -> bool:
+    """An array that is called labels and is too short is a fault, and is not passed over."""
+    fits = len(array.values) == len(images.values) and array.values.ndim <= 2
+    return fits or _is_named_like_labels(array)
+
+
+def _choose_labels(offered: list[Named], images: Named) -> Named | None:
+    likely = list(filter(_is_named_like_labels, offered)) or offered
+    likely = [array for array in likely if len(array.values) == len(images.values)] or likely
     if len(likely) > 1:
         raise TfrecError(
             f"{images}: which holds its labels, {some_of(likely)}? Give a file with --labels"
         )
-    if unused := [found for found in others if found is not likely[0]]:
-        catalog.note(f"passed over {some_of(unused)}")
-
-    labels: list[Label | None] = [None] * len(images.values)
-    codes = [NO_LABEL] * len(labels)
-    if likely:
-        found_labels = _labels(likely[0], len(labels))
-        code_of = {label: catalog.code_of(label) for label in dict.fromkeys(found_labels)}
-        labels, codes = list(found_labels), list(map(code_of.__getitem__, found_labels))
-        catalog.labelled += len(labels)
-    else:
-        catalog.note(f"{images} has no labels; see --labels")
-    catalog.added += len(labels)
-    shape, channels_first = _image_shape(images, source, catalog)
-    whole = RowBatch(
-        images.file, np.empty(0), labels, shape, channels_first, images.mapped or images.values
-    )
-    fingerprint = repr((shape, [(found.name, found.file) for found in (images, *likely)]))
-    catalog.splits[split] = ArrayRows(str(images), whole, codes, fingerprint)
+    return likely[0] if likely else None
 
 
-def _image_shape(
-    images: _Named, source: Source, catalog: Catalog
-) -> tuple[tuple[int, int, int], bool]:
+def _read_labels(array: Named, count: int) -> list[Label]:
+    labels = np.asarray(array.values)
+    if len(labels) != count:
+        raise TfrecError(f"{array}: {len(labels):,} labels for {count:,} images")
+    if labels.ndim > 2 or not labels.size or labels.dtype.kind not in "biufSU":
+        raise TfrecError(
+            f"{array}: {labels.dtype} of shape {labels.shape} cannot be labels; see --labels"
+        )
+    if labels.size > count:
+        one_hot = ((labels == 1).sum(axis=1) == 1) & ((labels != 0).sum(axis=1) == 1)
+        if not one_hot.all():
+            raise TfrecError(f"{array}: row {one_hot.argmin()} is not one-hot")
+        labels = labels.argmax(axis=1)
+    labels = labels.reshape(count)
+    if labels.dtype.kind in "SU":
+        return [as_text(name) if isinstance(name, bytes) else name for name in labels.tolist()]
+    with np.errstate(invalid="ignore"):
+        whole = labels.astype(np.int64)
+    if (wrong := whole != labels).any():
+        raise TfrecError(
+            f"{array}: row {wrong.argmax()} has the label {labels[wrong][0]}, not a class id"
+        )
+    return list(whole.tolist())
+
+
+def _image_shape(images: Named, source: Source, catalog: Catalog) -> tuple[Shape, bool]:
+    """Height, width and channels, and whether the array has the channels first."""
     row = images.values.shape[1:]
     if source.options.shape:
-        shape = values.image_shape(source.options.shape)
+        shape = height, width, channels = values.image_shape(source.options.shape)
         if math.prod(shape) != math.prod(row):
             raise TfrecError(
                 f"{images}: a row has {math.prod(row):,} values, "
                 f"and --shape makes {math.prod(shape):,}"
             )
-        return shape, row != shape and row == (shape[2], *shape[:2])
-    if len(row) == 2:
-        return (row[0], row[1], 1), False
-    if len(row) == 3:
-        if channels_first := row[0] in (1, 3, 4) and row[2] > 4:
+        return shape, row != shape and row == (channels, height, width)
+    match row:
+        case (channels, height, width) if channels in _USUAL_CHANNELS and width > 4:
             catalog.note(f"{images}: read as channels first; --shape H,W,C says otherwise")
-        return (row[1], row[2], row[0]) if channels_first else (
-            row[0],
-            row[1],
-            row[2],
-        ), channels_first
-    squares = [(math.isqrt(row[0] // c), c) for c in (1, 3)]
-    guess = next((f"{s},{s},{c}" for s, c in squares if s * s * c == math.prod(row)), "H,W,C")
-    raise TfrecError(f"{images}: rows of shape {row} need a picture's shape; add --shape {guess}")
+            return (height, width, channels), True
+        case (height, width, channels):
+            return (height, width, channels), False
+        # Rows of 784 x 1 are flat, and rows of 640 x 3 are the lines of a single picture.
+        case (height, width) if width not in _USUAL_CHANNELS or height < 4 * width:
+            return (height, width, 1), False
+    raise TfrecError(
+        f"{images}: rows of shape {row} need a picture's shape; "
+        f"add --shape {_square_shape(math.prod(row))}"
+    )
 
 
-def _labels(found: _Named, count: int) -> list[Label]:
-    labels = np.asarray(found.values)
-    if len(labels) != count:
-        raise TfrecError(f"{found}: {len(labels):,} labels for {count:,} images")
-    if labels.ndim > 2:
-        raise TfrecError(f"{found}: labels cannot have the shape {labels.shape}; see --labels")
-    if labels.ndim == 2 and labels.shape[1] > 1:
-        one_hot = ((labels == 1).sum(axis=1) == 1) & ((labels != 0).sum(axis=1) == 1)
-        if not one_hot.all():
-            raise TfrecError(f"{found}: row {one_hot.argmin()} is not one-hot")
-        labels = labels.argmax(axis=1)
-    labels = labels.reshape(count)
-    if labels.dtype.kind in "SU":
-        return [os.fsdecode(label) for label in labels.tolist()]
-    with np.errstate(invalid="ignore"):
-        whole = labels.astype(np.int64)
-    if (wrong := whole != labels).any():
-        raise TfrecError(
-            f"{found}: row {wrong.argmax()} has the label {labels[wrong][0]}, not a class id"
-        )
-    return list(whole.tolist())
-
-
-def _load(path: str, source: Source) -> list[_Named]:
-    store, name = storage.store_for(path), storage.name_of(path)
-    file = store.stat(path)
-    if file is None:
-        raise TfrecError(f"{path}: no such file")
-    if storage.suffix_of(path) in (".txt", ".csv"):
-        return [_Named(name, file, np.array(read_lines(path, source.options.text_encoding)))]
-    head, is_local = store.read(path, 6), not storage.is_url(path)
-    try:
-        if head.startswith(b"PK"):
-            with np.load(
-                path if is_local else io.BytesIO(store.read(path)), allow_pickle=False
-            ) as archive:
-                _check_memory(sum(item.file_size for item in archive.zip.infolist()), path)
-                return [_Named(key, file, np.atleast_1d(archive[key])) for key in archive.files]
-        if head != b"\x93NUMPY":
-            return [_load_idx(file, gzipped=head.startswith(b"\x1f\x8b"))]
-        if not is_local:
-            return [
-                _Named(
-                    name,
-                    file,
-                    np.atleast_1d(np.load(io.BytesIO(store.read(path)), allow_pickle=False)),
-                )
-            ]
-        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
-        mapped = Mapped(path, loaded.dtype.str, loaded.shape, loaded.offset)
-        return [
-            _Named(name, file, np.atleast_1d(loaded), mapped if loaded.flags.c_contiguous else None)
-        ]
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error, StreamBroken) as error:
-        cause = (
-            "it holds pickled objects, which are never loaded"
-            if "object" in str(error).lower()
-            else error
-        )
-        raise TfrecError(f"{path}: cannot be read as an array: {cause}") from error
-
-
-def _load_idx(file: File, *, gzipped: bool) -> _Named:
-    path, name = file.path, storage.name_of(file.path)
-    with storage.store_for(path).open(path) as stream:
-        read_bytes = Inflater(stream.read, "gzip").read if gzipped else stream.read
-        header = idx.read_header(read_bytes, path)
-        if gzipped or storage.is_url(path):
-            _check_memory(header.data_size, path)
-            return _Named(name, file, idx.read_values(read_bytes, header, path))
-    header.check_data_size(file.size - header.size, path)
-    mapped = Mapped(path, header.dtype, header.shape, header.size)
-    return _Named(name, file, mapped.open(), mapped)
-
-
-def _check_memory(size: int, path: str) -> None:
-    if size > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"):
-        raise TfrecError(
-            f"{path}: it claims {human_size(size)}, more than this machine's memory; "
-            "a local .npy or IDX file that is not compressed can be of any size"
-        )
+def _square_shape(size: int) -> str:
+    for channels in (1, 3):
+        side = math.isqrt(size // channels)
+        if side * side * channels == size:
+            return f"{side},{side},{channels}"
+    return "H,W,C"

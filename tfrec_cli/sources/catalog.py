@@ -3,7 +3,6 @@
 import hashlib
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tfrec_cli import storage, values
@@ -11,15 +10,16 @@ from tfrec_cli.errors import SampleError, TfrecError
 from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.listener import Listener
 from tfrec_cli.sample import File, Label, Problem, Sample
-from tfrec_cli.sources.locate import Files, MissingFile, StemIndex, is_mask_name
+from tfrec_cli.sources.locate import Files, MissingFile
+from tfrec_cli.sources.maskpairs import MaskFolder
 from tfrec_cli.sources.source import SourceOptions, split_paths
 from tfrec_cli.sources.survey import is_junk
+from tfrec_cli.sources.tabletypes import Column
 
 if TYPE_CHECKING:
     from tfrec_cli.sources.arrayrows import ArrayRows
 
 NO_LABEL = -1
-_MASK_ENDINGS = ("", "_mask", "_seg", "_segmentation", "_label", "_gt")
 
 
 class SampleList:
@@ -48,16 +48,6 @@ class SampleList:
         return hashlib.sha256(self._packed).hexdigest()
 
 
-@dataclass
-class Column:
-    """The type of a table's column, widened by each cell that is seen."""
-
-    kind: values.Kind = "int64"
-    is_list: bool = False
-    seen: int = 0
-    filled: int = 0
-
-
 class Catalog:
     def __init__(self, options: SourceOptions, listener: Listener) -> None:
         self.splits: dict[str, SampleList | ArrayRows] = {}
@@ -76,7 +66,7 @@ class Catalog:
         self._policy = options.unannotated and values.choice(
             "--unannotated", options.unannotated, ("keep", "skip", "fail")
         )
-        self._mask_indexes: dict[str, StemIndex] = {}
+        self._listed_masks: dict[str, MaskFolder] = {}
         self._mentioned: set[int] = set()
         self._mentioned_folders: dict[str, str] = {}
 
@@ -106,6 +96,10 @@ class Catalog:
             self.has_images = self.has_filenames = True
         self._listener.advance(1)
 
+    def note_once(self, text: str) -> None:
+        if text not in self._listener.notes:
+            self.note(text)
+
     def code_of(self, label: Label) -> int:
         return self.labels.setdefault(label, len(self.labels))
 
@@ -117,11 +111,13 @@ class Catalog:
             )
         self.has_boxes, self.box_format, self.relative_boxes = True, box_format, relative
 
-    def mention(self, file: File, split: str | None) -> None:
-        """Remember a file that a table names, and for an image, the split of its folder."""
+    def mention(self, file: File, split: str | None = None) -> bool:
+        """Remember a file that a table names, and an image's split. Say whether it is new."""
+        is_new = hash(file.path) not in self._mentioned
         self._mentioned.add(hash(file.path))
         if split:
             self._mentioned_folders.setdefault(storage.parent(file.path), split)
+        return is_new
 
     def add_unmentioned(self) -> None:
         """Account for the images that lie among those of the tables and are in none of them."""
@@ -130,7 +126,7 @@ class Catalog:
                 path = storage.join(folder, name)
                 if hash(path) in self._mentioned or not is_image_name(name) or is_junk(name):
                     continue
-                sample = Sample(name, self.files.stat(path))
+                sample = Sample(self.files.readable(name), self.files.stat(path))
                 if sample.image and self.keeps_unannotated(sample, "no row names it"):
                     self.add(split, sample)
         self._mentioned.clear()
@@ -170,11 +166,6 @@ class Catalog:
         return file
 
     def _mask_for(self, image: File, folder: str) -> File | None:
-        if folder not in self._mask_indexes:
-            self._mask_indexes[folder] = StemIndex(folder, is_mask_name)
-        stem = storage.stem_of(image.path)
-        for ending in _MASK_ENDINGS:
-            found = self._mask_indexes[folder].nearest(stem + ending, image.path)
-            if found := [path for path in found if path != image.path]:
-                return self.files.only(found)
-        return None
+        if folder not in self._listed_masks:
+            self._listed_masks[folder] = MaskFolder(folder, self.files)
+        return self._listed_masks[folder].mask_for(image)

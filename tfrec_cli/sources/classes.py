@@ -1,7 +1,8 @@
 """One class map for all splits: from each label as the source spells it to an id and a name."""
 
 import re
-from collections.abc import Iterable, Mapping
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from tfrec_cli.errors import TfrecError
@@ -10,6 +11,8 @@ from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.text import some_of
 
 _WHOLE_NUMBER = re.compile(r"([-+]?(?:0|[1-9][0-9]{0,17}))(\.0+)?")  # pandas writes 3 as 3.0
+_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
+_FRACTION = re.compile(r"[-+]?[0-9]*\.[0-9]*[1-9][0-9]*([eE]-[0-9]+)?")
 _BACKGROUND = re.compile(r"_*(background|bg)_*", re.IGNORECASE)
 
 
@@ -26,40 +29,61 @@ def whole_number(label: Label) -> int | None:
     return int(match[1]) if match else None
 
 
+def is_fraction(text: str) -> bool:
+    return _FRACTION.fullmatch(text) is not None
+
+
 def make_class_map(catalog: Catalog, fixed: Mapping[str, int] | None, first_id: int) -> ClassMap:
-    numbers = {label: whole_number(label) for label in catalog.labels}
-    are_ids = all(
-        number is not None and (catalog.labels_may_be_ids or isinstance(label, int))
-        for label, number in numbers.items()
-    )
-    if are_ids:
-        own = {n: str(n) for n in numbers.values() if n is not None} | _distinct(catalog.names)
-        names = {label: own[number] for label, number in numbers.items() if number is not None}
-        classes = {name: number for number, name in own.items()}
-        if fixed is not None and not catalog.names and not set(names.values()) <= fixed.keys():
-            by_id = {number: name for name, number in fixed.items()}
-            names = {label: by_id.get(classes[name], "") for label, name in names.items()}
-    else:
-        names = {
-            label: catalog.names.get(label, str(label)) if isinstance(label, int) else label
-            for label in numbers
-        }
+    ids = _given_ids(catalog)
+    if ids is None:
+        names = {label: _name_of(label, catalog) for label in catalog.labels}
         classes = {name: number for number, name in enumerate(_in_order(set(names.values())))}
-        _note_near_twins(catalog, classes)
-    classes = dict(fixed) if fixed is not None else classes
+        if fixed is None:
+            _note_surprises(catalog, classes)
+    else:
+        by_id = {number: str(number) for number in ids.values()} | _distinct(catalog.names)
+        classes = {name: number for number, name in by_id.items()}
+        if fixed is not None and not catalog.names and not classes.keys() <= fixed.keys():
+            by_id = {number: name for name, number in fixed.items()}  # it names the ids
+        names = {label: by_id[number] for label, number in ids.items() if number in by_id}
+
+    if fixed is not None:
+        classes = dict(fixed)
+        spellings = {_composed(name): name for name in fixed}
+        names = {label: spellings.get(_composed(name), name) for label, name in names.items()}
     if first_id:
-        given = are_ids or fixed is not None
+        given = ids is not None or fixed is not None
         classes = _from_one(classes, set(names.values()), catalog, given=given)
-    labels = {label: (classes[name], name) for label, name in names.items() if name in classes}
-    ordered = dict(sorted(classes.items(), key=lambda item: item[1]))
-    return ClassMap(labels, ordered, not are_ids or bool(catalog.names) or fixed is not None)
+    return ClassMap(
+        labels={label: (classes[name], name) for label, name in names.items() if name in classes},
+        classes=dict(sorted(classes.items(), key=lambda item: item[1])),
+        has_names=ids is None or bool(catalog.names) or fixed is not None,
+    )
+
+
+def _given_ids(catalog: Catalog) -> dict[Label, int] | None:
+    """The labels as numbers, if all are integers that a file gives. A folder's name is no id."""
+    ids = {}
+    for label in catalog.labels:
+        number = whole_number(label)
+        if number is None or (isinstance(label, str) and not catalog.labels_may_be_ids):
+            return None
+        ids[label] = number
+    return ids
+
+
+def _name_of(label: Label, catalog: Catalog) -> str:
+    return catalog.names.get(label, str(label)) if isinstance(label, int) else _composed(label)
+
+
+def _composed(name: str) -> str:
+    """macOS stores an accent apart from its letter, and the name is the same."""
+    return unicodedata.normalize("NFC", name)
 
 
 def _in_order(names: Iterable[str]) -> list[str]:
     ordered = sorted(names)
-    if all(re.fullmatch(r"[-+]?[0-9]+(\.[0-9]+)?", name) for name in ordered):
-        return sorted(ordered, key=float)
-    return ordered
+    return sorted(ordered, key=float) if all(map(_NUMBER.fullmatch, ordered)) else ordered
 
 
 def _distinct(names: Mapping[int, str]) -> dict[int, str]:
@@ -86,8 +110,19 @@ def _from_one(
     return {name: number + 1 for name, number in classes.items()}
 
 
-def _note_near_twins(catalog: Catalog, names: Iterable[str]) -> None:
+def _note_surprises(catalog: Catalog, names: Collection[str]) -> None:
+    """A slip in one cell makes a class of its own, and moves the ids of others."""
     seen: dict[str, str] = {}
+    twins = []
     for name in names:
-        if (twin := seen.setdefault(name.casefold(), name)) != name:
-            catalog.note(f'"{twin}" and "{name}" differ only in case, and are two classes')
+        plain = unicodedata.normalize("NFKC", name).casefold().strip(" .")
+        if (twin := seen.setdefault(plain, name)) != name:
+            twins.append(f'"{twin}" and "{name}"')
+    if twins:
+        catalog.note(f"these names are nearly the same, but are two classes: {some_of(twins, 3)}")
+    others = [name for name in names if whole_number(name) is None]
+    if catalog.labels_may_be_ids and 0 < len(others) < len(names):
+        catalog.note(
+            f'the label "{others[0]}" is no integer, so all labels are taken for names '
+            "and numbered anew"
+        )

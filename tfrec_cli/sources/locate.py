@@ -1,9 +1,10 @@
 """Finding the files that an annotation names, however it spells their paths."""
 
-import posixpath
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from tfrec_cli import storage, values
 from tfrec_cli.errors import SampleError
@@ -12,6 +13,8 @@ from tfrec_cli.sample import File
 from tfrec_cli.sources.survey import IMAGE_FOLDER, is_junk, walk
 
 _ANCESTORS = 3
+_DEEPEST_FOLDER = 100  # a cell of base64 is full of slashes
+_UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 
 
 def is_mask_name(name: str) -> bool:
@@ -22,13 +25,22 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
+class _Listing(NamedTuple):
+    path: str  # as the folder is really spelled
+    folders: dict[str, str]  # by folded name
+    files: dict[str, str]  # by folded stem, joined by slashes: a third of the memory of lists
+
+    def with_stem(self, stem: str) -> list[str]:
+        return self.files.get(stem, "").split("/")[:-1]
+
+
 class Files:
     """Looks files up as Windows and macOS would, and without their extensions."""
 
     def __init__(self, text_encoding: str | None) -> None:
         self._text_encoding = text_encoding
         self._stats: dict[object, Callable[[str], File | None]] = {}
-        self._folders: dict[str, tuple[str, dict[str, str], dict[str, str]]] = {}
+        self._listings: dict[str, _Listing] = {}
 
     def stat(self, path: str) -> File | None:
         store = storage.store_for(path)
@@ -38,46 +50,49 @@ class Files:
 
     def readable(self, name: str) -> str:
         """A name as its owner saw it: an archive from Windows unpacks with the local encoding."""
-        if self._text_encoding and not name.isprintable():
+        if self._text_encoding and _UNDECODED_BYTE.search(name):
             return name.encode(errors="surrogateescape").decode(self._text_encoding, "replace")
         return name
 
     def find(self, path: str, accept: Callable[[str], bool]) -> File | None:
         if file := self.stat(path):
             return file
-        folder, _, by_stem = self._index(storage.parent(path))
-        wanted = _folded(storage.name_of(path))
-        near = f"{by_stem.get(wanted, '')}{by_stem.get(posixpath.splitext(wanted)[0], '')}"
-        names = [
-            name
-            for name in dict.fromkeys(near.split("/"))
-            if accept(name)
-            and wanted in (folded := _folded(self.readable(name)), storage.stem_of(folded))
-        ]
-        return self.only([storage.join(folder, name) for name in names])
+        listing = self._listing(storage.parent(path))
+        wanted = self._key(storage.name_of(path))
+        lacking_extension = listing.with_stem(wanted)
+        same_stem = listing.with_stem(storage.stem_of(wanted))
+        in_other_case = [name for name in same_stem if self._key(name) == wanted]
+        names = dict.fromkeys(filter(accept, lacking_extension + in_other_case))
+        return self.only([storage.join(listing.path, name) for name in names])
 
     def only(self, paths: Sequence[str]) -> File | None:
         if len(paths) > 1:
             raise SampleError(f"two files match: {paths[0]} and {paths[1]}", "ambiguous-file")
         return self.stat(paths[0]) if paths else None
 
-    def _index(self, folder: str) -> tuple[str, dict[str, str], dict[str, str]]:
-        """A folder's real path, its subfolders by folded name, and its files by folded stem."""
-        if folder not in self._folders:
-            real, above = folder, storage.parent(folder)
-            if above != folder and not above.endswith(":") and not storage.is_dir(folder):
-                real_above, siblings, _ = self._index(above)
-                name = storage.name_of(folder)
-                real = storage.join(real_above, siblings.get(_folded(name), name))
-            folders, files = (
-                storage.store_for(real).entries(real) if storage.is_dir(real) else ([], [])
-            )
-            by_stem: dict[str, str] = {}  # names joined by slashes take a third of a list's memory
+    def _key(self, name: str) -> str:
+        return _folded(self.readable(name))
+
+    def _listing(self, folder: str) -> _Listing:
+        if folder not in self._listings:
+            real = self._real_folder(folder)
+            exists = storage.is_dir(real)
+            folders, files = storage.store_for(real).entries(real) if exists else ([], [])
+            by_stem: dict[str, str] = {}
             for name in files:
-                stem = _folded(self.readable(storage.stem_of(name)))
+                stem = storage.stem_of(self._key(name))
                 by_stem[stem] = f"{by_stem.get(stem, '')}{name}/"
-            self._folders[folder] = real, {_folded(self.readable(n)): n for n in folders}, by_stem
-        return self._folders[folder]
+            by_name = {self._key(name): name for name in folders}
+            self._listings[folder] = _Listing(real, by_name, by_stem)
+        return self._listings[folder]
+
+    def _real_folder(self, folder: str) -> str:
+        above, name = storage.parent(folder), storage.name_of(folder)
+        is_top = above == folder or above.endswith(":") or folder.count("/") > _DEEPEST_FOLDER
+        if is_top or storage.is_dir(folder):
+            return folder
+        listing = self._listing(above)
+        return storage.join(listing.path, listing.folders.get(self._key(name), name))
 
 
 class StemIndex:
@@ -152,7 +167,8 @@ class Locator:
         if not self._given or "/" in spelling or "\\" in spelling:
             return []
         named = self._below.paths.get(storage.stem_of(spelling), [])
-        return self._below.paths.get(spelling) or [p for p in named if p.endswith(f"/{spelling}")]
+        exact = [path for path in named if storage.name_of(path) == spelling]
+        return exact or self._below.paths.get(spelling, [])
 
     @cached_property
     def _below(self) -> StemIndex:

@@ -1,26 +1,29 @@
 """The rows of a table, as spreadsheets, Windows and scripts really save them."""
 
-import csv
 import io
+import json
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
 from tfrec_cli import storage, values
 from tfrec_cli.errors import SampleError, TfrecError
+from tfrec_cli.sources import tablecells
 from tfrec_cli.sources.catalog import Catalog
-from tfrec_cli.sources.locate import is_mask_name
 from tfrec_cli.sources.source import SourceOptions
-from tfrec_cli.storage.textfiles import decode, parse_json
-from tfrec_cli.text import plural
+from tfrec_cli.sources.tablecells import Line, is_number
+from tfrec_cli.sources.tableheader import Start, find_start
+from tfrec_cli.storage.textfiles import parse_json, read_text
+from tfrec_cli.text import as_bytes, plural, some_of
 
-Row = tuple[int, dict[str, Any]]
-_Cells = tuple[int, list[str]]
+Cells = dict[str, Any]
+Row = tuple[int, Cells]  # with its line number
 _LINES_EXAMINED = 200
-_LONGEST_PREAMBLE = 20
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
+_THOUSANDS_POINT = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 
 
 def folded(name: str) -> str:
@@ -28,171 +31,180 @@ def folded(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
+def open_table(
+    path: str, options: SourceOptions, known_names: Collection[str], catalog: Catalog
+) -> "Table":
+    """`known_names` are the folded words by which a header is recognised."""
+    text = read_text(path, options.text_encoding)
+    if storage.suffix_of(path) in (".jsonl", ".ndjson", ".json"):
+        table: Table = JsonTable(path, text)
+    else:
+        table = TextTable(path, text, values.names(options.columns), known_names, catalog)
+    if not any(table.rows()):
+        raise TfrecError(f"{path}: the table has no rows")
+    return table
+
+
 class Table:
-    """`rows()` yields line numbers and cells by column. Delimited text gives only strings."""
+    columns: list[str]
+    has_header = True
 
-    def __init__(
-        self, path: str, options: SourceOptions, known_names: Collection[str], catalog: Catalog
-    ) -> None:
-        self.path, self._catalog = path, catalog
-        text = decode(storage.read(path), path, options.text_encoding)
-        self._data = text.encode(errors="surrogateescape")  # a StringIO takes four times as much
-        self.is_json = storage.suffix_of(path) in (".jsonl", ".ndjson", ".json")
-        self.has_header = True
-        self._separator: str | None = None
-        self._first_line = 1
-        if self.is_json:
-            self.columns = list({name: None for _, row in self.rows() for name in row})
-        else:
-            self._separator = self._choose_separator()
-            self._find_header(values.names(options.columns), known_names)
+    def __init__(self, path: str, text: str) -> None:
+        self.path = path
+        self._data = as_bytes(text)  # a StringIO takes four times as much memory
 
-    def first_rows(self) -> list[Row]:
-        return list(islice(self.rows(quietly=True), _LINES_EXAMINED))
+    def rows(self, reject_to: Catalog | None = None) -> Iterator[Row]:
+        """Each call starts anew. Rows that do not fit are passed over, and told to a catalog."""
+        raise NotImplementedError
 
-    def rows(self, *, quietly: bool = False) -> Iterator[Row]:
-        if self.is_json:
-            yield from self._json_rows()
-            return
-        width = len(self.columns)
-        for line, cells in self._cells(self._separator, width):
-            if line < self._first_line or (self.has_header and cells == self.columns):
-                continue
-            if len(cells) > width and any(cells[width:]):
-                error = SampleError(
-                    f"it has {len(cells)} cells for {plural(width, 'column')}", "bad-row"
-                )
-                if not quietly:
-                    self._catalog.reject(error, "", f"{self.path}:{line}")
-                continue
-            if self._separator == ";":  # where this separates cells, the comma marks decimals
-                cells = [c.replace(",", ".") if _DECIMAL_COMMA.fullmatch(c) else c for c in cells]
-            yield line, dict(zip(self.columns, cells + [""] * (width - len(cells)), strict=False))
+    @cached_property
+    def first_rows(self) -> list[Cells]:
+        return [row for _, row in islice(self.rows(), _LINES_EXAMINED)]
 
-    def as_headerless(self) -> None:
-        """Take what looked like the header for the first row."""
-        self.columns = [f"column{number}" for number in range(1, len(self.columns) + 1)]
-        self.has_header, self._first_line = False, self._first_line - 1
+    def first_cells(self, column: str) -> list[Any]:
+        """A column's cells in the first rows, without the empty ones."""
+        return [row[column] for row in self.first_rows if row.get(column) not in ("", None)]
 
     def _lines(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(io.BytesIO(self._data), "utf-8", "surrogateescape", newline="")
 
-    def _json_rows(self) -> Iterator[Row]:
-        rows: Iterator[tuple[int, Any]]
-        if self._data.lstrip().startswith(b"["):
-            rows = enumerate(parse_json(self._lines().read(), self.path), 1)
-        else:
-            lines = ((n, text) for n, text in enumerate(self._lines(), 1) if text.strip())
-            rows = ((n, parse_json(text, self.path, n)) for n, text in lines)
-        for line, row in rows:
+
+class JsonTable(Table):
+    """JSON Lines, or one JSON array of objects, whose rows are then numbered in place of lines."""
+
+    def __init__(self, path: str, text: str) -> None:
+        super().__init__(path, text)
+        self._array = parse_json(text, path) if re.match(r"\s*\[", text) else None
+        self._has_surrogates = re.search(r"\\u[dD][89a-fA-F]", text) is not None
+        self.columns = list({name: None for _, row in self.rows() for name in row})
+
+    def rows(self, reject_to: Catalog | None = None) -> Iterator[Row]:
+        for line, row in self._parsed_lines() if self._array is None else enumerate(self._array, 1):
             if not isinstance(row, dict):
                 raise TfrecError(f"{self.path}:{line}: expected a JSON object for each row")
+            if self._has_surrogates:
+                self._check_text(row, line)
             yield line, row
 
-    def _cells(self, separator: str | None, width: int = 0) -> Iterator[_Cells]:
-        if separator is None:
-            for line, text in enumerate(self._lines(), 1):
-                if text.strip() and not text.startswith("# "):
-                    yield line, _split_at_spaces(text.strip(), width)
-            return
-        reader = csv.reader(self._lines(), delimiter=separator, skipinitialspace=True)
-        line = 1
+    def _parsed_lines(self) -> Iterator[tuple[int, Any]]:
+        for line, text in enumerate(self._lines(), 1):
+            if text.strip():
+                yield line, parse_json(text.rstrip(), self.path, line)
+
+    def _check_text(self, row: Cells, line: int) -> None:
         try:
-            for cells in reader:
-                cells = [cell.strip() for cell in cells]
-                if any(cells) and not cells[0].startswith("# "):
-                    if reader.line_num > line + 1 and self._data.count(b'"') % 2:
-                        raise csv.Error("a quote opens here and is not closed")
-                    yield line, cells
-                line = reader.line_num + 1
-        except csv.Error as error:
-            raise TfrecError(f"{self.path}:{line}: {error}") from error
+            as_bytes(json.dumps(row, ensure_ascii=False))
+        except UnicodeEncodeError as error:
+            half = ascii(error.object[error.start])
+            raise TfrecError(f"{self.path}:{line}: {half} is only half of a character") from error
 
-    def _choose_separator(self) -> str | None:
-        """The one that gives most rows the same number of cells. None stands for spaces."""
-        lines = list(islice(filter(str.strip, self._lines()), _LINES_EXAMINED))
-        scores = {}
-        for separator in "\t;|,":
-            try:
-                rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
-            except csv.Error:
-                continue
-            widths = Counter(len(row) for row in rows if len(row) > 1)
-            # In `a.jpg 1,2` the comma cuts a cell that starts with a path and goes on.
-            cuts_lists = sum(
-                len(_paths_first(row[0])[0]) == 1 < len(row[0].split())
-                and not is_mask_name(row[0].strip())
-                for row in rows
-                if row
+
+class TextTable(Table):
+    """CSV, TSV and lists. Every cell is a string."""
+
+    def __init__(
+        self,
+        path: str,
+        text: str,
+        given_names: list[str],
+        known_names: Collection[str],
+        catalog: Catalog,
+    ) -> None:
+        super().__init__(path, text)
+        filled_lines = filter(str.strip, self._lines())
+        self._separator = tablecells.choose_separator(list(islice(filled_lines, _LINES_EXAMINED)))
+        uncommented = (line for line in self._cut(len(given_names)) if not line.is_comment)
+        lines = list(islice(uncommented, _LINES_EXAMINED))
+        if not lines:
+            raise TfrecError(f"{path}: the table is empty")
+
+        known_names = {*known_names, *map(folded, given_names)}
+        start = find_start(lines, lambda cell: folded(cell) in known_names)
+        if given_names:
+            start = _start_with_given_names(start, lines, given_names)
+        if titles := lines.index(start.line):
+            catalog.note(
+                f"{path}: passed over {plural(titles, 'line')} above the table, "
+                f'from "{lines[0].cells[0][:40]}"'
             )
-            if widths and widths.total() >= len(rows) / 2 > cuts_lists:
-                scores[separator] = max(widths.values())
-        return max(scores, key=scores.__getitem__, default=None)
-
-    def _find_header(self, given: list[str], known_names: Collection[str]) -> None:
-        rows = list(islice(self._cells(self._separator, len(given)), _LINES_EXAMINED))
-        if not rows:
-            raise TfrecError(f"{self.path}: the table is empty")
-        filled = [sum(map(bool, cells)) for _, cells in rows]
-        usual = Counter(filled[len(filled) // 2 :]).most_common(1)[0][0]
-
-        def first(wanted: Callable[[int, list[str]], object], stop: int) -> int | None:
-            return next((i for i, (_, cells) in enumerate(rows[:stop]) if wanted(i, cells)), None)
-
-        data = first(lambda _, cells: any(map(is_mask_name, cells)), _LONGEST_PREAMBLE)
-        stop = _LONGEST_PREAMBLE if data is None else data
-
-        def full(index: int, cells: list[str]) -> bool:
-            return filled[index] + (not cells[0]) >= usual  # pandas gives its index no name
-
-        def known(index: int, cells: list[str]) -> bool:
-            return full(index, cells) and any(folded(cell) in known_names for cell in cells)
-
-        start = first(known, stop if data is not None else 5)
-        self.has_header = start is not None
-        if given:
-            self.has_header = start is not None and list(map(folded, rows[start][1])) == list(
-                map(folded, given)
-            )
-            start = start if self.has_header else data if data is not None else first(full, stop)
-        elif start is None:
-            start = first(full, stop)
-            numbers = start is not None and all(
-                values.kind_of_text(c) != "bytes" for c in rows[start][1]
-            )
-            self.has_header = start is not None and not numbers
-        start = (data or 0) if start is None else start
-        if start:
-            self._catalog.note(
-                f"{self.path}: passed over {plural(start, 'line')} above the table, "
-                f'from "{rows[0][1][0][:40]}"'
-            )
-        line, cells = rows[start]
-        self._first_line = line + self.has_header
-        width = max(max(i for i, cell in enumerate(row) if cell) + 1 for _, row in rows[start:])
-        names = given or (cells[:width] if self.has_header else [""] * width)
-        self.columns = [name or f"column{number}" for number, name in enumerate(names, 1)]
+        self._start, self.has_header = start.line, start.is_header
+        self.columns = given_names or self._names(lines[titles:])
         if twice := [name for name, count in Counter(self.columns).items() if count > 1]:
-            raise TfrecError(f'{self.path}:{line}: two columns are called "{twice[0]}"')
+            raise TfrecError(f'{path}:{start.line.number}: two columns are called "{twice[0]}"')
+
+        self._comma_columns: list[str] = []
+        if self._separator == ";":  # where this separates cells, the comma marks decimals
+            self._comma_columns = self._columns_with_decimal_commas()
+        if self._comma_columns:
+            catalog.note(f"{path}: commas mark decimals in {some_of(self._comma_columns)}")
+
+    def rows(self, reject_to: Catalog | None = None) -> Iterator[Row]:
+        width = len(self.columns)
+        for line in self._cut(width):
+            number, cells = line
+            is_header = self.has_header and cells == self._start.cells  # joined files repeat it
+            is_comment = line.is_comment and width > 1 and not any(cells[1:])
+            if number < self._start.number or is_header or is_comment:
+                continue
+            if any(cells[width:]):
+                if reject_to:
+                    cause = f"it has {len(cells)} cells for {plural(width, 'column')}"
+                    reject_to.reject(SampleError(cause, "bad-row"), "", f"{self.path}:{number}")
+                continue
+            row = dict(zip(self.columns, cells + [""] * (width - len(cells)), strict=False))
+            for name in self._comma_columns:
+                row[name] = row[name].replace(",", ".")
+            yield number, row
+
+    def drop_header(self) -> None:
+        """Take what looked like the header for the first row."""
+        renamed = {name: _unnamed(index) for index, name in enumerate(self.columns)}
+        self.columns, self.has_header = list(renamed.values()), False
+        self._comma_columns = [renamed[name] for name in self._comma_columns]
+        self.__dict__.pop("first_rows", None)
+
+    def _cut(self, width: int) -> Iterator[Line]:
+        if self._separator == tablecells.SPACES:
+            return tablecells.cut_at_spaces(self._lines(), width or None)
+        return tablecells.cut_at_separator(self._lines(), self._separator, self.path)
+
+    def _names(self, lines: list[Line]) -> list[str]:
+        """Spreadsheets leave empty columns on the right, and those get no name."""
+        width = 1 + max(index for line in lines for index, cell in enumerate(line.cells) if cell)
+        header = lines[0].cells[:width] if self.has_header else [""] * width
+        return [name or _unnamed(index) for index, name in enumerate(header)]
+
+    def _columns_with_decimal_commas(self) -> list[str]:
+        with_commas, with_text = set(), set()
+        ambiguous: dict[str, tuple[int, str]] = {}
+        for line, row in self.rows():
+            for name, cell in row.items():
+                if _DECIMAL_COMMA.fullmatch(cell):
+                    with_commas.add(name)
+                elif _THOUSANDS_POINT.fullmatch(cell):
+                    ambiguous.setdefault(name, (line, cell))
+                elif cell and not is_number(cell):
+                    with_text.add(name)
+                    if _DECIMAL_COMMA.fullmatch(cell.replace(".", "")):  # 1.200,5
+                        with_commas.add(name)
+        if with_commas and (doubts := [ambiguous[n] for n in ambiguous if n not in with_text]):
+            line, cell = doubts[0]
+            raise TfrecError(
+                f"{self.path}:{line}: commas mark decimals in this table, so {cell} is ambiguous; "
+                "save it without thousands separators, and with one kind of decimal mark"
+            )
+        return [name for name in self.columns if name in with_commas - with_text]
 
 
-def _paths_first(text: str) -> tuple[list[str], str]:
-    """Take the paths off the front of a line. A path can hold spaces, and ends at its extension."""
-    paths, start = [], 0
-    for word in re.finditer(r"\S+", text):
-        if is_mask_name(word[0].strip('"')):
-            paths.append(text[start : word.end()].strip().strip('"'))
-            start = word.end()
-    return paths, text[start:].strip()
+def _unnamed(index: int) -> str:
+    return f"column{index + 1}"
 
 
-def _split_at_spaces(text: str, width: int) -> list[str]:
-    paths, rest = _paths_first(text)
-    lead, _, path = paths[0].partition(" ") if paths else ("", "", "")
-    if paths and not rest and len(paths) == 1 and width != 1 and lead.isdigit() and "/" in path:
-        return [lead, path.strip()]  # `3 folder/a.jpg`
-    words = rest.split()
-    if paths and not width and all(values.kind_of_text(word) == "bytes" for word in words):
-        return [*paths, rest] if rest else paths  # a label of several words
-    is_text = any(values.kind_of_text(word) == "bytes" for word in words)
-    return paths + rest.split(maxsplit=max(width - len(paths) - 1, 0) if width and is_text else -1)
+def _start_with_given_names(found: Start, lines: list[Line], names: list[str]) -> Start:
+    """`--columns` says that there is no header. One that is there all the same is no row."""
+    if list(map(folded, found.line.cells)) == list(map(folded, names)):
+        return Start(found.line, is_header=True)
+    below = lines[lines.index(found.line) + 1 :]
+    if found.is_header and below and below[0].names_a_file:
+        return Start(below[0], is_header=False)
+    return Start(found.line, is_header=False)

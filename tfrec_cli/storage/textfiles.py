@@ -19,7 +19,10 @@ def decode(data: bytes, path: str, encoding: str | None = None) -> str:
         line = data.count(b"\n", 0, error.start) + 1
         raise TfrecError(f"{path}:{line}: not {encoding or 'UTF-8'} text; {_ADVICE}") from error
     if "\0" in text:
-        raise TfrecError(f"{path}: not {encoding or 'UTF-8'} text (it has NUL bytes); {_ADVICE}")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise TfrecError(
+            f"{path}:{line}: a NUL byte, so this is not {encoding or 'UTF-8'} text; {_ADVICE}"
+        )
     return text
 
 
