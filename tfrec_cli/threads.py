@@ -1,6 +1,9 @@
 """Overlapping work that waits or runs outside the interpreter, with a bounded amount in hand."""
 
+import contextlib
+import math
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from typing import TypeVar
@@ -13,9 +16,18 @@ R = TypeVar("R")
 
 def worker_count(wanted: int | None) -> int:
     values.at_least("--workers", wanted, 1)
-    if hasattr(os, "sched_getaffinity"):
-        return wanted or len(os.sched_getaffinity(0))
-    return wanted or os.cpu_count() or 1
+    return wanted or _usable_cores()
+
+
+def _usable_cores() -> int:
+    if sys.platform != "linux":
+        return os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0))
+    # A container sees all of its host's cores, but may be granted the time of only a few.
+    with contextlib.suppress(OSError, ValueError), open("/sys/fs/cgroup/cpu.max") as limit:
+        quota, period = map(int, limit.read().split())
+        cores = min(cores, math.ceil(quota / period))
+    return cores
 
 
 def map_ahead(

@@ -1,9 +1,13 @@
 """The `tfrec` command, and the one place where failures become messages and exit codes."""
 
+import atexit
+import contextlib
+import errno
+import io
 import os
 import signal
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
@@ -13,6 +17,7 @@ from tfrec_cli.errors import TfrecError, UsageError, describe_os_error
 from tfrec_cli.version import VERSION
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+_SECONDS_TO_STOP = 1.5
 
 
 class _Commands(click.Group):
@@ -21,32 +26,42 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            result = super().invoke(ctx)
+            super().invoke(ctx)
             sys.stdout.flush()
-        except TfrecError as error:
-            code = complain(
-                ctx,
-                error.message,
-                error.details,
-                WRONG_USAGE if isinstance(error, UsageError) else FAILED,
-            )
         except BrokenPipeError:  # as after `| head`: the reader has all that it wants
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            code = ctx.meta.get("exit code", 0)
-        except OSError as error:
-            code = complain(ctx, describe_os_error(error), (), FAILED)
-        except MemoryError:
-            code = complain(
-                ctx,
-                "out of memory; try fewer --workers, or lower --max-pixels or --max-record-size",
-                (),
-                FAILED,
-            )
-        except KeyboardInterrupt:
-            code = complain(ctx, "interrupted", (), INTERRUPTED)
-        else:
-            return ctx.exit(ctx.meta["exit code"]) if "exit code" in ctx.meta else result
-        return ctx.exit(code)
+            _abandon_stdout()
+        except (TfrecError, OSError, MemoryError, KeyboardInterrupt) as error:
+            _fail(ctx, error)
+        ctx.exit(ctx.meta.get("exit code", 0))
+
+
+def _fail(context: click.Context, error: BaseException) -> NoReturn:
+    message, code = _describe(error)
+    try:
+        complain(context, message, error.details if isinstance(error, TfrecError) else (), code)
+        sys.stdout.flush()
+    except OSError:
+        _abandon_stdout()
+    context.exit(code)
+
+
+def _describe(error: BaseException) -> tuple[str, int]:
+    match error:
+        case TfrecError():
+            return error.message, WRONG_USAGE if isinstance(error, UsageError) else FAILED
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
+            return f"{describe_os_error(error)}; make room and run the command again", FAILED
+        case OSError():
+            return describe_os_error(error), FAILED
+        case MemoryError():
+            advice = "try fewer --workers, or lower --max-pixels or --max-record-size"
+            return f"out of memory; {advice}", FAILED
+    return "interrupted", INTERRUPTED
+
+
+def _abandon_stdout() -> None:
+    """Python would try once more to write what is left, and fail aloud."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @click.group(
@@ -67,8 +82,38 @@ def tfrec() -> None:
     """
 
 
+class _Stderr(io.FileIO):
+    """A job goes on when nobody listens to its notes any more."""
+
+    def write(self, data: Any, /) -> int:
+        with contextlib.suppress(OSError):
+            return super().write(data)
+        return len(data)
+
+
+def _guard_streams() -> None:
+    # A stream that is closed gets a stand-in, or a shard would be given its descriptor.
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), mode, closefd=False))
+    raw = _Stderr(sys.stderr.fileno(), "w", closefd=False)
+    sys.stderr = io.TextIOWrapper(
+        io.BufferedWriter(raw), sys.stderr.encoding, "backslashreplace", line_buffering=True
+    )
+
+
+def _interrupt(*_: object) -> None:
+    """Unwind, but not for long: a request may be stuck, and a job is safe to kill at any time."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGALRM):
+        signal.signal(number, lambda *_: os._exit(INTERRUPTED))
+    signal.setitimer(signal.ITIMER_REAL, _SECONDS_TO_STOP)
+    atexit.register(signal.setitimer, signal.ITIMER_REAL, 0)  # handlers end before the process does
+    raise KeyboardInterrupt
+
+
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would rule out forking
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    _guard_streams()
+    signal.signal(signal.SIGTERM, _interrupt)
+    signal.signal(signal.SIGINT, _interrupt)
     tfrec(prog_name="tfrec")

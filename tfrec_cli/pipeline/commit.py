@@ -1,20 +1,14 @@
-"""The staging folder, and the journal that swaps a staged dataset in.
-
-A journal is written when all files are staged and removed when all are in place. Each step that it
-describes can be repeated, so whoever finds one finishes the swap.
-"""
+"""OUT: who may write there, what may be replaced, and the commit of a staged dataset."""
 
 import contextlib
-import json
-import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 
 from tfrec_cli import storage
 from tfrec_cli.dataset import names
-from tfrec_cli.dataset.manifest import Manifest, check_names, read_manifest
+from tfrec_cli.dataset.manifest import Manifest, read_manifest
 from tfrec_cli.dataset.names import Place
 from tfrec_cli.errors import TfrecError
-from tfrec_cli.listener import Listener
+from tfrec_cli.pipeline.journal import Journal, Move, digest
 from tfrec_cli.text import some_of
 
 
@@ -22,22 +16,21 @@ class Destination:
     def __init__(self, place: Place, *, overwrite: bool) -> None:
         self.place, self._overwrite = place, overwrite
         self._store = storage.store_for(place.folder)
-        self._recovered: str | None = None  # the fingerprint of a job that a journal has finished
+        self._interrupted: Journal | None = None  # an earlier run's commit
 
     def refuse_if_finished(self) -> None:
-        if storage.is_file(self.place.folder):
-            raise TfrecError(
-                f"{self.place.folder} is a file; OUT is a folder, or ends in .tfrecord"
-            )
-        if self._overwrite or storage.is_file(self.place.journal):
+        place = self.place
+        if storage.is_file(place.folder):
+            raise TfrecError(f"{place.folder} is a file; OUT is a folder, or ends in .tfrecord")
+        if self._overwrite or storage.is_file(place.journal):
             return
-        if self.place.file and storage.is_file(str(self.place)):
-            raise TfrecError(f"{self.place} exists; --overwrite replaces it")
-        if old := read_manifest(self.place.manifest):
-            held = some_of((shard.name for shard in old.shards), 2)
+        if place.file and storage.is_file(str(place)):
+            raise TfrecError(f"{place} exists; --overwrite replaces it")
+        old, stat = read_manifest(place.manifest), self._store.bulk_stat()
+        if old and (held := [shard.name for shard in old.shards if stat(place.path(shard.name))]):
             raise TfrecError(
-                f"{self.place.manifest} describes a finished dataset ({held}); "
-                "--overwrite replaces it"
+                f"{place.manifest} describes a finished dataset ({some_of(held, 2)}); "
+                "--overwrite removes that dataset and puts the new one in its place"
             )
 
     @contextlib.contextmanager
@@ -53,109 +46,90 @@ class Destination:
                 ) from error
             try:
                 self.refuse_if_finished()
-                if storage.is_file(self.place.journal):
-                    self._recovered = self._replay()
+                self._interrupted = Journal.find(self.place)
+                if self._interrupted:
+                    self._interrupted.replay(self.place)
                 yield
             except TfrecError:
-                staged = self._store.entries(self.place.staging)[1]
-                if not any(n.endswith(".receipt") for n in staged) and not storage.is_file(
-                    self.place.journal
-                ):
+                if not self._is_worth_resuming():
                     self._store.remove_tree(self.place.staging)
                     if not existed:
-                        with contextlib.suppress(OSError):
-                            os.rmdir(self.place.folder)
+                        self._store.remove_if_empty(self.place.folder)
                 raise
 
     def already_holds(self, fingerprint: str) -> Manifest | None:
         """The manifest, if the run whose commit was just finished had this very job."""
-        if self._recovered is None:
+        journal = self._interrupted
+        if journal is None:
             return None
-        manifest = self._old_manifest()
-        whole = manifest and all(storage.is_file(self.place.path(name)) for name in manifest.files)
-        if self._recovered != fingerprint or not whole:
-            self._overwrite = True  # its owner never saw that dataset finished, and wants this one
-            self._store.remove(self.place.journal)
-            return None
-        self._clean_up()
-        return manifest
+        if journal.fingerprint == fingerprint and (manifest := journal.result(self.place)):
+            self._clean_up()
+            return manifest
+        # OUT stays unfinished until one of the jobs ends. The staged names are about to be reused.
+        journal._replace(old=journal.names, moves=[]).write(self.place)
+        return None
 
-    def check_room(
-        self, shards: Sequence[str], sidecars: Collection[str], listener: Listener
-    ) -> None:
-        """Refuse to destroy, or to stand beside, files that no manifest of ours accounts for."""
-        old = self._old_manifest()
-        ours = {*old.files, storage.name_of(self.place.manifest)} if old else set()
-        foreign = set(self._store.entries(self.place.folder)[1]) - ours
-        replaced = foreign.intersection(shards)
-        in_the_way = (
-            set() if replaced and self._overwrite else replaced | foreign.intersection(sidecars)
-        )
-        sets = {parts.prefix for parts in map(names.numbered, shards) if parts}
-        others = sorted(filter(names.is_named_like_shard, foreign - replaced))
-        in_the_way.update(
-            n for n in others if (parts := names.numbered(n)) and parts.prefix in sets
-        )
+    def check_room(self, shards: Collection[str], sidecars: Collection[str]) -> list[str]:
+        """Refuse to destroy, or to mix with, files that no manifest of ours accounts for.
+
+        Return the other shards that will stay beside the new ones.
+        """
+        folders, files = self._store.entries(self.place.folder)
+        if any(name.startswith("index/") for name in sidecars):
+            files += (f"index/{name}" for name in self._store.entries(self.place.path("index"))[1])
+        foreign = set(files) - self._old_files()
+        namesakes = foreign.intersection(shards)
+        others = sorted(filter(names.is_named_like_shard, foreign - namesakes))
+
+        in_the_way = set(folders).intersection([*shards, *sidecars])
+        new_sets = {parts.prefix for parts in map(names.numbered, shards) if parts}
+        for name in others:
+            if (parts := names.numbered(name)) and parts.prefix in new_sets:
+                in_the_way.add(name)
+        advice = ", or pass --overwrite" if namesakes and not in_the_way else ""
+        # Shards with the very same names are a dataset that has lost its manifest.
+        if not (namesakes and self._overwrite):
+            in_the_way |= namesakes | foreign.intersection(sidecars)
         if in_the_way:
-            advice = ", or pass --overwrite" if replaced and not self._overwrite else ""
             raise TfrecError(
                 f"{self.place.folder} holds {some_of(sorted(in_the_way), 3)}, "
-                "which no manifest lists; "
-                f"move that away, or choose another OUT{advice}"
+                f"which no manifest lists; move that away, or choose another OUT{advice}"
             )
-        if others and not self.place.file:
-            listener.note(f"{self.place.folder} also holds {some_of(others, 3)}, which stays")
+        return others
 
     def replaced_files(self) -> list[str]:
-        old = self._old_manifest()
-        return [
-            self.place.path(name)
-            for name in (*(old.files if old else ()), *filter(None, [self.place.file]))
-        ]
+        paths = [self.place.path(name) for name in self._old_files()]
+        return [*paths, str(self.place)] if self.place.file else paths
 
-    def commit(self, moves: list[tuple[str, str]], fingerprint: str) -> None:
+    def commit(self, moves: list[Move], manifest: bytes, fingerprint: str) -> None:
         """Move staged files to their names. The manifest is the last of them."""
-        old = self._old_manifest()
-        self._store.sync(self.place.staging)
-        journal = {"fingerprint": fingerprint, "old": old.files if old else [], "moves": moves}
-        draft = storage.join(self.place.staging, "journal")
-        self._store.write(draft, json.dumps(journal).encode())
-        self._store.move(draft, self.place.journal)
-        self._store.sync(self.place.folder)
-        self._replay()
+        staged = set(self._store.entries(self.place.staging)[1])
+        if lost := [move.name for move in moves if move.staged not in staged]:
+            raise TfrecError(
+                f"{self.place.staging}: what was staged for {some_of(lost, 2)} is gone; "
+                "let only one run write here, and run the command again"
+            )
+        journal = Journal(fingerprint, digest(manifest), sorted(self._old_files()), moves)
+        journal.write(self.place)
+        journal.replay(self.place)
         self._clean_up()
 
-    def _old_manifest(self) -> Manifest | None:
-        try:
-            return read_manifest(self.place.manifest)
-        except TfrecError:
-            return None
+    def _old_files(self) -> set[str]:
+        """What an earlier run has put here, by its manifest or its journal."""
+        files = set(self._interrupted.names if self._interrupted else ())
+        with contextlib.suppress(TfrecError):  # a damaged manifest vouches for nothing
+            if old := read_manifest(self.place.manifest):
+                files.update(old.files, [storage.name_of(self.place.manifest)])
+        return files
 
-    def _replay(self) -> str:
-        place, store = self.place, self._store
-        try:
-            journal = json.loads(storage.read(place.journal))
-            moves = [(staged, name) for staged, name in journal["moves"]]
-            check_names([*journal["old"], *(name for move in moves for name in move)])
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise TfrecError(
-                f"{place.journal}: the journal is damaged; remove it and pass --overwrite"
-            ) from error
-        staged_names = set(store.entries(place.staging)[1])
-        waiting = [(storage.join(place.staging, s), name) for s, name in moves if s in staged_names]
-        if waiting:
-            arrived = {name for staged, name in moves if staged not in staged_names}
-            store.remove(place.manifest)
-            stale = sorted({*journal["old"], *(name for _, name in waiting)} - arrived)
-            list(store.overlap(store.remove, map(place.path, stale)))
-            for group in (waiting[:-1], waiting[-1:]):
-                list(store.overlap(lambda move: store.move(move[0], place.path(move[1])), group))
-                store.sync(place.folder)
-        return str(journal["fingerprint"])
+    def _is_worth_resuming(self) -> bool:
+        staged = self._store.entries(self.place.staging)[1]
+        has_receipts = any(name.endswith(".receipt") for name in staged)
+        return has_receipts or storage.is_file(self.place.journal)
 
     def _clean_up(self) -> None:
         self._store.remove_tree(self.place.staging)
-        with contextlib.suppress(OSError):
-            os.rmdir(self.place.path("index"))  # only if a dataset without indexes has emptied it
+        if not self.place.file:
+            self._store.remove_if_empty(self.place.path("index"))
         self._store.remove(self.place.journal)
         self._store.sync(self.place.folder)

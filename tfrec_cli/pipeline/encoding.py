@@ -54,7 +54,7 @@ class Encoding:
             for cut, cause in lost.items():
                 failures[cut] += 1
                 if failures[cut] > 1 and self._find_killer(cut, executor):
-                    failures[cut] = 1
+                    failures[cut] = 1  # if the task dies again, look for the next killer at once
                 elif failures[cut] > ATTEMPTS:
                     raise TfrecError(
                         f"{cause} again and again, and no one file is the cause; "
@@ -96,34 +96,41 @@ class Encoding:
 
     def _reuse(self) -> None:
         """Keep the parts that an earlier run finished and that would come out the same today."""
-        store, stat = storage.store_for(self._staging), storage.store_for(self._staging).bulk_stat()
-        names = store.entries(self._staging)[1]
-        paths = [storage.join(self._staging, name) for name in names if name.endswith(".receipt")]
+        store = storage.store_for(self._staging)
+        paths = {
+            name: storage.join(self._staging, name) for name in store.entries(self._staging)[1]
+        }
         found = []
-        for data in store.overlap(storage.read, paths):
+        receipt_paths = [path for name, path in paths.items() if name.endswith(".receipt")]
+        for data in store.overlap(storage.read, receipt_paths):
             with contextlib.suppress(ValueError, TypeError):
                 found.append(Receipt.loads(data))
-        reached = [plan.start for plan in self._shards]
+        stat, reached = store.bulk_stat(), dict[int, int]()
         for receipt in sorted(found, key=lambda receipt: receipt.cut):
             shard, start, stop = receipt.cut
-            part = stat(storage.join(self._staging, storage.name_of(receipt.part)))
-            if not (part and part.size >= receipt.size and shard < len(reached)):
+            part = stat(paths[receipt.part]) if receipt.part in paths else None
+            if not part or part.size < receipt.size or start < reached.get(shard, 0):
                 continue
-            plan = self._shards[shard]
-            fits = (
-                reached[shard] <= start < stop <= plan.stop
-                and (start - plan.start) % plan.step == 0
-            )
-            fits = fits and (stop == plan.stop or (stop - plan.start) % plan.step == 0)
-            lasting = not any(p.code in _PASSING_FAULTS for p in receipt.report.problems)
-            if fits and lasting and self._task(receipt.cut).digest() == receipt.digest:
+            if self._still_holds(receipt):
                 if part.size > receipt.size:  # an earlier run had begun to join the shard onto it
                     store.concatenate([(part.path, receipt.size)], b"")
                 self._accept(receipt)
                 reached[shard] = stop
         kept = {"lock", *(r.part + suffix for r in self._receipts for suffix in ("", ".receipt"))}
-        for name in set(names) - kept:
-            store.remove(storage.join(self._staging, name))
+        store.remove_all(path for name, path in paths.items() if name not in kept)
+
+    def _still_holds(self, receipt: Receipt) -> bool:
+        shard, start, stop = receipt.cut
+        if shard >= len(self._shards):
+            return False
+        plan = self._shards[shard]
+        piece_starts = range(plan.start, plan.stop, plan.step)
+        return (
+            start in piece_starts
+            and (stop in piece_starts or stop == plan.stop)
+            and not any(problem.code in _PASSING_FAULTS for problem in receipt.report.problems)
+            and self._task(receipt.cut).digest() == receipt.digest
+        )
 
     def _gaps(self) -> Iterator[Cut]:
         done = {(r.cut.shard, r.cut.start): r.cut.stop for r in self._receipts}
@@ -152,7 +159,9 @@ class Encoding:
         while stop - start > 1:
             middle = (start + stop) // 2
             start, stop = (start, middle) if death(start, middle) else (middle, stop)
-        if not (start < stop and (lost := death(start, stop))):
+        # It must kill twice, so that a machine that is lost just now gets no sound file skipped.
+        lost = death(start, stop) if start < stop else None
+        if not (lost and death(start, stop)):
             return False
         problem = feed.blame(start, f"each time that it was read, {lost.cause}")
         if self._policy.still_allowed < 1:

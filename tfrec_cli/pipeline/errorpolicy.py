@@ -18,7 +18,9 @@ class ErrorPolicy:
         self._skips = values.choice("--on-error", on_error or default, ("fail", "skip")) == "skip"
         if max_errors and not self._skips:
             raise UsageError("--max-errors limits --on-error skip, and has no meaning with fail")
-        self._limit = (math.inf if self._skips else 0) if max_errors is None else max_errors
+        self._limit = math.inf if self._skips else 0
+        if max_errors is not None:
+            self._limit = max_errors
         self._errors: list[Problem] = []
 
     @property
@@ -39,10 +41,9 @@ class ErrorPolicy:
             advice += "; --images DIR says where the files are"
         if len(errors) == 1:
             raise TfrecError(f"{errors[0]}; {advice}")
-        more = [
-            f"and {len(errors) - _MOST_LISTED:,} more; --dry-run --json lists all that are missing"
-        ]
-        lines = [*map(str, errors[:_MOST_LISTED]), *more[: len(errors) > _MOST_LISTED]]
+        lines = [str(error) for error in errors[:_MOST_LISTED]]
+        if more := len(errors) - len(lines):
+            lines.append(f"and {more:,} more; --dry-run --json lists all that are missing")
         raise TfrecError(
             f"{plural(len(errors), 'sample')} cannot be stored; {advice}", details=lines
         )

@@ -15,9 +15,12 @@ ATTEMPTS = 3
 
 
 class Lost(NamedTuple):
-    """The outcome of an item whose worker died."""
+    """The outcome of an item whose worker died or ran out of memory."""
 
     cause: str
+
+
+OUT_OF_MEMORY = Lost("the worker ran out of memory")
 
 
 def no_tick(_: int) -> None:
@@ -57,10 +60,26 @@ def make_executor(kind: str, workers: int | None) -> Executor:
     if values.choice("--executor", kind, ("local", "ray")) == "ray":
         from tfrec_cli.pipeline.raycluster import RayExecutor
 
-        return RayExecutor(workers and worker_count(workers))
+        return RayExecutor(None if workers is None else worker_count(workers))
     from tfrec_cli.pipeline.processes import ProcessExecutor
 
     return ProcessExecutor(worker_count(workers))
+
+
+def try_all(
+    executor: Executor,
+    function: Callable[[T, Tick], R],
+    items: Sequence[T],
+    tick: Tick = no_tick,
+) -> list[R | Lost]:
+    """The outcomes in order. An item is lost only if its worker dies at every attempt."""
+    outcomes: dict[int, R | Lost] = {}
+    waiting = list(range(len(items)))
+    for _ in range(ATTEMPTS):
+        for index, outcome in executor.map(function, [items[number] for number in waiting], tick):
+            outcomes[waiting[index]] = outcome
+        waiting = [number for number in waiting if isinstance(outcomes[number], Lost)]
+    return [outcomes[number] for number in range(len(items))]
 
 
 def run_all(
@@ -70,15 +89,10 @@ def run_all(
     describe: Callable[[T], Any],
     tick: Tick = no_tick,
 ) -> list[R]:
-    """The results in order. An item whose worker dies is tried again."""
-    results: dict[int, R] = {}
-    for attempt in range(1, ATTEMPTS + 1):
-        waiting = [number for number in range(len(items)) if number not in results]
-        for index, outcome in executor.map(function, (items[n] for n in waiting), tick):
-            if not isinstance(outcome, Lost):
-                results[waiting[index]] = outcome
-            elif attempt == ATTEMPTS:
-                raise TfrecError(
-                    f"{describe(items[waiting[index]])}: {outcome.cause}, {ATTEMPTS} times"
-                )
-    return [results[number] for number in range(len(items))]
+    """The results in order, or an error that describes an item that is lost."""
+    results = []
+    for item, outcome in zip(items, try_all(executor, function, items, tick), strict=True):
+        if isinstance(outcome, Lost):
+            raise TfrecError(f"{describe(item)}: {outcome.cause}, {ATTEMPTS} times")
+        results.append(outcome)
+    return results

@@ -19,6 +19,7 @@ from tfrec_cli.pipeline.commit import Destination
 from tfrec_cli.pipeline.encoding import Encoding
 from tfrec_cli.pipeline.errorpolicy import ErrorPolicy
 from tfrec_cli.pipeline.executor import Executor, run_all
+from tfrec_cli.pipeline.journal import Move
 from tfrec_cli.pipeline.plan import Report, ShardPlan
 from tfrec_cli.pipeline.tasks import Receipt, Seal, seal_shard
 from tfrec_cli.sample import Problem
@@ -115,8 +116,10 @@ class Output(NamedTuple):
     def split_to_divide(self, splits: Iterable[str], listener: Listener) -> str | None:
         """`--split-ratio` divides the only split, or else the training split."""
         splits = list(splits)
-        if not self.shares or len(splits) < 2:
-            return splits[0] if self.shares and splits else None
+        if not (self.shares and splits):
+            return None
+        if len(splits) == 1:
+            return splits[0]
         others = [split for split in splits if split != "train"]
         if "train" not in splits or self.shares.keys() & others:
             raise UsageError(
@@ -127,6 +130,10 @@ class Output(NamedTuple):
         return "train"
 
 
+def _as_it_is(manifest: Manifest) -> tuple[Manifest, dict[str, bytes]]:
+    return manifest, {}
+
+
 class Job(NamedTuple):
     shards: list[ShardPlan]
     fingerprint: str
@@ -135,10 +142,7 @@ class Job(NamedTuple):
     policy: ErrorPolicy
     watch: Callable[[Report], None] = lambda _: None
     # Given the manifest of the shards: the final manifest, and any further files.
-    finish: Callable[[Manifest], tuple[Manifest, dict[str, bytes]]] = lambda manifest: (
-        manifest,
-        {},
-    )
+    finish: Callable[[Manifest], tuple[Manifest, dict[str, bytes]]] = _as_it_is
 
 
 def write_dataset(
@@ -147,55 +151,60 @@ def write_dataset(
     """Encode, seal and commit, inside a claimed destination."""
     place = output.place
     own_files = class_files(job.draft.classes, job.draft.schema)
-    sidecars = set(map(place.sidecar, ("manifest.json", "problems.jsonl", *own_files)))
-    destination.check_room(
-        output.shard_names([plan.feed.split for plan in job.shards]), sidecars, listener
-    )
+    planned = output.shard_names([plan.feed.split for plan in job.shards])
+    sidecars = [place.sidecar(name) for name in ("manifest.json", "problems.jsonl", *own_files)]
+    sidecars += map(names.index_name, planned if output.with_index else ())
+    others = destination.check_room(planned, sidecars)
+    if others and not place.file:
+        listener.note(f"{place.folder} also holds {some_of(others, 3)}, which stays")
 
-    parts = Encoding(job.shards, output.compression, place.staging, job.policy, job.watch).run(
-        executor, listener
-    )
+    encoding = Encoding(job.shards, output.compression, place.staging, job.policy, job.watch)
+    parts = encoding.run(executor, listener)
     problems = job.problems + [p for shard in parts for part in shard for p in part.report.problems]
-    filled = [
-        (plan.feed.split, shard)
-        for plan, shard in zip(job.shards, parts, strict=True)
-        if _records(shard)
-    ]
-    if not filled:
+    if not any(map(_records, parts)):
         raise TfrecError(
             "no records were written: every sample was skipped", [str(p) for p in problems[:10]]
         )
-    seals = [
-        Seal(shard, output.compression, place.staging, output.with_index) for _, shard in filled
-    ]
-    sealed = run_all(executor, seal_shard, seals, lambda seal: seal.staging)
+    entries, moves = _seal(job.shards, parts, output, executor)
 
-    shard_names = output.shard_names([split for split, _ in filled])
-    entries = [
-        ShardEntry(name, split, _records(shard), done.size, checksum_text(done.crc))
-        for name, (split, shard), done in zip(shard_names, filled, sealed, strict=True)
-    ]
     actions = dict(Counter(problem.action for problem in problems))
     manifest, more_files = job.finish(replace(job.draft, shards=entries, problems=actions))
     if problems:
-        own_files["problems.jsonl"] = "".join(
-            json.dumps(p._asdict()) + "\n" for p in problems
-        ).encode()
+        rows = (json.dumps(problem._asdict()) + "\n" for problem in problems)
+        own_files["problems.jsonl"] = "".join(rows).encode()
     files = {place.sidecar(name): data for name, data in own_files.items()} | more_files
-    indexes = [
-        (done.index_name, names.index_name(name))
-        for done, name in zip(sealed, shard_names, strict=True)
-        if done.index_name
-    ]
-    manifest = replace(manifest, sidecars=[*files, *(name for _, name in indexes)])
-    files[place.sidecar("manifest.json")] = manifest.dumps()
-
-    moves = [(done.name, name) for done, name in zip(sealed, shard_names, strict=True)] + indexes
+    indexes = [move.name for move in moves[len(entries) :]]
+    manifest = replace(manifest, sidecars=[*files, *indexes])
+    files[place.sidecar("manifest.json")] = manifest_bytes = manifest.dumps()
     for number, (name, data) in enumerate(files.items()):
         storage.store_for(place.staging).write(storage.join(place.staging, f"{number}.file"), data)
-        moves.append((f"{number}.file", name))
-    destination.commit(moves, job.fingerprint)
+        moves.append(Move(f"{number}.file", name))
+
+    # Only now are all names known, and hours may have passed.
+    destination.check_room([entry.name for entry in entries], [*files, *indexes])
+    destination.commit(moves, manifest_bytes, job.fingerprint)
     return manifest
+
+
+def _seal(
+    plans: list[ShardPlan], parts: list[list[Receipt]], output: Output, executor: Executor
+) -> tuple[list[ShardEntry], list[Move]]:
+    """Join the parts of each shard that has records. The indexes' moves follow the shards'."""
+    filled = [number for number, shard in enumerate(parts) if _records(shard)]
+    splits = [plans[number].feed.split for number in filled]
+    staging = output.place.staging
+    seals = [Seal(parts[n], output.compression, staging, output.with_index) for n in filled]
+    sealed = run_all(executor, seal_shard, seals, lambda seal: seal.staging)
+    entries, shard_moves, index_moves = [], [], []
+    for name, split, seal, done in zip(
+        output.shard_names(splits), splits, seals, sealed, strict=True
+    ):
+        records = _records(seal.parts)
+        entries.append(ShardEntry(name, split, records, done.size, checksum_text(done.crc)))
+        shard_moves.append(Move(done.name, name))
+        if done.index_name:
+            index_moves.append(Move(done.index_name, names.index_name(name)))
+    return entries, shard_moves + index_moves
 
 
 def _records(parts: list[Receipt]) -> int:

@@ -7,27 +7,40 @@ main guard under `spawn`. These workers have a pipe each, and none of those faul
 import contextlib
 import multiprocessing
 import os
+import resource
 import signal
 import sys
 import threading
 import types
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from tfrec_cli.pipeline.executor import Executor, InlineExecutor, Lost, R, T, Tick, no_tick
+from tfrec_cli.pipeline.executor import (
+    OUT_OF_MEMORY,
+    Executor,
+    InlineExecutor,
+    Lost,
+    R,
+    T,
+    Tick,
+    no_tick,
+)
 
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
+_DESCRIPTORS_PER_WORKER = 4  # three pipes, and room for the files that the parent reads
 
 
 class ProcessExecutor(Executor):
     def __init__(self, workers: int) -> None:
+        open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        if open_files != resource.RLIM_INFINITY:
+            workers = min(workers, max(open_files // _DESCRIPTORS_PER_WORKER - 4, 1))
         self.workers = workers
         self._processes: dict[Connection, BaseProcess] = {}
-        self._inline = (
-            multiprocessing.current_process().daemon
-        )  # such a process may have no children
+        # A daemon, such as a worker of a PyTorch loader, may have no children.
+        self._inline = multiprocessing.current_process().daemon
 
     def __enter__(self) -> "ProcessExecutor":
         # Forked before the plan is made, they hold no copy of it.
@@ -46,9 +59,7 @@ class ProcessExecutor(Executor):
         try:
             while True:
                 while len(busy) < self.workers and (entry := next(waiting, None)):
-                    pipe = (
-                        next((p for p in self._processes if p not in busy), None) or self._start()
-                    )
+                    pipe = self._idle_worker(busy)
                     busy[pipe] = entry[0]
                     with contextlib.suppress(ConnectionError):  # its death shows when it is read
                         pipe.send((function, entry[1]))
@@ -69,6 +80,13 @@ class ProcessExecutor(Executor):
     def close(self) -> None:
         self._stop(list(self._processes))
 
+    def _idle_worker(self, busy: Container[Connection]) -> Connection:
+        for pipe in [pipe for pipe in self._processes if pipe not in busy]:
+            if self._processes[pipe].is_alive():
+                return pipe
+            self._stop([pipe])  # it died while idle, which is no item's fault
+        return self._start()
+
     def _receive(self, pipe: Connection) -> tuple[str, Any]:
         try:
             message: tuple[str, Any] = pipe.recv()
@@ -82,7 +100,12 @@ class ProcessExecutor(Executor):
         return message
 
     def _start(self) -> Connection:
-        context: Any = multiprocessing.get_context("fork" if _can_fork() else "spawn")
+        method = "fork" if _can_fork() else "spawn"
+        if method == "spawn":
+            from multiprocessing import resource_tracker
+
+            resource_tracker.ensure_running()  # its start unblocks the signals, so it comes first
+        context: Any = multiprocessing.get_context(method)
         ours, theirs = context.Pipe()
         process = context.Process(target=_serve, args=(theirs,), daemon=True)
         # A spawned child would run the caller's script again, and must not hear Ctrl-C meanwhile.
@@ -127,14 +150,19 @@ def _serve(pipe: Connection) -> None:
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             function, item = pipe.recv()
-            try:
-                message = "result", function(item, lambda done: pipe.send(("tick", done)))
-            except Exception as error:
-                import traceback
+            pipe.send(_attempt(function, item, lambda done: pipe.send(("tick", done))))
 
-                error.add_note(traceback.format_exc())
-                message = "error", error
-            pipe.send(message)
+
+def _attempt(function: Callable[[T, Tick], R], item: T, tick: Tick) -> tuple[str, object]:
+    try:
+        return "result", function(item, tick)
+    except MemoryError:
+        return "result", OUT_OF_MEMORY
+    except Exception as error:
+        import traceback
+
+        error.add_note(traceback.format_exc())  # a traceback does not cross a pipe
+        return "error", error
 
 
 def _exit_with_parent() -> None:

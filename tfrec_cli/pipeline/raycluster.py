@@ -3,12 +3,20 @@
 import contextlib
 import logging
 import os
+import signal
+import socket
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
+from urllib.parse import urlsplit
 
 from tfrec_cli.errors import TfrecError
 from tfrec_cli.extras import require
-from tfrec_cli.pipeline.executor import Executor, Lost, R, T, Tick, no_tick
+from tfrec_cli.pipeline.executor import OUT_OF_MEMORY, Executor, Lost, R, T, Tick, no_tick
+from tfrec_cli.version import VERSION
+
+_CONNECT_SECONDS = 10
+_POLL_SECONDS = 0.2  # Python hears signals only between two waits
 
 
 class RayExecutor(Executor):
@@ -17,13 +25,9 @@ class RayExecutor(Executor):
         self._ray = ray = require("ray", "ray", "--executor ray")
         self._owns_connection = not ray.is_initialized()
         if self._owns_connection:
-            address = os.environ.get("RAY_ADDRESS", "auto")
-            try:
-                ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-            except (ConnectionError, ValueError) as error:
-                raise TfrecError(f"no Ray cluster answers at {address}; set RAY_ADDRESS") from error
+            _connect(ray, os.environ.get("RAY_ADDRESS") or "auto")
         self.workers = workers or max(int(ray.cluster_resources().get("CPU", 1)), 1)
-        self._call = ray.remote(max_retries=0)(_call)
+        self._call = ray.remote(max_retries=0)(_call)  # retries are ours, as on one machine
         self._running: dict[Any, int] = {}
 
     def map(
@@ -33,25 +37,30 @@ class RayExecutor(Executor):
         try:
             while True:
                 while len(self._running) < self.workers and (entry := next(waiting, None)):
-                    self._running[self._call.remote(os.getcwd(), function, entry[1])] = entry[0]
+                    number, item = entry
+                    self._running[self._call.remote(VERSION, os.getcwd(), function, item)] = number
                 if not self._running:
                     return
-                for finished in ray.wait(list(self._running), timeout=0.2)[0]:
-                    number = self._running.pop(finished)
-                    try:
-                        result, error, done = ray.get(finished)
-                    except ray.exceptions.RayTaskError as failure:
-                        cause = f"{failure.cause!r}; is the same tfrec-cli installed on every node?"
-                        raise TfrecError(f"a Ray task could not start: {cause}") from failure
-                    except ray.exceptions.RayError as failure:
-                        yield number, Lost(f"the worker died ({type(failure).__name__})")
-                        continue
-                    if error:
-                        raise error
-                    tick(done)
-                    yield number, result
+                finished, _ = ray.wait(list(self._running), timeout=_POLL_SECONDS)
+                for task in finished:
+                    yield self._running.pop(task), self._outcome(task, tick)
         finally:
             self._cancel()
+
+    def _outcome(self, task: Any, tick: Tick) -> Any:
+        try:
+            result, error, done = self._ray.get(task)
+        except self._ray.exceptions.RayTaskError as failure:
+            raise TfrecError(
+                f"a Ray task could not start; install tfrec-cli {VERSION} on every node",
+                str(failure.cause).strip().splitlines()[-1:],
+            ) from failure
+        except self._ray.exceptions.RayError as failure:
+            return Lost(f"the worker died ({type(failure).__name__})")
+        if error:
+            raise error
+        tick(done)
+        return result
 
     def _cancel(self) -> None:
         while self._running:
@@ -64,13 +73,37 @@ class RayExecutor(Executor):
             self._ray.shutdown()
 
 
+def _connect(ray: Any, address: str) -> None:
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    try:
+        # Ray itself would keep trying a dead address for many minutes.
+        head = urlsplit(address if "://" in address else f"//{address}")
+        if head.port:
+            socket.create_connection((head.hostname, head.port), _CONNECT_SECONDS).close()
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except (OSError, ValueError) as error:
+        raise TfrecError(
+            f"no Ray cluster answers at {address}; set RAY_ADDRESS to its head's HOST:PORT"
+        ) from error
+    except RuntimeError as error:  # such as another version of Ray or Python
+        raise TfrecError(f"the Ray cluster at {address} cannot be used: {error}") from error
+    finally:
+        if on_sigterm is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_sigterm)  # Ray puts in a handler of its own
+
+
 def _call(
-    folder: str, function: Callable[[T, Tick], R], item: T
-) -> tuple[R | None, Exception | None, int]:
+    version: str, folder: str, function: Callable[[T, Tick], R], item: T
+) -> tuple[R | Lost | None, Exception | None, int]:
+    """The result, the error and the progress. Ray would wrap an error that is raised."""
+    if version != VERSION:
+        raise TfrecError(f"{socket.gethostname()} has tfrec-cli {VERSION}")
     with contextlib.suppress(OSError):  # it matters only to relative paths
         os.chdir(folder)
     ticks: list[int] = []
     try:
         return function(item, ticks.append), None, sum(ticks)
+    except MemoryError:
+        return OUT_OF_MEMORY, None, 0
     except Exception as error:
         return None, error, 0

@@ -1,15 +1,19 @@
 """What a worker does: write one part of a shard and leave a receipt, or join a shard's parts."""
 
+import contextlib
 import functools
 import hashlib
 import importlib.util
 import json
 import os
 import time
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import BinaryIO, NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.dataset.shardfile import Shard, open_shard
+from tfrec_cli.errors import TfrecError
 from tfrec_cli.pipeline.executor import Tick
 from tfrec_cli.pipeline.plan import Cut, Report, Work
 from tfrec_cli.records.compression import Checksum, trailer
@@ -36,8 +40,8 @@ class Task(NamedTuple):
         settings = self.cut[1:], self.opens, self.closes, self.step, self.compression
         digest = hashlib.sha256(repr((library_versions(), settings)).encode())
         for work in self.works:
-            for part in () if isinstance(work, Problem) else work.identity():
-                digest.update(part)
+            if not isinstance(work, Problem):
+                digest.update(b"".join(work.identity()))
         return digest.hexdigest()
 
 
@@ -79,31 +83,57 @@ def library_versions() -> tuple[str, ...]:
 
 def run_task(task: Task, tick: Tick) -> Receipt | Report:
     """Return the receipt, or only the report if there were too many errors to go on."""
+    if not (storage.is_url(task.staging) or storage.is_dir(task.staging)):
+        raise TfrecError(
+            f"{task.staging} is not there on {os.uname().nodename}; "
+            "OUT must stay in place, and be shared by all machines of a cluster"
+        )
     # The name is new each time, as a worker that is presumed dead may still be writing.
     part, store = f"{os.urandom(10).hex()}.part", storage.store_for(task.staging)
-    report, done, told, last_tick = Report(), 0, 0, time.monotonic()
-    with store.create(storage.join(task.staging, part)) as stream:
-        writer = RecordWriter(stream, task.compression, first_part=task.opens)
-        for work in task.works:
-            if isinstance(work, Problem):
-                report.skip(work)
-            for record in [None] if isinstance(work, Problem) else work.records(report):
-                if record is not None:
-                    writer.add(record)
-                elif report.errors > task.errors_allowed:
-                    return report
-                done += 1
-                if done % task.step == 0:
-                    writer.end_piece()
-                if time.monotonic() > last_tick + _TICK_SECONDS:
-                    tick(done - told)
-                    told, last_tick = done, time.monotonic()
-        writer.end_file() if task.closes else writer.end_piece()
-    tick(done - told)
+    path, report = storage.join(task.staging, part), Report()
+    try:
+        with store.create(path) as stream:
+            writer = _write_part(task, stream, report, tick)
+    except Exception:
+        with contextlib.suppress(OSError):
+            store.remove(path)  # it may be what has filled the disk
+        raise
+    if report.errors > task.errors_allowed:
+        return report
     written = writer.records, writer.size, writer.crc, writer.deflater.checksum
     receipt = Receipt(task.cut, task.digest(), part, *written, task.closes, report)
-    store.write(storage.join(task.staging, f"{part}.receipt"), receipt.dumps())
+    store.write(f"{path}.receipt", receipt.dumps())
     return receipt
+
+
+def _write_part(task: Task, stream: BinaryIO, report: Report, tick: Tick) -> RecordWriter:
+    writer = RecordWriter(stream, task.compression, first_part=task.opens)
+    done, told, next_tick = 0, 0, time.monotonic() + _TICK_SECONDS
+    for done, record in enumerate(chain.from_iterable(_runs(task, report)), 1):
+        if record is not None:
+            writer.add(record)
+        elif report.errors > task.errors_allowed:
+            break
+        if done % task.step == 0:
+            writer.end_piece()
+        if time.monotonic() > next_tick:
+            tick(done - told)
+            told, next_tick = done, time.monotonic() + _TICK_SECONDS
+    if task.closes:
+        writer.end_file()
+    else:
+        writer.end_piece()
+    tick(done - told)
+    return writer
+
+
+def _runs(task: Task, report: Report) -> Iterator[Iterable[bytes | None]]:
+    for work in task.works:
+        if isinstance(work, Problem):
+            report.skip(work)
+            yield [None]
+        else:
+            yield work.records(report)
 
 
 def try_work(work: Work, _: Tick) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """Files on a local disk or in an object store, behind one interface. Paths are plain strings."""
 
 import functools
+import os
 import posixpath
 import re
 
@@ -24,6 +25,9 @@ def _remote_store(scheme: str) -> Store:
     from tfrec_cli.storage.remote import RemoteStore
 
     return RemoteStore(scheme)
+
+
+os.register_at_fork(after_in_child=_remote_store.cache_clear)  # a client's thread is not inherited
 
 
 def normal(path: str) -> str:

@@ -66,12 +66,19 @@ class Store(ABC):
     def remove_tree(self, folder: str) -> None: ...
 
     @abstractmethod
+    def remove_if_empty(self, folder: str) -> None: ...
+
+    @abstractmethod
     def sync(self, folder: str) -> None:
         """Make the moves and removals in a folder survive a power cut."""
 
     @abstractmethod
     def lock(self, folder: str) -> AbstractContextManager[None]:
         """Create a folder and keep other runs out of it, or raise BlockingIOError."""
+
+    def remove_all(self, paths: Iterable[str]) -> None:
+        for _ in self.overlap(self.remove, paths):
+            pass
 
     def bulk_stat(self) -> Callable[[str], File | None]:
         """A `stat` for very many calls, which may answer from listings that it has made."""

@@ -1,16 +1,18 @@
 """The local file system, with the syncs and the lock that make a commit safe."""
 
 import contextlib
+import errno
 import fcntl
 import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 from tfrec_cli.sample import File
 from tfrec_cli.storage.base import Store
 
 _COPY_CHUNK = 1 << 20
+_NOT_SUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.EINVAL)
 
 
 class LocalStore(Store):
@@ -52,7 +54,8 @@ class LocalStore(Store):
         return sorted(glob.glob(pattern, recursive=True))
 
     def read(self, path: str, most: int = -1) -> bytes:
-        with open(path, "rb", buffering=0) as file:
+        # Without a buffer, one read may return less than it could, unless it is for everything.
+        with open(path, "rb", buffering=0 if most < 0 else -1) as file:
             return file.read(most)
 
     def read_range(self, path: str, start: int, stop: int) -> bytes:
@@ -88,7 +91,7 @@ class LocalStore(Store):
         return first
 
     def move(self, source: str, target: str) -> None:
-        os.makedirs(os.path.dirname(target), exist_ok=True)
+        os.makedirs(os.path.dirname(target) or ".", exist_ok=True)
         os.replace(source, target)
 
     def remove(self, path: str) -> None:
@@ -98,13 +101,18 @@ class LocalStore(Store):
     def remove_tree(self, folder: str) -> None:
         import shutil
 
-        with contextlib.suppress(FileNotFoundError):
-            shutil.rmtree(folder)
+        # On NFS a folder cannot go while the lock in it is open, and that must not fail a job.
+        shutil.rmtree(folder, ignore_errors=True)
+
+    def remove_if_empty(self, folder: str) -> None:
+        with contextlib.suppress(OSError):
+            os.rmdir(folder)
 
     def sync(self, folder: str) -> None:
         descriptor = os.open(folder, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            with _where_supported():
+                os.fsync(descriptor)
         finally:
             os.close(descriptor)
 
@@ -113,19 +121,31 @@ class LocalStore(Store):
         os.makedirs(folder, exist_ok=True)
         path = os.path.join(folder, "lock")
         with open(path, "a") as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            with _where_supported():
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if os.fstat(file.fileno()).st_nlink == 0:  # its owner was just removing the folder
                 raise BlockingIOError
             try:
                 yield
             finally:
-                fcntl.flock(file, fcntl.LOCK_UN)  # forked workers share the descriptor
+                with _where_supported():
+                    fcntl.flock(file, fcntl.LOCK_UN)  # forked workers share the descriptor
 
 
 @contextlib.contextmanager
-def _durable(path: str, mode: str) -> Iterator[BinaryIO]:
+def _where_supported() -> Iterator[None]:
+    """Some network and FUSE file systems can neither lock a file nor sync a folder."""
     try:
-        with open(path, "wb") if mode == "wb" else open(path, "ab") as file:
+        yield
+    except OSError as error:
+        if error.errno not in _NOT_SUPPORTED:
+            raise
+
+
+@contextlib.contextmanager
+def _durable(path: str, mode: Literal["wb", "ab"]) -> Iterator[BinaryIO]:
+    try:
+        with open(path, mode) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

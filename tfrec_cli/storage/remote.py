@@ -3,25 +3,28 @@
 import contextlib
 import errno
 import io
+import logging
+import posixpath
 import shutil
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, BinaryIO, TypeVar, cast
 
 from tfrec_cli.extras import require
 from tfrec_cli.sample import File
 from tfrec_cli.storage.base import Store
+from tfrec_cli.storage.listings import Listing, Listings
 from tfrec_cli.threads import map_ahead
 
 T = TypeVar("T")
 R = TypeVar("R")
+Info = dict[str, Any]
 
 _BACKENDS = {"s3": ("s3fs", "s3"), "gs": ("gcsfs", "gcs"), "gcs": ("gcsfs", "gcs")}
 _READ_SIZE = 8 << 20
 _UPLOAD_PART_SIZE = 16 << 20  # S3 allows 10,000 parts, so a shard can reach 160 GB
 _READS_IN_FLIGHT = 32
-_ATTEMPTS = 4
+_PAUSES = (0.1, 0.5, 2, 8)  # seconds before each further attempt
 
 
 class RemoteStore(Store):
@@ -30,38 +33,67 @@ class RemoteStore(Store):
         require(module, extra, f"{scheme}://")
         import fsspec
 
-        self._prefix = f"{scheme}://"
+        # A cached listing would hide what the other processes of a run have written.
+        settings: dict[str, Any] = {"use_listings_cache": False}
+        if scheme == "s3":
+            # Above 1, s3fs asks for an object's size before each read. Its pool has 10 connections.
+            own = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
+            pool = {"max_pool_connections": _READS_IN_FLIGHT}
+            settings |= {"max_concurrency": 1, "config_kwargs": pool | own}
+        # gcsfs logs a traceback for each failure that it raises.
+        logging.getLogger("gcsfs").addHandler(logging.NullHandler())
+        self._prefix, self._has_answered = f"{scheme}://", False
         with _as_os_error(self._prefix):
-            # A cached listing would hide what the other processes of a run have written.
-            self._fs = fsspec.filesystem(scheme, use_listings_cache=False)
+            self._fs = fsspec.filesystem(scheme, **settings)
 
     def _call(self, action: Callable[..., R], path: str, *arguments: Any, **keywords: Any) -> R:
         """The clients retry only some failures of some calls, and all of ours can be repeated."""
-        for attempt in range(_ATTEMPTS):
+        pauses = iter(_PAUSES)
+        while True:
             try:
                 with _as_os_error(path):
-                    return action(path, *arguments, **keywords)
-            except OSError as error:
-                if error.errno != errno.EIO or attempt == _ATTEMPTS - 1:
+                    result = action(path, *arguments, **keywords)
+            except (FileNotFoundError, PermissionError):
+                self._has_answered = True
+                raise
+            except OSError:
+                # If nothing has worked yet, the endpoint or the credentials are wrong.
+                pause = next(pauses, None) if self._has_answered else None
+                if pause is None:
                     raise
-                time.sleep(0.1 * 3**attempt)
-        raise AssertionError
+                time.sleep(pause)
+            else:
+                self._has_answered = True
+                return result
 
-    def _info(self, path: str) -> dict[str, Any]:
+    def _info(self, path: str) -> Info:
         try:
             return dict(self._call(self._fs.info, path))
         except FileNotFoundError:
             return {"type": None}
 
-    def _listing(self, folder: str) -> dict[str, dict[str, Any]]:
-        try:
-            found = self._call(self._fs.ls, folder, detail=True)
-        except FileNotFoundError:
-            return {}
+    def _inside(self, folder: str, infos: Iterable[Info]) -> Iterator[tuple[str, Info]]:
+        """Each entry with its path relative to the folder."""
         start = self._fs._strip_protocol(folder).rstrip("/") + "/"
-        inside = (info for info in found if info["name"].startswith(start))
-        named = ((info["name"].removeprefix(start).rstrip("/"), info) for info in inside)
-        return {name: info for name, info in named if name}  # a folder's marker object has none
+        for info in infos:
+            if info["name"].startswith(start):
+                yield info["name"].removeprefix(start), info
+
+    def _list_folder(self, folder: str) -> Listing:
+        listing = Listing(set(), {})
+        with contextlib.suppress(FileNotFoundError):
+            for path, info in self._inside(folder, self._call(self._fs.ls, folder, detail=True)):
+                if not (name := path.rstrip("/")):  # the folder's own marker object
+                    continue
+                if file := _file(name, info):
+                    listing.files[name] = file.size, file.version
+                else:
+                    listing.folders.add(name)
+        return listing
+
+    def _sweep(self, folder: str) -> Iterator[File]:
+        found = self._inside(folder, self._call(self._fs.find, folder, detail=True).values())
+        return filter(None, (_file(path, info) for path, info in found))
 
     def stat(self, path: str) -> File | None:
         return _file(path, self._info(path))
@@ -70,29 +102,33 @@ class RemoteStore(Store):
         return bool(self._info(path)["type"] == "directory")
 
     def entries(self, folder: str) -> tuple[list[str], list[str]]:
-        listing = self._listing(folder)
-        folders = {name for name, info in listing.items() if info["type"] == "directory"}
-        return sorted(folders), sorted(listing.keys() - folders)
+        listing = self._list_folder(folder)
+        return sorted(listing.folders), sorted(listing.files)
 
     def walk(self, root: str, skip: Callable[[str], bool]) -> Iterator[tuple[str, list[str]]]:
-        start = self._fs._strip_protocol(root).rstrip("/") + "/"
-        folders: dict[tuple[str, ...], list[str]] = {(): []}
-        for key in self._call(self._fs.find, root):  # a request per 1,000 keys, at any depth
-            *parts, name = key.removeprefix(start).split("/")
-            if name and key.startswith(start):
-                folders.setdefault(tuple(parts), []).append(name)
-        for folder, files in sorted(folders.items()):
-            if not any(skip("/".join(folder[: depth + 1])) for depth in range(len(folder))):
-                yield "/".join(folder), sorted(files)
+        listings, pending = Listings(self._list_folder, self._sweep), [""]
+        while pending:
+            relative = pending.pop()
+            folder = posixpath.join(root, relative).rstrip("/")
+            listing = listings.of(folder)
+            listings.forget(folder)
+            yield relative, sorted(listing.files)
+            names = sorted(filter(None, listing.folders), reverse=True)
+            children = (posixpath.join(relative, name) for name in names)
+            pending.extend(child for child in children if not skip(child))
 
     def glob(self, pattern: str) -> list[str]:
         found = self._call(self._fs.glob, pattern)
         return sorted(self._prefix + key.removeprefix(self._prefix) for key in found)
 
     def read(self, path: str, most: int = -1) -> bytes:
-        return self.read_range(path, 0, most) if most >= 0 else self._call(self._fs.cat_file, path)
+        if most < 0:
+            return cast(bytes, self._call(self._fs.cat_file, path))
+        return self.read_range(path, 0, min(most, self._call(self._fs.size, path)))
 
     def read_range(self, path: str, start: int, stop: int) -> bytes:
+        if stop <= start:  # the stores refuse an empty range
+            return b""
         return cast(bytes, self._call(self._fs.cat_file, path, start=start, end=stop))
 
     def open(self, path: str) -> BinaryIO:
@@ -104,12 +140,20 @@ class RemoteStore(Store):
         # Spooling first lets a failed upload be repeated, and never commits half an object.
         import tempfile
 
-        with tempfile.NamedTemporaryFile() as spool:
-            yield cast(BinaryIO, spool)
-            spool.flush()
-            self._call(
-                lambda url: self._fs.put_file(spool.name, url, chunksize=_UPLOAD_PART_SIZE), path
-            )
+        # The file has no name, so that a killed worker leaves nothing on the disk.
+        with tempfile.TemporaryFile() as spool:
+
+            def upload(url: str) -> None:
+                spool.seek(0)
+                self._fs.put_file(f"/dev/fd/{spool.fileno()}", url, chunksize=_UPLOAD_PART_SIZE)
+
+            try:
+                yield cast(BinaryIO, spool)
+                spool.flush()
+            except OSError as error:
+                error.filename = error.filename or tempfile.gettempdir()  # a full disk names none
+                raise
+            self._call(upload, path)
 
     def write(self, path: str, data: bytes) -> None:
         self._call(self._fs.pipe_file, path, data)
@@ -135,8 +179,10 @@ class RemoteStore(Store):
             self._call(self._fs.rm_file, path)
 
     def remove_tree(self, folder: str) -> None:
-        keys = self._call(self._fs.find, folder)
-        deque(self.overlap(self.remove, (self._prefix + key for key in keys)), maxlen=0)
+        self.remove_all(f"{folder}/{file.path}" for file in self._sweep(folder))
+
+    def remove_if_empty(self, folder: str) -> None:
+        """A folder is gone with its last object."""
 
     def sync(self, folder: str) -> None:
         """An object is durable as soon as its upload is acknowledged."""
@@ -146,14 +192,13 @@ class RemoteStore(Store):
         return contextlib.nullcontext()
 
     def bulk_stat(self) -> Callable[[str], File | None]:
-        listings: dict[str, dict[str, tuple[int, int | str]]] = {}
+        listings = Listings(self._list_folder, self._sweep)
 
         def stat(path: str) -> File | None:
             folder, _, name = path.rpartition("/")
-            if folder not in listings:
-                files = (_file(name, info) for name, info in self._listing(folder).items())
-                listings[folder] = {f.path: (f.size, f.version) for f in files if f}
-            found = listings[folder].get(name)
+            if folder.endswith("/"):  # the path is a bucket
+                return None
+            found = listings.of(folder).files.get(name)
             return File(path, *found) if found else None
 
         return stat
@@ -180,15 +225,13 @@ class _RangeReader(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         stop = min(self._position + len(buffer), self._size)
-        if stop <= self._position:
-            return 0
         data = self._store.read_range(self._path, self._position, stop)
         buffer[: len(data)] = data
         self._position += len(data)
         return len(data)
 
 
-def _file(path: str, info: dict[str, Any]) -> File | None:
+def _file(path: str, info: Info) -> File | None:
     if info["type"] != "file":
         return None
     tags = (info.get(key) for key in ("ETag", "generation", "etag", "mtime"))
@@ -201,8 +244,11 @@ def _as_os_error(path: str) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError as error:
-        raise FileNotFoundError(errno.ENOENT, "No such object", path) from error
+        raise FileNotFoundError(errno.ENOENT, "No such object or bucket", path) from error
     except PermissionError as error:
         raise PermissionError(errno.EACCES, f"Access denied ({error})", path) from error
     except Exception as error:
-        raise OSError(errno.EIO, str(error) or type(error).__name__, path) from error
+        cause = " ".join(str(error).split()) or type(error).__name__
+        if cause.startswith("Forbidden") or getattr(error, "code", None) == 401:  # from gcsfs
+            raise PermissionError(errno.EACCES, f"Access denied ({cause})", path) from error
+        raise OSError(errno.EIO, cause, path) from error

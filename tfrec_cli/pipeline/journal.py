@@ -1,0 +1,85 @@
+"""The journal that swaps a staged dataset in.
+
+It is written when all files are staged and removed when all are in place. Each step that it
+describes can be repeated, so whoever finds one finishes the swap.
+"""
+
+import hashlib
+import json
+from typing import NamedTuple
+
+from tfrec_cli import storage
+from tfrec_cli.dataset.manifest import Manifest, check_names, read_manifest
+from tfrec_cli.dataset.names import Place
+from tfrec_cli.errors import TfrecError
+
+
+class Move(NamedTuple):
+    staged: str
+    name: str
+
+
+class Journal(NamedTuple):
+    fingerprint: str  # of the job
+    manifest_digest: str
+    old: list[str]
+    moves: list[Move]  # the manifest is the last
+
+    @classmethod
+    def find(cls, place: Place) -> "Journal | None":
+        if not storage.is_file(place.journal):
+            return None
+        try:
+            stored = cls(**json.loads(storage.read(place.journal)))
+            journal = stored._replace(moves=[Move(*move) for move in stored.moves])
+            check_names([*journal.names, *(move.staged for move in journal.moves)])
+        except (ValueError, TypeError, AttributeError) as error:
+            raise TfrecError(
+                f"{place.journal}: the journal is damaged; remove it and pass --overwrite"
+            ) from error
+        return journal
+
+    @property
+    def names(self) -> list[str]:
+        """The files of both datasets."""
+        return [*self.old, *(move.name for move in self.moves)]
+
+    def write(self, place: Place) -> None:
+        store, draft = storage.store_for(place.folder), storage.join(place.staging, "journal")
+        store.write(draft, json.dumps(self._asdict()).encode())
+        store.sync(place.staging)
+        store.move(draft, place.journal)
+        store.sync(place.folder)
+
+    def replay(self, place: Place) -> None:
+        """Remove all that is old, then move in what is still staged."""
+        store = storage.store_for(place.folder)
+        staged = set(store.entries(place.staging)[1])
+        waiting = [move for move in self.moves if move.staged in staged]
+        if not waiting:
+            return
+        arrived = {move.name for move in self.moves if move.staged not in staged}
+        store.remove(place.manifest)
+        store.remove_all(map(place.path, sorted(set(self.names) - arrived)))
+
+        def move_in(move: Move) -> None:
+            store.move(storage.join(place.staging, move.staged), place.path(move.name))
+
+        for group in (waiting[:-1], waiting[-1:]):
+            list(store.overlap(move_in, group))
+            store.sync(place.folder)
+
+    def result(self, place: Place) -> Manifest | None:
+        """The new manifest, unless somebody has removed a part of the new dataset."""
+        stat = storage.store_for(place.folder).bulk_stat()
+        if not stat(place.manifest) or digest(storage.read(place.manifest)) != self.manifest_digest:
+            return None
+        manifest = read_manifest(place.manifest)
+        assert manifest
+        sizes = {name: file.size for name in manifest.files if (file := stat(place.path(name)))}
+        shards_fit = all(sizes.get(shard.name) == shard.bytes for shard in manifest.shards)
+        return manifest if shards_fit and sizes.keys() == set(manifest.files) else None
+
+
+def digest(manifest: bytes) -> str:
+    return hashlib.sha256(manifest).hexdigest()
