@@ -72,4 +72,7 @@ def command(options: dict[str, Any]) -> None:
         f"extracted {plural(result.records, 'record')} to {result.out} "
         f"({plural(result.files, 'file')})"
     )
-    console.show(result, [] if streams else [summary], is_summary=True)
+    if result.unwritten:
+        summary += f"; {plural(result.unwritten, 'image')} could not be written"
+    failed = bool(result.unwritten)
+    console.show(result, [] if streams else [summary], failed=failed, is_summary=not failed)

@@ -1,19 +1,26 @@
-import json
 import shutil
 import textwrap
 from collections.abc import Iterator
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from tfrec_cli.cli import options as shared
 from tfrec_cli.cli.console import Console, table
 from tfrec_cli.cli.options import number, option, path, topical_command
 from tfrec_cli.cli.verify import finding_lines
-from tfrec_cli.text import human_size, plural, some_of
+from tfrec_cli.text import human_size, plural, printable, some_of
 
 if TYPE_CHECKING:
     from tfrec_cli.ops.inspect import Inspected
 
-_MOST_FEATURES = 30
+_MOST_FEATURES, _LONGEST_KEY = 30, 48
+_SOURCES = {"counted": "", "manifest": " by the manifest", "estimated": " by estimate"}
+_COMPRESSIONS = {
+    "none": "not compressed",
+    "gzip": 'gzip (read with compression_type="GZIP")',
+    "zlib": 'zlib (read with compression_type="ZLIB")',
+    "mixed": "differently compressed",
+}
 _PAYLOADS = {"example": "Example", "sequence_example": "SequenceExample"}
 _TOPICS = {
     "Views": [
@@ -48,43 +55,35 @@ def command(options: dict[str, Any]) -> None:
     console = Console(options)
     result = inspect.run(inspect.InspectOptions(**options), console)
     if result.code:
-        for line in (*result.explanations, *finding_lines(result.findings)):
+        sample = [f"the reader is made from {_sample(result)}"] if result.sampled else []
+        for line in (*sample, *result.explanations, *finding_lines(result.findings)):
             console.note(line)
     if "html" in options:
         console.note(f"wrote {options['html']}")
-    console.show(
-        result,
-        result.code.splitlines() if result.code else _lines(result),
-        failed=bool(result.findings),
-    )
+    lines = result.code.splitlines() if result.code else _lines(result)
+    console.show(result, lines, failed=bool(result.findings))
 
 
 def _lines(result: "Inspected") -> Iterator[str]:
     width = max(shutil.get_terminal_size((100, 0)).columns, 60)
-    for title, text in _facts(result):
-        yield from textwrap.wrap(
-            text,
-            width,
-            initial_indent=f"{title:9}",
-            subsequent_indent=" " * 9,
-            break_on_hyphens=False,
-        )
+    wrapper = textwrap.TextWrapper(width, subsequent_indent=" " * 9, break_on_hyphens=False)
+    for title, text in chain(_file_facts(result), _content_facts(result)):
+        yield from wrapper.wrap(f"{title:9}{printable(text)}")
     for title, features in (("feature", result.features), ("feature list", result.feature_lists)):
         if features:
             yield ""
-            yield from (
-                line if len(line) <= width else f"{line[: width - 3]}..."
-                for line in _feature_table(title, features)
-            )
+            for line in _feature_table(title, features):
+                yield line if len(line) <= width else f"{line[: width - 3]}..."
     if result.explanations or result.findings:
-        yield ""
-    yield from (*result.explanations, *finding_lines(result.findings))
+        yield from ("", *result.explanations, *finding_lines(result.findings))
     for index, record in enumerate(result.head):
         yield from ("", f"record {index}")
         yield from table([(f"  {key}", _json(value)) for key, value in record.items()])
 
 
 def _json(value: Any) -> str:
+    import json
+
     return json.dumps(value, ensure_ascii=False)
 
 
@@ -92,48 +91,36 @@ def _range(low_and_high: list[int]) -> str:
     return " to ".join(f"{n:,}" for n in dict.fromkeys(low_and_high))
 
 
-def _facts(result: "Inspected") -> Iterator[tuple[str, str]]:
-    packed = {"none": "not compressed", "mixed": "differently compressed"}.get(
-        result.compression,
-        f'{result.compression} (read with compression_type="{result.compression.upper()}")',
-    )
-    yield "files", f"{result.files:,}, {human_size(result.bytes)}, {packed}"
-    how = {"counted": "", "manifest": " by the manifest", "estimated": " by estimate"}[
-        result.records_source
-    ]
-    splits = some_of(f"{split} {records:,}" for split, records in result.splits.items())
-    yield (
-        "records",
-        f"{result.records:,}{how}" + (f" ({splits})" if list(result.splits) != ["data"] else ""),
-    )
+def _sample(result: "Inspected") -> str:
+    return f"{plural(result.examined, 'record')}; --limit N examines more"
+
+
+def _file_facts(result: "Inspected") -> Iterator[tuple[str, str]]:
+    compression = _COMPRESSIONS[result.compression]
+    yield "files", f"{result.files:,}, {human_size(result.bytes)}, {compression}"
+    records = f"{result.records:,}{_SOURCES[result.records_source]}"
+    splits = some_of(f"{split} {count:,}" for split, count in result.splits.items())
+    yield "records", records if list(result.splits) == ["data"] else f"{records} ({splits})"
     if result.sampled:
-        yield (
-            "sampled",
-            f"all below is from {plural(result.examined, 'record')}; --limit N examines more",
-        )
+        yield "sampled", f"all below is from {_sample(result)}"
+
+
+def _content_facts(result: "Inspected") -> Iterator[tuple[str, str]]:
     sizes = f"{_range(result.payload_bytes)} bytes"
     if result.payload in _PAYLOADS:
         faults = f"; {result.unparsed:,} do not parse" if result.unparsed else ""
         yield "payload", f"{_PAYLOADS[result.payload]}, {sizes}{faults}"
     elif result.examined:
-        yield (
-            "payload",
-            f"not Example or SequenceExample, {sizes}; count, verify and shard take any payload",
-        )
+        advice = "count, verify and shard take any payload"
+        yield "payload", f"not Example or SequenceExample, {sizes}; {advice}"
     if images := result.images:
-        formats = (
-            some_of(f"{name} {count:,}" for name, count in images["formats"].items()) or "empty"
-        )
+        formats = some_of(f"{name} {count:,}" for name, count in images["formats"].items())
         others = "".join(f', also "{key}"' for key in images["other_keys"])
         mask = f', masks in "{images["mask_key"]}"' if images["mask_key"] else ""
-        yield "images", f'"{images["key"]}": {formats}{others}{mask}'
-        if images["sizes"]:
-            channels = " or ".join(map(str, images["channels"]))
-            yield (
-                "sizes",
-                f"width {_range(images['width'])}, height {_range(images['height'])}, "
-                f"channels {channels}",
-            )
+        yield "images", f'"{images["key"]}": {formats or "empty"}{others}{mask}'
+    if images and images["sizes"]:
+        sides = f"width {_range(images['width'])}, height {_range(images['height'])}"
+        yield "sizes", f"{sides}, channels {' or '.join(map(str, images['channels']))}"
     if result.classes:
         counts = some_of((f"{name} ({count:,})" for name, count in result.classes.items()), 10)
         yield "classes", f"{len(result.classes):,}: {counts}"
@@ -141,22 +128,17 @@ def _facts(result: "Inspected") -> Iterator[tuple[str, str]]:
 
 def _feature_table(title: str, features: dict[str, dict[str, Any]]) -> list[str]:
     largest = sorted(features, key=lambda key: -features[key]["share"])[:_MOST_FEATURES]
-    rows = [(title, "type", "values", "present", "bytes", "first")]
-    for key in sorted(largest):
-        one = features[key]
-        presence = "all" if one["presence"] == 1 else f"{min(one['presence'], 0.999):.1%}"
-        kinds = "|".join(one["types"]) or "null"
-        rows.append(
-            (
-                key,
-                kinds,
-                _range(one["length"]),
-                presence,
-                f"{one['share']:.1%}",
-                _json(one["first"]),
-            )
-        )
-    more = len(features) - len(largest)
-    return table(rows, right=(2, 3, 4)) + [f"and {more:,} smaller ones, which --json lists"] * bool(
-        more
-    )
+    header = (title, "type", "values", "present", "bytes", "first")
+    rows = [_feature_row(key, features[key]) for key in sorted(largest)]
+    lines = table([header, *rows], right=(2, 3, 4))
+    if more := len(features) - len(largest):
+        lines.append(f"and {more:,} smaller ones, which --json lists")
+    return lines
+
+
+def _feature_row(key: str, feature: dict[str, Any]) -> tuple[str, ...]:
+    name = key if len(key) <= _LONGEST_KEY else f"...{key[3 - _LONGEST_KEY :]}"
+    kinds = "|".join(feature["types"]) or "null"
+    presence = "all" if feature["presence"] == 1 else f"{min(feature['presence'], 0.999):.1%}"
+    share, first = f"{feature['share']:.1%}", _json(feature["first"])
+    return name, kinds, _range(feature["length"]), presence, share, first

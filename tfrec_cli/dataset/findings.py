@@ -1,10 +1,12 @@
 """What `verify` can find. The codes are stable, and docs/verify.md lists them from this table."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 ERROR, WARNING = "error", "warning"
 
-# code: its usual severity, and what it means
+# code: its severity, and what it means
 CODES = {
     "truncated": (ERROR, "The file ends inside a record, or inside its compressed stream."),
     "length-crc": (ERROR, "A header fails its checksum. The rest of the file is not read."),
@@ -42,13 +44,17 @@ CODES = {
     "box-lists": (ERROR, "The lists that describe a record's objects differ in length."),
     "mask-size": (ERROR, "A mask is not the size of its image."),
     "mask-palette": (ERROR, "A mask has a palette, so TensorFlow reads colours and not classes."),
-    "duplicate": (WARNING, "The same image, or record, occurs twice in one split."),
+    "duplicate": (WARNING, "The same image occurs twice in one split."),
     "split-leak": (WARNING, "The same image is in two splits."),
-    "class-sorted": (
-        WARNING,
-        "The records are sorted by class, which a shuffle buffer cannot undo.",
-    ),
+    "class-sorted": (WARNING, "A split is sorted by class, which a shuffle buffer cannot undo."),
 }
+
+
+class Fault(NamedTuple):
+    """A finding that does not know its place yet."""
+
+    code: str
+    message: str
 
 
 class Finding(NamedTuple):
@@ -84,31 +90,33 @@ class Findings:
     SHOWN = 10
 
     def __init__(self) -> None:
-        self._kept: dict[tuple[str, str], list[Finding]] = {}
-        self._totals: dict[tuple[str, str], int] = {}
+        self._kept: dict[str, list[Finding]] = {}
+        self._unlisted: Counter[str] = Counter()
 
-    def add(self, found: Finding, times: int = 1) -> None:
-        kind = found.code, found.severity
-        kept = self._kept.setdefault(kind, [])
-        self._totals[kind] = self._totals.get(kind, 0) + times
+    def add(self, found: Finding) -> None:
+        kept = self._kept.setdefault(found.code, [])
         if len(kept) < self.SHOWN:
             kept.append(found)
+        else:
+            self._unlisted[found.code] += 1
+
+    def extend(self, findings: Iterable[Finding]) -> None:
+        for found in findings:
+            self.add(found)
+
+    def add_unlisted(self, code: str, count: int) -> None:
+        self._unlisted[code] += count
 
     def merge(self, other: "Findings") -> None:
-        for kind, kept in other._kept.items():
-            for found in kept:
-                self.add(found)
-            self._totals[kind] += other._totals[kind] - len(kept)
+        for kept in other._kept.values():
+            self.extend(kept)
+        self._unlisted += other._unlisted
 
     def summarised(self) -> list[Finding]:
+        """Errors first. A flood ends with a finding that has no place and counts the rest."""
         listed = []
-        for kind, kept in sorted(self._kept.items(), key=lambda item: item[0][1]):
+        for code, kept in self._kept.items():
             listed += kept
-            if more := self._totals[kind] - len(kept):
-                message = f"and {more:,} more of this kind"
-                listed.append(
-                    kept[0]._replace(
-                        record=None, offset=None, filename=None, path="", message=message
-                    )
-                )
-        return listed
+            if more := self._unlisted[code]:
+                listed.append(finding(code, "", f"and {more:,} more of this kind"))
+        return sorted(listed, key=lambda found: found.severity != ERROR)

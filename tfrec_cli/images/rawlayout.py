@@ -1,4 +1,4 @@
-"""Working out the dtype and shape of raw pixels from the values alone.
+"""Working out the shape of raw pixels from the values alone.
 
 Each row of a picture resembles the next. So the values differ little from those exactly one row
 further on, and more from those a few pixels to either side of that. Every divisor of the length is
@@ -13,9 +13,10 @@ import numpy as np
 
 from tfrec_cli.images.pixels import Array
 
-_MIN_SIDE = 8
+_MIN_SIDE, _MAX_ASPECT = 8, 40
 _CLEAR_DIP = 0.87
-_VALUES_SCORED = 400_000
+_VALUES_KEPT, _VALUES_SCORED = 1_600_000, 100_000
+_SHAPES_OFFERED = 5
 
 
 class RawShape(NamedTuple):
@@ -24,93 +25,111 @@ class RawShape(NamedTuple):
     channels: int
     planar: bool = False  # one whole channel after another, as in CIFAR's files
 
+    def __str__(self) -> str:
+        """As `--shape` takes it."""
+        return f"{self.height},{self.width},{self.channels}"
+
     def arrange(self, values: Array) -> Array:
         if self.planar:
             return values.reshape(self.channels, self.height, self.width).transpose(1, 2, 0)
         return values.reshape(self[:3])
 
-
-def guess_dtype(blobs: Sequence[bytes], item_sizes: Sequence[int] = (8, 4, 2, 1)) -> str:
-    """The widest dtype under which the bytes are ordinary numbers."""
-    sizes = [size for size in item_sizes if all(len(blob) % size == 0 for blob in blobs)]
-    data = b"".join(_middle(blob, _VALUES_SCORED // len(blobs)) for blob in blobs)
-    blank = not data.strip(b"\0")
-    for dtype in ("float32", "float64", "int64", "int32", "float16", "int16", "uint16"):
-        if np.dtype(dtype).itemsize in sizes and not blank and _is_ordinary(data, dtype, sizes):
-            return dtype
-    return {1: "uint8", 2: "uint16", 4: "float32", 8: "float64"}[min(sizes, default=1)]
+    def turned(self) -> "RawShape":
+        return self._replace(height=self.width, width=self.height)
 
 
-def _middle(blob: bytes, most: int) -> bytes:
-    start = max(len(blob) - most, 0) // 192 * 96  # a whole number of pixels of any kind
-    return blob[start : start + most // 96 * 96]
-
-
-def _is_ordinary(data: bytes, dtype: str, sizes: Sequence[int]) -> bool:
-    values = np.frombuffer(data, np.dtype(dtype).newbyteorder("<"))
-    if values.itemsize == 2:
-        # The low bytes of 16-bit pixels are noise, or the high ones are nearly constant.
-        low, high = (_unlikeness(np.frombuffer(data, np.uint8)[None, i::2], 12) for i in (0, 1))
-        if low < 2.5 * high or not low:
-            return False
-        if dtype == "float16":
-            return bool(np.isfinite(values).all() and 0.2 < np.abs(values).max() <= 255)
-        return dtype == "uint16" or -4096 <= values.min() < 0
-    if values.dtype.kind == "i":
-        return bool(values.min() >= -32768 and values.max() <= 65535)
-    with np.errstate(all="ignore"):
-        magnitudes = np.abs(values[values != 0])
-        if not (len(magnitudes) and (magnitudes < 1e6).all() and np.median(magnitudes) > 1e-5):
-            return False
-    # The low halves of float64 values read as float32 are zeros, or numbers of any size.
-    even, odd = np.count_nonzero(values[::2]), np.count_nonzero(values[1::2])
-    halves_alike = dtype == "float64" or 8 not in sizes or even > odd / 2
-    # The bytes of uint8 pixels can be floats of ordinary size too, but are as smooth as pixels.
-    octets = np.frombuffer(data, np.uint8).reshape(-1, values.itemsize)[values != 0]
-    exponent_stands_out = abs(np.median(octets[:, -1]) - np.median(octets[:, 0])) > 16
-    return bool(halves_alike and (exponent_stands_out or 1 not in sizes or octets[:, 0].std() > 60))
-
-
-def guess_shape(samples: Sequence[Array]) -> tuple[RawShape | None, list[RawShape]]:
-    """The layout that clearly wins for flat arrays of one length, if any, and the candidates."""
-    length = len(samples[0])
-    count = max(1, min(len(samples), 4 * _VALUES_SCORED // length))
-    rows = np.nan_to_num(np.stack(samples[:count]).astype(np.float32), posinf=0, neginf=0)
+def guess_shape(samples: Sequence[Array]) -> RawShape | None:
+    """The layout that clearly wins for flat arrays of one length, if any does."""
+    rows = _stacked(samples)
     channels = _interleaved_channels(rows)
-    pixels = length // channels
-    widths = [w for w in _divisors(pixels) if min(w, pixels // w) >= _MIN_SIDE]
-    dips = {w: _dip(rows, w * channels, channels * max(2, w // 8)) for w in widths}
-    deep = [w for w in widths if dips[w] < _CLEAR_DIP - 3 / math.sqrt(rows.size)]
-    if not deep:
-        shapes = (
-            RawShape(length // c // w, w, c)
-            for c in (1, 3)
-            for w in _divisors(length // c)
-            if length % c == 0 and min(w, length // c // w) >= _MIN_SIDE
-        )
-        return None, sorted(shapes, key=lambda s: abs(math.log(s.height / s.width)))[:5]
-    # Every second row, and the same place in the next plane, are alike too.
-    best = min(deep, key=dips.__getitem__)
-    width = min(w for w in deep if best % w == 0 and 1 - dips[w] > (1 - dips[best]) / 2)
-    shape = RawShape(pixels // width, width, channels)
-    if channels == 1 and shape.height % 3 == 0 and shape.height >= 3 * _MIN_SIDE:
-        third = length // 3
-        if _dip(rows, third, width * max(2, shape.height // 24)) < _CLEAR_DIP:
-            shape = RawShape(shape.height // 3, width, 3, planar=True)
-    return shape, [shape]
+    pixels = rows.shape[1] // channels
+    width = _width(rows, channels)
+    if width is None or _repeats_within(rows, width * channels):
+        return None
+    height = pixels // width
+    if channels == 1 and _has_three_planes(rows, height, width):
+        return RawShape(height // 3, width, 3, planar=True)
+    return RawShape(height, width, channels)
+
+
+def fitting_shapes(length: int) -> list[RawShape]:
+    """Gray and colour shapes with this many values, the squarest first."""
+    shapes = [
+        RawShape(length // channels // width, width, channels)
+        for channels in (1, 3)
+        if length % channels == 0
+        for width in _widths(length // channels)
+    ]
+    return sorted(shapes, key=lambda shape: max(shape[:2]) / min(shape[:2]))[:_SHAPES_OFFERED]
+
+
+def smoothest(samples: Sequence[Array], usual: RawShape, others: Sequence[RawShape]) -> RawShape:
+    """The usual reading of some values, unless another makes a far smoother picture."""
+    rows = _stacked(samples)
+
+    def roughness(shape: RawShape) -> float:
+        step = 1 if shape.planar else shape.channels
+        return _unlikeness(rows, step) + _unlikeness(rows, step * shape.width)
+
+    best = min(others, key=roughness, default=usual)
+    return best if roughness(best) < 0.7 * roughness(usual) else usual
+
+
+def _stacked(samples: Sequence[Array]) -> Array:
+    count = max(1, _VALUES_KEPT // max(len(samples[0]), 1))
+    with np.errstate(all="ignore"):
+        rows = np.stack(samples[:count]).astype(np.float32)
+    return np.clip(np.nan_to_num(rows, copy=False, posinf=0, neginf=0), -1e12, 1e12)
 
 
 def _interleaved_channels(rows: Array) -> int:
     """In a gray picture, values differ more the further apart they are, whatever their phase."""
-    for channels in (3, 4):
-        if rows.shape[1] % channels == 0:
-            steps = np.abs(np.diff(rows[:, :_VALUES_SCORED], axis=1))
-            by_phase = [steps[:, phase::channels].mean() for phase in range(channels)]
-            gray_as_colour = min(by_phase) < max(by_phase) / 4
-            closer = _unlikeness(rows, channels) < 0.97 * _unlikeness(rows, channels - 1)
-            if gray_as_colour or closer:
-                return channels
+    possible = [channels for channels in (2, 3, 4) if rows.shape[1] % channels == 0]
+    for channels in sorted(possible, key=lambda channels: _unlikeness(rows, channels)):
+        if _unlikeness(rows, channels) < 0.97 * _unlikeness(rows, channels - 1):
+            return channels
+    if 3 in possible:  # gray that is stored as colour changes only from one pixel to the next
+        values = rows.ravel()
+        steps = [np.abs(values[start + 1 :: 3] - values[start:-1:3]).sum() for start in range(3)]
+        if min(steps) < max(steps) / 4:
+            return 3
     return 1
+
+
+def _width(rows: Array, channels: int) -> int | None:
+    changes = np.count_nonzero(_differences(rows, channels)) + 1
+    chance = max(3 / math.sqrt(rows.size), 2 / math.sqrt(changes))  # of few or sparse values
+    clear = _CLEAR_DIP - chance
+    dips = {
+        width: _dip(rows, width * channels, aside=channels * max(2, width // 8))
+        for width in _widths(rows.shape[1] // channels)
+    }
+    depths = {width: 1 - dip for width, dip in dips.items() if dip < clear}
+    if not depths:
+        return None
+    # Every second row is alike too, so the true width can be a divisor of the best.
+    best = max(depths, key=depths.__getitem__)
+    return min(width for width in depths if best % width == 0 and depths[width] > depths[best] / 2)
+
+
+def _repeats_within(rows: Array, row: int) -> bool:
+    """A tone dips at every multiple of its period, and so also in the middle of a "row"."""
+    start = max(rows.shape[1] - _VALUES_SCORED, 0) // 2
+    signals = rows[: max(_VALUES_SCORED // rows.shape[1], 1), start : start + _VALUES_SCORED]
+    signals = signals - signals.mean(axis=1, keepdims=True, dtype=np.float64)
+    if signals.shape[1] <= row:
+        return False
+    power = np.abs(np.fft.rfft(signals, 1 << (signals.shape[1] + row).bit_length())) ** 2
+    likeness = np.fft.irfft(power.sum(axis=0))  # the autocorrelation, for every lag at once
+    lag = row // 4 + int(likeness[row // 4 : 3 * row // 4].argmax())
+    return _unlikeness(rows, lag) < _unlikeness(rows, row) / _CLEAR_DIP
+
+
+def _has_three_planes(rows: Array, height: int, width: int) -> bool:
+    """Planes look like one tall gray picture that repeats itself."""
+    if height % 3 or height < 3 * _MIN_SIDE:
+        return False
+    return _dip(rows, height // 3 * width, aside=width * max(2, height // 24)) < _CLEAR_DIP
 
 
 def _dip(rows: Array, lag: int, aside: int) -> float:
@@ -119,11 +138,18 @@ def _dip(rows: Array, lag: int, aside: int) -> float:
 
 
 def _unlikeness(rows: Array, lag: int) -> float:
-    step = rows.size // _VALUES_SCORED // 6 * 6 + 1  # never in step with the channels
-    differences = rows[:, lag::step].astype(np.float32) - rows[:, :-lag:step]
+    """The mean difference between values that are `lag` apart."""
+    differences = _differences(rows, lag)
     return float(np.abs(differences).mean()) if differences.size else 0.0
 
 
-def _divisors(number: int) -> list[int]:
-    small = [d for d in range(1, math.isqrt(number) + 1) if number % d == 0]
-    return sorted({*small, *(number // d for d in small)})
+def _differences(rows: Array, lag: int) -> Array:
+    step = rows.size // _VALUES_SCORED // 6 * 6 + 1  # never in step with the channels
+    return rows[:, lag::step] - rows[:, :-lag:step]
+
+
+def _widths(pixels: int) -> list[int]:
+    """The widths at which so many pixels make a picture of believable proportions."""
+    shortest = max(_MIN_SIDE, math.isqrt(pixels // _MAX_ASPECT))
+    short_sides = [side for side in range(shortest, math.isqrt(pixels) + 1) if pixels % side == 0]
+    return sorted({*short_sides, *(pixels // side for side in short_sides)})

@@ -8,20 +8,22 @@ from itertools import chain, islice
 from typing import Any
 
 from tfrec_cli import storage, values
+from tfrec_cli.dataset import names
 from tfrec_cli.dataset.find import Dataset, DatasetOptions, open_dataset
 from tfrec_cli.dataset.findings import Finding, finding
-from tfrec_cli.errors import Damage, TfrecError
+from tfrec_cli.dataset.shardfile import STDIN
+from tfrec_cli.errors import Damage, TfrecError, UsageError
 from tfrec_cli.listener import Listener
 from tfrec_cli.ops.audit.records import Audit
 from tfrec_cli.ops.audit.whole import judge_whole
 from tfrec_cli.ops.firstlook import view_of
+from tfrec_cli.ops.inspection import tfcode, torchcode
 from tfrec_cli.ops.inspection.gather import Gathered, gather
 from tfrec_cli.ops.jsonrecord import json_record, json_value
 from tfrec_cli.records.example import Feature, parse
 from tfrec_cli.schemas.overrides import Overrides
 from tfrec_cli.schemas.stats import FeatureStats
 
-_THUMBNAILS = 48
 _COMMONEST_SIZES = 5
 
 
@@ -62,50 +64,48 @@ def run(options: InspectOptions, listener: Listener) -> Inspected:
     values.at_least("--limit", options.limit, 1)
     values.at_least("--head", options.head, 0)
     language = options.code and values.choice("--code", options.code, ("tf", "torch"))
+    page = os.fspath(options.html) if options.html else None
+    if page and names.is_named_like_shard(storage.name_of(page)):
+        raise UsageError(f"--html takes the name of the page to write, and {page} is a shard's")
+    if language and STDIN in values.paths(options.dataset):
+        raise UsageError("--code writes a reader of files, so it needs their names and not -")
+
     with open_dataset(options, listener) as dataset:
         view = view_of(dataset, options)
-        audit = (
-            Audit(dataset.name, view, dataset.features, None, values.MAX_PIXELS)
-            if options.html
-            else None
-        )
-        gathered = gather(
-            dataset, view, options.limit, listener, audit, _THUMBNAILS if audit else 0
-        )
+        audit = Audit(dataset.name, view, dataset.features, None, values.MAX_PIXELS)
+        gathered = gather(dataset, view, options.limit, listener, audit if page else None)
         if not any(gathered.records.values()) and not gathered.findings.summarised():
-            gathered.findings.add(
-                finding(
-                    "no-records",
-                    dataset.name,
-                    "there are no records; did the step that writes them fail?",
-                )
-            )
-        code = None
-        if language:
-            if not gathered.examined:
-                raise TfrecError(str(gathered.findings.summarised()[0]))
-            from tfrec_cli.ops.inspection.readers import reader_code
-
-            code = reader_code(language, dataset, gathered)
+            message = "there are no records; did the step that writes them fail?"
+            gathered.findings.add(finding("no-records", dataset.name, message))
+        code = _reader_code(language, dataset, gathered) if language else None
         result = _summary(dataset, gathered, _head(dataset, options.head), code, listener)
-        if audit and options.html:
-            from tfrec_cli.ops.inspection.page import render_page
-
-            for found in dataset.findings:
-                gathered.findings.add(found)
+        if page:
+            gathered.findings.extend(dataset.findings)
             judge_whole(audit, gathered.audits, gathered.findings)
-            path = os.fspath(options.html)
-            with storage.store_for(path).create(path) as page:
-                page.write(render_page(result, gathered))
+            _write_page(page, result, gathered)
     return result
+
+
+def _reader_code(language: str, dataset: Dataset, gathered: Gathered) -> str:
+    if not gathered.payload_sizes:
+        raise TfrecError(str(gathered.findings.summarised()[0]))
+    writer = tfcode.reader_code if language == "tf" else torchcode.reader_code
+    return writer(dataset, gathered)
+
+
+def _write_page(path: str, result: Inspected, gathered: Gathered) -> None:
+    from tfrec_cli.ops.inspection.page import render_page
+
+    page = render_page(result, gathered)
+    with storage.store_for(path).create(path) as file:
+        file.write(page)
 
 
 def _head(dataset: Dataset, count: int) -> list[dict[str, Any]]:
     records = []
+    payloads = chain.from_iterable(shard.payloads() for shard in dataset.shards)
     with contextlib.suppress(Damage):  # it is among the findings
-        for _, payload in islice(
-            chain.from_iterable(shard.payloads() for shard in dataset.shards), count
-        ):
+        for _, payload in islice(payloads, count):
             records.append(json_record(parse(payload), payload, brief=True))
     return records
 
@@ -132,7 +132,7 @@ def _summary(
                 "presence": one.present / stats.parsed,
                 "share": one.size / max(total, 1),
                 "role": roles.get(key),
-                "first": json_value(key, Feature(one.kind, one.first or []), brief=True),
+                "first": json_value(key, Feature(one.kind, one.first), brief=True),
             }
             for key, one in sorted(table.items())
             if stats.payload != "other"
@@ -147,7 +147,7 @@ def _summary(
         compression=min(compressions) if len(compressions) == 1 else "mixed",
         records=splits.total(),
         records_source=gathered.records_source,
-        splits=dict(splits),
+        splits={split: splits[split] for split in sorted(splits, key=_split_rank)},
         examined=gathered.examined,
         sampled=gathered.examined < splits.total(),
         payload=stats.payload,
@@ -163,6 +163,11 @@ def _summary(
         code=code,
         notes=listener.notes,
     )
+
+
+def _split_rank(split: str) -> int:
+    """Training first and test last, as people list them."""
+    return {"train": 0, "test": 2}.get(split, 1)
 
 
 def _images(gathered: Gathered) -> dict[str, Any] | None:

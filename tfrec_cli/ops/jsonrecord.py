@@ -1,4 +1,4 @@
-"""A record as JSON, for `inspect --head` and `extract --as jsonl`."""
+"""A record as JSON: whole for `extract --as jsonl`, and brief for `inspect --head`."""
 
 import base64
 import math
@@ -14,6 +14,27 @@ from tfrec_cli.schemas.stats import is_per_object
 _SHOWN_VALUES, _SHOWN_CHARACTERS = 8, 80
 
 
+def json_record(
+    example: Example | None, payload: bytes = b"", *, brief: bool = False
+) -> dict[str, Any]:
+    """Bytes that are not text become {"base64": ...}, or with `brief`, a description."""
+    if example is None:
+        return {"payload": _brief(payload) if brief else _whole(payload)}
+    features = sorted(example.features.items())
+    record = {key: json_value(key, feature, brief=brief) for key, feature in features}
+    for key, steps in sorted((example.sequences or {}).items()):
+        name = f"feature_lists/{key}" if key in record else key
+        record[name] = _listed(steps, lambda step: json_value("", step, brief=brief), brief=brief)
+    return record
+
+
+def json_value(key: str, feature: Feature, *, brief: bool = False) -> Any:
+    if feature.kind is None:
+        return None
+    listed = _listed(feature.values, _brief if brief else _whole, brief=brief)
+    return listed[0] if len(listed) == 1 and not is_per_object(key) else listed
+
+
 def text_in(data: bytes) -> str | None:
     try:
         text = data.decode()
@@ -26,7 +47,7 @@ def _whole(value: Any) -> Any:
     if isinstance(value, bytes):
         text = text_in(value)
         return {"base64": base64.b64encode(value).decode()} if text is None else text
-    if isinstance(value, float):
+    if isinstance(value, float):  # in the fewest digits that give the same 32 bits
         return float(str(np.float32(value))) if math.isfinite(value) else str(value)
     return value
 
@@ -34,42 +55,13 @@ def _whole(value: Any) -> Any:
 def _brief(value: Any) -> Any:
     if not isinstance(value, bytes):
         return _whole(value)
-    if (text := text_in(value)) is not None:
-        return (
-            text
-            if len(text) <= _SHOWN_CHARACTERS
-            else f"{text[:_SHOWN_CHARACTERS]}... ({len(value):,} bytes)"
-        )
-    return f"<{sniff(value) or 'binary'}, {len(value):,} bytes>"
+    text, size = text_in(value), f"{len(value):,} bytes"
+    if text is None:
+        return f"<{sniff(value) or 'binary'}, {size}>"
+    return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}... ({size})"
 
 
 def _listed(found: Sequence[Any], show: Callable[[Any], Any], *, brief: bool) -> list[Any]:
     if brief and len(found) > _SHOWN_VALUES:
         return [*map(show, found[:_SHOWN_VALUES]), f"... ({len(found):,} in all)"]
     return list(map(show, found))
-
-
-def json_value(key: str, feature: Feature, *, brief: bool = False) -> Any:
-    listed = _listed(feature.values, _brief if brief else _whole, brief=brief)
-    return (
-        None
-        if not feature.kind
-        else listed[0]
-        if len(listed) == 1 and not is_per_object(key)
-        else listed
-    )
-
-
-def json_record(
-    example: Example | None, payload: bytes = b"", *, brief: bool = False
-) -> dict[str, Any]:
-    """Bytes that are not text become {"base64": ...}, or with `brief`, a description."""
-    if example is None:
-        return {"payload": _brief(payload) if brief else _whole(payload)}
-    record = {
-        key: json_value(key, feature, brief=brief)
-        for key, feature in sorted(example.features.items())
-    }
-    for key, steps in sorted((example.sequences or {}).items()):
-        record[key] = _listed(steps, lambda step: json_value("", step, brief=brief), brief=brief)
-    return record

@@ -1,9 +1,5 @@
 """Reading pictures out of a feature, once it is known how they are stored there."""
 
-import ast
-import base64
-import binascii
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,30 +12,9 @@ from tfrec_cli.images.arrayfiles import read_mask
 from tfrec_cli.images.pixels import Array, Pixels, as_array, decode
 from tfrec_cli.images.rawlayout import RawShape, guess_shape
 from tfrec_cli.records.example import Example
+from tfrec_cli.schemas.wrapping import SPELLINGS, unwrap
 
-_BASE64 = re.compile(rb"(data:[\w/+.-]+;base64,)?([\w+/\r\n-]{64,}=*\s*)")
-_URL_SAFE = bytes.maketrans(b"-_", b"+/")
-
-
-def wrapping_of(data: bytes) -> str | None:
-    """Whether bytes are really text that spells other bytes."""
-    if data.startswith((b"b'", b'b"')) and data.endswith(data[1:2]) and b"\\x" in data[:200]:
-        return "repr"
-    return "base64" if _BASE64.fullmatch(data) else None
-
-
-def unwrap(data: bytes, wrapping: str | None) -> bytes:
-    try:
-        if wrapping == "base64":
-            return base64.b64decode(data.rpartition(b",")[2].translate(_URL_SAFE) + b"==")
-        if wrapping == "repr":
-            spelled = (
-                ast.literal_eval(data.decode("ascii")) if wrapping_of(data) == "repr" else None
-            )
-            return spelled if isinstance(spelled, bytes) else data
-    except (binascii.Error, ValueError, SyntaxError) as error:
-        raise SampleError(f"its {wrapping} text is damaged") from error
-    return data
+_ITEMS_SAMPLED = 4  # of each record: a video has many frames
 
 
 @dataclass(frozen=True)
@@ -51,21 +26,35 @@ class ImageField:
     dtype: str = "uint8"
     shape: RawShape | None = None  # if all records have the same
     size_keys: tuple[str, ...] = ()  # height and width; or one key that lists the shape
+    channels_key: str | None = None
     channels: int | None = None
     planar: bool = False
     value_range: tuple[float, float] = (0, 255)  # what stands for black and white
-    guessed: bool = False
-    explanation: str = ""
+    guess: str = ""  # what was guessed, and how to override it
+    shape_guessed: bool = False
+
+    @property
+    def guessed(self) -> bool:
+        return bool(self.guess)
+
+    @property
+    def explanation(self) -> str:
+        if not self.wrapping:
+            return self.guess
+        return f'"{self.key}" is {SPELLINGS[self.wrapping]} text, not bytes. {self.guess}'.strip()
 
     @property
     def scale_explanation(self) -> str:
         black, white = self.value_range
         if (black, white) == (0, 255):
             return ""
-        advice = (
-            "; extract --add-mean undoes a subtracted mean" if black < -1 and white > 16 else ""
-        )
+        is_centred = black < -1 and white > 16
+        advice = "; extract --add-mean undoes a subtracted mean" if is_centred else ""
         return f'"{self.key}" is shown with {black:g} as black and {white:g} as white{advice}.'
+
+    def samples(self, examples: Sequence[Example]) -> list[tuple[Example, Any]]:
+        """The first few pictures of each record, with their record."""
+        return [(one, item) for one in examples for item in self.items(one)[:_ITEMS_SAMPLED]]
 
     def items(self, example: Example) -> Sequence[Any]:
         """One item for each picture in a record: its bytes, or its numbers."""
@@ -106,38 +95,47 @@ class ImageField:
     def stated_size(self, example: Example) -> tuple[int, int] | None:
         """The height and width that a record's own features give."""
         sides = [side for key in self.size_keys for side in example.values(key)]
-        if len(sides) < 2 or isinstance(sides[0], bytes):
+        if len(sides) < 2 or not all(isinstance(side, int) for side in sides):
             return None
-        start = 1 if len(sides) == 3 and self.planar else 0
-        return int(sides[start]), int(sides[start + 1])
+        height, width = sides[1:3] if len(sides) == 3 and self.planar else sides[:2]
+        return height, width
 
     def raw_shape(self, example: Example, flat: Array) -> RawShape:
         size = self.shape[:2] if self.shape else self.stated_size(example)
         if size is None:
-            if guess := guess_shape([flat])[0]:
-                return guess
-            raise SampleError(
-                f"no layout clearly fits its {len(flat):,} values; give --shape H,W,C", "no-shape"
-            )
-        channels, rest = divmod(len(flat), size[0] * size[1]) if min(size) > 0 else (0, 0)
-        expected = self.shape.channels if self.shape else self.channels
-        if rest or not channels or channels != (expected or channels):
-            stated = "x".join(map(str, (*size, *filter(None, [expected]))))
-            raise SampleError(
-                f"its {len(flat):,} {self.dtype} values do not make {stated}", "size-mismatch"
-            )
-        return RawShape(size[0], size[1], channels, self.planar)
+            return self._guess_alone(flat)
+        channels = self.shape.channels if self.shape else self.channels
+        channels = channels or example.first(self.channels_key)
+        pixels = size[0] * size[1]
+        if not isinstance(channels, int):
+            channels = len(flat) // max(pixels, 1) or 1
+        shape = RawShape(size[0], size[1], channels, self.planar)
+        if min(size) > 0 and pixels * channels == len(flat):
+            return shape
+        if self.shape_guessed and (other := guess_shape([flat])):  # the first records were alike
+            return other
+        message = f"its {len(flat):,} {self.dtype} values do not make the shape {shape}"
+        raise SampleError(message, "size-mismatch")
+
+    def _guess_alone(self, flat: Array) -> RawShape:
+        shape = guess_shape([flat])
+        if shape is None:
+            message = f"no layout clearly fits its {len(flat):,} values; give --shape H,W,C"
+            raise SampleError(message, "no-shape")
+        if self.planar and shape.channels == 1 and shape.height % 3 == 0:  # as the others are
+            return RawShape(shape.height // 3, shape.width, 3, planar=True)
+        return shape
 
     def viewable(self, pixels: Pixels) -> Pixels:
-        """Scale raw values to 8 bits, and keep three channels of many."""
+        """Scale raw values to 8 bits, unless a PNG holds them, and keep three channels of many."""
         if self.storage == "encoded":
             return pixels
         array = as_array(pixels)
         array = array[..., :3] if array.shape[2] > 4 else array
-        if array.dtype == np.uint8 or (
-            array.dtype == np.uint16 and array.shape[2] == 1 and self.value_range[1] > 255
-        ):
-            return array
         black, white = self.value_range
-        scaled = (np.nan_to_num(array.astype(np.float64)) - black) * (255 / (white - black))
-        return np.clip(np.rint(scaled), 0, 255).astype(np.uint8)
+        is_deep_gray = array.dtype == np.uint16 and array.shape[2] == 1 and white > 255
+        if array.dtype == np.uint8 or is_deep_gray:
+            return array
+        with np.errstate(all="ignore"):
+            scaled = (array.astype(np.float64) - black) * (255 / (white - black))
+        return np.asarray(np.clip(np.rint(np.nan_to_num(scaled)), 0, 255), np.uint8)

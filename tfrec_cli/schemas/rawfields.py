@@ -5,19 +5,30 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfrec_cli.errors import SampleError, TfrecError
 from tfrec_cli.images.pixels import Array
-from tfrec_cli.images.rawlayout import RawShape, guess_dtype, guess_shape
+from tfrec_cli.images.rawdtype import ITEM_SIZES, guess_dtype
+from tfrec_cli.images.rawlayout import RawShape, fitting_shapes, guess_shape, smoothest
 from tfrec_cli.records.example import Example
 from tfrec_cli.schemas.fields import ImageField
 
 _USUAL_CHANNELS = (1, 2, 3, 4)
-_SIZES_TRIED = 6
-_Pairs = list[tuple[Example, Any]]
+_USUAL_FLOAT_RANGES = ((0, 1), (-0.5, 0.5), (-1, 1), (0, 255))
+_RECORDS_TRIED, _LENGTHS_TRIED = 16, 6
+_ENOUGH_ALONE = 10_000  # values: one picture of this size shows its own shape
+_OVERRIDE = "override with --shape H,W,C and --dtype"
+_Samples = Sequence[tuple[Example, Any]]
+
+
+class Known(NamedTuple):
+    """What the user, the manifest or the records themselves say."""
+
+    dtype: str | None
+    shape: RawShape | None
 
 
 class Undecided(TfrecError):
@@ -26,145 +37,187 @@ class Undecided(TfrecError):
         self.candidates = candidates
 
 
-def lay_out(
-    field: ImageField,
-    examples: Sequence[Example],
-    dtype: str | None,
-    shape: tuple[int, ...] | None,
-    channels_key: str | None,
-    dtype_option: str,
-) -> ImageField:
-    pairs = [(example, item) for example in examples for item in field.items(example)[:4]]
-    is_mask = dtype_option != "--dtype"
-    if shape:
-        field = replace(field, shape=RawShape(shape[0], shape[1], shape[2]))
-    elif is_mask:
-        field = replace(field, channels=1)
-    per_pixel = _units_per_pixel(field, pairs)
-    if per_pixel is None and shape:
-        size = len(pairs[0][1])
-        raise Undecided(
-            f'"{field.key}" has a length of {size:,}, which does not fit {_sides(shape)}'
-        )
+def lay_out_image(field: ImageField, samples: _Samples, known: Known) -> ImageField:
+    field = replace(field, shape=known.shape)
+    per_pixel = _units_per_pixel(field, samples)
     if per_pixel is None:
-        field = replace(field, size_keys=())
+        if known.shape:
+            raise _misfit(field, samples)
+        field = replace(field, size_keys=(), channels_key=None)
+        return _with_guessed_shape(_with_dtype(field, samples, known, ITEM_SIZES), samples)
 
-    dtype_guessed = dtype is None and field.storage == "raw"
-    if field.storage == "numbers":
-        dtype = "float32" if isinstance(pairs[0][1][0], float) else "int64"
-    elif dtype is None:
-        stated = pairs[0][0].first(channels_key) if not is_mask else 1
-        channels = shape[2] if shape else stated if isinstance(stated, int) else None
-        sizes = _item_sizes(per_pixel, channels)
-        dtype = guess_dtype([field.stored_bytes(item) for _, item in pairs[:16]], sizes)
-        dtype_guessed = sizes != [1]
-    field = replace(field, dtype=dtype)
+    channels = known.shape.channels if known.shape else _stated_channels(field, samples[0][0])
+    item_sizes = _item_sizes(per_pixel, channels)
+    field = _with_dtype(field, samples, known, item_sizes)
+    if channels and not known.shape and per_pixel != channels * _units_per_value(field):
+        field = replace(field, channels_key=None)  # some scripts write 3 whatever the image has
+    if known.shape and per_pixel != known.shape.channels * _units_per_value(field):
+        raise _misfit(field, samples)
+    if known.dtype is None and field.storage == "raw" and item_sizes != [1]:
+        shape = _first_shape(field, samples)
+        guess = f"{_amount(field, samples)} = {shape} (dtype guessed; {_OVERRIDE})."
+        field = replace(field, guess=guess)
+    return field
 
-    guess = None
-    if not is_mask and (
-        per_pixel is None
-        or (dtype_guessed and not shape)
-        or (field.size_keys and not shape and not channels_key)
-    ):
-        guess, candidates, varies = _guess(field, pairs)
-    if per_pixel is None:
-        if is_mask:
-            raise Undecided(f'"{field.key}" is not the size of the image')
-        if guess is None:
-            options = "; ".join(map(_sides, candidates))
-            fits = f"Shapes that fit are {options}" if options else "No picture's shape fits"
-            raise Undecided(
-                f'"{field.key}": {_amount(field, pairs[0][1])}, and no layout clearly wins. '
-                f"{fits}. "
-                f"If it is a picture, give --image-key, --shape H,W,C and --dtype.",
-                candidates,
-            )
-        field = replace(field, shape=None if varies else guess, planar=guess.planar)
-    elif guess and guess.planar and guess[:2] == field.stated_size(pairs[0][0]):
-        field = replace(field, planar=True)
-    if per_pixel is not None and not dtype_guessed:
+
+def lay_out_mask(field: ImageField, samples: _Samples, known: Known) -> ImageField:
+    """A mask has the size of its image, and one channel."""
+    field = replace(field, shape=known.shape, channels=1, channels_key=None)
+    per_pixel = _units_per_pixel(field, samples)
+    if per_pixel is None or per_pixel not in (ITEM_SIZES if field.storage == "raw" else (1,)):
+        raise Undecided(f'"{field.key}" is not the size of the image')
+    field = _with_dtype(field, samples, known, [per_pixel])
+    if known.dtype is None and per_pixel > 1:
+        guess = f"{_amount(field, samples)} (dtype guessed; override with --mask-dtype)."
+        field = replace(field, guess=guess)
+    return field
+
+
+def with_likeliest_order(field: ImageField, samples: _Samples, *, may_turn: bool) -> ImageField:
+    """A known size leaves open whether channels come first, and scripts often swap its sides."""
+    usual = _first_shape(field, samples)
+    if usual is None or field.shape_guessed or field.planar:
         return field
-    if guess is None or per_pixel is not None:
-        guess = _first_shape(field, pairs)
-    how = "guessed from the values" if per_pixel is None else "dtype guessed"
-    planes = ", one channel after another" if field.planar else ""
-    advice = dtype_option if is_mask else f"--shape H,W,C and {dtype_option}"
-    explanation = (
-        f'{field.explanation} "{field.key}": '
-        f"{_amount(field, pairs[0][1])} = {_sides(guess or ())}{planes} "
-        f"({how}; override with {advice})."
-    )
-    return replace(field, guessed=True, explanation=explanation.strip())
+    others = [usual._replace(planar=True)] if usual.channels > 1 else []
+    if may_turn and len(field.size_keys) == 2:
+        others.append(usual.turned())
+    size = field.stated_size(samples[0][0])
+    alike = [sample for sample in samples if field.stated_size(sample[0]) == size]
+    best = smoothest(next(iter(_by_length(field, alike).values())), usual, others)
+    if best.planar:
+        guess = f'"{field.key}" holds one channel after another (guessed from the values).'
+        field = replace(field, planar=True)
+    elif best != usual:
+        height_key, width_key = field.size_keys
+        guess = (
+            f'"{height_key}" and "{width_key}" seem to be swapped '
+            "(guessed from the values; override with --shape H,W,C)."
+        )
+        field = replace(field, size_keys=(width_key, height_key))
+    else:
+        return field
+    return replace(field, guess=f"{field.guess} {guess}".strip())
 
 
-def _first_shape(field: ImageField, pairs: _Pairs) -> RawShape | None:
+def with_value_range(field: ImageField, samples: _Samples) -> ImageField:
+    """Choose the values that stand for black and white, once for the whole dataset."""
+    if field.dtype == "uint8":
+        return field
+    flats = (flat for group in _by_length(field, samples).values() for flat in group)
+    finite = (flat[np.isfinite(flat)] for flat in flats)
+    ends = [float(end) for flat in finite if flat.size for end in (flat.min(), flat.max())]
+    low, high = min(ends, default=0), max(ends, default=0)
+    for black, white in _USUAL_FLOAT_RANGES if "float" in field.dtype else [(0, 255)]:
+        if black - 1e-3 <= low and high <= white + 1e-3:
+            return replace(field, value_range=(black, white))
+    if field.dtype == "uint16":  # black stays 0, and white is the top of the bits in use
+        return replace(field, value_range=(0, 2 ** int(high).bit_length() - 1))
+    return replace(field, value_range=(low, high if high > low else low + abs(low) + 1))
+
+
+def _units_per_pixel(field: ImageField, samples: _Samples) -> int | None:
+    """Bytes or numbers for each pixel, if the known size explains at least half of the records."""
+    found: Counter[int] = Counter()
+    for example, item in samples:
+        size = field.shape[:2] if field.shape else field.stated_size(example)
+        if size and min(size) > 0:
+            units, rest = divmod(len(_unwrapped(field, item)), math.prod(size))
+            if units and not rest:
+                found[units] += 1
+    return found.most_common(1)[0][0] if found.total() >= len(samples) / 2 else None
+
+
+def _units_per_value(field: ImageField) -> int:
+    return 1 if field.storage == "numbers" else np.dtype(field.dtype).itemsize
+
+
+def _stated_channels(field: ImageField, example: Example) -> int | None:
+    listed = example.values(field.size_keys[0])
+    if len(listed) == 3:
+        return int(listed[0 if field.planar else 2])
+    stated = example.first(field.channels_key)
+    return stated if isinstance(stated, int) else None
+
+
+def _item_sizes(bytes_per_pixel: int, channels: int | None) -> list[int]:
+    """The sizes of a value that give the stated channels, else a usual number, else any."""
+    sizes = [size for size in ITEM_SIZES if bytes_per_pixel % size == 0]
+    stated = [size for size in sizes if bytes_per_pixel // size == channels]
+    usual = [size for size in sizes if bytes_per_pixel // size in _USUAL_CHANNELS]
+    return stated or usual or sizes
+
+
+def _with_dtype(
+    field: ImageField, samples: _Samples, known: Known, item_sizes: Sequence[int]
+) -> ImageField:
+    if field.storage == "numbers":
+        is_float = isinstance(samples[0][1][0], float)
+        return replace(field, dtype="float32" if is_float else "int64")
+    blobs = [_unwrapped(field, item) for _, item in samples[:_RECORDS_TRIED]]
+    return replace(field, dtype=known.dtype or guess_dtype(blobs, item_sizes))
+
+
+def _with_guessed_shape(field: ImageField, samples: _Samples) -> ImageField:
+    groups = list(_by_length(field, samples).values())[:_LENGTHS_TRIED]
+    shapes = [guess_shape(group) for group in groups]
+    found = [shape for shape in shapes if shape]
+    explained = sum(len(group) for group, shape in zip(groups, shapes, strict=True) if shape)
+    if explained <= sum(map(len, groups)) / 2:
+        candidates = fitting_shapes(len(groups[0][0])) if groups else []
+        listed = "; ".join(map(str, candidates))
+        fits = f"Shapes that fit are {listed}" if candidates else "No picture's shape fits"
+        raise Undecided(
+            f"{_amount(field, samples)}, and no layout clearly wins. {fits}. "
+            "If it is a picture, give --image-key, --shape H,W,C and --dtype.",
+            candidates,
+        )
+    varies = len(found) > 1 or _some_are_turned(groups[shapes.index(found[0])], found[0])
+    planar = sum(shape.planar for shape in found) > len(found) / 2
+    field = replace(field, shape=None if varies else found[0], planar=planar, shape_guessed=True)
+    planes = ", one channel after another" if planar else ""
+    others = " in the first record; the sizes vary" if varies else ""
+    shape = _first_shape(field, samples) or found[0]
+    how = f"guessed from the values; {_OVERRIDE}"
+    return replace(field, guess=f"{_amount(field, samples)} = {shape}{planes}{others} ({how}).")
+
+
+def _some_are_turned(flats: list[Array], shape: RawShape) -> bool:
+    """Upright and sideways photos have the same length."""
+    if shape.height == shape.width or len(flats[0]) < _ENOUGH_ALONE:
+        return False
+    return any(smoothest([flat], shape, [shape.turned()]) != shape for flat in flats)
+
+
+def _by_length(field: ImageField, samples: _Samples) -> dict[int, list[Array]]:
+    groups: dict[int, list[Array]] = {}
+    for _, item in samples:
+        with contextlib.suppress(SampleError):
+            flat = field.flat(item)
+            groups.setdefault(len(flat), []).append(flat)
+    return groups
+
+
+def _first_shape(field: ImageField, samples: _Samples) -> RawShape | None:
+    example, item = samples[0]
     try:
-        return field.raw_shape(pairs[0][0], field.flat(pairs[0][1]))
+        return field.raw_shape(example, field.flat(item))
     except SampleError:
         return None
 
 
-def _length(field: ImageField, item: Any) -> int:
-    return len(item if field.storage == "numbers" else field.stored_bytes(item))
+def _unwrapped(field: ImageField, item: Any) -> Any:
+    try:
+        return field.stored_bytes(item)
+    except SampleError:  # the real pass reports it, with the record's place
+        return b""
 
 
-def _units_per_pixel(field: ImageField, pairs: _Pairs) -> int | None:
-    """Bytes or numbers for each pixel, if the known size explains at least half of the records."""
-    found: Counter[int] = Counter()
-    for example, item in pairs:
-        size = field.shape[:2] if field.shape else field.stated_size(example)
-        if size and min(size) > 0 and _length(field, item) % math.prod(size) == 0:
-            found[_length(field, item) // math.prod(size)] += 1
-    return math.gcd(*found) if found.total() >= len(pairs) / 2 else None
+def _amount(field: ImageField, samples: _Samples) -> str:
+    length = len(_unwrapped(field, samples[0][1]))
+    numbers = f"{length // _units_per_value(field)} {field.dtype} values"
+    stored = "" if field.storage == "numbers" else f"{length} bytes = "
+    return f'"{field.key}": {stored}{numbers}'
 
 
-def _item_sizes(per_pixel: int | None, channels: int | None) -> list[int]:
-    sizes = [size for size in (8, 4, 2, 1) if (per_pixel or 8) % size == 0]
-    if per_pixel is None:
-        return sizes
-    stated = [size for size in sizes if per_pixel // size == channels]
-    return stated or [size for size in sizes if per_pixel // size in _USUAL_CHANNELS] or sizes
-
-
-def _guess(field: ImageField, pairs: _Pairs) -> tuple[RawShape | None, list[RawShape], bool]:
-    """The first record's layout, the candidates for it, and whether the sizes vary."""
-    by_length: dict[int, list[Array]] = {}
-    for _, item in pairs:
-        with contextlib.suppress(SampleError):
-            by_length.setdefault(len(flat := field.flat(item)), []).append(flat)
-    guesses = [guess_shape(group) for group in list(by_length.values())[:_SIZES_TRIED]]
-    found = [guess for guess, _ in guesses if guess]
-    if len(found) <= len(guesses) / 2:
-        return None, guesses[0][1] if guesses else [], False
-    # Upright and sideways photos have the same length.
-    alone = (
-        guess_shape([flat])[0] for flat in next(iter(by_length.values()))[:16] if len(flat) > 10_000
-    )
-    turned = found[0]._replace(height=found[0].width, width=found[0].height)
-    return found[0], found, len(by_length) > 1 or (turned != found[0] and turned in alone)
-
-
-def _amount(field: ImageField, item: Any) -> str:
-    length = _length(field, item)
-    if field.storage == "numbers":
-        return f"{length} {field.dtype} values"
-    return f"{length} bytes = {length // np.dtype(field.dtype).itemsize} {field.dtype} values"
-
-
-def _sides(shape: Sequence[int]) -> str:
-    return ",".join(map(str, shape[:3]))
-
-
-def with_value_range(field: ImageField, examples: Sequence[Example]) -> ImageField:
-    """Choose the values that stand for black and white, once for the whole dataset."""
-    if field.storage == "encoded" or field.dtype == "uint8":
-        return field
-    low, high = math.inf, -math.inf
-    for item in (item for example in examples for item in field.items(example)[:4]):
-        with contextlib.suppress(SampleError):
-            finite = (flat := field.flat(item))[np.isfinite(flat)]
-            if finite.size:
-                low, high = min(low, float(finite.min())), max(high, float(finite.max()))
-    usual = ((0, 1), (-0.5, 0.5), (-1, 1), (0, 255)) if "float" in field.dtype else ((0, 255),)
-    fitting = (r for r in usual if r[0] - 1e-3 <= low and high <= r[1] + 1e-3)
-    return replace(field, value_range=next(fitting, (low, max(high, low + 1))))
+def _misfit(field: ImageField, samples: _Samples) -> Undecided:
+    return Undecided(f"{_amount(field, samples)}, which do not make the shape {field.shape}")

@@ -1,79 +1,109 @@
 """Which keys of anyone's records hold the label, the file name, the size and the boxes."""
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from tfrec_cli.records.example import Example
 from tfrec_cli.schemas.models import ROLES
+from tfrec_cli.schemas.packedlabels import is_one_hot, packed_dtype
+
+CORNERS = ("xmin", "ymin", "xmax", "ymax")
+Described = Mapping[str, Mapping[str, Any]]  # a manifest's features
+_Column = list[Sequence[Any]]  # one feature's values in each record
+_LONGEST_NAME = 300
+
+
+def _one_each(column: _Column) -> bool:
+    return all(len(found) <= 1 for found in column)
+
+
+def _are_shapes(column: _Column) -> bool:
+    return all(len(found) in (2, 3) for found in column)
+
+
+def _are_names(column: _Column) -> bool:
+    return all(len(name) < _LONGEST_NAME and b"\0" not in name for row in column for name in row)
+
+
+def _are_labels(column: _Column) -> bool:
+    """One class for each record: not a mask, a list of tags or a quantity."""
+    firsts = [found[0] for found in column if found]
+    if firsts and isinstance(firsts[0], bytes):
+        return _one_each(column) and (_are_names(column) or packed_dtype(column) is not None)
+    if _one_each(column):
+        return all(float(first).is_integer() for first in firsts)
+    return all(map(is_one_hot, column))
+
+
+class _Rule(NamedTuple):
+    kinds: tuple[str, ...]
+    patterns: tuple[str, ...]  # for the key, the likeliest first
+    fits: Callable[[_Column], bool] = bool
+
 
 _OWNER = r"((image|img|im|orig|original)[/_.]?)?"
-# role: the type of its values, and patterns for its key, the likeliest first
-_PATTERNS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
-    "height": (
-        ("int64",),
-        (_OWNER + "(height|h|n?_?rows)", r"(?!.*(object|box|mask)).*[/_]height"),
+_NOT_A_PART = r"(?!.*(object|box|mask)).*[/_]"
+_RULES = {
+    "height": _Rule(
+        ("int64",), (_OWNER + "(height|h|(n|num)?_?rows?)", _NOT_A_PART + "height"), _one_each
     ),
-    "width": (
-        ("int64",),
-        (_OWNER + "(width|w|n?_?col(umn)?s)", r"(?!.*(object|box|mask)).*[/_]width"),
+    "width": _Rule(
+        ("int64",), (_OWNER + "(width|w|(n|num)?_?col(umn)?s?)", _NOT_A_PART + "width"), _one_each
     ),
-    "channels": (("int64",), (_OWNER + "((n|num)_?)?(channels?|depth|c|d|bands)",)),
-    "shape": (("int64",), (r"(?!.*mask).*(shape|dims?)", _OWNER + "size")),
-    "dtype": (("bytes",), (_OWNER + "dtype",)),
-    "label": (
+    "channels": _Rule(("int64",), (_OWNER + "((n|num)_?)?(channels?|depth|c|d|bands)",), _one_each),
+    "shape": _Rule(("int64",), (r"(?!.*mask).*(shape|dims?)", _OWNER + "size"), _are_shapes),
+    "dtype": _Rule(("bytes",), (_OWNER + "dtype",)),
+    "mask_dtype": _Rule(("bytes",), ("mask[/_]?dtype",)),
+    "format": _Rule(("bytes",), (_OWNER + "format",), _are_names),
+    "label": _Rule(
         ("int64", "bytes", "float"),
         (
             r"labels?",
             r"class|target|y",
-            r"(?!.*(object|box|name|text|raw|mask)).*(label|class|category)(s|_?id)?",
+            r"(?!.*(object|box|mask)).*(label|class|category)(s|_?id|_?idx|_?index|s?_raw)?",
         ),
+        _are_labels,
     ),
-    "label_name": (("bytes",), (r"(?!.*object).*(label|class|category)[/_]?(name|text|str)",)),
-    "filename": (("bytes",), (r".*file_?(name|path)", _OWNER + "(name|path|id)")),
+    "label_name": _Rule(
+        ("bytes",), (r"(?!.*object).*(label|class|category)[/_]?(name|text|str)",), _are_names
+    ),
+    "filename": _Rule(("bytes",), (r".*file_?(name|path)", _OWNER + "(name|path|id)"), _are_names),
     **{
-        corner: (("float", "int64"), (rf"(.*[/_])?{corner[0]}_?{corner[1:]}s?",))
-        for corner in ("xmin", "ymin", "xmax", "ymax")
+        corner: _Rule(("float", "int64"), (rf"(.*[/_])?{corner[0]}_?{corner[1:]}s?",))
+        for corner in CORNERS
     },
-    "boxes": (("float",), (r"objects/bbox",)),  # TFDS: ymin, xmin, ymax, xmax for each object
-    "object_label": (("int64",), (r".*objects?/(.*/)?label",)),
+    "boxes": _Rule(("float",), ("objects/bbox",)),  # TFDS: ymin, xmin, ymax, xmax for each object
+    "object_label": _Rule(("int64",), (r".*objects?/(.*/)?label",)),
 }
 
 
-def find_roles(
-    examples: Sequence[Example], described: Mapping[str, Mapping[str, Any]]
-) -> dict[str, str]:
+def find_roles(examples: Sequence[Example], described: Described) -> dict[str, str]:
     """Map each role to its key: by the manifest where there is one, else by the keys' names."""
     if described:
         return {str(spec.get("role")): key for key, spec in described.items()}
-    present = {key: f for example in examples for key, f in example.features.items() if f.kind}
+    columns: dict[tuple[str, str], _Column] = {}
+    for example in examples:
+        for key, (kind, found) in example.features.items():
+            if kind:
+                columns.setdefault((key, kind), []).append(found)
+    keys = {key for key, _ in columns}
+    # Pictures are found by their content, whatever their keys.
     roles = {
-        role: key for key, role in ROLES.items() if key in present and role not in ("image", "mask")
+        role: key for key, role in ROLES.items() if key in keys and role not in ("image", "mask")
     }
-    for role, (kinds, patterns) in _PATTERNS.items():
-        free = [
-            key
-            for key in sorted(present)
-            if key not in roles.values() and present[key].kind in kinds
-        ]
-        fitting = [key for key in free if _fits(role, present[key].values)]
+    for role, rule in _RULES.items():
         matches = (
-            key for pattern in patterns for key in fitting if re.fullmatch(pattern, key.lower())
+            key
+            for pattern in rule.patterns
+            for key, kind in sorted(columns)
+            if key not in roles.values()
+            and kind in rule.kinds
+            and re.fullmatch(pattern, key.lower())
+            and rule.fits(columns[key, kind])
         )
-        if role not in roles and (key := next(matches, None)):
-            roles[role] = key
-    if not all(corner in roles for corner in ("xmin", "ymin", "xmax", "ymax")):
-        roles = {role: key for role, key in roles.items() if role[1:] not in ("min", "max")}
+        if role not in roles and (match := next(matches, None)):
+            roles[role] = match
+    if not all(corner in roles for corner in CORNERS):
+        roles = {role: key for role, key in roles.items() if role not in CORNERS}
     return roles
-
-
-def _fits(role: str, sample: Sequence[Any]) -> bool:
-    if role == "shape":
-        return len(sample) in (2, 3)
-    if role in ("height", "width", "channels"):
-        return len(sample) == 1
-    if role in ("label", "label_name", "filename") and sample and isinstance(sample[0], bytes):
-        return (
-            len(sample[0]) < 300 and b"\0" not in sample[0]
-        )  # else it is a mask, or packed numbers
-    return role != "label" or len(sample) <= 1 or sum(sample) == max(sample) == 1

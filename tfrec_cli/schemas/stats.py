@@ -1,6 +1,8 @@
 """Tallies of the features in some records: their types, lengths, presence and bytes."""
 
-from collections import Counter
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,28 +16,30 @@ _BYTES_PER_VALUE = {"float": 4, "int64": 2}  # varints: roughly
 class FeatureStats:
     kinds: Counter[Kind] = field(default_factory=Counter)
     present: int = 0
-    shortest: int = 1 << 62
+    shortest: int = sys.maxsize
     longest: int = 0
     size: int = 0
-    first: Any = None
+    has_blanks: bool = False  # some value is b""
+    first: Sequence[Any] = ()
 
     @property
     def kind(self) -> Kind | None:
         return self.kinds.most_common(1)[0][0] if self.kinds else None
 
     def add(self, steps: list[Feature]) -> None:
+        """Add one record's feature, or all the steps of its feature list."""
         for kind, found in steps:
-            if kind:
-                self.kinds[kind] += 1
-                self.shortest, self.longest = (
-                    min(self.shortest, len(found)),
-                    max(self.longest, len(found)),
-                )
-                self.size += (
-                    sum(map(len, found)) if kind == "bytes" else len(found) * _BYTES_PER_VALUE[kind]
-                )
-                if not self.first:
-                    self.first = found
+            if kind is None:
+                continue
+            self.kinds[kind] += 1
+            self.shortest = min(self.shortest, len(found))
+            self.longest = max(self.longest, len(found))
+            self.first = self.first or found
+            if kind == "bytes":
+                self.size += sum(map(len, found))
+                self.has_blanks |= b"" in found
+            else:
+                self.size += len(found) * _BYTES_PER_VALUE[kind]
         self.present += not steps or any(step.kind for step in steps)
 
 
@@ -44,8 +48,8 @@ class Stats:
     examples: int = 0
     sequence_examples: int = 0
     others: int = 0
-    features: dict[str, FeatureStats] = field(default_factory=dict)
-    sequences: dict[str, FeatureStats] = field(default_factory=dict)
+    features: dict[str, FeatureStats] = field(default_factory=lambda: defaultdict(FeatureStats))
+    sequences: dict[str, FeatureStats] = field(default_factory=lambda: defaultdict(FeatureStats))
 
     @property
     def parsed(self) -> int:
@@ -64,13 +68,9 @@ class Stats:
         self.examples += example.sequences is None
         self.sequence_examples += example.sequences is not None
         for key, feature in example.features.items():
-            _entry(self.features, key).add([feature])
+            self.features[key].add([feature])
         for key, steps in (example.sequences or {}).items():
-            _entry(self.sequences, key).add(steps)
-
-
-def _entry(table: dict[str, FeatureStats], key: str) -> FeatureStats:
-    return table.get(key) or table.setdefault(key, FeatureStats())
+            self.sequences[key].add(steps)
 
 
 def is_per_object(key: str) -> bool:

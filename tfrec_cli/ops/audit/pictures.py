@@ -1,187 +1,131 @@
-"""What can be wrong with one record's pictures, masks and boxes."""
+"""What can be wrong with one record's images and masks."""
 
-from collections.abc import Iterator
-from typing import Any
+import struct
+from typing import Any, NamedTuple
 
+from PIL import Image
+
+from tfrec_cli.dataset.findings import Fault
 from tfrec_cli.errors import SampleError
 from tfrec_cli.images import jpeg, probe
 from tfrec_cli.images.formats import Header, describe_impostor, sniff
 from tfrec_cli.images.opening import open_image
 from tfrec_cli.records.example import Example
-from tfrec_cli.schemas.fields import ImageField, unwrap, wrapping_of
-from tfrec_cli.schemas.view import CORNERS, View
+from tfrec_cli.schemas.fields import ImageField
+from tfrec_cli.schemas.view import View
+from tfrec_cli.schemas.wrapping import SPELLINGS, unwrap, wrapping_of
 
-Fault = tuple[str, str]
-Size = tuple[int, int]  # height and width
-
-_BOX_SLACK = 1e-4  # float32 rounding
-_PER_OBJECT = tuple(
-    f"object_{r}"
-    for r in ("label", "name", "crowd", "area", "difficult", "truncated", "view", "mask")
-)
+_PLAIN_BMPS = ((8, "L"), (24, "RGB"), (32, "RGB"), (32, "RGBA"))  # bits a pixel, Pillow's mode
 
 
-def check_pictures(example: Example, view: View, max_pixels: int, faults: list[Fault]) -> None:
-    size = None
+class _Size(NamedTuple):
+    height: int
+    width: int
+
+    def __str__(self) -> str:
+        return f"{self.width}x{self.height}"
+
+
+def check_pictures(example: Example, view: View, max_pixels: int) -> list[Fault]:
+    check, image_size = _PictureCheck(example, max_pixels), None
     for field in view.images:
-        for item in field.items(example):
-            found = _measure(example, field, item, max_pixels, faults, is_mask=False)
-            size = size or found
-            stated = field.stated_size(example) if field is view.images[0] else None
-            if found and stated not in (None, found) and field.storage == "encoded":
-                message = (
-                    f'"{field.key}" is {_sides(found)}, '
-                    f"but its record says {_sides(stated or found)}"
-                )
-                faults.append(("size-mismatch", message))
-    instances = ImageField(view.roles.get("object_mask", ""), "encoded")
-    for field in filter(None, (view.mask, instances)):
-        for item in field.items(example):
-            found = _measure(example, field, item, max_pixels, faults, is_mask=True)
-            if size and found not in (None, size):
-                faults.append(
-                    (
-                        "mask-size",
-                        f'"{field.key}" is {_sides(found or size)}, '
-                        f"but the image is {_sides(size)}",
-                    )
-                )
+        is_main = field is view.images[0]
+        stated = field.stated_size(example) if is_main and field.storage == "encoded" else None
+        for size in check.sizes(field, is_mask=False):
+            image_size = image_size or size
+            if stated and stated != size:
+                said = _Size(*stated)
+                check.report("size-mismatch", field, f"is {size}, but its record says {said}")
+    for field in filter(None, (view.mask, view.instance_masks)):
+        for size in check.sizes(field, is_mask=True):
+            if image_size not in (None, size):
+                check.report("mask-size", field, f"is {size}, but the image is {image_size}")
+    return check.faults
 
 
-def _sides(size: Size) -> str:
-    return f"{size[1]}x{size[0]}"
+class _PictureCheck:
+    def __init__(self, example: Example, max_pixels: int) -> None:
+        self.faults: list[Fault] = []
+        self._example, self._max_pixels = example, max_pixels
+
+    def report(self, code: str, field: ImageField, message: str) -> None:
+        self.faults.append(Fault(code, f'"{field.key}" {message}'))
+
+    def sizes(self, field: ImageField, *, is_mask: bool) -> list[_Size]:
+        """Check each picture of a feature, and return the sizes of the readable ones."""
+        measure = self._encoded if field.storage == "encoded" else self._raw
+        sizes = (measure(field, item, is_mask) for item in field.items(self._example))
+        return list(filter(None, sizes))
+
+    def _raw(self, field: ImageField, item: Any, is_mask: bool) -> _Size | None:
+        if field.wrapping:
+            self.report("raw-as-text", field, f"is {SPELLINGS[field.wrapping]} text of raw pixels")
+        if not (field.shape or field.size_keys):  # nothing says what the size should be
+            return None
+        try:
+            return _Size(*field.raw_shape(self._example, field.flat(item))[:2])
+        except SampleError as error:
+            code = "mask-size" if is_mask else "size-mismatch"
+            self.faults.append(Fault(code, f'"{field.key}": {error}'))
+            return None
+
+    def _encoded(self, field: ImageField, data: bytes, is_mask: bool) -> _Size | None:
+        wrapping = None if sniff(data) else wrapping_of(data)
+        if wrapping:
+            cause = f"is {SPELLINGS[wrapping]} text, which TensorFlow cannot decode"
+            self.report("image-as-text", field, f"{cause}; store the bytes")
+        try:
+            header = _judge(unwrap(data, wrapping), self._max_pixels)
+        except SampleError as error:
+            self.faults.append(Fault("bad-image", f'"{field.key}": {error}'))
+            return None
+        if header.unfit:
+            self.report("risky-image", field, f"is {header.unfit}")
+        elif header.orientation != 1:
+            message = f"has EXIF orientation {header.orientation}, which TensorFlow ignores"
+            self.report("risky-image", field, message)
+        if is_mask and header.palette:
+            message = "has a palette, so TensorFlow gives its colours and not its classes"
+            self.report("mask-palette", field, message)
+        return _Size(header.height, header.width)
 
 
-def _measure(
-    example: Example,
-    field: ImageField,
-    item: Any,
-    max_pixels: int,
-    faults: list[Fault],
-    *,
-    is_mask: bool,
-) -> Size | None:
-    try:
-        if field.storage != "encoded":
-            if field.wrapping:
-                faults.append(
-                    ("raw-as-text", f'"{field.key}" is {field.wrapping} text of raw pixels')
-                )
-            return field.raw_shape(example, field.flat(item))[:2]
-        if not sniff(item) and (wrapping := wrapping_of(item)):
-            spelling = "base64" if wrapping == "base64" else "Python's b'...'"
-            faults.append(
-                (
-                    "image-as-text",
-                    f'"{field.key}" is {spelling} text, which TensorFlow cannot decode; '
-                    "store the bytes",
-                )
-            )
-            item = unwrap(item, wrapping)
-        header = _check_encoded(item, max_pixels)
-    except SampleError as error:
-        code = (
-            "bad-image"
-            if field.storage == "encoded"
-            else "mask-size"
-            if is_mask
-            else "size-mismatch"
-        )
-        faults.append((code, f'"{field.key}": {error}'))
-        return None
-    if header.unfit:
-        faults.append(("risky-image", f'"{field.key}" is {header.unfit}'))
-    elif header.orientation != 1:
-        faults.append(
-            (
-                "risky-image",
-                f'"{field.key}" has EXIF orientation {header.orientation}, '
-                "which TensorFlow ignores",
-            )
-        )
-    if is_mask and header.palette:
-        faults.append(
-            (
-                "mask-palette",
-                f'"{field.key}" has a palette, so TensorFlow gives its colours and not its classes',
-            )
-        )
-    return header.height, header.width
-
-
-def _check_encoded(data: bytes, max_pixels: int) -> Header:
+def _judge(data: bytes, max_pixels: int) -> Header:
     """Raise for what TensorFlow refuses or misreads. `unfit` says what only needs care."""
     header = probe.read_header(data, max_pixels)
-    if header:
-        if header.unfit == jpeg.CMYK and b"Adobe" not in data:
-            raise SampleError(
-                "a CMYK JPEG without Adobe's marker, whose colours TensorFlow misreads"
-            )
-        if header.unfit not in (None, jpeg.CMYK):
-            raise SampleError(str(header.unfit))
-        if probe.too_large_for_tensorflow(*header[:4]):
-            raise SampleError(f"{header.width}x{header.height} is more than TensorFlow decodes")
-        open_image(data, max_pixels) if header.unfit else probe.check_pixels(data, header)
-        return header
-    if not (name := sniff(data)):
+    if header is None:
+        return _judge_rare_format(data, max_pixels)
+    if probe.too_large_for_tensorflow(*header[:4]):
+        raise SampleError(f"{header.width}x{header.height} is more than TensorFlow decodes")
+    if header.unfit is None:
+        probe.check_pixels(data, header)
+    elif header.unfit != jpeg.CMYK:
+        raise SampleError(header.unfit)
+    elif b"Adobe" not in data:
+        raise SampleError("a CMYK JPEG without Adobe's marker, whose colours TensorFlow misreads")
+    else:
+        open_image(data, max_pixels)
+    return header
+
+
+def _judge_rare_format(data: bytes, max_pixels: int) -> Header:
+    name = sniff(data)
+    if name is None:
         raise SampleError(describe_impostor(data))
     image = open_image(data, max_pixels)
-    if name == "bmp":
-        offset, depth, method = (
-            int.from_bytes(data[a:b], "little") for a, b in ((10, 14), (28, 30), (30, 34))
-        )
-        exact = len(data) == offset + (image.width * depth + 31) // 32 * 4 * image.height
-        readable = (
-            data[14] >= 40
-            and exact
-            and (depth, image.mode) in ((8, "L"), (24, "RGB"), (32, "RGB"), (32, "RGBA"))
-            and method in (0, 3)
-        )
-    else:
-        readable = name == "gif" or (
-            name == "webp" and image.mode == "RGB" and not getattr(image, "is_animated", 0)
-        )
-    if not readable:
+    is_plain_webp = name == "webp" and image.mode == "RGB" and getattr(image, "n_frames", 1) == 1
+    if not (name == "gif" or is_plain_webp or (name == "bmp" and _is_plain_bmp(data, image))):
         raise SampleError(f"a {name.upper()} image of a kind that TensorFlow refuses or misreads")
-    return Header(
-        name,
-        *image.size,
-        3,
-        unfit=f"a {name.upper()} image, which not all of TensorFlow's decoders take",
-    )
+    unfit = f"a {name.upper()} image, which not all of TensorFlow's decoders take"
+    return Header(name, image.width, image.height, 3, unfit=unfit)
 
 
-def check_boxes(example: Example, view: View) -> Iterator[Fault]:
-    corners = view.corner_lists(example)
-    lengths = dict(zip(CORNERS, map(len, corners), strict=True))
-    lengths |= {
-        view.roles[role]: n
-        for role in _PER_OBJECT
-        if (n := len(example.values(view.roles.get(role))))
-    }
-    classes = [view.roles[role] for role in ("object_label", "object_name") if role in view.roles]
-    if (
-        classes
-        and not lengths.keys() & classes
-        and any(key.startswith("image/object/class") for key in classes)
-    ):
-        lengths[classes[0]] = 0
-    if len(set(lengths.values())) > 1:
-        yield (
-            "box-lists",
-            "the lists of its objects differ in length: "
-            + ", ".join(f"{k} {n}" for k, n in lengths.items()),
-        )
-        return
-    for number, box in enumerate(zip(*corners, strict=True)):
-        name = f"box {number} ({', '.join(f'{corner:.4g}' for corner in box)})"
-        is_relative = isinstance(box[0], float)
-        if is_relative and not all(-_BOX_SLACK <= corner <= 1 + _BOX_SLACK for corner in box):
-            yield (
-                "box-range",
-                f"{name} is outside 0 to 1" + ("; is it in pixels?" if max(box) > 2 else ""),
-            )
-        elif box[0] > box[2] or box[1] > box[3]:
-            yield "box-reversed", f"{name} has its corners reversed"
-        elif box[0] == box[2] or box[1] == box[3]:
-            yield "box-empty", f"{name} has no area"
+def _is_plain_bmp(data: bytes, image: Image.Image) -> bool:
+    """TensorFlow takes the rows as they lie: no palette, no run lengths, and nothing after them."""
+    start, header_size = struct.unpack_from("<II", data, 10)
+    if header_size < 40:  # OS/2
+        return False
+    depth, method = struct.unpack_from("<HI", data, 28)
+    row_bytes = (image.width * depth + 31) // 32 * 4
+    is_exact = len(data) == start + row_bytes * image.height
+    return is_exact and (depth, image.mode) in _PLAIN_BMPS and method in (0, 3)

@@ -3,26 +3,36 @@
 import hashlib
 from array import array
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from itertools import zip_longest
+from typing import NamedTuple
 
-from tfrec_cli.dataset.findings import Finding, Findings, finding
+from tfrec_cli.dataset.findings import Fault, Finding, Findings, finding
 from tfrec_cli.dataset.shardfile import Shard
-from tfrec_cli.ops.audit.pictures import Fault, check_boxes, check_pictures
+from tfrec_cli.ops.audit.boxes import check_boxes
+from tfrec_cli.ops.audit.pictures import check_pictures
 from tfrec_cli.records.example import Example, parse
 from tfrec_cli.records.reader import Position
 from tfrec_cli.sample import Label
+from tfrec_cli.schemas.roles import Described
 from tfrec_cli.schemas.view import View
 
+NULL = "null"  # the type of a feature that has no kind
+Signature = tuple[tuple[str, str], ...]  # a record's keys, with the type of each
 _MOST_TRACKED = 100_000  # keys, classes and names: records can be made to have any number
-UNLABELLED = -1
+_UNLABELLED = -1
+
+
+class Expected(NamedTuple):
+    kind: str
+    is_required: bool
 
 
 class Audit(NamedTuple):
     name: str
     view: View | None  # None checks only the features' names and types
-    described: Mapping[str, Mapping[str, Any]]
-    expected: dict[str, str] | None
+    described: Described
+    expected: dict[str, Expected] | None
     max_pixels: int
 
     def begin(self, shard: Shard) -> "ShardAudit":
@@ -39,102 +49,107 @@ class Spot(NamedTuple):
         return finding(code, self.path, message, self.record, self.offset, self.filename)
 
 
-Signature = tuple[tuple[str, str], ...]  # a record's keys, with the type of each
+class LabelRuns:
+    """How often each label occurs, and how often a record's label differs from the one before."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[Label] = Counter()
+        self.changes = 0
+        self.first: Label | None = None
+        self.last: Label | None = None
+
+    def add(self, label: Label) -> None:
+        if label not in self.counts and len(self.counts) >= _MOST_TRACKED:
+            return
+        self.counts[label] += 1
+        if self.first is None:
+            self.first = label
+        elif label != self.last:
+            self.changes += 1
+        self.last = label
 
 
 class ShardAudit:
     def __init__(self, audit: Audit, shard: Shard) -> None:
         self.shard, self._view, self._max_pixels = shard, audit.view, audit.max_pixels
-        self.findings, self.unparsed = Findings(), Findings()
-        self.others = self.pictured = self.label_changes = 0
+        self.findings = Findings()
+        self.unparsed = Findings()  # kept apart, as they count only where others are Examples
         self.signatures: Counter[Signature] = Counter()
         self.first_with: dict[Signature, Spot] = {}
-        self.labels: Counter[Label] = Counter()
-        self.label_ends: list[Label] = []
-        self.namings: dict[tuple[int, str], Spot] = {}
-        self.digests, self.digest_records = array("Q"), array("I")
+        self.labels = LabelRuns()
+        self.namings: dict[tuple[int, str], Spot] = {}  # each id and name that go together
+        self.digests, self.digest_records = array("Q"), array("Q")  # of the images
 
     def add(self, position: Position, payload: bytes) -> Example | None:
         example, view = parse(payload), self._view
         filename = view.filename(example) if view and example else None
-        spot = Spot(self.shard.name, *position, filename)
+        spot = Spot(self.shard.name, position.record, position.offset, filename)
         if example is None:
-            self.others += 1
-            self.unparsed.add(
-                spot.finding("bad-payload", "it is not an Example or a SequenceExample")
-            )
+            message = "it is not an Example or a SequenceExample"
+            self.unparsed.add(spot.finding("bad-payload", message))
             return None
         signature = _signature(example, view)
         if signature in self.first_with or len(self.first_with) < _MOST_TRACKED:
             self.first_with.setdefault(signature, spot)
             self.signatures[signature] += 1
         if view:
-            faults: list[Fault] = []
-            try:
-                check_pictures(example, view, self._max_pixels, faults)
-                faults += check_boxes(example, view) if view.has_boxes else ()
-                self._check_labels(example, view, spot, faults)
-            except (
-                TypeError,
-                ValueError,
-            ):  # a feature of another type, which `feature-type` reports
-                pass
+            faults = check_pictures(example, view, self._max_pixels)
+            if view.has_boxes:
+                faults += check_boxes(example, view)
+            faults += self._check_labels(example, view, spot)
             for code, message in faults:
                 self.findings.add(spot.finding(code, message))
-            self._remember_picture(example, view, position)
+            self._remember_image(example, view, position.record)
         return example
 
-    def _check_labels(self, example: Example, view: View, spot: Spot, faults: list[Fault]) -> None:
+    def _check_labels(self, example: Example, view: View, spot: Spot) -> Iterator[Fault]:
         label = view.label(example)
-        if label is not None and (label in self.labels or len(self.labels) < _MOST_TRACKED):
-            self.labels[label] += 1
-            self.label_changes += bool(self.label_ends) and label != self.label_ends[1]
-            self.label_ends = [*(self.label_ends[:1] or [label]), label]
-        pairs = [(label, name) for name in view.values(example, "label_name")[:1] or [None]]
-        ids, names = view.values(example, "object_label"), view.values(example, "object_name")
-        pairs += zip(ids, names if len(names) == len(ids) else [None] * len(ids), strict=True)
-        for number, name in pairs:
-            if not isinstance(number, int):
-                continue
-            if (number, name) == (0, ""):
-                faults.append(("unlabelled-object", "an object has the label 0 and no class name"))
-            elif number not in view.class_names and (view.class_names or number < UNLABELLED):
-                faults.append(("label-range", f"the label {number} is not in the class map"))
-            elif name and len(self.namings) < _MOST_TRACKED:
-                self.namings.setdefault((number, name), spot)
-        if (
-            0 in ids
-            and "" not in names
-            and view.roles["object_label"] == "image/object/class/label"
-            and not view.class_names
-        ):
-            faults.append(
-                (
-                    "label-range",
-                    "an object has the label 0, which detection models keep for background",
-                )
-            )
+        if label is not None:
+            self.labels.add(label)
+        if isinstance(label, int):
+            name = next(iter(view.values(example, "label_name")), None)
+            yield from self._check_label(label, name, view, spot)
 
-    def _remember_picture(self, example: Example, view: View, position: Position) -> None:
+        ids, names = view.numbers(example, "object_label"), view.values(example, "object_name")
+        zero_is_background = view.roles.get("object_label") == "image/object/class/label"
+        for number, name in zip_longest(ids, names if len(names) == len(ids) else ()):
+            if (number, name) == (0, ""):
+                yield Fault("unlabelled-object", "an object has the label 0 and no class name")
+            elif number == 0 and zero_is_background and not view.class_names:
+                message = "an object has the label 0, which detection models keep for background"
+                yield Fault("label-range", message)
+            else:
+                yield from self._check_label(number, name, view, spot)
+
+    def _check_label(
+        self, number: int, name: str | None, view: View, spot: Spot
+    ) -> Iterator[Fault]:
+        if view.class_names and number not in view.class_names:
+            yield Fault("label-range", f"the label {number} is not in the class map")
+        elif number < _UNLABELLED and not view.class_names:
+            yield Fault("label-range", f"the label {number} is negative")
+        elif name and len(self.namings) < _MOST_TRACKED:
+            self.namings.setdefault((number, name), spot)
+
+    def _remember_image(self, example: Example, view: View, record: int) -> None:
         items = view.images[0].items(example) if view.images else ()
         if not items:
             return
-        self.pictured += 1
         digest = hashlib.sha1(usedforsecurity=False)
         for item in items:
             digest.update(item if isinstance(item, bytes) else array("d", item))
         self.digests.append(int.from_bytes(digest.digest()[:8]))
-        self.digest_records.append(position.record)
+        self.digest_records.append(record)
 
 
 def _signature(example: Example, view: View | None) -> Signature:
-    """A null is as good as any type. An empty image or label is as good as none."""
+    """An empty image or label is as good as none."""
     vital = (view.roles.get("image"), view.roles.get("label")) if view else ()
-    kinds = [
-        (key, kind or "null")
+    kinds = {
+        (key, kind or NULL)
         for key, (kind, found) in example.features.items()
         if key not in vital or (found and found[0] != b"")
-    ]
+    }
     for key, steps in (example.sequences or {}).items():
-        kinds += [(key, kind or "null") for kind in {step.kind for step in steps} or [None]]
+        kinds |= {(key, step.kind or NULL) for step in steps} or {(key, NULL)}
     return tuple(sorted(kinds))

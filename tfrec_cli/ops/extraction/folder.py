@@ -1,12 +1,16 @@
 """The folder that `extract` fills. Names from records stay inside it and overwrite nothing."""
 
+import contextlib
 import os
 import re
+import shutil
 import string
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping
 from itertools import count
 from typing import BinaryIO
 
+from tfrec_cli import storage
 from tfrec_cli.errors import TfrecError, UsageError
 from tfrec_cli.text import some_of
 
@@ -52,30 +56,61 @@ class Folder:
         self._made: set[str] = set()
 
     def refuse_existing(self, name: str) -> None:
-        if os.path.lexists(path := os.path.join(self.path, name)):
+        if os.path.lexists(path := self._path_of(name)):
             raise TfrecError(
                 f"{path} exists, and extract overwrites nothing; remove it or choose another DIR"
             )
 
     def create(self, name: str) -> BinaryIO:
-        path = os.path.join(self.path, name)
+        path = self._path_of(name)
         if (folder := os.path.dirname(path) or ".") not in self._made:
             root = os.path.realpath(self.path)
             if os.path.commonpath((root, os.path.realpath(folder))) != root:
                 raise TfrecError(f"{folder} is a link that leads out of {self.path}")
             os.makedirs(folder, exist_ok=True)
             self._made.add(folder)
+        self.refuse_existing(name)
         file = open(path, "xb")  # noqa: SIM115
         self.files += 1
         return file
 
     def write(self, name: str, data: bytes, index: int) -> str:
         """Write under this name or, if it is taken, with the record's index added. Return which."""
-        stem, suffix = os.path.splitext(name)
-        for attempt in count():
-            free = f"{stem}-{index}{f'-{attempt}' * (attempt > 1)}{suffix}" if attempt else name
-            if not os.path.lexists(os.path.join(self.path, free)):
-                break
+        free = next(
+            one for one in _variants(name, index) if not os.path.lexists(self._path_of(one))
+        )
         with self.create(free) as file:
             file.write(data)
         return free
+
+    def _path_of(self, name: str) -> str:
+        return os.path.join(self.path, name)
+
+
+def _variants(name: str, index: int) -> Iterator[str]:
+    stem, suffix = os.path.splitext(name)
+    yield name
+    yield f"{stem}-{index}{suffix}"
+    for attempt in count(2):
+        yield f"{stem}-{index}-{attempt}{suffix}"
+
+
+@contextlib.contextmanager
+def local_folder(out: str) -> Iterator[Folder]:
+    """A URL is filled from a temporary folder."""
+    if not storage.is_url(out):
+        yield Folder(out)
+        return
+    store = storage.store_for(out)
+    if any(store.entries(out)):
+        raise TfrecError(f"{out} is not empty, and extract overwrites nothing")
+    with tempfile.TemporaryDirectory() as local:
+        yield Folder(local)
+
+        def upload(path: str) -> None:
+            url = storage.join(out, os.path.relpath(path, local))
+            with open(path, "rb") as source, store.create(url) as target:
+                shutil.copyfileobj(source, target)
+
+        paths = (os.path.join(top, name) for top, _, names in os.walk(local) for name in names)
+        list(store.overlap(upload, paths))

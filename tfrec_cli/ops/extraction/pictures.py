@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrec_cli import storage, values
+from tfrec_cli import values
 from tfrec_cli.errors import SampleError
 from tfrec_cli.images import probe
 from tfrec_cli.images.colour import fitted_mean
@@ -13,12 +13,11 @@ from tfrec_cli.images.draw import draw
 from tfrec_cli.images.formats import describe_impostor, sniff, suffix_for
 from tfrec_cli.images.outlines import run_lengths
 from tfrec_cli.images.pixels import Array, Pixels, as_array, cast, eight_bit, encode, shape_of
-from tfrec_cli.images.scene import Marks
 from tfrec_cli.records.example import Example
 from tfrec_cli.schemas.fields import ImageField
 from tfrec_cli.schemas.view import View
 
-WRITABLE = {
+FORMAT_OF_SUFFIX = {
     ".jpg": "jpeg",
     ".jpeg": "jpeg",
     ".png": "png",
@@ -28,19 +27,30 @@ WRITABLE = {
     ".tiff": "tiff",
     ".webp": "webp",
 }
+# COCO's and Pascal VOC's name for each property of an object, and its role
+_OBJECT_ROLES = {
+    "category": "object_label",
+    "iscrowd": "object_crowd",
+    "area": "object_area",
+    "difficult": "object_difficult",
+    "truncated": "object_truncated",
+    "pose": "object_view",
+}
 
 
-class Record(NamedTuple):
-    number: int  # among all records read, whether or not `--where` keeps them
-    split: str
-    place: str
-    example: Example | None
-    payload: bytes
+class Name(NamedTuple):
+    stem: str  # the path under DIR
+    suffix: str  # one of FORMAT_OF_SUFFIX in any case, or nothing
+    picks_format: bool
+
+    def for_format(self, image_format: str) -> str:
+        fits = FORMAT_OF_SUFFIX.get(self.suffix.lower()) == image_format
+        return self.stem + (self.suffix if fits else suffix_for(image_format))
 
 
 class Picture(NamedTuple):
-    name: str  # with the extension of its format
-    data: bytes
+    name: str
+    data: bytes  # empty if there is nothing to write
     size: tuple[int, int] | None  # width and height, unless the image is damaged
     fault: str | None = None
 
@@ -50,94 +60,75 @@ class Developer(NamedTuple):
     mean: Array | None
     draws: bool
 
-    def pixels(self, example: Example, field: ImageField, item: Any) -> Pixels:
+    def values(self, example: Example, field: ImageField, item: Any) -> Pixels:
+        """The values as they are stored, or with their mean, the 8-bit pixels that they were."""
         pixels = field.pixels(example, item)
         if self.mean is None:
-            return field.viewable(pixels)
+            return pixels
         restored = as_array(pixels) + fitted_mean(self.mean, as_array(pixels))
-        return np.asarray(np.clip(np.rint(restored), 0, 255), np.uint8)
+        return np.asarray(np.clip(np.rint(np.nan_to_num(restored)), 0, 255), np.uint8)
 
-    def picture(
-        self, example: Example, field: ImageField, item: Any, name: str, *, name_rules: bool
-    ) -> Picture:
-        """The stored bytes if they will do. With `name_rules`, the extension picks the format."""
+    def picture(self, example: Example, field: ImageField, item: Any, name: Name) -> Picture:
         data = field.stored_bytes(item) if field.storage == "encoded" else b""
-        stored, named = sniff(data), WRITABLE.get(storage.suffix_of(name))
-        target = (
-            (named if name_rules else None)
-            or (stored if not self.draws or stored == "jpeg" else None)
-            or "png"
-        )
-        stem = name[: len(name) - len(storage.suffix_of(name))] if named else name
-        name = name if named == target else stem + suffix_for(target)
+        stored = sniff(data)
         if data and not stored:
-            return Picture(f"{stem}.bin", data, None, describe_impostor(data))
-        if stored == target and not self.draws and self.mean is None:
-            try:
-                header = probe.read_header(data, values.MAX_PIXELS, whole=False)
-                height, width = (
-                    (header.height, header.width)
-                    if header
-                    else shape_of(field.pixels(example, item))[:2]
-                )
-            except SampleError as error:
-                return Picture(name, data, None, str(error))
-            return Picture(name, data, (width, height))
-        pixels = self.pixels(example, field, item)
-        pixels = draw(pixels, self.view.marks(example)) if self.draws else pixels
+            return Picture(f"{name.stem}.bin", data, None, describe_impostor(data))
+        is_changed = self.draws or self.mean is not None
+        target = stored if stored == "jpeg" or (stored and not is_changed) else "png"
+        if name.picks_format and name.suffix:
+            target = FORMAT_OF_SUFFIX[name.suffix.lower()]
+        if target == stored and not is_changed:
+            return _as_stored(name.for_format(target), example, field, item)
+
+        pixels = field.viewable(self.values(example, field, item))
         height, width, _ = shape_of(pixels)
-        return Picture(
-            name,
-            encode(pixels if target == "png" else eight_bit(pixels), target)[0],
-            (width, height),
-        )
+        if self.draws:
+            pixels = draw(pixels, self.view.marks(example, (width, height)))
+        encoded, _ = encode(pixels if target == "png" else eight_bit(pixels), target)
+        return Picture(name.for_format(target), encoded, (width, height))
 
     def mask_file(self, example: Example) -> tuple[str, bytes] | None:
-        """The mask as a PNG of class values, or as .npy if a PNG cannot hold them."""
+        """The extension and bytes of a PNG of class values, or of .npy if no PNG can hold them."""
         field = self.view.mask
         items = field.items(example) if field else ()
         if not field or not items:
             return None
         if field.storage == "encoded":
-            return suffix_for(sniff(data := field.stored_bytes(items[0])) or "bin"), data
+            data = field.stored_bytes(items[0])
+            return suffix_for(sniff(data) or "bin"), data
         mask = field.mask(example, items[0])
         try:
-            return ".png", encode(
-                cast(mask, "uint8" if mask.max() < 256 else "uint16", "")[..., None], "png"
-            )[0]
+            classes = cast(mask, "uint8" if mask.max() < 256 else "uint16", "")
         except SampleError:
-            np.save(buffer := io.BytesIO(), mask)
+            buffer = io.BytesIO()
+            np.save(buffer, mask)
             return ".npy", buffer.getvalue()
+        return ".png", encode(classes[..., None], "png")[0]
 
     def objects(self, example: Example, size: tuple[int, int]) -> list[dict[str, Any]]:
-        """Each object under COCO's and Pascal VOC's names, with its box as x, y, width, height."""
-        view = self.view
-        marks = view.marks(example) if "object_mask" in view.roles else Marks(view.boxes(example))
-        roles = {
-            "category": "label",
-            "iscrowd": "crowd",
-            "area": "area",
-            "difficult": "difficult",
-            "truncated": "truncated",
-            "pose": "view",
-        }
-        lists = {name: view.values(example, f"object_{role}") for name, role in roles.items()}
-        lists["segmentation"] = list(map(run_lengths, marks.instances))
+        """Each object's properties, with its box as x, y, width and height in pixels."""
+        view, (width, height) = self.view, size
+        boxes, instances = view.relative_boxes(example, size), view.instance_masks
+        lists = {name: view.values(example, role) for name, role in _OBJECT_ROLES.items()}
+        lists["segmentation"] = [
+            run_lengths(instances.mask(example, item)) for item in instances.items(example)
+        ]
+        complete = {name: found for name, found in lists.items() if len(found) == len(boxes)}
         objects = []
-        for number, box in enumerate(marks.boxes):
-            width, height = size if isinstance(box.xmin, float) else (1, 1)
-            corners = (
-                box.xmin * width,
-                box.ymin * height,
-                (box.xmax - box.xmin) * width,
-                (box.ymax - box.ymin) * height,
-            )
-            fields = {
-                name: found[number]
-                for name, found in lists.items()
-                if len(found) == len(marks.boxes)
-            }
-            objects.append(
-                {"bbox": [round(c, 3) for c in corners], "category_name": box.label} | fields
-            )
+        for number, box in enumerate(boxes):
+            left, top = box.xmin * width, box.ymin * height
+            sides = left, top, box.xmax * width - left, box.ymax * height - top
+            named = {"bbox": [round(side, 3) for side in sides], "category_name": box.label}
+            objects.append(named | {name: found[number] for name, found in complete.items()})
         return objects
+
+
+def _as_stored(name: str, example: Example, field: ImageField, item: bytes) -> Picture:
+    data = field.stored_bytes(item)
+    try:
+        if header := probe.read_header(data, values.MAX_PIXELS):
+            return Picture(name, data, (header.width, header.height))
+        height, width, _ = shape_of(field.pixels(example, item))
+    except SampleError as error:
+        return Picture(name, data, None, str(error))
+    return Picture(name, data, (width, height))

@@ -1,9 +1,10 @@
 """Reading as much of a dataset as is quick, and tallying what is in it."""
 
 import contextlib
+import math
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tfrec_cli import values
 from tfrec_cli.dataset.find import Dataset
@@ -19,20 +20,29 @@ from tfrec_cli.ops.firstlook import spread
 from tfrec_cli.ops.verify import damage_finding
 from tfrec_cli.records.example import Example, parse
 from tfrec_cli.records.reader import Position
+from tfrec_cli.schemas.fields import ImageField
 from tfrec_cli.schemas.stats import Stats
 from tfrec_cli.schemas.view import View
 
 _RECORDS, _BYTES, _SHARDS = 100_000, 256 << 20, 32
 _SMALL_DATASET = 64 << 20  # all of its shards are opened, however many
 _COUNTED_BYTES = 1 << 30
-_GUESSES = 200  # a guess for one record takes milliseconds
-_KEPT_BYTES = 32 << 20
+_SLOW_SIZES = 200  # pictures that need a guess or a decoder to tell their size
+_THUMBNAILS, _KEPT_BYTES = 48, 32 << 20
 
 
 class Kept(NamedTuple):
     shard: Shard
     position: Position
     example: Example
+
+
+class _Quota(NamedTuple):
+    """One shard's part of what is read."""
+
+    records: int
+    bytes: float
+    thumbnails: int
 
 
 @dataclass
@@ -53,47 +63,33 @@ class Gathered:
 
 
 def gather(
-    dataset: Dataset,
-    view: View,
-    limit: int | None,
-    listener: Listener,
-    audit: Audit | None,
-    keep: int,
+    dataset: Dataset, view: View, limit: int | None, listener: Listener, audit: Audit | None
 ) -> Gathered:
+    """With an audit, the records are checked too, and the first are kept for thumbnails."""
     gathered = Gathered(view)
     if dataset.size <= _COUNTED_BYTES:
         gathered.records = {shard: _count(shard, gathered) for shard in dataset.shards}
+    most_records = limit or _RECORDS
+    most_bytes = math.inf if limit or dataset.size <= _BYTES else _BYTES
     known = sum(gathered.records.values())
-    shards = (
-        dataset.shards
-        if dataset.size <= _SMALL_DATASET or (limit or 0) >= known > 0
-        else spread(dataset.shards, _SHARDS)
-    )
-    weights = [gathered.records.get(shard, shard.file.size) for shard in shards]
-    listener.begin("reading", min(limit or _RECORDS, known or _RECORDS), "records")
-    read_bytes, budget = 0.0, limit or _RECORDS
-    for number, (shard, weight) in enumerate(zip(shards, weights, strict=True)):
-        share = weight / max(sum(weights[number:]), 1)
-        most_bytes = None if limit or dataset.size <= _BYTES else (_BYTES - read_bytes) * share
-        most_kept = round((keep - len(gathered.kept)) / (len(shards) - number) + 0.49)
-        read_bytes += _read(
-            shard,
-            gathered,
-            round((budget - gathered.examined) * share),
-            most_bytes,
-            audit,
-            most_kept,
-            listener,
-        )
+    wants_all = most_records > _RECORDS or (most_records >= known > 0 and most_bytes > _BYTES)
+    is_small = dataset.size <= _SMALL_DATASET
+    shards = dataset.shards if wants_all or is_small else spread(dataset.shards, _SHARDS)
+    listener.begin("reading", min(most_records, known or most_records), "records")
 
+    weights = [gathered.records.get(shard, shard.file.size) for shard in shards]
+    weight_left, bytes_read = sum(weights), 0.0
+    for number, (shard, weight) in enumerate(zip(shards, weights, strict=True)):
+        share = weight / max(weight_left, 1)
+        weight_left -= weight
+        quota = _Quota(
+            records=round((most_records - gathered.examined) * share),
+            bytes=(most_bytes - bytes_read) * share,
+            thumbnails=math.ceil((_THUMBNAILS - len(gathered.kept)) / (len(shards) - number)),
+        )
+        bytes_read += _read(shard, quota, gathered, audit, listener)
     if not gathered.records:
-        listed = all(shard.entry for shard in dataset.shards)
-        gathered.records_source = "manifest" if listed else "estimated"
-        per_byte = gathered.examined / max(read_bytes, 1)
-        for shard in dataset.shards:
-            gathered.records[shard] = (
-                shard.entry.records if shard.entry else round(shard.file.size * per_byte)
-            )
+        _estimate(dataset, gathered, bytes_read)
     return gathered
 
 
@@ -109,35 +105,41 @@ def _count(shard: Shard, gathered: Gathered) -> int:
     return records
 
 
+def _estimate(dataset: Dataset, gathered: Gathered, bytes_read: float) -> None:
+    is_listed = all(shard.entry for shard in dataset.shards)
+    gathered.records_source = "manifest" if is_listed else "estimated"
+    per_byte = gathered.examined / max(bytes_read, 1)
+    for shard in dataset.shards:
+        estimate = round(shard.file.size * per_byte)
+        gathered.records[shard] = shard.entry.records if shard.entry else estimate
+
+
 def _read(
-    shard: Shard,
-    gathered: Gathered,
-    most: int,
-    most_bytes: float | None,
-    audit: Audit | None,
-    most_kept: int,
-    listener: Listener,
+    shard: Shard, quota: _Quota, gathered: Gathered, audit: Audit | None, listener: Listener
 ) -> float:
     """Tally a shard's first records, and return the stored bytes that they took."""
     checker = audit.begin(shard) if audit else None
-    gathered.audits += filter(None, [checker])
+    if checker:
+        gathered.audits.append(checker)
     used = seen = 0
     try:
         with open_shard(shard) as reader:
             gathered.compressions[shard] = reader.compression
             for block in reader.blocks():
-                seen, damages = block.end.record, {d.record: d for d in block.bad_payloads()}
-                for index, payload in enumerate(block.between(0, most).payloads()):
+                seen = block.end.record
+                damages = {damage.record: damage for damage in block.bad_payloads()}
+                for index, payload in enumerate(block.between(0, quota.records).payloads()):
                     position, used = block.position(index), used + 1
                     if position.record in damages:
                         gathered.findings.add(damage_finding(damages[position.record], shard))
                         continue
                     example = checker.add(position, payload) if checker else parse(payload)
                     _tally(example, len(payload), shard.split, gathered)
-                    if example and used <= most_kept and position.offset < _KEPT_BYTES:
+                    is_early = used <= quota.thumbnails and position.offset < _KEPT_BYTES
+                    if checker and example and is_early:
                         gathered.kept.append(Kept(shard, position, example))
                 listener.advance(block.records)
-                if seen >= most or (most_bytes is not None and block.end.offset > most_bytes):
+                if seen >= quota.records or block.end.offset > quota.bytes:
                     break
     except Damage as damage:
         if shard not in gathered.records:  # else counting has reported it
@@ -152,21 +154,27 @@ def _tally(example: Example | None, size: int, split: str, gathered: Gathered) -
     if example is None:
         return
     view, classes = gathered.view, gathered.classes.setdefault(split, Counter())
-    name = view.label_name(example)
-    classes.update([name] if name is not None else (str(box.label) for box in view.boxes(example)))
-    for image in view.images[:1]:
-        for item in image.items(example)[:1]:
-            with contextlib.suppress(SampleError):
-                if image.storage != "encoded":
-                    gathered.formats[f"raw {image.dtype}"] += 1
-                    if image.shape or image.size_keys or gathered.formats.total() < _GUESSES:
-                        height, width, channels, _ = image.raw_shape(example, image.flat(item))
-                        gathered.sizes[width, height, channels] += 1
-                    continue
-                data = image.stored_bytes(item)
-                gathered.formats[sniff(data) or "not an image"] += 1
-                if header := probe.read_header(data, values.MAX_PIXELS, whole=False):
-                    gathered.sizes[header[1:4]] += 1
-                elif gathered.formats.total() < _GUESSES:
-                    decoded = open_image(data, values.MAX_PIXELS)
-                    gathered.sizes[decoded.width, decoded.height, len(decoded.getbands())] += 1
+    if (name := view.label_name(example)) is not None:
+        classes[name] += 1
+    elif view.has_boxes:
+        classes.update(str(box.label) for box in view.boxes(example))
+    if view.images and (items := view.images[0].items(example)):
+        with contextlib.suppress(SampleError):  # judging images is for verify --deep
+            _tally_image(example, view.images[0], items[0], gathered)
+
+
+def _tally_image(example: Example, image: ImageField, item: Any, gathered: Gathered) -> None:
+    may_be_slow = gathered.formats.total() < _SLOW_SIZES
+    if image.storage != "encoded":
+        gathered.formats[f"raw {image.dtype}"] += 1
+        if image.shape or image.size_keys or may_be_slow:
+            shape = image.raw_shape(example, image.flat(item))
+            gathered.sizes[shape.width, shape.height, shape.channels] += 1
+        return
+    data = image.stored_bytes(item)
+    gathered.formats[sniff(data) or "not an image"] += 1
+    if header := probe.read_header(data, values.MAX_PIXELS, whole=False):
+        gathered.sizes[header.width, header.height, header.channels] += 1
+    elif may_be_slow:
+        decoded = open_image(data, values.MAX_PIXELS)
+        gathered.sizes[decoded.width, decoded.height, len(decoded.getbands())] += 1

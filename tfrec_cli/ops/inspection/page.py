@@ -39,15 +39,17 @@ def render_page(summary: Any, gathered: Gathered) -> bytes:
     template = environment.from_string(
         (resources.files(__package__) / "page.html.jinja").read_text("utf-8")
     )
-    view = gathered.view
+    view, classes = gathered.view, gathered.classes
+    splits = list(summary.splits)
+    kept = sorted(gathered.kept, key=lambda one: splits.index(one.shard.split))
     features = summary.features | summary.feature_lists
     page = template.render(
         summary=summary,
         findings=gathered.findings.summarised(),
-        thumbnails=[_thumbnail(kept, view) for kept in gathered.kept] if view.images else [],
+        thumbnails=[_thumbnail(one, view) for one in kept] if view.images else [],
         features=sorted(features.items(), key=lambda item: -item[1]["share"]),
         classes=list(summary.classes)[:_MOST_CLASSES],
-        by_split={split: counts for split, counts in gathered.classes.items() if counts},
+        by_split={split: counts for split in summary.splits if (counts := classes.get(split))},
         counts_objects="label" not in view.roles and view.has_boxes,
         dots=_dots(gathered.sizes),
     )
@@ -66,8 +68,9 @@ def _thumbnail(kept: Kept, view: View) -> dict[str, Any]:
     }
     try:
         for item in image.items(example)[:1]:
-            pixels, marks = image.viewable(image.pixels(example, item)), view.marks(example)
+            pixels = image.viewable(image.pixels(example, item))
             height, width, _ = shape_of(pixels)
+            marks = view.marks(example, (width, height))
             is_tiny = max(height, width) < _THUMBNAIL_SIDE // 3
             image_format = "png" if is_tiny else "jpeg"
             data = encode(draw(pixels, marks, _THUMBNAIL_SIDE), image_format, 82)[0]
@@ -78,7 +81,7 @@ def _thumbnail(kept: Kept, view: View) -> dict[str, Any]:
                 "size": f"{width}\u00d7{height}",
                 "boxes": len(marks.boxes),
             }
-    except (SampleError, TypeError) as error:
+    except SampleError as error:
         card["fault"] = str(error)
     return card
 

@@ -1,0 +1,64 @@
+"""Reading the records that `--where` keeps."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tfrec_cli import values
+from tfrec_cli.dataset.find import Dataset
+from tfrec_cli.errors import TfrecError
+from tfrec_cli.listener import Listener
+from tfrec_cli.ops.extraction.format import Record
+from tfrec_cli.ops.firstlook import place_of
+from tfrec_cli.records.example import Example, parse
+from tfrec_cli.schemas.view import View
+from tfrec_cli.text import as_bytes, some_of, suggestion
+
+
+def matching(
+    dataset: Dataset, view: View, where: dict[str, str], listener: Listener
+) -> Iterator[Record]:
+    listed = sum(shard.entry.records for shard in dataset.shards if shard.entry)
+    listener.begin("extracting", listed, "records")
+    keys: set[str] = set()
+    for record in _records(dataset):
+        if where and record.parsed:
+            keys.update(record.parsed.features)
+        if all(_holds(record, key, wanted, view) for key, wanted in where.items()):
+            yield record
+        listener.advance(1)
+    for key in where:
+        if key not in keys and key != "split":
+            found = some_of(sorted(keys), 20) or "no features"
+            raise TfrecError(
+                f'--where: no record has "{key}" (found: {found}){suggestion(key, keys)}'
+            )
+
+
+def _records(dataset: Dataset) -> Iterator[Record]:
+    number = 0
+    for shard in dataset.shards:
+        for position, payload in shard.payloads():
+            yield Record(number, shard.split, place_of(shard, position), parse(payload), payload)
+            number += 1
+
+
+def _holds(record: Record, key: str, wanted: str, view: View) -> bool:
+    """A label also goes by its class's name."""
+    example = record.parsed or Example({})
+    if key == "split" and key not in example.features:
+        return record.split == wanted
+    if key == view.roles.get("label"):
+        return wanted in (str(view.label(example)), view.label_name(example))
+    boxes = view.boxes(example) if key == view.roles.get("object_label") else ()
+    return any(box.label == wanted for box in boxes) or _has_value(example, key, wanted)
+
+
+def _has_value(example: Example, key: str, wanted: str) -> bool:
+    found, kind = example.values(key), values.kind_of_text(wanted)
+    if kind == "bytes" or (found and isinstance(found[0], bytes)):
+        return as_bytes(wanted) in found
+    if kind == "int64" and int(wanted) in found:
+        return True
+    with np.errstate(over="ignore"):  # records hold 32-bit floats
+        return bool(found) and isinstance(found[0], float) and float(np.float32(wanted)) in found
