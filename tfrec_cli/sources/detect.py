@@ -1,6 +1,7 @@
 """Recognising the kind of a source. Where two readings are plausible, neither is chosen."""
 
 import re
+from itertools import islice
 
 from tfrec_cli import storage, values
 from tfrec_cli.errors import TfrecError, UsageError
@@ -12,12 +13,19 @@ from tfrec_cli.text import some_of
 
 _PEEK = 1 << 16
 _ARRAY_NAME = re.compile(r"(\.np[yz]|[-.]idx\d?(-\w+)?(\.gz)?|-ubyte(\.gz)?)$", re.IGNORECASE)
-_COCO_KEY = re.compile(rb'"(images|annotations|categories|licenses)"\s*:\s*\[')
-_NOT_BOXES = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_info_")
+_COCO_KEY = re.compile(rb'"(images|annotations)"\s*:\s*\[')
+_COCO_PREAMBLE = re.compile(rb'"(categories|licenses)"\s*:\s*\[')
+_YOLO_ROW = re.compile(rb"\W*\d[\d.e+]*([ \t]+-?[\d.][\d.,e+-]*){4}")
+_FILES_PEEKED = 200
+_NOT_A_TABLE = re.compile(r"readme|licen[cs]e|class|sample_?sub|problems", re.IGNORECASE)
+# The likeliest first: the original, labelme's older name, and DeepLab's two.
+_VOC_MASK_FOLDERS = [f"segmentationclass{ending}" for ending in ("", "png", "raw", "aug")]
+_NOT_INSTANCES = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_info_")
 _MASK_FOLDER = re.compile(r"mask|label|annot|seg|trimap|ground.?truth|^gt$", re.IGNORECASE)
 _ONLY_FOR = {
     **dict.fromkeys(("columns", "image_column", "label_column", "mask_column"), ("table",)),
-    **dict.fromkeys(("split_column", "box_format"), ("table",)),
+    "split_column": ("table",),
+    "box_format": ("table", "coco", "voc"),
     **dict.fromkeys(("labels", "shape"), ("arrays",)),
     "label_regex": ("filenames",),
     "images": ("table", "coco", "voc", "yolo"),
@@ -50,7 +58,7 @@ def _kind_of_file(path: str) -> str:
         return "voc" if "/ImageSets/" in storage.absolute(path) else "table"
     if suffix == ".json":
         return "coco" if _is_coco(path) else "table"
-    if kind := {".yaml": "yolo", ".yml": "yolo", ".xml": "voc"}.get(suffix):
+    if kind := {".yaml": "yolo", ".yml": "yolo", ".data": "yolo", ".xml": "voc"}.get(suffix):
         return kind
     if is_image_name(path):
         return "folders"
@@ -68,7 +76,7 @@ def _kind_of_folder(source: Source) -> str:
     evidence = {
         "yolo": yolo_configs(survey) or _yolo_labels(survey),
         "coco": coco_files(survey),
-        "voc": voc_files(survey) or list(filter(is_voc_mask_folder, survey.images)),
+        "voc": voc_files(survey) or voc_mask_folders(survey),
         "table": table_files(survey),
         "arrays": [] if survey.images else array_files(survey),
     }
@@ -103,6 +111,11 @@ def _kind_of_plain_folder(source: Source) -> str:
         raise TfrecError(
             f"{path} can be read as class folders or as images with masks ({pair}); "
             "choose with --from folders, or with --masks DIR"
+        )
+    if classes and (sidecar := _annotations_beside_images(survey)):
+        raise TfrecError(
+            f"{path} can be read as class folders or as images with annotations ({sidecar}); "
+            "choose --from folders, or export the annotations as COCO, Pascal VOC or YOLO"
         )
     if not classes:
         return "filenames" if _has_labels_in_names(survey) else "folders"
@@ -147,37 +160,73 @@ def _has_labels_in_names(survey: Survey) -> bool:
     return False
 
 
+def _annotations_beside_images(survey: Survey) -> str | None:
+    """A file of an unknown format that is named after an image, if many images have one."""
+    sampled = {
+        storage.join(folder, storage.stem_of(name))
+        for folder, (_, names) in survey.images.items()
+        for name in names
+    }
+    sidecars = (path for path in survey.others if path.lower().endswith((".json", ".xml", ".txt")))
+    beside = [path for path in sidecars if path.rpartition(".")[0] in sampled]
+    return beside[0] if len(beside) > len(sampled) / 2 else None
+
+
 def yolo_configs(survey: Survey) -> list[str]:
-    configs = survey.files(".yaml", ".yml", depth=0)
-    return [p for p in configs if re.search(rb"(?m)^\W*(names|nc)\W*:", storage.read(p, _PEEK))]
+    """The topmost files that name classes. A model's YAML has `nc` too, but no `train`."""
+    for depth in (0, 1):
+        paths = survey.files(".yaml", ".yml", ".data", depth=depth)[:_FILES_PEEKED]
+        if configs := [path for path in paths if _is_yolo_config(storage.read(path, _PEEK))]:
+            return configs
+    return []
+
+
+def _is_yolo_config(head: bytes) -> bool:
+    keys = set(re.findall(rb"(?m)^\W*(names|nc|train)\W*[:=]", head))
+    return b"names" in keys or keys == {b"nc", b"train"}
+
+
+def has_yolo_rows(path: str) -> bool:
+    return _YOLO_ROW.match(storage.read(path, _PEEK)) is not None
 
 
 def _yolo_labels(survey: Survey) -> list[str]:
-    """Text files that are named after images, and hold rows of a class and four fractions."""
+    """The first text file that is named after an image and holds a class and four numbers."""
     stems = {storage.stem_of(name) for _, names in survey.images.values() for name in names}
-    labels = [path for path in survey.files(".txt") if storage.stem_of(path) in stems][:20]
-    return [p for p in labels if re.match(rb"\s*\d+(\s+[-\d.e]+){4}", storage.read(p, _PEEK))]
+    named = [path for path in survey.files(".txt") if storage.stem_of(path) in stems]
+    return list(islice(filter(has_yolo_rows, named[:_FILES_PEEKED]), 1))
 
 
 def _is_coco(path: str) -> bool:
-    head = storage.read(path, _PEEK).replace(b"\0", b"")
-    return head.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"{") and bool(
-        _COCO_KEY.search(head)
-    )
+    head = storage.read(path, _PEEK)
+    text = head.replace(b"\0", b"")  # UTF-16 too, so that its error names the encoding
+    if not text.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"{"):
+        return False
+    # Categories alone are Label Studio's notes.json, unless the file goes on past them.
+    return bool(_COCO_KEY.search(text) or (len(head) == _PEEK and _COCO_PREAMBLE.search(text)))
 
 
 def coco_files(survey: Survey) -> list[str]:
-    candidates = survey.files(".json", depth=2)[:200]
-    return [p for p in candidates if not storage.name_of(p).startswith(_NOT_BOXES) and _is_coco(p)]
+    """The files with instances, or if there are none, with keypoints, which have boxes too."""
+    paths = survey.files(".json", depth=2)
+    instances = [path for path in paths if not storage.name_of(path).startswith(_NOT_INSTANCES)]
+    keypoints = [path for path in paths if storage.name_of(path).startswith("person_keypoints_")]
+    return list(filter(_is_coco, instances[:_FILES_PEEKED])) or list(filter(_is_coco, keypoints))
 
 
 def voc_files(survey: Survey) -> list[str]:
-    files = survey.files(".xml")
-    return files if any(b"<annotation" in storage.read(p, _PEEK) for p in files[:20]) else []
+    paths = survey.files(".xml")
+    heads = (storage.read(path, _PEEK).replace(b"\0", b"") for path in paths[:_FILES_PEEKED])
+    return paths if any(b"<annotation" in head.lower() for head in heads) else []
 
 
-def is_voc_mask_folder(folder: str) -> bool:
-    return storage.name_of(folder).lower() == "segmentationclass"
+def voc_mask_folders(survey: Survey) -> list[str]:
+    """The folders of class masks: one, or one for each year of a VOCdevkit."""
+    for wanted in _VOC_MASK_FOLDERS:
+        matches = (re.match(rf"(?i)(.*/|){wanted}(?=/|$)", folder) for folder in survey.images)
+        if folders := sorted({match[0] for match in matches if match}):
+            return [storage.join(survey.root, folder) for folder in folders]
+    return []
 
 
 def array_files(survey: Survey) -> list[str]:
@@ -185,28 +234,21 @@ def array_files(survey: Survey) -> list[str]:
 
 
 def table_files(survey: Survey) -> list[str]:
-    """Hugging Face metadata, else the tables at the top that are about images."""
-    tables = survey.files(".csv", ".tsv", ".jsonl", ".txt", depth=1)
-    if described := [
-        p
-        for p in tables
-        if storage.stem_of(p) in ("metadata", "_annotations") and not p.endswith(".txt")
-    ]:
+    """Hugging Face's and Roboflow's own tables, else those at the top that are about images."""
+    tables = survey.files(".csv", ".tsv", ".jsonl", depth=1)
+    if described := [p for p in tables if storage.stem_of(p) in ("metadata", "_annotations")]:
         return described
     stems = {storage.stem_of(name) for _, names in survey.images.values() for name in names}
+    at_top = survey.files(".csv", ".tsv", ".jsonl", ".txt", depth=0)
+    tables = [path for path in at_top if not _NOT_A_TABLE.match(storage.name_of(path))]
+    if not survey.images:
+        return [path for path in tables if not path.endswith(".txt")]
+    return [path for path in tables if _is_about_images(path, stems)]
 
-    def is_about_images(path: str) -> bool:
-        if re.match(
-            r"readme|licen[cs]e|class|sample_?sub|problems", storage.name_of(path), re.IGNORECASE
-        ):
-            return False
-        if not survey.images:
-            return not path.endswith(".txt")
-        lines = storage.read(path, _PEEK).decode(errors="replace").splitlines()
-        rows = [re.split(r'[\s,;|"]+', line) for line in lines if line.strip()]
-        named = sum(any(map(is_image_name, row)) for row in rows)
-        return named > len(rows) / 3 or (
-            not path.endswith(".txt") and any(map(stems.intersection, rows))
-        )
 
-    return [path for path in tables if "/" not in survey.relative(path) and is_about_images(path)]
+def _is_about_images(path: str, stems: set[str]) -> bool:
+    lines = storage.read(path, _PEEK).replace(b"\0", b"").decode(errors="replace").splitlines()
+    rows = [re.split(r'[\s,;|"]+', line) for line in lines if line.strip()]
+    if sum(any(map(is_image_name, row)) for row in rows) > len(rows) / 3:
+        return True
+    return not path.endswith(".txt") and any(map(stems.intersection, rows))

@@ -52,5 +52,10 @@ class Survey:
         found = (p for p in self.others if p.lower().endswith(suffixes) and p.count("/") <= depth)
         return [storage.join(self.root, path) for path in found]
 
+    def holds(self, path: str) -> bool:
+        if self.root == ".":
+            return not path.startswith(("/", "../")) and not storage.is_url(path)
+        return path.startswith(f"{self.root}/")
+
     def relative(self, path: str) -> str:
         return path if self.root == "." else path[len(self.root) :].lstrip("/")

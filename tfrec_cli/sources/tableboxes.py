@@ -1,6 +1,8 @@
 """Boxes in a table: four columns with a row for each box, or lists nested in one column."""
 
+import ast
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from tfrec_cli.errors import SampleError
@@ -8,11 +10,23 @@ from tfrec_cli.sample import Box
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.classes import whole_number
 from tfrec_cli.sources.objects import make_box
-from tfrec_cli.sources.tablecolumns import LABEL, LABEL_NAME, Columns, pick
+from tfrec_cli.sources.tablecolumns import LABEL, LABEL_NAME, Columns
 from tfrec_cli.sources.tabletext import folded
+
+Fields = dict[str, Any]  # one object's, by folded name
 
 BOX_FIELDS = ("iscrowd", "area", "difficult", "truncated", "pose")
 _UNNAMED_CLASS = "object"
+_CLASS_NAME = (*LABEL_NAME, "name", "names", "classes", "cls")
+_BOX = ("bbox", "bboxes", "box", "boxes", "bndbox")
+_NAMED_SIDES = {
+    ("xmin", "ymin", "xmax", "ymax"): "xyxy",
+    ("x1", "y1", "x2", "y2"): "xyxy",
+    ("left", "top", "right", "bottom"): "xyxy",
+    ("x", "y", "width", "height"): "xywh",
+    ("x", "y", "w", "h"): "xywh",
+    ("left", "top", "width", "height"): "xywh",
+}
 
 
 def label_of(cell: Any, name: Any, catalog: Catalog, origin: str) -> str | None:
@@ -31,47 +45,83 @@ def boxes_of(
 ) -> list[Box]:
     boxes = []
     for fields in _objects(row, columns):
-        cell, name = (fields.get(pick(fields, names) or "") for names in (LABEL, LABEL_NAME))
-        label = label_of(cell if cell is not None else name, name, catalog, origin)
-        if label is None and columns.label:
+        cell, name = _first(fields, LABEL), _first(fields, _CLASS_NAME)
+        label = label_of(name if cell is None else cell, name, catalog, origin)
+        if label is None and (columns.label or not fields.keys().isdisjoint(LABEL)):
             raise SampleError("a box has no class", "bad-box")
-        numbers = fields.get(pick(fields, ("bbox", "bboxes", "box", "boxes")) or "") or ()
+        numbers, box_format = _sides(fields, columns.box_format)
         boxes.append(
-            make_box(numbers, columns.box_format, label or _UNNAMED_CLASS, fields, outline=outlines)
+            make_box(numbers, box_format, label or _UNNAMED_CLASS, fields, outline=outlines)
         )
     return boxes
 
 
-def _objects(row: dict[str, Any], columns: Columns) -> list[dict[str, Any]]:
-    label = {"label": row.get(columns.label or ""), "label_name": row.get(columns.label_name or "")}
-    shared = {folded(name): cell for name, cell in row.items() if folded(name) in BOX_FIELDS}
+def _objects(row: dict[str, Any], columns: Columns) -> list[Fields]:
+    """Each object of a row, with what the row's other cells say of it."""
+    shared = {name: cell for name, cell in _by_folded_name(row).items() if name in BOX_FIELDS}
+    for name, column in (("label", columns.label), ("labelname", columns.label_name)):
+        if column:
+            shared[name] = row.get(column)
     if columns.corners:
         numbers = [row.get(name, "") for name in columns.corners]
-        return (
-            [shared | label | {"bbox": numbers}]
-            if any(n not in ("", None) for n in numbers)
-            else []
-        )
-    nested = row.get(columns.nested or "") or []
-    if isinstance(nested, str):
-        try:
-            nested = json.loads(nested)
-        except (ValueError, RecursionError) as error:
-            raise SampleError(f"its boxes are not valid JSON: {nested[:60]}", "bad-box") from error
+        is_blank = all(number in ("", None) for number in numbers)
+        return [] if is_blank else [shared | {"bbox": numbers}]
+
+    nested = _parsed(row.get(columns.nested or "") or [])
+    if isinstance(nested, list) and all(isinstance(item, dict) for item in nested):
+        objects = list(map(_by_folded_name, nested))
+        # An object's own class beats the class of its picture.
+        return [o if _first(o, (*LABEL, *_CLASS_NAME)) is not None else shared | o for o in objects]
     if not isinstance(nested, list | dict):
         raise SampleError(f"its boxes are not a list: {nested!r:.60}", "bad-box")
-    if isinstance(nested, list):
-        if all(isinstance(item, dict) for item in nested):
-            return nested
-        if not isinstance(nested[0], list):
-            return [shared | label | {"bbox": nested}]
-        many = {
-            key: cell if isinstance(cell, list) else [cell] * len(nested)
-            for key, cell in label.items()
-        }
-        nested = many | {"bbox": nested}
-    lists = {key: cells for key, cells in nested.items() if isinstance(cells, list)}
+    fields = _by_folded_name(nested) if isinstance(nested, dict) else {"bbox": nested}
+    if _first(fields, (*LABEL, *_CLASS_NAME)) is None:
+        fields = {name: _parsed(cell) for name, cell in shared.items()} | fields
+    return _taken_apart(fields)
+
+
+def _taken_apart(fields: Fields) -> list[Fields]:
+    """Parallel lists as one object each. A value that is no list holds for all of them."""
+    box = _first(fields, _BOX)
+    is_single_box = isinstance(box, list) and box and not isinstance(box[0], list | tuple | dict)
+    lists = {name: cells for name, cells in fields.items() if isinstance(cells, list)}
+    if is_single_box or not lists:
+        return [fields]
     if len(set(map(len, lists.values()))) > 1:
-        lengths = ", ".join(f"{key} {len(cells)}" for key, cells in lists.items())
+        lengths = ", ".join(f"{name} {len(cells)}" for name, cells in lists.items())
         raise SampleError(f"the lists of its objects differ in length: {lengths}", "bad-box")
-    return [dict(zip(lists, cells, strict=True)) for cells in zip(*lists.values(), strict=True)]
+    rows = zip(*lists.values(), strict=True)
+    return [fields | dict(zip(lists, cells, strict=True)) for cells in rows]
+
+
+def _sides(fields: Fields, box_format: str) -> tuple[Any, str]:
+    """An object's four numbers and their convention, which their names decide if they have any."""
+    box = _first(fields, _BOX)
+    if box is not None and not isinstance(box, dict):
+        return box, box_format
+    named = _by_folded_name(box) if box else fields
+    for names, named_format in _NAMED_SIDES.items():
+        if named.keys() >= set(names):
+            return [named[name] for name in names], named_format
+    raise SampleError(f"an object has no bbox (it has: {', '.join(named):.80})", "bad-box")
+
+
+def _parsed(cell: Any) -> Any:
+    """A list inside a CSV cell is JSON, or a Python literal if pandas wrote it."""
+    if not isinstance(cell, str) or not cell.startswith(("[", "{")):
+        return cell
+    try:
+        return json.loads(cell)
+    except (ValueError, RecursionError):
+        try:
+            return ast.literal_eval(cell)
+        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError) as error:
+            raise SampleError(f"not a valid list: {cell:.60}", "bad-box") from error
+
+
+def _by_folded_name(fields: dict[Any, Any]) -> Fields:
+    return {folded(str(name)): value for name, value in fields.items()}
+
+
+def _first(fields: Fields, names: Iterable[str]) -> Any:
+    return next((fields[name] for name in names if fields.get(name) is not None), None)

@@ -1,185 +1,208 @@
-"""YOLO: a data.yaml as Ultralytics and Roboflow write it, and a text file for each image."""
+"""YOLO: a text file for each image, with a row for each object."""
 
 import json
 import posixpath
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
-import yaml
-
-from tfrec_cli import storage, values
+from tfrec_cli import storage
 from tfrec_cli.errors import SampleError, TfrecError
 from tfrec_cli.images.formats import is_image_name
-from tfrec_cli.sample import Box, Sample
+from tfrec_cli.sample import Box, Problem, Sample
 from tfrec_cli.sources.catalog import Catalog
-from tfrec_cli.sources.classes import whole_number
-from tfrec_cli.sources.detect import yolo_configs
+from tfrec_cli.sources.detect import has_yolo_rows
 from tfrec_cli.sources.locate import Locator
+from tfrec_cli.sources.objects import coordinate
 from tfrec_cli.sources.source import Source, path_for
-from tfrec_cli.sources.survey import walk
-from tfrec_cli.storage.textfiles import decode, read_lines, read_text
-from tfrec_cli.text import some_of
+from tfrec_cli.sources.survey import IMAGE_FOLDER, is_junk, walk
+from tfrec_cli.sources.yoloconfig import Part, read_config
+from tfrec_cli.storage.textfiles import decode, read_lines
+from tfrec_cli.text import plural, some_of
 
 _PATHS_TRIED = 50
+_LABEL_FOLDER = re.compile(r"labels?|annotations?|yolo.*|txts?", re.IGNORECASE)
 
 
 def read(source: Source, catalog: Catalog) -> None:
     catalog.expect_boxes("yolo", relative=True)
-    root = source.path if source.is_dir else storage.parent(source.path)
-    configs = yolo_configs(source.survey) if source.is_dir else [source.path]
-    if len(configs) > 1:
-        raise TfrecError(f"{root}: give one of {some_of(configs)} as the source")
-    config = _load(configs[0], source) if configs else {}
-    for number, name in _class_names(config, configs, source).items():
-        catalog.name_class(number, name, configs[0] if configs else root)
+    _Reader(source, catalog).read()
 
-    parts = [
-        (key, entry)
-        for key in config
-        if key in values.USUAL_SPLITS
-        for entry in _listed(config[key])
-    ]
-    if not parts:
-        for folder in source.survey.images if source.is_dir else ():
-            paths = _images_in(storage.join(root, folder), source, deep=False)
-            _read_images(source.split_within(folder), paths, root, config, source, catalog)
-    if source.split and any(key == source.split for key, _ in parts):
-        parts = [(key, entry) for key, entry in parts if key == source.split]
-    for key, entry in parts:
-        split = source.split or key
-        place = path_for(source.options.images, split) or _resolve(
-            root, str(config.get("path") or ""), entry
-        )
-        if place is None:
-            catalog.note(f'{configs[0]}: passed over {key}, because "{entry}" is not there')
-        elif storage.is_dir(place):
-            _read_images(split, _images_in(place, source, deep=True), root, config, source, catalog)
+
+class _Reader:
+    def __init__(self, source: Source, catalog: Catalog) -> None:
+        self._source, self._catalog = source, catalog
+        self._config = read_config(source)
+        self._root = self._config.survey.root
+        self._label_folders: dict[str, list[str]] = {}  # by image folder
+        self._images_read: Counter[str] = Counter()  # by folder
+        self._labels_read: set[str] = set()
+
+    def read(self) -> None:
+        config, source = self._config, self._source
+        for number, name in config.names.items():
+            self._catalog.name_class(number, name, config.path)
+        named = [part for part in config.parts if part.split == source.split]
+        for part in named or config.parts:
+            self._read_part(part)
+        if not config.parts:
+            self._read_all_folders()
+        elif source.is_dir and not named:
+            self._note_other_images()
+        if self._images_read and not self._labels_read and not source.options.unannotated:
+            raise TfrecError(
+                f"{source.path}: no image has a label file, which is looked for beside it and "
+                "under labels/ in place of images/; --unannotated keep takes the images alone"
+            )
+
+    def _read_part(self, part: Part) -> None:
+        config, split = self._config, self._source.split or part.split
+        place = path_for(self._source.options.images, split)
+        if part.path and not storage.is_dir(part.path):
+            self._read_images(split, self._listed_images(part.path, split, place))
+        elif place := _own_folder(place, split) or part.path:
+            for inner, names in walk(place, self._source.excluded):
+                self._read_folder(split, storage.join(place, inner), names)
         else:
-            _read_images(
-                split, _images_listed(place, split, source, catalog), root, config, source, catalog
+            self._catalog.note(
+                f'{config.path}: passed over {split}: "{part.spelling}" is not there'
+            )
+        first = next(other for other in config.parts if other.path == part.path)
+        if part.path and first.split != part.split:
+            self._catalog.note(f"{config.path}: {first.split} and {part.split} are the same images")
+
+    def _read_all_folders(self) -> None:
+        source = self._source
+        top = path_for(source.options.images, source.split or "") or self._root
+        for inner, names in walk(top, source.excluded):
+            self._read_folder(source.split_within(inner), storage.join(top, inner), names)
+
+    def _read_folder(self, split: str, folder: str, names: list[str]) -> None:
+        if images := [storage.join(folder, name) for name in names if is_image_name(name)]:
+            self._read_images(split, images)
+            self._report_orphans(folder)
+
+    def _listed_images(self, path: str, split: str, folder: str | None) -> Iterator[str]:
+        lines = read_lines(path, self._source.options.text_encoding)
+        locator = Locator(self._catalog.files, path, split, folder, lines[:_PATHS_TRIED])
+        for line in lines:
+            try:
+                yield locator.find(line).path
+            except SampleError as error:
+                self._catalog.reject(error, line, path)
+
+    def _read_images(self, split: str, images: Iterable[str]) -> None:
+        def fetch(pair: tuple[str, str | None]) -> tuple[str, str | None, bytes]:
+            image, labels = pair
+            return image, labels, storage.read(labels) if labels else b""
+
+        catalog = self._catalog
+        pairs = ((image, self._label_file(image)) for image in images)
+        for image, labels, data in storage.store_for(self._root).overlap(fetch, pairs):
+            self._images_read[storage.parent(image)] += 1
+            if not (file := catalog.listed_file(image)):
+                continue
+            name = catalog.files.readable(posixpath.relpath(image, self._root))
+            sample = Sample(name, file, origin=labels or "")
+            if labels:
+                self._add_labelled(split, sample, labels, data)
+            elif catalog.keeps_unannotated(sample, "it has no label file", default="keep"):
+                catalog.add(split, sample)
+
+    def _add_labelled(self, split: str, sample: Sample, labels: str, data: bytes) -> None:
+        self._labels_read.add(labels)
+        rows = decode(data, labels, self._source.options.text_encoding).splitlines()
+        boxes = []
+        for line, row in enumerate(rows, 1):
+            try:
+                if words := row.partition("#")[0].split():
+                    boxes.append(self._box(words))
+            except SampleError as error:
+                self._catalog.reject(error, sample.name, f"{labels}:{line}")
+                return
+        self._catalog.add(split, sample._replace(boxes=tuple(boxes)))
+
+    def _box(self, words: list[str]) -> Box:
+        names = self._config.names
+        try:
+            first, *numbers = map(coordinate, words)
+        except ValueError:
+            first, numbers = 0.0, []
+        if self._config.has_keypoints or len(numbers) == 5:  # a fifth number is a score
+            numbers = numbers[:4]
+        if not first.is_integer() or first < 0 or len(numbers) < 4 or len(numbers) % 2:
+            advice = "; keypoints need kpt_shape in data.yaml" if len(numbers) > 6 else ""
+            row = " ".join(words)
+            cause = f'expected a class id and a box or a polygon, not "{row:.60}"{advice}'
+            raise SampleError(cause, "bad-box")
+        label = int(first)
+        if names and label not in names:
+            cause = f"the class {label} is not among the {len(names)} names, which count from 0"
+            raise SampleError(cause, "bad-box")
+        if len(numbers) == 4:
+            x, y, width, height = numbers
+            return Box(x - width / 2, y - height / 2, x + width / 2, y + height / 2, label)
+        across, down = numbers[0::2], numbers[1::2]
+        outline = json.dumps([numbers]) if self._source.options.instance_masks else None
+        return Box(min(across), min(down), max(across), max(down), label, outline=outline)
+
+    def _label_file(self, image: str) -> str | None:
+        name = f"{storage.stem_of(image)}.txt"
+        paths = (storage.join(folder, name) for folder in self._folders_for(storage.parent(image)))
+        return next(filter(self._catalog.files.stat, paths), None)
+
+    def _folders_for(self, images: str) -> list[str]:
+        if images not in self._label_folders:
+            candidates = dict.fromkeys(_likely_label_folders(images))
+            self._label_folders[images] = list(filter(storage.is_dir, candidates))
+        return self._label_folders[images]
+
+    def _report_orphans(self, images: str) -> None:
+        """Label files without an image are no error: Ultralytics' own coco128 has two."""
+        for folder in self._folders_for(images):
+            names = storage.store_for(folder).entries(folder)[1]
+            paths = {
+                storage.join(folder, n) for n in names if n.endswith(".txt") and not is_junk(n)
+            }
+            if paths.isdisjoint(self._labels_read):
+                continue
+            for path in filter(has_yolo_rows, sorted(paths - self._labels_read)):
+                problem = Problem(
+                    "left out", "no-image", path, f"no image in {images} has its name"
+                )
+                self._catalog.problems.append(problem)
+            return
+
+    def _note_other_images(self) -> None:
+        unread = {
+            folder or ".": found.total - self._images_read[storage.join(self._root, folder)]
+            for folder, found in self._config.survey.images.items()
+        }
+        if unread := {folder: count for folder, count in unread.items() if count > 0}:
+            self._catalog.note(
+                f"{self._config.path}: passed over {plural(sum(unread.values()), 'image')} "
+                f"that no split names, in {some_of(unread, 3)}"
             )
 
 
-def _load(path: str, source: Source) -> dict[str, Any]:
-    try:
-        # This loader makes only strings, lists and maps: nothing is run, and "no" stays a name.
-        config = yaml.load(read_text(path, source.options.text_encoding), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise TfrecError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
-    if not isinstance(config, dict):
-        raise TfrecError(f"{path}: expected keys such as train, val and names")
-    return {str(key).lower(): value for key, value in config.items()}
+def _own_folder(folder: str | None, split: str) -> str | None:
+    """One `--images DIR` for all splits may hold a folder for each."""
+    if folder and storage.is_dir(inner := storage.join(folder, split)):
+        return inner
+    return folder
 
 
-def _listed(entry: Any) -> list[str]:
-    entries = entry if isinstance(entry, list) else [entry]
-    return [e for e in entries if isinstance(e, str) and e not in ("", "null", "~")]
-
-
-def _class_names(config: dict[str, Any], configs: list[str], source: Source) -> dict[int, str]:
-    names = config.get("names")
-    if names is None:
-        files = source.survey.files("classes.txt", ".names") if source.is_dir else []
-        return dict(enumerate(read_lines(files[0], source.options.text_encoding))) if files else {}
-    pairs = (
-        names.items()
-        if isinstance(names, dict)
-        else enumerate(names if isinstance(names, list) else [None])
-    )
-    numbered = {whole_number(key): name for key, name in pairs}
-    if None in numbered or not all(isinstance(name, str) for name in numbered.values()):
-        raise TfrecError(f"{configs[0]}: names must be a list of names, or a map from ids to names")
-    return {number: str(name) for number, name in numbered.items() if number is not None}
-
-
-def _resolve(root: str, base: str, entry: str) -> str | None:
-    """Exports say `../train/images` for a folder beside the file, so that is tried first."""
-    entry = entry.replace("\\", "/")
-    parts = [part for part in entry.split("/") if part not in ("", ".", "..")]
-    candidates = [
-        storage.join(root, base.replace("\\", "/"), entry) if base else "",
-        storage.join(root, *parts),
-        storage.join(root, entry),
-        *(storage.join(root, *parts[start:]) for start in range(1, len(parts) - 1)),
-    ]
-    return next((p for p in candidates if p and (storage.is_dir(p) or storage.is_file(p))), None)
-
-
-def _images_in(folder: str, source: Source, *, deep: bool) -> Iterator[str]:
-    for inner, names in walk(folder, source.excluded):
-        yield from (storage.join(folder, inner, name) for name in filter(is_image_name, names))
-        if not deep:
-            return
-
-
-def _images_listed(path: str, split: str, source: Source, catalog: Catalog) -> Iterator[str]:
-    lines = read_lines(path, source.options.text_encoding)
-    locator = Locator(catalog.files, path, split, None, lines[:_PATHS_TRIED])
-    for line in lines:
-        try:
-            yield locator.find(line).path
-        except SampleError as error:
-            catalog.reject(error, line, path)
-
-
-def _read_images(
-    split: str,
-    paths: Iterator[str],
-    root: str,
-    config: dict[str, Any],
-    source: Source,
-    catalog: Catalog,
-) -> None:
-    def fetch(pair: tuple[str, str | None]) -> tuple[str, str | None, bytes]:
-        return *pair, storage.read(pair[1]) if pair[1] else b""
-
-    pairs = ((path, _label_file(path, catalog)) for path in paths)
-    for path, labels, data in storage.store_for(root).overlap(fetch, pairs):
-        sample = Sample(
-            posixpath.relpath(path, root), catalog.listed_file(path), origin=labels or ""
-        )
-        if not sample.image:
-            continue
-        boxes = []
-        for line, text in enumerate(
-            decode(data, labels or "", source.options.text_encoding).splitlines(), 1
-        ):
-            try:
-                if text.strip():
-                    boxes.append(_box(text, catalog.names, has_keypoints="kpt_shape" in config))
-            except SampleError as error:
-                catalog.reject(error, path, f"{labels}:{line}")
-                break
-        else:
-            if labels or catalog.keeps_unannotated(sample, "it has no label file", default="keep"):
-                catalog.add(split, sample._replace(boxes=tuple(boxes)))
-
-
-def _label_file(image: str, catalog: Catalog) -> str | None:
-    beside = f"{posixpath.splitext(image)[0]}.txt"
-    parallel = re.sub(r"^(.*/|)(?:images|JPEGImages)/", r"\1labels/", beside, flags=re.IGNORECASE)
-    return next((path for path in (parallel, beside) if catalog.files.stat(path)), None)
-
-
-def _box(text: str, names: dict[int, str], *, has_keypoints: bool) -> Box:
-    first, *rest = text.split()
-    number = whole_number(first)
-    try:
-        numbers = [float(word.replace(",", ".")) for word in rest]
-    except ValueError:
-        numbers = []
-    numbers = numbers[:4] if has_keypoints or len(numbers) == 5 else numbers  # a fifth is a score
-    if number is None or len(numbers) < 4 or len(numbers) % 2:
-        raise SampleError(
-            f'expected a class id and a box or a polygon, not "{text[:60]}"', "bad-box"
-        )
-    if names and number not in names:
-        raise SampleError(f"the class {number} is not among the {len(names)} names", "bad-box")
-    if len(numbers) == 4:
-        x, y, width, height = numbers
-        return Box(x - width / 2, y - height / 2, x + width / 2, y + height / 2, number)
-    across, down = numbers[::2], numbers[1::2]
-    return Box(
-        min(across), min(down), max(across), max(down), number, outline=json.dumps([numbers])
-    )
+def _likely_label_folders(images: str) -> Iterator[str]:
+    """Ultralytics' place, then darknet's, then the other names that people give to the first."""
+    yield re.sub(r"(.*/|)images(/|$)", r"\1labels\2", images, count=1)
+    yield images
+    yield "labels".join(images.rsplit("images", 1))  # train_images and train_labels
+    parts = images.split("/")
+    for depth in reversed(range(len(parts))):
+        if IMAGE_FOLDER.fullmatch(parts[depth]):
+            above = storage.parent("/".join(parts[: depth + 1]))
+            siblings = storage.store_for(above).entries(above)[0]
+            for name in filter(_LABEL_FOLDER.fullmatch, siblings):
+                yield storage.join(above, name, *parts[depth + 1 :])
+            break
+    yield storage.join(images, "labels")
