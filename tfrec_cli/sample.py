@@ -40,8 +40,12 @@ class Sample(NamedTuple):
     source_id: str | None = None
 
     @property
+    def path(self) -> str:
+        return self.image.path if self.image else ""
+
+    @property
     def place(self) -> str:
-        return ": ".join(filter(None, (self.origin, self.image.path if self.image else "")))
+        return ": ".join(filter(None, (self.origin, self.path)))
 
     def pack(self) -> bytes:
         """A third of the object's size. Format 2 gives equal bytes for equal values."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from tfrec_cli.images.area import average_over_areas
 from tfrec_cli.images.pixels import Array, Pixels, as_array, as_image, rounded_like, shape_of
 
 Size = tuple[int, int]
@@ -16,7 +17,6 @@ WHOLE: Window = (0.0, 0.0, 1.0, 1.0)
 _FILTERS = {
     "bilinear": ("bilinear", Image.Resampling.BILINEAR),
     "bicubic": ("catmull_rom", Image.Resampling.BICUBIC),
-    "area": ("box", Image.Resampling.BOX),
     "lanczos": ("lanczos3", Image.Resampling.LANCZOS),
 }
 
@@ -28,6 +28,8 @@ def resample(pixels: Pixels, size: Size, interpolation: str, window: Window = WH
     if interpolation == "nearest":
         return nearest(as_array(pixels), size, window)
     box = window[0] * width, window[1] * height, window[2] * width, window[3] * height
+    if interpolation == "area":
+        return average_over_areas(as_array(pixels), size, box)
     if isinstance(pixels, np.ndarray) and (pixels.dtype != np.uint8 or channels > 4):
         planes = (Image.fromarray(plane) for plane in np.moveaxis(pixels.astype(np.float32), 2, 0))
         resized = [np.asarray(p.resize(size, _FILTERS[interpolation][1], box)) for p in planes]

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from tfrec_cli.sample import Problem
 
@@ -21,7 +21,7 @@ class Report:
 
     problems: list[Problem] = field(default_factory=list)
     tally: Counter[str] = field(default_factory=Counter)
-    shapes: set[tuple[int, int, int, str]] = field(default_factory=set)  # and the dtype or format
+    shapes: set[tuple[Any, ...]] = field(default_factory=set)  # height, width, channels and form
     errors: int = 0
 
     def skip(self, problem: Problem) -> None:

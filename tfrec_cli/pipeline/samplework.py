@@ -1,6 +1,7 @@
 """`convert`'s work: from a run of samples to framed records."""
 
 import hashlib
+import io
 import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -22,7 +23,8 @@ from tfrec_cli.text import human_size
 if TYPE_CHECKING:
     from tfrec_cli.sources.arrayrows import ArrayRows
 
-_SHAPES_KEPT = 8
+_SHAPES_KEPT = 32
+_Contents = tuple[bytes | None, bytes | None]  # of the image file and of the mask file
 
 
 class Encoder(NamedTuple):
@@ -36,10 +38,10 @@ class Encoder(NamedTuple):
     max_record_size: int
 
     def fingerprint(self) -> bytes:
-        pickler = pickle.Pickler(digest := _Digest(), protocol=4)
+        pickler = pickle.Pickler(spelled := io.BytesIO(), protocol=4)
         pickler.fast = True  # no memo, so that equal values give equal bytes
         pickler.dump(self)
-        return digest.sha256.digest()
+        return hashlib.sha256(spelled.getbuffer()).digest()
 
     def seed_for(self, name: object, copy: int) -> str:
         return f"{self.seed}/{name}/{copy}"
@@ -71,23 +73,14 @@ class Encoder(NamedTuple):
             )
 
 
-class _Digest:
-    def __init__(self) -> None:
-        self.sha256 = hashlib.sha256()
-        self.write = self.sha256.update
-
-
 def note_shape(report: Report, picture: Stored) -> None:
-    """Keep enough shapes to tell which sides vary."""
-    shape = picture.height, picture.width, picture.channels, picture.dtype or picture.format
-    if shape not in report.shapes and (
-        len(report.shapes) < _SHAPES_KEPT
-        or any(
-            len(seen := {known[i] for known in report.shapes}) == 1 and side not in seen
-            for i, side in enumerate(shape)
-        )
-    ):
-        report.shapes.add(shape)
+    """The least and the greatest of each side are enough to tell which sides vary."""
+    report.shapes.add(
+        (picture.height, picture.width, picture.channels, picture.dtype or picture.format)
+    )
+    if len(report.shapes) > _SHAPES_KEPT:
+        sides = list(zip(*report.shapes, strict=True))
+        report.shapes = {tuple(map(min, sides)), tuple(map(max, sides))}
 
 
 class FileWork(NamedTuple):
@@ -99,49 +92,46 @@ class FileWork(NamedTuple):
         return self.encoder.fingerprint(), repr(self.entries).encode(), *self.packed
 
     def records(self, report: Report) -> Iterator[bytes | None]:
-        first = Sample.unpack(self.packed[0]).image if self.packed else None
-        store = storage.store_for(first.path if first else "")
+        store = storage.store_for(Sample.unpack(self.packed[0]).path if self.packed else "")
         fetched = store.overlap(self._fetch, map(Sample.unpack, self.packed))
         for (sample, contents), entry in zip(fetched, self.entries, strict=True):
-            number, copy = divmod(entry, self.encoder.copies)
-            path, remarks, picture = sample.image.path if sample.image else "", Remarks(), None
+            remarks = Remarks()
             try:
                 if isinstance(contents, SampleError):
                     raise contents
-                if contents[0] is not None:
-                    seed = self.encoder.seed_for(sample.name, copy)
-                    picture = prepare(
-                        sample, contents[0], contents[1], self.encoder.recipe, seed, remarks
-                    )
-                    note_shape(report, picture)
-                record = frame(self.encoder.payload(sample, picture, number))
+                record = self._record(sample, contents, entry, remarks, report)
             except SampleError as error:
-                report.skip(Problem("skipped", error.code, path, str(error), sample.origin))
-                record = None
-            else:
-                report.problems += (
-                    Problem(action, code, path, text, sample.origin)
-                    for action, code, text in remarks.changes
-                )
+                report.skip(Problem("skipped", error.code, sample.path, str(error), sample.origin))
+                record, remarks.changes = None, []
+            for action, code, message in remarks.changes:
+                report.problems.append(Problem(action, code, sample.path, message, sample.origin))
             if remarks.tally:
                 report.tally += remarks.tally
             yield record
 
-    def _fetch(
-        self, sample: Sample
-    ) -> tuple[Sample, tuple[bytes | None, bytes | None] | SampleError]:
+    def _record(
+        self, sample: Sample, contents: _Contents, entry: int, remarks: Remarks, report: Report
+    ) -> bytes:
+        (image, mask), encoder, picture = contents, self.encoder, None
+        number, copy = divmod(entry, encoder.copies)
+        if image is not None:
+            seed = encoder.seed_for(sample.name, copy)
+            picture = prepare(sample, image, mask, encoder.recipe, seed, remarks)
+            note_shape(report, picture)
+        return frame(encoder.payload(sample, picture, number))
+
+    def _fetch(self, sample: Sample) -> tuple[Sample, _Contents | SampleError]:
+        """This runs ahead in threads for an object store, so its errors travel as values."""
         try:
             return sample, (self._read(sample.image), self._read(sample.mask))
         except SampleError as error:
             return sample, error
         except FileNotFoundError as error:
-            return sample, SampleError(
-                f"{error.filename} has gone since it was listed", "missing-file"
-            )
+            message = f"{error.filename} has gone since it was listed"
+            return sample, SampleError(message, "missing-file")
         except PermissionError as error:
-            return sample, SampleError(
-                f"{error.filename} cannot be read: {error.strerror}", "unreadable"
-            )
+            message = f"{error.filename} cannot be read: {error.strerror}"
+            return sample, SampleError(message, "unreadable")
 
     def _read(self, file: File | None) -> bytes | None:
         if file is None:
@@ -156,9 +146,15 @@ class SampleFeed:
     ) -> None:
         self.split, self.pool, self.entries, self.encoder = split, pool, entries, encoder
         self.record_bytes = 1
+        self.has_files = isinstance(pool, SampleList) and bool(
+            Sample.unpack(pool.take([0])[0]).image
+        )
 
     def __len__(self) -> int:
         return len(self.entries)
+
+    def fingerprint(self) -> tuple[str, str, bytes]:
+        return self.split, self.pool.fingerprint(), self.encoder.fingerprint()
 
     def source_sizes(self) -> Iterator[int]:
         sizes, copies = self.pool.sizes, self.encoder.copies
@@ -180,6 +176,4 @@ class SampleFeed:
         if not isinstance(self.pool, SampleList):
             return Problem("skipped", "crash", self.pool.name, cause, f"row {index}")
         sample = Sample.unpack(self.pool.take([index])[0])
-        return Problem(
-            "skipped", "crash", sample.image.path if sample.image else "", cause, sample.origin
-        )
+        return Problem("skipped", "crash", sample.path, cause, sample.origin)

@@ -1,0 +1,1 @@
+"""The stages of `convert` that lie between listing the sources and writing the shards."""
