@@ -92,7 +92,7 @@ class RowDecoder:
             row[self._view.mask.key] = scene.marks.mask
         if key := self._view.roles.get("object_mask"):
             height, width, _ = shape_of(scene.pixels)
-            row[key] = np.array(scene.marks.instances or np.empty((0, height, width)), np.uint8)
+            row[key] = np.array(list(scene.marks.instances), np.uint8).reshape(-1, height, width)
 
     def _restate_size(self, row: Row, scene: Scene) -> None:
         roles, shape = self._view.roles, shape_of(scene.pixels)

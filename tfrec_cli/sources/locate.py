@@ -11,6 +11,7 @@ from tfrec_cli.errors import SampleError
 from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sample import File
 from tfrec_cli.sources.survey import IMAGE_FOLDER, is_junk, walk
+from tfrec_cli.text import as_bytes
 
 _ANCESTORS = 3
 _DEEPEST_FOLDER = 100  # a cell of base64 is full of slashes
@@ -50,9 +51,13 @@ class Files:
 
     def readable(self, name: str) -> str:
         """A name as its owner saw it: an archive from Windows unpacks with the local encoding."""
-        if self._text_encoding and _UNDECODED_BYTE.search(name):
-            return name.encode(errors="surrogateescape").decode(self._text_encoding, "replace")
-        return name
+        if not self._text_encoding or name.isascii():
+            return name
+        decoded = as_bytes(name).decode(self._text_encoding, "replace")
+        # Some GBK characters are also valid UTF-8, as a letter below U+0800: 猫 reads as è.
+        letters_for_letters = len(decoded) == len(name) and "\ufffd" not in decoded
+        is_misread = max(name) < "\u0800" and letters_for_letters
+        return decoded if is_misread or _UNDECODED_BYTE.search(name) else name
 
     def find(self, path: str, accept: Callable[[str], bool]) -> File | None:
         if file := self.stat(path):

@@ -27,6 +27,9 @@ def find_start(lines: Sequence[Line], is_known_name: Callable[[str], bool]) -> S
     for line in full:
         if line in near_top and any(map(is_known_name, line.cells)):
             return Start(line, is_header=True)
+    last = above[-1].cells if first_file and above else []
+    if sum(map(bool, last)) > 1 and any(map(is_known_name, last)):
+        return Start(above[-1], is_header=True)  # it is the rows that have too many cells
     if not full:
         return Start(first_file or lines[0], is_header=False)
     # Above a file's name, words are a header. Elsewhere one number is a sign of data.
