@@ -8,6 +8,10 @@ import pytest
 
 import tfrec_cli
 from tests.support import class_folders, shards, tf_payloads, tf_write, tfrec, tfrec_json, write
+from tfrec_cli.dataset.find import DatasetOptions, find_dataset
+from tfrec_cli.ops import stretches
+from tfrec_cli.pipeline.executor import InlineExecutor
+from tfrec_cli.records.framing import frame
 
 PAYLOADS = [b"first", b"", b"a third, longer payload", b"first"]
 STARTS = list(accumulate((len(payload) + 16 for payload in PAYLOADS), initial=0))
@@ -174,3 +178,22 @@ def test_standard_input(command, compress):
     data = compress(tf_write("a", [os.urandom(300_000)] * 9).read_bytes())
     assert tfrec_json(command, "-", input=data)["records"] == 9
     tfrec(command, "-", input=data[:-3], code=1)
+
+
+@pytest.mark.parametrize("inner", [b"", frame(b"a record inside a payload") * 30])
+def test_a_large_file_is_checked_in_stretches_with_the_same_result(monkeypatch, inner):
+    monkeypatch.setattr(stretches, "STRETCH_BYTES", 10_000)
+    payloads = [b"%d:" % n + inner + bytes(n % 50 * 20 + (n == 90) * 60_000) for n in range(200)]
+    tfrec("shard", tf_write("a", payloads), "-o", "big.tfrecord")
+    (shard,) = find_dataset(DatasetOptions("big.tfrecord")).shards
+    whole = stretches.check_in_stretches(shard, InlineExecutor(), lambda _: None)
+    assert (whole and whole.records) == (None if inner else 200)
+    result = tfrec_cli.verify("big.tfrecord", workers=2)
+    assert (result.records, result.findings) == (200, [])
+
+    sound = Path("big.tfrecord").read_bytes()
+    for data in (sound.replace(b"150:", b"150;"), sound[:-3], sound + b"\n", sound + frame(b"")):
+        write("big.tfrecord", data)
+        result = tfrec_cli.verify("big.tfrecord", workers=2)
+        assert not result.ok
+        assert result == tfrec_cli.verify("big.tfrecord", workers=1)

@@ -1,8 +1,7 @@
 """Judging a dataset: its framing and checksums, its shards as a set, and on request its content."""
 
-import contextlib
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,8 +13,11 @@ from tfrec_cli.dataset.shardfile import Shard, ShardReader, open_shard
 from tfrec_cli.errors import Damage, describe_os_error
 from tfrec_cli.listener import Listener
 from tfrec_cli.ops.eachshard import each_shard
-from tfrec_cli.pipeline.executor import Tick
+from tfrec_cli.ops.stretches import check_in_stretches, is_divisible
+from tfrec_cli.pipeline.executor import Tick, make_executor
+from tfrec_cli.records.reader import Block
 from tfrec_cli.schemas.overrides import Overrides
+from tfrec_cli.threads import worker_count
 
 if TYPE_CHECKING:
     from tfrec_cli.ops.audit.records import Audit, ShardAudit
@@ -55,30 +57,17 @@ def run(options: VerifyOptions, listener: Listener) -> Verified:
     dataset, findings = find_dataset(options), Findings()
     for found in dataset.findings:
         findings.add(found)
-    reads_content = bool(options.deep or options.expect_features)
-    with pipes_copied(dataset) if reads_content else contextlib.nullcontext():
-        audit = _plan_audit(dataset, options, listener) if reads_content else None
-        slow = dataset.size > (_WORTH_WORKERS // 16 if audit else _WORTH_WORKERS)
-        check = partial(_check_shard, audit)
-        reports = list(each_shard(check, dataset, options.workers, listener, worth_workers=slow))
-        for _, report in reports:
-            findings.merge(report.findings)
-        if audit:
-            from tfrec_cli.ops.audit.whole import judge_whole
+    if options.deep or options.expect_features:
+        reports = _check_with_content(dataset, options, findings, listener)
+    else:
+        reports = _check_framing(dataset, options.workers, listener)
+    for report in reports:
+        findings.merge(report.findings)
 
-            judge_whole(
-                audit, [report.content for _, report in reports if report.content], findings
-            )
-
-    records = sum(report.records for _, report in reports)
+    records = sum(report.records for report in reports)
     if not records and not any(found.severity == ERROR for found in findings.summarised()):
-        findings.add(
-            finding(
-                "no-records",
-                dataset.name,
-                "there are no records; did the step that writes them fail?",
-            )
-        )
+        message = "there are no records; did the step that writes them fail?"
+        findings.add(finding("no-records", dataset.name, message))
     if options.expect_count not in (None, records):
         message = f"{records:,} records, where {options.expect_count:,} are expected"
         findings.add(finding("unexpected-count", dataset.name, message))
@@ -86,6 +75,39 @@ def run(options: VerifyOptions, listener: Listener) -> Verified:
     failing = (ERROR, WARNING) if options.strict else (ERROR,)
     ok = not any(found.severity in failing for found in listed)
     return Verified(ok, records, len(dataset.shards), listed, listener.notes)
+
+
+def _check_framing(dataset: Dataset, workers: int | None, listener: Listener) -> list[_ShardReport]:
+    reports, shards, workers = [], list(dataset.shards), worker_count(workers)
+    if len(shards) < workers and (large := list(filter(is_divisible, shards))):
+        listener.begin("reading", dataset.size, "B")
+        with make_executor("local", workers) as executor:
+            for shard in large:
+                if whole := check_in_stretches(shard, executor, listener.advance):
+                    report = _ShardReport(whole.records, Findings(), None)
+                    _compare_with_manifest(
+                        shard, whole.records, whole.end, whole.crc, report.findings
+                    )
+                    reports.append(report)
+                    shards.remove(shard)
+    rest = replace(dataset, shards=shards)
+    slow = rest.size > _WORTH_WORKERS
+    checked = each_shard(partial(_check_shard, None), rest, workers, listener, worth_workers=slow)
+    return reports + [report for _, report in checked]
+
+
+def _check_with_content(
+    dataset: Dataset, options: VerifyOptions, findings: Findings, listener: Listener
+) -> list[_ShardReport]:
+    from tfrec_cli.ops.audit.whole import judge_whole
+
+    with pipes_copied(dataset):
+        audit = _plan_audit(dataset, options, listener)
+        check, slow = partial(_check_shard, audit), dataset.size > _WORTH_WORKERS // 16
+        checked = each_shard(check, dataset, options.workers, listener, worth_workers=slow)
+        reports = [report for _, report in checked]
+        judge_whole(audit, [report.content for report in reports if report.content], findings)
+    return reports
 
 
 def _plan_audit(dataset: Dataset, options: VerifyOptions, listener: Listener) -> "Audit":
@@ -111,22 +133,31 @@ def _check_shard(audit: "Audit | None", shard: Shard, tick: Tick) -> _ShardRepor
         with open_shard(shard, checksum=shard.entry is not None) as reader:
             for block in reader.blocks():
                 records += block.records
-                damaged = set()
-                for damage in block.bad_payloads():
-                    findings.add(damage_finding(damage, shard))
-                    damaged.add(damage.record)
-                for index, payload in enumerate(block.payloads()) if content else ():
-                    if content and (position := block.position(index)).record not in damaged:
-                        content.add(position, payload)
+                _check_block(block, shard, findings, content)
                 if reader.size > told + _TICK_BYTES:
-                    tick(-told + (told := reader.size))
-        _check_whole_file(shard, reader, records, findings)
+                    tick(reader.size - told)
+                    told = reader.size
     except Damage as damage:
         findings.add(damage_finding(damage, shard))
     except OSError as error:
         findings.add(finding("unreadable", shard.name, error.strerror or describe_os_error(error)))
+    else:
+        _check_whole_file(shard, reader, records, findings)
     tick(max(shard.file.size - told, 0))
     return _ShardReport(records, findings, content)
+
+
+def _check_block(
+    block: Block, shard: Shard, findings: Findings, content: "ShardAudit | None"
+) -> None:
+    damaged = set()
+    for damage in block.bad_payloads():
+        findings.add(damage_finding(damage, shard))
+        damaged.add(damage.record)
+    if content:
+        for index, payload in enumerate(block.payloads()):
+            if (position := block.position(index)).record not in damaged:
+                content.add(position, payload)
 
 
 def damage_finding(damage: Damage, shard: Shard) -> Finding:
@@ -134,18 +165,8 @@ def damage_finding(damage: Damage, shard: Shard) -> Finding:
 
 
 def _check_whole_file(shard: Shard, reader: ShardReader, records: int, findings: Findings) -> None:
-    if shard.entry and not findings.summarised():
-        found = {"records": records, "bytes": reader.size, "checksum": checksum_text(reader.crc)}
-        for name, value in found.items():
-            if value != (listed := getattr(shard.entry, name)):
-                findings.add(
-                    finding(
-                        "manifest-mismatch",
-                        shard.name,
-                        f"{name}: {value}, but the manifest says {listed}",
-                    )
-                )
-                break
+    if not findings.summarised():  # damage would fail the manifest's checksum too
+        _compare_with_manifest(shard, records, reader.size, reader.crc, findings)
     if reader.gzip_members > 1:
         message = (
             f"{reader.gzip_members} gzip members, of which TensorFlow may read only the first; "
@@ -154,3 +175,14 @@ def _check_whole_file(shard: Shard, reader: ShardReader, records: int, findings:
         findings.add(finding("gzip-members", shard.name, message))
     if not records:
         findings.add(finding("empty-shard", shard.name, "it holds no records"))
+
+
+def _compare_with_manifest(
+    shard: Shard, records: int, size: int, crc: int, findings: Findings
+) -> None:
+    found = {"records": records, "bytes": size, "checksum": checksum_text(crc)}
+    for name, value in found.items() if shard.entry else ():
+        if value != (listed := getattr(shard.entry, name)):
+            message = f"{name}: {value}, but the manifest says {listed}"
+            findings.add(finding("manifest-mismatch", shard.name, message))
+            return

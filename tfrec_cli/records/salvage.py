@@ -6,6 +6,7 @@ ever taken. Scanning is the last resort, and what it finds is marked.
 
 import re
 from collections.abc import Generator, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from tfrec_cli.records.framing import (
@@ -67,7 +68,7 @@ def _records_across(data: memoryview, start: int, end: int) -> int | None:
     if end == len(data) or _length_at(data, end) is not None:
         return None
     reached = start
-    for candidate in _possible_ends(data[: end + HEADER_SIZE], start + 1):
+    for candidate in sound_headers(data[: end + HEADER_SIZE], start + 1):
         if reached <= candidate < end and (reached := _end_of_run(data, candidate, end)) > end:
             return candidate
     return None
@@ -94,7 +95,7 @@ def _after_bad_header(data: memoryview, start: int) -> Kept | Lost:
     # The length is gone. A later header, or the end of the data, may still prove where the record
     # stopped: by the payload's CRC, or by the header's. That passes over any records inside it.
     first = None
-    for tries, candidate in enumerate(_possible_ends(data, start + 1)):
+    for tries, candidate in enumerate(chain(sound_headers(data, start + 1), [len(data)])):
         first = first or candidate
         if candidate >= start + OVERHEAD:
             if payload_matches(data, start, candidate):
@@ -115,12 +116,11 @@ def _spans_one_record(data: memoryview, lost: Lost) -> bool:
     return stored[:8] == expected[:8] or stored[8:] == expected[8:]
 
 
-def _possible_ends(data: memoryview, start: int) -> Iterator[int]:
+def sound_headers(data: memoryview, start: int) -> Iterator[int]:
     for match in _HIGH_LENGTH_BYTES.finditer(data, start + 4):
         header = match.start() - 4
         if _length_at(data, header) is not None:
             yield header
-    yield len(data)
 
 
 def _past_inner_records(data: memoryview, start: int) -> int:
