@@ -9,36 +9,19 @@ import numpy as np
 from tfrec_cli.errors import SampleError
 from tfrec_cli.extras import require
 from tfrec_cli.images.pixels import Array
+from tfrec_cli.images.resize import Size
+
+_FARTHEST = 10  # times the longer side: pycocotools' memory grows with the coordinates
 
 
-def _coco() -> Any:
-    return require("pycocotools.mask", "coco", "working with instance masks")
-
-
-def rasterize(outline: str | None, size: tuple[int, int], *, relative: bool) -> Array:
-    width, height = size
-    coco, shape = _coco(), json.loads(outline or "[]")
+def rasterize(outline: str | None, size: Size, *, relative: bool) -> Array:
+    """One object's mask of 0 and 1, exactly as pycocotools draws it."""
     try:
-        if isinstance(shape, list):
-            scale = size if relative else (1, 1)
-            # pycocotools takes four numbers for a box, and its memory follows the coordinates.
-            points = [np.reshape(np.array(p, float), (-1, 2)) * scale for p in shape if len(p) >= 6]
-            if not points:
-                raise ValueError("it has no polygon")
-            if not all((np.abs(polygon) < 100 * max(size)).all() for polygon in points):
-                raise ValueError("a point lies far outside the image")
-            runs = coco.merge(coco.frPyObjects([p.ravel().tolist() for p in points], height, width))
-        elif list(shape["size"]) != [height, width]:
-            raise ValueError(f"its size {shape['size']} is not the image's [{height}, {width}]")
-        elif isinstance(shape["counts"], list):
-            if sum(shape["counts"]) != width * height:
-                raise ValueError("its runs do not add up to the image's size")
-            runs = coco.frPyObjects(shape, height, width)
-        else:
-            runs = shape
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            return np.asarray(coco.decode(runs))
-    except (ValueError, TypeError, KeyError, OverflowError) as error:
+        shape = json.loads(outline or "[]")
+        if isinstance(shape, dict):
+            return _from_runs(shape, size)
+        return _from_polygons(shape, size, relative=relative)
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
         raise SampleError(f"an object's segmentation is unusable: {error}", "bad-mask") from error
 
 
@@ -47,3 +30,55 @@ def run_lengths(mask: Array) -> dict[str, Any]:
     flat = np.concatenate(([False], mask.ravel(order="F") != 0))
     edges = np.flatnonzero(flat[1:] != flat[:-1])
     return {"size": list(mask.shape), "counts": np.diff([0, *edges, mask.size]).tolist()}
+
+
+def _from_polygons(polygons: list[Any], size: Size, *, relative: bool) -> Array:
+    coco = require("pycocotools.mask", "coco", "working with instance masks")
+    if polygons and isinstance(polygons[0], int | float):
+        polygons = [polygons]
+    scale = size if relative else (1, 1)
+    outlines = [np.array(polygon, float).reshape(-1, 2) * scale for polygon in polygons]
+    outlines = [points for points in outlines if len(points) >= 3]  # two would be taken for a box
+    if not outlines:
+        raise ValueError("it has no polygon; without --instance-masks, its box is enough")
+    if not all((np.abs(points) < _FARTHEST * max(size)).all() for points in outlines):
+        raise ValueError("a point lies far outside the image")
+    width, height = size
+    runs = coco.frPyObjects([points.ravel().tolist() for points in outlines], height, width)
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        return np.asarray(coco.decode(coco.merge(runs)))
+
+
+def _from_runs(shape: dict[str, Any], size: Size) -> Array:
+    """pycocotools is not used here: it leaves a mask uninitialised where the runs stop short."""
+    width, height = size
+    if shape.get("size") != [height, width]:
+        raise ValueError(
+            f"its size {shape.get('size')!r:.40} is not the image's [{height}, {width}]"
+        )
+    counts = shape.get("counts") or []
+    runs = _unpacked(counts) if isinstance(counts, str) else counts
+    if sum(runs) != width * height or min(runs) < 0:
+        raise ValueError("its runs do not add up to the image's size")
+    colours = (np.arange(len(runs)) % 2).astype(np.uint8)
+    return np.repeat(colours, np.array(runs, np.int64)).reshape(width, height).T
+
+
+def _unpacked(text: str) -> list[int]:
+    """Compressed runs: signed numbers, five bits a character, low bits first."""
+    runs: list[int] = []
+    number = shift = 0
+    for character in text:
+        bits = ord(character) - ord("0")
+        if not 0 <= bits < 64 or shift > 64:
+            raise ValueError("its counts are not compressed run lengths")
+        number |= (bits & 0x1F) << shift
+        shift += 5
+        if bits & 0x20:  # more follows
+            continue
+        if bits & 0x10:
+            number -= 1 << shift
+        # From the fourth on, each is a difference from the last run of its colour.
+        runs.append(number + runs[-2] if len(runs) > 2 else number)
+        number = shift = 0
+    return runs

@@ -1,17 +1,20 @@
 """A picture with its boxes and masks, and the three motions that keep them all together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from tfrec_cli.images.boxes import MIN_SIDE
 from tfrec_cli.images.pixels import Array, Pixels, as_array, shape_of
 from tfrec_cli.images.resize import WHOLE, Size, Window, nearest, resample
 from tfrec_cli.sample import Box
 
+Move = Callable[[Array, int], Array]  # from a mask and the value to pad it with
+
 IGNORED_CLASS = 255
-_MIN_BOX_SIDE = 1e-6
 # EXIF's orientations as: swap the axes, then mirror left to right, then top to bottom.
 _MOVES = {
     2: (False, True, False),
@@ -34,13 +37,26 @@ _PILLOW_MOVES = {
 FLIP_LEFT_RIGHT, FLIP_UP_DOWN, TRANSPOSE = 2, 4, 5
 
 
+class LazyMasks(Sequence[Array]):
+    """A mask for each item, made when asked for: a hundred of a 12 MP photo take a gigabyte."""
+
+    def __init__(self, make: Callable[[Any], Array], items: Sequence[Any]) -> None:
+        self._make, self._items = make, items
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._make(self._items[index])
+
+
 @dataclass(frozen=True)
 class Marks:
     """A picture's annotations. Box corners are fractions of its sides, and areas of its area."""
 
     boxes: tuple[Box, ...] = ()
     mask: Array | None = None
-    instances: tuple[Array, ...] = ()  # none, or one mask for each box
+    instances: Sequence[Array] = ()  # none, or one mask for each box
 
     def turned(self, orientation: int) -> "Marks":
         if orientation not in _MOVES:
@@ -48,17 +64,19 @@ class Marks:
         boxes = tuple(_turn_box(box, orientation) for box in self.boxes)
         return replace(self, boxes=boxes)._with_masks(lambda mask, _: turn(mask, orientation))
 
-    def seen_through(self, window: Window, move: Callable[[Array, int], Array]) -> "Marks":
+    def seen_through(self, window: Window, move: Move) -> "Marks":
         """Crop or pad to a window. Boxes are clipped to it, and objects outside it go."""
         if window == WHOLE:
             return self._with_masks(move)
         seen = [_box_in_window(box, window) for box in self.boxes]
-        instances = tuple(mask for mask, box in zip(self.instances, seen, strict=False) if box)
+        kept = [number for number, box in enumerate(seen) if box and self.instances]
+        instances = LazyMasks(self.instances.__getitem__, kept)
         return Marks(tuple(filter(None, seen)), self.mask, instances)._with_masks(move)
 
-    def _with_masks(self, move: Callable[[Array, int], Array]) -> "Marks":
+    def _with_masks(self, move: Move) -> "Marks":
         mask = None if self.mask is None else move(self.mask, IGNORED_CLASS)
-        return Marks(self.boxes, mask, tuple(move(instance, 0) for instance in self.instances))
+        instances = LazyMasks(lambda instance: move(instance, 0), self.instances)
+        return Marks(self.boxes, mask, instances)
 
 
 @dataclass(frozen=True)
@@ -124,13 +142,18 @@ def _turn_box(box: Box, orientation: int) -> Box:
 
 def _box_in_window(box: Box, window: Window) -> Box | None:
     left, top, right, bottom = window
-    xmin, xmax = ((min(max(x, left), right) - left) / (right - left) for x in (box.xmin, box.xmax))
-    ymin, ymax = ((min(max(y, top), bottom) - top) / (bottom - top) for y in (box.ymin, box.ymax))
-    if min(xmax - xmin, ymax - ymin) < _MIN_BOX_SIDE:
+    xmin, xmax = (_share_of(x, left, right) for x in (box.xmin, box.xmax))
+    ymin, ymax = (_share_of(y, top, bottom) for y in (box.ymin, box.ymax))
+    if min(xmax - xmin, ymax - ymin) < MIN_SIDE:
         return None
+    # The object is taken to fill the same part of its box as before.
     growth = (xmax - xmin) * (ymax - ymin) / ((box.xmax - box.xmin) * (box.ymax - box.ymin))
     area = None if box.area is None else box.area * growth
     return box._replace(xmin=xmin, ymin=ymin, xmax=xmax, ymax=ymax, area=area)
+
+
+def _share_of(position: float, start: float, end: float) -> float:
+    return min(max((position - start) / (end - start), 0.0), 1.0)
 
 
 def _cut(values: Array, left: int, top: int, size: Size, fill: int) -> Array:
