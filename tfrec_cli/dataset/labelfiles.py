@@ -10,7 +10,7 @@ from tfrec_cli.dataset.find import Dataset
 from tfrec_cli.dataset.manifest import read_manifest
 from tfrec_cli.errors import TfrecError
 from tfrec_cli.storage.textfiles import read_lines, read_text
-from tfrec_cli.text import as_bytes, printable
+from tfrec_cli.text import as_bytes
 
 LARGEST_LISTED_ID = 1_000_000
 _PLACEHOLDER = re.compile(r"_unused_\d+")
@@ -34,7 +34,7 @@ def read_classes(path: str, encoding: str | None = None) -> dict[str, int]:
 
 
 def _parse_names(lines: list[str], path: str) -> dict[str, int]:
-    numbered = [re.fullmatch(r"(\d{1,9}):(.+)", line) for line in lines]
+    numbered = [re.fullmatch(r"([0-9]{1,9}):(.+)", line) for line in lines]
     if all(numbered):  # TF-Slim's form
         return _distinct(((m[2].strip(), int(m[1])) for m in numbered if m), path)
     pairs = ((name, number) for number, name in enumerate(lines))
@@ -71,8 +71,14 @@ def parse_label_map(text: str, path: str) -> dict[str, int]:
     for item in items:
         if not item.HasField("id") or item.id < 0 or not (item.name or item.display_name):
             raise TfrecError(f"{path}: every item needs a name and an id that is not negative")
-    # COCO's map has machine ids such as /m/01g317 for names.
-    return _distinct(((item.display_name or item.name, item.id) for item in items), path)
+    return _distinct(((_name_of(item), item.id) for item in items), path)
+
+
+def _name_of(item: Any) -> str:
+    """The name that annotations use. COCO's map has machine ids such as /m/01g317 in its place."""
+    if item.display_name and (not item.name or item.name.startswith(("/m/", "/g/"))):
+        return str(item.display_name)
+    return str(item.name)
 
 
 def class_files(classes: Mapping[str, int], schema: str | None) -> dict[str, bytes]:
@@ -81,10 +87,27 @@ def class_files(classes: Mapping[str, int], schema: str | None) -> dict[str, byt
     if classes and 0 <= max(classes.values()) <= LARGEST_LISTED_ID:
         files["labels.txt"] = label_lines(classes)
     if classes and schema == "detection":
-        quoted = {n: re.sub(r"['\"\\]", r"\\\g<0>", printable(name)) for name, n in classes.items()}
-        items = (f"item {{\n  id: {n}\n  name: '{name}'\n}}\n" for n, name in quoted.items())
-        files["label_map.pbtxt"] = "".join(items).encode()
+        files["label_map.pbtxt"] = label_map(classes)
     return files
+
+
+def label_map(classes: Mapping[str, int]) -> bytes:
+    items = (f"item {{\n  id: {n}\n  name: {_quoted(name)}\n}}\n" for name, n in classes.items())
+    return "".join(items).encode()
+
+
+def _quoted(name: str) -> str:
+    """A string in protobuf's text format, which holds only valid Unicode."""
+
+    def escaped(character: str) -> str:
+        if character in "'\\":
+            return f"\\{character}"
+        if character.isprintable():
+            return character
+        return "".join(f"\\{byte:03o}" for byte in character.encode())
+
+    valid = name.encode(errors="backslashreplace").decode()
+    return f"'{''.join(map(escaped, valid))}'"
 
 
 def label_lines(classes: Mapping[str, int]) -> bytes:

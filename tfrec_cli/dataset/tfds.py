@@ -2,15 +2,17 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 from tfrec_cli.dataset.labelfiles import LARGEST_LISTED_ID, label_lines
 from tfrec_cli.dataset.manifest import Manifest
-from tfrec_cli.dataset.names import shard_name
 from tfrec_cli.errors import UsageError
 
 _PACKAGE = "tensorflow_datasets.core.features"
+_POSITION = "{index}-of-{total}"
+_LABEL_ROLES = ("label", "object_label")
 _TENSOR_DTYPES = {"bytes": "string", "int64": "int64", "float": "float32"}
 
 
@@ -21,62 +23,75 @@ def refuse_unreadable(splits: Iterable[str], template: str, described: Manifest)
             raise UsageError(f'--tfds: TFDS cannot have a split named "{split}"')
     if described.compression != "none":
         raise UsageError("--tfds: TFDS cannot read compressed shards; leave out --compression")
-    plain = template.replace("{index}-of-{total}", "", 1).replace("{split}", "", 1)
-    if "{split}" not in template or "{index}-of-{total}" not in template or "{" in plain:
-        raise UsageError("--tfds: --shard-name must hold {split} and {index}-of-{total}")
-    if any(feature.get("encoding") == "raw" for feature in described.features.values()):
-        raise UsageError("--tfds: TFDS decodes only JPEG and PNG; use --encoding png")
-    if any(not 0 <= number <= LARGEST_LISTED_ID for number in described.classes.values()):
-        raise UsageError(f"--tfds: class ids must run from 0 to {LARGEST_LISTED_ID:,}")
+    fields = re.findall(r"\{index\}-of-\{total\}|\{split\}|[{}]", template)
+    if sorted(fields) != [_POSITION, "{split}"]:
+        raise UsageError(f"--tfds: --shard-name must hold {{split}} and {_POSITION}, once each")
     for key, feature in described.features.items():
+        if feature.get("encoding") == "raw":
+            raise UsageError("--tfds: TFDS decodes only JPEG and PNG; use --encoding png")
         if feature.get("optional"):
             raise UsageError(
                 f'--tfds: TFDS needs every feature in every record, and some lack "{key}"; '
                 "leave it out with --only, or convert those samples separately"
             )
+    if described.classes:
+        _refuse_unlistable(described.classes)
+
+
+def _refuse_unlistable(classes: dict[str, int]) -> None:
+    """TFDS numbers the names by their lines, which it trims, and it drops blank ones."""
+    if any(not 0 <= number <= LARGEST_LISTED_ID for number in classes.values()):
+        raise UsageError(f"--tfds: class ids must run from 0 to {LARGEST_LISTED_ID:,}")
+    try:
+        lines = label_lines(classes).decode().splitlines()
+    except UnicodeDecodeError as error:
+        raise UsageError("--tfds: a class name is not UTF-8; see --text-encoding") from error
+    for name, count in Counter(map(str.strip, lines)).items():
+        if not name or count > 1:
+            raise UsageError(
+                f'--tfds: TFDS needs class names that differ by more than spaces: "{name}"'
+            )
 
 
 def tfds_files(manifest: Manifest, template: str) -> dict[str, bytes]:
     keys = {feature.get("role"): key for key, feature in manifest.features.items()}
-    path_template = template.replace("{index}-of-{total}", "{{SHARD_X_OF_Y}}")
-    splits = [
-        {
-            "name": split,
-            "shardLengths": [
-                str(shard.records) for shard in manifest.shards if shard.split == split
-            ],
-            "numBytes": str(sum(shard.bytes for shard in manifest.shards if shard.split == split)),
-            "filepathTemplate": shard_name(path_template, "{SPLIT}", 0, 0, "none"),
-        }
-        for split in manifest.splits
-    ]
-    info = {"name": "tfrec_dataset", "version": "1.0.0", "fileFormat": "tfrecord", "splits": splits}
+    info: dict[str, Any] = {
+        "name": "tfrec_dataset",
+        "version": "1.0.0",
+        "fileFormat": "tfrecord",
+        "splits": [_split(name, manifest, template) for name in manifest.splits],
+    }
     target = keys.get("label") or keys.get("mask") or keys.get("object_label")
-    supervised = (
-        {"supervisedKeys": {"input": keys["image"], "output": target}}
-        if "image" in keys and target
-        else {}
-    )
+    if "image" in keys and target:
+        info["supervisedKeys"] = {"input": keys["image"], "output": target}
     features = {key: _feature(spec, manifest) for key, spec in manifest.features.items()}
     layout = _typed("features_dict.FeaturesDict", "featuresDict", {"features": features})
     files = {
-        "dataset_info.json": json.dumps(info | supervised, indent=2).encode(),
+        "dataset_info.json": json.dumps(info, indent=2).encode(),
         "features.json": json.dumps(layout, indent=2).encode(),
     }
-    for role in ("label", "object_label"):
+    for role in _LABEL_ROLES:
         if role in keys and manifest.classes:
             files[f"{keys[role].replace('/', '.')}.labels.txt"] = label_lines(manifest.classes)
     return files
 
 
+def _split(name: str, manifest: Manifest, template: str) -> dict[str, Any]:
+    shards = [shard for shard in manifest.shards if shard.split == name]
+    in_their_words = template.replace(_POSITION, "{SHARD_X_OF_Y}").replace("{split}", "{SPLIT}")
+    return {
+        "name": name,
+        "shardLengths": [str(shard.records) for shard in shards],
+        "numBytes": str(sum(shard.bytes for shard in shards)),
+        "filepathTemplate": in_their_words,
+    }
+
+
 def _feature(spec: dict[str, Any], manifest: Manifest) -> dict[str, Any]:
     role = spec.get("role")
     if role in ("image", "mask", "object_mask"):
-        channels = 3 if role == "image" and spec["shape"][2] != 1 else 1
-        shape = [side or -1 for side in spec.get("shape", (None, None))[:2]] + [channels]
-        image = {"shape": {"dimensions": list(map(str, shape))}, "dtype": "uint8"}
-        feature = _typed("image_feature.Image", "image", image)
-    elif role in ("label", "object_label") and manifest.classes:
+        feature = _image(spec)
+    elif role in _LABEL_ROLES and manifest.classes:
         count = {"numClasses": str(max(manifest.classes.values()) + 1)}
         feature = _typed("class_label_feature.ClassLabel", "classLabel", count)
     else:
@@ -85,6 +100,15 @@ def _feature(spec: dict[str, Any], manifest: Manifest) -> dict[str, Any]:
     if spec.get("list"):
         return _typed("sequence_feature.Sequence", "sequence", {"feature": feature, "length": "-1"})
     return feature
+
+
+def _image(spec: dict[str, Any]) -> dict[str, Any]:
+    height, width, *stored_channels = spec.get("shape", (None, None))
+    is_gray = stored_channels in ([], [1])
+    sides = height or -1, width or -1, 1 if is_gray else 3
+    dtype = "uint16" if spec.get("dtype") == "uint16" else "uint8"
+    image = {"shape": {"dimensions": list(map(str, sides))}, "dtype": dtype}
+    return _typed("image_feature.Image", "image", image)
 
 
 def _typed(class_name: str, field: str, content: dict[str, Any]) -> dict[str, Any]:

@@ -5,27 +5,33 @@ import hashlib
 from tfrec_cli.records.example import Feature
 from tfrec_cli.schemas.schema import Features, Item, Schema, blob, number, text, texts
 
-_MASK = "image/segmentation/class/encoded"
-_CORNERS = ("xmin", "ymin", "xmax", "ymax")
 ROLES = {
     "image/encoded": "image",
-    **{f"image/{key}": key for key in ("format", "height", "width", "channels", "filename")},
+    "image/format": "format",
+    "image/height": "height",
+    "image/width": "width",
+    "image/channels": "channels",
+    "image/filename": "filename",
     "image/source_id": "source_id",
     "image/key/sha256": "sha256",
     "image/colorspace": "colorspace",
     "image/class/label": "label",
     "image/class/text": "label_name",
     "image/class/synset": "synset",
-    _MASK: "mask",
+    "image/segmentation/class/encoded": "mask",
     "image/segmentation/class/format": "mask_format",
-    **{f"image/object/bbox/{corner}": corner for corner in _CORNERS},
+    "image/object/bbox/xmin": "xmin",
+    "image/object/bbox/ymin": "ymin",
+    "image/object/bbox/xmax": "xmax",
+    "image/object/bbox/ymax": "ymax",
     "image/object/class/label": "object_label",
     "image/object/class/text": "object_name",
     "image/object/is_crowd": "object_crowd",
-    **{
-        f"image/object/{k}": f"object_{k}"
-        for k in ("area", "difficult", "truncated", "view", "mask")
-    },
+    "image/object/area": "object_area",
+    "image/object/difficult": "object_difficult",
+    "image/object/truncated": "object_truncated",
+    "image/object/view": "object_view",
+    "image/object/mask": "object_mask",
 }
 
 
@@ -43,7 +49,8 @@ def _core(item: Item) -> Features:
         features["image/class/label"] = number(item.label)
         features["image/class/text"] = text(item.label_name or str(item.label))
     if picture.mask is not None:
-        features |= {_MASK: blob(picture.mask), "image/segmentation/class/format": text("png")}
+        features["image/segmentation/class/encoded"] = blob(picture.mask)
+        features["image/segmentation/class/format"] = text("png")
     return features
 
 
@@ -67,9 +74,10 @@ def _detection(item: Item) -> Features:
     assert item.picture
     boxes, classes = item.picture.boxes, item.objects or []
     lists = {
-        **{
-            f"bbox/{c}": Feature("float", [box[i] for box in boxes]) for i, c in enumerate(_CORNERS)
-        },
+        "bbox/xmin": Feature("float", [box.xmin for box in boxes]),
+        "bbox/ymin": Feature("float", [box.ymin for box in boxes]),
+        "bbox/xmax": Feature("float", [box.xmax for box in boxes]),
+        "bbox/ymax": Feature("float", [box.ymax for box in boxes]),
         "class/label": Feature("int64", [class_id for class_id, _ in classes]),
         "class/text": texts(name for _, name in classes),
         "is_crowd": Feature("int64", [box.crowd for box in boxes]),
