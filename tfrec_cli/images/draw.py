@@ -2,6 +2,7 @@
 
 import colorsys
 import zlib
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -9,43 +10,62 @@ from PIL import Image, ImageDraw, ImageFont
 from tfrec_cli.images.pixels import Pixels, as_image, eight_bit
 from tfrec_cli.images.resize import nearest
 from tfrec_cli.images.scene import IGNORED_CLASS, Marks
-from tfrec_cli.sample import Label
+from tfrec_cli.sample import Box, Label
 from tfrec_cli.text import printable
 
 _GOLDEN_RATIO = 0.618034  # steps of this size keep neighbouring ids far apart in hue
+_MOST_CLASSES, _LONGEST_CAPTION = 256, 40
+_Colour = tuple[int, int, int]
 
 
-def colour_of(label: Label) -> tuple[int, int, int]:
-    number = label if isinstance(label, int) else zlib.crc32(ascii(label).encode()) % 1009
+def draw(
+    pixels: Pixels, marks: Marks, class_ids: Sequence[int], thumbnail: int | None = None
+) -> Image.Image:
+    """Objects are coloured by their class's id, if each has one, and else by its name."""
+    image = as_image(eight_bit(pixels)).convert("RGB")
+    if thumbnail:
+        image.thumbnail((thumbnail, thumbnail))
+    has_ids = len(class_ids) == len(marks.boxes)
+    classes: Sequence[Label] = class_ids if has_ids else [box.label for box in marks.boxes]
+    image = _tinted(image, marks, classes)
+    # A page shows thumbnails at half their size.
+    letter_size = max(10, max(image.size) // (18 if thumbnail else 45))
+    for box, label in zip(marks.boxes, classes, strict=True):
+        name = printable(str(box.label))[:_LONGEST_CAPTION]
+        caption = name if name.isascii() or not has_ids else str(label)  # the font is Latin
+        _outline(image, box, caption, _colour(label), letter_size)
+    return image
+
+
+def _colour(label: Label) -> _Colour:
+    number = label if isinstance(label, int) else zlib.crc32(ascii(label).encode())
     red, green, blue = colorsys.hsv_to_rgb(number * _GOLDEN_RATIO % 1, 0.75, 1.0)
     return round(red * 255), round(green * 255), round(blue * 255)
 
 
-def draw(pixels: Pixels, marks: Marks, longest_side: int | None = None) -> Image.Image:
-    image = as_image(eight_bit(pixels)).convert("RGB")
-    if longest_side:
-        image.thumbnail((longest_side, longest_side))
-    canvas = np.array(image)
+def _tinted(image: Image.Image, marks: Marks, classes: Sequence[Label]) -> Image.Image:
     regions = [
-        (box.label, nearest(mask, image.size) != 0)
-        for box, mask in zip(marks.boxes, marks.instances, strict=False)
+        (label, nearest(mask, image.size) != 0)
+        for label, mask in zip(classes, marks.instances, strict=False)
     ]
     if marks.mask is not None:
         mask = nearest(marks.mask, image.size)
-        classes = set(np.unique(mask).tolist()) - {0}
-        shown = classes - {IGNORED_CLASS} or classes  # a two-valued mask is often 0 and 255
-        regions += [(int(value), mask == value) for value in sorted(shown)[:256]]
+        present = set(np.unique(mask[np.isfinite(mask)]).tolist()) - {0}
+        shown = present - {IGNORED_CLASS} or present  # a two-valued mask is often 0 and 255
+        regions += [(int(value), mask == value) for value in sorted(shown)[:_MOST_CLASSES]]
+    canvas = np.array(image)
     for label, region in regions:
-        canvas[region] = canvas[region] // 2 + np.array(colour_of(label), np.uint8) // 2
-    image = Image.fromarray(canvas)
+        canvas[region] = canvas[region] // 2 + np.array(_colour(label), np.uint8) // 2
+    return Image.fromarray(canvas)
 
-    pen, (width, height) = ImageDraw.Draw(image), image.size
-    font = ImageFont.load_default(max(10, max(image.size) // 50))
-    for box in marks.boxes:
-        left, right = sorted(np.clip(np.nan_to_num((box.xmin, box.xmax)), 0, 1) * (width - 1))
-        top, bottom = sorted(np.clip(np.nan_to_num((box.ymin, box.ymax)), 0, 1) * (height - 1))
-        colour, text = colour_of(box.label), printable(str(box.label))[:40]
-        pen.rectangle((left, top, right, bottom), outline=colour, width=max(2, width // 300))
-        pen.rectangle(pen.textbbox((left + 2, top), text, font), fill=colour)
-        pen.text((left + 2, top), text, "black", font)
-    return image
+
+def _outline(image: Image.Image, box: Box, caption: str, colour: _Colour, letter_size: int) -> None:
+    xmin, ymin, xmax, ymax = np.clip(np.nan_to_num(box[:4]), 0, 1)
+    left, right = sorted(x * (image.width - 1) for x in (xmin, xmax))
+    top, bottom = sorted(y * (image.height - 1) for y in (ymin, ymax))
+    pen, font = ImageDraw.Draw(image), ImageFont.load_default(letter_size)
+    pen.rectangle((left, top, right, bottom), outline=colour, width=max(2, letter_size // 6))
+    tag_width, tag_height = pen.textlength(caption, font) + 4, letter_size * 1.2
+    tag_top = top - tag_height if top >= tag_height else top  # above the box, if there is room
+    pen.rectangle((left, tag_top, left + tag_width, tag_top + tag_height), fill=colour)
+    pen.text((left + 2, tag_top), caption, "black", font)

@@ -44,7 +44,7 @@ def guess_shape(samples: Sequence[Array]) -> RawShape | None:
     channels = _interleaved_channels(rows)
     pixels = rows.shape[1] // channels
     width = _width(rows, channels)
-    if width is None or _repeats_within(rows, width * channels):
+    if width is None or _is_periodic(rows, width * channels, channels):
         return None
     height = pixels // width
     if channels == 1 and _has_three_planes(rows, height, width):
@@ -112,17 +112,21 @@ def _width(rows: Array, channels: int) -> int | None:
     return min(width for width in depths if best % width == 0 and depths[width] > depths[best] / 2)
 
 
-def _repeats_within(rows: Array, row: int) -> bool:
-    """A tone dips at every multiple of its period, and so also in the middle of a "row"."""
+def _is_periodic(rows: Array, row: int, channels: int) -> bool:
+    """A tone dips at each multiple of its period: also inside a "row", or just beside its end."""
+    at_row = _unlikeness(rows, row)
+    beside = min(_unlikeness(rows, row - channels), _unlikeness(rows, row + channels))
+    inside = _unlikeness(rows, _likest_lag(rows, row // 4, 3 * row // 4))
+    return beside < 0.6 * at_row or inside < at_row / _CLEAR_DIP
+
+
+def _likest_lag(rows: Array, low: int, high: int) -> int:
     start = max(rows.shape[1] - _VALUES_SCORED, 0) // 2
     signals = rows[: max(_VALUES_SCORED // rows.shape[1], 1), start : start + _VALUES_SCORED]
     signals = signals - signals.mean(axis=1, keepdims=True, dtype=np.float64)
-    if signals.shape[1] <= row:
-        return False
-    power = np.abs(np.fft.rfft(signals, 1 << (signals.shape[1] + row).bit_length())) ** 2
+    power = np.abs(np.fft.rfft(signals, 1 << (signals.shape[1] + high).bit_length())) ** 2
     likeness = np.fft.irfft(power.sum(axis=0))  # the autocorrelation, for every lag at once
-    lag = row // 4 + int(likeness[row // 4 : 3 * row // 4].argmax())
-    return _unlikeness(rows, lag) < _unlikeness(rows, row) / _CLEAR_DIP
+    return low + int(likeness[low:high].argmax())
 
 
 def _has_three_planes(rows: Array, height: int, width: int) -> bool:

@@ -62,10 +62,14 @@ def check_presence(audit: Audit, split: str, shards: Sequence[ShardAudit]) -> It
         may_be_absent = is_per_object(key) or audit.described.get(key, {}).get("optional")
         if may_be_absent or not (spot := _first_without(key, shards)):
             continue
-        is_usual = key in audit.described or key in vital or present[key] > total / 2
-        missing = f"{total - present[key]:,} of the {total:,} records of {split}"
-        code = "missing-feature" if is_usual else "optional-feature"
-        yield spot.finding(code, f'"{key}" is missing here, and from {missing}')
+        records = f"of the {total:,} records of {split}"
+        if key in audit.described or key in vital or present[key] > total / 2:
+            message = f'"{key}" is missing here, and from {total - present[key]:,} {records}'
+            yield spot.finding("missing-feature", message)
+        else:
+            holder = next(spot for kinds, _, spot in _signatures(shards) if key in dict(kinds))
+            message = f'"{key}" is here, but in only {present[key]:,} {records}'
+            yield holder.finding("optional-feature", message)
 
 
 def _signatures(shards: Sequence[ShardAudit]) -> Iterator[tuple[Signature, int, Spot]]:

@@ -6,12 +6,11 @@ from typing import IO, Any
 
 from tfrec_cli.ops.extraction.folder import Folder, safe_name
 from tfrec_cli.ops.extraction.format import Record
-from tfrec_cli.ops.extraction.picturefiles import PictureFiles
+from tfrec_cli.ops.extraction.picturefiles import METADATA, PictureFiles
 from tfrec_cli.ops.extraction.pictures import Developer, Picture
 from tfrec_cli.ops.jsonrecord import json_value, text_in
 from tfrec_cli.records.example import Example, Feature
 
-_METADATA = "metadata.jsonl"
 _METADATA_KEYS = ("file_name", "split", "label", "label_name", "mask", "objects")
 _LONGEST_CELL = 4096
 
@@ -19,7 +18,7 @@ _LONGEST_CELL = 4096
 class ImageFolder(PictureFiles):
     def __init__(self, folder: Folder, developer: Developer, template: str | None) -> None:
         super().__init__(folder, developer, template)
-        folder.refuse_existing(_METADATA)
+        folder.refuse_existing(METADATA)
         self._metadata: IO[bytes] | None = None
         roles = self.view.roles
         self._understood = {roles[role] for role in roles.keys() - {"column", "constant"}}
@@ -38,7 +37,7 @@ class ImageFolder(PictureFiles):
             suffix, data = mask
             name = f"masks/{os.path.splitext(pictures[0].name)[0]}{suffix}"
             row["mask"] = self.folder.write(name, data, record.number)
-        self._metadata = self._metadata or self.folder.create(_METADATA)
+        self._metadata = self._metadata or self.folder.create(METADATA)
         for picture in pictures:
             if self.view.has_boxes and picture.size:
                 row["objects"] = _as_lists(self.developer.objects(example, picture.size))

@@ -10,6 +10,7 @@ from tfrec_cli.ops.extraction.format import Format, Record
 from tfrec_cli.ops.extraction.pictures import FORMAT_OF_SUFFIX, Developer, Name, Picture
 from tfrec_cli.ops.jsonrecord import json_value
 
+METADATA = "metadata.jsonl"
 _UNLABELLED = "unlabelled"
 
 
@@ -59,8 +60,10 @@ class PictureFiles(Format[list[Picture]]):
         stored = self.view.filename(record.example) or ""
         filename = storage.name_of(stored.replace("\\", "/")) or f"{record.number:06d}"
         if self._template:
-            return self._template.fill(self._fields(record, filename))
-        return f"{self.folder_for(record)}/{safe_name(filename)}"
+            name = self._template.fill(self._fields(record, filename))
+        else:
+            name = f"{self.folder_for(record)}/{safe_name(filename)}"
+        return f"_{name}" if name.startswith(f"{METADATA}/") else name
 
     def _fields(self, record: Record, filename: str) -> dict[str, object]:
         example = record.example

@@ -83,7 +83,8 @@ class Developer(NamedTuple):
         pixels = field.viewable(self.values(example, field, item))
         height, width, _ = shape_of(pixels)
         if self.draws:
-            pixels = draw(pixels, self.view.marks(example, (width, height)))
+            marks = self.view.marks(example, (width, height))
+            pixels = draw(pixels, marks, self.view.numbers(example, "object_label"))
         encoded, _ = encode(pixels if target == "png" else eight_bit(pixels), target)
         return Picture(name.for_format(target), encoded, (width, height))
 

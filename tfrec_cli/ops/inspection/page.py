@@ -73,7 +73,8 @@ def _thumbnail(kept: Kept, view: View) -> dict[str, Any]:
             marks = view.marks(example, (width, height))
             is_tiny = max(height, width) < _THUMBNAIL_SIDE // 3
             image_format = "png" if is_tiny else "jpeg"
-            data = encode(draw(pixels, marks, _THUMBNAIL_SIDE), image_format, 82)[0]
+            drawn = draw(pixels, marks, view.numbers(example, "object_label"), _THUMBNAIL_SIDE)
+            data, _ = encode(drawn, image_format, 82)
             source = f"data:image/{image_format};base64,{base64.b64encode(data).decode()}"
             card |= {
                 "source": source,
@@ -97,7 +98,7 @@ def _dots(sizes: Counter[tuple[int, int, int]]) -> dict[str, Any]:
         {
             "x": 100 * w / longest,
             "y": 100 - 100 * h / longest,
-            "radius": 1 + 3 * (n / most) ** 0.5,
+            "radius": 1 + 2 * (n / most) ** 0.5,
             "title": f"{w}\u00d7{h}: {n:,}",
         }
         for (w, h), n in flat.most_common(_MOST_DOTS)

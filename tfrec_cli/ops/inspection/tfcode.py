@@ -39,7 +39,13 @@ _EACH_PICTURE = """\
 {target} = tf.map_fn(
     lambda item: {decoded},
     {items},
-    fn_output_signature={signature},
+    fn_output_signature={dtype},
+)"""
+_RAGGED_PICTURES = """\
+{target} = tf.map_fn(
+    lambda item: tf.RaggedTensor.from_tensor({decoded}, ragged_rank=2),
+    {target},
+    fn_output_signature=tf.RaggedTensorSpec([None, None, None], {dtype}),
 )"""
 _OPTIONAL_PICTURE = """\
 {target} = tf.cond(
@@ -147,20 +153,19 @@ def _decode(decoding: Decoding) -> Iterator[str]:
             decoded=_decoded(decoding, target),
         )
     else:
-        yield f"{target} = {_decoded(decoding, target)}"
+        yield f"stored = {target}\n{target} = {_decoded(decoding, 'stored')}"
 
 
 def _decode_list(decoding: Decoding) -> str:
-    """Frames are stacked. Other lists of images can differ in size or be empty: they are ragged."""
+    """Frames are stacked. Other lists of encoded images can differ in size, so they are ragged."""
     field, target, dtype = decoding.field, decoding.target, _dtype(decoding)
-    items, decoded, signature = target, _decoded(decoding, "item"), dtype
+    items, decoded = target, _decoded(decoding, "item")
+    if field.storage == "encoded" and not field.in_sequence:
+        return _RAGGED_PICTURES.format(target=target, decoded=decoded, dtype=dtype)
     if field.in_sequence and not decoding.has_one_item:
         is_fixed = has_fixed_length(field.key, decoding.stats)
         items = f"tf.reshape({target}, [-1])" if is_fixed else f"{target}.values"
-    if field.storage == "encoded" and not field.in_sequence:
-        decoded = f"tf.RaggedTensor.from_tensor({decoded})"
-        signature = f"tf.RaggedTensorSpec([None, None, {_channels(decoding)}], {dtype}, 1)"
-    return _EACH_PICTURE.format(target=target, decoded=decoded, items=items, signature=signature)
+    return _EACH_PICTURE.format(target=target, decoded=decoded, items=items, dtype=dtype)
 
 
 def _decoded(decoding: Decoding, value: str) -> str:
