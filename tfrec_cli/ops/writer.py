@@ -110,6 +110,8 @@ def _give_up_unclosed(stack: contextlib.ExitStack, draft: str, path: str, owner:
 
 
 def _typed(key: str, value: Any) -> tuple[values.Kind, list[Any]]:
+    if isinstance(value, float) and abs(value) <= _LARGEST_FLOAT:  # NumPy is slow for one number
+        return "float", [value]
     if isinstance(value, np.ndarray) and value.dtype.kind in "OSU":
         value = value.ravel().tolist()
     items = value if isinstance(value, list | tuple) else [value]
