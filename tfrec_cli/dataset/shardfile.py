@@ -1,6 +1,7 @@
 """Opening one TFRecord file, wherever it is and however it is compressed."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
@@ -14,6 +15,10 @@ from tfrec_cli.records.reader import START, Block, Position, Readable, checked, 
 from tfrec_cli.sample import File
 
 STDIN = "-"
+
+
+def is_pipe(path: str) -> bool:
+    return path == STDIN or not (storage.is_url(path) or os.path.isfile(path))
 
 
 class Shard(NamedTuple):
