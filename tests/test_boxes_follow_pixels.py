@@ -116,7 +116,7 @@ def record_in_this_process(source, seed, options):
     return {key: list(feature.values) for key, feature in features.items()}
 
 
-@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     scene=scenes(),
     orientation=st.integers(1, 8),

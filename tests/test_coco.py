@@ -74,7 +74,7 @@ def test_ids_keep_their_gaps_and_crowds_areas_and_image_ids_are_stored():
 def test_roboflows_project_category_is_no_class():
     categories = [
         {"id": 0, "name": "cat", "supercategory": "none"},
-        {"id": 1, "name": "cat", "supercategory": "cat"},
+        {"id": 1, "name": " cat ", "supercategory": "cat"},
     ]
     photo("a.jpg")
     result = convert(write_json("coco.json", coco({"a.jpg": [CAT]}, categories=categories)))
@@ -130,6 +130,7 @@ def test_a_polygon_without_a_box_gives_the_box_around_it():
         ({"annotations": {"1": []}}, '"annotations" is not a list'),
         ({"annotations": [7]}, r'annotations\[0\] has no "image_id"'),
         ({"annotations": [{"image_id": 1, "caption": "a cat"}]}, "have no boxes"),
+        ({"categories": [{"id": 1, "name": ""}]}, r'categories\[0\] has no "name"'),
         ({"categories": []}, 'category_id 1, which "categories" lacks'),
         ({"categories": [{"id": "x", "name": "cat"}]}, "not a whole number"),
     ],

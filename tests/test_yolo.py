@@ -52,6 +52,12 @@ LAYOUTS = {
         {"data.yml": f"val: D:\\pets\\images\\val\n{NAMES}"},
         "val",
     ),
+    "another case": (
+        "train/images/a.jpg",
+        "train/labels/a.TXT",
+        {"data.yaml": f"train: Train/Images\n{NAMES}"},
+        "train",
+    ),
     "fiftyone": (
         "images/val/a.jpg",
         "labels/val/a.txt",
@@ -205,7 +211,7 @@ def test_yaml_is_only_text():
         ("names: {cat: 0}", "names must be a list"),
         ("names: [[cat]]", "names must be a list"),
         ("names: cat, dog", "neither a list nor a file"),
-        ("names: " + "[" * 2000, "not valid YAML"),
+        pytest.param("names: " + "[" * 2000, "nested too deeply", id="deep"),
     ],
 )
 def test_a_bad_config_is_refused(config, cause):

@@ -104,7 +104,7 @@ class _Document:
             raise self._malformed(f'"{section}" is not a list')
         for number, entry in enumerate(entries):
             for key in _REQUIRED_KEYS[section]:
-                if not isinstance(entry, dict) or entry.get(key) is None:
+                if not isinstance(entry, dict) or entry.get(key) in (None, ""):
                     raise self._malformed(f'{section}[{number}] has no "{key}"')
         return entries
 
@@ -112,7 +112,7 @@ class _Document:
         """Tell the catalog the categories' names, and return their ids."""
         class_ids = {}
         for entry in categories:
-            number, name = whole_number(_id(entry["id"])), str(entry["name"])
+            number, name = whole_number(_id(entry["id"])), str(entry["name"]).strip()
             if number is None:
                 raise TfrecError(f'{self._path}: the id of "{name}" is not a whole number')
             if number != 0 or not self._is_project_name(entry, categories):

@@ -147,8 +147,8 @@ class _Reader:
         return Box(min(across), min(down), max(across), max(down), label, outline=outline)
 
     def _label_file(self, image: str) -> str | None:
-        name = f"{storage.stem_of(image)}.txt"
-        paths = (storage.join(folder, name) for folder in self._folders_for(storage.parent(image)))
+        stem, folders = storage.stem_of(image), self._folders_for(storage.parent(image))
+        paths = (storage.join(f, f"{stem}.{suffix}") for suffix in ("txt", "TXT") for f in folders)
         return next(filter(self._catalog.files.stat, paths), None)
 
     def _folders_for(self, images: str) -> list[str]:

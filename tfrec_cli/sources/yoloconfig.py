@@ -64,7 +64,9 @@ def _load(path: str, encoding: str | None) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
         raise TfrecError(f"{path}{line}: not valid YAML: {error.problem}") from error
-    except (yaml.YAMLError, RecursionError) as error:
+    except RecursionError as error:
+        raise TfrecError(f"{path}: YAML that is nested too deeply") from error
+    except yaml.YAMLError as error:
         raise TfrecError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(settings, dict):
         raise TfrecError(f"{path}: expected keys such as train, val and names")
@@ -101,7 +103,20 @@ def _resolve(root: str, base: str, spelling: str) -> str | None:
     tails = [parts[start:] for start in range(1, len(parts))]
     # A bare `images` could be any split's.
     candidates += [storage.join(root, *t) for t in tails if len(t) > 1 or _is_telling(t[0])]
-    return next((p for p in candidates if storage.is_dir(p) or storage.is_file(p)), None)
+    found = (path for path in candidates if storage.is_dir(path) or storage.is_file(path))
+    return next(found, None) or _in_any_case(root, parts)
+
+
+def _in_any_case(root: str, parts: list[str]) -> str | None:
+    """On Windows and macOS, `Train/Images` finds `train/images`."""
+    path = root
+    for part in parts:
+        folders, files = storage.store_for(path).entries(path)
+        matches = [name for name in folders + files if name.casefold() == part.casefold()]
+        if len(matches) != 1:
+            return None
+        path = storage.join(path, matches[0])
+    return path
 
 
 def _is_telling(name: str) -> bool:
