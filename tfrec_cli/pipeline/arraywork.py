@@ -13,6 +13,8 @@ from tfrec_cli.records.framing import frame
 from tfrec_cli.sample import Label, Problem, Sample
 from tfrec_cli.sources.arrayrows import RowBatch
 
+_LARGEST_COPIED_ROW = 1 << 16  # for larger ones, protobuf's share of the time is small
+
 
 class ArrayWork(NamedTuple):
     encoder: Encoder
@@ -25,22 +27,24 @@ class ArrayWork(NamedTuple):
         return self.encoder.fingerprint(), ascii((self.fingerprint, self.entries)).encode()
 
     def records(self, report: Report) -> Iterator[bytes | None]:
-        recipe, start = self.encoder.recipe, 0
+        start = 0
         for chunk in self.rows.chunks():
-            labels, entries = (
-                seq[start : start + len(chunk)] for seq in (self.rows.labels, self.entries)
-            )
-            start += len(chunk)
-            as_it_is = recipe.encoding == "raw" and not recipe.steps and recipe.color == "keep"
-            if (
-                as_it_is
-                and chunk.dtype.isnative
-                and chunk.dtype.name == (recipe.dtype or chunk.dtype.name) != "bool"
-                and chunk[0].nbytes < self.encoder.max_record_size / 2
-            ):
+            rows = slice(start, start := start + len(chunk))
+            labels, entries = self.rows.labels[rows], self.entries[rows]
+            if self._is_stored_as_it_is(chunk):
                 yield from self._copied(chunk, labels, report)
             else:
                 yield from map(partial(self._rendered, report), chunk, labels, entries)
+
+    def _is_stored_as_it_is(self, chunk: Array) -> bool:
+        recipe, dtype = self.encoder.recipe, chunk.dtype
+        untouched = recipe.encoding == "raw" and not recipe.steps and recipe.color == "keep"
+        same_dtype = dtype.isnative and dtype.kind != "b" and recipe.dtype in (None, dtype.name)
+        return (
+            untouched
+            and same_dtype
+            and chunk[0].nbytes <= min(_LARGEST_COPIED_ROW, self.encoder.max_record_size // 2)
+        )
 
     def _copied(
         self, chunk: Array, labels: Sequence[Label | None], report: Report
@@ -48,26 +52,26 @@ class ArrayWork(NamedTuple):
         """Records of one class differ only in their pixels, so protobuf builds just one of each."""
         size, data = chunk[0].nbytes, memoryview(chunk.tobytes())
         around: dict[Label | None, tuple[bytes, bytes]] = {}
-        for index, label in enumerate(labels):
+        for start, label in zip(range(0, len(data), size), labels, strict=True):
             if label not in around:
-                zeros, ones = (
-                    Stored(fill * size, "raw", *self.rows.shape, chunk.dtype.name)
-                    for fill in (b"\0", b"\1")
-                )
-                around[label] = self._around_pixels(zeros, ones, label, report)
+                around[label] = self._around_pixels(chunk, label, report)
             before, after = around[label]
-            pixels = data[index * size : (index + 1) * size] if before else b""
-            yield frame(b"".join((before, pixels, after)))
+            yield frame(b"".join((before, data[start : start + size], after)) if before else after)
 
     def _around_pixels(
-        self, zeros: Stored, ones: Stored, label: Label | None, report: Report
+        self, chunk: Array, label: Label | None, report: Report
     ) -> tuple[bytes, bytes]:
+        """The bytes before and after the pixels; or nothing and all, if `--only` drops them."""
+        zeros = Stored(bytes(chunk[0].nbytes), "raw", *self.rows.shape, chunk.dtype.name)
+        marked = zeros._replace(data=b"\1" + zeros.data[1:])
         note_shape(report, zeros)
-        first, second = (self.encoder.payload(Sample("", None, label), p, 0) for p in (zeros, ones))
-        start = next((i for i, (a, b) in enumerate(zip(first, second, strict=True)) if a != b), 0)
-        return first[:start], first[
-            start + len(zeros.data) if start else 0 :
-        ]  # --only can drop them
+        first, second = (
+            self.encoder.payload(Sample("", None, label), p, 0) for p in (zeros, marked)
+        )
+        if first == second:
+            return b"", first
+        start = next(index for index, byte in enumerate(first) if byte != second[index])
+        return first[:start], first[start + len(zeros.data) :]
 
     def _rendered(
         self, report: Report, pixels: Array, label: Label | None, entry: int
