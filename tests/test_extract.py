@@ -114,8 +114,9 @@ def test_boxes_convert_back(kind):
     assert_round_trip(coco_source(), kind)
 
 
-def test_instance_masks_convert_back_through_coco():
-    assert_round_trip(coco_source(), "coco", instance_masks=True)
+@pytest.mark.parametrize("kind", ["images", "coco"])
+def test_instance_masks_convert_back(kind):
+    assert_round_trip(coco_source(), kind, instance_masks=True)
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,9 @@ def run_reader(dataset, language):
 
 def as_array(value):
     value = value.to_tensor() if hasattr(value, "to_tensor") else value
-    return np.array([np.asarray(one) for one in value] if isinstance(value, list) else value)
+    if isinstance(value, list):
+        return np.array([np.asarray(one) for one in value])
+    return np.asarray(value)
 
 
 @pytest.mark.parametrize("language", ["tf", "torch"])

@@ -172,3 +172,10 @@ def test_any_bytes_give_a_picture_or_a_refusal_and_no_warning(pieces, repeats):
             assert field.viewable(field.pixels(examples[0], pieces[0] * repeats)) is not None
         except SampleError as error:
             assert str(error)
+
+
+def test_a_grainy_photo_with_pale_colours_keeps_three_channels():
+    grain = np.random.default_rng(0).integers(0, 60, (90, 120, 1), "u1")
+    array = pixels(120, 90, mode="L") // 2 + grain + np.array([14, 7, 0], "u1")
+    array[1::2] = array[::2] + 1
+    assert_recovered([record(array)], [array])

@@ -88,10 +88,10 @@ def _interleaved_channels(rows: Array) -> int:
     for channels in sorted(possible, key=lambda channels: _unlikeness(rows, channels)):
         if _unlikeness(rows, channels) < 0.97 * _unlikeness(rows, channels - 1):
             return channels
-    if 3 in possible:  # gray that is stored as colour changes only from one pixel to the next
+    if 3 in possible:  # pale colours change less within a pixel than from one to the next
         values = rows.ravel()
         steps = [np.abs(values[start + 1 :: 3] - values[start:-1:3]).sum() for start in range(3)]
-        if min(steps) < max(steps) / 4:
+        if min(steps) < max(steps) / 2:
             return 3
     return 1
 
