@@ -1,6 +1,7 @@
 """COCO's instance annotations: one JSON file, or the root of a download or an export."""
 
 import json
+import re
 from typing import Any
 
 from tfrec_cli import storage, values
@@ -18,6 +19,7 @@ from tfrec_cli.text import plural, some_of
 Entry = dict[str, Any]
 
 _PATHS_TRIED = 50
+_POLYGONS = re.compile(r'"segmentation": ?(\[(?:\[[-+.,eE 0-9]++\](?:, ?)?)++\])')
 _REQUIRED_KEYS = {"images": ("id",), "annotations": ("image_id",), "categories": ("id", "name")}
 
 
@@ -50,9 +52,7 @@ class _Document:
         self._path, self._source, self._catalog = path, source, catalog
         self._box_format = box_format
         self._split = source.split_for(path)
-        document = parse_json(
-            read_text(path, source.options.text_encoding), path, hook=self._shrink
-        )
+        document = self._load()
         if not isinstance(document, dict) or "images" not in document:
             raise self._malformed('it has no "images"')
         self._images = self._entries(document, "images")
@@ -89,12 +89,20 @@ class _Document:
             cause = f'it has {plural(len(entries), "annotation")}, but is not in "images"'
             catalog.reject(SampleError(cause, "bad-row"), "", f"{self._path}: image {image_id}")
 
+    def _load(self) -> Any:
+        """Polygons are most of a file. In quotes, each passes through the parser as one string."""
+        path, encoding = self._path, self._source.options.text_encoding
+        quoted = _POLYGONS.sub(lambda m: f'"segmentation":"{m[1]}"', read_text(path, encoding))
+        try:
+            return parse_json(quoted, path, hook=self._shrink)
+        except TfrecError:  # again, for the column in the file as it is
+            return parse_json(read_text(path, encoding), path, hook=self._shrink)
+
     def _shrink(self, entry: Entry) -> Entry:
-        """Polygons are most of a file, and take ten times their size as lists of floats."""
         if shape := entry.pop("segmentation", None):
             if self._source.options.instance_masks:
-                entry["segmentation"] = json.dumps(shape, separators=(",", ":"))
-            if not entry.get("bbox") and isinstance(shape, list):
+                entry["segmentation"] = shape if isinstance(shape, str) else json.dumps(shape)
+            if not entry.get("bbox") and isinstance(shape, str | list):
                 entry["bbox"] = _box_around(shape, self._box_format)
         return entry
 
@@ -169,8 +177,9 @@ def _id(value: Any) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _box_around(polygons: list[Any], box_format: str) -> list[float] | None:
+def _box_around(shape: str | list[Any], box_format: str) -> list[float] | None:
     try:
+        polygons = json.loads(shape) if isinstance(shape, str) else shape
         across = [x for polygon in polygons for x in polygon[0::2]]
         down = [y for polygon in polygons for y in polygon[1::2]]
         left, top, right, bottom = min(across), min(down), max(across), max(down)

@@ -16,11 +16,8 @@ def read_sources(sources: list[Source], listener: Listener) -> tuple[str, Catalo
     for source, kind in zip(sources, kinds, strict=True):
         importlib.import_module(f"tfrec_cli.sources.{kind}").read(source, catalog)
     catalog.add_unmentioned()
-    if {"train", "trainval"} <= catalog.splits.keys() and catalog.splits.keys() & {
-        "val",
-        "valid",
-        "validation",
-    }:
+    has_validation = any(split.startswith("val") for split in catalog.splits)
+    if has_validation and {"train", "trainval"} <= catalog.splits.keys():
         catalog.note("passed over trainval, which repeats train and val")
         del catalog.splits["trainval"]
     return "+".join(dict.fromkeys(kinds)), catalog
