@@ -26,7 +26,11 @@ class Destination:
             return
         if place.file and storage.is_file(str(place)):
             raise TfrecError(f"{place} exists; --overwrite replaces it")
-        old, stat = read_manifest(place.manifest), self._store.bulk_stat()
+        try:
+            old = read_manifest(place.manifest)
+        except TfrecError as error:
+            raise TfrecError(f"{error}; --overwrite replaces it") from error
+        stat = self._store.bulk_stat()
         if old and (held := [shard.name for shard in old.shards if stat(place.path(shard.name))]):
             raise TfrecError(
                 f"{place.manifest} describes a finished dataset ({some_of(held, 2)}); "

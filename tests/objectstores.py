@@ -1,0 +1,174 @@
+"""S3 and GCS emulators on loopback, behind a proxy that counts requests and can fail them."""
+
+import contextlib
+import http.client
+import http.server
+import json
+import os
+import socket
+import threading
+from urllib.parse import quote, unquote
+
+BUCKET = "bucket"
+LOOPBACK = "127.0.0.1"
+
+
+def free_port():
+    with socket.create_server((LOOPBACK, 0)) as probe:
+        return probe.getsockname()[1]
+
+
+class _Relay(http.server.BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def relay(self):
+        store = self.server.store
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        request = f"{self.command} {unquote(self.path)}"
+        store.requests.append(request)
+        store.caller.port = self.client_address[1]
+        fault = store.interfere(request)
+        if isinstance(fault, int):
+            status, headers, data = fault, [], b""
+        else:
+            status, headers, data = store.ask(self.command, self.path, body, dict(self.headers))
+        if fault == "lose the answer":
+            self.close_connection = True
+            return
+        self.send_response_only(status)
+        headers = {name.title(): value for name, value in headers}
+        headers.setdefault("Content-Length", len(data))
+        for name in headers.keys() - {"Connection", "Transfer-Encoding"}:
+            self.send_header(name, headers[name])
+        self.end_headers()
+        if fault == "cut the answer":
+            data, self.close_connection = data[: len(data) // 2], True
+        self.wfile.write(data)
+
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
+
+
+class _Proxy(http.server.ThreadingHTTPServer):
+    request_queue_size = 256
+
+    def handle_error(self, *_):
+        """Clients are killed on purpose."""
+
+
+class Emulator:
+    """`interfere` sees each request, and may return a status or the name of a fault."""
+
+    def __init__(self, port):
+        self.requests, self.interfere = [], lambda request: None
+        self.caller = threading.local()  # for `interfere`: the port that the request comes from
+        self._port, self._one_at_a_time = port, threading.Lock()
+
+    def ask(self, method, path, body=b"", headers=None):
+        connection = http.client.HTTPConnection(LOOPBACK, self._port)
+        with self._one_at_a_time, contextlib.closing(connection):
+            headers = {name: value for name, value in (headers or {}).items() if name != "Expect"}
+            connection.request(method, path, body, headers)
+            response = connection.getresponse()
+            return response.status, response.getheaders(), response.read()
+
+    def upload(self, prefix, files):
+        for name, data in files.items():
+            self.put(f"{prefix}/{name}", data)
+
+    def contents(self, prefix):
+        return {key.removeprefix(f"{prefix}/"): self.get(key) for key in self.keys(f"{prefix}/")}
+
+    @contextlib.contextmanager
+    def behind_proxy(self):
+        with _Proxy((LOOPBACK, 0), _Relay) as proxy:
+            proxy.store = self
+            threading.Thread(target=proxy.serve_forever, daemon=True).start()
+            self.env = self.env_for(f"http://{LOOPBACK}:{proxy.server_port}")
+            yield self
+            proxy.shutdown()
+
+    @staticmethod
+    def env_for(endpoint):
+        """Both clients are sent to the endpoint, and kept from asking anybody else."""
+        mine = ("AWS_", "FSSPEC_", "GOOGLE_", "GCSFS_")
+        return {name: value for name, value in os.environ.items() if not name.startswith(mine)} | {
+            "AWS_ENDPOINT_URL": endpoint,
+            "AWS_ACCESS_KEY_ID": "testing",
+            "AWS_SECRET_ACCESS_KEY": "testing",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+            "STORAGE_EMULATOR_HOST": endpoint,
+            "FSSPEC_GS": '{"token": "anon"}',
+            "FSSPEC_GCS": '{"token": "anon"}',
+            "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",
+            "GCSFS_NO_TELEMETRY": "1",
+            "NO_GCE_CHECK": "true",
+            "no_proxy": LOOPBACK,
+        }
+
+
+class S3(Emulator):
+    url = f"s3://{BUCKET}"
+
+    def __init__(self, port):
+        import boto3
+        from botocore.config import Config
+
+        super().__init__(port)
+        self._client = boto3.client(
+            "s3",
+            "us-east-1",
+            endpoint_url=f"http://{LOOPBACK}:{port}",
+            aws_access_key_id="testing",
+            aws_secret_access_key="testing",
+            config=Config(proxies={}),
+        )
+        self._client.create_bucket(Bucket=BUCKET)
+
+    def put(self, key, data):
+        self._client.put_object(Bucket=BUCKET, Key=key, Body=data)
+
+    def get(self, key):
+        return self._client.get_object(Bucket=BUCKET, Key=key)["Body"].read()
+
+    def keys(self, prefix):
+        listing = self._client.list_objects_v2(Bucket=BUCKET, Prefix=prefix)
+        return [item["Key"] for item in listing.get("Contents", ())]
+
+
+class GCS(Emulator):
+    url = f"gs://{BUCKET}"
+
+    def put(self, key, data):
+        path = f"/upload/storage/v1/b/{BUCKET}/o?uploadType=media&name={quote(key, safe='')}"
+        assert self.ask("POST", path, data, {"Content-Type": "application/octet-stream"})[0] == 200
+
+    def get(self, key):
+        return self.ask("GET", f"/download/storage/v1/b/{BUCKET}/o/{quote(key, safe='')}")[2]
+
+    def keys(self, prefix):
+        listing = json.loads(self.ask("GET", f"/storage/v1/b/{BUCKET}/o?prefix={prefix}")[2])
+        return [item["name"] for item in listing["items"]]
+
+
+@contextlib.contextmanager
+def serving(scheme):
+    port = free_port()
+    if scheme == "s3":
+        from moto.server import ThreadedMotoServer
+
+        server = ThreadedMotoServer(LOOPBACK, port, verbose=False)
+    else:
+        from gcp_storage_emulator.server import create_server
+
+        server = create_server(LOOPBACK, port, in_memory=True, default_bucket=BUCKET)
+        # It saves its whole index after each upload, for a restart that never comes.
+        server._storage._write_config_to_file = lambda: None
+    server.start()
+    try:
+        with (S3 if scheme == "s3" else GCS)(port).behind_proxy() as store:
+            yield store
+    finally:
+        server.stop()
