@@ -267,3 +267,21 @@ def test_count_by_a_key_counts_each_value(pets):
     assert tfrec_json("count", pets, "--by", "label_name")["counts"] == {"cat": 5, "dog": 5}
     assert tfrec_json("count", pets, "--by", "split")["counts"] == {"train": 8, "val": 2}
     assert "did you mean" in tfrec("count", pets, "--by", "lable", code=1).stderr
+
+
+def test_json_lines_convert_back_to_the_same_features():
+    records = [
+        {
+            "image/encoded": jpeg(),
+            "image/filename": f"{count}.jpg",
+            "image/source_id": "7",
+            "image/object/class/label": [3] * count,
+            **{f"image/object/bbox/{side}min": [0.0] * count for side in "xy"},
+            **{f"image/object/bbox/{side}max": [0.1] * count for side in "xy"},
+        }
+        for count in (1, 2)
+    ]
+    tfrec("extract", tf_write("a.tfrecord", records), "-o", "rows", "--as", "jsonl")
+    tfrec("convert", "rows", "-o", "back", "--no-shuffle")
+    assert tf_examples(shards("back")) == tf_examples("a.tfrecord")
+    assert tfrec_json("inspect", "back")["images"]["key"] == "image/encoded"

@@ -31,7 +31,7 @@ class Dataset:
     shards: list[Shard] = field(default_factory=list)
     manifests: list[Manifest] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
-    folders: dict[str, list[str]] = field(default_factory=dict)  # the file names in each
+    folders: dict[str, set[str]] = field(default_factory=dict)  # the file names in each
 
     @property
     def size(self) -> int:

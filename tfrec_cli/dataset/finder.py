@@ -1,6 +1,5 @@
 """Which files a DATASET argument stands for, and what is wrong with them as a set."""
 
-import contextlib
 from collections.abc import Iterator
 
 from tfrec_cli import storage, values
@@ -23,7 +22,7 @@ class Finder:
         self.shards: list[Shard] = []
         self.manifests: list[Manifest] = []
         self.findings: list[Finding] = []
-        self.folders: dict[str, list[str]] = {}  # the file names in each
+        self.folders: dict[str, set[str]] = {}  # the file names in each
         self._max_record_size = max_record_size
         self._listed: dict[Place, _Listed | None] = {}
         self._unfinished: set[Place] = set()
@@ -59,9 +58,10 @@ class Finder:
 
     def _add_folder(self, folder: str) -> None:
         store, place = storage.store_for(folder), Place(folder)
-        subfolders, self.folders[folder] = store.entries(folder)
+        subfolders, files = store.entries(folder)
+        self.folders[folder] = set(files)
         listed, stat, before = self._listed_in(place), store.bulk_stat(), len(self.shards)
-        for name in self.folders[folder]:
+        for name in files:
             if name.startswith("_journal") and name.endswith(".json"):
                 self._report_unfinished(place)
             elif not names.is_sidecar(name) and (file := stat(place.path(name))):
@@ -109,13 +109,12 @@ class Finder:
                 self._listed[place] = {entry.name: entry for entry in found.shards}
         return self._listed[place]
 
-    def _names_in(self, folder: str) -> list[str]:
+    def _names_in(self, folder: str) -> set[str]:
         if folder not in self.folders:
-            self.folders[folder] = []
-            with contextlib.suppress(
-                PermissionError
-            ):  # a file can be open to us and its folder not
-                self.folders[folder] = storage.store_for(folder).entries(folder)[1]
+            try:
+                self.folders[folder] = set(storage.store_for(folder).entries(folder)[1])
+            except PermissionError:  # a file can be open to us and its folder not
+                self.folders[folder] = set()
         return self.folders[folder]
 
     def _manifest_of(self, place: Place) -> Manifest | None:

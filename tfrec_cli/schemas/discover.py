@@ -22,6 +22,8 @@ def discover(
     overrides: Overrides,
 ) -> View:
     """Work out a dataset's meaning from some of its records, its manifest and the user's word."""
+    if all(spec.get("role") == "column" for spec in described.values()):
+        described = {}  # a plain table's manifest gives types, and no meanings
     keys = sorted({key for one in examples for key in (*one.features, *(one.sequences or ()))})
     roles = find_roles(examples, described)
     if overrides.label_key not in (None, roles.get("label")):  # the names are another label's

@@ -99,7 +99,7 @@ def _constant(key: str, value: object) -> Feature:
 def typed_feature(cell: Any, kind: values.Kind) -> Feature:
     cells = cell if isinstance(cell, list) else [cell]
     if kind == "bytes":
-        return Feature(kind, [as_bytes(str(item)) for item in cells])
+        return Feature(kind, [c if isinstance(c, bytes) else as_bytes(str(c)) for c in cells])
     return Feature(kind, list(map(int if kind == "int64" else float, cells)))
 
 

@@ -1,7 +1,6 @@
 """CSV, TSV, JSON Lines, path lists and Hugging Face metadata."""
 
 import contextlib
-import json
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -18,7 +17,7 @@ from tfrec_cli.sources.source import Source, path_for
 from tfrec_cli.sources.tableboxes import BOX_FIELDS, boxes_of, label_of
 from tfrec_cli.sources.tablecolumns import KNOWN_NAMES, choose_columns
 from tfrec_cli.sources.tabletext import Cells, JsonTable, folded, open_table
-from tfrec_cli.sources.tabletypes import Column
+from tfrec_cli.sources.tabletypes import Column, flat_cell
 from tfrec_cli.text import plural, some_of
 
 _PATHS_TRIED = 50
@@ -150,7 +149,7 @@ class _TableReader:
 
     def _sample(self, row: Cells, split: str, origin: str) -> Sample:
         columns, catalog = self._columns, self._catalog
-        extras = tuple((n, _flat(row[n])) for n in self._extras if row.get(n) is not None)
+        extras = tuple((n, flat_cell(row[n])) for n in self._extras if row.get(n) is not None)
         sample = Sample("", None, None, origin, extras)
         if columns.label and not columns.has_boxes:
             cell, name = _cell(row, columns.label), _cell(row, columns.label_name)
@@ -219,9 +218,3 @@ def _cell(row: Cells, column: str | None) -> Any:
     """A cell, trimmed, or None if it is empty or there is no such column."""
     cell = row.get(column) if column else None
     return (cell.strip() or None) if isinstance(cell, str) else cell
-
-
-def _flat(cell: Any) -> Any:
-    """Keep a scalar or a flat list, and turn anything deeper into JSON text."""
-    deep = isinstance(cell, list) and any(isinstance(c, list | dict | None) for c in cell)
-    return json.dumps(cell, ensure_ascii=False) if deep or isinstance(cell, dict) else cell

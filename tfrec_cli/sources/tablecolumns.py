@@ -11,6 +11,7 @@ from tfrec_cli.sources.classes import is_fraction
 from tfrec_cli.sources.locate import Locator, is_mask_name
 from tfrec_cli.sources.source import Source, path_for
 from tfrec_cli.sources.tabletext import Table, TextTable, folded
+from tfrec_cli.sources.tabletypes import spells_bytes
 from tfrec_cli.text import some_of, suggestion
 
 # Folded names, the likeliest first.
@@ -116,6 +117,8 @@ def _mostly(table: Table, column: str, test: Callable[[str], bool]) -> bool:
 
 
 def _find_image(table: Table, source: Source, catalog: Catalog) -> str | None:
+    if any(spells_bytes(cell) for row in table.first_rows for cell in row.values()):
+        return None  # the rows hold the images themselves, and a file name is only a feature
     mask = source.options.mask_column
     candidates = [name for name in table.columns if folded(name) not in _MASK and name != mask]
     if with_paths := [name for name in candidates if _mostly(table, name, is_image_name)]:

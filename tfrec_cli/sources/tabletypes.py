@@ -1,10 +1,13 @@
 """The type of a table's column: int, else float, else text, by all of its cells."""
 
+import base64
+import json
 import re
 from dataclasses import dataclass
 from typing import Any
 
 from tfrec_cli import values
+from tfrec_cli.errors import SampleError
 
 _WIDTH: dict[values.Kind, int] = {"int64": 0, "float": 1, "bytes": 2}
 _EXACT_IN_FLOAT32 = 2**24
@@ -35,7 +38,7 @@ class Column:
         if _WIDTH[kind] > _WIDTH[self.kind]:
             self.kind = kind
         if kind == "bytes":
-            self._first_text = self._first_text or (place, str(item))
+            self._first_text = self._first_text or (place, str(item)[:80])
             self._like_numbers += not is_typed and _LIKE_A_NUMBER.fullmatch(item) is not None
         else:
             self._like_numbers += 1
@@ -55,8 +58,28 @@ class Column:
 
 
 def _kind_of(item: Any, is_typed: bool) -> values.Kind:
-    if isinstance(item, str):
-        return "bytes" if is_typed else values.kind_of_text(item)
+    if isinstance(item, str | bytes):
+        return "bytes" if is_typed or isinstance(item, bytes) else values.kind_of_text(item)
     if isinstance(item, float):
         return "float"
     return "int64" if -(2**63) <= item < 2**63 else "bytes"
+
+
+def flat_cell(cell: Any) -> Any:
+    """Keep a scalar or a flat list, and turn anything deeper into JSON text."""
+    items = [_decoded(item) for item in (cell if isinstance(cell, list) else [cell])]
+    if any(isinstance(item, list | dict | None) for item in items):
+        return json.dumps(cell, ensure_ascii=False)
+    return items if isinstance(cell, list) else items[0]
+
+
+def spells_bytes(item: Any) -> bool:
+    """Whether a cell is {"base64": ...}, as `extract --as jsonl` writes an image."""
+    return isinstance(item, dict) and list(item) == ["base64"]
+
+
+def _decoded(item: Any) -> Any:
+    try:
+        return base64.b64decode(item["base64"], validate=True) if spells_bytes(item) else item
+    except (ValueError, TypeError) as error:
+        raise SampleError(f"a cell is not valid base64: {error}", "bad-row") from error
