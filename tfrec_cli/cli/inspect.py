@@ -1,5 +1,3 @@
-import shutil
-import textwrap
 from collections.abc import Iterator
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -65,6 +63,9 @@ def command(options: dict[str, Any]) -> None:
 
 
 def _lines(result: "Inspected") -> Iterator[str]:
+    import shutil
+    import textwrap
+
     width = max(shutil.get_terminal_size((100, 0)).columns, 60)
     wrapper = textwrap.TextWrapper(width, subsequent_indent=" " * 9, break_on_hyphens=False)
     for title, text in chain(_file_facts(result), _content_facts(result)):

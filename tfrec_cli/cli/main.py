@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import errno
+import gc
 import io
 import os
 import signal
@@ -113,6 +114,8 @@ def _interrupt(*_: object) -> None:
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would rule out forking
+    gc.set_threshold(20_000)  # imports and listings make many objects and hardly a cycle
+    atexit.register(gc.freeze)  # nor is it worth looking for one on the way out
     _guard_streams()
     signal.signal(signal.SIGTERM, _interrupt)
     signal.signal(signal.SIGINT, _interrupt)

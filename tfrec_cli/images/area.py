@@ -7,7 +7,8 @@ import math
 
 import numpy as np
 
-from tfrec_cli.images.pixels import Array, rounded_like
+from tfrec_cli.images.ndarray import Array
+from tfrec_cli.images.pixels import rounded_like
 
 
 def average_over_areas(

@@ -10,8 +10,9 @@ from tfrec_cli import storage
 from tfrec_cli.errors import SampleError, TfrecError
 from tfrec_cli.extras import require
 from tfrec_cli.images.formats import sniff
+from tfrec_cli.images.ndarray import Array
 from tfrec_cli.images.opening import open_image
-from tfrec_cli.images.pixels import Array, as_array, decode
+from tfrec_cli.images.pixels import as_array, decode
 from tfrec_cli.text import some_of
 from tfrec_cli.values import MAX_PIXELS
 

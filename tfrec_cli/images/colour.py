@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from tfrec_cli.errors import SampleError
-from tfrec_cli.images.pixels import Array, rounded_like
+from tfrec_cli.images.ndarray import Array
+from tfrec_cli.images.pixels import rounded_like
 
 
 def adjusted(pixels: Array, adjust: Callable[[Array, float], Array], amount: float) -> Array:

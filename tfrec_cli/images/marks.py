@@ -6,8 +6,8 @@ from functools import partial
 from tfrec_cli.errors import SampleError
 from tfrec_cli.images import boxes
 from tfrec_cli.images.arrayfiles import read_mask
+from tfrec_cli.images.ndarray import Array
 from tfrec_cli.images.outlines import rasterize
-from tfrec_cli.images.pixels import Array
 from tfrec_cli.images.prepare import Remarks
 from tfrec_cli.images.recipe import Recipe
 from tfrec_cli.images.resize import Size

@@ -19,10 +19,12 @@ def decode_jpeg(data: bytes, header: Header, mode: str, reduction: int = 1) -> I
     This is what `Image.draft` sets up, less a second, slower parse of the markers.
     """
     size = -(-header.width // reduction), -(-header.height // reduction)
+    image = Image.new(mode, size, None)
     try:
-        return Image.frombytes(mode, size, data, "jpeg", mode, "", reduction, 0)
+        image.frombytes(data, "jpeg", mode, "", reduction, 0)
     except ValueError as error:
         raise SampleError(f"a damaged JPEG: {error}") from error
+    return image
 
 
 def open_image(data: bytes, max_pixels: int) -> Image.Image:

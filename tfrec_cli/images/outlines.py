@@ -8,7 +8,7 @@ import numpy as np
 
 from tfrec_cli.errors import SampleError
 from tfrec_cli.extras import require
-from tfrec_cli.images.pixels import Array
+from tfrec_cli.images.ndarray import Array
 from tfrec_cli.images.resize import Size
 
 _FARTHEST = 10  # times the longer side: pycocotools' memory grows with the coordinates

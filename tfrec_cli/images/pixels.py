@@ -5,18 +5,16 @@ from a JPEG to a JPEG. Otherwise they are an array of height x width x channels.
 """
 
 import io
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from tfrec_cli.errors import SampleError
 from tfrec_cli.images.formats import Header
+from tfrec_cli.images.ndarray import Array
 from tfrec_cli.images.opening import decode_jpeg, open_image
 from tfrec_cli.images.probe import read_header
 
-Array = NDArray[Any]
 Pixels = Image.Image | Array
 _LUMA = (0.299, 0.587, 0.114)
 _JPEG_MAX_SIDE = 65_500

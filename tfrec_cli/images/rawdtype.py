@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tfrec_cli.images.pixels import Array
+from tfrec_cli.images.ndarray import Array
 
 ITEM_SIZES = (8, 4, 2, 1)
 _USUAL_DTYPE = {1: "uint8", 2: "uint16", 4: "float32", 8: "float64"}

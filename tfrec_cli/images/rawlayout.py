@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfrec_cli.images.pixels import Array
+from tfrec_cli.images.ndarray import Array
 
 _MIN_SIDE, _MAX_ASPECT = 8, 40
 _CLEAR_DIP = 0.87

@@ -8,9 +8,9 @@ from tfrec_cli.images import jpeg, png
 from tfrec_cli.images.formats import Header
 from tfrec_cli.images.geometry import plan_fit
 from tfrec_cli.images.marks import read_marks
+from tfrec_cli.images.ndarray import Array
 from tfrec_cli.images.opening import decode_jpeg, open_image
 from tfrec_cli.images.pixels import (
-    Array,
     as_array,
     cast,
     eight_bit,

@@ -7,7 +7,8 @@ import numpy as np
 from PIL import Image
 
 from tfrec_cli.images.area import average_over_areas
-from tfrec_cli.images.pixels import Array, Pixels, as_array, as_image, rounded_like, shape_of
+from tfrec_cli.images.ndarray import Array
+from tfrec_cli.images.pixels import Pixels, as_array, as_image, rounded_like, shape_of
 
 Size = tuple[int, int]
 # Left, top, right and bottom, as fractions of the width and height.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfrec_cli.errors import TfrecError
-from tfrec_cli.images.pixels import Array
+from tfrec_cli.images.ndarray import Array
 from tfrec_cli.ops.batchrows import Described, Row
 from tfrec_cli.records.example import Example
 from tfrec_cli.schemas.stats import is_per_object

@@ -11,7 +11,7 @@ from tfrec_cli import storage, values
 from tfrec_cli.dataset.find import Dataset, DatasetOptions, open_dataset
 from tfrec_cli.errors import SampleError, TfrecError, UsageError
 from tfrec_cli.images.arrayfiles import read_mean
-from tfrec_cli.images.pixels import Array
+from tfrec_cli.images.ndarray import Array
 from tfrec_cli.listener import Listener
 from tfrec_cli.ops.extraction.coco import Coco
 from tfrec_cli.ops.extraction.folder import local_folder

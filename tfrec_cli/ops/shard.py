@@ -56,7 +56,11 @@ def run(options: ShardOptions, listener: Listener) -> Written:
                 planner = _Planner(options, output, executor, listener, identity)
                 try:
                     job = Job(
-                        planner.plan(dataset), identity, draft, planner.problems, ErrorPolicy()
+                        planner.plan(dataset),
+                        identity,
+                        draft,
+                        planner.problems,
+                        ErrorPolicy(has_option=False),
                     )
                     manifest = write_dataset(job, output, destination, executor, listener)
                 except Damage as damage:

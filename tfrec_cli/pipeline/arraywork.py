@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from tfrec_cli.errors import SampleError
-from tfrec_cli.images.pixels import Array
+from tfrec_cli.images.ndarray import Array
 from tfrec_cli.images.recipe import Stored
 from tfrec_cli.pipeline.plan import Report
 from tfrec_cli.pipeline.samplework import Encoder, note_shape

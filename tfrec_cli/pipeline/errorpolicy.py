@@ -12,7 +12,10 @@ _MOST_LISTED = 200
 
 
 class ErrorPolicy:
-    def __init__(self, on_error: str | None = None, max_errors: int | None = None) -> None:
+    def __init__(
+        self, on_error: str | None = None, max_errors: int | None = None, *, has_option: bool = True
+    ) -> None:
+        self._has_option = has_option  # `shard` never skips a record
         values.at_least("--max-errors", max_errors, 0)
         default = "fail" if max_errors is None else "skip"
         self._skips = values.choice("--on-error", on_error or default, ("fail", "skip")) == "skip"
@@ -37,6 +40,8 @@ class ErrorPolicy:
             if self._skips
             else "--on-error skip leaves such samples out and lists them"
         )
+        if not self._has_option:
+            raise TfrecError(str(errors[0]))
         if any(error.code == "missing-file" for error in errors):
             advice += "; --images DIR says where the files are"
         if len(errors) == 1:

@@ -19,6 +19,7 @@ from tfrec_cli.text import human_size, plural
 BLOCK_SIZE = 1 << 20
 _LARGEST_READ = 16 << 20
 _WORTH_A_SEEK = 16 << 10
+_JUMPS_IN_A_BLOCK = 4096
 _KNOWN_HEADERS = 1 << 16
 
 
@@ -84,54 +85,23 @@ def read_blocks(
     With `skim` the stream must be seekable: large payloads are jumped over, and only the bounds of
     the blocks are of use.
     """
-    record, offset = start
-    sizes: dict[bytes, int] = {}  # lengths repeat, and a header that passed once needs no CRC
-    wanted = BLOCK_SIZE
-
-    def record_size(header: bytes) -> int:
-        length = checked_length(header)
-        if length is None or length > max_record_size:
-            return 0
-        if len(sizes) > _KNOWN_HEADERS:
-            sizes.clear()
-        sizes[header] = length + OVERHEAD
-        return length + OVERHEAD
-
+    sizes = _RecordSizes(max_record_size)
     try:
-        while data := stream.read(wanted):
-            bounds, position, available, known = [0], 0, len(data), sizes.get
-            while True:
-                header = data[position : position + HEADER_SIZE]
-                size = known(header) or record_size(header)
-                if not size or position + size > available:
-                    break
-                position += size
-                bounds.append(position)
-            if position:
-                yield Block(Position(record, offset), data, bounds)
-                record, offset = record + len(bounds) - 1, offset + position
-            if position == available:
-                continue
-
-            # What is left is the beginning of one record, which is completed on its own.
-            data = _extend(stream, data[position:], HEADER_SIZE)
-            size = record_size(data[:HEADER_SIZE])
-            if not size:
-                raise _header_damage(data[:HEADER_SIZE], Position(record, offset), max_record_size)
-            if skim and size > _WORTH_A_SEEK:
-                present, wanted = len(data) + _jump(stream, size - len(data)), HEADER_SIZE
-            else:
-                data = _extend(stream, data, size)
-                present, wanted = len(data), BLOCK_SIZE
-            if present < size:
-                cause = (
-                    f"the file is cut short: {present:,} of the record's {size:,} bytes are here"
-                )
-                raise Damage("truncated", record, offset, cause)
-            yield Block(Position(record, offset), data, [0, size])
-            record, offset = record + 1, offset + size
+        while data := stream.read(BLOCK_SIZE):
+            block = Block(start, data, _whole_records(data, sizes))
+            if block.records:
+                yield block
+            start, rest = block.end, data[block.bounds[-1] :]
+            if skim:
+                bounds, rest = _jump_over_large_records(stream, rest, sizes)
+                if len(bounds) > 1:
+                    yield (block := Block(start, b"", bounds))
+                    start = block.end
+            if rest:
+                yield (block := _completed(stream, rest, start, sizes))
+                start = block.end
     except StreamBroken as broken:
-        raise Damage(broken.code, record, offset, broken.cause) from broken
+        raise Damage(broken.code, *start, broken.cause) from broken
 
 
 def checked(blocks: Iterator[Block]) -> Iterator[Block]:
@@ -143,6 +113,61 @@ def checked(blocks: Iterator[Block]) -> Iterator[Block]:
         yield block
 
 
+class _RecordSizes(dict[bytes, int]):
+    """The whole size of the record that a header begins, or 0 if the header will not do.
+
+    Lengths repeat, and a header that has passed once needs no CRC.
+    """
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+
+    def __missing__(self, header: bytes) -> int:
+        length = checked_length(header)
+        if length is None or length > self.limit:
+            return 0
+        if len(self) > _KNOWN_HEADERS:
+            self.clear()
+        self[header] = length + OVERHEAD
+        return length + OVERHEAD
+
+
+def _whole_records(data: bytes, sizes: _RecordSizes) -> list[int]:
+    bounds, end, available = [0], 0, len(data)
+    while (size := sizes[data[end : end + HEADER_SIZE]]) and (end := end + size) <= available:
+        bounds.append(end)
+    return bounds
+
+
+def _jump_over_large_records(
+    stream: Readable, begun: bytes, sizes: _RecordSizes
+) -> tuple[list[int], bytes]:
+    """Return the bounds of the records passed, and what has been read of the next one."""
+    assert isinstance(stream, io.IOBase)
+    bounds = [0]
+    while (size := sizes[begun[:HEADER_SIZE]]) > _WORTH_A_SEEK and len(bounds) < _JUMPS_IN_A_BLOCK:
+        to_last_byte = size - len(begun) - 1
+        stream.seek(to_last_byte, io.SEEK_CUR)
+        if not (last_byte_and_header := stream.read(1 + HEADER_SIZE)):
+            stream.seek(-to_last_byte, io.SEEK_CUR)  # it is cut, and reading it will say where
+            break
+        bounds.append(bounds[-1] + size)
+        begun = last_byte_and_header[1:]
+    return bounds, begun
+
+
+def _completed(stream: Readable, begun: bytes, start: Position, sizes: _RecordSizes) -> Block:
+    """The record of which a read has held only the beginning."""
+    data = _extend(stream, begun, HEADER_SIZE)
+    if not (size := sizes[data[:HEADER_SIZE]]):
+        raise _header_damage(data[:HEADER_SIZE], start, sizes.limit)
+    data = _extend(stream, data, size)
+    if len(data) < size:
+        cause = f"the file is cut short: {len(data):,} of the record's {size:,} bytes are here"
+        raise Damage("truncated", *start, cause)
+    return Block(start, data, [0, size])
+
+
 def _extend(stream: Readable, data: bytes, size: int) -> bytes:
     """Read on until there are `size` bytes. Memory grows with what arrives, not what is claimed."""
     pieces, missing = [data], size - len(data)
@@ -150,15 +175,6 @@ def _extend(stream: Readable, data: bytes, size: int) -> bytes:
         pieces.append(piece)
         missing -= len(piece)
     return b"".join(pieces)
-
-
-def _jump(stream: Readable, distance: int) -> int:
-    """Seek forward, and return how many bytes there really were to pass."""
-    assert isinstance(stream, io.IOBase)
-    last = stream.seek(distance - 1, io.SEEK_CUR)
-    if stream.read(1):
-        return distance
-    return distance - 1 - (last - stream.seek(0, io.SEEK_END))
 
 
 def _header_damage(header: bytes, position: Position, max_record_size: int) -> Damage:

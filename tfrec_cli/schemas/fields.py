@@ -9,7 +9,8 @@ import numpy as np
 from tfrec_cli import values
 from tfrec_cli.errors import SampleError
 from tfrec_cli.images.arrayfiles import read_mask
-from tfrec_cli.images.pixels import Array, Pixels, as_array, decode
+from tfrec_cli.images.ndarray import Array
+from tfrec_cli.images.pixels import Pixels, as_array, decode
 from tfrec_cli.images.rawlayout import RawShape, guess_shape
 from tfrec_cli.records.example import Example
 from tfrec_cli.schemas.wrapping import SPELLINGS, unwrap

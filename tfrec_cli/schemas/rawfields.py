@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfrec_cli.errors import SampleError, TfrecError
-from tfrec_cli.images.pixels import Array
+from tfrec_cli.images.ndarray import Array
 from tfrec_cli.images.rawdtype import ITEM_SIZES, guess_dtype
 from tfrec_cli.images.rawlayout import RawShape, fitting_shapes, guess_shape, smoothest
 from tfrec_cli.records.example import Example

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfrec_cli import storage, values
 from tfrec_cli.errors import TfrecError
-from tfrec_cli.images.pixels import Array
+from tfrec_cli.images.ndarray import Array
 from tfrec_cli.records.compression import Inflater, StreamBroken
 from tfrec_cli.sample import File
 from tfrec_cli.sources import idx

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfrec_cli.images.pixels import Array
+from tfrec_cli.images.ndarray import Array
 from tfrec_cli.sample import File, Label
 
 _SMALL_FILE = 64 << 20

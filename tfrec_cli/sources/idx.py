@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfrec_cli.errors import TfrecError
-from tfrec_cli.images.pixels import Array
+from tfrec_cli.images.ndarray import Array
 
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _CHUNK = 1 << 20

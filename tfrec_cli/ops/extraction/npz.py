@@ -9,7 +9,8 @@ from typing import IO
 import numpy as np
 
 from tfrec_cli.errors import SampleError
-from tfrec_cli.images.pixels import Array, as_array
+from tfrec_cli.images.ndarray import Array
+from tfrec_cli.images.pixels import as_array
 from tfrec_cli.ops.extraction.folder import Folder, safe_name
 from tfrec_cli.ops.extraction.format import Format, Record
 from tfrec_cli.ops.extraction.pictures import Developer

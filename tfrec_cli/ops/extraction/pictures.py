@@ -11,8 +11,9 @@ from tfrec_cli.images import probe
 from tfrec_cli.images.colour import fitted_mean
 from tfrec_cli.images.draw import draw
 from tfrec_cli.images.formats import describe_impostor, sniff, suffix_for
+from tfrec_cli.images.ndarray import Array
 from tfrec_cli.images.outlines import run_lengths
-from tfrec_cli.images.pixels import Array, Pixels, as_array, cast, eight_bit, encode, shape_of
+from tfrec_cli.images.pixels import Pixels, as_array, cast, eight_bit, encode, shape_of
 from tfrec_cli.records.example import Example
 from tfrec_cli.schemas.fields import ImageField
 from tfrec_cli.schemas.view import View
