@@ -3,7 +3,6 @@
 import atexit
 import contextlib
 import errno
-import gc
 import io
 import os
 import signal
@@ -15,6 +14,7 @@ import click
 from tfrec_cli.cli import convert, count, extract, inspect, shard, verify
 from tfrec_cli.cli.console import complain
 from tfrec_cli.errors import TfrecError, UsageError, describe_os_error
+from tfrec_cli.memory import tune_memory
 from tfrec_cli.version import VERSION
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
@@ -114,8 +114,7 @@ def _interrupt(*_: object) -> None:
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would rule out forking
-    gc.set_threshold(20_000)  # imports and listings make many objects and hardly a cycle
-    atexit.register(gc.freeze)  # nor is it worth looking for one on the way out
+    tune_memory()
     _guard_streams()
     signal.signal(signal.SIGTERM, _interrupt)
     signal.signal(signal.SIGINT, _interrupt)

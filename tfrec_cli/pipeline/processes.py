@@ -17,6 +17,7 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any
 
+from tfrec_cli.memory import tune_memory
 from tfrec_cli.pipeline.executor import (
     OUT_OF_MEMORY,
     Executor,
@@ -146,6 +147,7 @@ def _serve(pipe: Connection) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    tune_memory()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
