@@ -14,6 +14,7 @@ os.environ.update(
     NO_GCE_CHECK="true",
     RAY_USAGE_STATS_ENABLED="0",
     TF_CPP_MIN_LOG_LEVEL="2",
+    TFREC_TRACEBACK="1",  # so that a bug cannot pass for an expected error
 )
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=100)

@@ -1,6 +1,7 @@
 import os
 import pty
 import subprocess
+import sys
 
 import pytest
 
@@ -120,3 +121,18 @@ def test_shell_completion():
         "COMP_CWORD": "3",
     }
     assert tfrec(env=environment).stdout.split() == ["plain,crop"]
+
+
+def test_even_a_bug_is_one_line_unless_a_traceback_is_asked_for():
+    script = (
+        "from tfrec_cli.ops import count; count.run = None; import tfrec_cli.cli.main as m; "
+        "m.main()"
+    )
+    for wanted in ("", "1"):
+        environment = os.environ | {"TFREC_TRACEBACK": wanted}
+        command = [sys.executable, "-c", script, "count", "x"]
+        result = subprocess.run(command, env=environment, capture_output=True, text=True)
+        assert result.returncode == 1
+        assert result.stderr.startswith(
+            "Traceback" if wanted else "error: a bug in tfrec: TypeError"
+        )

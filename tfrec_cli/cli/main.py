@@ -19,6 +19,7 @@ from tfrec_cli.version import VERSION
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 _SECONDS_TO_STOP = 1.5
+_EXPECTED = (TfrecError, OSError, MemoryError, KeyboardInterrupt)
 
 
 class _Commands(click.Group):
@@ -31,7 +32,11 @@ class _Commands(click.Group):
             sys.stdout.flush()
         except BrokenPipeError:  # as after `| head`: the reader has all that it wants
             _abandon_stdout()
-        except (TfrecError, OSError, MemoryError, KeyboardInterrupt) as error:
+        except (click.ClickException, click.exceptions.Exit):
+            raise
+        except (Exception, KeyboardInterrupt) as error:
+            if os.environ.get("TFREC_TRACEBACK") and not isinstance(error, _EXPECTED):
+                raise
             _fail(ctx, error)
         ctx.exit(ctx.meta.get("exit code", 0))
 
@@ -57,7 +62,9 @@ def _describe(error: BaseException) -> tuple[str, int]:
         case MemoryError():
             advice = "try fewer --workers, or lower --max-pixels or --max-record-size"
             return f"out of memory; {advice}", FAILED
-    return "interrupted", INTERRUPTED
+        case KeyboardInterrupt():
+            return "interrupted", INTERRUPTED
+    return f"a bug in tfrec: {error!r}; run with TFREC_TRACEBACK=1 to see where", FAILED
 
 
 def _abandon_stdout() -> None:

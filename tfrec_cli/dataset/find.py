@@ -99,8 +99,9 @@ def open_dataset(
     for found in dataset.findings:
         if found.code in ("unfinished", "no-records"):
             raise TfrecError(str(found))
-    for found in dataset.findings[:5]:
-        listener.note(f"{found}; run tfrec verify for all that is wrong")
+    if dataset.findings:
+        first, *others = dataset.findings
+        listener.note(f"{first}; tfrec verify lists {len(others):,} more" if others else str(first))
     with contextlib.nullcontext() if one_pass else pipes_copied(dataset):
         yield dataset
 
