@@ -39,35 +39,33 @@ def run(options: ShardOptions, listener: Listener) -> Written:
         open_dataset(options, listener) as dataset,
         make_executor(options.executor, options.workers) as executor,
     ):
-        replaced = set(map(storage.absolute, destination.replaced_files()))
-        if any(storage.absolute(shard.file.path) in replaced for shard in dataset.shards):
-            raise UsageError(f"{output.place} would replace its own input; choose another OUT")
-        if output.place.file:
-            output.shard_names([shard.split for shard in dataset.shards])
+        _check_output(dataset, output, destination)
+        described = _description(dataset, listener)
         draft = replace(
-            _description(dataset, listener),
-            compression=output.compression,
-            options=recorded_options(options),
+            described, compression=output.compression, options=recorded_options(options)
         )
         identity = fingerprint(draft, [(shard.file, shard.split) for shard in dataset.shards])
-        with destination.claimed(), executor:
-            manifest = destination.already_holds(identity)
-            if manifest is None:
-                planner = _Planner(options, output, executor, listener, identity)
-                try:
-                    job = Job(
-                        planner.plan(dataset),
-                        identity,
-                        draft,
-                        planner.problems,
-                        ErrorPolicy(has_option=False),
-                    )
-                    manifest = write_dataset(job, output, destination, executor, listener)
-                except Damage as damage:
-                    raise TfrecError(
-                        f"{damage}; --salvage keeps the records that are intact"
-                    ) from damage
+
+        def write() -> Manifest:
+            planner = _Planner(options, output, executor, listener, identity)
+            policy = ErrorPolicy(has_option=False)
+            job = Job(planner.plan(dataset), identity, draft, planner.problems, policy)
+            return write_dataset(job, output, destination, executor, listener)
+
+        try:
+            with destination.claimed(), executor:  # the workers stop before the lock is let go
+                manifest = destination.already_holds(identity) or write()
+        except Damage as damage:
+            raise TfrecError(f"{damage}; --salvage keeps the records that are intact") from damage
     return Written(**summary_of(manifest, output.place), notes=listener.notes)
+
+
+def _check_output(dataset: Dataset, output: Output, destination: Destination) -> None:
+    replaced = set(map(storage.absolute, destination.replaced_files()))
+    if any(storage.absolute(shard.file.path) in replaced for shard in dataset.shards):
+        raise UsageError(f"{output.place} would replace its own input; choose another OUT")
+    if output.place.file:  # this refuses several splits
+        output.shard_names([shard.split for shard in dataset.shards])
 
 
 def _description(dataset: Dataset, listener: Listener) -> Manifest:

@@ -1,6 +1,8 @@
 """`class/**/x.jpg` and `split/class/**/x.jpg`."""
 
 from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 
 from tfrec_cli import storage, values
 from tfrec_cli.errors import TfrecError
@@ -54,21 +56,26 @@ def images_of(source: Source, catalog: Catalog) -> Iterator[tuple[str, Sample]]:
 
 def read(source: Source, catalog: Catalog) -> None:
     by_split = source.is_dir and has_split_folders(source)
+    unlabelled = _tops_without_classes(source, by_split=by_split)
+    for top in () if source.options.masks else sorted(unlabelled):
+        where = storage.join(source.path, top)
+        catalog.note(f"{where} has no class folders, so its records have no label")
+
+    for folder, images in groupby(images_of(source, catalog), key=itemgetter(0)):
+        top, name = _take_apart(folder, by_split=by_split)
+        split, label = source.split_within(top), catalog.files.readable(name)
+        for _, sample in images:
+            if top in unlabelled:
+                catalog.add(split, sample)
+            elif name:
+                catalog.add(split, Sample(sample.name, sample.image, label))
+            elif catalog.keeps_unannotated(sample, "it lies outside the class folders"):
+                catalog.add(split, sample)
+
+
+def _tops_without_classes(source: Source, *, by_split: bool) -> set[str]:
+    """The split folders, or the root, whose images have no labels at all."""
     classes = class_folders(source) if source.is_dir else {"": set()}
-    if source.options.masks and not source.options.from_:  # images/ beside masks/ is no class
-        classes = {top: names if len(names) > 1 else set() for top, names in classes.items()}
-    if not source.options.masks:
-        for top in (top for top, names in classes.items() if not names and (top or not by_split)):
-            where = storage.join(source.path, top)
-            catalog.note(f"{where} has no class folders, so its records have no label")
-    last_folder = None
-    for folder, sample in images_of(source, catalog):
-        if folder != last_folder:
-            top, name = _take_apart(last_folder := folder, by_split=by_split)
-            split, label = source.split_within(top), catalog.files.readable(name)
-        if name and classes[top]:
-            catalog.add(split, Sample(sample.name, sample.image, label))
-        elif ((top or not by_split) and not classes.get(top)) or catalog.keeps_unannotated(
-            sample, "it lies outside the class folders"
-        ):
-            catalog.add(split, sample)
+    # The one folder `images` beside `masks` is no class.
+    fewest = 2 if source.options.masks and not source.options.from_ else 1
+    return {top for top, names in classes.items() if len(names) < fewest and (top or not by_split)}
