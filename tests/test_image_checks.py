@@ -3,6 +3,7 @@
 import csv
 import io
 import random
+import sys
 
 import numpy as np
 import pytest
@@ -24,7 +25,7 @@ from tests.support import (
     write,
 )
 from tfrec_cli.errors import SampleError
-from tfrec_cli.images import probe
+from tfrec_cli.images import jpeg, probe
 
 JPEG = encoded(picture())
 SOUND = [
@@ -195,3 +196,14 @@ def test_the_true_format_is_stored_and_only_unfit_files_are_re_encoded():
         ("re-encoded", "photos/cmyk.jpg"),
         ("re-encoded", "photos/palette.bmp"),
     ]
+
+
+def test_markers_are_found_alike_with_and_without_numpy(monkeypatch):
+    chance = random.Random(0)
+    stuffed = chance.randbytes(600_000).replace(b"\xff", b"\xff\0") + b"\xff\xd3\xff\xff\0"
+    edges = (0, 2047, 2048, 2**18 - 1, 2**18, 2**19 - 1, len(stuffed))
+    cases = [stuffed[:at] + b"\xff\xd9" + stuffed[at:] for at in edges] + [stuffed + b"\xff"]
+    with_numpy = [jpeg._after_next_marker(data, 0) for data in cases]
+    monkeypatch.delitem(sys.modules, "numpy")
+    assert with_numpy == [jpeg._after_next_marker(data, 0) for data in cases]
+    assert with_numpy == [*(at + 2 for at in edges), None]

@@ -1,11 +1,13 @@
 """Walking a JPEG's markers, which finds cut and garbled files that Pillow would let through."""
 
 import re
+import sys
 
 from tfrec_cli.errors import SampleError
 from tfrec_cli.images.formats import Header, exif_orientation
 
 _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # not a stuffed byte, a restart, or padding
+_NEARBY, _CHUNK = 2048, 1 << 18
 _END, _SCAN, _EXIF = 0xD9, 0xDA, 0xE1
 _DECODABLE_FRAMES = frozenset((0xC0, 0xC1, 0xC2, 0xC9, 0xCA))
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
@@ -16,8 +18,7 @@ CMYK = "a CMYK JPEG, whose colours depend on the decoder"
 def read_header(data: bytes, *, whole: bool = True) -> Header:
     """Check every marker through to the end of the image, or without `whole`, up to the pixels."""
     header, orientation, scanned, position = None, 0, False, 2
-    while found := _MARKER.search(data, position):
-        start = found.end()
+    while start := _after_next_marker(data, position):
         marker = data[start - 1]
         if marker == _END or (marker == _SCAN and not whole):
             if header is None or (marker == _END and not scanned):
@@ -34,6 +35,23 @@ def read_header(data: bytes, *, whole: bool = True) -> Header:
             orientation = exif_orientation(data[start + 8 : position])
         scanned = scanned or marker == _SCAN
     raise SampleError(f"a JPEG that is cut short: no end marker in its {len(data):,} bytes")
+
+
+def _after_next_marker(data: bytes, position: int) -> int | None:
+    """NumPy crosses pixel data much faster, but a plain copy would not repay its import."""
+    numpy = sys.modules.get("numpy")
+    found = _MARKER.search(data, position, position + _NEARBY if numpy else len(data))
+    if found or not numpy:
+        return found.end() if found else None
+    octets = numpy.frombuffer(data, numpy.uint8)
+    for start in range(position, len(data) - 1, _CHUNK):
+        chunk = octets[start : start + _CHUNK + 1]
+        places = (chunk[:-1] == 0xFF).nonzero()[0]
+        codes = chunk[1:][places]
+        markers = places[(codes != 0) & (codes != 0xFF) & (codes & 0xF8 != 0xD0)]
+        if len(markers):
+            return start + int(markers[0]) + 2
+    return None
 
 
 def _frame(marker: int, fields: bytes) -> Header:

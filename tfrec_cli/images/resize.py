@@ -1,6 +1,7 @@
 """Resampling: SIMD and antialiased for 8-bit pixels, exact nearest-neighbour for masks."""
 
 import functools
+import threading
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ _FILTERS = {
     "bicubic": ("catmull_rom", Image.Resampling.BICUBIC),
     "lanczos": ("lanczos3", Image.Resampling.LANCZOS),
 }
+_per_thread = threading.local()
 
 
 def resample(pixels: Pixels, size: Size, interpolation: str, window: Window = WHOLE) -> Pixels:
@@ -63,7 +65,9 @@ def _resample_simd(image: Image.Image, size: Size, interpolation: str, box: Wind
     crop = simd.CropBox(left, top, right - left - 1e-9, bottom - top - 1e-9)
     target = Image.new(image.mode, size, None)
     options = simd.ResizeOptions(_algorithm(interpolation), crop_box=crop)
-    simd.Resizer().resize_pil(image, target, options)
+    if not hasattr(_per_thread, "resizer"):
+        _per_thread.resizer = simd.Resizer()  # it keeps its buffers
+    _per_thread.resizer.resize_pil(image, target, options)
     return target
 
 
