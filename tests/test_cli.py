@@ -136,3 +136,23 @@ def test_even_a_bug_is_one_line_unless_a_traceback_is_asked_for():
         assert result.stderr.startswith(
             "Traceback" if wanted else "error: a bug in tfrec: TypeError"
         )
+
+
+@pytest.mark.parametrize("disguise", ["RuntimeError()", "SystemExit(1)"])
+def test_an_interrupt_that_a_library_disguises_still_exits_with_130(disguise):
+    script = f"""
+import signal
+from tfrec_cli.cli.main import main
+from tfrec_cli.ops import count
+
+def run(*_):
+    try:
+        signal.raise_signal(signal.SIGTERM)
+    except KeyboardInterrupt:
+        raise {disguise}
+
+count.run = run
+main()
+"""
+    result = subprocess.run([sys.executable, "-c", script, "count", "x"], capture_output=True)
+    assert (result.returncode, result.stderr) == (130, b"error: interrupted\n")

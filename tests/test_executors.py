@@ -103,7 +103,8 @@ def test_sigterm_ends_a_job_on_the_cluster(cluster, store):
                 run.send_signal(signal.SIGTERM)
 
         store.interfere = stop_at_first_read
-        assert run.wait() == 130
+        _, errors = run.communicate()
+        assert run.returncode == 130, errors
     tfrec("verify", "out", code=1)
 
 

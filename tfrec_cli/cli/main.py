@@ -34,7 +34,9 @@ class _Commands(click.Group):
             _abandon_stdout()
         except (click.ClickException, click.exceptions.Exit):
             raise
-        except (Exception, KeyboardInterrupt) as error:
+        except BaseException as error:
+            if _is_interrupted():  # a library can turn an interrupt into an error of its own
+                _fail(ctx, KeyboardInterrupt())
             if os.environ.get("TFREC_TRACEBACK") and not isinstance(error, _EXPECTED):
                 raise
             _fail(ctx, error)
@@ -117,6 +119,10 @@ def _interrupt(*_: object) -> None:
     signal.setitimer(signal.ITIMER_REAL, _SECONDS_TO_STOP)
     atexit.register(signal.setitimer, signal.ITIMER_REAL, 0)  # handlers end before the process does
     raise KeyboardInterrupt
+
+
+def _is_interrupted() -> bool:
+    return signal.getitimer(signal.ITIMER_REAL)[0] > 0
 
 
 def main() -> None:

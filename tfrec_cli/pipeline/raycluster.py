@@ -63,8 +63,11 @@ class RayExecutor(Executor):
         return result
 
     def _cancel(self) -> None:
-        while self._running:
-            self._ray.cancel(self._running.popitem()[0], force=True)
+        # Ray aborts this process if a task ends just as it is cancelled by force. A connection
+        # of our own needs no cancelling, as its tasks end with it.
+        running, self._running = self._running, {}
+        for task in () if self._owns_connection else running:
+            self._ray.cancel(task)
 
     def close(self) -> None:
         self._cancel()
