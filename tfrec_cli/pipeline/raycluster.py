@@ -16,6 +16,7 @@ from tfrec_cli.pipeline.executor import OUT_OF_MEMORY, Executor, Lost, R, T, Tic
 from tfrec_cli.version import VERSION
 
 _CONNECT_SECONDS = 10
+_GRACE_SECONDS = 0.5
 _POLL_SECONDS = 0.2  # Python hears signals only between two waits
 
 
@@ -44,6 +45,10 @@ class RayExecutor(Executor):
                 finished, _ = ray.wait(list(self._running), timeout=_POLL_SECONDS)
                 for task in finished:
                     yield self._running.pop(task), self._outcome(task, tick)
+        except KeyboardInterrupt:
+            if self._owns_connection:  # its tasks end with it
+                self._running.clear()
+            raise
         finally:
             self._cancel()
 
@@ -63,11 +68,12 @@ class RayExecutor(Executor):
         return result
 
     def _cancel(self) -> None:
-        # Ray aborts this process if a task ends just as it is cancelled by force. A connection
-        # of our own needs no cancelling, as its tasks end with it.
-        running, self._running = self._running, {}
-        for task in () if self._owns_connection else running:
-            self._ray.cancel(task)
+        # Ray aborts this process if a task ends just as it is cancelled, so short ones may finish.
+        tasks, self._running = list(self._running), {}
+        if tasks:
+            _, unfinished = self._ray.wait(tasks, num_returns=len(tasks), timeout=_GRACE_SECONDS)
+            for task in unfinished:
+                self._ray.cancel(task, force=True)
 
     def close(self) -> None:
         self._cancel()
