@@ -161,6 +161,18 @@ def test_a_second_run_into_one_out_is_turned_away(undisturbed, step):
     assert contents("out") == undisturbed
 
 
+@pytest.mark.parametrize("flags", [(), ("--overwrite",)])
+def test_the_lock_is_held_until_the_journal_is_gone(undisturbed, flags):
+    fault = Sabotage("hold", r"^os.remove out/_journal")
+    with running(*CONVERT, "out", env=fault.env) as first:
+        fault.wait_until_held()
+        assert "another run" in tfrec(*CONVERT, "out", "--seed", 1, *flags, code=1).stderr
+        fault.release()
+        assert first.wait() == 0
+    assert contents("out") == undisturbed
+    assert not Path("out/_staging").exists()
+
+
 def test_two_files_in_one_folder_can_be_written_at_once():
     fault = Sabotage("hold", ANY_IMAGE)
     with running("convert", photos(), "-o", "train.record", env=fault.env) as first:

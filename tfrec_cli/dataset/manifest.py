@@ -1,6 +1,7 @@
 """manifest.json: what a finished dataset holds. docs/output.md describes the format."""
 
 import json
+import re
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
@@ -79,6 +80,11 @@ def read_manifest(path: str) -> Manifest | None:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise TfrecError(f"{path}: the manifest is damaged: {cause}") from error
     return manifest
+
+
+def begins_like_manifest(path: str) -> bool:
+    """Whether tfrec wrote a file, even if it is now cut short or of a later version."""
+    return re.match(rb'\s*{\s*"format":\s*"tfrec"', storage.read(path, 100)) is not None
 
 
 def _shard_entry(shard: dict[str, Any]) -> ShardEntry:

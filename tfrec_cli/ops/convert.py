@@ -17,11 +17,11 @@ from tfrec_cli.ops.written import Written, fingerprint, recorded_options, summar
 from tfrec_cli.pipeline.commit import Destination
 from tfrec_cli.pipeline.errorpolicy import ErrorPolicy
 from tfrec_cli.pipeline.executor import make_executor
-from tfrec_cli.pipeline.output import Job, Output, write_dataset
+from tfrec_cli.pipeline.output import Job, Output, class_sidecars, write_dataset
 from tfrec_cli.schemas.layout import Layout
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.reading import read_sources
-from tfrec_cli.sources.source import make_sources
+from tfrec_cli.sources.source import make_sources, split_paths
 
 __all__ = ["ConvertOptions", "Converted", "run"]
 
@@ -49,7 +49,7 @@ def run(options: ConvertOptions, listener: Listener) -> Converted:
         options.source, options, [] if output.place.file else [output.place.folder]
     )
     if not options.dry_run:
-        destination.refuse_if_finished()
+        destination.refuse_if_taken()
 
     with make_executor(options.executor, options.workers) as executor:
         kind, catalog = read_sources(sources, listener)
@@ -69,6 +69,9 @@ def run(options: ConvertOptions, listener: Listener) -> Converted:
             tfds.refuse_unreadable((feed.split for feed in feeds), output.template, draft)
         if not options.dry_run:
             policy.admit(catalog.problems)
+            inputs = [source.path for source in sources] + values.paths(options.classes or ())
+            inputs += (path for _, path in split_paths(options.labels))
+            destination.protect(inputs, class_sidecars(draft, output.place))
         shards, estimate = plan_all_shards(feeds, output, executor, listener)
         output.shard_names([plan.feed.split for plan in shards])
 

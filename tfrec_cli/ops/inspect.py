@@ -11,6 +11,7 @@ from tfrec_cli import storage, values
 from tfrec_cli.dataset import names
 from tfrec_cli.dataset.find import Dataset, DatasetOptions, open_dataset
 from tfrec_cli.dataset.findings import Finding, finding
+from tfrec_cli.dataset.manifest import begins_like_manifest
 from tfrec_cli.dataset.shardfile import STDIN
 from tfrec_cli.errors import Damage, TfrecError, UsageError
 from tfrec_cli.listener import Listener
@@ -71,6 +72,8 @@ def run(options: InspectOptions, listener: Listener) -> Inspected:
         raise UsageError("--code writes a reader of files, so it needs their names and not -")
 
     with open_dataset(options, listener) as dataset:
+        if page:
+            _refuse_to_replace_input(page, dataset)
         view = view_of(dataset, options)
         audit = Audit(dataset.name, view, dataset.features, None, values.MAX_PIXELS)
         gathered = gather(dataset, view, options.limit, listener, audit if page else None)
@@ -84,6 +87,15 @@ def run(options: InspectOptions, listener: Listener) -> Inspected:
             judge_whole(audit, gathered.audits, gathered.findings)
             _write_page(page, result, gathered)
     return result
+
+
+def _refuse_to_replace_input(page: str, dataset: Dataset) -> None:
+    written = {entry.file for entry in storage.identities(page)}
+    for shard in dataset.shards:
+        if any(entry.file in written for entry in storage.identities(shard.name)):
+            raise UsageError(f"--html {page} would replace its own input, {shard.name}")
+    if (file := storage.store_for(page).stat(page)) and file.size and begins_like_manifest(page):
+        raise UsageError(f"--html takes the name of the page to write, and {page} is a manifest")
 
 
 def _reader_code(language: str, dataset: Dataset, gathered: Gathered) -> str:

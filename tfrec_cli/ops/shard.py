@@ -7,7 +7,7 @@ from tfrec_cli.dataset.find import Dataset, DatasetOptions, open_dataset
 from tfrec_cli.dataset.labelfiles import classes_of
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.dataset.shardfile import Shard
-from tfrec_cli.errors import Damage, TfrecError, UsageError
+from tfrec_cli.errors import Damage, TfrecError
 from tfrec_cli.listener import Listener
 from tfrec_cli.ops.written import Written, fingerprint, recorded_options, summary_of
 from tfrec_cli.pipeline.buckets import BucketFeed, Scheme, plan_scatter, scatter
@@ -18,6 +18,7 @@ from tfrec_cli.pipeline.output import Job, Output, OutputOptions, write_dataset
 from tfrec_cli.pipeline.plan import PIECE_BYTES, ShardPlan, plan_shards
 from tfrec_cli.pipeline.recordwork import Census, SpanFeed, take_census
 from tfrec_cli.pipeline.rescue import rescue
+from tfrec_cli.pipeline.staging import Staging
 from tfrec_cli.sample import Problem
 from tfrec_cli.text import plural
 
@@ -34,7 +35,7 @@ class ShardOptions(DatasetOptions, OutputOptions):
 def run(options: ShardOptions, listener: Listener) -> Written:
     output = Output.of(options.out, options)
     destination = Destination(output.place, overwrite=options.overwrite)
-    destination.refuse_if_finished()
+    destination.refuse_if_taken()
     with (
         open_dataset(options, listener) as dataset,
         make_executor(options.executor, options.workers) as executor,
@@ -61,9 +62,8 @@ def run(options: ShardOptions, listener: Listener) -> Written:
 
 
 def _check_output(dataset: Dataset, output: Output, destination: Destination) -> None:
-    replaced = set(map(storage.absolute, destination.replaced_files()))
-    if any(storage.absolute(shard.file.path) in replaced for shard in dataset.shards):
-        raise UsageError(f"{output.place} would replace its own input; choose another OUT")
+    paths = ("/dev/stdin" if shard.name == "stdin" else shard.name for shard in dataset.shards)
+    destination.protect(paths, {})
     if output.place.file:  # this refuses several splits
         output.shard_names([shard.split for shard in dataset.shards])
 
@@ -88,7 +88,7 @@ class _Planner:
         self.problems: list[Problem] = []
         self._options, self._output, self._executor = options, output, executor
         self._listener, self._origin = listener, origin
-        self._scratch = storage.join(output.place.staging, "scratch")
+        self._scratch = Staging(output.place.staging).scratch
 
     def plan(self, dataset: Dataset) -> list[ShardPlan]:
         shards = self._salvaged(dataset.shards) if self._options.salvage else dataset.shards

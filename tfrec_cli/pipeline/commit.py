@@ -1,35 +1,48 @@
 """OUT: who may write there, what may be replaced, and the commit of a staged dataset."""
 
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from tfrec_cli import storage
 from tfrec_cli.dataset import names
-from tfrec_cli.dataset.manifest import Manifest, read_manifest
+from tfrec_cli.dataset.manifest import Manifest, begins_like_manifest, read_manifest
 from tfrec_cli.dataset.names import Place
-from tfrec_cli.errors import TfrecError
+from tfrec_cli.errors import TfrecError, UsageError
 from tfrec_cli.pipeline.journal import Journal, Move, digest
+from tfrec_cli.pipeline.staging import Staging
+from tfrec_cli.storage.base import Identity
 from tfrec_cli.text import some_of
 
 
 class Destination:
+    """The place that a job writes to. It removes only what tfrec wrote, and never an input."""
+
     def __init__(self, place: Place, *, overwrite: bool) -> None:
-        self.place, self._overwrite = place, overwrite
+        self.place, self.staging, self._overwrite = place, Staging(place.staging), overwrite
         self._store = storage.store_for(place.folder)
         self._interrupted: Journal | None = None  # an earlier run's commit
+        self._inputs: dict[Identity, str] = {}
+        self._unchanged_inputs: set[str] = set()  # sidecars of both the old and the new dataset
 
-    def refuse_if_finished(self) -> None:
+    def refuse_if_taken(self) -> None:
+        """Stop if OUT holds a dataset that may not be replaced, or a staging folder of others'."""
         place = self.place
         if storage.is_file(place.folder):
             raise TfrecError(f"{place.folder} is a file; OUT is a folder, or ends in .tfrecord")
-        if self._overwrite or storage.is_file(place.journal):
+        has_journal = storage.is_file(place.journal)
+        self.staging.refuse_if_foreign(has_journal=has_journal)
+        if place.file:
+            self._refuse_namesake()
+        if self._overwrite or has_journal:
             return
         if place.file and storage.is_file(str(place)):
             raise TfrecError(f"{place} exists; --overwrite replaces it")
         try:
             old = read_manifest(place.manifest)
         except TfrecError as error:
-            raise TfrecError(f"{error}; --overwrite replaces it") from error
+            if begins_like_manifest(place.manifest):
+                raise TfrecError(f"{error}; --overwrite replaces it") from error
+            return  # it is somebody else's file, which `check_room` refuses
         stat = self._store.bulk_stat()
         if old and (held := [shard.name for shard in old.shards if stat(place.path(shard.name))]):
             raise TfrecError(
@@ -37,26 +50,36 @@ class Destination:
                 "--overwrite removes that dataset and puts the new one in its place"
             )
 
+    def protect(self, inputs: Iterable[str], sidecars: Mapping[str, bytes]) -> None:
+        """Refuse, now and later, to remove an input. One that is also a new sidecar just stays."""
+        self._inputs = {entry: path for path in inputs for entry in storage.identities(path)}
+        for name, data in sidecars.items():
+            if self._input_at(self.place.path(name)) and self._holds(name, data):
+                self._unchanged_inputs.add(name)
+        self._refuse_to_remove_inputs([self.place.file] if self.place.file else [])
+
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
         """Hold the lock. If the block fails with nothing worth resuming, leave nothing behind."""
         existed = storage.is_dir(self.place.folder)
         with contextlib.ExitStack() as stack:
             try:
-                stack.enter_context(self._store.lock(self.place.staging))
-            except BlockingIOError as error:
+                stack.enter_context(self.staging.lock())
+                self._refuse_if_journal_is_locked()
+            except (BlockingIOError, FileNotFoundError) as error:  # it was removing the folder
                 raise TfrecError(
                     f"{self.place}: another run is writing here; wait for it to end"
                 ) from error
             try:
-                self.refuse_if_finished()
+                self.refuse_if_taken()
+                self._refuse_to_remove_inputs()
                 self._interrupted = Journal.find(self.place)
                 if self._interrupted:
                     self._interrupted.replay(self.place)
                 yield
             except TfrecError:
                 if not self._is_worth_resuming():
-                    self._store.remove_tree(self.place.staging)
+                    self.staging.remove()
                     if not existed:
                         self._store.remove_if_empty(self.place.folder)
                 raise
@@ -67,73 +90,121 @@ class Destination:
         if journal is None:
             return None
         if journal.fingerprint == fingerprint and (manifest := journal.result(self.place)):
-            self._clean_up()
+            self._clean_up(journal)
             return manifest
         # OUT stays unfinished until one of the jobs ends. The staged names are about to be reused.
         journal._replace(old=journal.names, moves=[]).write(self.place)
         return None
 
-    def check_room(self, shards: Collection[str], sidecars: Collection[str]) -> list[str]:
+    def check_room(
+        self, shards: Collection[str], sidecars: Mapping[str, bytes | None]
+    ) -> list[str]:
         """Refuse to destroy, or to mix with, files that no manifest of ours accounts for.
 
-        Return the other shards that will stay beside the new ones.
+        `sidecars` has the content of each, if that is known. Return the other shards that will
+        stay beside the new ones.
         """
         folders, files = self._store.entries(self.place.folder)
         if any(name.startswith("index/") for name in sidecars):
             files += (f"index/{name}" for name in self._store.entries(self.place.path("index"))[1])
         foreign = set(files) - self._old_files()
-        namesakes = foreign.intersection(shards)
+        namesakes, taken = foreign.intersection(shards), foreign.intersection(sidecars)
         others = sorted(filter(names.is_named_like_shard, foreign - namesakes))
-
         in_the_way = set(folders).intersection([*shards, *sidecars])
         new_sets = {parts.prefix for parts in map(names.numbered, shards) if parts}
         for name in others:
             if (parts := names.numbered(name)) and parts.prefix in new_sets:
                 in_the_way.add(name)
+        in_the_way.update(name for name in taken if not self._is_ours(name, sidecars[name]))
         advice = ", or pass --overwrite" if namesakes and not in_the_way else ""
         # Shards with the very same names are a dataset that has lost its manifest.
         if not (namesakes and self._overwrite):
-            in_the_way |= namesakes | foreign.intersection(sidecars)
+            in_the_way |= namesakes | taken
         if in_the_way:
             raise TfrecError(
                 f"{self.place.folder} holds {some_of(sorted(in_the_way), 3)}, "
                 f"which no manifest lists; move that away, or choose another OUT{advice}"
             )
+        self._refuse_to_remove_inputs(namesakes | taken)
         return others
-
-    def replaced_files(self) -> list[str]:
-        paths = [self.place.path(name) for name in self._old_files()]
-        return [*paths, str(self.place)] if self.place.file else paths
 
     def commit(self, moves: list[Move], manifest: bytes, fingerprint: str) -> None:
         """Move staged files to their names. The manifest is the last of them."""
-        staged = set(self._store.entries(self.place.staging)[1])
+        staged = set(self.staging.names())
         if lost := [move.name for move in moves if move.staged not in staged]:
             raise TfrecError(
                 f"{self.place.staging}: what was staged for {some_of(lost, 2)} is gone; "
                 "let only one run write here, and run the command again"
             )
-        journal = Journal(fingerprint, digest(manifest), sorted(self._old_files()), moves)
+        old = sorted(self._old_files() - self._unchanged_inputs)
+        moves = [move for move in moves if move.name not in self._unchanged_inputs]
+        journal = Journal(fingerprint, digest(manifest), old, moves)
         journal.write(self.place)
         journal.replay(self.place)
-        self._clean_up()
+        self._clean_up(journal)
 
     def _old_files(self) -> set[str]:
         """What an earlier run has put here, by its manifest or its journal."""
-        files = set(self._interrupted.names if self._interrupted else ())
+        journal = Journal.find(self.place)
+        files = set(journal.names if journal else ())
         with contextlib.suppress(TfrecError):  # a damaged manifest vouches for nothing
             if old := read_manifest(self.place.manifest):
                 files.update(old.files, [storage.name_of(self.place.manifest)])
         return files
 
+    def _is_ours(self, name: str, new_content: bytes | None) -> bool:
+        """Whether a sidecar that no manifest lists shows by its content that tfrec wrote it."""
+        if self.place.path(name) == self.place.manifest:
+            return begins_like_manifest(self.place.manifest)
+        return new_content is not None and self._holds(name, new_content)
+
+    def _holds(self, name: str, data: bytes) -> bool:
+        path = self.place.path(name)
+        return storage.is_file(path) and storage.read(path, len(data) + 1) == data
+
+    def _refuse_namesake(self) -> None:
+        """a.tfrecord and a.record are two datasets, but their sidecars have the same names."""
+        place = self.place
+        own = storage.identities(str(place))[:1]
+        for path in map(place.path, filter(names.is_named_like_shard, self._old_files())):
+            if storage.is_file(path) and storage.identities(path)[:1] != own:
+                raise TfrecError(
+                    f"{place} would share {storage.name_of(place.manifest)} with {path}, which is "
+                    "another dataset; remove that one, or choose another name"
+                )
+
+    def _refuse_to_remove_inputs(self, replaced: Iterable[str] = ()) -> None:
+        removed = sorted(self._old_files().union(replaced) - self._unchanged_inputs)
+        for path in (*map(self.place.path, removed), *self.staging.own_files()):
+            if given := self._input_at(path):
+                raise UsageError(
+                    f"{self.place} would replace its own input, {given}; "
+                    "choose another OUT, or give a copy of that file"
+                )
+
+    def _input_at(self, path: str) -> str | None:
+        entries = storage.identities(path)
+        return self._inputs.get(entries[0]) if entries else None
+
     def _is_worth_resuming(self) -> bool:
-        staged = self._store.entries(self.place.staging)[1]
-        has_receipts = any(name.endswith(".receipt") for name in staged)
+        has_receipts = any(name.endswith(".receipt") for name in self.staging.names())
         return has_receipts or storage.is_file(self.place.journal)
 
-    def _clean_up(self) -> None:
-        self._store.remove_tree(self.place.staging)
-        if not self.place.file:
-            self._store.remove_if_empty(self.place.path("index"))
-        self._store.remove(self.place.journal)
+    def _refuse_if_journal_is_locked(self) -> None:
+        try:
+            with self._store.lock(self.place.journal, create=False):
+                return
+        except FileNotFoundError:
+            return
+        except BlockingIOError:
+            self.staging.remove()  # its owner is done with the folder, and we have made it anew
+            raise
+
+    def _clean_up(self, journal: Journal) -> None:
+        # The staging folder's lock goes with the folder, so the journal's own takes over.
+        with self._store.lock(self.place.journal, create=False):
+            self.staging.remove()
+            if any(name.startswith("index/") for name in journal.old):
+                self._store.remove_if_empty(self.place.path("index"))
+            self._store.remove(self.place.journal)
         self._store.sync(self.place.folder)

@@ -9,6 +9,7 @@ from tfrec_cli.listener import Listener
 from tfrec_cli.pipeline.errorpolicy import ErrorPolicy
 from tfrec_cli.pipeline.executor import ATTEMPTS, Executor, Lost
 from tfrec_cli.pipeline.plan import Cut, Report, ShardPlan, Work, cut_tasks
+from tfrec_cli.pipeline.staging import Staging
 from tfrec_cli.pipeline.tasks import Receipt, Task, run_task, try_work
 from tfrec_cli.sample import Problem
 from tfrec_cli.text import plural
@@ -116,8 +117,8 @@ class Encoding:
                     store.concatenate([(part.path, receipt.size)], b"")
                 self._accept(receipt)
                 reached[shard] = stop
-        kept = {"lock", *(r.part + suffix for r in self._receipts for suffix in ("", ".receipt"))}
-        store.remove_all(path for name, path in paths.items() if name not in kept)
+        kept = {r.part + suffix for r in self._receipts for suffix in ("", ".receipt")}
+        Staging(self._staging).remove_stale(kept)
 
     def _still_holds(self, receipt: Receipt) -> bool:
         shard, start, stop = receipt.cut

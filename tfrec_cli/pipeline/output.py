@@ -145,16 +145,21 @@ class Job(NamedTuple):
     finish: Callable[[Manifest], tuple[Manifest, dict[str, bytes]]] = _as_it_is
 
 
+def class_sidecars(manifest: Manifest, place: Place) -> dict[str, bytes]:
+    files = class_files(manifest.classes, manifest.schema)
+    return {place.sidecar(name): data for name, data in files.items()}
+
+
 def write_dataset(
     job: Job, output: Output, destination: Destination, executor: Executor, listener: Listener
 ) -> Manifest:
     """Encode, seal and commit, inside a claimed destination."""
     place = output.place
-    own_files = class_files(job.draft.classes, job.draft.schema)
+    files = class_sidecars(job.draft, place)
     planned = output.shard_names([plan.feed.split for plan in job.shards])
-    sidecars = [place.sidecar(name) for name in ("manifest.json", "problems.jsonl", *own_files)]
-    sidecars += map(names.index_name, planned if output.with_index else ())
-    others = destination.check_room(planned, sidecars)
+    later = [place.sidecar(name) for name in ("manifest.json", "problems.jsonl")]
+    later += map(names.index_name, planned if output.with_index else ())
+    others = destination.check_room(planned, dict.fromkeys(later) | files)
     if others and not place.file:
         listener.note(f"{place.folder} also holds {some_of(others, 3)}, which stays")
 
@@ -171,8 +176,8 @@ def write_dataset(
     manifest, more_files = job.finish(replace(job.draft, shards=entries, problems=actions))
     if problems:
         rows = (json.dumps(problem._asdict()) + "\n" for problem in problems)
-        own_files["problems.jsonl"] = "".join(rows).encode()
-    files = {place.sidecar(name): data for name, data in own_files.items()} | more_files
+        files[place.sidecar("problems.jsonl")] = "".join(rows).encode()
+    files |= more_files
     indexes = [move.name for move in moves[len(entries) :]]
     manifest = replace(manifest, sidecars=[*files, *indexes])
     files[place.sidecar("manifest.json")] = manifest_bytes = manifest.dumps()
@@ -181,7 +186,7 @@ def write_dataset(
         moves.append(Move(f"{number}.file", name))
 
     # Only now are all names known, and hours may have passed.
-    destination.check_room([entry.name for entry in entries], [*files, *indexes])
+    destination.check_room([entry.name for entry in entries], dict.fromkeys(indexes) | files)
     destination.commit(moves, manifest_bytes, job.fingerprint)
     return manifest
 

@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 
-from tfrec_cli.storage.base import Store
+from tfrec_cli.storage.base import Identity, Store
 from tfrec_cli.storage.local import LocalStore
 
 _LOCAL = LocalStore()
@@ -73,3 +73,7 @@ def is_dir(path: str) -> bool:
 
 def is_file(path: str) -> bool:
     return store_for(path).stat(path) is not None
+
+
+def identities(path: str) -> list[Identity]:
+    return store_for(path).identities(path)

@@ -3,12 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO, NamedTuple, TypeVar
 
 from tfrec_cli.sample import File
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+class Identity(NamedTuple):
+    """One entry of a folder. Hard links share `file`, and removing one leaves the others."""
+
+    folder: object
+    file: object
 
 
 class Store(ABC):
@@ -63,9 +70,6 @@ class Store(ABC):
         """Remove a file if it exists."""
 
     @abstractmethod
-    def remove_tree(self, folder: str) -> None: ...
-
-    @abstractmethod
     def remove_if_empty(self, folder: str) -> None: ...
 
     @abstractmethod
@@ -73,8 +77,12 @@ class Store(ABC):
         """Make the moves and removals in a folder survive a power cut."""
 
     @abstractmethod
-    def lock(self, folder: str) -> AbstractContextManager[None]:
-        """Create a folder and keep other runs out of it, or raise BlockingIOError."""
+    def lock(self, path: str, *, create: bool) -> AbstractContextManager[None]:
+        """Hold a file's lock, or raise BlockingIOError if another process holds it."""
+
+    @abstractmethod
+    def identities(self, path: str) -> list[Identity]:
+        """The entry that a path names, then each one that its links lead to, however spelled."""
 
     def remove_all(self, paths: Iterable[str]) -> None:
         for _ in self.overlap(self.remove, paths):

@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import BinaryIO, Literal
 
 from tfrec_cli.sample import File
-from tfrec_cli.storage.base import Store
+from tfrec_cli.storage.base import Identity, Store
 
 _COPY_CHUNK = 1 << 20
+_LONGEST_LINK_CHAIN = 40
 _NOT_SUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.EINVAL)
 
 
@@ -98,12 +99,6 @@ class LocalStore(Store):
         with contextlib.suppress(FileNotFoundError):
             os.remove(path)
 
-    def remove_tree(self, folder: str) -> None:
-        import shutil
-
-        # On NFS a folder cannot go while the lock in it is open, and that must not fail a job.
-        shutil.rmtree(folder, ignore_errors=True)
-
     def remove_if_empty(self, folder: str) -> None:
         with contextlib.suppress(OSError):
             os.rmdir(folder)
@@ -117,19 +112,28 @@ class LocalStore(Store):
             os.close(descriptor)
 
     @contextlib.contextmanager
-    def lock(self, folder: str) -> Iterator[None]:
-        os.makedirs(folder, exist_ok=True)
-        path = os.path.join(folder, "lock")
-        with open(path, "a") as file:
+    def lock(self, path: str, *, create: bool) -> Iterator[None]:
+        if create:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "a" if create else "r+") as file:  # NFS locks only what is open to write
             with _where_supported():
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if os.fstat(file.fileno()).st_nlink == 0:  # its owner was just removing the folder
+            if os.fstat(file.fileno()).st_nlink == 0:  # its owner has just removed it
                 raise BlockingIOError
             try:
                 yield
             finally:
                 with _where_supported():
                     fcntl.flock(file, fcntl.LOCK_UN)  # forked workers share the descriptor
+
+    def identities(self, path: str) -> list[Identity]:
+        found: list[Identity] = []
+        with contextlib.suppress(OSError):  # the chain ends at what is absent, or is no link
+            while len(found) < _LONGEST_LINK_CHAIN:
+                folder, file = os.stat(os.path.dirname(path) or "."), os.lstat(path)
+                found.append(Identity((folder.st_dev, folder.st_ino), (file.st_dev, file.st_ino)))
+                path = os.path.join(os.path.dirname(path), os.readlink(path))
+        return found
 
 
 @contextlib.contextmanager

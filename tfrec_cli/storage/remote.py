@@ -12,8 +12,9 @@ from typing import Any, BinaryIO, TypeVar, cast
 
 from tfrec_cli.extras import require
 from tfrec_cli.sample import File
-from tfrec_cli.storage.base import Store
+from tfrec_cli.storage.base import Identity, Store
 from tfrec_cli.storage.listings import Listing, Listings
+from tfrec_cli.storage.local import LocalStore
 from tfrec_cli.threads import map_ahead
 
 T = TypeVar("T")
@@ -178,18 +179,21 @@ class RemoteStore(Store):
         with contextlib.suppress(FileNotFoundError):
             self._call(self._fs.rm_file, path)
 
-    def remove_tree(self, folder: str) -> None:
-        self.remove_all(f"{folder}/{file.path}" for file in self._sweep(folder))
-
     def remove_if_empty(self, folder: str) -> None:
         """A folder is gone with its last object."""
 
     def sync(self, folder: str) -> None:
         """An object is durable as soon as its upload is acknowledged."""
 
-    def lock(self, folder: str) -> contextlib.AbstractContextManager[None]:
+    def lock(self, path: str, *, create: bool) -> contextlib.AbstractContextManager[None]:
         """An object store has no lock that ends with its owner."""
         return contextlib.nullcontext()
+
+    def identities(self, path: str) -> list[Identity]:
+        key = self._fs._strip_protocol(path)
+        if getattr(self._fs, "local_file", False):  # file://
+            return LocalStore().identities(key)
+        return [Identity(None, (type(self._fs), key))]  # gs:// and gcs:// are one store
 
     def bulk_stat(self) -> Callable[[str], File | None]:
         listings = Listings(self._list_folder, self._sweep)
