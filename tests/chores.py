@@ -5,7 +5,7 @@ import signal
 import time
 from pathlib import Path
 
-from tfrec_cli.errors import Damage
+from tfrec_cli.core.errors import Damage
 
 
 def square(number, tick):

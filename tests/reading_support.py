@@ -8,7 +8,7 @@ from PIL import Image
 
 from tests.support import encoded, picture, tensorflow, tf_feature
 from tfrec_cli import verify
-from tfrec_cli.listener import Listener
+from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.ops import extract, inspect
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")

@@ -12,7 +12,7 @@ import pytest
 from tests.converting import column, converted, noted
 from tests.support import tensorflow, tf_decode, write
 from tfrec_cli import TfrecError
-from tfrec_cli.sources.arrayload import load_arrays
+from tfrec_cli.sources.arrays.files import load_arrays
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (5, 6, 7, 3), np.uint8)
 GRAY = IMAGES[..., 0]

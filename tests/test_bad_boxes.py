@@ -17,7 +17,7 @@ from tests.detection_support import (
     write_json,
 )
 from tests.support import problems, tfrec, write
-from tfrec_cli.errors import TfrecError
+from tfrec_cli.core.errors import TfrecError
 
 SLIPS = {
     "clipped": (("cat", -5, 20, 130, 60), [("cat", 0, 20, 100, 60)]),

@@ -6,7 +6,7 @@ import pytest
 
 from tests.detection_support import CAT, DOG, convert, objects, photo, records
 from tests.support import write
-from tfrec_cli.errors import TfrecError
+from tfrec_cli.core.errors import TfrecError
 
 XYWH = [[10, 20, 40, 40], [30, 8, 60, 32]]
 NAMES = ["cat", "dog"]

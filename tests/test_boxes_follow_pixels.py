@@ -10,15 +10,15 @@ from PIL import Image, ImageOps
 
 from tests.detection_support import CAT, HEIGHT, WIDTH, convert, pixel_boxes, write_json, yolo
 from tests.support import encoded, problems, shards, tf_decode, tf_examples, write
+from tfrec_cli.core.diagnostics import Listener
+from tfrec_cli.core.sample import Sample
+from tfrec_cli.core.values import FITS, INTERPOLATIONS
 from tfrec_cli.images.prepare import Remarks, prepare
 from tfrec_cli.images.recipe import ImageOptions, make_recipe
-from tfrec_cli.listener import Listener
-from tfrec_cli.sample import Sample
 from tfrec_cli.schemas.models import DETECTION
 from tfrec_cli.schemas.schema import Item
 from tfrec_cli.sources.reading import read_sources
 from tfrec_cli.sources.source import SourceOptions, make_sources
-from tfrec_cli.values import FITS, INTERPOLATIONS
 
 ORIENTATION_TAG = 0x0112
 # What turns an upright picture into the pixels that are stored with each EXIF orientation.

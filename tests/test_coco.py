@@ -19,7 +19,7 @@ from tests.detection_support import (
     write_json,
 )
 from tests.support import problems, tf_decode, write
-from tfrec_cli.errors import TfrecError
+from tfrec_cli.core.errors import TfrecError
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 

@@ -23,7 +23,7 @@ from tests.support import (
     tfrec_json,
     write,
 )
-from tfrec_cli.pipeline.order import divide
+from tfrec_cli.pipeline.shuffle import divide
 
 
 def labels(folder="out", split=""):

@@ -8,9 +8,9 @@ import pytest
 
 import tfrec_cli
 from tests.support import class_folders, shards, tf_payloads, tf_write, tfrec, tfrec_json, write
-from tfrec_cli.dataset.find import DatasetOptions, find_dataset
-from tfrec_cli.ops import stretches
-from tfrec_cli.pipeline.executor import InlineExecutor
+from tfrec_cli.dataset.finder import DatasetOptions, find_dataset
+from tfrec_cli.ops.verify import ranges
+from tfrec_cli.pipeline.executors.base import InlineExecutor
 from tfrec_cli.records.framing import frame
 
 PAYLOADS = [b"first", b"", b"a third, longer payload", b"first"]
@@ -182,11 +182,11 @@ def test_standard_input(command, compress):
 
 @pytest.mark.parametrize("inner", [b"", frame(b"a record inside a payload") * 30])
 def test_a_large_file_is_checked_in_stretches_with_the_same_result(monkeypatch, inner):
-    monkeypatch.setattr(stretches, "STRETCH_BYTES", 10_000)
+    monkeypatch.setattr(ranges, "RANGE_BYTES", 10_000)
     payloads = [b"%d:" % n + inner + bytes(n % 50 * 20 + (n == 90) * 60_000) for n in range(200)]
     tfrec("shard", tf_write("a", payloads), "-o", "big.tfrecord")
     (shard,) = find_dataset(DatasetOptions("big.tfrecord")).shards
-    whole = stretches.check_in_stretches(shard, InlineExecutor(), lambda _: None)
+    whole = ranges.check_in_ranges(shard, InlineExecutor(), lambda _: None)
     assert (whole and whole.records) == (None if inner else 200)
     result = tfrec_cli.verify("big.tfrecord", workers=2)
     assert (result.records, result.findings) == (200, [])

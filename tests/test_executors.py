@@ -12,8 +12,9 @@ from tests.clusters import SETTINGS, ray_cluster
 from tests.faults import photos, running, wait_for
 from tests.objectstores import LOOPBACK, free_port, serving
 from tests.support import contents, tfrec, write
-from tfrec_cli.errors import Damage, TfrecError
-from tfrec_cli.pipeline.executor import Lost, make_executor, run_all
+from tfrec_cli.core.errors import Damage, TfrecError
+from tfrec_cli.pipeline.executors import make_executor, run_all
+from tfrec_cli.pipeline.executors.base import WorkerDeath
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +64,7 @@ class TestBothExecutors:
 
     def test_a_dead_worker_loses_only_its_own_item(self, executor):
         outcomes = dict(executor.map(chores.die_if_negative, [0, -1, 2, 3]))
-        assert isinstance(outcomes.pop(1), Lost)
+        assert isinstance(outcomes.pop(1), WorkerDeath)
         assert outcomes == {0: 0, 2: 2, 3: 3}
 
     def test_a_lost_item_is_tried_again(self, executor, tmp_path):

@@ -25,8 +25,8 @@ from tests.support import (
     write,
 )
 from tfrec_cli import convert
-from tfrec_cli.errors import TfrecError, UsageError
-from tfrec_cli.ops.extraction.folder import safe_name
+from tfrec_cli.core.errors import TfrecError, UsageError
+from tfrec_cli.ops.extract.folder import safe_name
 
 
 def essentials(folder):

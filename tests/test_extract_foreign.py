@@ -19,7 +19,7 @@ from tests.reading_support import (
     sequence_example,
 )
 from tests.support import contents, mean_difference, tf_write, tfrec
-from tfrec_cli.errors import TfrecError
+from tfrec_cli.core.errors import TfrecError
 
 DIGITS = [pixels(28, 28, seed, "L") for seed in range(12)]
 LABELS_STORED_AS = {

@@ -103,7 +103,7 @@ def test_a_signal_ends_the_run_without_waiting_for_its_workers(undisturbed, numb
 
 def test_ctrl_c_while_a_spawned_worker_starts_prints_no_traceback():
     photos()
-    fault = Sabotage("hold", r"^open \S*pipeline/\S*processes", first=2, times=ALWAYS, spawn=True)
+    fault = Sabotage("hold", r"^open \S*executors/\S*local", first=2, times=ALWAYS, spawn=True)
     with running(*CONVERT, "out", env=fault.env) as run:
         fault.wait_until_held()
         os.killpg(run.pid, signal.SIGINT)

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import tf_payloads, tf_write, write
-from tfrec_cli.errors import Damage
+from tfrec_cli.core.errors import Damage
 from tfrec_cli.records import crc
 from tfrec_cli.records.framing import frame, header_for
 from tfrec_cli.records.reader import BLOCK_SIZE, checked, read_blocks

@@ -24,7 +24,7 @@ from tests.support import (
     tfrec,
     write,
 )
-from tfrec_cli.errors import SampleError
+from tfrec_cli.core.errors import SampleError
 from tfrec_cli.images import jpeg, probe
 
 JPEG = encoded(picture())

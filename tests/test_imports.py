@@ -11,13 +11,16 @@ LAYERS = [
     "cli",
     "api",
     "ops",
+    "loader",
     "pipeline",
     "sources",
+    "infer",
     "schemas",
     "dataset",
     "images",
     "records",
     "storage",
+    "core",
 ]
 MODULES = [
     path

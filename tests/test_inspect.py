@@ -12,7 +12,7 @@ import pytest
 
 from tests.reading_support import detection, inspected, jpeg, pixels, sequence_example
 from tests.support import tf_write, tfrec, tfrec_json, write
-from tfrec_cli.ops.inspection import gather
+from tfrec_cli.ops.inspect import stats
 
 HOSTILE = "<script>document.title='run'</script>\x1b[2J\n\"'"
 
@@ -88,7 +88,7 @@ def test_a_limit_samples_every_file_and_says_so():
 
 def test_a_large_dataset_is_estimated_from_some_of_its_files(monkeypatch):
     for name in ("_COUNTED_BYTES", "_SMALL_DATASET"):
-        monkeypatch.setattr(gather, name, 100)
+        monkeypatch.setattr(stats, name, 100)
     for number in range(100):
         tf_write(f"set/{number}.tfrecord", [{"n": 1}] * 10)
     result = inspected("set")

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from tests.detection_support import CAT, DOG, convert, photo, records, voc
 from tests.support import write
-from tfrec_cli.dataset.labelfiles import label_map, parse_label_map
-from tfrec_cli.errors import TfrecError
+from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.dataset.classfiles import label_map, parse_label_map
 
 SOUND = """# comment
 item { name: "/m/01g317" id: 1 display_name: "person" keypoints { id: 0 label: 'nose' } }

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from tests.reading_support import pixels
-from tfrec_cli.errors import SampleError
+from tfrec_cli.core.errors import SampleError
+from tfrec_cli.infer.overrides import Overrides
+from tfrec_cli.infer.records import infer_records
 from tfrec_cli.records.example import Example, Feature
-from tfrec_cli.schemas.discover import discover
-from tfrec_cli.schemas.overrides import Overrides
 
 STORED_AS = {
     "uint8": lambda a: a,
@@ -45,7 +45,7 @@ def record(array, *, planar=False, **numbers):
 
 
 def view_of(examples, **overrides):
-    return discover(examples, {}, {}, Overrides(**overrides))
+    return infer_records(examples, {}, {}, Overrides(**overrides))
 
 
 def assert_recovered(examples, arrays):

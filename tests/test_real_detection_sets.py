@@ -10,7 +10,7 @@ from pycocotools.coco import COCO
 
 from tests.detection_support import CORNERS, convert, objects, pixel_boxes, records
 from tests.support import problems, tf_decode, tf_examples
-from tfrec_cli.errors import TfrecError
+from tfrec_cli.core.errors import TfrecError
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 

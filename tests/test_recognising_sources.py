@@ -4,7 +4,7 @@ import pytest
 
 from tests.detection_support import CAT, coco, convert, photo, voc, write_json, yolo
 from tests.support import class_folders, write
-from tfrec_cli.errors import TfrecError, UsageError
+from tfrec_cli.core.errors import TfrecError, UsageError
 
 
 def test_two_kinds_of_annotation_need_from():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.support import problems, shards, tf_payloads, tfrec, write
 from tfrec_cli.records.framing import frame
-from tfrec_cli.records.salvage import Kept, salvage
+from tfrec_cli.records.salvage import IntactRecord, salvage
 
 PAYLOADS = [b"first", b"the middle one", b"last"]
 INNER = frame(b"inner one") + frame(b"inner two")
@@ -17,7 +17,9 @@ INNER = frame(b"inner one") + frame(b"inner two")
 
 def rescued(data):
     found = salvage(memoryview(bytes(data)))
-    return [bytes(data[one.start + 12 : one.end - 4]) for one in found if isinstance(one, Kept)]
+    return [
+        bytes(data[one.start + 12 : one.end - 4]) for one in found if isinstance(one, IntactRecord)
+    ]
 
 
 def joined(payloads):

@@ -17,7 +17,7 @@ from tests.support import (
     tfrec_json,
     write,
 )
-from tfrec_cli.pipeline import buckets
+from tfrec_cli.ops.shard import buckets
 
 PAYLOADS = [b"%d:" % n + random.Random(n).randbytes(n * 7 % 3000) for n in range(2500)]
 

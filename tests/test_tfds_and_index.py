@@ -10,7 +10,7 @@ from PIL import Image
 
 from tests.detection_support import CAT, DOG, HEIGHT, WIDTH, coco, convert, photo, write_json
 from tests.support import class_folders, picture, shards, tf_decode, tfrec, write
-from tfrec_cli.errors import UsageError
+from tfrec_cli.core.errors import UsageError
 
 
 @pytest.fixture

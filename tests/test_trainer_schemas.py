@@ -17,7 +17,7 @@ from tests.support import (
     tf_payloads,
     write,
 )
-from tfrec_cli.errors import UsageError
+from tfrec_cli.core.errors import UsageError
 
 
 def parsed(one, many=(), sort_by="image/filename"):

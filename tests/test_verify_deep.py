@@ -21,7 +21,7 @@ from tests.support import (
     write,
 )
 from tfrec_cli import convert, verify
-from tfrec_cli.dataset.findings import CODES
+from tfrec_cli.core.findings import CODES
 
 MASK = np.zeros((32, 48), "u1")
 TURNED = Image.Exif()

@@ -6,7 +6,7 @@ from PIL import Image
 
 from tests.detection_support import CAT, DOG, HEIGHT, WIDTH, convert, objects, photo, records, voc
 from tests.support import encoded, picture, problems, shards, tf_decode, tf_examples, write
-from tfrec_cli.errors import TfrecError
+from tfrec_cli.core.errors import TfrecError
 
 
 def add(root, stem, *boxes):

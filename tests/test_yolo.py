@@ -6,7 +6,7 @@ import pytest
 
 from tests.detection_support import CAT, DOG, convert, objects, photo, records, yolo
 from tests.support import problems, tf_decode, write
-from tfrec_cli.errors import TfrecError
+from tfrec_cli.core.errors import TfrecError
 
 NAMES = "names: [cat, dog]\n"
 LINES = "cat\ndog\n"

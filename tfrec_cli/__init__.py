@@ -1,6 +1,6 @@
 """Make, read and check TFRecord files without TensorFlow. docs/python.md describes these names."""
 
-from tfrec_cli.errors import TfrecError, UsageError
+from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.version import VERSION
 
 TYPE_CHECKING = False

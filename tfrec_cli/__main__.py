@@ -1,3 +1,5 @@
+"""Runs the command for `python -m tfrec_cli`."""
+
 from tfrec_cli.cli.main import main
 
 if __name__ == "__main__":

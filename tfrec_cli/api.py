@@ -6,20 +6,20 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from tfrec_cli.listener import Listener
-from tfrec_cli.ops.batches import BatchOptions
-from tfrec_cli.ops.batches import run as run_batches
+from tfrec_cli.core.diagnostics import Listener
+from tfrec_cli.core.text import suggestion
+from tfrec_cli.loader.batches import BatchOptions
+from tfrec_cli.loader.batches import run as run_batches
+from tfrec_cli.loader.read import read
+from tfrec_cli.loader.writer import Writer
 from tfrec_cli.ops.convert import ConvertOptions
 from tfrec_cli.ops.convert import run as run_convert
 from tfrec_cli.ops.count import CountOptions
 from tfrec_cli.ops.count import run as run_count
-from tfrec_cli.ops.plain import read
 from tfrec_cli.ops.shard import ShardOptions
 from tfrec_cli.ops.shard import run as run_shard
 from tfrec_cli.ops.verify import VerifyOptions
 from tfrec_cli.ops.verify import run as run_verify
-from tfrec_cli.ops.writer import Writer
-from tfrec_cli.text import suggestion
 
 __all__ = ["Writer", "batches", "convert", "count", "read", "shard", "verify"]
 

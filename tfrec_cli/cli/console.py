@@ -1,16 +1,22 @@
 """Results on stdout; progress, notes and errors on stderr. Text from data is always escaped."""
 
 import sys
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from tfrec_cli.listener import Listener
-from tfrec_cli.text import printable
+from tfrec_cli.core.diagnostics import Listener
+from tfrec_cli.core.text import human_size, plural, printable, some_of
+
+if TYPE_CHECKING:
+    from tfrec_cli.core.findings import Finding
+    from tfrec_cli.pipeline.result import WriteResult
 
 
 class Console(Listener):
+    """The listener of the command line. It prints notes, progress and the result."""
+
     def __init__(self, options: dict[str, Any]) -> None:
         """Take the options that are about printing out of a command's."""
         super().__init__()
@@ -106,3 +112,24 @@ def table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[str]
         ).rstrip()
         for row in cells
     ]
+
+
+def summary_lines(result: "WriteResult", verb: str = "wrote") -> Iterator[str]:
+    packed = "" if result.compression == "none" else f", {result.compression}"
+    about = "" if verb == "wrote" else "about "
+    yield (
+        f"{verb} {plural(result.records, 'record')} to {result.out} "
+        f"({plural(result.shards, 'shard')}, {about}{human_size(result.bytes)}{packed})"
+    )
+    yield "  splits    " + ", ".join(
+        f"{split} {records:,}" for split, records in result.splits.items()
+    )
+    if result.classes:
+        yield f"  classes   {len(result.classes):,}: {some_of(result.classes, 10)}"
+    if result.problems:
+        tally = ", ".join(f"{count:,} {action}" for action, count in result.problems.items())
+        yield f"  problems  {tally}; see {result.problems_file}"
+
+
+def finding_lines(findings: "Sequence[Finding]") -> Iterator[str]:
+    return (f"{found.severity} [{found.code}] {found}" for found in findings)

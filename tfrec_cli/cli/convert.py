@@ -1,15 +1,16 @@
+"""The options and the printed output of `tfrec convert`."""
+
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from tfrec_cli import values
 from tfrec_cli.cli import options as shared
-from tfrec_cli.cli.console import Console
+from tfrec_cli.cli.console import Console, summary_lines
 from tfrec_cli.cli.options import flag, number, option, path, topical_command
-from tfrec_cli.cli.written import summary_lines
-from tfrec_cli.text import plural
+from tfrec_cli.core import values
+from tfrec_cli.core.text import plural
 
 if TYPE_CHECKING:
-    from tfrec_cli.ops.convert import Converted
+    from tfrec_cli.ops.convert import ConvertResult
 
 _MOST_MISSING_SHOWN = 200
 _TOPICS = {
@@ -202,7 +203,7 @@ def command(options: dict[str, Any]) -> None:
     console.show(result, _lines(result), is_summary=not result.dry_run)
 
 
-def _lines(result: "Converted") -> Iterator[str]:
+def _lines(result: "ConvertResult") -> Iterator[str]:
     first, *rest = summary_lines(result, "would write" if result.dry_run else "wrote")
     unannotated = (
         f"; {plural(result.unannotated, 'image')} without annotation" if result.unannotated else ""
@@ -215,6 +216,5 @@ def _lines(result: "Converted") -> Iterator[str]:
     if result.missing:
         yield f"  missing   {plural(len(result.missing), 'sample')} cannot be stored:"
         yield from (f"    {line}" for line in result.missing[:_MOST_MISSING_SHOWN])
-        yield from ["    and more, which --json lists"] * (
-            len(result.missing) > _MOST_MISSING_SHOWN
-        )
+        if len(result.missing) > _MOST_MISSING_SHOWN:
+            yield "    and more, which --json lists"

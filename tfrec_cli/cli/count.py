@@ -1,3 +1,5 @@
+"""The options and the printed output of `tfrec count`."""
+
 from typing import Any
 
 from tfrec_cli.cli import options as shared

@@ -1,11 +1,13 @@
+"""The options and the printed output of `tfrec extract`."""
+
 import sys
 from typing import Any
 
 from tfrec_cli.cli import options as shared
 from tfrec_cli.cli.console import Console
 from tfrec_cli.cli.options import flag, number, option, path, topical_command
-from tfrec_cli.errors import UsageError
-from tfrec_cli.text import plural
+from tfrec_cli.core.errors import UsageError
+from tfrec_cli.core.text import plural
 
 _TOPICS = {
     "Output": [

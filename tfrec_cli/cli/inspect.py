@@ -1,15 +1,16 @@
+"""The options and the printed output of `tfrec inspect`."""
+
 from collections.abc import Iterator
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from tfrec_cli.cli import options as shared
-from tfrec_cli.cli.console import Console, table
+from tfrec_cli.cli.console import Console, finding_lines, table
 from tfrec_cli.cli.options import number, option, path, topical_command
-from tfrec_cli.cli.verify import finding_lines
-from tfrec_cli.text import human_size, plural, printable, some_of
+from tfrec_cli.core.text import human_size, plural, printable, some_of
 
 if TYPE_CHECKING:
-    from tfrec_cli.ops.inspect import Inspected
+    from tfrec_cli.ops.inspect import InspectResult
 
 _MOST_FEATURES, _LONGEST_KEY = 30, 48
 _SOURCES = {"counted": "", "manifest": " by the manifest", "estimated": " by estimate"}
@@ -62,7 +63,7 @@ def command(options: dict[str, Any]) -> None:
     console.show(result, lines, failed=bool(result.findings))
 
 
-def _lines(result: "Inspected") -> Iterator[str]:
+def _lines(result: "InspectResult") -> Iterator[str]:
     import shutil
     import textwrap
 
@@ -92,11 +93,11 @@ def _range(low_and_high: list[int]) -> str:
     return " to ".join(f"{n:,}" for n in dict.fromkeys(low_and_high))
 
 
-def _sample(result: "Inspected") -> str:
+def _sample(result: "InspectResult") -> str:
     return f"{plural(result.examined, 'record')}; --limit N examines more"
 
 
-def _file_facts(result: "Inspected") -> Iterator[tuple[str, str]]:
+def _file_facts(result: "InspectResult") -> Iterator[tuple[str, str]]:
     compression = _COMPRESSIONS[result.compression]
     yield "files", f"{result.files:,}, {human_size(result.bytes)}, {compression}"
     records = f"{result.records:,}{_SOURCES[result.records_source]}"
@@ -106,7 +107,7 @@ def _file_facts(result: "Inspected") -> Iterator[tuple[str, str]]:
         yield "sampled", f"all below is from {_sample(result)}"
 
 
-def _content_facts(result: "Inspected") -> Iterator[tuple[str, str]]:
+def _content_facts(result: "InspectResult") -> Iterator[tuple[str, str]]:
     sizes = f"{_range(result.payload_bytes)} bytes"
     if result.payload in _PAYLOADS:
         faults = f"; {result.unparsed:,} do not parse" if result.unparsed else ""

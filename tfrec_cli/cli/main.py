@@ -13,8 +13,8 @@ import click
 
 from tfrec_cli.cli import convert, count, extract, inspect, shard, verify
 from tfrec_cli.cli.console import complain
-from tfrec_cli.errors import TfrecError, UsageError, describe_os_error
-from tfrec_cli.memory import tune_memory
+from tfrec_cli.core.errors import TfrecError, UsageError, describe_os_error
+from tfrec_cli.core.resources import tune_memory
 from tfrec_cli.version import VERSION
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from tfrec_cli import values
+from tfrec_cli.core import values
 
 
 def option(*names: str, choices: Sequence[str] = (), **settings: Any) -> click.Option:
@@ -27,6 +27,8 @@ def path(*names: str, metavar: str, **settings: Any) -> click.Option:
 
 
 class TopicalCommand(click.Command):
+    """A command whose help lists its options under headings."""
+
     topics: Mapping[str, Sequence[click.Option]]
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

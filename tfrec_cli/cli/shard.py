@@ -1,9 +1,10 @@
+"""The options and the printed output of `tfrec shard`."""
+
 from typing import Any
 
 from tfrec_cli.cli import options as shared
-from tfrec_cli.cli.console import Console
+from tfrec_cli.cli.console import Console, summary_lines
 from tfrec_cli.cli.options import flag, topical_command
-from tfrec_cli.cli.written import summary_lines
 
 _TOPICS = {
     "Output": shared.OUTPUT,

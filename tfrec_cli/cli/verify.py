@@ -1,13 +1,11 @@
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+"""The options and the printed output of `tfrec verify`."""
+
+from typing import Any
 
 from tfrec_cli.cli import options as shared
-from tfrec_cli.cli.console import Console
+from tfrec_cli.cli.console import Console, finding_lines
 from tfrec_cli.cli.options import flag, number, path, topical_command
-from tfrec_cli.text import plural
-
-if TYPE_CHECKING:
-    from tfrec_cli.dataset.findings import Finding
+from tfrec_cli.core.text import plural
 
 _TOPICS = {
     "Checks": [
@@ -58,7 +56,3 @@ def command(options: dict[str, Any]) -> None:
         failed=not result.ok,
         is_summary=result.ok,
     )
-
-
-def finding_lines(findings: "Sequence[Finding]") -> Iterator[str]:
-    return (f"{found.severity} [{found.code}] {found}" for found in findings)

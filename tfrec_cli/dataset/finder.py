@@ -1,23 +1,157 @@
-"""Which files a DATASET argument stands for, and what is wrong with them as a set."""
+"""Finding the shards that DATASET arguments name, and what is wrong with them as a set."""
 
+import contextlib
+import os
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
 
-from tfrec_cli import storage, values
+from tfrec_cli import storage
+from tfrec_cli.core import values
+from tfrec_cli.core.diagnostics import Listener
+from tfrec_cli.core.errors import TfrecError, UsageError
+from tfrec_cli.core.findings import Finding, finding
+from tfrec_cli.core.sample import Blob
+from tfrec_cli.core.text import some_of
 from tfrec_cli.dataset import names
-from tfrec_cli.dataset.findings import Finding, finding
 from tfrec_cli.dataset.manifest import Manifest, ShardEntry, read_manifest
 from tfrec_cli.dataset.names import Numbered, Place
-from tfrec_cli.dataset.shardfile import STDIN, Shard, is_pipe
-from tfrec_cli.errors import TfrecError
+from tfrec_cli.dataset.shard import STDIN, Shard, is_pipe
 from tfrec_cli.records import compression
-from tfrec_cli.sample import File
-from tfrec_cli.text import some_of
 
 _MOST_MISSING_LISTED = 1000
 _Listed = dict[str, ShardEntry]
 
 
-class Finder:
+@dataclass(frozen=True)
+class DatasetOptions:
+    """The options of every command that reads a dataset."""
+
+    dataset: values.Paths
+    split: str | None = field(default=None, kw_only=True)
+    max_record_size: str | int = field(default=values.MAX_RECORD_SIZE, kw_only=True)
+    workers: int | None = field(default=None, kw_only=True)
+
+
+@dataclass
+class Dataset:
+    """The shards that were found, with their manifests and what is wrong with them as a set."""
+
+    name: str
+    shards: list[Shard] = field(default_factory=list)
+    manifests: list[Manifest] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    folders: dict[str, set[str]] = field(default_factory=dict)  # the file names in each
+
+    @property
+    def size(self) -> int:
+        return sum(shard.file.size for shard in self.shards)
+
+    @property
+    def has_pipes(self) -> bool:
+        return any(is_pipe(shard.file.path) for shard in self.shards)
+
+    @property
+    def manifest(self) -> Manifest | None:
+        """The one description that holds for every shard, if there is one."""
+        first = self.manifests[0] if self.manifests else None
+        alike = all(first and m.classes == first.classes for m in self.manifests)
+        return first if alike and all(shard.entry for shard in self.shards) else None
+
+    @property
+    def features(self) -> dict[str, dict[str, Any]]:
+        """The features as all manifests describe them. They may differ in the pictures' sizes."""
+        described = [manifest.features for manifest in self.manifests] if self.manifest else []
+        if not described or any(_shapeless(d) != _shapeless(described[0]) for d in described):
+            return {}
+        merged = {key: dict(spec) for key, spec in described[0].items()}
+        for key, spec in merged.items():
+            if spec.get("shape"):
+                sides = zip(
+                    *(features[key].get("shape") or () for features in described), strict=False
+                )
+                spec["shape"] = [side[0] if len(set(side)) == 1 else None for side in sides]
+        return merged
+
+
+def _shapeless(features: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    return {key: spec | {"shape": None} for key, spec in features.items()}
+
+
+def find_dataset(options: DatasetOptions) -> Dataset:
+    """Find the shards. What is wrong with them as a set is left in `findings`."""
+    arguments = values.paths(options.dataset)
+    if not arguments:
+        raise UsageError("no dataset is given")
+    finder = ShardFinder(values.byte_size("--max-record-size", options.max_record_size))
+    for argument in arguments:
+        finder.add(argument)
+    name = (
+        " ".join(arguments)
+        if len(arguments) <= 3
+        else f"{arguments[0]} and {len(arguments) - 1} more"
+    )
+    # A manifest that lies beside a file and does not list it says nothing about it.
+    entries = {shard.entry for shard in finder.shards}
+    manifests = [manifest for manifest in finder.manifests if entries.intersection(manifest.shards)]
+    dataset = Dataset(name, finder.shards, manifests, finder.findings, finder.folders)
+    if options.split and dataset.shards:
+        _keep_split(dataset, values.split_name(options.split))
+    return dataset
+
+
+@contextlib.contextmanager
+def open_dataset(
+    options: DatasetOptions, listener: Listener, *, one_pass: bool = False
+) -> Iterator[Dataset]:
+    """For commands other than `verify`: stop if there is nothing to read, and warn of the rest."""
+    dataset = find_dataset(options)
+    for found in dataset.findings:
+        if found.code in ("unfinished", "no-records"):
+            raise TfrecError(str(found))
+    if dataset.findings:
+        first, *others = dataset.findings
+        listener.note(f"{first}; tfrec verify lists {len(others):,} more" if others else str(first))
+    with contextlib.nullcontext() if one_pass else pipes_copied(dataset):
+        yield dataset
+
+
+@contextlib.contextmanager
+def pipes_copied(dataset: Dataset) -> Iterator[None]:
+    """Give each pipe a temporary file, which can be read more than once and by any process."""
+    with contextlib.ExitStack() as copies:
+        for index, shard in enumerate(dataset.shards):
+            if is_pipe(path := shard.file.path):
+                import shutil
+                import sys
+                import tempfile
+
+                copy = copies.enter_context(tempfile.NamedTemporaryFile())
+                pipe = sys.stdin.buffer if path == STDIN else copies.enter_context(open(path, "rb"))
+                shutil.copyfileobj(pipe, copy)
+                copy.flush()
+                file = Blob(copy.name, copy.tell(), os.stat(copy.name).st_mtime_ns)
+                dataset.shards[index] = shard._replace(file=file)
+        yield
+
+
+def _keep_split(dataset: Dataset, split: str) -> None:
+    def is_chosen(shard: Shard) -> bool:
+        named = not shard.entry and storage.name_of(shard.name).startswith(
+            (f"{split}-", f"{split}.")
+        )
+        return shard.split == split or named
+
+    chosen = [shard._replace(split=split) for shard in dataset.shards if is_chosen(shard)]
+    if not chosen:
+        known = some_of(dict.fromkeys(shard.split for shard in dataset.shards))
+        raise TfrecError(f'{dataset.name}: there is no split "{split}" (found: {known})')
+    dataset.shards = chosen
+
+
+class ShardFinder:
+    """Collects the shards of DATASET arguments, and compares them with their manifests."""
+
     def __init__(self, max_record_size: int) -> None:
         self.shards: list[Shard] = []
         self.manifests: list[Manifest] = []
@@ -30,7 +164,7 @@ class Finder:
 
     def add(self, argument: str) -> None:
         if argument == STDIN:
-            stdin = File(STDIN, 0, 0)
+            stdin = Blob(STDIN, 0, 0)
             self.shards.append(Shard("stdin", stdin, values.DEFAULT_SPLIT, self._max_record_size))
             return
         store, path = storage.store_for(argument), storage.normal(argument)
@@ -53,8 +187,9 @@ class Finder:
         files = list(filter(None, map(store.bulk_stat(), matches)))
         for file in files:
             self._add_file(file)
-        for folder in () if files else matches:
-            self._add_folder(folder)
+        if not files:
+            for folder in matches:
+                self._add_folder(folder)
 
     def _add_folder(self, folder: str) -> None:
         store, place = storage.store_for(folder), Place(folder)
@@ -86,7 +221,7 @@ class Finder:
             )
             self._report("no-records", folder, f"no TFRecord files here{hint}")
 
-    def _add_file(self, file: File) -> None:
+    def _add_file(self, file: Blob) -> None:
         if (identity := storage.absolute(file.path)) in self._seen:
             return
         self._seen.add(identity)
@@ -169,7 +304,7 @@ def _split_of_folder(name: str) -> str | None:
     return values.split_of_folder(name.removeprefix("Split-"))  # TFX's spelling
 
 
-def _has_records(file: File) -> bool:
+def _has_records(file: Blob) -> bool:
     if is_pipe(file.path) or not file.size:
         return False
     head = storage.read(file.path, compression.SNIFF_SIZE)

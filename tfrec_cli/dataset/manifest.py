@@ -6,13 +6,15 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from tfrec_cli import storage
-from tfrec_cli.errors import TfrecError
+from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.version import VERSION
 
 FORMAT_VERSION = 1
 
 
 class ShardEntry(NamedTuple):
+    """One shard as the manifest lists it."""
+
     name: str
     split: str
     records: int
@@ -22,6 +24,8 @@ class ShardEntry(NamedTuple):
 
 @dataclass(frozen=True)
 class Manifest:
+    """The content of manifest.json."""
+
     shards: list[ShardEntry] = field(default_factory=list)
     sidecars: list[str] = field(default_factory=list)
     compression: str = "none"

@@ -7,7 +7,7 @@ import re
 from typing import NamedTuple
 
 from tfrec_cli import storage
-from tfrec_cli.errors import UsageError
+from tfrec_cli.core.errors import UsageError
 from tfrec_cli.records.compression import SUFFIXES
 
 DEFAULT_SHARD_NAME = "{split}-{index}-of-{total}.tfrecord"

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from tfrec_cli.dataset.labelfiles import LARGEST_LISTED_ID, label_lines
+from tfrec_cli.core.errors import UsageError
+from tfrec_cli.dataset.classfiles import LARGEST_LISTED_ID, label_lines
 from tfrec_cli.dataset.manifest import Manifest
-from tfrec_cli.errors import UsageError
 
 _PACKAGE = "tensorflow_datasets.core.features"
 _POSITION = "{index}-of-{total}"

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from tfrec_cli import storage
-from tfrec_cli.errors import SampleError, TfrecError
-from tfrec_cli.extras import require
+from tfrec_cli.core.errors import SampleError, TfrecError, require
+from tfrec_cli.core.sample import Array
+from tfrec_cli.core.text import some_of
+from tfrec_cli.core.values import MAX_PIXELS
+from tfrec_cli.images.decoders import open_image
 from tfrec_cli.images.formats import sniff
-from tfrec_cli.images.ndarray import Array
-from tfrec_cli.images.opening import open_image
 from tfrec_cli.images.pixels import as_array, decode
-from tfrec_cli.text import some_of
-from tfrec_cli.values import MAX_PIXELS
 
 _NUMPY_MAGIC = (b"\x93NUMPY", b"PK")
 

@@ -4,8 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 
-from tfrec_cli.errors import SampleError, TfrecError
-from tfrec_cli.sample import Box
+from tfrec_cli.core.errors import SampleError, TfrecError
+from tfrec_cli.core.sample import Box
 
 Tell = Callable[[str, str, str], None]  # action, code, message
 Corners = tuple[float, float, float, float]

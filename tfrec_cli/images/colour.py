@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tfrec_cli.errors import SampleError
-from tfrec_cli.images.ndarray import Array
+from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.sample import Array
 from tfrec_cli.images.pixels import rounded_like
 
 

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from tfrec_cli.core.sample import Box, Label
+from tfrec_cli.core.text import printable
 from tfrec_cli.images.pixels import Pixels, as_image, eight_bit
 from tfrec_cli.images.resize import nearest
 from tfrec_cli.images.scene import IGNORED_CLASS, Marks
-from tfrec_cli.sample import Box, Label
-from tfrec_cli.text import printable
 
 _GOLDEN_RATIO = 0.618034  # steps of this size keep neighbouring ids far apart in hue
 _MOST_CLASSES, _LONGEST_CAPTION = 256, 40

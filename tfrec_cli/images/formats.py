@@ -31,7 +31,7 @@ _IMPOSTORS = (
 )
 
 
-class Header(NamedTuple):
+class ImageHeader(NamedTuple):
     """What the structure of a JPEG or PNG says."""
 
     format: str

@@ -3,7 +3,7 @@
 import math
 from random import Random
 
-from tfrec_cli.errors import SampleError
+from tfrec_cli.core.errors import SampleError
 from tfrec_cli.images.resize import WHOLE, Size, Window
 from tfrec_cli.images.scene import FLIP_LEFT_RIGHT, FLIP_UP_DOWN, TRANSPOSE, Scene
 
@@ -42,7 +42,7 @@ def central_crop(scene: Scene, _: Random, fraction: float) -> Scene:
     return scene.cut(left, top, (width - 2 * left, height - 2 * top))
 
 
-def random_crop(scene: Scene, chance: Random, size: Size) -> Scene:
+def random_crop(scene: Scene, rng: Random, size: Size) -> Scene:
     (width, height), (new_width, new_height) = scene.size, size
     if new_width > width or new_height > height:
         raise SampleError(
@@ -50,23 +50,23 @@ def random_crop(scene: Scene, chance: Random, size: Size) -> Scene:
             "put -t resize=WxH or -t crop-or-pad=WxH before it",
             "too-small",
         )
-    left, top = chance.randint(0, width - new_width), chance.randint(0, height - new_height)
+    left, top = rng.randint(0, width - new_width), rng.randint(0, height - new_height)
     return scene.cut(left, top, size)
 
 
-def distorted_crop(scene: Scene, chance: Random, min_covered: float) -> Scene:
+def distorted_crop(scene: Scene, rng: Random, min_covered: float) -> Scene:
     """A random crop that holds enough of one box, or of the picture if it has none."""
     width, height = scene.size
     real_boxes = [box for box in scene.marks.boxes if box.xmin < box.xmax and box.ymin < box.ymax]
     subjects = [box[:4] for box in real_boxes] or [WHOLE]
     for _ in range(_ATTEMPTS):
-        aspect = chance.uniform(*_ASPECT_RANGE)
+        aspect = rng.uniform(*_ASPECT_RANGE)
         lowest, highest = (math.sqrt(share * width * height / aspect) for share in _AREA_RANGE)
-        rows = int(chance.uniform(lowest, min(highest, height, width / aspect)) + 0.5)
+        rows = int(rng.uniform(lowest, min(highest, height, width / aspect)) + 0.5)
         columns = round(rows * aspect)
         if not (0 < rows <= height and 0 < columns <= width):
             continue
-        left, top = chance.randint(0, width - columns), chance.randint(0, height - rows)
+        left, top = rng.randint(0, width - columns), rng.randint(0, height - rows)
         window = left / width, top / height, (left + columns) / width, (top + rows) / height
         if any(_covered(subject, window) >= min_covered for subject in subjects):
             return scene.cut(left, top, (columns, rows))
@@ -79,12 +79,12 @@ def _covered(subject: Window, window: Window) -> float:
     return max(across, 0) * max(down, 0) / ((subject[2] - subject[0]) * (subject[3] - subject[1]))
 
 
-def flip_left_right(scene: Scene, chance: Random, probability: float) -> Scene:
-    return scene.turned(FLIP_LEFT_RIGHT) if chance.random() < probability else scene
+def flip_left_right(scene: Scene, rng: Random, probability: float) -> Scene:
+    return scene.turned(FLIP_LEFT_RIGHT) if rng.random() < probability else scene
 
 
-def flip_up_down(scene: Scene, chance: Random, probability: float) -> Scene:
-    return scene.turned(FLIP_UP_DOWN) if chance.random() < probability else scene
+def flip_up_down(scene: Scene, rng: Random, probability: float) -> Scene:
+    return scene.turned(FLIP_UP_DOWN) if rng.random() < probability else scene
 
 
 def transpose(scene: Scene, _: Random) -> Scene:

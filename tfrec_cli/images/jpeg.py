@@ -3,8 +3,8 @@
 import re
 import sys
 
-from tfrec_cli.errors import SampleError
-from tfrec_cli.images.formats import Header, exif_orientation
+from tfrec_cli.core.errors import SampleError
+from tfrec_cli.images.formats import ImageHeader, exif_orientation
 
 _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # not a stuffed byte, a restart, or padding
 _NEARBY, _CHUNK = 2048, 1 << 18
@@ -15,7 +15,7 @@ _SKIPPABLE = frozenset((0xC4, 0xCC, _SCAN, 0xDB, 0xDC, 0xDD, 0xFE, *range(0xE0, 
 CMYK = "a CMYK JPEG, whose colours depend on the decoder"
 
 
-def read_header(data: bytes, *, whole: bool = True) -> Header:
+def read_header(data: bytes, *, whole: bool = True) -> ImageHeader:
     """Check every marker through to the end of the image, or without `whole`, up to the pixels."""
     header, orientation, scanned, position = None, 0, False, 2
     while start := _after_next_marker(data, position):
@@ -54,7 +54,7 @@ def _after_next_marker(data: bytes, position: int) -> int | None:
     return None
 
 
-def _frame(marker: int, fields: bytes) -> Header:
+def _frame(marker: int, fields: bytes) -> ImageHeader:
     bits, components = fields[0], fields[5]
     height, width = int.from_bytes(fields[1:3]), int.from_bytes(fields[3:5])
     if bits != 8:
@@ -66,4 +66,4 @@ def _frame(marker: int, fields: bytes) -> Header:
         unfit = "a lossless or hierarchical JPEG, which TensorFlow refuses"
     elif components == 4:
         unfit = CMYK
-    return Header("jpeg", width, height, min(components, 3), unfit=unfit)
+    return ImageHeader("jpeg", width, height, min(components, 3), unfit=unfit)

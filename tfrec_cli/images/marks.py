@@ -3,16 +3,15 @@
 from dataclasses import replace
 from functools import partial
 
-from tfrec_cli.errors import SampleError
+from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.sample import Array, Box, Sample
 from tfrec_cli.images import boxes
 from tfrec_cli.images.arrayfiles import read_mask
-from tfrec_cli.images.ndarray import Array
 from tfrec_cli.images.outlines import rasterize
 from tfrec_cli.images.prepare import Remarks
 from tfrec_cli.images.recipe import Recipe
 from tfrec_cli.images.resize import Size
 from tfrec_cli.images.scene import LazyMasks, Marks, inverse, turn, turned_size
-from tfrec_cli.sample import Box, Sample
 
 
 def read_marks(

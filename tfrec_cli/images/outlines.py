@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tfrec_cli.errors import SampleError
-from tfrec_cli.extras import require
-from tfrec_cli.images.ndarray import Array
+from tfrec_cli.core.errors import SampleError, require
+from tfrec_cli.core.sample import Array
 from tfrec_cli.images.resize import Size
 
 _FARTHEST = 10  # times the longer side: pycocotools' memory grows with the coordinates

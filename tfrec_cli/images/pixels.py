@@ -9,10 +9,10 @@ import io
 import numpy as np
 from PIL import Image
 
-from tfrec_cli.errors import SampleError
-from tfrec_cli.images.formats import Header
-from tfrec_cli.images.ndarray import Array
-from tfrec_cli.images.opening import decode_jpeg, open_image
+from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.sample import Array
+from tfrec_cli.images.decoders import decode_jpeg, open_image
+from tfrec_cli.images.formats import ImageHeader
 from tfrec_cli.images.probe import read_header
 
 Pixels = Image.Image | Array
@@ -28,7 +28,7 @@ def decode(data: bytes, max_pixels: int) -> Pixels:
     return from_pillow(open_image(data, max_pixels))
 
 
-def is_plain_jpeg(header: Header) -> bool:
+def is_plain_jpeg(header: ImageHeader) -> bool:
     return header.format == "jpeg" and not header.unfit
 
 

@@ -4,8 +4,8 @@ import struct
 import zlib
 from collections.abc import Iterator
 
-from tfrec_cli.errors import SampleError
-from tfrec_cli.images.formats import Header, exif_orientation
+from tfrec_cli.core.errors import SampleError
+from tfrec_cli.images.formats import ImageHeader, exif_orientation
 
 _SIGNATURE_SIZE = 8
 _IHDR = struct.Struct(">IIBBBBB")
@@ -37,7 +37,7 @@ def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
     raise SampleError(f"a PNG that is cut short: no end chunk in its {len(data):,} bytes")
 
 
-def read_header(data: bytes) -> Header:
+def read_header(data: bytes) -> ImageHeader:
     chunks = list(_chunks(data))
     names = [name for name, _ in chunks]
     if len(chunks[0][1]) != 25 or not data.startswith(b"IHDR", 12) or b"IDAT" not in names:
@@ -54,7 +54,7 @@ def read_header(data: bytes) -> Header:
         channels = 4 if b"tRNS" in before_pixels else 3
     exif = b"".join(chunk[8:-4] for name, chunk in chunks if name == b"eXIf")
     orientation = exif_orientation(exif.removeprefix(b"Exif\0\0"))
-    return Header("png", width, height, channels, orientation, palette=colour == _PALETTE)
+    return ImageHeader("png", width, height, channels, orientation, palette=colour == _PALETTE)
 
 
 def check_pixels(data: bytes) -> None:

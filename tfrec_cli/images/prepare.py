@@ -3,11 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from tfrec_cli.errors import SampleError
+from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.sample import Sample
 from tfrec_cli.images import probe
-from tfrec_cli.images.formats import Header
+from tfrec_cli.images.formats import ImageHeader
 from tfrec_cli.images.recipe import Recipe, Stored
-from tfrec_cli.sample import Sample
 
 
 @dataclass
@@ -45,7 +45,7 @@ def prepare(
     return stored
 
 
-def _can_copy(header: Header, recipe: Recipe) -> bool:
+def _can_copy(header: ImageHeader, recipe: Recipe) -> bool:
     wanted_channels = {"rgb": 3, "gray": 1}.get(recipe.color, header.channels)
     return (
         recipe.encoding == "keep"

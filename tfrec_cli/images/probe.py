@@ -1,13 +1,13 @@
 """Judging an encoded image with as little decoding as possible."""
 
-from tfrec_cli.errors import SampleError
+from tfrec_cli.core.errors import SampleError
 from tfrec_cli.images import jpeg, png
-from tfrec_cli.images.formats import Header, sniff
+from tfrec_cli.images.formats import ImageHeader, sniff
 
 TENSORFLOW_MAX_VALUES = 1 << 29
 
 
-def read_header(data: bytes, max_pixels: int, *, whole: bool = True) -> Header | None:
+def read_header(data: bytes, max_pixels: int, *, whole: bool = True) -> ImageHeader | None:
     """Check the structure of a JPEG or PNG. Other bytes give None."""
     match sniff(data):
         case "jpeg":
@@ -33,11 +33,11 @@ def too_large_for_tensorflow(image_format: str, width: int, height: int, channel
     return width * height * (channels if image_format == "jpeg" else 1) >= TENSORFLOW_MAX_VALUES
 
 
-def check_pixels(data: bytes, header: Header) -> None:
+def check_pixels(data: bytes, header: ImageHeader) -> None:
     """Decode all of the pixel data, in the cheapest way that still fails when it is bad."""
     if header.format == "png":
         png.check_pixels(data)
     else:
-        from tfrec_cli.images.opening import decode_jpeg
+        from tfrec_cli.images.decoders import decode_jpeg
 
         decode_jpeg(data, header, "L", reduction=8)

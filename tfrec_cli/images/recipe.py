@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from tfrec_cli import values
-from tfrec_cli.errors import UsageError
-from tfrec_cli.sample import Box
+from tfrec_cli.core import values
+from tfrec_cli.core.errors import UsageError
+from tfrec_cli.core.sample import Box
 
 if TYPE_CHECKING:
     from tfrec_cli.images.transforms import Step

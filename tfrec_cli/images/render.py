@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tfrec_cli.core.sample import Array, Sample
 from tfrec_cli.images import jpeg, png
-from tfrec_cli.images.formats import Header
+from tfrec_cli.images.decoders import decode_jpeg, open_image
+from tfrec_cli.images.formats import ImageHeader
 from tfrec_cli.images.geometry import plan_fit
 from tfrec_cli.images.marks import read_marks
-from tfrec_cli.images.ndarray import Array
-from tfrec_cli.images.opening import decode_jpeg, open_image
 from tfrec_cli.images.pixels import (
     as_array,
     cast,
@@ -25,14 +25,13 @@ from tfrec_cli.images.prepare import Remarks
 from tfrec_cli.images.recipe import Recipe, Stored
 from tfrec_cli.images.scene import Marks, Scene, turned_size
 from tfrec_cli.images.transforms import Step, run_steps
-from tfrec_cli.sample import Sample
 
 _ORIENTATION_TAG = 0x0112
 
 
 def render_file(
     data: bytes,
-    header: Header | None,
+    header: ImageHeader | None,
     sample: Sample,
     mask: bytes | None,
     recipe: Recipe,
@@ -67,7 +66,12 @@ def render_array(pixels: Array, recipe: Recipe, seed: str) -> Stored:
 
 
 def with_marks(
-    copy: Stored, header: Header, sample: Sample, mask: bytes | None, recipe: Recipe, to: Remarks
+    copy: Stored,
+    header: ImageHeader,
+    sample: Sample,
+    mask: bytes | None,
+    recipe: Recipe,
+    to: Remarks,
 ) -> Stored:
     marks = read_marks(sample, mask, (copy.width, copy.height), header.orientation, recipe, to)
     return _store_marks(copy, marks, recipe, to)
@@ -85,7 +89,7 @@ def _starts_with_smooth_resize(steps: Sequence[Step]) -> bool:
     return bool(steps) and steps[0].name == "resize" and steps[0].arguments[2] != "nearest"
 
 
-def open_jpeg(data: bytes, header: Header, steps: Sequence[Step], color: str) -> Scene:
+def open_jpeg(data: bytes, header: ImageHeader, steps: Sequence[Step], color: str) -> Scene:
     """Decode at the smallest scale that still holds every pixel that a first resize needs."""
     size, reduction = (header.width, header.height), 1
     if _starts_with_smooth_resize(steps):
@@ -99,8 +103,8 @@ def open_jpeg(data: bytes, header: Header, steps: Sequence[Step], color: str) ->
 
 
 def _open_other(
-    data: bytes, header: Header | None, recipe: Recipe, remarks: Remarks
-) -> tuple[Scene, Header]:
+    data: bytes, header: ImageHeader | None, recipe: Recipe, remarks: Remarks
+) -> tuple[Scene, ImageHeader]:
     if header and header.format == "png":
         png.check_pixels(data)
     image = open_image(data, recipe.max_pixels)
@@ -108,7 +112,7 @@ def _open_other(
         name, tag = str(image.format), image.getexif().get(_ORIENTATION_TAG)
         frames = ", of which the first frame is kept" if getattr(image, "is_animated", 0) else ""
         unfit = f"a {name} file{frames}: TensorFlow reads only JPEG and PNG reliably"
-        header = Header(
+        header = ImageHeader(
             name.lower(),
             *image.size,
             0,
@@ -124,14 +128,14 @@ def _open_other(
     return Scene.of(pixels, Marks()), header
 
 
-def _target_format(header: Header, recipe: Recipe) -> str:
+def _target_format(header: ImageHeader, recipe: Recipe) -> str:
     if recipe.encoding != "keep":
         return recipe.encoding
     was_lossy = header.format == "jpeg" and header.unfit in (None, jpeg.CMYK)
     return "jpeg" if was_lossy or "png" not in recipe.formats else "png"
 
 
-def _why_unasked(header: Header, recipe: Recipe) -> str | None:
+def _why_unasked(header: ImageHeader, recipe: Recipe) -> str | None:
     if header.unfit:
         return header.unfit
     if header.orientation != 1 and recipe.apply_exif:

@@ -1,14 +1,14 @@
 """Resampling: SIMD and antialiased for 8-bit pixels, exact nearest-neighbour for masks."""
 
 import functools
+import math
 import threading
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from tfrec_cli.images.area import average_over_areas
-from tfrec_cli.images.ndarray import Array
+from tfrec_cli.core.sample import Array
 from tfrec_cli.images.pixels import Pixels, as_array, as_image, rounded_like, shape_of
 
 Size = tuple[int, int]
@@ -32,7 +32,7 @@ def resample(pixels: Pixels, size: Size, interpolation: str, window: Window = WH
         return nearest(as_array(pixels), size, window)
     box = window[0] * width, window[1] * height, window[2] * width, window[3] * height
     if interpolation == "area":
-        return average_over_areas(as_array(pixels), size, box)
+        return _average_over_areas(as_array(pixels), size, box)
     if isinstance(pixels, np.ndarray) and (pixels.dtype != np.uint8 or channels > 4):
         planes = (Image.fromarray(plane) for plane in np.moveaxis(pixels.astype(np.float32), 2, 0))
         resized = [np.asarray(p.resize(size, _FILTERS[interpolation][1], box)) for p in planes]
@@ -76,3 +76,25 @@ def _algorithm(interpolation: str) -> Any:
     import cykooz_resizer as simd
 
     return simd.ResizeAlg.convolution(simd.FilterType[_FILTERS[interpolation][0]])
+
+
+def _average_over_areas(pixels: Array, size: Size, box: Window) -> Array:
+    """`tf.image.resize`'s "area": each old pixel counts by how much of it a new pixel covers.
+
+    Pillow's box filter counts a pixel wholly or not at all, which is up to half a pixel off.
+    """
+    left, top, right, bottom = box
+    rows = _average_rows(pixels, top, bottom, size[1])
+    columns = _average_rows(np.ascontiguousarray(rows.swapaxes(0, 1)), left, right, size[0])
+    return rounded_like(columns.swapaxes(0, 1), pixels)
+
+
+def _average_rows(values: Array, start: float, stop: float, count: int) -> Array:
+    edges, span = np.linspace(start, stop, count + 1), (stop - start) / count
+    total = np.zeros((count, *values.shape[1:]), np.result_type(values.dtype, np.float32))
+    for step in range(math.ceil(span) + 1):
+        rows = edges[:-1].astype(np.intp) + step
+        covered = np.minimum(rows + 1, edges[1:]) - np.maximum(rows, edges[:-1])
+        weights = (np.maximum(covered, 0) / span).astype(total.dtype)
+        total += values.take(rows, axis=0, mode="clip") * weights[:, None, None]
+    return total

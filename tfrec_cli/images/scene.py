@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from tfrec_cli.core.sample import Array, Box
 from tfrec_cli.images.boxes import MIN_SIDE
-from tfrec_cli.images.ndarray import Array
 from tfrec_cli.images.pixels import Pixels, as_array, shape_of
 from tfrec_cli.images.resize import WHOLE, Size, Window, nearest, resample
-from tfrec_cli.sample import Box
 
 Move = Callable[[Array, int], Array]  # from a mask and the value to pad it with
 

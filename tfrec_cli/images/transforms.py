@@ -6,16 +6,18 @@ from dataclasses import replace
 from random import Random
 from typing import Any, NamedTuple
 
-from tfrec_cli import values
-from tfrec_cli.errors import UsageError
+from tfrec_cli.core import values
+from tfrec_cli.core.errors import UsageError
+from tfrec_cli.core.text import suggestion
 from tfrec_cli.images import colour, geometry
 from tfrec_cli.images.arrayfiles import read_mean
 from tfrec_cli.images.pixels import as_array
 from tfrec_cli.images.scene import Scene
-from tfrec_cli.text import suggestion
 
 
 class Step(NamedTuple):
+    """One parsed transform."""
+
     name: str
     arguments: tuple[Any, ...]
     is_random: bool = False
@@ -140,18 +142,18 @@ def gives_floats(step: Step) -> bool:
     return _OPERATIONS[step.name].kind == "float"
 
 
-_NO_CHANCE = Random(0)
+_UNUSED_RNG = Random(0)
 
 
 def run_steps(scene: Scene, steps: Sequence[Step], seed: str) -> Scene:
     is_random = any(step.is_random for step in steps)
-    chance = Random(seed.encode(errors="surrogateescape")) if is_random else _NO_CHANCE
+    rng = Random(seed.encode(errors="surrogateescape")) if is_random else _UNUSED_RNG
     for name, arguments, _ in steps:
         kind, run, *_ = _OPERATIONS[name]
         if kind == "geometry":
-            scene = run(scene, chance, *arguments)
+            scene = run(scene, rng, *arguments)
         elif kind == "colour":
-            amount = chance.uniform(*arguments)
+            amount = rng.uniform(*arguments)
             scene = replace(scene, pixels=colour.adjusted(as_array(scene.pixels), run, amount))
         else:
             scene = replace(scene, pixels=run(as_array(scene.pixels), *arguments))

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from tfrec_cli import storage
-from tfrec_cli.dataset.find import Dataset, DatasetOptions, open_dataset
-from tfrec_cli.dataset.shardfile import Shard, open_shard
-from tfrec_cli.errors import TfrecError
-from tfrec_cli.listener import Listener
-from tfrec_cli.ops.eachshard import each_shard
-from tfrec_cli.pipeline.executor import Tick
-from tfrec_cli.text import as_text, some_of, suggestion
+from tfrec_cli.core.diagnostics import Listener
+from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.text import as_text, some_of, suggestion
+from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
+from tfrec_cli.dataset.shard import Shard
+from tfrec_cli.pipeline.executors import each_shard
+from tfrec_cli.pipeline.executors.base import Tick
 
 ABSENT = "(none)"
 _LARGEST_VALUE = 200
@@ -21,30 +21,31 @@ _SKIMMED_RECORD = 16 << 10
 
 @dataclass(frozen=True)
 class CountOptions(DatasetOptions):
+    """The options of `count`."""
+
     by: str | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
-class Counted:
+class CountResult:
+    """What `count` found."""
+
     records: int
     counts: dict[str, int] = field(default_factory=dict)  # with `by`
     notes: list[str] = field(default_factory=list)
 
-    def __int__(self) -> int:
-        return self.records
 
-
-def run(options: CountOptions, listener: Listener) -> Counted:
+def run(options: CountOptions, listener: Listener) -> CountResult:
     with open_dataset(options, listener, one_pass=True) as dataset:
         if options.by not in (None, "file", "split"):
             return _count_by_feature(dataset, str(options.by), options.workers, listener)
         counts: Counter[str] = Counter()
-        for shard, records in count_shards(dataset, options.workers, listener).items():
+        for shard, records in _count_shards(dataset, options.workers, listener).items():
             counts[shard.split if options.by == "split" else shard.name] += records
-    return Counted(counts.total(), dict(counts) if options.by else {}, listener.notes)
+    return CountResult(counts.total(), dict(counts) if options.by else {}, listener.notes)
 
 
-def count_shards(dataset: Dataset, workers: int | None, listener: Listener) -> dict[Shard, int]:
+def _count_shards(dataset: Dataset, workers: int | None, listener: Listener) -> dict[Shard, int]:
     slow = (
         dataset.size > _WORTH_WORKERS and not dataset.has_pipes and not _is_quickly_skimmed(dataset)
     )
@@ -60,15 +61,14 @@ def _is_quickly_skimmed(dataset: Dataset) -> bool:
 
 
 def _count_records(shard: Shard, tick: Tick) -> int:
-    with open_shard(shard) as reader:
-        records = sum(block.records for block in reader.blocks(skim=True))
+    records = shard.count_records()
     tick(shard.file.size)
     return records
 
 
 def _count_by_feature(
     dataset: Dataset, key: str, workers: int | None, listener: Listener
-) -> Counted:
+) -> CountResult:
     records, counts, keys = 0, Counter[object](), set[str]()
     slow = dataset.size > _WORTH_WORKERS // 8
     for _, found in each_shard(
@@ -81,7 +81,7 @@ def _count_by_feature(
             f"{some_of(sorted(keys), 20) or 'no features'}){suggestion(key, keys)}"
         )
     ordered = sorted(counts, key=lambda value: (isinstance(value, str), value))
-    return Counted(records, {str(value): counts[value] for value in ordered}, listener.notes)
+    return CountResult(records, {str(value): counts[value] for value in ordered}, listener.notes)
 
 
 def _count_values(key: str, shard: Shard, tick: Tick) -> tuple[int, Counter[object], set[str]]:

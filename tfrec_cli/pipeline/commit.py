@@ -4,14 +4,14 @@ import contextlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from tfrec_cli import storage
+from tfrec_cli.core.errors import TfrecError, UsageError
+from tfrec_cli.core.text import some_of
 from tfrec_cli.dataset import names
 from tfrec_cli.dataset.manifest import Manifest, begins_like_manifest, read_manifest
 from tfrec_cli.dataset.names import Place
-from tfrec_cli.errors import TfrecError, UsageError
 from tfrec_cli.pipeline.journal import Journal, Move, digest
 from tfrec_cli.pipeline.staging import Staging
 from tfrec_cli.storage.base import Identity
-from tfrec_cli.text import some_of
 
 
 class Destination:

@@ -3,15 +3,17 @@
 import math
 from collections.abc import Iterable
 
-from tfrec_cli import values
-from tfrec_cli.errors import TfrecError, UsageError
-from tfrec_cli.sample import Problem
-from tfrec_cli.text import plural
+from tfrec_cli.core import values
+from tfrec_cli.core.diagnostics import Problem
+from tfrec_cli.core.errors import TfrecError, UsageError
+from tfrec_cli.core.text import plural
 
 _MOST_LISTED = 200
 
 
 class ErrorPolicy:
+    """Counts the samples that are skipped, and raises once there are too many."""
+
     def __init__(
         self, on_error: str | None = None, max_errors: int | None = None, *, has_option: bool = True
     ) -> None:

@@ -9,17 +9,21 @@ import json
 from typing import NamedTuple
 
 from tfrec_cli import storage
+from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.dataset.manifest import Manifest, check_names, read_manifest
 from tfrec_cli.dataset.names import Place
-from tfrec_cli.errors import TfrecError
 
 
 class Move(NamedTuple):
+    """A file's name in the staging folder, and the name that it gets in OUT."""
+
     staged: str
     name: str
 
 
 class Journal(NamedTuple):
+    """The files that a commit removes and moves in."""
+
     fingerprint: str  # of the job
     manifest_digest: str
     old: list[str]

@@ -8,28 +8,31 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from tfrec_cli import storage, values
+from tfrec_cli import storage
+from tfrec_cli.core import values
+from tfrec_cli.core.diagnostics import Listener, Problem, Report
+from tfrec_cli.core.errors import TfrecError, UsageError
+from tfrec_cli.core.text import some_of
 from tfrec_cli.dataset import names
-from tfrec_cli.dataset.labelfiles import class_files
+from tfrec_cli.dataset.classfiles import class_files
 from tfrec_cli.dataset.manifest import Manifest, ShardEntry, checksum_text
 from tfrec_cli.dataset.names import Place
-from tfrec_cli.errors import TfrecError, UsageError
-from tfrec_cli.listener import Listener
 from tfrec_cli.pipeline.commit import Destination
-from tfrec_cli.pipeline.encoding import Encoding
 from tfrec_cli.pipeline.errorpolicy import ErrorPolicy
-from tfrec_cli.pipeline.executor import Executor, run_all
+from tfrec_cli.pipeline.executors import run_all
+from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.journal import Move
-from tfrec_cli.pipeline.plan import Report, ShardPlan
-from tfrec_cli.pipeline.tasks import Receipt, Seal, seal_shard
-from tfrec_cli.sample import Problem
-from tfrec_cli.text import some_of
+from tfrec_cli.pipeline.parts import JoinTask, Receipt, join_parts
+from tfrec_cli.pipeline.plan import ShardPlan
+from tfrec_cli.pipeline.scheduler import Scheduler
 
 DEFAULT_SHARD_SIZE = "200MB"
 
 
 @dataclass(frozen=True, kw_only=True)
 class OutputOptions:
+    """The options that `convert` and `shard` share, as the user gives them."""
+
     shards: int | None = None
     shard_size: str | int | None = None
     shard_name: str | None = None
@@ -42,7 +45,7 @@ class OutputOptions:
 
 
 class Output(NamedTuple):
-    """OutputOptions, checked."""
+    """OutputOptions, parsed and checked."""
 
     place: Place
     shards: int | None
@@ -135,6 +138,8 @@ def _as_it_is(manifest: Manifest) -> tuple[Manifest, dict[str, bytes]]:
 
 
 class Job(NamedTuple):
+    """Everything that `write_dataset` needs to write one dataset."""
+
     shards: list[ShardPlan]
     fingerprint: str
     draft: Manifest  # all but the files
@@ -153,7 +158,7 @@ def class_sidecars(manifest: Manifest, place: Place) -> dict[str, bytes]:
 def write_dataset(
     job: Job, output: Output, destination: Destination, executor: Executor, listener: Listener
 ) -> Manifest:
-    """Encode, seal and commit, inside a claimed destination."""
+    """Encode, join and commit, inside a claimed destination."""
     place = output.place
     files = class_sidecars(job.draft, place)
     planned = output.shard_names([plan.feed.split for plan in job.shards])
@@ -163,14 +168,14 @@ def write_dataset(
     if others and not place.file:
         listener.note(f"{place.folder} also holds {some_of(others, 3)}, which stays")
 
-    encoding = Encoding(job.shards, output.compression, place.staging, job.policy, job.watch)
-    parts = encoding.run(executor, listener)
+    scheduler = Scheduler(job.shards, output.compression, place.staging, job.policy, job.watch)
+    parts = scheduler.run(executor, listener)
     problems = job.problems + [p for shard in parts for part in shard for p in part.report.problems]
     if not any(map(_records, parts)):
         raise TfrecError(
             "no records were written: every sample was skipped", [str(p) for p in problems[:10]]
         )
-    entries, moves = _seal(job.shards, parts, output, executor)
+    entries, moves = _join_shards(job.shards, parts, output, executor)
 
     actions = dict(Counter(problem.action for problem in problems))
     manifest, more_files = job.finish(replace(job.draft, shards=entries, problems=actions))
@@ -191,20 +196,20 @@ def write_dataset(
     return manifest
 
 
-def _seal(
+def _join_shards(
     plans: list[ShardPlan], parts: list[list[Receipt]], output: Output, executor: Executor
 ) -> tuple[list[ShardEntry], list[Move]]:
     """Join the parts of each shard that has records. The indexes' moves follow the shards'."""
     filled = [number for number, shard in enumerate(parts) if _records(shard)]
     splits = [plans[number].feed.split for number in filled]
     staging = output.place.staging
-    seals = [Seal(parts[n], output.compression, staging, output.with_index) for n in filled]
-    sealed = run_all(executor, seal_shard, seals, lambda seal: seal.staging)
+    tasks = [JoinTask(parts[n], output.compression, staging, output.with_index) for n in filled]
+    joined = run_all(executor, join_parts, tasks, lambda task: task.staging)
     entries, shard_moves, index_moves = [], [], []
-    for name, split, seal, done in zip(
-        output.shard_names(splits), splits, seals, sealed, strict=True
+    for name, split, task, done in zip(
+        output.shard_names(splits), splits, tasks, joined, strict=True
     ):
-        records = _records(seal.parts)
+        records = _records(task.parts)
         entries.append(ShardEntry(name, split, records, done.size, checksum_text(done.crc)))
         shard_moves.append(Move(done.name, name))
         if done.index_name:

@@ -2,31 +2,15 @@
 
 import math
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
-from tfrec_cli.sample import Problem
+from tfrec_cli.core.diagnostics import Problem, Report
 
 PIECE_BYTES = 1 << 20
 _TASK_BYTES = 256 << 20
 _TASK_RECORDS = 50_000
-
-
-@dataclass
-class Report:
-    """What a task learns while it makes records."""
-
-    problems: list[Problem] = field(default_factory=list)
-    tally: Counter[str] = field(default_factory=Counter)
-    shapes: set[tuple[Any, ...]] = field(default_factory=set)  # height, width, channels and form
-    errors: int = 0
-
-    def skip(self, problem: Problem) -> None:
-        self.problems.append(problem)
-        self.errors += 1
 
 
 class Work(Protocol):
@@ -61,6 +45,8 @@ class RunningBytes(Protocol):
 
 
 class ShardPlan(NamedTuple):
+    """The positions of a feed that go into one shard."""
+
     feed: Feed
     start: int
     stop: int
@@ -90,13 +76,17 @@ def apportion(count: int, shares: Mapping[str, float]) -> dict[str, int]:
     return {name: high - low for name, (low, high) in zip(shares, pairwise(edges), strict=True)}
 
 
-class Cut(NamedTuple):
+class ShardRange(NamedTuple):
+    """The positions of one shard that one task writes."""
+
     shard: int
     start: int
     stop: int
 
 
-def cut_tasks(shards: Sequence[ShardPlan], gaps: Sequence[Cut], workers: int) -> Iterator[Cut]:
+def cut_tasks(
+    shards: Sequence[ShardPlan], gaps: Sequence[ShardRange], workers: int
+) -> Iterator[ShardRange]:
     """Whole shards while there are enough to go round, so that most data is written once.
 
     Towards the end the tasks shrink, and all workers finish together.
@@ -110,5 +100,5 @@ def cut_tasks(shards: Sequence[ShardPlan], gaps: Sequence[Cut], workers: int) ->
             if size > largest or size > remaining / workers * 1.05:
                 fair = min(remaining / (2 * workers) if workers > 1 else largest, largest)
                 size = min(math.ceil(max(fair, 1) / plan.step) * plan.step, size)
-            yield Cut(shard, start, start + size)
+            yield ShardRange(shard, start, start + size)
             start, remaining = start + size, remaining - size

@@ -10,8 +10,8 @@ from collections.abc import Container
 from contextlib import AbstractContextManager
 
 from tfrec_cli import storage
-from tfrec_cli.errors import TfrecError
-from tfrec_cli.text import some_of
+from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.text import some_of
 
 _LOCK, _SCRATCH = "lock", "scratch"
 _DISTINCTIVE = re.compile(

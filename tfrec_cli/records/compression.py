@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from tfrec_cli.errors import TfrecError
+from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.records.crc import CRC32_POLYNOMIAL, join_adlers, join_crcs
 from tfrec_cli.records.framing import HEADER_SIZE, checked_length
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 
+from tfrec_cli.core.text import as_bytes, as_text
+from tfrec_cli.core.values import ValueType
 from tfrec_cli.records.messages import message_class
-from tfrec_cli.text import as_bytes, as_text
-from tfrec_cli.values import Kind
 
 _MESSAGES = {
     "BytesList": ["repeated bytes value"],
@@ -29,11 +29,15 @@ _Example = message_class("Example", _MESSAGES)
 
 
 class Feature(NamedTuple):
-    kind: Kind | None  # None is a null, which TensorFlow treats like a missing key
+    """One feature's type and values."""
+
+    kind: ValueType | None  # None is a null, which TensorFlow treats like a missing key
     values: Sequence[Any]
 
 
 class Example(NamedTuple):
+    """A parsed Example or SequenceExample."""
+
     features: dict[str, Feature]
     sequences: dict[str, list[Feature]] | None = None  # a SequenceExample's feature lists
 

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple, Protocol
 
-from tfrec_cli.errors import Damage
+from tfrec_cli.core.errors import Damage
+from tfrec_cli.core.text import human_size, plural
 from tfrec_cli.records.compression import StreamBroken
 from tfrec_cli.records.crc import MASK_DELTA, crc32c
 from tfrec_cli.records.framing import FOOTER, FOOTER_SIZE, HEADER_SIZE, OVERHEAD, checked_length
-from tfrec_cli.text import human_size, plural
 
 BLOCK_SIZE = 1 << 20
 _LARGEST_READ = 16 << 20
@@ -24,10 +24,14 @@ _KNOWN_HEADERS = 1 << 16
 
 
 class Readable(Protocol):
+    """A stream of bytes. A read may return fewer than were asked for."""
+
     def read(self, size: int, /) -> bytes: ...
 
 
 class Position(NamedTuple):
+    """A record's number, and its offset in the uncompressed stream."""
+
     record: int = 0
     offset: int = 0
 

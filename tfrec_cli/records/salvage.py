@@ -22,41 +22,41 @@ from tfrec_cli.records.framing import (
 _HIGH_LENGTH_BYTES = re.compile(rb"\0(?=\0\0\0(?!\0\0\0\0))")
 
 
-class Kept(NamedTuple):
+class IntactRecord(NamedTuple):
     start: int
     end: int
     how: str  # "intact", "mended" (its header was rebuilt) or "scanned"
 
 
-class Lost(NamedTuple):
+class LostRange(NamedTuple):
     start: int
     end: int
     cause: str
 
 
-def salvage(data: memoryview) -> Generator[Kept | Lost, None, None]:
+def salvage(data: memoryview) -> Generator[IntactRecord | LostRange, None, None]:
     position, how = 0, "intact"
     while position < len(data):
         length = _length_at(data, position)
         if length is None:
             found = _after_bad_header(data, position)
             yield found
-            if isinstance(found, Lost) and not _spans_one_record(data, found):
+            if isinstance(found, LostRange) and not _spans_one_record(data, found):
                 how = "scanned"
             position = found.end
             continue
         end = position + length + OVERHEAD
         if end > len(data):
-            yield Lost(position, len(data), "the last record is cut short")
+            yield LostRange(position, len(data), "the last record is cut short")
             return
         if payload_matches(data, position, end):
-            yield Kept(position, end, how)
+            yield IntactRecord(position, end, how)
         elif resumed := _records_across(data, position, end):
-            yield Lost(position, resumed, "bytes are missing from a record")
+            yield LostRange(position, resumed, "bytes are missing from a record")
             position, how = resumed, "scanned"
             continue
         else:
-            yield Lost(position, end, "the payload's checksum does not match")
+            yield LostRange(position, end, "the payload's checksum does not match")
         position, how = end, "intact"
 
 
@@ -85,12 +85,12 @@ def _end_of_run(data: memoryview, position: int, stop: int) -> int:
     return position
 
 
-def _after_bad_header(data: memoryview, start: int) -> Kept | Lost:
+def _after_bad_header(data: memoryview, start: int) -> IntactRecord | LostRange:
     if start + OVERHEAD > len(data):
-        return Lost(start, len(data), "too few bytes for a record")
+        return LostRange(start, len(data), "too few bytes for a record")
     stated_end = start + HEADER.unpack_from(data, start)[0] + OVERHEAD
     if stated_end <= len(data) and payload_matches(data, start, stated_end):
-        return Kept(start, stated_end, "mended")
+        return IntactRecord(start, stated_end, "mended")
 
     # The length is gone. A later header, or the end of the data, may still prove where the record
     # stopped: by the payload's CRC, or by the header's. That passes over any records inside it.
@@ -99,15 +99,17 @@ def _after_bad_header(data: memoryview, start: int) -> Kept | Lost:
         first = first or candidate
         if candidate >= start + OVERHEAD:
             if payload_matches(data, start, candidate):
-                return Kept(start, candidate, "mended")
-            if _spans_one_record(data, lost := Lost(start, candidate, "the record is damaged")):
+                return IntactRecord(start, candidate, "mended")
+            if _spans_one_record(
+                data, lost := LostRange(start, candidate, "the record is damaged")
+            ):
                 return lost
         if tries * (candidate - start) > 1 << 30:  # each try reads the whole stretch again
             break
-    return Lost(start, _past_inner_records(data, first or len(data)), "no sound header")
+    return LostRange(start, _past_inner_records(data, first or len(data)), "no sound header")
 
 
-def _spans_one_record(data: memoryview, lost: Lost) -> bool:
+def _spans_one_record(data: memoryview, lost: LostRange) -> bool:
     """Whether the length, or its CRC, in a damaged header agrees with the extent of the loss."""
     if lost.end - lost.start < OVERHEAD:
         return False

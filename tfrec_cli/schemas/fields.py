@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from tfrec_cli import values
-from tfrec_cli.errors import SampleError
+from tfrec_cli.core import values
+from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.sample import Array
 from tfrec_cli.images.arrayfiles import read_mask
-from tfrec_cli.images.ndarray import Array
 from tfrec_cli.images.pixels import Pixels, as_array, decode
-from tfrec_cli.images.rawlayout import RawShape, guess_shape
+from tfrec_cli.images.rawshape import RawShape, guess_shape
 from tfrec_cli.records.example import Example
 from tfrec_cli.schemas.wrapping import SPELLINGS, unwrap
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple
 
-from tfrec_cli import values
-from tfrec_cli.errors import UsageError
+from tfrec_cli.core import values
+from tfrec_cli.core.errors import UsageError
+from tfrec_cli.core.text import as_bytes, some_of, suggestion
 from tfrec_cli.records.example import Feature
 from tfrec_cli.schemas import models, simple
 from tfrec_cli.schemas.schema import Features, Item, Schema
-from tfrec_cli.text import as_bytes, some_of, suggestion
 
 SCHEMAS: dict[str, Schema] = {
     "simple": simple.SCHEMA,
@@ -29,7 +29,7 @@ class LayoutOptions:
 
 class ColumnKey(NamedTuple):
     key: str
-    kind: values.Kind
+    kind: values.ValueType
     is_list: bool
 
 
@@ -93,10 +93,10 @@ def _constant(key: str, value: object) -> Feature:
     if not isinstance(value, str | Real):
         raise UsageError(f'--set: "{key}" must be a number or text, not {value!r:.60}')
     text = str(int(value) if isinstance(value, bool) else value)
-    return typed_feature(text, values.kind_of_text(text))
+    return typed_feature(text, values.type_of_text(text))
 
 
-def typed_feature(cell: Any, kind: values.Kind) -> Feature:
+def typed_feature(cell: Any, kind: values.ValueType) -> Feature:
     cells = cell if isinstance(cell, list) else [cell]
     if kind == "bytes":
         return Feature(kind, [c if isinstance(c, bytes) else as_bytes(str(c)) for c in cells])

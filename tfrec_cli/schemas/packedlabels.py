@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrec_cli.images.ndarray import Array
+from tfrec_cli.core.sample import Array
 
 _DTYPES = ("float64", "float32", "int64", "int32", "uint8")
 _LARGEST_ID = 1 << 20

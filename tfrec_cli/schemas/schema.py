@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
+from tfrec_cli.core.text import as_bytes
 from tfrec_cli.images.recipe import Stored
 from tfrec_cli.records.example import Feature
-from tfrec_cli.text import as_bytes
 
 Features = dict[str, Feature]
 

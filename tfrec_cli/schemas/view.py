@@ -3,15 +3,15 @@
 import dataclasses
 from typing import Any
 
-from tfrec_cli import values
+from tfrec_cli.core import values
+from tfrec_cli.core.sample import Box, Label
+from tfrec_cli.core.text import as_text
 from tfrec_cli.images.arrayfiles import read_mask
 from tfrec_cli.images.scene import Marks
+from tfrec_cli.infer.roles import CORNERS as CORNERS
 from tfrec_cli.records.example import Example
-from tfrec_cli.sample import Box, Label
 from tfrec_cli.schemas.fields import ImageField
 from tfrec_cli.schemas.packedlabels import is_one_hot, unpack_label
-from tfrec_cli.schemas.roles import CORNERS as CORNERS
-from tfrec_cli.text import as_text
 
 _SURELY_PIXELS = 2  # a corner beyond this is no fraction that has slipped
 

@@ -5,7 +5,7 @@ import base64
 import re
 import warnings
 
-from tfrec_cli.errors import SampleError
+from tfrec_cli.core.errors import SampleError
 
 SPELLINGS = {"base64": "base64", "repr": "Python's b'...'"}
 _BASE64 = re.compile(rb"(data:[\w/+.-]+;base64,)?([\w+/\r\n-]{64,}=*\s*)")

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfrec_cli.images.ndarray import Array
-from tfrec_cli.sample import File, Label
+from tfrec_cli.core.sample import Array, Blob, Label
 
 _SMALL_FILE = 64 << 20
 _BYTES_PER_MAPPING = 8 << 20
@@ -27,7 +26,7 @@ class Mapped(NamedTuple):
 
 
 class RowBatch(NamedTuple):
-    file: File
+    file: Blob
     indices: Array
     labels: list[Label | None]
     shape: tuple[int, int, int]

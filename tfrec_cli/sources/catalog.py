@@ -5,19 +5,19 @@ from array import array
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from tfrec_cli import storage, values
-from tfrec_cli.errors import SampleError, TfrecError
+from tfrec_cli import storage
+from tfrec_cli.core import values
+from tfrec_cli.core.diagnostics import Listener, Problem
+from tfrec_cli.core.errors import SampleError, TfrecError
+from tfrec_cli.core.sample import Blob, Label, Sample
 from tfrec_cli.images.formats import is_image_name
-from tfrec_cli.listener import Listener
-from tfrec_cli.sample import File, Label, Problem, Sample
-from tfrec_cli.sources.locate import Files, MissingFile
-from tfrec_cli.sources.maskpairs import MaskFolder
+from tfrec_cli.sources.locate import FileFinder, MaskFolder, MissingFile
 from tfrec_cli.sources.source import SourceOptions, split_paths
 from tfrec_cli.sources.survey import is_junk
-from tfrec_cli.sources.tabletypes import Column
 
 if TYPE_CHECKING:
     from tfrec_cli.sources.arrayrows import ArrayRows
+    from tfrec_cli.sources.table.cells import ColumnType
 
 NO_LABEL = -1
 
@@ -54,12 +54,12 @@ class Catalog:
         self.labels: dict[Label, int] = {}  # each label that occurs, and its code
         self.names: dict[int, str] = {}  # the names that the source gives to its integer labels
         self.labels_may_be_ids = False  # they are text from a file, such as "3"
-        self.columns: dict[str, Column] = {}
+        self.columns: dict[str, ColumnType] = {}
         self.problems: list[Problem] = []
         self.added = self.labelled = self.masked = self.unannotated = 0
         self.has_images = self.has_boxes = self.has_filenames = self.relative_boxes = False
         self.box_format = "xyxy"
-        self.files = Files(options.text_encoding)
+        self.files = FileFinder(options.text_encoding)
         self.note = listener.note
         self.mask_folders = dict(split_paths(options.masks))
         self._listener = listener
@@ -111,7 +111,7 @@ class Catalog:
             )
         self.has_boxes, self.box_format, self.relative_boxes = True, box_format, relative
 
-    def mention(self, file: File, split: str | None = None) -> bool:
+    def mention(self, file: Blob, split: str | None = None) -> bool:
         """Remember a file that a table names, and an image's split. Say whether it is new."""
         is_new = hash(file.path) not in self._mentioned
         self._mentioned.add(hash(file.path))
@@ -158,14 +158,14 @@ class Catalog:
         path = error.path if isinstance(error, MissingFile) else path
         self.problems.append(Problem("skipped", error.code, path, str(error), origin))
 
-    def listed_file(self, path: str) -> File | None:
+    def listed_file(self, path: str) -> Blob | None:
         """A file that a folder has just listed. It can still be a link to nothing."""
         file = self.files.stat(path)
         if not file:
             self.reject(MissingFile(path), path)
         return file
 
-    def _mask_for(self, image: File, folder: str) -> File | None:
+    def _mask_for(self, image: Blob, folder: str) -> Blob | None:
         if folder not in self._listed_masks:
             self._listed_masks[folder] = MaskFolder(folder, self.files)
         return self._listed_masks[folder].mask_for(image)

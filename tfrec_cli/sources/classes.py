@@ -5,10 +5,10 @@ import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from tfrec_cli.errors import TfrecError
-from tfrec_cli.sample import Label
+from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.sample import Label
+from tfrec_cli.core.text import some_of
 from tfrec_cli.sources.catalog import Catalog
-from tfrec_cli.text import some_of
 
 _WHOLE_NUMBER = re.compile(r"([-+]?(?:0|[1-9][0-9]{0,17}))(\.0+)?")  # pandas writes 3 as 3.0
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")

@@ -4,17 +4,18 @@ import json
 import re
 from typing import Any
 
-from tfrec_cli import storage, values
-from tfrec_cli.errors import SampleError, TfrecError
-from tfrec_cli.sample import Box, Sample
+from tfrec_cli import storage
+from tfrec_cli.core import values
+from tfrec_cli.core.errors import SampleError, TfrecError
+from tfrec_cli.core.sample import Box, Sample
+from tfrec_cli.core.text import plural, some_of
+from tfrec_cli.sources.boxes import frame_of, make_box
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.classes import whole_number
 from tfrec_cli.sources.detect import coco_files
 from tfrec_cli.sources.locate import Locator
-from tfrec_cli.sources.objects import frame_of, make_box
 from tfrec_cli.sources.source import Source, path_for
 from tfrec_cli.storage.textfiles import parse_json, read_text
-from tfrec_cli.text import plural, some_of
 
 Entry = dict[str, Any]
 

@@ -3,13 +3,14 @@
 import re
 from itertools import islice
 
-from tfrec_cli import storage, values
-from tfrec_cli.errors import TfrecError, UsageError
+from tfrec_cli import storage
+from tfrec_cli.core import values
+from tfrec_cli.core.errors import TfrecError, UsageError
+from tfrec_cli.core.text import some_of
 from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources import folders
 from tfrec_cli.sources.source import Source
 from tfrec_cli.sources.survey import IMAGE_FOLDER, Survey
-from tfrec_cli.text import some_of
 
 _PEEK = 1 << 16
 _ARRAY_NAME = re.compile(r"(\.np[yz]|[-.]idx\d?(-\w+)?(\.gz)?|-ubyte(\.gz)?)$", re.IGNORECASE)

@@ -3,7 +3,7 @@
 import re
 
 from tfrec_cli import storage
-from tfrec_cli.errors import UsageError
+from tfrec_cli.core.errors import UsageError
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.folders import images_of
 from tfrec_cli.sources.source import Source

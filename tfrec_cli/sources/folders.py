@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
 
-from tfrec_cli import storage, values
-from tfrec_cli.errors import TfrecError
+from tfrec_cli import storage
+from tfrec_cli.core import values
+from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.sample import Sample
+from tfrec_cli.core.text import plural, some_of
 from tfrec_cli.images.formats import is_image_name
-from tfrec_cli.sample import Sample
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.source import Source
 from tfrec_cli.sources.survey import walk
-from tfrec_cli.text import plural, some_of
 
 
 def has_split_folders(source: Source) -> bool:

@@ -6,16 +6,18 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from tfrec_cli import storage, values
-from tfrec_cli.errors import SampleError
+from tfrec_cli import storage
+from tfrec_cli.core import values
+from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.sample import Blob
+from tfrec_cli.core.text import as_bytes
 from tfrec_cli.images.formats import is_image_name
-from tfrec_cli.sample import File
 from tfrec_cli.sources.survey import IMAGE_FOLDER, is_junk, walk
-from tfrec_cli.text import as_bytes
 
 _ANCESTORS = 3
 _DEEPEST_FOLDER = 100  # a cell of base64 is full of slashes
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
+_MASK_ENDINGS = ("", "_mask", "_seg", "_segmentation", "_label", "_gt")
 
 
 def is_mask_name(name: str) -> bool:
@@ -35,15 +37,15 @@ class _Listing(NamedTuple):
         return self.files.get(stem, "").split("/")[:-1]
 
 
-class Files:
+class FileFinder:
     """Looks files up as Windows and macOS would, and without their extensions."""
 
     def __init__(self, text_encoding: str | None) -> None:
         self._text_encoding = text_encoding
-        self._stats: dict[object, Callable[[str], File | None]] = {}
+        self._stats: dict[object, Callable[[str], Blob | None]] = {}
         self._listings: dict[str, _Listing] = {}
 
-    def stat(self, path: str) -> File | None:
+    def stat(self, path: str) -> Blob | None:
         store = storage.store_for(path)
         if store not in self._stats:
             self._stats[store] = store.bulk_stat()
@@ -59,7 +61,7 @@ class Files:
         is_misread = max(name) < "\u0800" and letters_for_letters
         return decoded if is_misread or _UNDECODED_BYTE.search(name) else name
 
-    def find(self, path: str, accept: Callable[[str], bool]) -> File | None:
+    def find(self, path: str, accept: Callable[[str], bool]) -> Blob | None:
         if file := self.stat(path):
             return file
         listing = self._listing(storage.parent(path))
@@ -70,7 +72,7 @@ class Files:
         names = dict.fromkeys(filter(accept, lacking_extension + in_other_case))
         return self.only([storage.join(listing.path, name) for name in names])
 
-    def only(self, paths: Sequence[str]) -> File | None:
+    def only(self, paths: Sequence[str]) -> Blob | None:
         if len(paths) > 1:
             raise SampleError(f"two files match: {paths[0]} and {paths[1]}", "ambiguous-file")
         return self.stat(paths[0]) if paths else None
@@ -131,7 +133,7 @@ class Locator:
 
     def __init__(
         self,
-        files: Files,
+        files: FileFinder,
         annotation: str,
         split: str,
         given: str | None,
@@ -154,7 +156,7 @@ class Locator:
         if given and not self.hits:
             self.hits = sum(bool(self._anywhere(text)) for text in spellings)
 
-    def find(self, spelling: str) -> File:
+    def find(self, spelling: str) -> Blob:
         path = _path(self.base, spelling, self._kept_parts)
         file = self._files.find(path, self._accept) or self._files.only(self._anywhere(spelling))
         if not file:
@@ -224,3 +226,31 @@ def _nested(folders: Iterable[str]) -> list[str]:
 
 def _is_top(folder: str) -> bool:
     return folder == "/" or (storage.is_url(folder) and folder.count("/") == 2)
+
+
+class MaskFolder:
+    def __init__(self, root: str, files: FileFinder) -> None:
+        self._files = files
+        self._index = StemIndex(root, is_mask_name)
+        paths = (path for same_stem in self._index.paths.values() for path in same_stem)
+        self._folders = set(map(storage.parent, paths))
+        self._subfolder_names = set(map(storage.name_of, self._folders - {root}))
+        self._owners: dict[str, str] = {}
+
+    def mask_for(self, image: Blob) -> Blob | None:
+        stem = storage.stem_of(image.path)
+        for ending in _MASK_ENDINGS:
+            nearest = self._index.nearest(stem + ending, image.path)
+            if mask := self._files.only([path for path in nearest if self._suits(path, image)]):
+                if (owner := self._owners.setdefault(mask.path, image.path)) != image.path:
+                    message = f"the mask {mask.path} matches both it and {owner}"
+                    raise SampleError(message, "ambiguous-file")
+                return mask
+        return None
+
+    def _suits(self, mask: str, image: Blob) -> bool:
+        """`dog/1.jpg` never takes `cat/1.png` where the masks have a folder `dog` too."""
+        folder = storage.parent(image.path)
+        name = storage.name_of(folder)
+        is_mirrored = name in self._subfolder_names and folder not in self._folders
+        return mask != image.path and (not is_mirrored or name in mask.split("/")[:-1])

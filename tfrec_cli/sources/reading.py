@@ -2,7 +2,7 @@
 
 import importlib
 
-from tfrec_cli.listener import Listener
+from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.detect import kind_of
 from tfrec_cli.sources.source import Source

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from tfrec_cli import storage, values
-from tfrec_cli.errors import TfrecError, UsageError
+from tfrec_cli import storage
+from tfrec_cli.core import values
+from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.sources.survey import Survey
 
 BySplit = values.Paths | Mapping[str, values.Path]

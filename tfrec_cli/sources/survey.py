@@ -29,7 +29,7 @@ def walk(root: str, excluded: frozenset[str] = frozenset()) -> Iterator[tuple[st
         yield folder, [name for name in names if not is_junk(name)]
 
 
-class ImageFolder(NamedTuple):
+class FolderImages(NamedTuple):
     total: int
     names: list[str]  # a sample from end to end
 
@@ -37,13 +37,13 @@ class ImageFolder(NamedTuple):
 class Survey:
     def __init__(self, root: str, excluded: frozenset[str]) -> None:
         self.root = root
-        self.images: dict[str, ImageFolder] = {}
+        self.images: dict[str, FolderImages] = {}
         self.others: list[str] = []
         for folder, names in walk(root, excluded):
             images = list(filter(is_image_name, names))
             if images:
                 step = len(images) // _NAMES_KEPT + 1
-                self.images[folder] = ImageFolder(len(images), images[::step])
+                self.images[folder] = FolderImages(len(images), images[::step])
             if len(images) < len(names):
                 self.others += (posixpath.join(folder, n) for n in names if not is_image_name(n))
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import BinaryIO, NamedTuple, TypeVar
 
-from tfrec_cli.sample import File
+from tfrec_cli.core.sample import Blob
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -19,8 +19,10 @@ class Identity(NamedTuple):
 
 
 class Store(ABC):
+    """A file system or an object store."""
+
     @abstractmethod
-    def stat(self, path: str) -> File | None:
+    def stat(self, path: str) -> Blob | None:
         """The file's size and version, or None if there is no such file."""
 
     @abstractmethod
@@ -88,7 +90,7 @@ class Store(ABC):
         for _ in self.overlap(self.remove, paths):
             pass
 
-    def bulk_stat(self) -> Callable[[str], File | None]:
+    def bulk_stat(self) -> Callable[[str], Blob | None]:
         """A `stat` for very many calls, which may answer from listings that it has made."""
         return self.stat
 

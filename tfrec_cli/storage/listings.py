@@ -8,13 +8,15 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from tfrec_cli.sample import File
+from tfrec_cli.core.sample import Blob
 
 _FEW_FILES = 100
 _SWARM = 12
 
 
 class Listing(NamedTuple):
+    """The content of one folder."""
+
     folders: set[str]
     files: dict[str, tuple[int, int | str]]  # the size and version of each
 
@@ -23,7 +25,7 @@ class Listings:
     """`list_folder` lists one folder. `sweep` gives all files under it, by their relative paths."""
 
     def __init__(
-        self, list_folder: Callable[[str], Listing], sweep: Callable[[str], Iterable[File]]
+        self, list_folder: Callable[[str], Listing], sweep: Callable[[str], Iterable[Blob]]
     ) -> None:
         self._list_folder, self._sweep = list_folder, sweep
         self._known: dict[str, Listing] = {}

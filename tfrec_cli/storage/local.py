@@ -8,7 +8,7 @@ import stat
 from collections.abc import Callable, Iterator, Sequence
 from typing import BinaryIO, Literal
 
-from tfrec_cli.sample import File
+from tfrec_cli.core.sample import Blob
 from tfrec_cli.storage.base import Identity, Store
 
 _COPY_CHUNK = 1 << 20
@@ -17,14 +17,16 @@ _NOT_SUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.EINVAL)
 
 
 class LocalStore(Store):
-    def stat(self, path: str) -> File | None:
+    """Files on this machine."""
+
+    def stat(self, path: str) -> Blob | None:
         try:
             found = os.stat(path)
         except PermissionError:
             raise
         except (OSError, ValueError):  # a table's cell can be too long for a name, or hold a NUL
             return None
-        return None if stat.S_ISDIR(found.st_mode) else File(path, found.st_size, found.st_mtime_ns)
+        return None if stat.S_ISDIR(found.st_mode) else Blob(path, found.st_size, found.st_mtime_ns)
 
     def is_dir(self, path: str) -> bool:
         return os.path.isdir(path)

@@ -10,12 +10,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, BinaryIO, TypeVar, cast
 
-from tfrec_cli.extras import require
-from tfrec_cli.sample import File
+from tfrec_cli.core.errors import require
+from tfrec_cli.core.resources import map_ahead
+from tfrec_cli.core.sample import Blob
 from tfrec_cli.storage.base import Identity, Store
 from tfrec_cli.storage.listings import Listing, Listings
 from tfrec_cli.storage.local import LocalStore
-from tfrec_cli.threads import map_ahead
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -29,6 +29,8 @@ _PAUSES = (0.1, 0.5, 2, 8)  # seconds before each further attempt
 
 
 class RemoteStore(Store):
+    """One kind of object store, such as S3."""
+
     def __init__(self, scheme: str) -> None:
         module, extra = _BACKENDS.get(scheme, ("fsspec", "all"))
         require(module, extra, f"{scheme}://")
@@ -92,11 +94,11 @@ class RemoteStore(Store):
                     listing.folders.add(name)
         return listing
 
-    def _sweep(self, folder: str) -> Iterator[File]:
+    def _sweep(self, folder: str) -> Iterator[Blob]:
         found = self._inside(folder, self._call(self._fs.find, folder, detail=True).values())
         return filter(None, (_file(path, info) for path, info in found))
 
-    def stat(self, path: str) -> File | None:
+    def stat(self, path: str) -> Blob | None:
         return _file(path, self._info(path))
 
     def is_dir(self, path: str) -> bool:
@@ -195,15 +197,15 @@ class RemoteStore(Store):
             return LocalStore().identities(key)
         return [Identity(None, (type(self._fs), key))]  # gs:// and gcs:// are one store
 
-    def bulk_stat(self) -> Callable[[str], File | None]:
+    def bulk_stat(self) -> Callable[[str], Blob | None]:
         listings = Listings(self._list_folder, self._sweep)
 
-        def stat(path: str) -> File | None:
+        def stat(path: str) -> Blob | None:
             folder, _, name = path.rpartition("/")
             if folder.endswith("/"):  # the path is a bucket
                 return None
             found = listings.of(folder).files.get(name)
-            return File(path, *found) if found else None
+            return Blob(path, *found) if found else None
 
         return stat
 
@@ -235,11 +237,11 @@ class _RangeReader(io.RawIOBase):
         return len(data)
 
 
-def _file(path: str, info: Info) -> File | None:
+def _file(path: str, info: Info) -> Blob | None:
     if info["type"] != "file":
         return None
     tags = (info.get(key) for key in ("ETag", "generation", "etag", "mtime"))
-    return File(path, int(info["size"] or 0), str(next(filter(None, tags), "")))
+    return Blob(path, int(info["size"] or 0), str(next(filter(None, tags), "")))
 
 
 @contextlib.contextmanager

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 from tfrec_cli import storage
-from tfrec_cli.errors import TfrecError, UsageError
+from tfrec_cli.core.errors import TfrecError, UsageError
 
 _ADVICE = "name its encoding with --text-encoding, such as gbk, big5, cp1252 or utf-16"
 
 
-def decode(data: bytes, path: str, encoding: str | None = None) -> str:
+def decode_text(data: bytes, path: str, encoding: str | None = None) -> str:
     try:
         text = data.decode(encoding or "utf-8").removeprefix("\ufeff")
     except LookupError as error:
@@ -27,7 +27,7 @@ def decode(data: bytes, path: str, encoding: str | None = None) -> str:
 
 
 def read_text(path: str, encoding: str | None = None) -> str:
-    return decode(storage.read(path), path, encoding)
+    return decode_text(storage.read(path), path, encoding)
 
 
 def read_lines(path: str, encoding: str | None = None) -> list[str]:

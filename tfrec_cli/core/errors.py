@@ -1,0 +1,55 @@
+"""The exceptions that tfrec raises on purpose. Each message names the place and the cause."""
+
+import importlib
+from collections.abc import Sequence
+from typing import Any
+
+
+class TfrecError(Exception):
+    """The data is bad or the work failed. `details` has a line for each of several faults."""
+
+    def __init__(self, message: str, details: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.message, self.details = message, details
+
+    def __str__(self) -> str:
+        return "\n".join((*self.details, self.message))
+
+
+class UsageError(TfrecError, ValueError):
+    """The options are wrong, whatever the data."""
+
+
+class SampleError(TfrecError):
+    """One sample cannot be stored. `--on-error` decides whether the run goes on without it."""
+
+    def __init__(self, message: str, code: str = "bad-image") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Damage(TfrecError):
+    """A TFRecord stream breaks at a known record. The layer that opened it fills in `path`."""
+
+    def __init__(self, code: str, record: int, offset: int, cause: str, path: str = "") -> None:
+        super().__init__(f"{path}: record {record} at byte {offset}: {cause}")
+        self.args = code, record, offset, cause, path  # to cross from a worker to its parent
+        self.code, self.record, self.offset, self.cause = code, record, offset, cause
+
+    def at(self, path: str) -> "Damage":
+        return Damage(self.code, self.record, self.offset, self.cause, path)
+
+
+def describe_os_error(error: OSError) -> str:
+    cause = error.strerror or str(error) or type(error).__name__
+    return f"{error.filename}: {cause}" if error.filename else cause
+
+
+def require(module: str, extra: str, purpose: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise TfrecError(
+            f"{purpose} needs {module.partition('.')[0]}, which is not installed; "
+            f"in a checkout of tfrec-cli, run: pip install '.[{extra}]'"
+        ) from error

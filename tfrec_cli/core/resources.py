@@ -1,0 +1,60 @@
+"""How a process uses the machine: its cores, background threads, and memory settings."""
+
+import atexit
+import contextlib
+import gc
+import math
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from typing import TypeVar
+
+from tfrec_cli.core import values
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def worker_count(wanted: int | None) -> int:
+    values.at_least("--workers", wanted, 1)
+    return wanted or _usable_cores()
+
+
+def _usable_cores() -> int:
+    if sys.platform != "linux":
+        return os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0))
+    # A container sees all of its host's cores, but may be granted the time of only a few.
+    with contextlib.suppress(OSError, ValueError), open("/sys/fs/cgroup/cpu.max") as limit:
+        quota, period = map(int, limit.read().split())
+        cores = min(cores, math.ceil(quota / period))
+    return cores
+
+
+def map_ahead(
+    function: Callable[[T], R], items: Iterable[T], threads: int
+) -> Generator[R, None, None]:
+    """Like `map`, but a little ahead of the caller. The threads end when the generator does."""
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    pool = ThreadPoolExecutor(threads, "tfrec")
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > threads + 1:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def tune_memory() -> None:
+    """For tfrec's own processes, which are the command and its workers. Never for a caller's."""
+    gc.set_threshold(20_000)  # imports and listings make many objects, and hardly a cycle
+    atexit.register(gc.freeze)  # nor is it worth looking for one on the way out
+    # glibc keeps freed memory up to twice the largest block that it has seen freed. Without this it
+    # returns each image's buffers to the kernel, and the page faults cost more than reading does.
+    bytes(12 << 20)

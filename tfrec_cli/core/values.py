@@ -1,0 +1,150 @@
+"""Reading option values and table cells. The command line and the Python API share these."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, TypeVar
+
+from tfrec_cli.core.errors import UsageError
+
+T = TypeVar("T")
+Path = str | os.PathLike[str]
+Paths = Path | Iterable[Path]
+ValueType = Literal["bytes", "int64", "float"]
+
+SOURCE_KINDS = ("folders", "filenames", "table", "arrays", "coco", "voc", "yolo")
+SCHEMAS = ("simple", "imagenet", "detection", "deeplab")
+COMPRESSIONS = ("none", "gzip", "zlib")
+ENCODINGS = ("keep", "jpeg", "png", "raw")
+COLORS = ("keep", "rgb", "gray")
+FITS = ("stretch", "crop", "pad", "inside")
+INTERPOLATIONS = ("bilinear", "nearest", "bicubic", "area", "lanczos")
+DTYPES = (
+    *("uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"),
+    *("float16", "float32", "float64"),
+)
+MAX_RECORD_SIZE = "512MB"
+MAX_PIXELS = 250_000_000
+
+# Leading zeros mark an identifier, such as 007, and a number would lose them.
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]*)")
+_FLOAT = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?|nan|NaN|-?inf")
+
+
+def type_of_text(text: str) -> ValueType:
+    if _INTEGER.fullmatch(text):
+        return "int64" if len(text) <= 20 and -(2**63) <= int(text) < 2**63 else "bytes"
+    return "float" if _FLOAT.fullmatch(text) else "bytes"
+
+
+def choice(option: str, value: str, choices: Sequence[str]) -> str:
+    if value.lower() not in choices:
+        raise UsageError(f'{option}: "{value}" is not one of {", ".join(choices)}')
+    return value.lower()
+
+
+def at_least(option: str, value: int | None, least: int) -> None:
+    if value is not None and value < least:
+        raise UsageError(f"{option} must be at least {least}, not {value}")
+
+
+def paths(value: Paths) -> list[str]:
+    many = [value] if isinstance(value, str | os.PathLike) else value
+    return [os.fspath(path) for path in many]
+
+
+def names(value: str | Iterable[str]) -> list[str]:
+    """Read `a,b,c`, or several such lists."""
+    groups = [value] if isinstance(value, str) else value
+    return [name.strip() for group in groups for name in group.split(",") if name.strip()]
+
+
+def assignments(option: str, value: str | Iterable[str] | Mapping[str, T]) -> dict[str, T | str]:
+    """Read `KEY=VALUE` items, or take a mapping as it is."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    pairs: dict[str, T | str] = {}
+    for item in [value] if isinstance(value, str) else value:
+        key, equals, text = item.partition("=")
+        if not key or not equals:
+            raise UsageError(f'{option}: expected KEY=VALUE, not "{item}"')
+        if key in pairs:
+            raise UsageError(f'{option}: "{key}" is given twice')
+        pairs[key] = text
+    return pairs
+
+
+def byte_size(option: str, value: str | int) -> int:
+    """Read `200MB` (decimal), `1.5GiB` (binary) or a bare number of bytes."""
+    match = re.fullmatch(r"(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?", str(value).strip().lower())
+    if match:
+        power = " kmgt".index(match[2] or " ")
+        if size := int(float(match[1]) * (1024 if match[3] else 1000) ** power):
+            return size
+    raise UsageError(f'{option}: expected a size such as 200MB or 1GiB, not "{value}"')
+
+
+def dimensions(option: str, value: str | int | Sequence[int], form: str) -> tuple[int, ...]:
+    """Read positive whole numbers separated by `x` or commas."""
+    text = str(value) if isinstance(value, str | int) else ",".join(map(str, value))
+    if not re.fullmatch(r"[1-9]\d*([x,][1-9]\d*){0,2}", text := text.lower().replace(" ", "")):
+        raise UsageError(f'{option}: expected {form}, not "{value}"')
+    return tuple(map(int, re.split("[x,]", text)))
+
+
+def width_height(option: str, value: str | int | Sequence[int]) -> tuple[int, int]:
+    sides = dimensions(option, value, "WxH, or N for a square")
+    if len(sides) > 2:
+        raise UsageError(f'{option}: expected WxH, or N for a square, not "{value}"')
+    return sides[0], sides[-1]
+
+
+def image_shape(value: str | Sequence[int]) -> tuple[int, int, int]:
+    sides = dimensions("--shape", value, "H,W,C")
+    if len(sides) < 2:
+        raise UsageError(f'--shape: expected H,W,C, not "{value}"')
+    return sides[0], sides[1], sides[2] if len(sides) == 3 else 1
+
+
+def split_shares(value: str | Mapping[str, float]) -> dict[str, float]:
+    """Read `train=0.8,val=0.2`."""
+    pairs = assignments("--split-ratio", names(value) if isinstance(value, str) else value)
+    try:
+        shares = {split_name(name): float(share) for name, share in pairs.items()}
+    except ValueError as error:
+        raise UsageError(f"--split-ratio: expected train=0.8,val=0.2 ({error})") from error
+    total = sum(shares.values())
+    if not (abs(total - 1) <= 0.011 and min(shares.values()) > 0):
+        raise UsageError(f"--split-ratio: shares must be above 0 and add up to 1, not {total:g}")
+    return {name: share / total for name, share in shares.items()}
+
+
+DEFAULT_SPLIT = "data"
+HELD_OUT_SPLITS = ("val", "valid", "validation", "dev", "eval", "test")
+USUAL_SPLITS = ("train", "trainval", *HELD_OUT_SPLITS)
+_LONG_SPLITS = {"training": "train", "testing": "test"}
+
+
+def split_name(name: str) -> str:
+    """Check that a split's name can go into file names, and lowercase the usual ones."""
+    if not re.fullmatch(r"\w[\w.-]*", name):
+        raise UsageError(f'"{name}" cannot name a split: use letters, digits, "_", "-" and "."')
+    return name.lower() if name.lower() in USUAL_SPLITS else name
+
+
+def split_of_folder(name: str) -> str | None:
+    """The split that a folder such as `Train` or `val2017` stands for."""
+    word = re.sub(r"[-_]?(\d+|set|data|images)$", "", name.lower())
+    word = _LONG_SPLITS.get(word, word)
+    return word if word in USUAL_SPLITS else None
+
+
+def split_of_file(name: str) -> str | None:
+    """The split in a file name such as `instances_val2017.json`, if it holds exactly one."""
+    words = {_LONG_SPLITS.get(word, word) for word in re.findall("[a-z]+", name.lower())}
+    found = words.intersection(USUAL_SPLITS)
+    return found.pop() if len(found) == 1 else None
+
+
+def is_held_out(split: str) -> bool:
+    return split_of_file(split) in HELD_OUT_SPLITS

@@ -1,0 +1,57 @@
+"""A dataset's records as parsed Examples: all of a shard's, or the first few of several."""
+
+import contextlib
+from collections.abc import Iterator
+from itertools import islice, zip_longest
+
+from tfrec_cli.core.errors import Damage, TfrecError
+from tfrec_cli.dataset.finder import Dataset
+from tfrec_cli.dataset.shard import Shard
+from tfrec_cli.records.example import Example, parse
+from tfrec_cli.records.reader import Position
+
+_RECORDS, _BYTES, _SHARDS = 96, 32 << 20, 4
+
+
+def spread(shards: list[Shard], most: int) -> list[Shard]:
+    """Up to `most` shards, from end to end of every split."""
+    if len(shards) <= most:
+        return shards
+    by_split: dict[str, list[Shard]] = {}
+    for shard in shards:
+        by_split.setdefault(shard.split, []).append(shard)
+    each = max(most // len(by_split), 1)
+    picks = [group[:: -(-len(group) // each)] for group in by_split.values()]
+    return [shard for row in zip_longest(*picks) for shard in row if shard][:most]
+
+
+def first_examples(dataset: Dataset) -> list[Example]:
+    examples: list[Example] = []
+    shards = spread([shard for shard in dataset.shards if shard.file.size], _SHARDS)
+    for shard in shards:
+        size = 0
+        with contextlib.suppress(Damage):  # the real pass reports it
+            for _, payload in islice(shard.payloads(), _RECORDS // len(shards)):
+                examples += filter(None, [parse(payload)])
+                if (size := size + len(payload)) > _BYTES // len(shards):
+                    break
+    return examples
+
+
+def examples_of(shard: Shard) -> Iterator[tuple[Position, Example]]:
+    for position, payload in shard.payloads():
+        yield position, parsed(payload, shard, position)
+
+
+def parsed(payload: bytes, shard: Shard, position: Position) -> Example:
+    example = parse(payload)
+    if example is None:
+        raise TfrecError(
+            f"{place_of(shard, position)}: not an Example or SequenceExample; "
+            "tfrec inspect says more"
+        )
+    return example
+
+
+def place_of(shard: Shard, position: Position) -> str:
+    return f"{shard.name}: record {position.record} at byte {position.offset}"

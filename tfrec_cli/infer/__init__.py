@@ -1,0 +1,1 @@
+"""Working out what records hold, where no manifest says or the user says otherwise."""

@@ -1,0 +1,225 @@
+"""Settling the dtype and shape of a feature of raw pixels: as told, as stored, or by a guess."""
+
+import contextlib
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfrec_cli.core.errors import SampleError, TfrecError
+from tfrec_cli.core.sample import Array
+from tfrec_cli.images.rawshape import RawShape, fitting_shapes, guess_shape, smoothest
+from tfrec_cli.infer.rawdtype import ITEM_SIZES, guess_dtype
+from tfrec_cli.records.example import Example
+from tfrec_cli.schemas.fields import ImageField
+
+_USUAL_CHANNELS = (1, 2, 3, 4)
+_USUAL_FLOAT_RANGES = ((0, 1), (-0.5, 0.5), (-1, 1), (0, 255))
+_RECORDS_TRIED, _LENGTHS_TRIED = 16, 6
+_ENOUGH_ALONE = 10_000  # values: one picture of this size shows its own shape
+_OVERRIDE = "override with --shape H,W,C and --dtype"
+_Samples = Sequence[tuple[Example, Any]]
+
+
+class StatedLayout(NamedTuple):
+    """What the user, the manifest or the records themselves say."""
+
+    dtype: str | None
+    shape: RawShape | None
+
+
+class Undecided(TfrecError):
+    """A feature's values make no image, or make several that are equally likely."""
+
+    def __init__(self, message: str, candidates: Sequence[RawShape] = ()) -> None:
+        super().__init__(message)
+        self.candidates = candidates
+
+
+def lay_out_image(field: ImageField, samples: _Samples, known: StatedLayout) -> ImageField:
+    field = replace(field, shape=known.shape)
+    per_pixel = _units_per_pixel(field, samples)
+    if per_pixel is None:
+        if known.shape:
+            raise _misfit(field, samples)
+        field = replace(field, size_keys=(), channels_key=None)
+        return _with_guessed_shape(_with_dtype(field, samples, known, ITEM_SIZES), samples)
+
+    channels = known.shape.channels if known.shape else _stated_channels(field, samples[0][0])
+    item_sizes = _item_sizes(per_pixel, channels)
+    field = _with_dtype(field, samples, known, item_sizes)
+    if channels and not known.shape and per_pixel != channels * _units_per_value(field):
+        field = replace(field, channels_key=None)  # some scripts write 3 whatever the image has
+    if known.shape and per_pixel != known.shape.channels * _units_per_value(field):
+        raise _misfit(field, samples)
+    if known.dtype is None and field.storage == "raw" and item_sizes != [1]:
+        shape = _first_shape(field, samples)
+        guess = f"{_amount(field, samples)} = {shape} (dtype guessed; {_OVERRIDE})."
+        field = replace(field, guess=guess)
+    return field
+
+
+def lay_out_mask(field: ImageField, samples: _Samples, known: StatedLayout) -> ImageField:
+    """A mask has the size of its image, and one channel."""
+    field = replace(field, shape=known.shape, channels=1, channels_key=None)
+    per_pixel = _units_per_pixel(field, samples)
+    if per_pixel is None or per_pixel not in (ITEM_SIZES if field.storage == "raw" else (1,)):
+        raise Undecided(f'"{field.key}" is not the size of the image')
+    field = _with_dtype(field, samples, known, [per_pixel])
+    if known.dtype is None and per_pixel > 1:
+        guess = f"{_amount(field, samples)} (dtype guessed; override with --mask-dtype)."
+        field = replace(field, guess=guess)
+    return field
+
+
+def with_likeliest_order(field: ImageField, samples: _Samples, *, may_turn: bool) -> ImageField:
+    """A known size leaves open whether channels come first, and scripts often swap its sides."""
+    usual = _first_shape(field, samples)
+    if usual is None or field.shape_guessed or field.planar:
+        return field
+    others = [usual._replace(planar=True)] if usual.channels > 1 else []
+    if may_turn and len(field.size_keys) == 2:
+        others.append(usual.turned())
+    size = field.stated_size(samples[0][0])
+    alike = [sample for sample in samples if field.stated_size(sample[0]) == size]
+    best = smoothest(next(iter(_by_length(field, alike).values())), usual, others)
+    if best.planar:
+        guess = f'"{field.key}" holds one channel after another (guessed from the values).'
+        field = replace(field, planar=True)
+    elif best != usual:
+        height_key, width_key = field.size_keys
+        guess = (
+            f'"{height_key}" and "{width_key}" seem to be swapped '
+            "(guessed from the values; override with --shape H,W,C)."
+        )
+        field = replace(field, size_keys=(width_key, height_key))
+    else:
+        return field
+    return replace(field, guess=f"{field.guess} {guess}".strip())
+
+
+def with_value_range(field: ImageField, samples: _Samples) -> ImageField:
+    """Choose the values that stand for black and white, once for the whole dataset."""
+    if field.dtype == "uint8":
+        return field
+    flats = (flat for group in _by_length(field, samples).values() for flat in group)
+    finite = (flat[np.isfinite(flat)] for flat in flats)
+    ends = [float(end) for flat in finite if flat.size for end in (flat.min(), flat.max())]
+    low, high = min(ends, default=0), max(ends, default=0)
+    for black, white in _USUAL_FLOAT_RANGES if "float" in field.dtype else [(0, 255)]:
+        if black - 1e-3 <= low and high <= white + 1e-3:
+            return replace(field, value_range=(black, white))
+    if field.dtype == "uint16":  # black stays 0, and white is the top of the bits in use
+        return replace(field, value_range=(0, 2 ** int(high).bit_length() - 1))
+    return replace(field, value_range=(low, high if high > low else low + abs(low) + 1))
+
+
+def _units_per_pixel(field: ImageField, samples: _Samples) -> int | None:
+    """Bytes or numbers for each pixel, if the known size explains at least half of the records."""
+    found: Counter[int] = Counter()
+    for example, item in samples:
+        size = field.shape[:2] if field.shape else field.stated_size(example)
+        if size and min(size) > 0:
+            units, rest = divmod(len(_unwrapped(field, item)), math.prod(size))
+            if units and not rest:
+                found[units] += 1
+    return found.most_common(1)[0][0] if found.total() >= len(samples) / 2 else None
+
+
+def _units_per_value(field: ImageField) -> int:
+    return 1 if field.storage == "numbers" else np.dtype(field.dtype).itemsize
+
+
+def _stated_channels(field: ImageField, example: Example) -> int | None:
+    listed = example.values(field.size_keys[0])
+    if len(listed) == 3:
+        return int(listed[0 if field.planar else 2])
+    stated = example.first(field.channels_key)
+    return stated if isinstance(stated, int) else None
+
+
+def _item_sizes(bytes_per_pixel: int, channels: int | None) -> list[int]:
+    """The sizes of a value that give the stated channels, else a usual number, else any."""
+    sizes = [size for size in ITEM_SIZES if bytes_per_pixel % size == 0]
+    stated = [size for size in sizes if bytes_per_pixel // size == channels]
+    usual = [size for size in sizes if bytes_per_pixel // size in _USUAL_CHANNELS]
+    return stated or usual or sizes
+
+
+def _with_dtype(
+    field: ImageField, samples: _Samples, known: StatedLayout, item_sizes: Sequence[int]
+) -> ImageField:
+    if field.storage == "numbers":
+        is_float = isinstance(samples[0][1][0], float)
+        return replace(field, dtype="float32" if is_float else "int64")
+    blobs = [_unwrapped(field, item) for _, item in samples[:_RECORDS_TRIED]]
+    return replace(field, dtype=known.dtype or guess_dtype(blobs, item_sizes))
+
+
+def _with_guessed_shape(field: ImageField, samples: _Samples) -> ImageField:
+    groups = list(_by_length(field, samples).values())[:_LENGTHS_TRIED]
+    shapes = [guess_shape(group) for group in groups]
+    found = [shape for shape in shapes if shape]
+    explained = sum(len(group) for group, shape in zip(groups, shapes, strict=True) if shape)
+    if explained <= sum(map(len, groups)) / 2:
+        candidates = fitting_shapes(len(groups[0][0])) if groups else []
+        listed = "; ".join(map(str, candidates))
+        fits = f"Shapes that fit are {listed}" if candidates else "No picture's shape fits"
+        raise Undecided(
+            f"{_amount(field, samples)}, and no layout clearly wins. {fits}. "
+            "If it is a picture, give --image-key, --shape H,W,C and --dtype.",
+            candidates,
+        )
+    varies = len(found) > 1 or _some_are_turned(groups[shapes.index(found[0])], found[0])
+    planar = sum(shape.planar for shape in found) > len(found) / 2
+    field = replace(field, shape=None if varies else found[0], planar=planar, shape_guessed=True)
+    planes = ", one channel after another" if planar else ""
+    others = " in the first record; the sizes vary" if varies else ""
+    shape = _first_shape(field, samples) or found[0]
+    how = f"guessed from the values; {_OVERRIDE}"
+    return replace(field, guess=f"{_amount(field, samples)} = {shape}{planes}{others} ({how}).")
+
+
+def _some_are_turned(flats: list[Array], shape: RawShape) -> bool:
+    """Upright and sideways photos have the same length."""
+    if shape.height == shape.width or len(flats[0]) < _ENOUGH_ALONE:
+        return False
+    return any(smoothest([flat], shape, [shape.turned()]) != shape for flat in flats)
+
+
+def _by_length(field: ImageField, samples: _Samples) -> dict[int, list[Array]]:
+    groups: dict[int, list[Array]] = {}
+    for _, item in samples:
+        with contextlib.suppress(SampleError):
+            flat = field.flat(item)
+            groups.setdefault(len(flat), []).append(flat)
+    return groups
+
+
+def _first_shape(field: ImageField, samples: _Samples) -> RawShape | None:
+    example, item = samples[0]
+    try:
+        return field.raw_shape(example, field.flat(item))
+    except SampleError:
+        return None
+
+
+def _unwrapped(field: ImageField, item: Any) -> Any:
+    try:
+        return field.stored_bytes(item)
+    except SampleError:  # the real pass reports it, with the record's place
+        return b""
+
+
+def _amount(field: ImageField, samples: _Samples) -> str:
+    length = len(_unwrapped(field, samples[0][1]))
+    numbers = f"{length // _units_per_value(field)} {field.dtype} values"
+    stored = "" if field.storage == "numbers" else f"{length} bytes = "
+    return f'"{field.key}": {stored}{numbers}'
+
+
+def _misfit(field: ImageField, samples: _Samples) -> Undecided:
+    return Undecided(f"{_amount(field, samples)}, which do not make the shape {field.shape}")

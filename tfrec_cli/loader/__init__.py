@@ -1,0 +1,1 @@
+"""Reading and writing records from Python: `read`, `Writer` and `batches`."""

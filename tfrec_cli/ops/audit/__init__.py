@@ -1,1 +1,0 @@
-"""The content checks of `verify --deep`, which `inspect --html` runs on its sample too."""

@@ -1,0 +1,161 @@
+"""Records back to images, labels, boxes and masks."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import IO, Any
+
+from tfrec_cli import storage
+from tfrec_cli.core import values
+from tfrec_cli.core.diagnostics import Listener
+from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
+from tfrec_cli.core.resources import map_ahead, worker_count
+from tfrec_cli.core.sample import Array
+from tfrec_cli.core.text import plural, some_of
+from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
+from tfrec_cli.images.arrayfiles import read_mean
+from tfrec_cli.infer.overrides import Overrides
+from tfrec_cli.infer.records import infer_dataset
+from tfrec_cli.ops.extract.coco import CocoExport
+from tfrec_cli.ops.extract.export import Export, ExportRecord, JsonLinesExport
+from tfrec_cli.ops.extract.folder import local_folder
+from tfrec_cli.ops.extract.imagefiles import ImageExporter
+from tfrec_cli.ops.extract.imagefolder import ImageFolderExport
+from tfrec_cli.ops.extract.npz import NpzExport
+from tfrec_cli.ops.extract.selection import matching
+from tfrec_cli.schemas.view import View
+
+STDOUT = "-"
+_KINDS = ("images", "jsonl", "npz", "coco")
+_KIND_OF_SUFFIX = {".jsonl": "jsonl", ".npz": "npz"}
+
+
+@dataclass(frozen=True)
+class ExtractOptions(DatasetOptions, Overrides):
+    """The options of `extract`."""
+
+    out: values.Path
+    as_: str | None = field(default=None, kw_only=True)
+    name: str | None = field(default=None, kw_only=True)
+    draw: bool = field(default=False, kw_only=True)
+    limit: int | None = field(default=None, kw_only=True)
+    where: str | Iterable[str] | Mapping[str, object] = field(default=(), kw_only=True)
+    add_mean: str | None = field(default=None, kw_only=True)
+
+
+@dataclass(frozen=True)
+class ExtractResult:
+    """What `extract` wrote."""
+
+    out: str
+    records: int
+    files: int
+    faults: int  # images that are damaged or absent
+    unwritten: int  # those of them of which no file could be made
+    notes: list[str]
+
+
+def run(
+    options: ExtractOptions, listener: Listener, stdout: IO[bytes] | None = None
+) -> ExtractResult:
+    out, kind = os.fspath(options.out), _kind(options)
+    values.at_least("--limit", options.limit, 1)
+    where = {key: str(value) for key, value in values.assignments("--where", options.where).items()}
+    file_name = storage.name_of(out) if _KIND_OF_SUFFIX.get(storage.suffix_of(out)) else None
+
+    with contextlib.ExitStack() as stack:
+        dataset = stack.enter_context(open_dataset(options, listener))
+        folder = stack.enter_context(local_folder(storage.parent(out) if file_name else out))
+        view = infer_dataset(dataset, options) if kind != "jsonl" or where else View()
+        writer: Export[Any]
+        if kind == "jsonl":
+            stream = stdout if out == STDOUT else None
+            name = file_name or "records.jsonl"
+            writer = JsonLinesExport(stream or stack.enter_context(folder.create(name)))
+        else:
+            _require_images(view, dataset)
+            for explanation in view.explanations(scaled=kind != "npz" and not options.add_mean):
+                listener.note(explanation)
+            exporter = ImageExporter(view, _mean(options.add_mean), options.draw)
+            if kind == "npz":
+                splits = [shard.split for shard in dataset.shards]
+                writer = NpzExport(folder, exporter, splits, file_name)
+            elif kind == "coco":
+                writer = CocoExport(folder, exporter, options.name)
+            else:
+                writer = ImageFolderExport(folder, exporter, options.name)
+        chosen = islice(matching(dataset, view, where, listener), options.limit)
+        records = _write(chosen, writer, options.workers)
+
+    if not records:
+        listener.note("no record matches --where" if where else "there are no records")
+    for note in _shortcomings(writer, kind):
+        listener.note(note)
+    return ExtractResult(
+        out, records, folder.files, writer.faults, writer.unwritten, listener.notes
+    )
+
+
+def _kind(options: ExtractOptions) -> str:
+    out = os.fspath(options.out)
+    implied = "jsonl" if out == STDOUT else _KIND_OF_SUFFIX.get(storage.suffix_of(out))
+    kind = values.choice("--as", options.as_ or implied or "images", _KINDS)
+    if implied not in (None, kind):
+        raise UsageError(f"-o {out} means --as {implied}, not --as {kind}")
+    if (options.name or options.draw) and kind in ("jsonl", "npz"):
+        raise UsageError(f"--name and --draw are for image files, not --as {kind}")
+    if options.add_mean and kind == "jsonl":
+        raise UsageError("--add-mean is for pictures, and --as jsonl writes what is stored")
+    return kind
+
+
+def _mean(text: str | None) -> Array | None:
+    try:
+        return read_mean(text) if text else None
+    except ValueError as error:
+        raise UsageError(f'--add-mean: expected FILE[:VARIABLE] or R,G,B, not "{text}"') from error
+
+
+def _require_images(view: View, dataset: Dataset) -> None:
+    if view.images:
+        return
+    for shard in dataset.shards[:1]:
+        next(shard.payloads(), None)  # damage is the likelier cause
+    raise TfrecError(
+        f"{dataset.name}: no images were found in the records; --image-key names them, "
+        "and --as jsonl takes any records",
+        view.undecided,
+    )
+
+
+def _write(records: Iterator[ExportRecord], writer: Export[Any], workers: int | None) -> int:
+    def prepare(record: ExportRecord) -> tuple[ExportRecord, Any]:
+        with _placed(record):
+            return record, writer.prepare(record)
+
+    written = 0
+    for record, prepared in map_ahead(prepare, records, worker_count(workers)):
+        with _placed(record):
+            writer.add(record, prepared)
+        written += 1
+    writer.close()
+    return written
+
+
+@contextlib.contextmanager
+def _placed(record: ExportRecord) -> Iterator[None]:
+    try:
+        yield
+    except SampleError as error:
+        raise TfrecError(f"{record.place}: {error}") from error
+
+
+def _shortcomings(writer: Export[Any], kind: str) -> Iterator[str]:
+    yield from writer.first_faults
+    if more := writer.faults - len(writer.first_faults):
+        yield f"and {plural(more, 'more such image')}"
+    if writer.left_out:
+        features = some_of(sorted(writer.left_out))
+        yield f"--as {kind} has no place for {features}; --as jsonl keeps everything"

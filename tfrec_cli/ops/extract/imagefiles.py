@@ -1,0 +1,221 @@
+"""Naming and writing a record's images, for the formats that have image files."""
+
+import io
+import os
+from abc import abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfrec_cli import storage
+from tfrec_cli.core import values
+from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.sample import Array
+from tfrec_cli.images import probe
+from tfrec_cli.images.colour import fitted_mean
+from tfrec_cli.images.draw import draw
+from tfrec_cli.images.formats import describe_impostor, sniff, suffix_for
+from tfrec_cli.images.outlines import run_lengths
+from tfrec_cli.images.pixels import Pixels, as_array, cast, eight_bit, encode, shape_of
+from tfrec_cli.ops.extract.export import Export, ExportRecord
+from tfrec_cli.ops.extract.folder import NameTemplate, OutputFolder, safe_name
+from tfrec_cli.records.example import Example
+from tfrec_cli.schemas.fields import ImageField
+from tfrec_cli.schemas.jsonvalues import json_value
+from tfrec_cli.schemas.view import View
+
+FORMAT_OF_SUFFIX = {
+    ".jpg": "jpeg",
+    ".jpeg": "jpeg",
+    ".png": "png",
+    ".bmp": "bmp",
+    ".gif": "gif",
+    ".tif": "tiff",
+    ".tiff": "tiff",
+    ".webp": "webp",
+}
+# COCO's and Pascal VOC's name for each property of an object, and its role
+_OBJECT_ROLES = {
+    "category": "object_label",
+    "iscrowd": "object_crowd",
+    "area": "object_area",
+    "difficult": "object_difficult",
+    "truncated": "object_truncated",
+    "pose": "object_view",
+}
+METADATA = "metadata.jsonl"
+_UNLABELLED = "unlabelled"
+
+
+class FileName(NamedTuple):
+    """The name of an image file, before its format is known."""
+
+    stem: str  # the path under DIR
+    suffix: str  # one of FORMAT_OF_SUFFIX in any case, or nothing
+    picks_format: bool
+
+    def for_format(self, image_format: str) -> str:
+        fits = FORMAT_OF_SUFFIX.get(self.suffix.lower()) == image_format
+        return self.stem + (self.suffix if fits else suffix_for(image_format))
+
+
+class ImageFile(NamedTuple):
+    """An image file to write."""
+
+    name: str
+    data: bytes  # empty if there is nothing to write
+    size: tuple[int, int] | None  # width and height, unless the image is damaged
+    fault: str | None = None
+
+
+class ImageExporter(NamedTuple):
+    """Turns a record's images into files, with the mean added or annotations drawn if asked."""
+
+    view: View
+    mean: Array | None
+    draws: bool
+
+    def values(self, example: Example, field: ImageField, item: Any) -> Pixels:
+        """The values as they are stored, or with their mean, the 8-bit pixels that they were."""
+        pixels = field.pixels(example, item)
+        if self.mean is None:
+            return pixels
+        restored = as_array(pixels) + fitted_mean(self.mean, as_array(pixels))
+        return np.asarray(np.clip(np.rint(np.nan_to_num(restored)), 0, 255), np.uint8)
+
+    def picture(self, example: Example, field: ImageField, item: Any, name: FileName) -> ImageFile:
+        data = field.stored_bytes(item) if field.storage == "encoded" else b""
+        stored = sniff(data)
+        if data and not stored:
+            return ImageFile(f"{name.stem}.bin", data, None, describe_impostor(data))
+        is_changed = self.draws or self.mean is not None
+        target = stored if stored == "jpeg" or (stored and not is_changed) else "png"
+        if name.picks_format and name.suffix:
+            target = FORMAT_OF_SUFFIX[name.suffix.lower()]
+        if target == stored and not is_changed:
+            return _as_stored(name.for_format(target), example, field, item)
+
+        pixels = field.viewable(self.values(example, field, item))
+        height, width, _ = shape_of(pixels)
+        if self.draws:
+            marks = self.view.marks(example, (width, height))
+            pixels = draw(pixels, marks, self.view.numbers(example, "object_label"))
+        encoded, _ = encode(pixels if target == "png" else eight_bit(pixels), target)
+        return ImageFile(name.for_format(target), encoded, (width, height))
+
+    def mask_file(self, example: Example) -> tuple[str, bytes] | None:
+        """The extension and bytes of a PNG of class values, or of .npy if no PNG can hold them."""
+        field = self.view.mask
+        items = field.items(example) if field else ()
+        if not field or not items:
+            return None
+        if field.storage == "encoded":
+            data = field.stored_bytes(items[0])
+            return suffix_for(sniff(data) or "bin"), data
+        mask = field.mask(example, items[0])
+        try:
+            classes = cast(mask, "uint8" if mask.max() < 256 else "uint16", "")
+        except SampleError:
+            buffer = io.BytesIO()
+            np.save(buffer, mask)
+            return ".npy", buffer.getvalue()
+        return ".png", encode(classes[..., None], "png")[0]
+
+    def objects(self, example: Example, size: tuple[int, int]) -> list[dict[str, Any]]:
+        """Each object's properties, with its box as x, y, width and height in pixels."""
+        view, (width, height) = self.view, size
+        boxes, instances = view.relative_boxes(example, size), view.instance_masks
+        lists = {name: view.values(example, role) for name, role in _OBJECT_ROLES.items()}
+        lists["segmentation"] = [
+            run_lengths(instances.mask(example, item)) for item in instances.items(example)
+        ]
+        complete = {name: found for name, found in lists.items() if len(found) == len(boxes)}
+        objects = []
+        for number, box in enumerate(boxes):
+            left, top = box.xmin * width, box.ymin * height
+            sides = left, top, box.xmax * width - left, box.ymax * height - top
+            named = {"bbox": [round(side, 3) for side in sides], "category_name": box.label}
+            objects.append(named | {name: found[number] for name, found in complete.items()})
+        return objects
+
+
+def _as_stored(name: str, example: Example, field: ImageField, item: bytes) -> ImageFile:
+    data = field.stored_bytes(item)
+    try:
+        if header := probe.read_header(data, values.MAX_PIXELS):
+            return ImageFile(name, data, (header.width, header.height))
+        height, width, _ = shape_of(field.pixels(example, item))
+    except SampleError as error:
+        return ImageFile(name, data, None, str(error))
+    return ImageFile(name, data, (width, height))
+
+
+class ImageFilesExport(Export[list[ImageFile]]):
+    """The base class of the formats that write image files."""
+
+    def __init__(self, folder: OutputFolder, exporter: ImageExporter, template: str | None) -> None:
+        super().__init__()
+        self.folder, self.exporter, self.view = folder, exporter, exporter.view
+        self._template = NameTemplate(template) if template else None
+
+    @abstractmethod
+    def folder_for(self, record: ExportRecord) -> str: ...
+
+    def prepare(self, record: ExportRecord) -> list[ImageFile]:
+        stem, suffix = os.path.splitext(self._name(record))
+        if suffix.lower() not in FORMAT_OF_SUFFIX:
+            stem, suffix = stem + suffix, ""
+        pictures = []
+        for field in self.view.images:
+            items = field.items(record.example)
+            key = f"-{safe_name(field.key)[-40:]}" if len(self.view.images) > 1 else ""
+            for number, item in enumerate(items):
+                frame = f"-{number:03d}" if len(items) > 1 or field.in_sequence else ""
+                name = FileName(stem + key + frame, suffix, picks_format=bool(self._template))
+                try:
+                    picture = self.exporter.picture(record.example, field, item, name)
+                except SampleError as error:
+                    picture = ImageFile(name.stem, b"", None, str(error))
+                pictures.append(picture)
+        return pictures
+
+    def write(self, record: ExportRecord, pictures: list[ImageFile]) -> list[ImageFile]:
+        """Return the pictures that were written, under the names that they got."""
+        if not pictures:
+            self.report(record, "it holds no image")
+        written = []
+        for picture in pictures:
+            if picture.data:
+                name = self.folder.write(picture.name, picture.data, record.number)
+                written.append(picture._replace(name=name))
+            if picture.fault:
+                outcome = "written as it is stored" if picture.data else "not written"
+                self.report(record, f"{outcome}: {picture.fault}")
+        self.unwritten += len(pictures) - len(written)
+        return written
+
+    def _name(self, record: ExportRecord) -> str:
+        stored = self.view.filename(record.example) or ""
+        filename = storage.name_of(stored.replace("\\", "/")) or f"{record.number:06d}"
+        if self._template:
+            name = self._template.fill(self._fields(record, filename))
+        else:
+            name = f"{self.folder_for(record)}/{safe_name(filename)}"
+        return f"_{name}" if name.startswith(f"{METADATA}/") else name
+
+    def _fields(self, record: ExportRecord, filename: str) -> dict[str, object]:
+        example = record.example
+        scalars = {
+            key: json_value("", feature, brief=True)
+            for key, feature in example.features.items()
+            if len(feature.values) == 1
+        }
+        label = self.view.label(example)
+        return scalars | {
+            "index": record.number,
+            "split": record.split,
+            "label": _UNLABELLED if label is None else label,
+            "label_name": self.view.label_name(example) or _UNLABELLED,
+            "filename": filename,
+            "stem": storage.stem_of(filename),
+        }

@@ -1,1 +1,0 @@
-"""The formats that `extract` writes. Each is a class with `prepare`, `add` and `close`."""

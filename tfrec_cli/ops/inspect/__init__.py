@@ -1,0 +1,204 @@
+"""What is in a dataset, and how to parse it."""
+
+import contextlib
+import os
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import Any
+
+from tfrec_cli import storage
+from tfrec_cli.core import values
+from tfrec_cli.core.diagnostics import Listener
+from tfrec_cli.core.errors import Damage, TfrecError, UsageError
+from tfrec_cli.core.findings import Finding, finding
+from tfrec_cli.dataset import names
+from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
+from tfrec_cli.dataset.manifest import begins_like_manifest
+from tfrec_cli.dataset.shard import STDIN
+from tfrec_cli.infer.overrides import Overrides
+from tfrec_cli.infer.records import infer_dataset
+from tfrec_cli.ops.inspect import tfcode, torchcode
+from tfrec_cli.ops.inspect.stats import DatasetStats, FeatureStats, collect_stats
+from tfrec_cli.ops.verify.dataset import check_whole_dataset
+from tfrec_cli.ops.verify.records import ContentCheck
+from tfrec_cli.records.example import Feature, parse
+from tfrec_cli.schemas.jsonvalues import json_record, json_value
+
+_COMMONEST_SIZES = 5
+
+
+@dataclass(frozen=True)
+class InspectOptions(DatasetOptions, Overrides):
+    """The options of `inspect`."""
+
+    head: int = field(default=0, kw_only=True)
+    limit: int | None = field(default=None, kw_only=True)
+    code: str | None = field(default=None, kw_only=True)
+    html: values.Path | None = field(default=None, kw_only=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class InspectResult:
+    """What `inspect` found. docs/inspecting.md describes the fields."""
+
+    name: str
+    files: int
+    bytes: int
+    compression: str
+    records: int
+    records_source: str  # "counted", "manifest" or "estimated"
+    splits: dict[str, int]
+    examined: int  # the figures below are of these records
+    sampled: bool
+    payload: str
+    payload_bytes: list[int]  # the least and the most
+    unparsed: int
+    features: dict[str, dict[str, Any]]
+    feature_lists: dict[str, dict[str, Any]]
+    images: dict[str, Any] | None
+    classes: dict[str, int]
+    explanations: list[str]
+    findings: list[Finding]
+    head: list[dict[str, Any]]
+    code: str | None
+    notes: list[str]
+
+
+def run(options: InspectOptions, listener: Listener) -> InspectResult:
+    values.at_least("--limit", options.limit, 1)
+    values.at_least("--head", options.head, 0)
+    language = options.code and values.choice("--code", options.code, ("tf", "torch"))
+    page = os.fspath(options.html) if options.html else None
+    if page and names.is_named_like_shard(storage.name_of(page)):
+        raise UsageError(f"--html takes the name of the page to write, and {page} is a shard's")
+    if language and STDIN in values.paths(options.dataset):
+        raise UsageError("--code writes a reader of files, so it needs their names and not -")
+
+    with open_dataset(options, listener) as dataset:
+        if page:
+            _refuse_to_replace_input(page, dataset)
+        view = infer_dataset(dataset, options)
+        audit = ContentCheck(dataset.name, view, dataset.features, None, values.MAX_PIXELS)
+        collected = collect_stats(dataset, view, options.limit, listener, audit if page else None)
+        if not any(collected.records.values()) and not collected.findings.summarised():
+            message = "there are no records; did the step that writes them fail?"
+            collected.findings.add(finding("no-records", dataset.name, message))
+        code = _reader_code(language, dataset, collected) if language else None
+        result = _summary(dataset, collected, _head(dataset, options.head), code, listener)
+        if page:
+            collected.findings.extend(dataset.findings)
+            check_whole_dataset(audit, collected.audits, collected.findings)
+            _write_page(page, result, collected)
+    return result
+
+
+def _refuse_to_replace_input(page: str, dataset: Dataset) -> None:
+    written = {entry.file for entry in storage.identities(page)}
+    for shard in dataset.shards:
+        if any(entry.file in written for entry in storage.identities(shard.name)):
+            raise UsageError(f"--html {page} would replace its own input, {shard.name}")
+    if (file := storage.store_for(page).stat(page)) and file.size and begins_like_manifest(page):
+        raise UsageError(f"--html takes the name of the page to write, and {page} is a manifest")
+
+
+def _reader_code(language: str, dataset: Dataset, collected: DatasetStats) -> str:
+    if not collected.payload_sizes:
+        raise TfrecError(str(collected.findings.summarised()[0]))
+    writer = tfcode.reader_code if language == "tf" else torchcode.reader_code
+    return writer(dataset, collected)
+
+
+def _write_page(path: str, result: InspectResult, collected: DatasetStats) -> None:
+    from tfrec_cli.ops.inspect.page import render_page
+
+    page = render_page(result, collected)
+    with storage.store_for(path).create(path) as file:
+        file.write(page)
+
+
+def _head(dataset: Dataset, count: int) -> list[dict[str, Any]]:
+    records = []
+    payloads = chain.from_iterable(shard.payloads() for shard in dataset.shards)
+    with contextlib.suppress(Damage):  # it is among the findings
+        for _, payload in islice(payloads, count):
+            records.append(json_record(parse(payload), payload, brief=True))
+    return records
+
+
+def _summary(
+    dataset: Dataset,
+    collected: DatasetStats,
+    head: list[dict[str, Any]],
+    code: str | None,
+    listener: Listener,
+) -> InspectResult:
+    stats, view, splits = collected.payloads, collected.view, Counter[str]()
+    for shard, records in collected.records.items():
+        splits[shard.split] += records
+    total = sum(one.size for one in chain(stats.features.values(), stats.sequences.values()))
+    roles = {key: role for role, key in view.roles.items() if role not in ("column", "constant")}
+
+    def described(table: dict[str, FeatureStats]) -> dict[str, dict[str, Any]]:
+        return {
+            key: {
+                "type": one.kind or "bytes",
+                "types": sorted(one.kinds),
+                "length": [min(one.shortest, one.longest), one.longest],
+                "presence": one.present / stats.parsed,
+                "share": one.size / max(total, 1),
+                "role": roles.get(key),
+                "first": json_value(key, Feature(one.kind, one.first), brief=True),
+            }
+            for key, one in sorted(table.items())
+            if stats.payload != "other"
+        }
+
+    compressions = set(collected.compressions.values())
+    sizes = collected.payload_sizes
+    return InspectResult(
+        name=dataset.name,
+        files=len(dataset.shards),
+        bytes=dataset.size,
+        compression=min(compressions) if len(compressions) == 1 else "mixed",
+        records=splits.total(),
+        records_source=collected.records_source,
+        splits={split: splits[split] for split in sorted(splits, key=_split_rank)},
+        examined=collected.examined,
+        sampled=collected.examined < splits.total(),
+        payload=stats.payload,
+        payload_bytes=[min(sizes, default=0), max(sizes, default=0)],
+        unparsed=stats.others,
+        features=described(stats.features),
+        feature_lists=described(stats.sequences),
+        images=_images(collected),
+        classes=dict(sum(collected.classes.values(), Counter()).most_common()),
+        explanations=view.explanations(),
+        findings=collected.findings.summarised(),
+        head=head,
+        code=code,
+        notes=listener.notes,
+    )
+
+
+def _split_rank(split: str) -> int:
+    """Training first and test last, as people list them."""
+    return {"train": 0, "test": 2}.get(split, 1)
+
+
+def _images(collected: DatasetStats) -> dict[str, Any] | None:
+    view, sizes = collected.view, collected.sizes
+    if not view.images:
+        return None
+    widths, heights, channels = zip(*sizes, strict=True) if sizes else ((0,), (0,), ())
+    return {
+        "key": view.images[0].key,
+        "other_keys": [image.key for image in view.images[1:]],
+        "mask_key": view.mask.key if view.mask else None,
+        "guessed": view.images[0].guessed,
+        "formats": dict(collected.formats.most_common()),
+        "width": [min(widths), max(widths)],
+        "height": [min(heights), max(heights)],
+        "channels": sorted(set(channels)),
+        "sizes": {"x".join(map(str, size)): n for size, n in sizes.most_common(_COMMONEST_SIZES)},
+    }

@@ -1,0 +1,104 @@
+"""What the TensorFlow and PyTorch readers of `inspect --code` share.
+
+Whatever comes from the data goes into the code through `literal`, so it stays a string.
+"""
+
+import fnmatch
+import glob
+import os
+from typing import NamedTuple
+
+from tfrec_cli import storage
+from tfrec_cli.dataset.finder import Dataset
+from tfrec_cli.dataset.shard import Shard
+from tfrec_cli.ops.inspect.stats import DatasetStats, FeatureStats
+from tfrec_cli.schemas.fields import ImageField
+from tfrec_cli.schemas.lists import is_per_object
+
+_MOST_FILES_LISTED = 8
+
+
+def literal(text: str) -> str:
+    spelled = repr(text)  # which escapes all that is not printable
+    return spelled if '"' in text or "'" in text else f'"{spelled[1:-1]}"'
+
+
+def file_list(shards: list[Shard], dataset: Dataset, glob_call: str) -> str:
+    """An expression for the files: a pattern if they are many and one matches just these."""
+    paths = [storage.absolute(shard.name) for shard in shards]
+    if len(paths) > _MOST_FILES_LISTED:
+        start = os.path.commonprefix(paths)  # noqa: RUF071
+        end = os.path.commonprefix([path[len(start) :][::-1] for path in paths])[::-1]  # noqa: RUF071
+        folder = storage.parent(shards[0].name)
+        names = dataset.folders.get(folder, ())
+        beside = sorted(storage.absolute(storage.join(folder, name)) for name in names)
+        for pattern in (f"{start}*{end}", f"{start}*-of-*{end}"):
+            if not glob.has_magic(start + end) and fnmatch.filter(beside, pattern) == sorted(paths):
+                return glob_call.format(literal(pattern))
+    return "[\n" + "".join(f"    {literal(path)},\n" for path in paths) + "]"
+
+
+def has_fixed_length(key: str, stats: FeatureStats) -> bool:
+    return stats.shortest == stats.longest > 0 and not is_per_object(key)
+
+
+class ImageDecoding(NamedTuple):
+    """What a reader has to know of one feature that holds pictures."""
+
+    field: ImageField
+    stats: FeatureStats
+    is_mask: bool
+    is_optional: bool  # some records lack it, or hold b""
+    channels: int | None  # if all pictures have the same
+
+    @property
+    def target(self) -> str:
+        return f"example[{literal(self.field.key)}]"
+
+    @property
+    def has_one_item(self) -> bool:
+        """In each record, or in each step of a feature list."""
+        is_single = has_fixed_length(self.field.key, self.stats) and self.stats.longest == 1
+        return is_single or self.field.storage == "numbers"
+
+    @property
+    def is_list(self) -> bool:
+        return self.field.in_sequence or not self.has_one_item
+
+    @property
+    def sides(self) -> str | None:
+        """The arguments that reshape raw values in their stored order, unless nothing says."""
+        field = self.field
+        keys = [f"example[{literal(key)}]" for key in field.size_keys]
+        if field.shape:
+            size = f"{field.shape.height}, {field.shape.width}"
+        elif len(keys) == 2:
+            size = ", ".join(keys)
+        elif keys:  # one key that lists the shape
+            first = int(field.planar)
+            size = f"{keys[0]}[{first}], {keys[0]}[{first + 1}]"
+        else:
+            return None
+        channels = self.channels or -1
+        return f"{channels}, {size}" if field.planar else f"{size}, {channels}"
+
+
+def decodings(collected: DatasetStats) -> list[ImageDecoding]:
+    view, found = collected.view, []
+    for field in view.picture_fields:
+        table = collected.payloads.sequences if field.in_sequence else collected.payloads.features
+        stats = table.get(field.key)
+        if stats and stats.size:
+            is_optional = stats.present < collected.payloads.parsed or stats.has_blanks
+            channels = _channels(field, collected)
+            found.append(ImageDecoding(field, stats, field is view.mask, is_optional, channels))
+    return found
+
+
+def _channels(field: ImageField, collected: DatasetStats) -> int | None:
+    if field.shape:
+        return field.shape.channels
+    if field is collected.view.mask:
+        return 1
+    seen = {channels for _, _, channels in collected.sizes}  # of the main image only
+    return seen.pop() if len(seen) == 1 and field is collected.view.images[0] else None

@@ -1,0 +1,255 @@
+"""Reading as much of a dataset as is quick, and counting what is in it."""
+
+import contextlib
+import math
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tfrec_cli.core import values
+from tfrec_cli.core.diagnostics import Listener
+from tfrec_cli.core.errors import Damage, SampleError
+from tfrec_cli.core.findings import Findings, damage_finding
+from tfrec_cli.core.values import ValueType
+from tfrec_cli.dataset.examples import spread
+from tfrec_cli.dataset.finder import Dataset
+from tfrec_cli.dataset.shard import Shard, open_shard
+from tfrec_cli.images import probe
+from tfrec_cli.images.decoders import open_image
+from tfrec_cli.images.formats import sniff
+from tfrec_cli.ops.verify.records import ContentCheck, ShardContent
+from tfrec_cli.records.example import Example, Feature, parse
+from tfrec_cli.records.reader import Position
+from tfrec_cli.schemas.fields import ImageField
+from tfrec_cli.schemas.view import View
+
+_BYTES_PER_VALUE = {"float": 4, "int64": 2}  # varints: roughly
+_RECORDS, _BYTES, _SHARDS = 100_000, 256 << 20, 32
+_SMALL_DATASET = 64 << 20  # all of its shards are opened, however many
+_COUNTED_BYTES = 1 << 30
+_SLOW_SIZES = 200  # pictures that need a guess or a decoder to tell their size
+_THUMBNAILS, _KEPT_BYTES = 48, 32 << 20
+
+
+@dataclass
+class FeatureStats:
+    """One feature's types, lengths and bytes in the records that were read."""
+
+    kinds: Counter[ValueType] = field(default_factory=Counter)
+    present: int = 0
+    shortest: int = sys.maxsize
+    longest: int = 0
+    size: int = 0
+    has_blanks: bool = False  # some value is b""
+    first: Sequence[Any] = ()
+
+    @property
+    def kind(self) -> ValueType | None:
+        return self.kinds.most_common(1)[0][0] if self.kinds else None
+
+    def add(self, steps: list[Feature]) -> None:
+        """Add one record's feature, or all the steps of its feature list."""
+        for kind, found in steps:
+            if kind is None:
+                continue
+            self.kinds[kind] += 1
+            self.shortest = min(self.shortest, len(found))
+            self.longest = max(self.longest, len(found))
+            self.first = self.first or found
+            if kind == "bytes":
+                self.size += sum(map(len, found))
+                self.has_blanks |= b"" in found
+            else:
+                self.size += len(found) * _BYTES_PER_VALUE[kind]
+        self.present += not steps or any(step.kind for step in steps)
+
+
+@dataclass
+class PayloadStats:
+    """How many payloads are of each message, and the statistics of their features."""
+
+    examples: int = 0
+    sequence_examples: int = 0
+    others: int = 0
+    features: dict[str, FeatureStats] = field(default_factory=lambda: defaultdict(FeatureStats))
+    sequences: dict[str, FeatureStats] = field(default_factory=lambda: defaultdict(FeatureStats))
+
+    @property
+    def parsed(self) -> int:
+        return self.examples + self.sequence_examples
+
+    @property
+    def payload(self) -> str:
+        if not (self.features or self.sequences) or self.others > self.parsed:
+            return "other"
+        return "sequence_example" if self.sequence_examples else "example"
+
+    def add(self, example: Example | None) -> None:
+        if example is None:
+            self.others += 1
+            return
+        self.examples += example.sequences is None
+        self.sequence_examples += example.sequences is not None
+        for key, feature in example.features.items():
+            self.features[key].add([feature])
+        for key, steps in (example.sequences or {}).items():
+            self.sequences[key].add(steps)
+
+
+class KeptRecord(NamedTuple):
+    """A record that is kept for a thumbnail."""
+
+    shard: Shard
+    position: Position
+    example: Example
+
+
+class _Quota(NamedTuple):
+    """One shard's part of what is read."""
+
+    records: int
+    bytes: float
+    thumbnails: int
+
+
+@dataclass
+class DatasetStats:
+    """All that `inspect` counts while it reads."""
+
+    view: View
+    payloads: PayloadStats = field(default_factory=PayloadStats)
+    compressions: dict[Shard, str] = field(default_factory=dict)
+    records: dict[Shard, int] = field(default_factory=dict)
+    records_source: str = "counted"  # or "manifest", or "estimated"
+    examined: int = 0
+    payload_sizes: Counter[int] = field(default_factory=Counter)
+    sizes: Counter[tuple[int, int, int]] = field(default_factory=Counter)  # width, height, channels
+    formats: Counter[str] = field(default_factory=Counter)
+    classes: dict[str, Counter[str]] = field(default_factory=dict)  # by split
+    findings: Findings = field(default_factory=Findings)
+    audits: list[ShardContent] = field(default_factory=list)
+    kept: list[KeptRecord] = field(default_factory=list)
+
+
+def collect_stats(
+    dataset: Dataset, view: View, limit: int | None, listener: Listener, audit: ContentCheck | None
+) -> DatasetStats:
+    """With an audit, the records are checked too, and the first are kept for thumbnails."""
+    collected = DatasetStats(view)
+    if dataset.size <= _COUNTED_BYTES:
+        collected.records = {shard: _count(shard, collected) for shard in dataset.shards}
+    most_records = limit or _RECORDS
+    most_bytes = math.inf if limit or dataset.size <= _BYTES else _BYTES
+    known = sum(collected.records.values())
+    wants_all = most_records > _RECORDS or (most_records >= known > 0 and most_bytes > _BYTES)
+    is_small = dataset.size <= _SMALL_DATASET
+    shards = dataset.shards if wants_all or is_small else spread(dataset.shards, _SHARDS)
+    listener.begin("reading", min(most_records, known or most_records), "records")
+
+    weights = [collected.records.get(shard, shard.file.size) for shard in shards]
+    weight_left, bytes_read = sum(weights), 0.0
+    for number, (shard, weight) in enumerate(zip(shards, weights, strict=True)):
+        share = weight / max(weight_left, 1)
+        weight_left -= weight
+        quota = _Quota(
+            records=round((most_records - collected.examined) * share),
+            bytes=(most_bytes - bytes_read) * share,
+            thumbnails=math.ceil((_THUMBNAILS - len(collected.kept)) / (len(shards) - number)),
+        )
+        bytes_read += _read(shard, quota, collected, audit, listener)
+    if not collected.records:
+        _estimate(dataset, collected, bytes_read)
+    return collected
+
+
+def _count(shard: Shard, collected: DatasetStats) -> int:
+    records = 0
+    try:
+        with open_shard(shard) as reader:
+            collected.compressions[shard] = reader.compression
+            for block in reader.blocks(skim=True):
+                records += block.records
+    except Damage as damage:
+        collected.findings.add(damage_finding(damage, shard.name))
+    return records
+
+
+def _estimate(dataset: Dataset, collected: DatasetStats, bytes_read: float) -> None:
+    is_listed = all(shard.entry for shard in dataset.shards)
+    collected.records_source = "manifest" if is_listed else "estimated"
+    per_byte = collected.examined / max(bytes_read, 1)
+    for shard in dataset.shards:
+        estimate = round(shard.file.size * per_byte)
+        collected.records[shard] = shard.entry.records if shard.entry else estimate
+
+
+def _read(
+    shard: Shard,
+    quota: _Quota,
+    collected: DatasetStats,
+    audit: ContentCheck | None,
+    listener: Listener,
+) -> float:
+    """Tally a shard's first records, and return the stored bytes that they took."""
+    checker = audit.begin(shard) if audit else None
+    if checker:
+        collected.audits.append(checker)
+    used = seen = 0
+    try:
+        with open_shard(shard) as reader:
+            collected.compressions[shard] = reader.compression
+            for block in reader.blocks():
+                seen = block.end.record
+                damages = {damage.record: damage for damage in block.bad_payloads()}
+                for index, payload in enumerate(block.between(0, quota.records).payloads()):
+                    position, used = block.position(index), used + 1
+                    if position.record in damages:
+                        collected.findings.add(damage_finding(damages[position.record], shard.name))
+                        continue
+                    example = checker.add(position, payload) if checker else parse(payload)
+                    _tally(example, len(payload), shard.split, collected)
+                    is_early = used <= quota.thumbnails and position.offset < _KEPT_BYTES
+                    if checker and example and is_early:
+                        collected.kept.append(KeptRecord(shard, position, example))
+                listener.advance(block.records)
+                if seen >= quota.records or block.end.offset > quota.bytes:
+                    break
+    except Damage as damage:
+        if shard not in collected.records:  # else counting has reported it
+            collected.findings.add(damage_finding(damage, shard.name))
+    collected.examined += used
+    return reader.size * used / max(seen, 1)
+
+
+def _tally(example: Example | None, size: int, split: str, collected: DatasetStats) -> None:
+    collected.payloads.add(example)
+    collected.payload_sizes[size] += 1
+    if example is None:
+        return
+    view, classes = collected.view, collected.classes.setdefault(split, Counter())
+    if (name := view.label_name(example)) is not None:
+        classes[name] += 1
+    elif view.has_boxes:
+        classes.update(str(box.label) for box in view.boxes(example))
+    if view.images and (items := view.images[0].items(example)):
+        with contextlib.suppress(SampleError):  # judging images is for verify --deep
+            _tally_image(example, view.images[0], items[0], collected)
+
+
+def _tally_image(example: Example, image: ImageField, item: Any, collected: DatasetStats) -> None:
+    may_be_slow = collected.formats.total() < _SLOW_SIZES
+    if image.storage != "encoded":
+        collected.formats[f"raw {image.dtype}"] += 1
+        if image.shape or image.size_keys or may_be_slow:
+            shape = image.raw_shape(example, image.flat(item))
+            collected.sizes[shape.width, shape.height, shape.channels] += 1
+        return
+    data = image.stored_bytes(item)
+    collected.formats[sniff(data) or "not an image"] += 1
+    if header := probe.read_header(data, values.MAX_PIXELS, whole=False):
+        collected.sizes[header.width, header.height, header.channels] += 1
+    elif may_be_slow:
+        decoded = open_image(data, values.MAX_PIXELS)
+        collected.sizes[decoded.width, decoded.height, len(decoded.getbands())] += 1

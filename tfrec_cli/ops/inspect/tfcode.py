@@ -1,0 +1,202 @@
+"""`inspect --code tf`: a short module that reads these records with `tf.data`."""
+
+from collections.abc import Iterator
+from textwrap import indent
+
+from tfrec_cli.dataset.finder import Dataset
+from tfrec_cli.dataset.shard import Shard
+from tfrec_cli.images.formats import sniff
+from tfrec_cli.ops.inspect.code import (
+    ImageDecoding,
+    decodings,
+    file_list,
+    has_fixed_length,
+    literal,
+)
+from tfrec_cli.ops.inspect.stats import DatasetStats, FeatureStats
+
+_TYPES = {"bytes": "tf.string", "int64": "tf.int64", "float": "tf.float32"}
+_DEFAULTS = {"bytes": 'b""', "int64": "-1", "float": 'float("nan")'}
+_UNDECODABLE = ("tiff", "avif", "jp2", "ppm")
+_PNG_DEPTH = 24  # where a PNG gives its bits a value
+
+_MODULE = """\
+import tensorflow as tf
+
+{constants}
+
+
+def parse(record):
+{parse}
+
+
+def dataset():
+{opening}
+    return records.map(parse, num_parallel_calls=tf.data.AUTOTUNE)
+"""
+_EACH_PICTURE = """\
+{target} = tf.map_fn(
+    lambda item: {decoded},
+    {items},
+    fn_output_signature={dtype},
+)"""
+_RAGGED_PICTURES = """\
+{target} = tf.map_fn(
+    lambda item: tf.RaggedTensor.from_tensor({decoded}, ragged_rank=2),
+    {target},
+    fn_output_signature=tf.RaggedTensorSpec([None, None, None], {dtype}),
+)"""
+_OPTIONAL_PICTURE = """\
+{target} = tf.cond(
+    {is_absent},
+    lambda: tf.zeros({empty_shape}, {dtype}),
+    lambda: {decoded},
+)"""
+_FROM_BASE64 = """\
+text = tf.strings.regex_replace({target}, r"^data:[^,]*,|\\s", "")
+text = tf.strings.regex_replace(tf.strings.regex_replace(text, r"\\+", "-"), "/", "_")
+{target} = tf.io.decode_base64(text)"""
+
+
+def reader_code(dataset: Dataset, collected: DatasetStats) -> str:
+    constants, opening = _opening(dataset, collected)
+    stats = collected.payloads
+    if stats.payload == "other":
+        steps = ['return {"payload": record}']
+    else:
+        constants += _specs("FEATURES", stats.features, stats.parsed)
+        steps = ["example = tf.io.parse_single_example(record, FEATURES)"]
+        if stats.payload == "sequence_example":
+            constants += _specs("FEATURE_LISTS", stats.sequences, stats.parsed)
+            call = "tf.io.parse_single_sequence_example(record, FEATURES, FEATURE_LISTS)"
+            steps = [f"context, lists = {call}", "example = context | lists"]
+        for decoding in decodings(collected):
+            steps += _decode(decoding)
+        steps.append("return example")
+    return _MODULE.format(
+        constants="\n".join(constants),
+        parse=indent("\n".join(steps), "    "),
+        opening=indent("\n".join(opening), "    "),
+    )
+
+
+def _opening(dataset: Dataset, collected: DatasetStats) -> tuple[list[str], list[str]]:
+    """A list of files for each compression, and the lines that open them all."""
+    usual = next(iter(collected.compressions.values()))
+    groups: dict[str, list[Shard]] = {}
+    for shard in dataset.shards:
+        groups.setdefault(collected.compressions.get(shard, usual), []).append(shard)
+    constants: list[str] = []
+    lines: list[str] = []
+    for compression, shards in groups.items():
+        is_plain = compression == "none"
+        name = "FILES" if is_plain or len(groups) == 1 else f"{compression.upper()}_FILES"
+        option = "" if is_plain else f', compression_type="{compression.upper()}"'
+        constants.append(f"{name} = {file_list(shards, dataset, 'sorted(tf.io.gfile.glob({}))')}")
+        source = f"tf.data.TFRecordDataset({name}{option})"
+        lines.append(f"records = records.concatenate({source})" if lines else f"records = {source}")
+    return constants, lines
+
+
+def _specs(name: str, table: dict[str, FeatureStats], records: int) -> Iterator[str]:
+    yield f"{name} = {{"
+    for key, stats in sorted(table.items()):
+        if obstacle := _obstacle(key, stats):
+            yield f"    # {literal(key)} {obstacle}"
+        else:
+            spec = _spec(key, stats, stats.present < records, in_sequence=name == "FEATURE_LISTS")
+            yield f"    {literal(key)}: tf.io.{spec},"
+    yield "}"
+
+
+def _obstacle(key: str, stats: FeatureStats) -> str | None:
+    if len(stats.kinds) != 1:
+        return "changes its type" if stats.kinds else "has no values"
+    is_utf8 = key == key.encode(errors="replace").decode()
+    return None if key and is_utf8 else "is no name that TensorFlow takes"
+
+
+def _spec(key: str, stats: FeatureStats, is_optional: bool, *, in_sequence: bool) -> str:
+    kind = str(stats.kind)
+    dtype, shape = _TYPES[kind], "[]" if stats.longest == 1 else f"[{stats.longest}]"
+    if has_fixed_length(key, stats):
+        if in_sequence:
+            return f"FixedLenSequenceFeature({shape}, {dtype}, allow_missing=True)"
+        if not is_optional:
+            return f"FixedLenFeature({shape}, {dtype})"
+        if stats.longest == 1:
+            return f"FixedLenFeature([], {dtype}, default_value={_DEFAULTS[kind]})"
+    return f"RaggedFeature({dtype})"
+
+
+def _decode(decoding: ImageDecoding) -> Iterator[str]:
+    field, target = decoding.field, decoding.target
+    is_foreign = field.storage == "encoded" and sniff(_first(decoding)) in _UNDECODABLE
+    if _obstacle(field.key, decoding.stats) or field.wrapping == "repr" or is_foreign:
+        yield f"# TensorFlow cannot decode {literal(field.key)} as it is stored."
+        return
+    if field.wrapping:
+        yield _FROM_BASE64.format(target=target)
+    if field.storage != "encoded" and not decoding.sides:
+        yield "# The pictures differ in size and no feature holds it, so they stay flat."
+    if decoding.is_list:
+        yield _decode_list(decoding)
+    elif decoding.is_optional:
+        is_numbers = field.storage == "numbers"
+        is_flat = field.storage != "encoded" and not decoding.sides
+        yield _OPTIONAL_PICTURE.format(
+            target=target,
+            is_absent=f"tf.size({target}) == 0" if is_numbers else f'{target} == b""',
+            empty_shape=[0] if is_flat else [0, 0, _channels(decoding)],
+            dtype=_dtype(decoding),
+            decoded=_decoded(decoding, target),
+        )
+    else:
+        yield f"stored = {target}\n{target} = {_decoded(decoding, 'stored')}"
+
+
+def _decode_list(decoding: ImageDecoding) -> str:
+    """Frames are stacked. Other lists of encoded images can differ in size, so they are ragged."""
+    field, target, dtype = decoding.field, decoding.target, _dtype(decoding)
+    items, decoded = target, _decoded(decoding, "item")
+    if field.storage == "encoded" and not field.in_sequence:
+        return _RAGGED_PICTURES.format(target=target, decoded=decoded, dtype=dtype)
+    if field.in_sequence and not decoding.has_one_item:
+        is_fixed = has_fixed_length(field.key, decoding.stats)
+        items = f"tf.reshape({target}, [-1])" if is_fixed else f"{target}.values"
+    return _EACH_PICTURE.format(target=target, decoded=decoded, items=items, dtype=dtype)
+
+
+def _decoded(decoding: ImageDecoding, value: str) -> str:
+    field, dtype = decoding.field, _dtype(decoding)
+    if field.storage == "encoded":
+        deep = "" if dtype == "tf.uint8" else f", dtype={dtype}"
+        options = f"channels={_channels(decoding)}{deep}, expand_animations=False"
+        return f"tf.io.decode_image({value}, {options})"
+    if field.storage == "raw":
+        value = f"tf.io.decode_raw({value}, {dtype})"
+    if decoding.sides:
+        value = f"tf.reshape({value}, [{decoding.sides}])"
+        if field.planar:
+            value = f"tf.transpose({value}, [1, 2, 0])"
+    return value
+
+
+def _channels(decoding: ImageDecoding) -> int:
+    if decoding.field.storage != "encoded":
+        return decoding.channels or 1
+    has_gray_decoder = decoding.is_mask or sniff(_first(decoding)) in ("jpeg", "png")
+    return 1 if decoding.channels == 1 and has_gray_decoder else 3
+
+
+def _dtype(decoding: ImageDecoding) -> str:
+    if decoding.field.storage != "encoded":
+        return f"tf.{decoding.field.dtype}"
+    first = _first(decoding)
+    is_deep = sniff(first) == "png" and first[_PNG_DEPTH : _PNG_DEPTH + 1] == b"\x10"
+    return "tf.uint16" if is_deep and decoding.is_mask else "tf.uint8"
+
+
+def _first(decoding: ImageDecoding) -> bytes:
+    first = decoding.stats.first[0]
+    return first if isinstance(first, bytes) else b""

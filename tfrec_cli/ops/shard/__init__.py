@@ -1,0 +1,172 @@
+"""Split, merge, shuffle, recompress or salvage records. Payloads are never changed."""
+
+from dataclasses import dataclass, field, replace
+
+from tfrec_cli import storage
+from tfrec_cli.core import values
+from tfrec_cli.core.diagnostics import Listener, Problem
+from tfrec_cli.core.errors import Damage, TfrecError
+from tfrec_cli.core.text import plural
+from tfrec_cli.dataset.classfiles import classes_of
+from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
+from tfrec_cli.dataset.manifest import Manifest
+from tfrec_cli.dataset.offsets import OffsetIndex, index_offsets
+from tfrec_cli.dataset.shard import Shard
+from tfrec_cli.ops.shard.buckets import BucketFeed, BucketPlan, plan_sorting, sort_into_runs
+from tfrec_cli.ops.shard.salvage import salvage_shard
+from tfrec_cli.ops.shard.spans import SpanFeed
+from tfrec_cli.pipeline.commit import Destination
+from tfrec_cli.pipeline.errorpolicy import ErrorPolicy
+from tfrec_cli.pipeline.executors import make_executor, run_all
+from tfrec_cli.pipeline.executors.base import Executor
+from tfrec_cli.pipeline.output import Job, Output, OutputOptions, write_dataset
+from tfrec_cli.pipeline.plan import PIECE_BYTES, ShardPlan, plan_shards
+from tfrec_cli.pipeline.result import WriteResult, fingerprint, recorded_options, summary_of
+from tfrec_cli.pipeline.staging import Staging
+
+_PROBLEMS_NOTED = 10
+
+
+@dataclass(frozen=True)
+class ShardOptions(DatasetOptions, OutputOptions):
+    """The options of `shard`."""
+
+    out: values.Path
+    shuffle: bool = field(default=False, kw_only=True)
+    salvage: bool = field(default=False, kw_only=True)
+
+
+def run(options: ShardOptions, listener: Listener) -> WriteResult:
+    output = Output.of(options.out, options)
+    destination = Destination(output.place, overwrite=options.overwrite)
+    destination.refuse_if_taken()
+    with (
+        open_dataset(options, listener) as dataset,
+        make_executor(options.executor, options.workers) as executor,
+    ):
+        _check_output(dataset, output, destination)
+        described = _description(dataset, listener)
+        draft = replace(
+            described, compression=output.compression, options=recorded_options(options)
+        )
+        identity = fingerprint(draft, [(shard.file, shard.split) for shard in dataset.shards])
+
+        def write() -> Manifest:
+            planner = _Planner(options, output, executor, listener, identity)
+            policy = ErrorPolicy(has_option=False)
+            job = Job(planner.plan(dataset), identity, draft, planner.problems, policy)
+            return write_dataset(job, output, destination, executor, listener)
+
+        try:
+            with destination.claimed(), executor:  # the workers stop before the lock is let go
+                manifest = destination.already_holds(identity) or write()
+        except Damage as damage:
+            raise TfrecError(f"{damage}; --salvage keeps the records that are intact") from damage
+    return WriteResult(**summary_of(manifest, output.place), notes=listener.notes)
+
+
+def _check_output(dataset: Dataset, output: Output, destination: Destination) -> None:
+    paths = ("/dev/stdin" if shard.name == "stdin" else shard.name for shard in dataset.shards)
+    destination.protect(paths, {})
+    if output.place.file:  # this refuses several splits
+        output.shard_names([shard.split for shard in dataset.shards])
+
+
+def _description(dataset: Dataset, listener: Listener) -> Manifest:
+    """What the inputs' manifests agree on goes into the new one."""
+    if dataset.manifests and not dataset.manifest:
+        listener.note("the inputs do not share one class map, so the new manifest has none")
+    schema = dataset.manifests[0].schema if dataset.features else None
+    return Manifest(schema=schema, classes=classes_of(dataset), features=dataset.features)
+
+
+class _Planner:
+    """Counts the input's records, sorts them if need be, and cuts them into shards."""
+
+    def __init__(
+        self,
+        options: ShardOptions,
+        output: Output,
+        executor: Executor,
+        listener: Listener,
+        origin: str,
+    ) -> None:
+        self.problems: list[Problem] = []
+        self._options, self._output, self._executor = options, output, executor
+        self._listener, self._origin = listener, origin
+        self._scratch = Staging(output.place.staging).scratch
+
+    def plan(self, dataset: Dataset) -> list[ShardPlan]:
+        shards = self._salvaged(dataset.shards) if self._options.salvage else dataset.shards
+        self._listener.begin("counting", sum(shard.file.size for shard in shards), "B")
+        spacing = max(min(PIECE_BYTES, self._output.shard_size // 16), 1)
+        counted = run_all(
+            self._executor,
+            index_offsets,
+            [(s, spacing) for s in shards],
+            lambda item: item[0].name,
+            self._listener.advance,
+        )
+        by_split: dict[str, list[OffsetIndex]] = {}
+        for index in counted:
+            if index.records:
+                by_split.setdefault(index.shard.split, []).append(index)
+        if not by_split:
+            raise TfrecError(
+                f"{dataset.name}: there are no records",
+                list(map(str, self.problems[:_PROBLEMS_NOTED])),
+            )
+        divided = self._output.split_to_divide(by_split, self._listener)
+        return [
+            plan
+            for split, files in by_split.items()
+            for plan in self._plan_split(
+                split, files, self._output.shares if split == divided else {split: 1.0}
+            )
+        ]
+
+    def _salvaged(self, shards: list[Shard]) -> list[Shard]:
+        self._listener.begin("salvaging", sum(shard.file.size for shard in shards), "B")
+        items = [
+            (shard, storage.join(self._scratch, f"salvaged-{n}")) for n, shard in enumerate(shards)
+        ]
+        results = run_all(
+            self._executor, salvage_shard, items, lambda item: item[0].name, self._listener.advance
+        )
+        self.problems = [problem for _, problems in results for problem in problems]
+        for problem in self.problems[:_PROBLEMS_NOTED]:
+            self._listener.note(str(problem))
+        if more := len(self.problems[_PROBLEMS_NOTED:]):
+            self._listener.note(f"and {plural(more, 'more such place')}")
+        return [shard for shard, _ in results]
+
+    def _plan_split(
+        self, split: str, files: list[OffsetIndex], shares: dict[str, float]
+    ) -> list[ShardPlan]:
+        output, in_order = self._output, SpanFeed(split, files, self._origin)
+        count = output.shard_count(in_order.size)
+        keeps_order = not self._options.shuffle and list(shares) == [split]
+        running_bytes = in_order if keeps_order and not output.shards else None
+        # A compressed file cannot be entered in the middle, so it goes through buckets too.
+        if keeps_order and all(file.compression == "none" for file in files):
+            return plan_shards(in_order, count, running_bytes)
+        buckets = BucketPlan.of(
+            files, count, self._options.seed, shares, shuffle=self._options.shuffle
+        )
+        self._listener.begin(f"sorting {split}", len(in_order), "records")
+        tasks = plan_sorting(files, buckets, self._scratch, self._origin)
+        sorted_runs = run_all(
+            self._executor,
+            sort_into_runs,
+            tasks,
+            lambda task: task.spans[0].shard.name,
+            self._listener.advance,
+        )
+        plans = []
+        for name in shares:
+            if runs := [one for some in sorted_runs for one in some if one.split == name]:
+                feed = BucketFeed(name, runs, self._origin)
+                plans += plan_shards(feed, output.shard_count(feed.size), running_bytes)
+            else:
+                self._listener.note(f"no records are left for {name}")
+        return plans

@@ -1,0 +1,140 @@
+"""The content checks that need all shards: class names, duplicates and the order of classes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from tfrec_cli.core.findings import Finding, Findings, finding
+from tfrec_cli.core.sample import Label
+from tfrec_cli.core.text import plural
+from tfrec_cli.ops.verify import features
+from tfrec_cli.ops.verify.records import ContentCheck, RecordPlace, ShardContent
+from tfrec_cli.records.example import parse
+from tfrec_cli.schemas.view import View
+
+_FEWEST_CHANGES_EXPECTED = 12  # below this, a shuffle can look sorted by chance
+_SORTED_SHARE = 0.4  # of the changes that a shuffle would give
+
+
+def check_whole_dataset(
+    audit: ContentCheck, shards: Sequence[ShardContent], findings: Findings
+) -> None:
+    has_examples = any(any(shard.signatures) for shard in shards)  # an empty payload parses too
+    for shard in shards:
+        findings.merge(shard.findings)
+        if has_examples or audit.described or audit.expected:
+            findings.merge(shard.unparsed)
+    if not has_examples and any(shard.unparsed.summarised() for shard in shards):
+        message = "no payload is an Example, so only the checksums were checked"
+        findings.add(finding("not-examples", audit.name, message))
+    if audit.expected is not None:
+        findings.extend(features.check_expected(audit.name, audit.expected, shards))
+    view = audit.view
+    if view is None:
+        return
+
+    findings.extend(features.check_types(shards))
+    findings.extend(_check_names(view, shards))
+    _check_duplicates(view, shards, findings)
+    if view.images and has_examples and not any(shard.digests for shard in shards):
+        message = f'"{view.images[0].key}" is empty in every record'
+        findings.add(finding("no-image", audit.name, message))
+    by_split: dict[str, list[ShardContent]] = defaultdict(list)
+    for shard in shards:
+        by_split[shard.shard.split].append(shard)
+    for split, group in by_split.items():
+        findings.extend(features.check_presence(audit, split, group))
+        findings.extend(_check_order(split, group))
+
+
+def _check_names(view: View, shards: Sequence[ShardContent]) -> Iterator[Finding]:
+    yield from _ids_with_two_names(view, shards)
+    yield from _names_with_two_ids(shards)
+
+
+def _ids_with_two_names(view: View, shards: Sequence[ShardContent]) -> Iterator[Finding]:
+    mapped_names = set(view.class_names.values())
+    first_names: dict[int, tuple[str, str]] = {}
+    for shard in shards:
+        for (number, name), place in shard.namings.items():
+            other, where = first_names.setdefault(number, (name, place.path))
+            if other == name and name in mapped_names:
+                other, where = view.class_names[number], "the class map"
+            if other != name:
+                message = f'the label {number} is "{name}" here, and "{other}" in {where}'
+                yield place.finding("label-conflict", message)
+
+
+def _names_with_two_ids(shards: Sequence[ShardContent]) -> Iterator[Finding]:
+    """Only between splits: one split can have two classes of a name, as ImageNet has "crane"."""
+    ids: dict[str, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))  # by name and split
+    for shard in shards:
+        for number, name in shard.namings:
+            ids[name][shard.shard.split].add(number)
+    for shard in shards:
+        for (number, name), place in shard.namings.items():
+            first_split, first_ids = next(iter(ids[name].items()))
+            if first_ids.isdisjoint(ids[name][shard.shard.split]):
+                there = f"{min(first_ids)} in {first_split}"
+                message = f'"{name}" has the label {number} here, and {there}'
+                yield place.finding("label-conflict", message)
+
+
+def _check_order(split: str, shards: Sequence[ShardContent]) -> Iterator[Finding]:
+    labelled = [shard for shard in shards if shard.labels.counts]
+    runs = [shard.labels for shard in labelled]
+    counts: Counter[Label] = Counter()
+    for run in runs:
+        counts.update(run.counts)
+    total = counts.total()
+    between_shards = sum(before.last != after.first for before, after in pairwise(runs))
+    changes = between_shards + sum(run.changes for run in runs)
+    expected = total - sum(count * count for count in counts.values()) / max(total, 1)
+    if expected >= _FEWEST_CHANGES_EXPECTED and changes < _SORTED_SHARE * expected:
+        message = (
+            f"{split} is sorted by class: "
+            f"the label changes {plural(changes, 'time')} in {total:,} records, "
+            f"against about {expected:,.0f} if shuffled; tfrec shard --shuffle mends that"
+        )
+        yield finding("class-sorted", labelled[0].shard.name, message)
+
+
+def _check_duplicates(view: View, shards: Sequence[ShardContent], findings: Findings) -> None:
+    """Images are numbered through all shards, and sorting their digests brings twins together."""
+    shards = [shard for shard in shards if shard.digests]
+    if not shards:
+        return
+    digests = np.concatenate([np.frombuffer(shard.digests, np.uint64) for shard in shards])
+    order = np.argsort(digests, kind="stable")
+    repeats = np.flatnonzero(np.diff(digests[order]) == 0)
+    originals, copies = order[repeats], order[repeats + 1]
+
+    starts = np.cumsum([0, *(len(shard.digests) for shard in shards)])
+    _, split_of_shard = np.unique([shard.shard.split for shard in shards], return_inverse=True)
+    original_splits = split_of_shard[np.searchsorted(starts, originals, "right") - 1]
+    copy_splits = split_of_shard[np.searchsorted(starts, copies, "right") - 1]
+    is_leak = original_splits != copy_splits
+
+    def place_of_image(image: int) -> RecordPlace:
+        number = int(np.searchsorted(starts, image, "right")) - 1
+        return _locate(shards[number], image - starts[number], view)
+
+    for code, chosen in (("duplicate", ~is_leak), ("split-leak", is_leak)):
+        pairs = np.flatnonzero(chosen)
+        shown = pairs[np.argsort(copies[pairs])][: Findings.SHOWN]
+        for pair in shown:
+            twin = place_of_image(originals[pair])
+            named = f" ({twin.filename})" if twin.filename else ""
+            message = f"the same image as record {twin.record} of {twin.path}{named}"
+            findings.add(place_of_image(copies[pair]).finding(code, message))
+        findings.add_unlisted(code, len(pairs) - len(shown))
+
+
+def _locate(audit: ShardContent, image: int, view: View) -> RecordPlace:
+    """Read a record again for its offset and name, which are not kept for every record."""
+    position, payload = audit.shard.payload_at(audit.digest_records[image])
+    example = parse(payload)
+    filename = view.filename(example) if example else None
+    return RecordPlace(audit.shard.name, position.record, position.offset, filename)

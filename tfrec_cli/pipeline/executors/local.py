@@ -1,0 +1,176 @@
+"""Worker processes on this machine.
+
+`multiprocessing.Pool` hangs when a worker dies, leaves orphans when its parent does, and needs a
+main guard under `spawn`. These workers have a pipe each, and none of those faults.
+"""
+
+import contextlib
+import multiprocessing
+import os
+import resource
+import signal
+import sys
+import threading
+import types
+from collections.abc import Callable, Container, Iterable, Iterator
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+from tfrec_cli.core.resources import tune_memory
+from tfrec_cli.pipeline.executors.base import (
+    OUT_OF_MEMORY,
+    Executor,
+    InlineExecutor,
+    R,
+    T,
+    Tick,
+    WorkerDeath,
+    no_tick,
+)
+
+_STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
+_DESCRIPTORS_PER_WORKER = 4  # three pipes, and room for the files that the parent reads
+
+
+class ProcessExecutor(Executor):
+    """Runs items in worker processes, and replaces a worker that dies."""
+
+    def __init__(self, workers: int) -> None:
+        open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        if open_files != resource.RLIM_INFINITY:
+            workers = min(workers, max(open_files // _DESCRIPTORS_PER_WORKER - 4, 1))
+        self.workers = workers
+        self._processes: dict[Connection, BaseProcess] = {}
+        # A daemon, such as a worker of a PyTorch loader, may have no children.
+        self._inline = multiprocessing.current_process().daemon
+
+    def __enter__(self) -> "ProcessExecutor":
+        # Forked before the plan is made, they hold no copy of it.
+        while not self._inline and _can_fork() and len(self._processes) < self.workers:
+            self._start()
+        return self
+
+    def map(
+        self, function: Callable[[T, Tick], R], items: Iterable[T], tick: Tick = no_tick
+    ) -> Iterator[tuple[int, R | WorkerDeath]]:
+        if self._inline:
+            yield from InlineExecutor().map(function, items, tick)
+            return
+        waiting = enumerate(items)
+        busy: dict[Connection, int] = {}
+        try:
+            while True:
+                while len(busy) < self.workers and (entry := next(waiting, None)):
+                    pipe = self._idle_worker(busy)
+                    busy[pipe] = entry[0]
+                    with contextlib.suppress(ConnectionError):  # its death shows when it is read
+                        pipe.send((function, entry[1]))
+                if not busy:
+                    return
+                for ready in wait(list(busy)):
+                    assert isinstance(ready, Connection)
+                    kind, content = self._receive(ready)
+                    if kind == "tick":
+                        tick(content)
+                    elif kind == "error":
+                        raise content
+                    else:
+                        yield busy.pop(ready), content
+        finally:
+            self._stop(list(busy))
+
+    def close(self) -> None:
+        self._stop(list(self._processes))
+
+    def _idle_worker(self, busy: Container[Connection]) -> Connection:
+        for pipe in [pipe for pipe in self._processes if pipe not in busy]:
+            if self._processes[pipe].is_alive():
+                return pipe
+            self._stop([pipe])  # it died while idle, which is no item's fault
+        return self._start()
+
+    def _receive(self, pipe: Connection) -> tuple[str, Any]:
+        try:
+            message: tuple[str, Any] = pipe.recv()
+        except (EOFError, OSError):
+            process = self._processes[pipe]
+            process.join(1)
+            code = process.exitcode or 0
+            self._stop([pipe])
+            how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
+            return "result", WorkerDeath(f"the worker died ({how})")
+        return message
+
+    def _start(self) -> Connection:
+        method = "fork" if _can_fork() else "spawn"
+        if method == "spawn":
+            from multiprocessing import resource_tracker
+
+            resource_tracker.ensure_running()  # its start unblocks the signals, so it comes first
+        context: Any = multiprocessing.get_context(method)
+        ours, theirs = context.Pipe()
+        process = context.Process(target=_serve, args=(theirs,), daemon=True)
+        # A spawned child would run the caller's script again, and must not hear Ctrl-C meanwhile.
+        main = sys.modules["__main__"]
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+        try:
+            sys.modules["__main__"] = types.ModuleType("__main__")
+            process.start()
+            self._processes[ours] = process
+        finally:
+            sys.modules["__main__"] = main
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        theirs.close()
+        pipe: Connection = ours
+        return pipe
+
+    def _stop(self, pipes: list[Connection]) -> None:
+        stopping = [(pipe, self._processes.pop(pipe)) for pipe in pipes if pipe in self._processes]
+        for _, process in stopping:
+            process.kill()
+        for pipe, process in stopping:
+            process.join()
+            pipe.close()
+
+
+def _can_fork() -> bool:
+    """Forking takes a millisecond, but is safe only while no other thread can hold a lock."""
+    chosen = multiprocessing.get_start_method(allow_none=True)
+    return (
+        sys.platform == "linux"
+        and chosen in (None, "fork")
+        and len(os.listdir("/proc/self/task")) == 1
+    )
+
+
+def _serve(pipe: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what an interrupt means
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    tune_memory()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            function, item = pipe.recv()
+            pipe.send(_attempt(function, item, lambda done: pipe.send(("tick", done))))
+
+
+def _attempt(function: Callable[[T, Tick], R], item: T, tick: Tick) -> tuple[str, object]:
+    try:
+        return "result", function(item, tick)
+    except MemoryError:
+        return "result", OUT_OF_MEMORY
+    except Exception as error:
+        import traceback
+
+        error.add_note(traceback.format_exc())  # a traceback does not cross a pipe
+        return "error", error
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os._exit(1)

@@ -1,0 +1,193 @@
+"""What a worker does: write one part of a shard and leave a receipt, or join a shard's parts."""
+
+import contextlib
+import functools
+import hashlib
+import importlib.util
+import json
+import os
+import time
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import BinaryIO, NamedTuple
+
+from tfrec_cli import storage
+from tfrec_cli.core.diagnostics import Problem, Report
+from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.sample import Blob
+from tfrec_cli.dataset.shard import Shard, open_shard
+from tfrec_cli.pipeline.executors.base import Tick
+from tfrec_cli.pipeline.plan import ShardRange, Work
+from tfrec_cli.records.compression import Checksum, trailer
+from tfrec_cli.records.crc import CRC32C_POLYNOMIAL, crc32c, join_crcs
+from tfrec_cli.records.writer import RecordWriter
+from tfrec_cli.version import VERSION
+
+_TICK_SECONDS = 0.1
+_LIBRARIES = ("pillow-", "numpy-", "isal-", "cykooz", "protobuf-", "scipy-", "pycocotools-")
+
+
+class Task(NamedTuple):
+    """What a worker needs to write one part of a shard."""
+
+    cut: ShardRange
+    works: list[Work | Problem]  # a problem stands for one record that kills its worker
+    opens: bool  # whether the part starts its shard
+    closes: bool  # whether it is the whole shard
+    step: int
+    compression: str
+    staging: str
+    errors_allowed: float
+
+    def digest(self) -> str:
+        settings = self.cut[1:], self.opens, self.closes, self.step, self.compression
+        digest = hashlib.sha256(repr((library_versions(), settings)).encode())
+        for work in self.works:
+            if not isinstance(work, Problem):
+                digest.update(b"".join(work.identity()))
+        return digest.hexdigest()
+
+
+class Receipt(NamedTuple):
+    """A finished part's size, checksums and report, with a digest of all that went into it."""
+
+    cut: ShardRange
+    digest: str
+    part: str  # its name in the staging folder
+    records: int
+    size: int
+    crc: int
+    checksum: Checksum
+    closed: bool
+    report: Report
+
+    def dumps(self) -> bytes:
+        report = self.report.problems, self.report.tally, sorted(self.report.shapes)
+        return json.dumps((*self[:-1], *report)).encode()
+
+    @classmethod
+    def loads(cls, data: bytes) -> "Receipt":
+        cut, digest, part, records, size, crc, checksum, closed, rows, tally, shapes = json.loads(
+            data
+        )
+        report = Report([Problem(*row) for row in rows], shapes=set(map(tuple, shapes)))
+        report.tally.update(tally)
+        report.errors = sum(problem.is_error for problem in report.problems)
+        return cls(
+            ShardRange(*cut), digest, part, records, size, crc, Checksum(*checksum), closed, report
+        )
+
+
+@functools.cache
+def library_versions() -> tuple[str, ...]:
+    """From the names of the installed distributions: importing them would take ten times longer."""
+    spec = importlib.util.find_spec("PIL")
+    installed = (
+        os.listdir(os.path.dirname(os.path.dirname(spec.origin))) if spec and spec.origin else []
+    )
+    return VERSION, *sorted(name for name in installed if name.lower().startswith(_LIBRARIES))
+
+
+def run_task(task: Task, tick: Tick) -> Receipt | Report:
+    """Return the receipt, or only the report if there were too many errors to go on."""
+    if not (storage.is_url(task.staging) or storage.is_dir(task.staging)):
+        raise TfrecError(
+            f"{task.staging} is not there on {os.uname().nodename}; "
+            "OUT must stay in place, and be shared by all machines of a cluster"
+        )
+    # The name is new each time, as a worker that is presumed dead may still be writing.
+    part, store = f"{os.urandom(10).hex()}.part", storage.store_for(task.staging)
+    path, report = storage.join(task.staging, part), Report()
+    try:
+        with store.create(path) as stream:
+            writer = _write_part(task, stream, report, tick)
+    except Exception:
+        with contextlib.suppress(OSError):
+            store.remove(path)  # it may be what has filled the disk
+        raise
+    if report.errors > task.errors_allowed:
+        return report
+    written = writer.records, writer.size, writer.crc, writer.deflater.checksum
+    receipt = Receipt(task.cut, task.digest(), part, *written, task.closes, report)
+    store.write(f"{path}.receipt", receipt.dumps())
+    return receipt
+
+
+def _write_part(task: Task, stream: BinaryIO, report: Report, tick: Tick) -> RecordWriter:
+    writer = RecordWriter(stream, task.compression, first_part=task.opens)
+    done, told, next_tick = 0, 0, time.monotonic() + _TICK_SECONDS
+    for done, record in enumerate(chain.from_iterable(_runs(task, report)), 1):
+        if record is not None:
+            writer.add(record)
+        elif report.errors > task.errors_allowed:
+            break
+        if done % task.step == 0:
+            writer.end_piece()
+        if time.monotonic() > next_tick:
+            tick(done - told)
+            told, next_tick = done, time.monotonic() + _TICK_SECONDS
+    if task.closes:
+        writer.end_file()
+    else:
+        writer.end_piece()
+    tick(done - told)
+    return writer
+
+
+def _runs(task: Task, report: Report) -> Iterator[Iterable[bytes | None]]:
+    for work in task.works:
+        if isinstance(work, Problem):
+            report.skip(work)
+            yield [None]
+        else:
+            yield work.records(report)
+
+
+def try_work(work: Work, _: Tick) -> tuple[int, int]:
+    """Make the records and keep only their number and bytes."""
+    sizes = [len(record) for record in work.records(Report()) if record]
+    return len(sizes), sum(sizes)
+
+
+class JoinTask(NamedTuple):
+    """The parts of one shard, to be joined into one file."""
+
+    parts: list[Receipt]
+    compression: str
+    staging: str
+    with_index: bool
+
+
+class JoinedShard(NamedTuple):
+    """A whole shard in the staging folder."""
+
+    name: str
+    size: int
+    crc: int
+    index_name: str | None
+
+
+def join_parts(task: JoinTask, _: Tick) -> JoinedShard:
+    closed = task.parts[0].closed
+    tail = b"" if closed else trailer(task.compression, (part.checksum for part in task.parts))
+    store = storage.store_for(task.staging)
+    path = store.concatenate(
+        [(storage.join(task.staging, p.part), p.size) for p in task.parts], tail
+    )
+    crc = 0
+    for part in task.parts:
+        crc = join_crcs(crc, part.crc, part.size, CRC32C_POLYNOMIAL)
+    size = sum(part.size for part in task.parts) + len(tail)
+    if task.with_index:
+        _write_index(Shard(path, Blob(path, size, 0), "", size))
+    name = storage.name_of(path)
+    return JoinedShard(name, size, crc32c(tail, crc), f"{name}.index" if task.with_index else None)
+
+
+def _write_index(shard: Shard) -> None:
+    """DALI's format: the offset and the whole size of each record, a line each."""
+    path = f"{shard.file.path}.index"
+    with open_shard(shard) as reader, storage.store_for(path).create(path) as index:
+        for block in reader.blocks(skim=True):
+            spans = zip(block.bounds, block.bounds[1:], strict=False)
+            index.write("".join(f"{block.start.offset + a} {b - a}\n" for a, b in spans).encode())

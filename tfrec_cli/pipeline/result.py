@@ -1,0 +1,71 @@
+"""What `convert` and `shard` report, and what they record of their options."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from tfrec_cli.dataset.manifest import Manifest
+from tfrec_cli.dataset.names import Place
+from tfrec_cli.pipeline.parts import library_versions
+
+_NOT_ABOUT_CONTENT = (
+    *("source", "dataset", "out", "workers", "executor"),
+    *("overwrite", "dry_run", "on_error", "max_errors"),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WriteResult:
+    """What `shard` returns. `convert` adds to it."""
+
+    out: str
+    records: int
+    splits: dict[str, int]
+    shards: int
+    bytes: int
+    compression: str
+    classes: dict[str, int]
+    problems: dict[str, int] = field(default_factory=dict)  # rows of problems.jsonl, by action
+    problems_file: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def summary_of(manifest: Manifest, place: Place) -> dict[str, Any]:
+    return {
+        "out": str(place),
+        "records": sum(manifest.splits.values()),
+        "splits": manifest.splits,
+        "shards": len(manifest.shards),
+        "bytes": sum(shard.bytes for shard in manifest.shards),
+        "compression": manifest.compression,
+        "classes": manifest.classes,
+        "problems": manifest.problems,
+        "problems_file": place.path(place.sidecar("problems.jsonl")) if manifest.problems else None,
+    }
+
+
+def recorded_options(options: Any) -> dict[str, Any]:
+    """The seed, and each option that shapes the records and is not at its default."""
+    given = ((option, getattr(options, option.name)) for option in fields(options))
+    return {
+        option.name.rstrip("_"): _plain(value)
+        for option, value in given
+        if option.name not in _NOT_ABOUT_CONTENT
+        and (value != option.default or option.name == "seed")
+    }
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, str | os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, Iterable):
+        return list(map(_plain, value))
+    return value if isinstance(value, int | float | None) else str(value)
+
+
+def fingerprint(*parts: object) -> str:
+    return hashlib.sha256(ascii((library_versions(), parts)).encode()).hexdigest()

@@ -1,0 +1,67 @@
+"""A record as JSON: whole for `extract --as jsonl`, and brief for `inspect --head`."""
+
+import base64
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfrec_cli.images.formats import sniff
+from tfrec_cli.records.example import Example, Feature
+from tfrec_cli.schemas.lists import is_per_object
+
+_SHOWN_VALUES, _SHOWN_CHARACTERS = 8, 80
+
+
+def json_record(
+    example: Example | None, payload: bytes = b"", *, brief: bool = False
+) -> dict[str, Any]:
+    """Bytes that are not text become {"base64": ...}, or with `brief`, a description."""
+    if example is None:
+        return {"payload": _brief(payload) if brief else _whole(payload)}
+    features = sorted(example.features.items())
+    record = {key: json_value(key, feature, brief=brief) for key, feature in features}
+    for key, steps in sorted((example.sequences or {}).items()):
+        name = f"feature_lists/{key}" if key in record else key
+        record[name] = _listed(steps, lambda step: json_value("", step, brief=brief), brief=brief)
+    return record
+
+
+def json_value(key: str, feature: Feature, *, brief: bool = False) -> Any:
+    if feature.kind is None:
+        return None
+    listed = _listed(feature.values, _brief if brief else _whole, brief=brief)
+    return listed[0] if len(listed) == 1 and not is_per_object(key) else listed
+
+
+def text_in(data: bytes) -> str | None:
+    try:
+        text = data.decode()
+    except UnicodeDecodeError:
+        return None
+    return text if "".join(text.split()).isprintable() else None
+
+
+def _whole(value: Any) -> Any:
+    if isinstance(value, bytes):
+        text = text_in(value)
+        return {"base64": base64.b64encode(value).decode()} if text is None else text
+    if isinstance(value, float):  # in the fewest digits that give the same 32 bits
+        return float(str(np.float32(value))) if math.isfinite(value) else str(value)
+    return value
+
+
+def _brief(value: Any) -> Any:
+    if not isinstance(value, bytes):
+        return _whole(value)
+    text, size = text_in(value), f"{len(value):,} bytes"
+    if text is None:
+        return f"<{sniff(value) or 'binary'}, {size}>"
+    return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}... ({size})"
+
+
+def _listed(found: Sequence[Any], show: Callable[[Any], Any], *, brief: bool) -> list[Any]:
+    if brief and len(found) > _SHOWN_VALUES:
+        return [*map(show, found[:_SHOWN_VALUES]), f"... ({len(found):,} in all)"]
+    return list(map(show, found))

@@ -1,0 +1,85 @@
+"""The type of a table's column: int, else float, else text, by all of its cells."""
+
+import base64
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from tfrec_cli.core import values
+from tfrec_cli.core.errors import SampleError
+
+_WIDTH: dict[values.ValueType, int] = {"int64": 0, "float": 1, "bytes": 2}
+_EXACT_IN_FLOAT32 = 2**24
+_LIKE_A_NUMBER = re.compile(r"[-+]?\d[\d,.'\s]*%?")
+
+
+@dataclass
+class ColumnType:
+    kind: values.ValueType = "int64"
+    is_list: bool = False
+    seen: int = 0
+    filled: int = 0
+    _like_numbers: int = 0
+    _first_text: tuple[str, str] | None = None  # its place, and the cell
+    _first_large: tuple[str, str] | None = None
+
+    def add(self, cell: Any, place: str, *, is_typed: bool) -> None:
+        """Widen the type to hold a cell. Where cells are typed, as in JSON, "3" is text."""
+        self.is_list |= isinstance(cell, list)
+        self.seen += 1
+        self.filled += cell != ""
+        for item in cell if isinstance(cell, list) else [cell]:
+            if item != "" or isinstance(cell, list):
+                self._add_item(item, place, is_typed)
+
+    def _add_item(self, item: Any, place: str, is_typed: bool) -> None:
+        kind = _kind_of(item, is_typed)
+        if _WIDTH[kind] > _WIDTH[self.kind]:
+            self.kind = kind
+        if kind == "bytes":
+            self._first_text = self._first_text or (place, str(item)[:80])
+            self._like_numbers += not is_typed and _LIKE_A_NUMBER.fullmatch(item) is not None
+        else:
+            self._like_numbers += 1
+            if not self._first_large and _EXACT_IN_FLOAT32 < abs(float(item)) < float("inf"):
+                self._first_large = place, str(item)
+
+    def surprise(self, name: str) -> str | None:
+        """What to say if the type is not what a glance at the column would suggest."""
+        if self.kind == "float" and self._first_large:
+            place, cell = self._first_large
+            return f'{place}: "{name}" is stored as float32, which keeps about 7 digits of {cell}'
+        if self._first_text and self._like_numbers >= self.filled / 2:
+            place, cell = self._first_text
+            if not (cell.isascii() and cell.isdigit()):  # 007 is meant to stay text
+                return f'{place}: "{name}" is stored as text, as "{cell[:40]}" is no plain number'
+        return None
+
+
+def _kind_of(item: Any, is_typed: bool) -> values.ValueType:
+    if isinstance(item, str | bytes):
+        return "bytes" if is_typed or isinstance(item, bytes) else values.type_of_text(item)
+    if isinstance(item, float):
+        return "float"
+    return "int64" if -(2**63) <= item < 2**63 else "bytes"
+
+
+def flat_cell(cell: Any) -> Any:
+    """Keep a scalar or a flat list, and turn anything deeper into JSON text."""
+    items = [_decoded(item) for item in (cell if isinstance(cell, list) else [cell])]
+    if any(isinstance(item, list | dict | None) for item in items):
+        return json.dumps(cell, ensure_ascii=False)
+    return items if isinstance(cell, list) else items[0]
+
+
+def spells_bytes(item: Any) -> bool:
+    """Whether a cell is {"base64": ...}, as `extract --as jsonl` writes an image."""
+    return isinstance(item, dict) and list(item) == ["base64"]
+
+
+def _decoded(item: Any) -> Any:
+    try:
+        return base64.b64decode(item["base64"], validate=True) if spells_bytes(item) else item
+    except (ValueError, TypeError) as error:
+        raise SampleError(f"a cell is not valid base64: {error}", "bad-row") from error

@@ -1,0 +1,225 @@
+"""Which of a table's columns holds the image, the label, the mask, the split and the boxes."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from tfrec_cli.core import values
+from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.text import some_of, suggestion
+from tfrec_cli.images.formats import is_image_name
+from tfrec_cli.sources.catalog import Catalog
+from tfrec_cli.sources.classes import is_fraction
+from tfrec_cli.sources.locate import Locator, is_mask_name
+from tfrec_cli.sources.source import Source, path_for
+from tfrec_cli.sources.table.cells import spells_bytes
+from tfrec_cli.sources.table.rows import Table, TextTable, folded
+
+# Folded names, the likeliest first.
+_IMAGE = ("filename", "image", "imagepath", "filepath", "imagefile", "imagename", "imgpath", "img")
+_MAYBE_IMAGE = ("path", "file", "imageid", "imgid", "id", "idcode", "name")
+LABEL = (
+    *("label", "class", "category", "target", "labels"),
+    *("labelid", "classid", "categoryid", "categories"),
+)
+LABEL_NAME = ("labelname", "classname", "categoryname")
+_MASK = ("mask", "maskpath", "maskfile", "maskfilename", "segmentation")
+_PROSE = ("text", "caption", "prompt", "description", "groundtruth", "additionalfeature")
+_CORNERS = (
+    ("xyxy", ("xmin", "ymin", "xmax", "ymax")),
+    ("xyxy", ("x1", "y1", "x2", "y2")),
+    ("xyxy", ("left", "top", "right", "bottom")),
+    ("xywh", ("bboxx", "bboxy", "bboxwidth", "bboxheight")),
+    ("xywh", ("bboxx", "bboxy", "bboxw", "bboxh")),
+    ("xywh", ("x", "y", "w", "h")),
+    ("xywh", ("x", "y", "width", "height")),
+    ("xywh", ("left", "top", "w", "h")),
+    ("xywh", ("left", "top", "width", "height")),
+    ("xywh", ("xmin", "ymin", "w", "h")),
+    ("xywh", ("xmin", "ymin", "width", "height")),
+)
+_NESTED = ("objects", "annotations", "bboxes", "boxes", "bbox")
+KNOWN_NAMES = frozenset((*_IMAGE, *_MAYBE_IMAGE, *LABEL, *LABEL_NAME, *_MASK, "split", "xmin"))
+_FILES_TRIED = 20
+
+
+class ColumnRoles(NamedTuple):
+    image: str | None = None
+    label: str | None = None
+    label_name: str | None = None
+    mask: str | None = None
+    split: str | None = None
+    corners: tuple[str, ...] = ()
+    nested: str | None = None
+    frame: tuple[str, ...] = ()
+    box_format: str = "xywh"
+
+    @property
+    def has_boxes(self) -> bool:
+        return bool(self.corners or self.nested)
+
+    def others(self, table: Table) -> list[str]:
+        """The columns that have no role."""
+        single = self.image, self.label, self.label_name, self.mask, self.split, self.nested
+        return [name for name in table.columns if name not in (*single, *self.corners, *self.frame)]
+
+
+def pick(columns: Iterable[str], wanted: Iterable[str]) -> str | None:
+    """The column that has the first of the wanted folded names."""
+    by_folded = {folded(name): name for name in reversed(list(columns))}
+    return next((by_folded[name] for name in wanted if name in by_folded), None)
+
+
+def choose_columns(table: Table, source: Source, catalog: Catalog) -> ColumnRoles:
+    """What the options name comes first. The rest is told from the names and the first rows."""
+    options = source.options
+    image = _named(table, options.image_column, "--image-column")
+    columns = ColumnRoles(
+        image=image or _find_image(table, source, catalog),
+        label=_named(table, options.label_column, "--label-column"),
+        mask=_named(table, options.mask_column, "--mask-column"),
+        split=_named(table, options.split_column, "--split-column"),
+    )
+    if source.split:  # it beats the column, which is then a feature like any other
+        columns = columns._replace(split=None)
+    elif options.split_column is None:
+        columns = columns._replace(split=pick(columns.others(table), ["split"]))
+    if columns.image:
+        if options.mask_column is None:
+            columns = columns._replace(mask=_find_mask(table, columns, source))
+        columns = _with_boxes(table, columns)
+        if options.label_column is None:
+            columns = _with_label(table, columns, catalog)
+    return _with_box_format(table, columns, options.box_format)
+
+
+def _named(table: Table, name: str | None, option: str) -> str | None:
+    """The column that an option names, or numbers from 1. An empty name says there is none."""
+    if not name or name in table.columns:
+        return name or None
+    if found := pick(table.columns, [folded(name)]):
+        return found
+    if name.isdecimal() and 1 <= int(name) <= len(table.columns):
+        return table.columns[int(name) - 1]
+    raise TfrecError(
+        f'{table.path}: no column "{name}" for {option} (found: {some_of(table.columns, 20)})'
+        f"{suggestion(name, table.columns)}"
+    )
+
+
+def _texts(table: Table, column: str) -> list[str]:
+    """The different cells at the top of a column."""
+    return list(dict.fromkeys(map(str, table.first_cells(column))))
+
+
+def _mostly(table: Table, column: str, test: Callable[[str], bool]) -> bool:
+    cells = _texts(table, column)
+    return sum(map(test, cells)) > len(cells) / 2
+
+
+def _find_image(table: Table, source: Source, catalog: Catalog) -> str | None:
+    if any(spells_bytes(cell) for row in table.first_rows for cell in row.values()):
+        return None  # the rows hold the images themselves, and a file name is only a feature
+    mask = source.options.mask_column
+    candidates = [name for name in table.columns if folded(name) not in _MASK and name != mask]
+    if with_paths := [name for name in candidates if _mostly(table, name, is_image_name)]:
+        return pick(with_paths, (*_IMAGE, *_MAYBE_IMAGE)) or with_paths[0]
+
+    # Without extensions, only the files can tell.
+    split = source.split_for(table.path)
+    folder = path_for(source.options.images, split)
+
+    def name_files(cells: list[str]) -> bool:
+        return Locator(catalog.files, table.path, split, folder, cells).hits > len(cells) / 4
+
+    likely = list(filter(None, (pick(candidates, [name]) for name in (*_IMAGE, *_MAYBE_IMAGE))))
+    for name in dict.fromkeys(likely + candidates[:2]):
+        if not name_files(_texts(table, name)[:_FILES_TRIED]):
+            continue
+        position = table.columns.index(name)
+        header_is_in_doubt = table.has_header and name not in likely
+        if isinstance(table, TextTable) and header_is_in_doubt and name_files([name]):
+            table.drop_header()
+        return table.columns[position]
+
+    # A "filename" can be that of a sound or a text.
+    if by_name := pick(candidates, (name for name in _IMAGE if name != "filename")):
+        return by_name  # every file will be reported missing
+    if folder:
+        raise TfrecError(
+            f"{table.path}: no column names files in {folder} "
+            f"(found: {some_of(table.columns, 20)}); choose one with --image-column"
+        )
+    return None
+
+
+def _find_mask(table: Table, columns: ColumnRoles, source: Source) -> str | None:
+    others = columns.others(table)
+    with_paths = [name for name in others if _mostly(table, name, is_mask_name)]
+    if by_name := pick(others if source.options.masks else with_paths, _MASK):
+        return by_name
+    return with_paths[0] if with_paths and not table.has_header else None
+
+
+def _with_boxes(table: Table, columns: ColumnRoles) -> ColumnRoles:
+    others = columns.others(table)
+    for box_format, names in _CORNERS:
+        if corners := _pick_each(others, [[name] for name in names]):
+            columns = columns._replace(corners=corners, box_format=box_format)
+            break
+    else:
+        nested = next((name for name in others if folded(name) in _NESTED), None)
+        if not nested or not any(cell.startswith(("[", "{")) for cell in _texts(table, nested)):
+            return columns
+        columns = columns._replace(nested=nested)
+    sides = [["width", "imagewidth"], ["height", "imageheight"]]
+    return columns._replace(frame=_pick_each(columns.others(table), sides))
+
+
+def _pick_each(columns: list[str], wanted: list[list[str]]) -> tuple[str, ...]:
+    """A column for each list of names, or nothing if one is lacking."""
+    found = tuple(filter(None, (pick(columns, names) for names in wanted)))
+    return found if len(found) == len(wanted) else ()
+
+
+def _with_box_format(table: Table, columns: ColumnRoles, given: str | None) -> ColumnRoles:
+    if not given:
+        return columns
+    if not columns.has_boxes:
+        raise TfrecError(
+            f"{table.path}: --box-format, but no columns hold boxes; "
+            "name them xmin, ymin, xmax, ymax"
+        )
+    return columns._replace(box_format=values.choice("--box-format", given, ("xywh", "xyxy")))
+
+
+def _with_label(table: Table, columns: ColumnRoles, catalog: Catalog) -> ColumnRoles:
+    others = columns.others(table)
+    usable = [name for name in others if columns.has_boxes or _could_be_classes(table, name)]
+    if label := pick(usable, (*LABEL, *LABEL_NAME)):
+        columns = columns._replace(label=label)
+        return columns._replace(label_name=pick(columns.others(table), LABEL_NAME))
+    if not others or columns.nested:
+        return columns
+    if others[0] in usable and (len(others) == 1 or not table.has_header):
+        if len(others) > 1 or table.has_header:
+            catalog.note(f'{table.path}: labels come from "{others[0]}"; see --label-column')
+        return columns._replace(label=others[0])
+    if columns.corners:
+        raise TfrecError(
+            f"{table.path}: which column names the boxes' class ({some_of(others)})? "
+            "Choose one with --label-column"
+        )
+    if not columns.mask:
+        catalog.note(
+            f"{table.path}: no column is taken for the class, so {some_of(others)} "
+            "stay plain features; --label-column names one"
+        )
+    return columns
+
+
+def _could_be_classes(table: Table, column: str) -> bool:
+    """Captions, lists and measurements would give nearly every row a class of its own."""
+    return folded(column) not in _PROSE and not any(
+        isinstance(cell, list | dict) or is_fraction(str(cell))
+        for cell in table.first_cells(column)
+    )

@@ -1,0 +1,220 @@
+"""The rows of a table, as spreadsheets, Windows and scripts really save them."""
+
+import io
+import json
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from tfrec_cli import storage
+from tfrec_cli.core import values
+from tfrec_cli.core.errors import SampleError, TfrecError
+from tfrec_cli.core.text import as_bytes, plural, some_of
+from tfrec_cli.sources.catalog import Catalog
+from tfrec_cli.sources.source import SourceOptions
+from tfrec_cli.sources.table.lines import (
+    SPACES,
+    TableLine,
+    TableStart,
+    choose_separator,
+    cut_at_separator,
+    cut_at_spaces,
+    find_start,
+    is_number,
+)
+from tfrec_cli.storage.textfiles import parse_json, read_text
+
+Cells = dict[str, Any]
+NumberedRow = tuple[int, Cells]  # with its line number
+_LINES_EXAMINED = 200
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
+_THOUSANDS_POINT = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
+
+
+def folded(name: str) -> str:
+    """A column's name without its case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def open_table(
+    path: str, options: SourceOptions, known_names: Collection[str], catalog: Catalog
+) -> "Table":
+    """`known_names` are the folded words by which a header is recognised."""
+    text = read_text(path, options.text_encoding)
+    if storage.suffix_of(path) in (".jsonl", ".ndjson", ".json"):
+        table: Table = JsonTable(path, text)
+    else:
+        table = TextTable(path, text, values.names(options.columns), known_names, catalog)
+    if not any(table.rows()):
+        raise TfrecError(f"{path}: the table has no rows")
+    return table
+
+
+class Table:
+    columns: list[str]
+    has_header = True
+
+    def __init__(self, path: str, text: str) -> None:
+        self.path = path
+        self._data = as_bytes(text)  # a StringIO takes four times as much memory
+
+    def rows(self, reject_to: Catalog | None = None) -> Iterator[NumberedRow]:
+        """Each call starts anew. Rows that do not fit are passed over, and told to a catalog."""
+        raise NotImplementedError
+
+    @cached_property
+    def first_rows(self) -> list[Cells]:
+        return [row for _, row in islice(self.rows(), _LINES_EXAMINED)]
+
+    def first_cells(self, column: str) -> list[Any]:
+        """A column's cells in the first rows, without the empty ones."""
+        return [row[column] for row in self.first_rows if row.get(column) not in ("", None)]
+
+    def _lines(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(io.BytesIO(self._data), "utf-8", "surrogateescape", newline="")
+
+
+class JsonTable(Table):
+    """JSON Lines, or one JSON array of objects, whose rows are then numbered in place of lines."""
+
+    def __init__(self, path: str, text: str) -> None:
+        super().__init__(path, text)
+        self._array = parse_json(text, path) if re.match(r"\s*\[", text) else None
+        self._has_surrogates = re.search(r"\\u[dD][89a-fA-F]", text) is not None
+        self.columns = list({name: None for _, row in self.rows() for name in row})
+
+    def rows(self, reject_to: Catalog | None = None) -> Iterator[NumberedRow]:
+        for line, row in self._parsed_lines() if self._array is None else enumerate(self._array, 1):
+            if not isinstance(row, dict):
+                raise TfrecError(f"{self.path}:{line}: expected a JSON object for each row")
+            if self._has_surrogates:
+                self._check_text(row, line)
+            yield line, row
+
+    def _parsed_lines(self) -> Iterator[tuple[int, Any]]:
+        for line, text in enumerate(self._lines(), 1):
+            if text.strip():
+                yield line, parse_json(text.rstrip(), self.path, line)
+
+    def _check_text(self, row: Cells, line: int) -> None:
+        try:
+            as_bytes(json.dumps(row, ensure_ascii=False))
+        except UnicodeEncodeError as error:
+            half = ascii(error.object[error.start])
+            raise TfrecError(f"{self.path}:{line}: {half} is only half of a character") from error
+
+
+class TextTable(Table):
+    """CSV, TSV and lists. Every cell is a string."""
+
+    def __init__(
+        self,
+        path: str,
+        text: str,
+        given_names: list[str],
+        known_names: Collection[str],
+        catalog: Catalog,
+    ) -> None:
+        super().__init__(path, text)
+        filled_lines = filter(str.strip, self._lines())
+        self._separator = choose_separator(list(islice(filled_lines, _LINES_EXAMINED)))
+        uncommented = (line for line in self._cut(len(given_names)) if not line.is_comment)
+        lines = list(islice(uncommented, _LINES_EXAMINED))
+        if not lines:
+            raise TfrecError(f"{path}: the table is empty")
+
+        known_names = {*known_names, *map(folded, given_names)}
+        start = find_start(lines, lambda cell: folded(cell) in known_names)
+        if given_names:
+            start = _start_with_given_names(start, lines, given_names)
+        if titles := lines.index(start.line):
+            catalog.note(
+                f"{path}: passed over {plural(titles, 'line')} above the table, "
+                f'from "{lines[0].cells[0][:40]}"'
+            )
+        self._start, self.has_header = start.line, start.is_header
+        self.columns = given_names or self._names(lines[titles:])
+        if twice := [name for name, count in Counter(self.columns).items() if count > 1]:
+            raise TfrecError(f'{path}:{start.line.number}: two columns are called "{twice[0]}"')
+
+        self._comma_columns: list[str] = []
+        if self._separator == ";":  # where this separates cells, the comma marks decimals
+            self._comma_columns = self._columns_with_decimal_commas()
+        if self._comma_columns:
+            catalog.note(f"{path}: commas mark decimals in {some_of(self._comma_columns)}")
+
+    def rows(self, reject_to: Catalog | None = None) -> Iterator[NumberedRow]:
+        width = len(self.columns)
+        for line in self._cut(width):
+            number, cells = line
+            is_header = self.has_header and cells == self._start.cells  # joined files repeat it
+            is_comment = line.is_comment and width > 1 and not any(cells[1:])
+            if number < self._start.number or is_header or is_comment:
+                continue
+            if any(cells[width:]):
+                if reject_to:
+                    cause = f"it has {len(cells)} cells for {plural(width, 'column')}"
+                    reject_to.reject(SampleError(cause, "bad-row"), "", f"{self.path}:{number}")
+                continue
+            row = dict(zip(self.columns, cells + [""] * (width - len(cells)), strict=False))
+            for name in self._comma_columns:
+                row[name] = row[name].replace(",", ".")
+            yield number, row
+
+    def drop_header(self) -> None:
+        """Take what looked like the header for the first row."""
+        renamed = {name: _unnamed(index) for index, name in enumerate(self.columns)}
+        self.columns, self.has_header = list(renamed.values()), False
+        self._comma_columns = [renamed[name] for name in self._comma_columns]
+        self.__dict__.pop("first_rows", None)
+
+    def _cut(self, width: int) -> Iterator[TableLine]:
+        if self._separator == SPACES:
+            return cut_at_spaces(self._lines(), width or None)
+        return cut_at_separator(self._lines(), self._separator, self.path)
+
+    def _names(self, lines: list[TableLine]) -> list[str]:
+        """Spreadsheets leave empty columns on the right, and those get no name."""
+        width = 1 + max(index for line in lines for index, cell in enumerate(line.cells) if cell)
+        header = lines[0].cells[:width] if self.has_header else [""] * width
+        return [name or _unnamed(index) for index, name in enumerate(header)]
+
+    def _columns_with_decimal_commas(self) -> list[str]:
+        with_commas, with_text = set(), set()
+        ambiguous: dict[str, tuple[int, str]] = {}
+        for line, row in self.rows():
+            for name, cell in row.items():
+                if _DECIMAL_COMMA.fullmatch(cell):
+                    with_commas.add(name)
+                elif _THOUSANDS_POINT.fullmatch(cell):
+                    ambiguous.setdefault(name, (line, cell))
+                elif cell and not is_number(cell):
+                    with_text.add(name)
+                    if _DECIMAL_COMMA.fullmatch(cell.replace(".", "")):  # 1.200,5
+                        with_commas.add(name)
+        if with_commas and (doubts := [ambiguous[n] for n in ambiguous if n not in with_text]):
+            line, cell = doubts[0]
+            raise TfrecError(
+                f"{self.path}:{line}: commas mark decimals in this table, so {cell} is ambiguous; "
+                "save it without thousands separators, and with one kind of decimal mark"
+            )
+        return [name for name in self.columns if name in with_commas - with_text]
+
+
+def _unnamed(index: int) -> str:
+    return f"column{index + 1}"
+
+
+def _start_with_given_names(
+    found: TableStart, lines: list[TableLine], names: list[str]
+) -> TableStart:
+    """`--columns` says that there is no header. One that is there all the same is no row."""
+    if list(map(folded, found.line.cells)) == list(map(folded, names)):
+        return TableStart(found.line, is_header=True)
+    below = lines[lines.index(found.line) + 1 :]
+    if found.is_header and below and below[0].names_a_file:
+        return TableStart(below[0], is_header=False)
+    return TableStart(found.line, is_header=False)

@@ -1,0 +1,209 @@
+"""YOLO: a text file for each image, with a row for each object."""
+
+import json
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from tfrec_cli import storage
+from tfrec_cli.core.diagnostics import Problem
+from tfrec_cli.core.errors import SampleError, TfrecError
+from tfrec_cli.core.sample import Box, Sample
+from tfrec_cli.core.text import plural, some_of
+from tfrec_cli.images.formats import is_image_name
+from tfrec_cli.sources.boxes import coordinate
+from tfrec_cli.sources.catalog import Catalog
+from tfrec_cli.sources.detect import has_yolo_rows
+from tfrec_cli.sources.locate import Locator
+from tfrec_cli.sources.source import Source, path_for
+from tfrec_cli.sources.survey import IMAGE_FOLDER, is_junk, walk
+from tfrec_cli.sources.yolo.config import SplitPath, read_config
+from tfrec_cli.storage.textfiles import decode_text, read_lines
+
+_PATHS_TRIED = 50
+_LABEL_FOLDER = re.compile(r"labels?|annotations?|yolo.*|txts?", re.IGNORECASE)
+
+
+def read(source: Source, catalog: Catalog) -> None:
+    catalog.expect_boxes("yolo", relative=True)
+    _Reader(source, catalog).read()
+
+
+class _Reader:
+    def __init__(self, source: Source, catalog: Catalog) -> None:
+        self._source, self._catalog = source, catalog
+        self._config = read_config(source)
+        self._root = self._config.survey.root
+        self._label_folders: dict[str, list[str]] = {}  # by image folder
+        self._images_read: Counter[str] = Counter()  # by folder
+        self._labels_read: set[str] = set()
+
+    def read(self) -> None:
+        config, source = self._config, self._source
+        for number, name in config.names.items():
+            self._catalog.name_class(number, name, config.path)
+        named = [part for part in config.parts if part.split == source.split]
+        for part in named or config.parts:
+            self._read_part(part)
+        if not config.parts:
+            self._read_all_folders()
+        elif source.is_dir and not named:
+            self._note_other_images()
+        if self._images_read and not self._labels_read and not source.options.unannotated:
+            raise TfrecError(
+                f"{source.path}: no image has a label file, which is looked for beside it and "
+                "under labels/ in place of images/; --unannotated keep takes the images alone"
+            )
+
+    def _read_part(self, part: SplitPath) -> None:
+        config, split = self._config, self._source.split or part.split
+        place = path_for(self._source.options.images, split)
+        if part.path and not storage.is_dir(part.path):
+            self._read_images(split, self._listed_images(part.path, split, place))
+        elif place := _own_folder(place, split) or part.path:
+            for inner, names in walk(place, self._source.excluded):
+                self._read_folder(split, storage.join(place, inner), names)
+        else:
+            self._catalog.note(
+                f'{config.path}: passed over {split}: "{part.spelling}" is not there'
+            )
+        first = next(other for other in config.parts if other.path == part.path)
+        if part.path and first.split != part.split:
+            self._catalog.note(f"{config.path}: {first.split} and {part.split} are the same images")
+
+    def _read_all_folders(self) -> None:
+        source = self._source
+        top = path_for(source.options.images, source.split or "") or self._root
+        for inner, names in walk(top, source.excluded):
+            self._read_folder(source.split_within(inner), storage.join(top, inner), names)
+
+    def _read_folder(self, split: str, folder: str, names: list[str]) -> None:
+        if images := [storage.join(folder, name) for name in names if is_image_name(name)]:
+            self._read_images(split, images)
+            self._report_orphans(folder)
+
+    def _listed_images(self, path: str, split: str, folder: str | None) -> Iterator[str]:
+        lines = read_lines(path, self._source.options.text_encoding)
+        locator = Locator(self._catalog.files, path, split, folder, lines[:_PATHS_TRIED])
+        for line in lines:
+            try:
+                yield locator.find(line).path
+            except SampleError as error:
+                self._catalog.reject(error, line, path)
+
+    def _read_images(self, split: str, images: Iterable[str]) -> None:
+        def fetch(pair: tuple[str, str | None]) -> tuple[str, str | None, bytes]:
+            image, labels = pair
+            return image, labels, storage.read(labels) if labels else b""
+
+        catalog = self._catalog
+        pairs = ((image, self._label_file(image)) for image in images)
+        for image, labels, data in storage.store_for(self._root).overlap(fetch, pairs):
+            self._images_read[storage.parent(image)] += 1
+            if not (file := catalog.listed_file(image)):
+                continue
+            name = catalog.files.readable(posixpath.relpath(image, self._root))
+            sample = Sample(name, file, origin=labels or "")
+            if labels:
+                self._add_labelled(split, sample, labels, data)
+            elif catalog.keeps_unannotated(sample, "it has no label file", default="keep"):
+                catalog.add(split, sample)
+
+    def _add_labelled(self, split: str, sample: Sample, labels: str, data: bytes) -> None:
+        self._labels_read.add(labels)
+        rows = decode_text(data, labels, self._source.options.text_encoding).splitlines()
+        boxes = []
+        for line, row in enumerate(rows, 1):
+            try:
+                if words := row.partition("#")[0].split():
+                    boxes.append(self._box(words))
+            except SampleError as error:
+                self._catalog.reject(error, sample.name, f"{labels}:{line}")
+                return
+        self._catalog.add(split, sample._replace(boxes=tuple(boxes)))
+
+    def _box(self, words: list[str]) -> Box:
+        names = self._config.names
+        try:
+            first, *numbers = map(coordinate, words)
+        except ValueError:
+            first, numbers = 0.0, []
+        if self._config.has_keypoints or len(numbers) == 5:  # a fifth number is a score
+            numbers = numbers[:4]
+        if not first.is_integer() or first < 0 or len(numbers) < 4 or len(numbers) % 2:
+            advice = "; keypoints need kpt_shape in data.yaml" if len(numbers) > 6 else ""
+            row = " ".join(words)
+            cause = f'expected a class id and a box or a polygon, not "{row:.60}"{advice}'
+            raise SampleError(cause, "bad-box")
+        label = int(first)
+        if names and label not in names:
+            cause = f"the class {label} is not among the {len(names)} names, which count from 0"
+            raise SampleError(cause, "bad-box")
+        if len(numbers) == 4:
+            x, y, width, height = numbers
+            return Box(x - width / 2, y - height / 2, x + width / 2, y + height / 2, label)
+        across, down = numbers[0::2], numbers[1::2]
+        outline = json.dumps([numbers]) if self._source.options.instance_masks else None
+        return Box(min(across), min(down), max(across), max(down), label, outline=outline)
+
+    def _label_file(self, image: str) -> str | None:
+        stem, folders = storage.stem_of(image), self._folders_for(storage.parent(image))
+        paths = (storage.join(f, f"{stem}.{suffix}") for suffix in ("txt", "TXT") for f in folders)
+        return next(filter(self._catalog.files.stat, paths), None)
+
+    def _folders_for(self, images: str) -> list[str]:
+        if images not in self._label_folders:
+            candidates = dict.fromkeys(_likely_label_folders(images))
+            self._label_folders[images] = list(filter(storage.is_dir, candidates))
+        return self._label_folders[images]
+
+    def _report_orphans(self, images: str) -> None:
+        """Label files without an image are no error: Ultralytics' own coco128 has two."""
+        for folder in self._folders_for(images):
+            names = storage.store_for(folder).entries(folder)[1]
+            paths = {
+                storage.join(folder, n) for n in names if n.endswith(".txt") and not is_junk(n)
+            }
+            if paths.isdisjoint(self._labels_read):
+                continue
+            for path in filter(has_yolo_rows, sorted(paths - self._labels_read)):
+                problem = Problem(
+                    "left out", "no-image", path, f"no image in {images} has its name"
+                )
+                self._catalog.problems.append(problem)
+            return
+
+    def _note_other_images(self) -> None:
+        unread = {
+            folder or ".": found.total - self._images_read[storage.join(self._root, folder)]
+            for folder, found in self._config.survey.images.items()
+        }
+        if unread := {folder: count for folder, count in unread.items() if count > 0}:
+            self._catalog.note(
+                f"{self._config.path}: passed over {plural(sum(unread.values()), 'image')} "
+                f"that no split names, in {some_of(unread, 3)}"
+            )
+
+
+def _own_folder(folder: str | None, split: str) -> str | None:
+    """One `--images DIR` for all splits may hold a folder for each."""
+    if folder and storage.is_dir(inner := storage.join(folder, split)):
+        return inner
+    return folder
+
+
+def _likely_label_folders(images: str) -> Iterator[str]:
+    """Ultralytics' place, then darknet's, then the other names that people give to the first."""
+    yield re.sub(r"(.*/|)images(/|$)", r"\1labels\2", images, count=1)
+    yield images
+    yield "labels".join(images.rsplit("images", 1))  # train_images and train_labels
+    parts = images.split("/")
+    for depth in reversed(range(len(parts))):
+        if IMAGE_FOLDER.fullmatch(parts[depth]):
+            above = storage.parent("/".join(parts[: depth + 1]))
+            siblings = storage.store_for(above).entries(above)[0]
+            for name in filter(_LABEL_FOLDER.fullmatch, siblings):
+                yield storage.join(above, name, *parts[depth + 1 :])
+            break
+    yield storage.join(images, "labels")

@@ -1,0 +1,154 @@
+"""What a YOLO set says of itself: Ultralytics' data.yaml, darknet's obj.data, or loose lists."""
+
+from typing import Any, NamedTuple
+
+import yaml
+
+from tfrec_cli import storage
+from tfrec_cli.core import values
+from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.text import some_of
+from tfrec_cli.sources.classes import whole_number
+from tfrec_cli.sources.detect import yolo_configs
+from tfrec_cli.sources.source import Source
+from tfrec_cli.sources.survey import Survey
+from tfrec_cli.storage.textfiles import read_lines, read_text
+
+_NOTHING = ("", "null", "Null", "NULL", "None", "~")
+
+
+class SplitPath(NamedTuple):
+    """A folder of one split's images, or a file that lists them."""
+
+    split: str
+    spelling: str
+    path: str | None  # None if it is not there
+
+
+class YoloConfig(NamedTuple):
+    path: str  # of the file, or of the folder if there is none
+    survey: Survey  # of the folder that its paths start from
+    parts: list[SplitPath]
+    names: dict[int, str]
+    has_keypoints: bool
+
+
+def read_config(source: Source) -> YoloConfig:
+    paths = yolo_configs(source.survey) if source.is_dir else [source.path]
+    if len(paths) > 1:
+        raise TfrecError(f"{source.path}: give one of {some_of(paths)} as the source")
+    encoding = source.options.text_encoding
+    path = paths[0] if paths else source.path
+    root = storage.parent(path) if paths else path
+    survey = source.survey if root == source.path else Survey(root, source.excluded)
+    settings = _load(path, encoding) if paths else _loose_lists(survey)
+    base = next(iter(_spellings(settings.get("path"))), "")
+    parts = [
+        SplitPath(key, spelling, _resolve(root, base, spelling))
+        for key, value in settings.items()
+        if key in values.USUAL_SPLITS
+        for spelling in _spellings(value)
+    ]
+    names = _class_names(settings.get("names", ""), path, survey, encoding)
+    return YoloConfig(path, survey, parts, names, "kpt_shape" in settings)
+
+
+def _load(path: str, encoding: str | None) -> dict[str, Any]:
+    if storage.suffix_of(path) == ".data":
+        pairs = (line.partition("=") for line in read_lines(path, encoding))
+        return {key.strip().lower(): value.strip() for key, _, value in pairs}
+    if storage.suffix_of(path) == ".txt":
+        return {values.split_of_file(storage.stem_of(path)) or "train": storage.name_of(path)}
+    try:
+        # This loader makes only strings, lists and maps: nothing is run, and "no" stays a name.
+        settings = yaml.load(read_text(path, encoding), yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise TfrecError(f"{path}{line}: not valid YAML: {error.problem}") from error
+    except RecursionError as error:
+        raise TfrecError(f"{path}: YAML that is nested too deeply") from error
+    except yaml.YAMLError as error:
+        raise TfrecError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(settings, dict):
+        raise TfrecError(f"{path}: expected keys such as train, val and names")
+    return {key.lower(): value for key, value in settings.items()}
+
+
+def _loose_lists(survey: Survey) -> dict[str, Any]:
+    """With no configuration, train.txt and its like at the top still say what the splits are."""
+    lists = survey.files(".txt", depth=0)
+    return {
+        storage.stem_of(path).lower(): storage.name_of(path) for path in lists if _is_split(path)
+    }
+
+
+def _is_split(path: str) -> bool:
+    return storage.stem_of(path).lower() in values.USUAL_SPLITS
+
+
+def _spellings(value: Any) -> list[str]:
+    items = value if isinstance(value, list) else [value]
+    texts = [item for item in items if isinstance(item, str) and item not in _NOTHING]
+    return [text.replace("\\", "/") for text in texts]
+
+
+def _resolve(root: str, base: str, spelling: str) -> str | None:
+    """Find a path that was written for another machine or another working folder."""
+    parts = [part for part in spelling.split("/") if part not in ("", ".", "..")]
+    candidates = []
+    if base:
+        own_name = storage.name_of(base.rstrip("/"))
+        candidates += [storage.join(root, base, spelling), storage.join(root, own_name, spelling)]
+    # Roboflow says `../train/images` for a folder beside the file.
+    candidates += [storage.join(root, *parts), storage.join(root, spelling)]
+    tails = [parts[start:] for start in range(1, len(parts))]
+    # A bare `images` could be any split's.
+    candidates += [storage.join(root, *t) for t in tails if len(t) > 1 or _is_telling(t[0])]
+    found = (path for path in candidates if storage.is_dir(path) or storage.is_file(path))
+    return next(found, None) or _in_any_case(root, parts)
+
+
+def _in_any_case(root: str, parts: list[str]) -> str | None:
+    """On Windows and macOS, `Train/Images` finds `train/images`."""
+    path = root
+    for part in parts:
+        folders, files = storage.store_for(path).entries(path)
+        matches = [name for name in folders + files if name.casefold() == part.casefold()]
+        if len(matches) != 1:
+            return None
+        path = storage.join(path, matches[0])
+    return path
+
+
+def _is_telling(name: str) -> bool:
+    return bool(values.split_of_folder(name) or storage.suffix_of(name))
+
+
+def _class_names(names: Any, path: str, survey: Survey, encoding: str | None) -> dict[int, str]:
+    if isinstance(names, str):
+        return _names_from_file(_spellings(names), path, survey, encoding)
+    pairs = names.items() if isinstance(names, dict) else enumerate(names)
+    numbered = {}
+    for key, name in pairs:
+        number = whole_number(key)
+        if number is None or not isinstance(name, str) or not name:
+            raise TfrecError(f"{path}: names must be a list of names, or a map from ids to names")
+        numbered[number] = name
+    return numbered
+
+
+def _names_from_file(
+    spellings: list[str], path: str, survey: Survey, encoding: str | None
+) -> dict[int, str]:
+    """Read the file that the configuration names, or else those that labelling tools leave."""
+    named = _resolve(survey.root, "", spellings[0]) if spellings else None
+    files = [named] if named else survey.files("classes.txt", ".names", "_darknet.labels")
+    if spellings and not files:
+        raise TfrecError(
+            f'{path}: names is "{spellings[0]:.80}", which is neither a list nor a file'
+        )
+    lists = [read_lines(file, encoding) for file in files]
+    longest = max(lists, key=len, default=[])  # labelImg adds to the list as classes turn up
+    if any(names != longest[: len(names)] for names in lists):
+        raise TfrecError(f"{some_of(files)}: these name the classes differently; keep one of them")
+    return dict(enumerate(longest))
