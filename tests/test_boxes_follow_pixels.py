@@ -1,6 +1,6 @@
 """Boxes and masks stay on their objects through EXIF, every fit and every geometric transform."""
 
-from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,15 +10,8 @@ from PIL import Image, ImageOps
 
 from tests.detection_support import CAT, HEIGHT, WIDTH, convert, pixel_boxes, write_json, yolo
 from tests.support import encoded, problems, shards, tf_decode, tf_examples, write
-from tfrec_cli.core.diagnostics import Listener
-from tfrec_cli.core.sample import Sample
-from tfrec_cli.core.values import FITS, INTERPOLATIONS
-from tfrec_cli.images.prepare import Remarks, prepare
-from tfrec_cli.images.recipe import ImageOptions, make_recipe
-from tfrec_cli.schemas.models import DETECTION
-from tfrec_cli.schemas.schema import Item
-from tfrec_cli.sources.reading import read_sources
-from tfrec_cli.sources.source import SourceOptions, make_sources
+from tfrec_cli.core.values import CHOICES
+from tfrec_cli.pipeline.executors.base import InlineExecutor
 
 ORIENTATION_TAG = 0x0112
 # What turns an upright picture into the pixels that are stored with each EXIF orientation.
@@ -104,16 +97,10 @@ def the_record():
 
 
 def record_in_this_process(source, seed, options):
-    """What a worker makes of the set. Starting one for each example would take minutes."""
-    reading = SourceOptions(instance_masks=True, masks="masks")
-    _, catalog = read_sources(make_sources(source, reading, []), Listener())
-    sample = Sample.unpack(catalog.splits["data"].take([0])[0])
-    recipe = make_recipe(options, from_arrays=False)._replace(instance_masks=True)
-    image, mask = (Path(file.path).read_bytes() for file in (sample.image, sample.mask))
-    stored = prepare(sample, image, mask, recipe, str(seed), Remarks())
-    classes = [(box.label, catalog.names[box.label]) for box in stored.boxes]
-    features = DETECTION.build(Item(sample.name, stored, objects=classes, with_instances=True))
-    return {key: list(feature.values) for key, feature in features.items()}
+    """What `convert` makes of the set. Starting a worker for each example would take minutes."""
+    with mock.patch("tfrec_cli.ops.convert.make_executor", lambda *_: InlineExecutor()):
+        convert(source, instance_masks=True, masks="masks", seed=seed, **options)
+    return the_record()
 
 
 @settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -124,8 +111,8 @@ def record_in_this_process(source, seed, options):
     image_format=st.sampled_from(["JPEG", "PNG"]),
     steps=st.lists(transforms, max_size=2),
     crop=st.lists(crops, max_size=1),
-    resize=st.none() | st.tuples(sizes, st.sampled_from(FITS)),
-    interpolation=st.sampled_from(INTERPOLATIONS),
+    resize=st.none() | st.tuples(sizes, st.sampled_from(CHOICES["--fit"])),
+    interpolation=st.sampled_from(CHOICES["--interpolation"]),
     seed=st.integers(0, 9),
 )
 def test_a_painted_rectangle_fills_its_box_and_its_masks(
@@ -137,7 +124,7 @@ def test_a_painted_rectangle_fills_its_box_and_its_masks(
     source = write_set(size, rectangles, orientation, image_format, annotated_upright=upright)
     options = {"transforms": steps + crop, "interpolation": interpolation}
     options |= {"resize": resize[0], "fit": resize[1]} if resize else {}
-    record = record_in_this_process(source, seed, ImageOptions(encoding="png", **options))
+    record = record_in_this_process(source, seed, dict(encoding="png", **options))
 
     pixels = tf_decode(record["image/encoded"][0])
     assert pixels.shape[:2] == (record["image/height"][0], record["image/width"][0])

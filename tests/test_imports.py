@@ -17,6 +17,7 @@ LAYERS = [
     "infer",
     "schemas",
     "dataset",
+    "features",
     "images",
     "records",
     "storage",

@@ -9,7 +9,7 @@ from tests.converting import converted, noted
 from tests.support import class_folders, mean_difference, picture, tensorflow, write
 from tfrec_cli import TfrecError, UsageError
 from tfrec_cli.images.pixels import as_array
-from tfrec_cli.images.scene import Marks, Scene
+from tfrec_cli.images.scene import Scene
 from tfrec_cli.images.transforms import parse_steps, run_steps
 
 sides = st.integers(1, 41)
@@ -21,7 +21,7 @@ def noise(width=37, height=23, channels=3):
 
 def ours(pixels, *transforms, seed="0", interpolation="bilinear"):
     steps = parse_steps(transforms, None, "stretch", interpolation)
-    return as_array(run_steps(Scene.of(pixels, Marks()), steps, seed).pixels)
+    return as_array(run_steps(Scene.of(pixels), steps, seed).pixels)
 
 
 def stored(pixels, dtype="uint8", **options):

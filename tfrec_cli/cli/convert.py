@@ -55,7 +55,6 @@ _TOPICS = {
         ),
         option(
             "--unannotated",
-            choices=("keep", "skip", "fail"),
             help="Images without annotation. Default: keep for COCO and YOLO, else skip.",
         ),
         option(
@@ -74,13 +73,11 @@ _TOPICS = {
     "Boxes": [
         option(
             "--box-format",
-            choices=("xywh", "xyxy"),
             help="How the boxes are spelled. Default: the format's own way, "
             "or by a table's column names.",
         ),
         option(
             "--bad-boxes",
-            choices=("fix", "fail"),
             help="Clip, swap or drop them (default), or make the sample an error.",
         ),
         flag("--instance-masks", help="Store a PNG mask for each object."),
@@ -94,29 +91,24 @@ _TOPICS = {
     "Pixels": [
         option(
             "--encoding",
-            choices=values.ENCODINGS,
             help="keep (default) copies a sound JPEG or PNG. Arrays default to raw.",
         ),
         number("--quality", help="Of JPEGs that are encoded. Default: 95."),
         option(
             "--color",
-            choices=values.COLORS,
             help="Default: keep; rgb for raw pixels from image files.",
         ),
         option(
             "--exif",
-            choices=("apply", "ignore"),
             help="Turn photos upright (default), or leave them as stored.",
         ),
         option(
             "--dtype",
-            choices=values.DTYPES,
             metavar="DTYPE",
             help="Of raw pixels, such as uint8 or float32. Never rescales.",
         ),
         option(
             "--mask-dtype",
-            choices=values.DTYPES,
             metavar="DTYPE",
             help="Of raw masks. Default: uint8.",
         ),
@@ -125,12 +117,10 @@ _TOPICS = {
         option("--resize", metavar="WxH|N", help="Runs after the last geometric transform."),
         option(
             "--fit",
-            choices=values.FITS,
             help="How --resize treats the aspect ratio. Default: stretch.",
         ),
         option(
             "--interpolation",
-            choices=values.INTERPOLATIONS,
             help="Default: bilinear. Masks use nearest.",
         ),
         option(
@@ -152,9 +142,7 @@ _TOPICS = {
         ),
     ],
     "Layout": [
-        option(
-            "--schema", choices=values.SCHEMAS, help="Default: detection with boxes, else simple."
-        ),
+        option("--schema", help="Default: detection with boxes, else simple."),
         option("--rename", metavar="OLD=NEW", multiple=True, help="Rename a feature. Repeatable."),
         option(
             "--set", metavar="KEY=VALUE", multiple=True, help="Add a constant feature. Repeatable."
@@ -169,12 +157,10 @@ _TOPICS = {
     "Checks": [
         option(
             "--check",
-            choices=("decode", "structure"),
             help="Decode each copied image (default), or only walk its structure.",
         ),
         option(
             "--on-error",
-            choices=("fail", "skip"),
             help="Stop at a bad sample (default), or list it in problems.jsonl.",
         ),
         number("--max-errors", help="Skip at most this many."),

@@ -22,7 +22,6 @@ _TOPICS = {
         option(
             "--as",
             "as_",
-            choices=("images", "jsonl", "npz", "coco"),
             help="Default: images, with a metadata.jsonl that converts back.",
         ),
         option(

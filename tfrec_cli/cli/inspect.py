@@ -26,7 +26,6 @@ _TOPICS = {
         number("--head", help="Also show the first records."),
         option(
             "--code",
-            choices=("tf", "torch"),
             help="Print a module that reads these records, and nothing else.",
         ),
         path(

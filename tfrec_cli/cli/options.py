@@ -9,7 +9,7 @@ from tfrec_cli.core import values
 
 
 def option(*names: str, choices: Sequence[str] = (), **settings: Any) -> click.Option:
-    if choices:
+    if choices := choices or values.CHOICES.get(names[0], ()):
         settings["type"] = click.Choice(choices, case_sensitive=False)
     return click.Option(names, **settings)
 
@@ -77,11 +77,10 @@ OVERRIDES = [
     option("--shape", metavar="H,W,C", help="The shape of raw pixels."),
     option(
         "--dtype",
-        choices=values.DTYPES,
         metavar="DTYPE",
         help="The type of raw pixels, such as uint8 or float64.",
     ),
-    option("--mask-dtype", choices=values.DTYPES, metavar="DTYPE", help="The type of raw masks."),
+    option("--mask-dtype", metavar="DTYPE", help="The type of raw masks."),
 ]
 OUTPUT = [
     path(
@@ -102,12 +101,11 @@ OUTPUT = [
     option(
         "--shard-name", metavar="TEMPLATE", help="Default: {split}-{index}-of-{total}.tfrecord."
     ),
-    option("--compression", choices=values.COMPRESSIONS, help="Default: none."),
+    option("--compression", help="Default: none."),
     flag("--index", help="Write DALI's index files under OUT/index/."),
     flag("--overwrite", help="Replace a finished dataset, once the new one is complete."),
     option(
         "--executor",
-        choices=("local", "ray"),
         help="Work on this machine (default), or on the Ray cluster at RAY_ADDRESS.",
     ),
 ]

@@ -5,6 +5,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+_SHAPES_KEPT = 32
+
 
 class Listener:
     """Collects notes and ignores progress. The command line overrides this to print both."""
@@ -53,9 +55,20 @@ class Report:
 
     problems: list[Problem] = field(default_factory=list)
     tally: Counter[str] = field(default_factory=Counter)
-    shapes: set[tuple[Any, ...]] = field(default_factory=set)  # height, width, channels and form
+    shapes: set[tuple[Any, ...]] = field(default_factory=set)  # of the images
     errors: int = 0
 
     def skip(self, problem: Problem) -> None:
         self.problems.append(problem)
         self.errors += 1
+
+    def add_shape(self, shape: tuple[Any, ...]) -> None:
+        self.shapes.add(shape)
+        if len(self.shapes) > _SHAPES_KEPT:  # the extremes are enough to tell which sides vary
+            sides = list(zip(*self.shapes, strict=True))
+            self.shapes = {tuple(map(min, sides)), tuple(map(max, sides))}
+
+    def shared_shape(self) -> tuple[Any, ...]:
+        """The height, width, channels and format of all images, with None for what varies."""
+        sides = zip(*self.shapes or [(None,) * 4], strict=True)
+        return tuple(side[0] if len(set(side)) == 1 else None for side in sides)

@@ -1,8 +1,6 @@
 """The exceptions that tfrec raises on purpose. Each message names the place and the cause."""
 
-import importlib
 from collections.abc import Sequence
-from typing import Any
 
 
 class TfrecError(Exception):
@@ -43,13 +41,3 @@ class Damage(TfrecError):
 def describe_os_error(error: OSError) -> str:
     cause = error.strerror or str(error) or type(error).__name__
     return f"{error.filename}: {cause}" if error.filename else cause
-
-
-def require(module: str, extra: str, purpose: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise TfrecError(
-            f"{purpose} needs {module.partition('.')[0]}, which is not installed; "
-            f"in a checkout of tfrec-cli, run: pip install '.[{extra}]'"
-        ) from error

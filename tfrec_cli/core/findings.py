@@ -52,13 +52,6 @@ CODES = {
 }
 
 
-class Fault(NamedTuple):
-    """A finding that does not know its place yet."""
-
-    code: str
-    message: str
-
-
 class Finding(NamedTuple):
     """One thing that is wrong with a dataset, and where it is."""
 

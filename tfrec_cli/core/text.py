@@ -1,6 +1,6 @@
 """Wording that messages share: counts, sizes, lists, and users' text made safe to show."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import islice
 
 
@@ -35,9 +35,18 @@ def human_size(size: float) -> str:
     return f"{size / 1000:,.1f} TB"
 
 
+def size_text(sides: Iterable[int]) -> str:
+    return "x".join(map(str, sides))
+
+
 def some_of(items: Iterable[object], most: int = 8) -> str:
     names = [str(item) for item in islice(items, most + 1)]
     return ", ".join(names[:most]) + (", ..." if len(names) > most else "")
+
+
+def found_keys(wanted: str, keys: Collection[str]) -> str:
+    """The end of a message about a feature that the records lack."""
+    return f"(found: {some_of(sorted(keys), 20) or 'no features'}){suggestion(wanted, keys)}"
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

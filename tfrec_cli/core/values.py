@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, TypeVar
 
 from tfrec_cli.core.errors import UsageError
@@ -13,16 +13,29 @@ Paths = Path | Iterable[Path]
 ValueType = Literal["bytes", "int64", "float"]
 
 SOURCE_KINDS = ("folders", "filenames", "table", "arrays", "coco", "voc", "yolo")
-SCHEMAS = ("simple", "imagenet", "detection", "deeplab")
-COMPRESSIONS = ("none", "gzip", "zlib")
-ENCODINGS = ("keep", "jpeg", "png", "raw")
-COLORS = ("keep", "rgb", "gray")
-FITS = ("stretch", "crop", "pad", "inside")
-INTERPOLATIONS = ("bilinear", "nearest", "bicubic", "area", "lanczos")
 DTYPES = (
     *("uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"),
     *("float16", "float32", "float64"),
 )
+CHOICES = {
+    "--as": ("images", "jsonl", "npz", "coco"),
+    "--bad-boxes": ("fix", "fail"),
+    "--box-format": ("xywh", "xyxy"),
+    "--check": ("decode", "structure"),
+    "--code": ("tf", "torch"),
+    "--color": ("keep", "rgb", "gray"),
+    "--compression": ("none", "gzip", "zlib"),
+    "--dtype": DTYPES,
+    "--encoding": ("keep", "jpeg", "png", "raw"),
+    "--executor": ("local", "ray"),
+    "--exif": ("apply", "ignore"),
+    "--fit": ("stretch", "crop", "pad", "inside"),
+    "--interpolation": ("bilinear", "nearest", "bicubic", "area", "lanczos"),
+    "--mask-dtype": DTYPES,
+    "--on-error": ("fail", "skip"),
+    "--schema": ("simple", "imagenet", "detection", "deeplab"),
+    "--unannotated": ("keep", "skip", "fail"),
+}
 MAX_RECORD_SIZE = "512MB"
 MAX_PIXELS = 250_000_000
 
@@ -37,7 +50,9 @@ def type_of_text(text: str) -> ValueType:
     return "float" if _FLOAT.fullmatch(text) else "bytes"
 
 
-def choice(option: str, value: str, choices: Sequence[str]) -> str:
+def choice(option: str, value: str, choices: Collection[str] = ()) -> str:
+    """Check the value of `--fit`, or of the keyword `fit`, against CHOICES or the given ones."""
+    choices = choices or CHOICES[f"--{option.removeprefix('--')}"]
     if value.lower() not in choices:
         raise UsageError(f'{option}: "{value}" is not one of {", ".join(choices)}')
     return value.lower()

@@ -3,8 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
@@ -17,6 +16,7 @@ from tfrec_cli.dataset import names
 from tfrec_cli.dataset.manifest import Manifest, ShardEntry, read_manifest
 from tfrec_cli.dataset.names import Numbered, Place
 from tfrec_cli.dataset.shard import STDIN, Shard, is_pipe
+from tfrec_cli.features.spec import FeatureSpec
 from tfrec_cli.records import compression
 
 _MOST_MISSING_LISTED = 1000
@@ -59,23 +59,22 @@ class Dataset:
         return first if alike and all(shard.entry for shard in self.shards) else None
 
     @property
-    def features(self) -> dict[str, dict[str, Any]]:
+    def features(self) -> dict[str, FeatureSpec]:
         """The features as all manifests describe them. They may differ in the pictures' sizes."""
         described = [manifest.features for manifest in self.manifests] if self.manifest else []
         if not described or any(_shapeless(d) != _shapeless(described[0]) for d in described):
             return {}
-        merged = {key: dict(spec) for key, spec in described[0].items()}
+        merged = dict(described[0])
         for key, spec in merged.items():
-            if spec.get("shape"):
-                sides = zip(
-                    *(features[key].get("shape") or () for features in described), strict=False
-                )
-                spec["shape"] = [side[0] if len(set(side)) == 1 else None for side in sides]
+            if spec.shape:
+                sides = zip(*(features[key].shape or () for features in described), strict=False)
+                shape = tuple(side[0] if len(set(side)) == 1 else None for side in sides)
+                merged[key] = replace(spec, shape=shape)
         return merged
 
 
-def _shapeless(features: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-    return {key: spec | {"shape": None} for key, spec in features.items()}
+def _shapeless(features: dict[str, FeatureSpec]) -> dict[str, FeatureSpec]:
+    return {key: replace(spec, shape=None) for key, spec in features.items()}
 
 
 def find_dataset(options: DatasetOptions) -> Dataset:

@@ -2,11 +2,12 @@
 
 import json
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.features.spec import FeatureSpec
 from tfrec_cli.version import VERSION
 
 FORMAT_VERSION = 1
@@ -31,7 +32,7 @@ class Manifest:
     compression: str = "none"
     schema: str | None = None
     classes: dict[str, int] = field(default_factory=dict)
-    features: dict[str, dict[str, Any]] = field(default_factory=dict)
+    features: dict[str, FeatureSpec] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
     problems: dict[str, int] = field(default_factory=dict)  # rows of problems.jsonl, by action
 
@@ -49,7 +50,10 @@ class Manifest:
     def dumps(self) -> bytes:
         head = {"format": "tfrec", "format_version": FORMAT_VERSION, "tfrec_version": VERSION}
         totals = {"records": sum(self.splits.values()), "splits": self.splits}
-        body = asdict(self) | {"shards": [shard._asdict() for shard in self.shards]}
+        body = vars(self) | {
+            "shards": [shard._asdict() for shard in self.shards],
+            "features": {key: spec.to_json() for key, spec in self.features.items()},
+        }
         return json.dumps(head | totals | body, indent=2).encode() + b"\n"
 
 
@@ -75,7 +79,9 @@ def read_manifest(path: str) -> Manifest | None:
             compression=str(stored["compression"]),
             schema=stored["schema"],
             classes={name: int(number) for name, number in stored["classes"].items()},
-            features={key: dict(feature) for key, feature in stored["features"].items()},
+            features={
+                key: FeatureSpec.from_json(key, one) for key, one in stored["features"].items()
+            },
             options=dict(stored["options"]),
             problems=dict(stored["problems"]),
         )

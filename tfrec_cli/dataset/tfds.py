@@ -9,6 +9,7 @@ from typing import Any
 from tfrec_cli.core.errors import UsageError
 from tfrec_cli.dataset.classfiles import LARGEST_LISTED_ID, label_lines
 from tfrec_cli.dataset.manifest import Manifest
+from tfrec_cli.features.spec import FeatureSpec
 
 _PACKAGE = "tensorflow_datasets.core.features"
 _POSITION = "{index}-of-{total}"
@@ -27,9 +28,9 @@ def refuse_unreadable(splits: Iterable[str], template: str, described: Manifest)
     if sorted(fields) != [_POSITION, "{split}"]:
         raise UsageError(f"--tfds: --shard-name must hold {{split}} and {_POSITION}, once each")
     for key, feature in described.features.items():
-        if feature.get("encoding") == "raw":
+        if feature.encoding == "raw":
             raise UsageError("--tfds: TFDS decodes only JPEG and PNG; use --encoding png")
-        if feature.get("optional"):
+        if feature.optional:
             raise UsageError(
                 f'--tfds: TFDS needs every feature in every record, and some lack "{key}"; '
                 "leave it out with --only, or convert those samples separately"
@@ -54,7 +55,7 @@ def _refuse_unlistable(classes: dict[str, int]) -> None:
 
 
 def tfds_files(manifest: Manifest, template: str) -> dict[str, bytes]:
-    keys = {feature.get("role"): key for key, feature in manifest.features.items()}
+    keys = {feature.role: key for key, feature in manifest.features.items()}
     info: dict[str, Any] = {
         "name": "tfrec_dataset",
         "version": "1.0.0",
@@ -87,26 +88,26 @@ def _split(name: str, manifest: Manifest, template: str) -> dict[str, Any]:
     }
 
 
-def _feature(spec: dict[str, Any], manifest: Manifest) -> dict[str, Any]:
-    role = spec.get("role")
+def _feature(spec: FeatureSpec, manifest: Manifest) -> dict[str, Any]:
+    role = spec.role
     if role in ("image", "mask", "object_mask"):
         feature = _image(spec)
     elif role in _LABEL_ROLES and manifest.classes:
         count = {"numClasses": str(max(manifest.classes.values()) + 1)}
         feature = _typed("class_label_feature.ClassLabel", "classLabel", count)
     else:
-        tensor = {"shape": {}, "dtype": _TENSOR_DTYPES[spec["type"]], "encoding": "none"}
+        tensor = {"shape": {}, "dtype": _TENSOR_DTYPES[str(spec.type)], "encoding": "none"}
         feature = _typed("tensor_feature.Tensor", "tensor", tensor)
-    if spec.get("list"):
+    if spec.is_list:
         return _typed("sequence_feature.Sequence", "sequence", {"feature": feature, "length": "-1"})
     return feature
 
 
-def _image(spec: dict[str, Any]) -> dict[str, Any]:
-    height, width, *stored_channels = spec.get("shape", (None, None))
+def _image(spec: FeatureSpec) -> dict[str, Any]:
+    height, width, *stored_channels = spec.shape or (None, None)
     is_gray = stored_channels in ([], [1])
     sides = height or -1, width or -1, 1 if is_gray else 3
-    dtype = "uint16" if spec.get("dtype") == "uint16" else "uint8"
+    dtype = "uint16" if spec.dtype == "uint16" else "uint8"
     image = {"shape": {"dimensions": list(map(str, sides))}, "dtype": dtype}
     return _typed("image_feature.Image", "image", image)
 

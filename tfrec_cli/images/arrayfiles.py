@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from tfrec_cli import storage
-from tfrec_cli.core.errors import SampleError, TfrecError, require
+from tfrec_cli.core.errors import SampleError, TfrecError
+from tfrec_cli.core.imports import require
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import some_of
 from tfrec_cli.core.values import MAX_PIXELS

@@ -43,6 +43,17 @@ class ImageHeader(NamedTuple):
     palette: bool = False
 
 
+class StoredImage(NamedTuple):
+    """An image as it goes into a record."""
+
+    data: bytes
+    format: str
+    height: int
+    width: int
+    channels: int
+    dtype: str | None = None  # of raw pixels
+
+
 def sniff(data: bytes) -> str | None:
     match = _SIGNATURES.match(data)
     return match.lastgroup if match else None

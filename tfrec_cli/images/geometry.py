@@ -1,91 +1,118 @@
-"""The transforms that move pixels. Each rounds as its `tf.image` namesake does."""
+"""What the transforms of one image did to its coordinates, for its annotations to follow."""
 
-import math
-from random import Random
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
-from tfrec_cli.core.errors import SampleError
-from tfrec_cli.images.resize import WHOLE, Size, Window
-from tfrec_cli.images.scene import FLIP_LEFT_RIGHT, FLIP_UP_DOWN, TRANSPOSE, Scene
+from tfrec_cli.core.sample import Array
 
-# The defaults of tf.image.sample_distorted_bounding_box.
-_ASPECT_RANGE = (0.75, 1.33)
-_AREA_RANGE = (0.05, 1.0)
-_ATTEMPTS = 100
-
-
-def plan_fit(size: Size, target: Size, fit: str) -> tuple[Size, Window]:
-    """The size to resample to, before any padding, and the part of the picture that fills it."""
-    if fit == "stretch":
-        return target, WHOLE
-    across, down = target[0] / size[0], target[1] / size[1]
-    if fit == "crop":
-        margin_x, margin_y = ((1 - scale / max(across, down)) / 2 for scale in (across, down))
-        return target, (margin_x, margin_y, 1 - margin_x, 1 - margin_y)
-    scale = min(across, down)
-    return (max(1, round(size[0] * scale)), max(1, round(size[1] * scale))), WHOLE
-
-
-def resize(scene: Scene, _: Random, size: Size, fit: str, interpolation: str) -> Scene:
-    inner, window = plan_fit(scene.size, size, fit)
-    scene = scene.resampled(inner, interpolation, window)
-    return crop_or_pad(scene, _, size) if fit == "pad" and inner != size else scene
+T = TypeVar("T")
+Size = tuple[int, int]  # width and height
+# Left, top, right and bottom, as fractions of the width and height.
+Window = tuple[float, float, float, float]
+WHOLE: Window = (0.0, 0.0, 1.0, 1.0)
+MIN_SIDE = 1e-6  # of the image: the corners of a thinner box could be one float32
+# EXIF's orientations as: swap the axes, then mirror left to right, then top to bottom.
+_TURNS = {
+    2: (False, True, False),
+    3: (False, True, True),
+    4: (False, False, True),
+    5: (True, False, False),
+    6: (True, True, False),
+    7: (True, True, True),
+    8: (True, False, True),
+}
+_UPRIGHT = False, False, False
+FLIP_LEFT_RIGHT, FLIP_UP_DOWN, TRANSPOSE = 2, 4, 5
 
 
-def crop_or_pad(scene: Scene, _: Random, size: Size) -> Scene:
-    left, top = (int((old - new) / 2) for old, new in zip(scene.size, size, strict=True))
-    return scene.cut(left, top, size)
+class GeometryStep(NamedTuple):
+    """One turn, crop, padding or resize."""
+
+    grid: Callable[[Array, int], Array]  # the same for a mask, given the value to pad it with
+    orientation: int = 1
+    window: Window = WHOLE  # the part of the old image that the new one shows
+
+    def point(self, x: float, y: float) -> tuple[float, float]:
+        swap, mirror_x, mirror_y = _TURNS.get(self.orientation, _UPRIGHT)
+        left, top, right, bottom = self.window
+        x, y = (x - left) / (right - left), (y - top) / (bottom - top)
+        x, y = (y, x) if swap else (x, y)
+        return 1 - x if mirror_x else x, 1 - y if mirror_y else y
+
+    def box(self, corners: Window) -> Window | None:
+        if self.orientation == 1 and self.window == WHOLE:
+            return corners
+        (xmin, ymin), (xmax, ymax) = self.point(*corners[:2]), self.point(*corners[2:])
+        if self.window == WHOLE:
+            _, mirror_x, mirror_y = _TURNS[self.orientation]
+            xmin, xmax = (xmax, xmin) if mirror_x else (xmin, xmax)
+            ymin, ymax = (ymax, ymin) if mirror_y else (ymin, ymax)
+            return xmin, ymin, xmax, ymax
+        xmin, ymin, xmax, ymax = (min(max(side, 0.0), 1.0) for side in (xmin, ymin, xmax, ymax))
+        return None if min(xmax - xmin, ymax - ymin) < MIN_SIDE else (xmin, ymin, xmax, ymax)
 
 
-def central_crop(scene: Scene, _: Random, fraction: float) -> Scene:
-    width, height = scene.size
-    left, top = (int((side - side * fraction) / 2) for side in scene.size)
-    return scene.cut(left, top, (width - 2 * left, height - 2 * top))
+class Geometry(NamedTuple):
+    """A map from an image's old coordinates to its new ones, and the objects that are left.
+
+    Coordinates are fractions of the width and height. The steps are not merged into one, because a
+    box that a crop has clipped must stay clipped when padding follows.
+    """
+
+    objects: Sequence[Window | None] = ()  # where each object is now, or None if it is gone
+    steps: tuple[GeometryStep, ...] = ()
+
+    def then(self, step: GeometryStep) -> "Geometry":
+        objects = [corners and step.box(corners) for corners in self.objects]
+        return Geometry(objects, (*self.steps, step))
+
+    def turned(self, orientation: int) -> "Geometry":
+        """Turn or mirror as an EXIF orientation does."""
+        if orientation == 1:
+            return self
+        return self.then(GeometryStep(lambda values, _: turn(values, orientation), orientation))
+
+    def kept(self, values: Sequence[T]) -> list[T]:
+        """Of a value for each object, those whose objects are left."""
+        return [value for value, corners in zip(values, self.objects, strict=True) if corners]
+
+    def point(self, x: float, y: float) -> tuple[float, float]:
+        """A point that a crop has left out ends outside 0 to 1."""
+        for step in self.steps:
+            x, y = step.point(x, y)
+        return x, y
+
+    def box(self, corners: Window, area: float = 0.0) -> tuple[Window, float]:
+        """The box of an object that is left, and the object's share of the image's area."""
+        for step in self.steps:
+            moved = step.box(corners)
+            assert moved
+            if step.window != WHOLE:  # the object is taken to fill the same part of its box
+                area *= area_of(moved) / area_of(corners)
+            corners = moved
+        return corners, area
+
+    def grid(self, values: Array, fill: int) -> Array:
+        """Move a value for each pixel, such as a mask. Padding gets `fill`."""
+        for step in self.steps:
+            values = step.grid(values, fill)
+        return values
 
 
-def random_crop(scene: Scene, rng: Random, size: Size) -> Scene:
-    (width, height), (new_width, new_height) = scene.size, size
-    if new_width > width or new_height > height:
-        raise SampleError(
-            f"{width}x{height} is too small for random-crop={new_width}x{new_height}; "
-            "put -t resize=WxH or -t crop-or-pad=WxH before it",
-            "too-small",
-        )
-    left, top = rng.randint(0, width - new_width), rng.randint(0, height - new_height)
-    return scene.cut(left, top, size)
+def area_of(corners: Window) -> float:
+    xmin, ymin, xmax, ymax = corners
+    return (xmax - xmin) * (ymax - ymin)
 
 
-def distorted_crop(scene: Scene, rng: Random, min_covered: float) -> Scene:
-    """A random crop that holds enough of one box, or of the picture if it has none."""
-    width, height = scene.size
-    real_boxes = [box for box in scene.marks.boxes if box.xmin < box.xmax and box.ymin < box.ymax]
-    subjects = [box[:4] for box in real_boxes] or [WHOLE]
-    for _ in range(_ATTEMPTS):
-        aspect = rng.uniform(*_ASPECT_RANGE)
-        lowest, highest = (math.sqrt(share * width * height / aspect) for share in _AREA_RANGE)
-        rows = int(rng.uniform(lowest, min(highest, height, width / aspect)) + 0.5)
-        columns = round(rows * aspect)
-        if not (0 < rows <= height and 0 < columns <= width):
-            continue
-        left, top = rng.randint(0, width - columns), rng.randint(0, height - rows)
-        window = left / width, top / height, (left + columns) / width, (top + rows) / height
-        if any(_covered(subject, window) >= min_covered for subject in subjects):
-            return scene.cut(left, top, (columns, rows))
-    return scene
+def inverse_of(orientation: int) -> int:
+    return {6: 8, 8: 6}.get(orientation, orientation)
 
 
-def _covered(subject: Window, window: Window) -> float:
-    across = min(subject[2], window[2]) - max(subject[0], window[0])
-    down = min(subject[3], window[3]) - max(subject[1], window[1])
-    return max(across, 0) * max(down, 0) / ((subject[2] - subject[0]) * (subject[3] - subject[1]))
+def turned_size(size: Size, orientation: int) -> Size:
+    return (size[1], size[0]) if orientation >= 5 else size
 
 
-def flip_left_right(scene: Scene, rng: Random, probability: float) -> Scene:
-    return scene.turned(FLIP_LEFT_RIGHT) if rng.random() < probability else scene
-
-
-def flip_up_down(scene: Scene, rng: Random, probability: float) -> Scene:
-    return scene.turned(FLIP_UP_DOWN) if rng.random() < probability else scene
-
-
-def transpose(scene: Scene, _: Random) -> Scene:
-    return scene.turned(TRANSPOSE)
+def turn(values: Array, orientation: int) -> Array:
+    swap, mirror_x, mirror_y = _TURNS.get(orientation, _UPRIGHT)
+    values = values.swapaxes(0, 1) if swap else values
+    return values[:: -1 if mirror_y else 1, :: -1 if mirror_x else 1]

@@ -6,14 +6,17 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import UsageError
-from tfrec_cli.core.sample import Box
 
 if TYPE_CHECKING:
-    from tfrec_cli.images.transforms import Step
+    from tfrec_cli.images.transforms import Transform
+
+_NEEDS_RAW = "--dtype and --mask-dtype describe raw pixels; add --encoding raw"
 
 
 @dataclass(frozen=True, kw_only=True)
 class ImageOptions:
+    """The options of `convert` that are about pixels, as the user gives them."""
+
     encoding: str | None = None
     quality: int = 95
     color: str | None = None
@@ -32,7 +35,7 @@ class ImageOptions:
 
 
 class Recipe(NamedTuple):
-    """ImageOptions with every default settled, and what the source and schema add to them."""
+    """ImageOptions, parsed and checked."""
 
     encoding: str
     quality: int
@@ -40,75 +43,66 @@ class Recipe(NamedTuple):
     apply_exif: bool
     dtype: str | None
     mask_dtype: str | None
-    steps: "tuple[Step, ...]"
+    steps: "tuple[Transform, ...]"
     check_pixels: bool
     fail_on_bad_boxes: bool
     mat_key: str | None
     max_pixels: int
     formats: tuple[str, ...] = ("jpeg", "png")  # what `keep` may store
-    box_format: str = "xyxy"  # how the source spelled its boxes, for the hint if most are wrong
-    relative_boxes: bool = False  # whether their corners are fractions of the image
-    instance_masks: bool = False
+
+    @classmethod
+    def of(cls, options: ImageOptions) -> "Recipe":
+        """Some defaults depend on the source, and stay empty until `for_source`."""
+        encoding = options.encoding and values.choice("--encoding", options.encoding)
+        dtype = options.dtype and values.choice("--dtype", options.dtype)
+        mask_dtype = options.mask_dtype and values.choice("--mask-dtype", options.mask_dtype)
+        if (dtype or mask_dtype) and encoding not in (None, "raw"):
+            raise UsageError(_NEEDS_RAW)
+        if not 1 <= options.quality <= 100:
+            raise UsageError(f"--quality runs from 1 to 100, not {options.quality}")
+        values.at_least("--copies", options.copies, 1)
+        values.at_least("--max-pixels", options.max_pixels, 1)
+        steps = _steps(options, stores_floats=(dtype or "").startswith("float"))
+        if options.copies > 1 and not any(step.is_random for step in steps):
+            raise UsageError(
+                "--copies would write identical records; add a random transform, "
+                "such as -t flip-left-right=0.5"
+            )
+        return cls(
+            encoding=encoding or "",
+            quality=options.quality,
+            color=values.choice("--color", options.color) if options.color else "",
+            apply_exif=values.choice("--exif", options.exif) == "apply",
+            dtype=dtype,
+            mask_dtype=mask_dtype,
+            steps=steps,
+            check_pixels=values.choice("--check", options.check) == "decode",
+            fail_on_bad_boxes=values.choice("--bad-boxes", options.bad_boxes) == "fail",
+            mat_key=options.mat_key,
+            max_pixels=options.max_pixels,
+        )
+
+    def for_source(self, *, keeps_raw: bool) -> "Recipe":
+        """Fill in the defaults. With `keeps_raw`, the source's pixels are raw and may stay so."""
+        encoding = self.encoding or "keep"
+        encoding = "raw" if keeps_raw and encoding == "keep" else encoding
+        if (self.dtype or self.mask_dtype) and encoding != "raw":
+            raise UsageError(_NEEDS_RAW)
+        raw_from_files = encoding == "raw" and not keeps_raw
+        return self._replace(
+            encoding=encoding,
+            color=self.color or ("rgb" if raw_from_files else "keep"),
+            dtype=self.dtype or ("uint8" if raw_from_files else None),
+            mask_dtype=self.mask_dtype or ("uint8" if encoding == "raw" else None),
+        )
 
     def for_held_out_data(self) -> "Recipe":
         return self._replace(steps=tuple(step for step in self.steps if not step.is_random))
 
 
-class Stored(NamedTuple):
-    """A picture as it goes into a record. Box corners are fractions, and areas are pixels."""
-
-    data: bytes
-    format: str
-    height: int
-    width: int
-    channels: int
-    dtype: str | None = None
-    mask: bytes | None = None
-    mask_dtype: str | None = None
-    boxes: tuple[Box, ...] = ()
-    instances: tuple[bytes, ...] = ()
-
-
-def make_recipe(options: ImageOptions, *, from_arrays: bool) -> Recipe:
-    encoding = values.choice("--encoding", options.encoding or "keep", values.ENCODINGS)
-    encoding = "raw" if from_arrays and encoding == "keep" else encoding
-    raw_from_files = encoding == "raw" and not from_arrays
-    dtype = options.dtype and values.choice("--dtype", options.dtype, values.DTYPES)
-    mask_dtype = options.mask_dtype and values.choice(
-        "--mask-dtype", options.mask_dtype, values.DTYPES
-    )
-    if (dtype or mask_dtype) and encoding != "raw":
-        raise UsageError("--dtype and --mask-dtype describe raw pixels; add --encoding raw")
-    if not 1 <= options.quality <= 100:
-        raise UsageError(f"--quality runs from 1 to 100, not {options.quality}")
-    values.at_least("--copies", options.copies, 1)
-    values.at_least("--max-pixels", options.max_pixels, 1)
-    steps = _steps(options, stores_floats=(dtype or "").startswith("float"))
-    if options.copies > 1 and not any(step.is_random for step in steps):
-        raise UsageError(
-            "--copies would write identical records; add a random transform, "
-            "such as -t flip-left-right=0.5"
-        )
-    color = options.color or ("rgb" if raw_from_files else "keep")
-    return Recipe(
-        encoding=encoding,
-        quality=options.quality,
-        color=values.choice("--color", color, values.COLORS),
-        apply_exif=values.choice("--exif", options.exif, ("apply", "ignore")) == "apply",
-        dtype=dtype or ("uint8" if raw_from_files else None),
-        mask_dtype=mask_dtype or ("uint8" if encoding == "raw" else None),
-        steps=steps,
-        check_pixels=values.choice("--check", options.check, ("decode", "structure")) == "decode",
-        fail_on_bad_boxes=values.choice("--bad-boxes", options.bad_boxes, ("fix", "fail"))
-        == "fail",
-        mat_key=options.mat_key,
-        max_pixels=options.max_pixels,
-    )
-
-
-def _steps(options: ImageOptions, *, stores_floats: bool) -> "tuple[Step, ...]":
-    fit = values.choice("--fit", options.fit, values.FITS)
-    interpolation = values.choice("--interpolation", options.interpolation, values.INTERPOLATIONS)
+def _steps(options: ImageOptions, *, stores_floats: bool) -> "tuple[Transform, ...]":
+    fit = values.choice("--fit", options.fit)
+    interpolation = values.choice("--interpolation", options.interpolation)
     if options.resize is None and fit != "stretch":
         raise UsageError("--fit says how to reach the size of --resize, which is not given")
     if options.resize is None and not options.transforms:

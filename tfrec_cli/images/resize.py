@@ -9,12 +9,8 @@ import numpy as np
 from PIL import Image
 
 from tfrec_cli.core.sample import Array
+from tfrec_cli.images.geometry import WHOLE, Size, Window
 from tfrec_cli.images.pixels import Pixels, as_array, as_image, rounded_like, shape_of
-
-Size = tuple[int, int]
-# Left, top, right and bottom, as fractions of the width and height.
-Window = tuple[float, float, float, float]
-WHOLE: Window = (0.0, 0.0, 1.0, 1.0)
 
 _FILTERS = {
     "bilinear": ("bilinear", Image.Resampling.BILINEAR),

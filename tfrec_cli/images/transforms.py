@@ -1,21 +1,23 @@
-"""Reading `-t OP[=ARGS]` into steps, and running steps on a scene."""
+"""Reading `-t OP[=ARGS]` into steps, and running them on an image."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from random import Random
 from typing import Any, NamedTuple
 
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import UsageError
 from tfrec_cli.core.text import suggestion
-from tfrec_cli.images import colour, geometry
+from tfrec_cli.images import colour, scene
 from tfrec_cli.images.arrayfiles import read_mean
+from tfrec_cli.images.decoders import decode_jpeg
+from tfrec_cli.images.formats import ImageHeader
+from tfrec_cli.images.geometry import turned_size
 from tfrec_cli.images.pixels import as_array
-from tfrec_cli.images.scene import Scene
+from tfrec_cli.images.scene import Scene, plan_fit
 
 
-class Step(NamedTuple):
+class Transform(NamedTuple):
     """One parsed transform."""
 
     name: str
@@ -77,16 +79,16 @@ class _Operation(NamedTuple):
 
 
 _OPERATIONS = {
-    "resize": _Operation("geometry", geometry.resize, _size, "=WxH"),
-    "crop-or-pad": _Operation("geometry", geometry.crop_or_pad, _size, "=WxH"),
+    "resize": _Operation("geometry", scene.resize, _size, "=WxH"),
+    "crop-or-pad": _Operation("geometry", scene.crop_or_pad, _size, "=WxH"),
     "central-crop": _Operation(
-        "geometry", geometry.central_crop, lambda t: (_between(1e-6, 1, t),), "=F, above 0, up to 1"
+        "geometry", scene.central_crop, lambda t: (_between(1e-6, 1, t),), "=F, above 0, up to 1"
     ),
-    "random-crop": _Operation("geometry", geometry.random_crop, _size, "=WxH"),
-    "distorted-crop": _Operation("geometry", geometry.distorted_crop, _share, "=F, from 0 to 1"),
-    "flip-left-right": _Operation("geometry", geometry.flip_left_right, _probability, "[=P]"),
-    "flip-up-down": _Operation("geometry", geometry.flip_up_down, _probability, "[=P]"),
-    "transpose": _Operation("geometry", geometry.transpose, _nothing, ""),
+    "random-crop": _Operation("geometry", scene.random_crop, _size, "=WxH"),
+    "distorted-crop": _Operation("geometry", scene.distorted_crop, _share, "=F, from 0 to 1"),
+    "flip-left-right": _Operation("geometry", scene.flip_left_right, _probability, "[=P]"),
+    "flip-up-down": _Operation("geometry", scene.flip_up_down, _probability, "[=P]"),
+    "transpose": _Operation("geometry", scene.transpose, _nothing, ""),
     "brightness": _Operation("colour", colour.brightness, _range(-1, 1), "=D or LO:HI, -1 to 1"),
     "contrast": _Operation("colour", colour.contrast, _range(0, math.inf), "=F or LO:HI, from 0"),
     "saturation": _Operation(
@@ -106,18 +108,18 @@ def parse_steps(
     resize: str | int | Sequence[int] | None,
     fit: str,
     interpolation: str,
-) -> tuple[Step, ...]:
+) -> tuple[Transform, ...]:
     """Read the transforms, and put `--resize` right after the last one that moves pixels."""
     texts = [transforms] if isinstance(transforms, str) else transforms
     steps = [_parse_step(text, interpolation) for text in texts]
     if resize is not None:
         moving = [i for i, step in enumerate(steps) if _OPERATIONS[step.name].kind == "geometry"]
-        step = Step("resize", (values.width_height("--resize", resize), fit, interpolation))
+        step = Transform("resize", (values.width_height("--resize", resize), fit, interpolation))
         steps.insert(moving[-1] + 1 if moving else 0, step)
     return tuple(steps)
 
 
-def _parse_step(text: str, interpolation: str) -> Step:
+def _parse_step(text: str, interpolation: str) -> Transform:
     name, _, argument = text.partition("=")
     name = name.strip().lower().replace("_", "-")
     if name not in _OPERATIONS:
@@ -135,26 +137,51 @@ def _parse_step(text: str, interpolation: str) -> Step:
         or (name.startswith("flip") and 0 < arguments[0] < 1)
         or (operation.kind == "colour" and arguments[0] != arguments[1])
     )
-    return Step(name, arguments, is_random)
+    return Transform(name, arguments, is_random)
 
 
-def gives_floats(step: Step) -> bool:
+def gives_floats(step: Transform) -> bool:
     return _OPERATIONS[step.name].kind == "float"
 
 
 _UNUSED_RNG = Random(0)
 
 
-def run_steps(scene: Scene, steps: Sequence[Step], seed: str) -> Scene:
+def run_steps(image: Scene, steps: Sequence[Transform], seed: str) -> Scene:
     is_random = any(step.is_random for step in steps)
     rng = Random(seed.encode(errors="surrogateescape")) if is_random else _UNUSED_RNG
     for name, arguments, _ in steps:
         kind, run, *_ = _OPERATIONS[name]
         if kind == "geometry":
-            scene = run(scene, rng, *arguments)
+            image = run(image, rng, *arguments)
         elif kind == "colour":
             amount = rng.uniform(*arguments)
-            scene = replace(scene, pixels=colour.adjusted(as_array(scene.pixels), run, amount))
+            image = image._replace(pixels=colour.adjusted(as_array(image.pixels), run, amount))
         else:
-            scene = replace(scene, pixels=run(as_array(scene.pixels), *arguments))
-    return scene
+            image = image._replace(pixels=run(as_array(image.pixels), *arguments))
+    return image
+
+
+def _starts_with_smooth_resize(steps: Sequence[Transform]) -> bool:
+    return bool(steps) and steps[0].name == "resize" and steps[0].arguments[2] != "nearest"
+
+
+def open_jpeg(data: bytes, header: ImageHeader, steps: Sequence[Transform], color: str) -> Scene:
+    """Decode at the smallest scale that still holds every pixel that a first resize needs."""
+    size, reduction = (header.width, header.height), 1
+    if _starts_with_smooth_resize(steps):
+        (width, height), (left, top, right, bottom) = plan_fit(size, *steps[0].arguments[:2])
+        room = min(size[0] * (right - left) / width, size[1] * (bottom - top) / height)
+        reduction = next(factor for factor in (8, 4, 2, 1) if factor <= max(room, 1))
+    mode = "L" if header.channels == 1 or color == "gray" else "RGB"
+    image = decode_jpeg(data, header, mode, reduction)
+    extent = size[0] / reduction / image.width, size[1] / reduction / image.height
+    return Scene(image, size, extent=extent)
+
+
+def resize_before_turning(steps: tuple[Transform, ...], orientation: int) -> tuple[Transform, ...]:
+    """A first resize, restated for the unturned photo so that only its small result is turned."""
+    if not _starts_with_smooth_resize(steps):
+        return ()
+    size, *manner = steps[0].arguments
+    return (Transform("resize", (turned_size(size, orientation), *manner)),)

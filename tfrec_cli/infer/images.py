@@ -1,7 +1,7 @@
 """Deciding whether one feature holds pictures, and how: encoded, as raw bytes or as numbers."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,15 +9,14 @@ import numpy as np
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.text import as_text
+from tfrec_cli.features.image.storage import ImageStorage, unwrap, wrapping_of
+from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.images.rawshape import RawShape
 from tfrec_cli.infer import rawpixels
 from tfrec_cli.infer.overrides import Overrides
 from tfrec_cli.infer.rawpixels import StatedLayout, Undecided
-from tfrec_cli.infer.roles import Described
 from tfrec_cli.records.example import Example
-from tfrec_cli.schemas.fields import ImageField
-from tfrec_cli.schemas.wrapping import unwrap, wrapping_of
 
 IMAGE_KEY = re.compile(r"(^|/)(encoded|image|img|jpe?g|png)$|image_?(bytes|data)", re.IGNORECASE)
 _STANDARD_KEY = "image/encoded"
@@ -27,104 +26,118 @@ _MASKS_TRIED = 4
 
 
 class ImageFinder:
+    """Finds out from some records whether a feature holds images or masks, and how."""
+
     def __init__(
         self,
         examples: Sequence[Example],
-        described: Described,
-        roles: Mapping[str, str],
+        spec: RecordSpec,
         overrides: Overrides,
+        *,
+        has_manifest: bool,
     ) -> None:
         self.undecided: list[str] = []  # what could be pictures, and how to say so
-        self._examples, self._described = examples, described
-        self._roles, self._overrides = roles, overrides
+        self._examples, self._spec, self._has_manifest = examples, spec, has_manifest
+        self._mask_key = overrides.mask_key
         self._shape = RawShape(*values.image_shape(overrides.shape)) if overrides.shape else None
+        self._dtype = overrides.dtype and values.choice("--dtype", overrides.dtype)
+        self._mask_dtype = overrides.mask_dtype and values.choice(
+            "--mask-dtype", overrides.mask_dtype
+        )
 
-    def image(self, key: str) -> ImageField | None:
+    def image(self, key: str) -> ImageStorage | None:
         field = self._storage(key)
-        if field is None or field.storage == "encoded":
+        if field is None or field.form == "encoded":
             return field
-        dtype = _chosen("--dtype", self._overrides.dtype) or self._stored_dtype("dtype")
-        known, samples = self._known(key, dtype, self._shape), field.samples(self._examples)
+        dtype = self._dtype or self._stored_dtype("dtype", key)
+        stated, samples = self._stated(key, dtype, self._shape), field.samples(self._examples)
         try:
-            field = rawpixels.lay_out_image(field, samples, known)
+            field = rawpixels.lay_out_image(field, samples, stated)
         except Undecided as doubt:
             if self._is_named(key) and self._shape:
                 raise TfrecError(f"--shape: {doubt}") from doubt
-            if key == _STANDARD_KEY and field.storage == "raw" and not doubt.candidates:
-                return replace(field, storage="encoded")  # a format without a signature, or junk
+            if key == _STANDARD_KEY and field.form == "raw" and not doubt.candidates:
+                return replace(field, form="encoded")  # a format without a signature, or junk
             self.undecided.append(str(doubt))
             return None
-        if not self._described:
-            field = rawpixels.with_likeliest_order(field, samples, may_turn=not known.shape)
+        if not self._has_manifest:
+            field = rawpixels.with_likeliest_order(field, samples, may_turn=not stated.shape)
         return rawpixels.with_value_range(field, samples)
 
-    def mask(self, key: str, image: ImageField | None) -> ImageField | None:
+    def mask(self, key: str, image: ImageStorage | None) -> ImageStorage | None:
         field = self._storage(key)
         if field is None:
             return None
-        if field.storage == "encoded":
+        if field.form == "encoded":
             return field if self._is_named(key) or not self._is_in_colour(field) else None
         if image and image.size_keys and not image.planar:
             field = replace(field, size_keys=image.size_keys)
-        option = _chosen("--mask-dtype", self._overrides.mask_dtype)
+        dtype = self._mask_dtype or self._stored_dtype("mask_dtype", key)
         shape = RawShape(*image.shape[:2], 1) if image and image.shape else None
-        known = self._known(key, option or self._stored_dtype("mask_dtype"), shape)
+        stated = self._stated(key, dtype, shape)
         try:
-            return rawpixels.lay_out_mask(field, field.samples(self._examples), known)
+            return rawpixels.lay_out_mask(field, field.samples(self._examples), stated)
         except Undecided as doubt:
-            if key == self._overrides.mask_key:
+            if key == self._mask_key:
                 raise TfrecError(f"--mask-key: {doubt}") from doubt
             return None
 
-    def _storage(self, key: str) -> ImageField | None:
+    def _storage(self, key: str) -> ImageStorage | None:
         """How a feature would hold pictures, or None if it cannot be any."""
-        field, encoding = self._with_size_keys(key), self._described.get(key, {}).get("encoding")
+        field, encoding = self._with_size_keys(key), self._spec[key].encoding
         items = [item for _, item in field.samples(self._examples)]
         if encoding not in (None, "raw") or (key == _STANDARD_KEY and not items):
-            return replace(field, storage="encoded")
+            return replace(field, form="encoded")
         if not items:
-            field = replace(field, storage="numbers")
+            field = replace(field, form="numbers")
             items = [item for _, item in field.samples(self._examples)]
         elif encoding is None:
             field = replace(field, wrapping=_shared_wrapping(items))
             starts = [_start(item, field.wrapping) for item in items]
             if sum(1 for start in starts if sniff(start)) >= len(items) / 4:
-                return replace(field, storage="encoded")
+                return replace(field, form="encoded")
             if not self._is_named(key) and all(map(_is_text, starts)):
                 is_impostor = IMAGE_KEY.search(key) and max(map(len, items)) > _LONGEST_PATH
-                return replace(field, storage="encoded") if is_impostor else None
+                return replace(field, form="encoded") if is_impostor else None
         least = 1 if self._is_named(key) else _SMALLEST_PICTURE
         return field if max(map(len, items), default=0) >= least else None
 
-    def _with_size_keys(self, key: str) -> ImageField:
-        roles, field = self._roles, ImageField(key, "raw", channels_key=self._roles.get("channels"))
-        if not any(key in example.features for example in self._examples):
-            field = replace(field, in_sequence=True)
-        if "height" in roles and "width" in roles:
-            return replace(field, size_keys=(roles["height"], roles["width"]))
-        if "shape" in roles:
-            sides = self._examples[0].values(roles["shape"])
+    def _with_size_keys(self, key: str) -> ImageStorage:
+        height, width, channels, shape = (
+            self._key_of(role, key) for role in ("height", "width", "channels", "shape")
+        )
+        in_sequence = not any(key in example.features for example in self._examples)
+        field = ImageStorage(key, "raw", in_sequence=in_sequence, channels_key=channels)
+        if height and width:
+            return replace(field, size_keys=(height, width))
+        if shape:
+            sides = self._examples[0].values(shape)
             planar = len(sides) == 3 and sides[0] <= 4 < sides[2]
-            return replace(field, size_keys=(roles["shape"],), planar=planar)
+            return replace(field, size_keys=(shape,), planar=planar)
         return field
 
-    def _known(self, key: str, dtype: str | None, shape: RawShape | None) -> StatedLayout:
-        """The manifest fills in what is not known otherwise."""
-        spec = self._described.get(key, {})
-        listed = spec.get("shape")
-        if shape is None and listed and None not in listed:
-            shape = RawShape(listed[0], listed[1], listed[2] if len(listed) > 2 else 1)
-        return StatedLayout(dtype or spec.get("dtype"), shape)
+    def _key_of(self, role: str, image: str) -> str | None:
+        """The image's own feature with this role, or else that of the first image."""
+        own = (one.key for one in self._spec.with_role(role) if one.image == image)
+        return next(own, self._spec.key(role))
 
-    def _stored_dtype(self, role: str) -> str | None:
-        stored = self._examples[0].first(self._roles.get(role)) if self._examples else None
+    def _stated(self, key: str, dtype: str | None, shape: RawShape | None) -> StatedLayout:
+        """The manifest fills in what is not known otherwise."""
+        spec = self._spec[key]
+        if shape is None and spec.shape and None not in spec.shape:
+            height, width, channels = (*filter(None, spec.shape), 1)[:3]
+            shape = RawShape(height, width, channels)
+        return StatedLayout(dtype or spec.dtype, shape)
+
+    def _stored_dtype(self, role: str, image: str) -> str | None:
+        stored = self._examples[0].first(self._key_of(role, image)) if self._examples else None
         name = as_text(stored) if isinstance(stored, bytes) else None
         return name if name in values.DTYPES else None
 
     def _is_named(self, key: str) -> bool:
-        return key in (self._roles.get("image"), self._roles.get("mask"))
+        return self._spec[key].role in ("image", "mask")
 
-    def _is_in_colour(self, field: ImageField) -> bool:
+    def _is_in_colour(self, field: ImageStorage) -> bool:
         """A photo under a key such as `label` is a second image, and no map of classes."""
         samples = field.samples(self._examples)[:_MASKS_TRIED]
         for example, item in samples:
@@ -134,10 +147,6 @@ class ImageFinder:
                 continue
             return False
         return bool(samples)
-
-
-def _chosen(option: str, dtype: str | None) -> str | None:
-    return values.choice(option, dtype, values.DTYPES) if dtype else None
 
 
 def _shared_wrapping(items: list[bytes]) -> str | None:

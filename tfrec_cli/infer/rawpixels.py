@@ -11,10 +11,10 @@ import numpy as np
 
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import Array
+from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.images.rawshape import RawShape, fitting_shapes, guess_shape, smoothest
 from tfrec_cli.infer.rawdtype import ITEM_SIZES, guess_dtype
 from tfrec_cli.records.example import Example
-from tfrec_cli.schemas.fields import ImageField
 
 _USUAL_CHANNELS = (1, 2, 3, 4)
 _USUAL_FLOAT_RANGES = ((0, 1), (-0.5, 0.5), (-1, 1), (0, 255))
@@ -39,44 +39,44 @@ class Undecided(TfrecError):
         self.candidates = candidates
 
 
-def lay_out_image(field: ImageField, samples: _Samples, known: StatedLayout) -> ImageField:
-    field = replace(field, shape=known.shape)
+def lay_out_image(field: ImageStorage, samples: _Samples, stated: StatedLayout) -> ImageStorage:
+    field = replace(field, shape=stated.shape)
     per_pixel = _units_per_pixel(field, samples)
     if per_pixel is None:
-        if known.shape:
+        if stated.shape:
             raise _misfit(field, samples)
         field = replace(field, size_keys=(), channels_key=None)
-        return _with_guessed_shape(_with_dtype(field, samples, known, ITEM_SIZES), samples)
+        return _with_guessed_shape(_with_dtype(field, samples, stated, ITEM_SIZES), samples)
 
-    channels = known.shape.channels if known.shape else _stated_channels(field, samples[0][0])
+    channels = stated.shape.channels if stated.shape else _stated_channels(field, samples[0][0])
     item_sizes = _item_sizes(per_pixel, channels)
-    field = _with_dtype(field, samples, known, item_sizes)
-    if channels and not known.shape and per_pixel != channels * _units_per_value(field):
+    field = _with_dtype(field, samples, stated, item_sizes)
+    if channels and not stated.shape and per_pixel != channels * _units_per_value(field):
         field = replace(field, channels_key=None)  # some scripts write 3 whatever the image has
-    if known.shape and per_pixel != known.shape.channels * _units_per_value(field):
+    if stated.shape and per_pixel != stated.shape.channels * _units_per_value(field):
         raise _misfit(field, samples)
-    if known.dtype is None and field.storage == "raw" and item_sizes != [1]:
+    if stated.dtype is None and field.form == "raw" and item_sizes != [1]:
         shape = _first_shape(field, samples)
         guess = f"{_amount(field, samples)} = {shape} (dtype guessed; {_OVERRIDE})."
         field = replace(field, guess=guess)
     return field
 
 
-def lay_out_mask(field: ImageField, samples: _Samples, known: StatedLayout) -> ImageField:
+def lay_out_mask(field: ImageStorage, samples: _Samples, stated: StatedLayout) -> ImageStorage:
     """A mask has the size of its image, and one channel."""
-    field = replace(field, shape=known.shape, channels=1, channels_key=None)
+    field = replace(field, shape=stated.shape, channels=1, channels_key=None)
     per_pixel = _units_per_pixel(field, samples)
-    if per_pixel is None or per_pixel not in (ITEM_SIZES if field.storage == "raw" else (1,)):
+    if per_pixel is None or per_pixel not in (ITEM_SIZES if field.form == "raw" else (1,)):
         raise Undecided(f'"{field.key}" is not the size of the image')
-    field = _with_dtype(field, samples, known, [per_pixel])
-    if known.dtype is None and per_pixel > 1:
+    field = _with_dtype(field, samples, stated, [per_pixel])
+    if stated.dtype is None and per_pixel > 1:
         guess = f"{_amount(field, samples)} (dtype guessed; override with --mask-dtype)."
         field = replace(field, guess=guess)
     return field
 
 
-def with_likeliest_order(field: ImageField, samples: _Samples, *, may_turn: bool) -> ImageField:
-    """A known size leaves open whether channels come first, and scripts often swap its sides."""
+def with_likeliest_order(field: ImageStorage, samples: _Samples, *, may_turn: bool) -> ImageStorage:
+    """A stated size leaves open whether channels come first, and scripts often swap its sides."""
     usual = _first_shape(field, samples)
     if usual is None or field.shape_guessed or field.planar:
         return field
@@ -101,7 +101,7 @@ def with_likeliest_order(field: ImageField, samples: _Samples, *, may_turn: bool
     return replace(field, guess=f"{field.guess} {guess}".strip())
 
 
-def with_value_range(field: ImageField, samples: _Samples) -> ImageField:
+def with_value_range(field: ImageStorage, samples: _Samples) -> ImageStorage:
     """Choose the values that stand for black and white, once for the whole dataset."""
     if field.dtype == "uint8":
         return field
@@ -117,8 +117,8 @@ def with_value_range(field: ImageField, samples: _Samples) -> ImageField:
     return replace(field, value_range=(low, high if high > low else low + abs(low) + 1))
 
 
-def _units_per_pixel(field: ImageField, samples: _Samples) -> int | None:
-    """Bytes or numbers for each pixel, if the known size explains at least half of the records."""
+def _units_per_pixel(field: ImageStorage, samples: _Samples) -> int | None:
+    """Bytes or numbers for each pixel, if the stated size explains at least half of the records."""
     found: Counter[int] = Counter()
     for example, item in samples:
         size = field.shape[:2] if field.shape else field.stated_size(example)
@@ -129,16 +129,16 @@ def _units_per_pixel(field: ImageField, samples: _Samples) -> int | None:
     return found.most_common(1)[0][0] if found.total() >= len(samples) / 2 else None
 
 
-def _units_per_value(field: ImageField) -> int:
-    return 1 if field.storage == "numbers" else np.dtype(field.dtype).itemsize
+def _units_per_value(field: ImageStorage) -> int:
+    return 1 if field.form == "numbers" else np.dtype(field.dtype).itemsize
 
 
-def _stated_channels(field: ImageField, example: Example) -> int | None:
+def _stated_channels(field: ImageStorage, example: Example) -> int | None:
     listed = example.values(field.size_keys[0])
     if len(listed) == 3:
         return int(listed[0 if field.planar else 2])
-    stated = example.first(field.channels_key)
-    return stated if isinstance(stated, int) else None
+    channels = example.first(field.channels_key)
+    return channels if isinstance(channels, int) else None
 
 
 def _item_sizes(bytes_per_pixel: int, channels: int | None) -> list[int]:
@@ -150,16 +150,16 @@ def _item_sizes(bytes_per_pixel: int, channels: int | None) -> list[int]:
 
 
 def _with_dtype(
-    field: ImageField, samples: _Samples, known: StatedLayout, item_sizes: Sequence[int]
-) -> ImageField:
-    if field.storage == "numbers":
+    field: ImageStorage, samples: _Samples, stated: StatedLayout, item_sizes: Sequence[int]
+) -> ImageStorage:
+    if field.form == "numbers":
         is_float = isinstance(samples[0][1][0], float)
         return replace(field, dtype="float32" if is_float else "int64")
     blobs = [_unwrapped(field, item) for _, item in samples[:_RECORDS_TRIED]]
-    return replace(field, dtype=known.dtype or guess_dtype(blobs, item_sizes))
+    return replace(field, dtype=stated.dtype or guess_dtype(blobs, item_sizes))
 
 
-def _with_guessed_shape(field: ImageField, samples: _Samples) -> ImageField:
+def _with_guessed_shape(field: ImageStorage, samples: _Samples) -> ImageStorage:
     groups = list(_by_length(field, samples).values())[:_LENGTHS_TRIED]
     shapes = [guess_shape(group) for group in groups]
     found = [shape for shape in shapes if shape]
@@ -190,7 +190,7 @@ def _some_are_turned(flats: list[Array], shape: RawShape) -> bool:
     return any(smoothest([flat], shape, [shape.turned()]) != shape for flat in flats)
 
 
-def _by_length(field: ImageField, samples: _Samples) -> dict[int, list[Array]]:
+def _by_length(field: ImageStorage, samples: _Samples) -> dict[int, list[Array]]:
     groups: dict[int, list[Array]] = {}
     for _, item in samples:
         with contextlib.suppress(SampleError):
@@ -199,7 +199,7 @@ def _by_length(field: ImageField, samples: _Samples) -> dict[int, list[Array]]:
     return groups
 
 
-def _first_shape(field: ImageField, samples: _Samples) -> RawShape | None:
+def _first_shape(field: ImageStorage, samples: _Samples) -> RawShape | None:
     example, item = samples[0]
     try:
         return field.raw_shape(example, field.flat(item))
@@ -207,19 +207,19 @@ def _first_shape(field: ImageField, samples: _Samples) -> RawShape | None:
         return None
 
 
-def _unwrapped(field: ImageField, item: Any) -> Any:
+def _unwrapped(field: ImageStorage, item: Any) -> Any:
     try:
         return field.stored_bytes(item)
     except SampleError:  # the real pass reports it, with the record's place
         return b""
 
 
-def _amount(field: ImageField, samples: _Samples) -> str:
+def _amount(field: ImageStorage, samples: _Samples) -> str:
     length = len(_unwrapped(field, samples[0][1]))
     numbers = f"{length // _units_per_value(field)} {field.dtype} values"
-    stored = "" if field.storage == "numbers" else f"{length} bytes = "
+    stored = "" if field.form == "numbers" else f"{length} bytes = "
     return f'"{field.key}": {stored}{numbers}'
 
 
-def _misfit(field: ImageField, samples: _Samples) -> Undecided:
+def _misfit(field: ImageStorage, samples: _Samples) -> Undecided:
     return Undecided(f"{_amount(field, samples)}, which do not make the shape {field.shape}")

@@ -2,79 +2,103 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
 
 from tfrec_cli.core.errors import TfrecError
-from tfrec_cli.core.text import some_of, suggestion
+from tfrec_cli.core.text import found_keys
 from tfrec_cli.dataset.classfiles import classes_of
 from tfrec_cli.dataset.examples import first_examples
 from tfrec_cli.dataset.finder import Dataset
+from tfrec_cli.features import FEATURE_KINDS, feature_kind
+from tfrec_cli.features.boxes import CORNERS
+from tfrec_cli.features.image.storage import ImageStorage
+from tfrec_cli.features.spec import COLUMN, FeatureSpec, RecordSpec
 from tfrec_cli.infer.images import IMAGE_KEY, ImageFinder
 from tfrec_cli.infer.overrides import Overrides
-from tfrec_cli.infer.roles import Described, find_roles
+from tfrec_cli.infer.roles import guess_roles, packed_dtype
 from tfrec_cli.records.example import Example
-from tfrec_cli.schemas.packedlabels import packed_dtype
-from tfrec_cli.schemas.view import View
 
 _MASK_KEY = re.compile(r"mask|seg|label|annot|trimap|truth|(^|[/_])gt", re.IGNORECASE)
 
 
-def infer_dataset(dataset: Dataset, overrides: Overrides) -> View:
+def infer_dataset(dataset: Dataset, overrides: Overrides) -> RecordSpec:
     return infer_records(first_examples(dataset), dataset.features, classes_of(dataset), overrides)
 
 
 def infer_records(
     examples: Sequence[Example],
-    described: Described,
+    described: Mapping[str, FeatureSpec],
     classes: Mapping[str, int],
     overrides: Overrides,
-) -> View:
-    """Work out a dataset's meaning from some of its records, its manifest and the user's word."""
-    if all(spec.get("role") == "column" for spec in described.values()):
-        described = {}  # a plain table's manifest gives types, and no meanings
+) -> RecordSpec:
+    """Work out what records hold from some of them, their manifest and the user's options."""
     keys = sorted({key for one in examples for key in (*one.features, *(one.sequences or ()))})
-    roles = find_roles(examples, described)
-    if overrides.label_key not in (None, roles.get("label")):  # the names are another label's
-        roles.pop("label_name", None)
-        classes = {}
-    roles = _overridden(roles, overrides, keys)
+    # A plain table's manifest gives types, and no meanings.
+    has_roles = any(spec.role != COLUMN for spec in described.values())
+    spec = RecordSpec(described.values())
+    if not has_roles:
+        spec = _with_guessed_roles(spec, examples)
+    if overrides.label_key not in (None, spec.key("label")):  # the names are another label's
+        spec, classes = _with_role(spec, "label_name", None), {}
+    told = {"image": overrides.image_key, "mask": overrides.mask_key, "label": overrides.label_key}
+    for role, key in told.items():
+        if key is not None:
+            if key not in keys:
+                raise TfrecError(f'--{role}-key: no feature "{key}" {found_keys(key, keys)}')
+            spec = _with_role(spec, role, key)
 
-    free = [] if described else [key for key in keys if key not in roles.values()]
-    mask_keys = [roles["mask"]] if "mask" in roles else list(filter(_MASK_KEY.search, free))
-    image_keys = [roles["image"]] if "image" in roles else [k for k in free if k not in mask_keys]
-    finder = ImageFinder(examples, described, roles, overrides)
-    images = list(filter(None, map(finder.image, image_keys)))
-    images.sort(key=lambda image: (image.shape_guessed, not IMAGE_KEY.search(image.key)))
-    mask = None
-    if images or "mask" in roles:
-        masks = (finder.mask(key, images[0] if images else None) for key in mask_keys)
-        mask = next(filter(None, masks), None)
-    if mask is None and "image" not in roles:  # such as `image_with_labels`, or a colour target
-        images += filter(None, map(finder.image, mask_keys))
-
-    if images:
-        roles["image"] = images[0].key
-    if mask:
-        roles["mask"] = mask.key
-    labels = [example.values(roles.get("label")) for example in examples]
-    return View(
-        images,
-        mask,
-        roles,
+    finder = ImageFinder(examples, spec, overrides, has_manifest=has_roles)
+    images, masks = _find_images(finder, spec, [] if has_roles else keys)
+    # The images come first, so that the likeliest of them is the first with its role.
+    specs = {one.key: replace(spec[one.key], role="image", storage=one) for one in images}
+    specs |= {one.key: replace(spec[one.key], role="mask", storage=one) for one in masks}
+    specs |= {key: one for key, one in spec.specs.items() if key not in specs}
+    guesses = [one.explanation for one in (*images, *masks)]
+    label = spec.key("label")
+    if label and (dtype := packed_dtype([example.values(label) for example in examples])):
+        specs[label] = replace(specs[label], dtype=dtype)
+        guesses.append(f'"{label}" is read as the raw bytes of {dtype} values.')
+    return RecordSpec(
+        specs.values(),
         class_names={number: name for name, number in classes.items()},
+        kinds=map(feature_kind, FEATURE_KINDS),
+        guesses=guesses,
         undecided=[] if images else finder.undecided,
-        label_dtype=packed_dtype(labels),
     )
 
 
-def _overridden(roles: dict[str, str], overrides: Overrides, keys: list[str]) -> dict[str, str]:
-    told = {"image": overrides.image_key, "mask": overrides.mask_key, "label": overrides.label_key}
-    for role, key in told.items():
-        if key is None:
-            continue
-        if key not in keys:
-            found = some_of(keys, 20) or "no features"
-            raise TfrecError(
-                f'--{role}-key: no feature "{key}" (found: {found}){suggestion(key, keys)}'
-            )
-        roles = {other: held for other, held in roles.items() if held != key} | {role: key}
-    return roles
+def _with_guessed_roles(spec: RecordSpec, examples: Sequence[Example]) -> RecordSpec:
+    guessed = {
+        key: replace(spec[key], role=role, is_list=spec[key].is_list or role in CORNERS)
+        for key, role in guess_roles(examples).items()
+    }
+    return RecordSpec((spec.specs | guessed).values())
+
+
+def _with_role(spec: RecordSpec, role: str, key: str | None) -> RecordSpec:
+    """Give a role to one key alone, or to none."""
+    changed = {one.key: replace(one, role=None) for one in spec.with_role(role)}
+    if key is not None:
+        changed[key] = replace(spec[key], role=role)
+    return RecordSpec((spec.specs | changed).values())
+
+
+def _find_images(
+    finder: ImageFinder, spec: RecordSpec, keys: list[str]
+) -> tuple[list[ImageStorage], list[ImageStorage]]:
+    """The images and the masks. Where no key has one of these roles, any of `keys` may."""
+    named_images, named_masks = ([one.key for one in spec.with_role(r)] for r in ("image", "mask"))
+    free = [key for key in keys if spec[key].role in (None, COLUMN)]
+    mask_keys = named_masks or list(filter(_MASK_KEY.search, free))
+    image_keys = named_images or [key for key in free if key not in mask_keys]
+    images = list(filter(None, map(finder.image, image_keys)))
+    if not named_images:
+        images.sort(key=lambda image: (image.shape_guessed, not IMAGE_KEY.search(image.key)))
+    masks = []
+    if images or named_masks:
+        found = filter(None, (finder.mask(key, images[0] if images else None) for key in mask_keys))
+        masks = list(islice(found, len(named_masks) or 1))
+    if not masks and not named_images:  # such as `image_with_labels`, or a colour target
+        images += filter(None, map(finder.image, mask_keys))
+    return images, masks

@@ -1,17 +1,17 @@
 """Which keys of anyone's records hold the label, the file name, the size and the boxes."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from tfrec_cli.features.boxes import CORNERS
+from tfrec_cli.features.label import is_one_hot, unpack_label
 from tfrec_cli.records.example import Example
-from tfrec_cli.schemas.models import ROLES
-from tfrec_cli.schemas.packedlabels import is_one_hot, packed_dtype
+from tfrec_cli.schemas import MODEL_KEYS
 
-CORNERS = ("xmin", "ymin", "xmax", "ymax")
-Described = Mapping[str, Mapping[str, Any]]  # a manifest's features
 _Column = list[Sequence[Any]]  # one feature's values in each record
 _LONGEST_NAME = 300
+_PACKED_DTYPES = ("float64", "float32", "int64", "int32", "uint8")
 
 
 def _one_each(column: _Column) -> bool:
@@ -73,15 +73,25 @@ _RULES = {
         corner: _Rule(("float", "int64"), (rf"(.*[/_])?{corner[0]}_?{corner[1:]}s?",))
         for corner in CORNERS
     },
-    "boxes": _Rule(("float",), ("objects/bbox",)),  # TFDS: ymin, xmin, ymax, xmax for each object
+    "boxes": _Rule(("float",), ("objects/bbox",)),  # as TFDS has them
     "object_label": _Rule(("int64",), (r".*objects?/(.*/)?label",)),
 }
 
 
-def find_roles(examples: Sequence[Example], described: Described) -> dict[str, str]:
-    """Map each role to its key: by the manifest where there is one, else by the keys' names."""
-    if described:
-        return {str(spec.get("role")): key for key, spec in described.items()}
+def packed_dtype(labels: Sequence[Sequence[Any]]) -> str | None:
+    """The widest dtype under which every label is a class id, unless they are text or numbers."""
+    blobs = [found[0] for found in labels if len(found) == 1 and isinstance(found[0], bytes)]
+    is_binary = any(min(blob, default=32) < 9 for blob in blobs)
+    if not is_binary or len(set(map(len, blobs))) != 1:
+        return None
+    for dtype in _PACKED_DTYPES:
+        if all(unpack_label(blob, dtype) is not None for blob in blobs):
+            return dtype
+    return None
+
+
+def guess_roles(examples: Sequence[Example]) -> dict[str, str]:
+    """The role of each key that has one, by its name and its values."""
     columns: dict[tuple[str, str], _Column] = {}
     for example in examples:
         for key, (kind, found) in example.features.items():
@@ -90,7 +100,9 @@ def find_roles(examples: Sequence[Example], described: Described) -> dict[str, s
     keys = {key for key, _ in columns}
     # Pictures are found by their content, whatever their keys.
     roles = {
-        role: key for key, role in ROLES.items() if key in keys and role not in ("image", "mask")
+        role: key
+        for role, key in MODEL_KEYS.items()
+        if key in keys and role not in ("image", "mask")
     }
     for role, rule in _RULES.items():
         matches = (
@@ -106,4 +118,4 @@ def find_roles(examples: Sequence[Example], described: Described) -> dict[str, s
             roles[role] = match
     if not all(corner in roles for corner in CORNERS):
         roles = {role: key for role, key in roles.items() if role not in CORNERS}
-    return roles
+    return {key: role for role, key in roles.items()}

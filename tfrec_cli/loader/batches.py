@@ -14,7 +14,7 @@ from tfrec_cli.core.text import some_of
 from tfrec_cli.dataset.examples import first_examples, parsed, place_of
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
 from tfrec_cli.dataset.shard import Shard
-from tfrec_cli.images.transforms import Step, parse_steps
+from tfrec_cli.images.transforms import Transform, parse_steps
 from tfrec_cli.infer.overrides import Overrides
 from tfrec_cli.infer.records import infer_dataset
 from tfrec_cli.loader.collate import Batch, Collator
@@ -55,29 +55,29 @@ def run(options: BatchOptions, _: Listener) -> Generator[Batch, None, None]:
     values.at_least("epochs", options.epochs, 0)
     if len(options.part) != 2 or not 0 <= options.part[0] < options.part[1]:
         raise UsageError(f"part is (rank, world) with 0 <= rank < world, not {options.part}")
-    fit = values.choice("fit", options.fit, values.FITS)
-    interpolation = values.choice("interpolation", options.interpolation, values.INTERPOLATIONS)
-    color = options.color and values.choice("color", options.color, values.COLORS)
+    fit = values.choice("fit", options.fit)
+    interpolation = values.choice("interpolation", options.interpolation)
+    color = options.color and values.choice("color", options.color)
     steps = parse_steps(options.transforms, options.resize, fit, interpolation)
     return _batches(options, steps, color, worker_count(options.workers))
 
 
 def _batches(
-    options: BatchOptions, steps: tuple[Step, ...], color: str | None, threads: int
+    options: BatchOptions, steps: tuple[Transform, ...], color: str | None, threads: int
 ) -> Generator[Batch, None, None]:
     with open_dataset(options, warner := WarningListener()) as dataset:
-        view, examples = infer_dataset(dataset, options), first_examples(dataset)
-        if steps and examples and not view.images:
+        spec, examples = infer_dataset(dataset, options), first_examples(dataset)
+        if steps and examples and not spec.images:
             message = f"{dataset.name}: no images were found to resize or transform"
-            raise TfrecError(message, view.undecided)
-        for field in view.picture_fields:
+            raise TfrecError(message, spec.undecided)
+        for field in (*spec.images, *spec.masks):
             if field.guessed:
                 warner.note(field.explanation)
         splits = list(dict.fromkeys(shard.split for shard in dataset.shards))
         if len(splits) > 1 and any(map(values.is_held_out, splits)):
             warner.note(f"{dataset.name}: batches mix {some_of(splits)}; split= picks one")
-        decoder = RowDecoder(view, dataset.features, examples, steps, color)
-        collator = Collator(view, dataset.features, examples)
+        decoder = RowDecoder(spec, examples, steps, color)
+        collator = Collator(spec, examples)
 
         def make_batch(group: list[_Record]) -> Batch:
             rows = []

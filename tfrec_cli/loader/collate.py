@@ -9,11 +9,9 @@ import numpy as np
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import some_of
-from tfrec_cli.infer.roles import Described
+from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.loader.decode import Row
 from tfrec_cli.records.example import Example
-from tfrec_cli.schemas.lists import is_per_object
-from tfrec_cli.schemas.view import View
 
 Batch = dict[str, Array]
 _DTYPES: dict[object, Any] = {"int64": np.int64, "float": np.float32, "bytes": object}
@@ -21,36 +19,25 @@ _KINDS = {int: "int64", float: "float", bytes: "bytes"}
 
 
 class Collator:
-    """Whether a key is ragged is settled beforehand, so that every batch has the same form."""
+    """Joins rows into batches. The first records settle which keys are ragged, for all batches."""
 
-    def __init__(self, view: View, described: Described, examples: Sequence[Example]) -> None:
-        self._pictures = {field.key for field in view.picture_fields}
-        self._kinds = {key: spec.get("type") for key, spec in described.items()}
-        self._ragged = {key for key, spec in described.items() if spec.get("list")}
-        self._ragged |= {key for role, key in view.roles.items() if role[1:] in ("min", "max")}
-        self._sequences: set[str] = set()
-        lengths: dict[str, int] = {}
-        for example in examples:
-            self._sequences.update(example.sequences or ())
-            for key, (kind, cell) in example.features.items():
-                if kind:
-                    self._kinds.setdefault(key, kind)
-                    if lengths.setdefault(key, len(cell)) != len(cell) or is_per_object(key):
-                        self._ragged.add(key)
+    def __init__(self, spec: RecordSpec, examples: Sequence[Example]) -> None:
+        self._spec = spec.with_lengths(examples)
+        self._sequences = {key for example in examples for key in example.sequences or ()}
 
     def collate(self, rows: list[Row]) -> Batch:
         keys = dict.fromkeys(chain.from_iterable(rows))
         return {key: self._column(key, [row.get(key) for row in rows]) for key in keys}
 
     def _column(self, key: str, cells: list[Any]) -> Array:
-        if key in self._pictures:
+        if self._spec[key].storage:
             return _stacked(key, cells)
         if any(isinstance(cell, np.ndarray) for cell in cells):  # the masks of objects
             return _array_of_arrays(cells)
         cells = [cell or [] for cell in cells]
         if key in self._sequences or any(isinstance(cell[0], list) for cell in cells if cell):
             return _array_of_arrays([self._joined(key, steps) for steps in cells])
-        if key in self._ragged:
+        if self._spec[key].is_ragged:
             dtype = self._dtype(key, cells)
             return _array_of_arrays([np.array(cell, dtype) for cell in cells])
         return self._joined(key, cells)
@@ -70,7 +57,7 @@ class Collator:
                 f'"{key}" is {" and ".join(sorted(kinds))} within a batch; '
                 "tfrec verify --deep names the records"
             )
-        return _DTYPES.get(kinds.pop() if kinds else self._kinds.get(key), object)
+        return _DTYPES.get(kinds.pop() if kinds else self._spec[key].type, object)
 
 
 def _stacked(key: str, pictures: list[Array | None]) -> Array:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, Literal, overload
 
 from tfrec_cli.core import values
@@ -10,8 +10,8 @@ from tfrec_cli.core.diagnostics import WarningListener
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.dataset.examples import examples_of
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
+from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.records.example import Example, Feature
-from tfrec_cli.schemas.lists import is_per_object
 
 _LOOKED_AHEAD = 64
 
@@ -52,15 +52,13 @@ def read(
         if not parse:
             yield from (payload for shard in found.shards for _, payload in shard.payloads())
             return
-        listed = {lists} if isinstance(lists, str) else set(lists)
-        listed |= {key for key, spec in found.features.items() if spec.get("list")}
-        with contextlib.suppress(TfrecError):  # the records before a fault are delivered first
-            for example in islice(_examples(found), _LOOKED_AHEAD):
-                listed.update(list_keys(example))
+        named = [lists] if isinstance(lists, str) else lists
+        listed = (FeatureSpec(key, is_list=True) for key in named)
+        spec = RecordSpec((*found.features.values(), *listed)).with_lengths(_first_examples(found))
         for example in _examples(found):
-            record = {key: plain_value(key, one, listed) for key, one in example.features.items()}
+            record = {key: _unwrapped(one, spec[key]) for key, one in example.features.items()}
             for key, steps in (example.sequences or {}).items():
-                record[key] = [plain_value(key, step, listed) for step in steps]
+                record[key] = [_unwrapped(step, spec[key]) for step in steps]
             yield record
 
 
@@ -68,14 +66,11 @@ def _examples(dataset: Dataset) -> Iterator[Example]:
     return (example for shard in dataset.shards for _, example in examples_of(shard))
 
 
-def list_keys(example: Example) -> Iterator[str]:
-    sequences = (example.sequences or {}).items()
-    steps = ((key, step) for key, features in sequences for step in features)
-    for key, feature in chain(example.features.items(), steps):
-        if is_per_object(key) or len(feature.values) != 1:
-            yield key
+def _first_examples(dataset: Dataset) -> Iterator[Example]:
+    with contextlib.suppress(TfrecError):  # the records before a fault are delivered first
+        yield from islice(_examples(dataset), _LOOKED_AHEAD)
 
 
-def plain_value(key: str, feature: Feature, lists: set[str]) -> Any:
-    is_scalar = len(feature.values) == 1 and key not in lists and not is_per_object(key)
-    return feature.values[0] if is_scalar else list(feature.values)
+def _unwrapped(feature: Feature, spec: FeatureSpec) -> Any:
+    found = feature.values
+    return found[0] if spec.is_scalar and len(found) == 1 else list(found)

@@ -31,7 +31,7 @@ class Writer:
     def __init__(self, path: values.Path, *, compression: str | None = None) -> None:
         self.path = os.fspath(path)
         implied = Place("", self.path).implied_compression or "none"
-        chosen = values.choice("compression", compression or implied, values.COMPRESSIONS)
+        chosen = values.choice("compression", compression or implied)
         self._target = storage.absolute(self.path)
         if os.path.exists(self._target) and not os.path.isfile(self._target):
             raise UsageError(f"{self.path}: a Writer writes a file, not a folder or a device")

@@ -7,7 +7,7 @@ from functools import partial
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import TfrecError
-from tfrec_cli.core.text import as_text, some_of, suggestion
+from tfrec_cli.core.text import as_text, found_keys
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.pipeline.executors import each_shard
@@ -76,10 +76,7 @@ def _count_by_feature(
     ):
         records, counts, keys = records + found[0], counts + found[1], keys | found[2]
     if records and key not in keys:
-        raise TfrecError(
-            f'--by: no record has "{key}" (found: '
-            f"{some_of(sorted(keys), 20) or 'no features'}){suggestion(key, keys)}"
-        )
+        raise TfrecError(f'--by: no record has "{key}" {found_keys(key, keys)}')
     ordered = sorted(counts, key=lambda value: (isinstance(value, str), value))
     return CountResult(records, {str(value): counts[value] for value in ordered}, listener.notes)
 

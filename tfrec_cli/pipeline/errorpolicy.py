@@ -8,7 +8,7 @@ from tfrec_cli.core.diagnostics import Problem
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.text import plural
 
-_MOST_LISTED = 200
+MOST_LISTED = 200
 
 
 class ErrorPolicy:
@@ -20,7 +20,7 @@ class ErrorPolicy:
         self._has_option = has_option  # `shard` never skips a record
         values.at_least("--max-errors", max_errors, 0)
         default = "fail" if max_errors is None else "skip"
-        self._skips = values.choice("--on-error", on_error or default, ("fail", "skip")) == "skip"
+        self._skips = values.choice("--on-error", on_error or default) == "skip"
         if max_errors and not self._skips:
             raise UsageError("--max-errors limits --on-error skip, and has no meaning with fail")
         self._limit = math.inf if self._skips else 0
@@ -48,7 +48,7 @@ class ErrorPolicy:
             advice += "; --images DIR says where the files are"
         if len(errors) == 1:
             raise TfrecError(f"{errors[0]}; {advice}")
-        lines = [str(error) for error in errors[:_MOST_LISTED]]
+        lines = [str(error) for error in errors[:MOST_LISTED]]
         if more := len(errors) - len(lines):
             lines.append(f"and {more:,} more; --dry-run --json lists all that are missing")
         raise TfrecError(

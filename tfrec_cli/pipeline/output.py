@@ -65,9 +65,7 @@ class Output(NamedTuple):
         if options.shards and options.shard_size:
             raise UsageError("give --shards or --shard-size, not both")
         implied = place.implied_compression
-        compression = values.choice(
-            "--compression", options.compression or implied or "none", values.COMPRESSIONS
-        )
+        compression = values.choice("--compression", options.compression or implied or "none")
         if implied and compression != implied:
             raise UsageError(
                 f"{place.file} is named as {implied}, but --compression is {compression}"

@@ -51,6 +51,19 @@ class Example(NamedTuple):
 
 
 def serialize(features: Mapping[str, Feature]) -> bytes:
+    payload: bytes = _message(features).SerializeToString()
+    return payload
+
+
+def serialize_around(features: Mapping[str, Feature], key: str) -> tuple[bytes, bytes]:
+    """The payload before and after one key's bytes, which others of that length can replace."""
+    payload, (value,) = serialize(features), features[key].values
+    later = _message({other: features[other] for other in features if other > key})
+    end = len(payload) - later.features.ByteSize()
+    return payload[: end - len(value)], payload[end:]
+
+
+def _message(features: Mapping[str, Feature]) -> Any:
     example = _Example()
     example.features.SetInParent()
     add = example.features.entries.add
@@ -61,8 +74,7 @@ def serialize(features: Mapping[str, Feature]) -> bytes:
             getattr(feature, kind).value.extend(values)
         else:
             feature.SetInParent()
-    payload: bytes = example.SerializeToString()
-    return payload
+    return example
 
 
 def parse(payload: bytes) -> Example | None:

@@ -2,14 +2,29 @@
 
 import hashlib
 from array import array
+from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener, Problem
 from tfrec_cli.core.errors import SampleError, TfrecError
-from tfrec_cli.core.sample import Blob, Label, Sample
+from tfrec_cli.core.sample import (
+    BOXES,
+    IMAGE,
+    LABEL,
+    MASK,
+    OBJECT_MASKS,
+    Blob,
+    BoxFormat,
+    Field,
+    Label,
+    Sample,
+)
+from tfrec_cli.features import feature_kind
+from tfrec_cli.features.kind import FeatureKind
+from tfrec_cli.features.value import ValueFormat
 from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources.locate import FileFinder, MaskFolder, MissingFile
 from tfrec_cli.sources.source import SourceOptions, split_paths
@@ -62,10 +77,9 @@ class Catalog:
         self.files = FileFinder(options.text_encoding)
         self.note = listener.note
         self.mask_folders = dict(split_paths(options.masks))
-        self._listener = listener
-        self._policy = options.unannotated and values.choice(
-            "--unannotated", options.unannotated, ("keep", "skip", "fail")
-        )
+        self._listener, self._instance_masks = listener, options.instance_masks
+        self.has_only_raw_pixels = False
+        self._policy = options.unannotated and values.choice("--unannotated", options.unannotated)
         self._listed_masks: dict[str, MaskFolder] = {}
         self._mentioned: set[int] = set()
         self._mentioned_folders: dict[str, str] = {}
@@ -95,6 +109,38 @@ class Catalog:
         if sample.image:
             self.has_images = self.has_filenames = True
         self._listener.advance(1)
+
+    @property
+    def total(self) -> int:
+        return self.added
+
+    @property
+    def fields(self) -> dict[Field, Any]:
+        """Each field that some sample has, with its details."""
+        boxes = BoxFormat(self.box_format, self.relative_boxes)
+        present = {
+            IMAGE: self.has_images,
+            MASK: self.masked,
+            OBJECT_MASKS: self.has_boxes and self._instance_masks,
+            BOXES: self.has_boxes,
+            LABEL: self.labelled,
+        }
+        found: dict[Field, Any] = {field: boxes for field, is_there in present.items() if is_there}
+        for name, column in self.columns.items():
+            value_type = column.kind if column.filled else "bytes"
+            found[Field("value", name)] = ValueFormat(value_type, column.is_list)
+        return found
+
+    @property
+    def counts(self) -> Counter[Field]:
+        counts = Counter({LABEL: self.labelled, MASK: self.masked})
+        for name, column in self.columns.items():
+            is_text = column.kind == "bytes" or not column.filled
+            counts[Field("value", name)] = column.seen if is_text else column.filled
+        return counts
+
+    def kinds(self) -> dict[Field, FeatureKind]:
+        return {one: feature_kind(str(one.kind), details) for one, details in self.fields.items()}
 
     def note_once(self, text: str) -> None:
         if text not in self._listener.notes:

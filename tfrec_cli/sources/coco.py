@@ -25,9 +25,7 @@ _REQUIRED_KEYS = {"images": ("id",), "annotations": ("image_id",), "categories":
 
 
 def read(source: Source, catalog: Catalog) -> None:
-    box_format = values.choice(
-        "--box-format", source.options.box_format or "xywh", ("xywh", "xyxy")
-    )
+    box_format = values.choice("--box-format", source.options.box_format or "xywh")
     catalog.expect_boxes(box_format)
     for path in _files_in(source) if source.is_dir else [source.path]:
         _Document(path, source, catalog, box_format).read()

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
@@ -99,3 +100,16 @@ def make_sources(
         if not source.is_dir and not storage.is_file(source.path):
             raise TfrecError(f"{source.path}: no such file or folder")
     return sources
+
+
+class SourceSettings(NamedTuple):
+    """SourceOptions, parsed and checked."""
+
+    schema: str | None
+    text_encoding: str | None
+    instance_masks: bool
+
+    @classmethod
+    def of(cls, options: SourceOptions) -> "SourceSettings":
+        schema = options.schema and values.choice("--schema", options.schema)
+        return cls(schema, options.text_encoding, options.instance_masks)

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, BinaryIO, TypeVar, cast
 
-from tfrec_cli.core.errors import require
+from tfrec_cli.core.imports import require
 from tfrec_cli.core.resources import map_ahead
 from tfrec_cli.core.sample import Blob
 from tfrec_cli.storage.base import Identity, Store

@@ -4,28 +4,23 @@ from dataclasses import dataclass, field, replace
 
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener
-from tfrec_cli.core.errors import TfrecError, UsageError
+from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.dataset import tfds
 from tfrec_cli.dataset.manifest import Manifest
-from tfrec_cli.images.recipe import make_recipe
-from tfrec_cli.ops.convert.design import design_records
+from tfrec_cli.ops.convert.design import RecordDesign
 from tfrec_cli.ops.convert.feeds import make_feeds
-from tfrec_cli.ops.convert.options import ConvertOptions
+from tfrec_cli.ops.convert.options import ConvertOptions, ParsedOptions
 from tfrec_cli.ops.convert.sizes import plan_all_shards
-from tfrec_cli.ops.convert.watcher import Watcher
 from tfrec_cli.pipeline.commit import Destination
-from tfrec_cli.pipeline.errorpolicy import ErrorPolicy
+from tfrec_cli.pipeline.errorpolicy import MOST_LISTED
 from tfrec_cli.pipeline.executors import make_executor
-from tfrec_cli.pipeline.output import Job, Output, class_sidecars, write_dataset
+from tfrec_cli.pipeline.output import Job, class_sidecars, write_dataset
 from tfrec_cli.pipeline.result import WriteResult, fingerprint, recorded_options, summary_of
-from tfrec_cli.schemas.layout import Layout
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.reading import read_sources
 from tfrec_cli.sources.source import make_sources, split_paths
 
 __all__ = ["ConvertOptions", "ConvertResult", "run"]
-
-_MOST_LISTED = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,11 +34,8 @@ class ConvertResult(WriteResult):
 
 
 def run(options: ConvertOptions, listener: Listener) -> ConvertResult:
-    output, policy = (
-        Output.of(options.out, options),
-        ErrorPolicy(options.on_error, options.max_errors),
-    )
-    _check_before_listing(options, output)
+    parsed = ParsedOptions.of(options)
+    output, policy = parsed.output, parsed.policy
     destination = Destination(output.place, overwrite=options.overwrite)
     sources = make_sources(
         options.source, options, [] if output.place.file else [output.place.folder]
@@ -55,12 +47,13 @@ def run(options: ConvertOptions, listener: Listener) -> ConvertResult:
         kind, catalog = read_sources(sources, listener)
         if not catalog.splits:
             raise _no_samples(kind, catalog)
-        design = design_records(options, catalog, from_arrays=kind == "arrays")
-        if not (feeds := make_feeds(options, catalog, design, output, listener)):
+        catalog.has_only_raw_pixels = kind == "arrays"
+        design = RecordDesign(parsed, catalog, listener)
+        if not (feeds := make_feeds(parsed, catalog, design, listener)):
             raise _no_samples(kind, catalog)
         draft = Manifest(
             compression=output.compression,
-            schema=design.layout.schema,
+            schema=design.schema_name,
             classes=design.class_map.classes,
             features=design.features,
             options=recorded_options(options),
@@ -79,7 +72,7 @@ def run(options: ConvertOptions, listener: Listener) -> ConvertResult:
             return ConvertResult(
                 **summary_of(manifest, output.place),
                 kind=kind,
-                schema=design.layout.schema,
+                schema=design.schema_name,
                 skipped=manifest.problems.get("skipped", 0),
                 unannotated=catalog.unannotated,
                 notes=listener.notes,
@@ -95,31 +88,19 @@ def run(options: ConvertOptions, listener: Listener) -> ConvertResult:
                 planned, bytes=estimate, dry_run=True, missing=missing, skipped=len(missing)
             )
 
-        watcher = Watcher(design.recipe, listener)
-
         def finish(manifest: Manifest) -> tuple[Manifest, dict[str, bytes]]:
-            manifest = watcher.complete(manifest)
+            manifest = replace(manifest, features=design.completed_features())
             return manifest, tfds.tfds_files(manifest, output.template) if options.tfds else {}
 
         identity = fingerprint(draft, [feed.fingerprint() for feed in feeds])
-        job = Job(shards, identity, draft, catalog.problems, policy, watcher.watch, finish)
+        job = Job(shards, identity, draft, catalog.problems, policy, design.watch, finish)
         with destination.claimed(), executor:  # the workers stop before the lock is let go
             finished = destination.already_holds(identity)
             return result(finished or write_dataset(job, output, destination, executor, listener))
-
-
-def _check_before_listing(options: ConvertOptions, output: Output) -> None:
-    """Listing a source can take minutes, and a slip on the command line should not wait for it."""
-    Layout.of(options)
-    make_recipe(options, from_arrays=options.encoding is None)
-    values.at_least("--limit", options.limit, 1)
-    values.byte_size("--max-record-size", options.max_record_size)
-    if options.tfds and output.place.file:
-        raise UsageError("--tfds: TFDS loads a folder; give a folder as OUT")
 
 
 def _no_samples(kind: str, catalog: Catalog) -> TfrecError:
     message = f"the source, read as {kind}, gives no samples"
     if any(problem.code == "missing-file" for problem in catalog.problems):
         message += "; --images DIR says where the files are"
-    return TfrecError(message, [str(problem) for problem in catalog.problems[:_MOST_LISTED]])
+    return TfrecError(message, [str(problem) for problem in catalog.problems[:MOST_LISTED]])

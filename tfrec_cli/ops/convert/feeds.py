@@ -8,9 +8,10 @@ from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import Sample
 from tfrec_cli.core.text import some_of, suggestion
-from tfrec_cli.ops.convert.design import Design
-from tfrec_cli.ops.convert.options import ConvertOptions
-from tfrec_cli.ops.convert.work import Encoder, SampleFeed
+from tfrec_cli.ops.convert.design import RecordDesign
+from tfrec_cli.ops.convert.encoder import Encoder
+from tfrec_cli.ops.convert.options import ParsedOptions
+from tfrec_cli.ops.convert.work import SampleFeed
 from tfrec_cli.pipeline.output import Output
 from tfrec_cli.pipeline.shuffle import arrange, divide, rng_for
 from tfrec_cli.sources.catalog import Catalog, SampleList
@@ -23,20 +24,26 @@ if TYPE_CHECKING:
 
 
 def make_feeds(
-    options: ConvertOptions, catalog: Catalog, design: Design, output: Output, listener: Listener
+    options: ParsedOptions, catalog: Catalog, design: RecordDesign, listener: Listener
 ) -> list[SampleFeed]:
     _reject_unknown_labels(catalog, design.class_map)
-    max_record_size = values.byte_size("--max-record-size", options.max_record_size)
     feeds = []
-    for split, (pool, members) in _split_members(catalog, output, options.seed, listener).items():
-        recipe, copies = design.recipe, options.copies
+    for split, (pool, members) in _split_members(
+        catalog, options.output, options.seed, listener
+    ).items():
+        recipe, copies = design.settings.recipe, options.copies
         if values.is_held_out(split) and any(step.is_random for step in recipe.steps):
             listener.note(f"random transforms and --copies leave {split} alone")
             recipe, copies = recipe.for_held_out_data(), 1
         rng = rng_for(options.seed, split) if options.shuffle else None
         entries = arrange(members, rng, options.limit, copies)
         encoder = Encoder(
-            recipe, design.layout, design.class_map, options.seed, copies, max_record_size
+            design.kinds,
+            design.layout,
+            design.settings._replace(recipe=recipe),
+            options.seed,
+            copies,
+            options.max_record_size,
         )
         feeds.append(SampleFeed(split, pool, entries, encoder))
     return feeds

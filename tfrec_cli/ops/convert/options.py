@@ -1,16 +1,22 @@
-"""All of `convert`'s options. Each layer declares its own, and sees only those."""
+"""All of `convert`'s options, as given and as parsed. Each layer declares and parses its own."""
 
+import os
 from dataclasses import KW_ONLY, dataclass
+from typing import NamedTuple
 
 from tfrec_cli.core import values
-from tfrec_cli.images.recipe import ImageOptions
-from tfrec_cli.pipeline.output import OutputOptions
-from tfrec_cli.schemas.layout import LayoutOptions
-from tfrec_cli.sources.source import BySplit, SourceOptions
+from tfrec_cli.core.errors import UsageError
+from tfrec_cli.images.recipe import ImageOptions, Recipe
+from tfrec_cli.pipeline.errorpolicy import ErrorPolicy
+from tfrec_cli.pipeline.output import Output, OutputOptions
+from tfrec_cli.schemas.layout import KeyChanges, LayoutOptions
+from tfrec_cli.sources.source import BySplit, SourceOptions, SourceSettings
 
 
 @dataclass(frozen=True)
 class ConvertOptions(SourceOptions, ImageOptions, LayoutOptions, OutputOptions):
+    """The options of `convert`, as the user gives them."""
+
     source: BySplit
     out: values.Path
     _: KW_ONLY
@@ -22,3 +28,39 @@ class ConvertOptions(SourceOptions, ImageOptions, LayoutOptions, OutputOptions):
     tfds: bool = False
     dry_run: bool = False
     workers: int | None = None
+
+
+class ParsedOptions(NamedTuple):
+    """ConvertOptions, parsed and checked before any source is listed, which can take minutes."""
+
+    output: Output
+    policy: ErrorPolicy
+    key_changes: KeyChanges
+    recipe: Recipe
+    sources: SourceSettings
+    classes: str | None
+    max_record_size: int
+    seed: int
+    shuffle: bool
+    limit: int | None
+    copies: int
+
+    @classmethod
+    def of(cls, options: ConvertOptions) -> "ParsedOptions":
+        values.at_least("--limit", options.limit, 1)
+        parsed = cls(
+            output=Output.of(options.out, options),
+            policy=ErrorPolicy(options.on_error, options.max_errors),
+            key_changes=KeyChanges.of(options),
+            recipe=Recipe.of(options),
+            sources=SourceSettings.of(options),
+            classes=os.fspath(options.classes) if options.classes else None,
+            max_record_size=values.byte_size("--max-record-size", options.max_record_size),
+            seed=options.seed,
+            shuffle=options.shuffle,
+            limit=options.limit,
+            copies=options.copies,
+        )
+        if options.tfds and parsed.output.place.file:
+            raise UsageError("--tfds: TFDS loads a folder; give a folder as OUT")
+        return parsed

@@ -46,7 +46,7 @@ def plan_all_shards(
 
     times = total / max(source_total, 1)
     if (
-        feeds[0].encoder.recipe.encoding == "raw"
+        feeds[0].encoder.settings.recipe.encoding == "raw"
         and feeds[0].has_files
         and times > _GROWTH_WORTH_A_NOTE
     ):
@@ -58,7 +58,7 @@ def plan_all_shards(
 
 
 def _fit_model(feed: SampleFeed, executor: Executor) -> _Model:
-    recipe = feed.encoder.recipe
+    recipe = feed.encoder.settings.recipe
     if feed.has_files and recipe.encoding == "keep" and not recipe.steps:
         return _COPIED
     count = min(max(len(feed) // 100, _TRIED_AT_LEAST), _TRIED_AT_MOST, len(feed))

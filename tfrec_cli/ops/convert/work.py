@@ -1,8 +1,5 @@
 """`convert`'s work: from a run of samples to framed records."""
 
-import hashlib
-import io
-import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,80 +7,19 @@ from typing import TYPE_CHECKING, NamedTuple
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Problem, Report
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.core.sample import Array, Blob, Label, Sample
-from tfrec_cli.core.text import human_size
-from tfrec_cli.images.prepare import Remarks, prepare
-from tfrec_cli.images.recipe import Recipe, Stored
+from tfrec_cli.core.sample import IMAGE, MASK, Array, Blob, Label, Sample
+from tfrec_cli.features.image import is_stored_unchanged
+from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.pipeline.plan import Work
-from tfrec_cli.records.example import serialize
+from tfrec_cli.records.example import serialize_around
 from tfrec_cli.records.framing import frame
-from tfrec_cli.schemas.layout import Layout
-from tfrec_cli.schemas.schema import Item
 from tfrec_cli.sources.catalog import SampleList
-from tfrec_cli.sources.classes import ClassMap
 
 if TYPE_CHECKING:
     from tfrec_cli.sources.arrayrows import ArrayRows, RowBatch
 
-_SHAPES_KEPT = 32
 _Contents = tuple[bytes | None, bytes | None]  # of the image file and of the mask file
 _LARGEST_COPIED_ROW = 1 << 16  # for larger ones, protobuf's share of the time is small
-
-
-class Encoder(NamedTuple):
-    """All that turns one split's samples into records."""
-
-    recipe: Recipe
-    layout: Layout
-    class_map: ClassMap
-    seed: int
-    copies: int
-    max_record_size: int
-
-    def fingerprint(self) -> bytes:
-        pickler = pickle.Pickler(buffer := io.BytesIO(), protocol=4)
-        pickler.fast = True  # no memo, so that equal values give equal bytes
-        pickler.dump(self)
-        return hashlib.sha256(buffer.getbuffer()).digest()
-
-    def seed_for(self, name: object, copy: int) -> str:
-        return f"{self.seed}/{name}/{copy}"
-
-    def payload(self, sample: Sample, picture: Stored | None, number: int) -> bytes:
-        labels = self.class_map.labels
-        label, name = (None, None) if sample.label is None else labels[sample.label]
-        given_id = sample.source_id or ""
-        item = Item(
-            sample.name,
-            picture,
-            label,
-            name if self.class_map.has_names or self.layout.schema != "simple" else None,
-            [labels[box.label] for box in picture.boxes] if picture else None,
-            given_id if given_id.isdecimal() else str(number + 1),  # EfficientDet needs a number
-            self.recipe.instance_masks,
-        )
-        payload = serialize(self.layout.features(item, sample.columns))
-        self.check_size(len(payload))
-        return payload
-
-    def check_size(self, size: int) -> None:
-        if size > self.max_record_size:
-            limit = human_size(self.max_record_size)
-            raise SampleError(
-                f"{human_size(size)} is over the limit of {limit}; if that is real, "
-                "raise --max-record-size",
-                "record-too-large",
-            )
-
-
-def note_shape(report: Report, picture: Stored) -> None:
-    """The least and the greatest of each side are enough to tell which sides vary."""
-    report.shapes.add(
-        (picture.height, picture.width, picture.channels, picture.dtype or picture.format)
-    )
-    if len(report.shapes) > _SHAPES_KEPT:
-        sides = list(zip(*report.shapes, strict=True))
-        report.shapes = {tuple(map(min, sides)), tuple(map(max, sides))}
 
 
 class FileWork(NamedTuple):
@@ -98,30 +34,14 @@ class FileWork(NamedTuple):
         store = storage.store_for(Sample.unpack(self.packed[0]).path if self.packed else "")
         fetched = store.overlap(self._fetch, map(Sample.unpack, self.packed))
         for (sample, contents), entry in zip(fetched, self.entries, strict=True):
-            remarks = Remarks()
             try:
                 if isinstance(contents, SampleError):
                     raise contents
-                record = self._record(sample, contents, entry, remarks, report)
+                read = {f: c for f, c in zip((IMAGE, MASK), contents, strict=True) if c is not None}
+                yield self.encoder.record(sample, sample.fields | read, entry, report)
             except SampleError as error:
-                report.skip(Problem("skipped", error.code, sample.path, str(error), sample.origin))
-                record, remarks.changes = None, []
-            for action, code, message in remarks.changes:
-                report.problems.append(Problem(action, code, sample.path, message, sample.origin))
-            if remarks.tally:
-                report.tally += remarks.tally
-            yield record
-
-    def _record(
-        self, sample: Sample, contents: _Contents, entry: int, remarks: Remarks, report: Report
-    ) -> bytes:
-        (image, mask), encoder, picture = contents, self.encoder, None
-        number, copy = divmod(entry, encoder.copies)
-        if image is not None:
-            seed = encoder.seed_for(sample.name, copy)
-            picture = prepare(sample, image, mask, encoder.recipe, seed, remarks)
-            note_shape(report, picture)
-        return frame(encoder.payload(sample, picture, number))
+                report.skip(sample.problem("skipped", error.code, str(error)))
+                yield None
 
     def _fetch(self, sample: Sample) -> tuple[Sample, _Contents | SampleError]:
         """This runs ahead in threads for an object store, so its errors travel as values."""
@@ -201,14 +121,9 @@ class ArrayWork(NamedTuple):
                 yield from map(partial(self._rendered, report), chunk, labels, entries)
 
     def _is_stored_as_it_is(self, chunk: Array) -> bool:
-        recipe, dtype = self.encoder.recipe, chunk.dtype
-        untouched = recipe.encoding == "raw" and not recipe.steps and recipe.color == "keep"
-        same_dtype = dtype.isnative and dtype.kind != "b" and recipe.dtype in (None, dtype.name)
-        return (
-            untouched
-            and same_dtype
-            and chunk[0].nbytes <= min(_LARGEST_COPIED_ROW, self.encoder.max_record_size // 2)
-        )
+        is_small = chunk[0].nbytes <= min(_LARGEST_COPIED_ROW, self.encoder.max_record_size // 2)
+        is_stored = "image" in self.encoder.layout.keys[IMAGE]
+        return is_small and is_stored and is_stored_unchanged(chunk, self.encoder.settings.recipe)
 
     def _copied(
         self, chunk: Array, labels: Sequence[Label | None], report: Report
@@ -225,28 +140,16 @@ class ArrayWork(NamedTuple):
     def _around_pixels(
         self, chunk: Array, label: Label | None, report: Report
     ) -> tuple[bytes, bytes]:
-        """The bytes before and after the pixels; or nothing and all, if `--only` drops them."""
-        zeros = Stored(bytes(chunk[0].nbytes), "raw", *self.rows.shape, chunk.dtype.name)
-        marked = zeros._replace(data=b"\1" + zeros.data[1:])
-        note_shape(report, zeros)
-        first, second = (
-            self.encoder.payload(Sample("", None, label), p, 0) for p in (zeros, marked)
-        )
-        if first == second:
-            return b"", first
-        start = next(index for index, byte in enumerate(first) if byte != second[index])
-        return first[:start], first[start + len(zeros.data) :]
+        sample = Sample("", None, label)
+        features, _ = self.encoder.features(sample, sample.fields | {IMAGE: chunk[0]}, 0, report)
+        return serialize_around(features, self.encoder.layout.keys[IMAGE]["image"][0])
 
     def _rendered(
         self, report: Report, pixels: Array, label: Label | None, entry: int
     ) -> bytes | None:
-        from tfrec_cli.images.render import render_array
-
-        number, copy = divmod(entry, self.encoder.copies)
+        number, sample = entry // self.encoder.copies, Sample("", None, label)
         try:
-            picture = render_array(pixels, self.encoder.recipe, self.encoder.seed_for(number, copy))
-            note_shape(report, picture)
-            return frame(self.encoder.payload(Sample("", None, label), picture, number))
+            return self.encoder.record(sample, sample.fields | {IMAGE: pixels}, entry, report)
         except SampleError as error:
             report.skip(Problem("skipped", error.code, self.name, f"row {number}: {error}"))
             return None

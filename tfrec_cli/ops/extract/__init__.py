@@ -15,6 +15,7 @@ from tfrec_cli.core.resources import map_ahead, worker_count
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import plural, some_of
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
+from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images.arrayfiles import read_mean
 from tfrec_cli.infer.overrides import Overrides
 from tfrec_cli.infer.records import infer_dataset
@@ -25,10 +26,8 @@ from tfrec_cli.ops.extract.imagefiles import ImageExporter
 from tfrec_cli.ops.extract.imagefolder import ImageFolderExport
 from tfrec_cli.ops.extract.npz import NpzExport
 from tfrec_cli.ops.extract.selection import matching
-from tfrec_cli.schemas.view import View
 
 STDOUT = "-"
-_KINDS = ("images", "jsonl", "npz", "coco")
 _KIND_OF_SUFFIX = {".jsonl": "jsonl", ".npz": "npz"}
 
 
@@ -68,17 +67,19 @@ def run(
     with contextlib.ExitStack() as stack:
         dataset = stack.enter_context(open_dataset(options, listener))
         folder = stack.enter_context(local_folder(storage.parent(out) if file_name else out))
-        view = infer_dataset(dataset, options) if kind != "jsonl" or where else View()
+        spec = RecordSpec(dataset.features.values())
+        if kind != "jsonl" or where:
+            spec = infer_dataset(dataset, options)
         writer: Export[Any]
         if kind == "jsonl":
             stream = stdout if out == STDOUT else None
             name = file_name or "records.jsonl"
-            writer = JsonLinesExport(stream or stack.enter_context(folder.create(name)))
+            writer = JsonLinesExport(stream or stack.enter_context(folder.create(name)), spec)
         else:
-            _require_images(view, dataset)
-            for explanation in view.explanations(scaled=kind != "npz" and not options.add_mean):
+            _require_images(spec, dataset)
+            for explanation in spec.explanations(scaled=kind != "npz" and not options.add_mean):
                 listener.note(explanation)
-            exporter = ImageExporter(view, _mean(options.add_mean), options.draw)
+            exporter = ImageExporter(spec, _mean(options.add_mean), options.draw)
             if kind == "npz":
                 splits = [shard.split for shard in dataset.shards]
                 writer = NpzExport(folder, exporter, splits, file_name)
@@ -86,7 +87,7 @@ def run(
                 writer = CocoExport(folder, exporter, options.name)
             else:
                 writer = ImageFolderExport(folder, exporter, options.name)
-        chosen = islice(matching(dataset, view, where, listener), options.limit)
+        chosen = islice(matching(dataset, spec, where, listener), options.limit)
         records = _write(chosen, writer, options.workers)
 
     if not records:
@@ -101,7 +102,7 @@ def run(
 def _kind(options: ExtractOptions) -> str:
     out = os.fspath(options.out)
     implied = "jsonl" if out == STDOUT else _KIND_OF_SUFFIX.get(storage.suffix_of(out))
-    kind = values.choice("--as", options.as_ or implied or "images", _KINDS)
+    kind = values.choice("--as", options.as_ or implied or "images")
     if implied not in (None, kind):
         raise UsageError(f"-o {out} means --as {implied}, not --as {kind}")
     if (options.name or options.draw) and kind in ("jsonl", "npz"):
@@ -118,15 +119,15 @@ def _mean(text: str | None) -> Array | None:
         raise UsageError(f'--add-mean: expected FILE[:VARIABLE] or R,G,B, not "{text}"') from error
 
 
-def _require_images(view: View, dataset: Dataset) -> None:
-    if view.images:
+def _require_images(spec: RecordSpec, dataset: Dataset) -> None:
+    if spec.images:
         return
     for shard in dataset.shards[:1]:
         next(shard.payloads(), None)  # damage is the likelier cause
     raise TfrecError(
         f"{dataset.name}: no images were found in the records; --image-key names them, "
         "and --as jsonl takes any records",
-        view.undecided,
+        spec.undecided,
     )
 
 

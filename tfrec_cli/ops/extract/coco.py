@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from typing import Any
 
+from tfrec_cli.features.boxes import has_boxes
 from tfrec_cli.ops.extract.export import ExportRecord
 from tfrec_cli.ops.extract.folder import OutputFolder, safe_name
 from tfrec_cli.ops.extract.imagefiles import ImageExporter, ImageFile, ImageFilesExport
@@ -17,10 +18,9 @@ class CocoExport(ImageFilesExport):
         folder.refuse_existing("annotations")
         self._images: dict[str, list[dict[str, Any]]] = defaultdict(list)
         self._annotations: dict[str, list[dict[str, Any]]] = defaultdict(list)
-        self._categories = dict(self.view.class_names) if self.view.has_boxes else {}
+        self._categories = dict(self.spec.class_names) if has_boxes(self.spec) else {}
         self._ids = {name: number for number, name in self._categories.items()}
-        roles = self.view.roles
-        self.left_out.update(roles[role] for role in ("mask", "label") if role in roles)
+        self.left_out.update(filter(None, map(self.spec.key, ("mask", "label"))))
 
     def folder_for(self, record: ExportRecord) -> str:
         return safe_name(record.split)

@@ -5,8 +5,9 @@ from abc import ABC, abstractmethod
 from typing import IO, Generic, NamedTuple, TypeVar
 
 from tfrec_cli.core.errors import SampleError
+from tfrec_cli.features.jsonvalues import json_record
+from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.records.example import Example
-from tfrec_cli.schemas.jsonvalues import json_record
 
 Prepared = TypeVar("Prepared")
 
@@ -58,12 +59,12 @@ class Export(ABC, Generic[Prepared]):
 class JsonLinesExport(Export[bytes]):
     """`--as jsonl`: every feature of every record, and any payload."""
 
-    def __init__(self, stream: IO[bytes]) -> None:
+    def __init__(self, stream: IO[bytes], spec: RecordSpec) -> None:
         super().__init__()
-        self._stream = stream
+        self._stream, self._spec = stream, spec
 
     def prepare(self, record: ExportRecord) -> bytes:
-        return json.dumps(json_record(record.parsed, record.payload)).encode() + b"\n"
+        return json.dumps(json_record(record.parsed, record.payload, self._spec)).encode() + b"\n"
 
     def add(self, record: ExportRecord, prepared: bytes) -> None:
         self._stream.write(prepared)

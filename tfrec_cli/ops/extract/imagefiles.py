@@ -1,8 +1,8 @@
 """Naming and writing a record's images, for the formats that have image files."""
 
-import io
 import os
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,18 +11,20 @@ from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
+from tfrec_cli.features.image.storage import ImageStorage
+from tfrec_cli.features.jsonvalues import json_value
+from tfrec_cli.features.kind import draw_record
+from tfrec_cli.features.label import label_name_of, label_of
+from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images import probe
 from tfrec_cli.images.colour import fitted_mean
-from tfrec_cli.images.draw import draw
+from tfrec_cli.images.draw import Canvas
 from tfrec_cli.images.formats import describe_impostor, sniff, suffix_for
-from tfrec_cli.images.outlines import run_lengths
-from tfrec_cli.images.pixels import Pixels, as_array, cast, eight_bit, encode, shape_of
+from tfrec_cli.images.geometry import Size
+from tfrec_cli.images.pixels import Pixels, as_array, eight_bit, encode, shape_of
 from tfrec_cli.ops.extract.export import Export, ExportRecord
 from tfrec_cli.ops.extract.folder import NameTemplate, OutputFolder, safe_name
 from tfrec_cli.records.example import Example
-from tfrec_cli.schemas.fields import ImageField
-from tfrec_cli.schemas.jsonvalues import json_value
-from tfrec_cli.schemas.view import View
 
 FORMAT_OF_SUFFIX = {
     ".jpg": "jpeg",
@@ -33,15 +35,6 @@ FORMAT_OF_SUFFIX = {
     ".tif": "tiff",
     ".tiff": "tiff",
     ".webp": "webp",
-}
-# COCO's and Pascal VOC's name for each property of an object, and its role
-_OBJECT_ROLES = {
-    "category": "object_label",
-    "iscrowd": "object_crowd",
-    "area": "object_area",
-    "difficult": "object_difficult",
-    "truncated": "object_truncated",
-    "pose": "object_view",
 }
 METADATA = "metadata.jsonl"
 _UNLABELLED = "unlabelled"
@@ -71,11 +64,11 @@ class ImageFile(NamedTuple):
 class ImageExporter(NamedTuple):
     """Turns a record's images into files, with the mean added or annotations drawn if asked."""
 
-    view: View
+    spec: RecordSpec
     mean: Array | None
     draws: bool
 
-    def values(self, example: Example, field: ImageField, item: Any) -> Pixels:
+    def values(self, example: Example, field: ImageStorage, item: Any) -> Pixels:
         """The values as they are stored, or with their mean, the 8-bit pixels that they were."""
         pixels = field.pixels(example, item)
         if self.mean is None:
@@ -83,8 +76,10 @@ class ImageExporter(NamedTuple):
         restored = as_array(pixels) + fitted_mean(self.mean, as_array(pixels))
         return np.asarray(np.clip(np.rint(np.nan_to_num(restored)), 0, 255), np.uint8)
 
-    def picture(self, example: Example, field: ImageField, item: Any, name: FileName) -> ImageFile:
-        data = field.stored_bytes(item) if field.storage == "encoded" else b""
+    def picture(
+        self, example: Example, field: ImageStorage, item: Any, name: FileName
+    ) -> ImageFile:
+        data = field.stored_bytes(item) if field.form == "encoded" else b""
         stored = sniff(data)
         if data and not stored:
             return ImageFile(f"{name.stem}.bin", data, None, describe_impostor(data))
@@ -98,48 +93,22 @@ class ImageExporter(NamedTuple):
         pixels = field.viewable(self.values(example, field, item))
         height, width, _ = shape_of(pixels)
         if self.draws:
-            marks = self.view.marks(example, (width, height))
-            pixels = draw(pixels, marks, self.view.numbers(example, "object_label"))
+            draw_record(example, self.spec, canvas := Canvas(pixels))
+            pixels = canvas.finish()
         encoded, _ = encode(pixels if target == "png" else eight_bit(pixels), target)
         return ImageFile(name.for_format(target), encoded, (width, height))
 
-    def mask_file(self, example: Example) -> tuple[str, bytes] | None:
-        """The extension and bytes of a PNG of class values, or of .npy if no PNG can hold them."""
-        field = self.view.mask
-        items = field.items(example) if field else ()
-        if not field or not items:
-            return None
-        if field.storage == "encoded":
-            data = field.stored_bytes(items[0])
-            return suffix_for(sniff(data) or "bin"), data
-        mask = field.mask(example, items[0])
-        try:
-            classes = cast(mask, "uint8" if mask.max() < 256 else "uint16", "")
-        except SampleError:
-            buffer = io.BytesIO()
-            np.save(buffer, mask)
-            return ".npy", buffer.getvalue()
-        return ".png", encode(classes[..., None], "png")[0]
-
-    def objects(self, example: Example, size: tuple[int, int]) -> list[dict[str, Any]]:
+    def objects(self, example: Example, size: Size) -> list[dict[str, Any]]:
         """Each object's properties, with its box as x, y, width and height in pixels."""
-        view, (width, height) = self.view, size
-        boxes, instances = view.relative_boxes(example, size), view.instance_masks
-        lists = {name: view.values(example, role) for name, role in _OBJECT_ROLES.items()}
-        lists["segmentation"] = [
-            run_lengths(instances.mask(example, item)) for item in instances.items(example)
-        ]
-        complete = {name: found for name, found in lists.items() if len(found) == len(boxes)}
-        objects = []
-        for number, box in enumerate(boxes):
-            left, top = box.xmin * width, box.ymin * height
-            sides = left, top, box.xmax * width - left, box.ymax * height - top
-            named = {"bbox": [round(side, 3) for side in sides], "category_name": box.label}
-            objects.append(named | {name: found[number] for name, found in complete.items()})
-        return objects
+        lists: dict[str, Sequence[Any]] = {}
+        for kind in reversed(self.spec.kinds):
+            lists |= kind.export_objects(example, self.spec, size)
+        count = len(lists.get("bbox", ()))
+        whole = {name: found for name, found in lists.items() if len(found) == count}
+        return [{name: found[number] for name, found in whole.items()} for number in range(count)]
 
 
-def _as_stored(name: str, example: Example, field: ImageField, item: bytes) -> ImageFile:
+def _as_stored(name: str, example: Example, field: ImageStorage, item: bytes) -> ImageFile:
     data = field.stored_bytes(item)
     try:
         if header := probe.read_header(data, values.MAX_PIXELS):
@@ -155,7 +124,7 @@ class ImageFilesExport(Export[list[ImageFile]]):
 
     def __init__(self, folder: OutputFolder, exporter: ImageExporter, template: str | None) -> None:
         super().__init__()
-        self.folder, self.exporter, self.view = folder, exporter, exporter.view
+        self.folder, self.exporter, self.spec = folder, exporter, exporter.spec
         self._template = NameTemplate(template) if template else None
 
     @abstractmethod
@@ -166,9 +135,9 @@ class ImageFilesExport(Export[list[ImageFile]]):
         if suffix.lower() not in FORMAT_OF_SUFFIX:
             stem, suffix = stem + suffix, ""
         pictures = []
-        for field in self.view.images:
+        for field in self.spec.images:
             items = field.items(record.example)
-            key = f"-{safe_name(field.key)[-40:]}" if len(self.view.images) > 1 else ""
+            key = f"-{safe_name(field.key)[-40:]}" if len(self.spec.images) > 1 else ""
             for number, item in enumerate(items):
                 frame = f"-{number:03d}" if len(items) > 1 or field.in_sequence else ""
                 name = FileName(stem + key + frame, suffix, picks_format=bool(self._template))
@@ -195,7 +164,7 @@ class ImageFilesExport(Export[list[ImageFile]]):
         return written
 
     def _name(self, record: ExportRecord) -> str:
-        stored = self.view.filename(record.example) or ""
+        stored = self.spec.filename(record.example) or ""
         filename = storage.name_of(stored.replace("\\", "/")) or f"{record.number:06d}"
         if self._template:
             name = self._template.fill(self._fields(record, filename))
@@ -206,16 +175,16 @@ class ImageFilesExport(Export[list[ImageFile]]):
     def _fields(self, record: ExportRecord, filename: str) -> dict[str, object]:
         example = record.example
         scalars = {
-            key: json_value("", feature, brief=True)
+            key: json_value(feature, brief=True)
             for key, feature in example.features.items()
             if len(feature.values) == 1
         }
-        label = self.view.label(example)
+        label = label_of(example, self.spec)
         return scalars | {
             "index": record.number,
             "split": record.split,
             "label": _UNLABELLED if label is None else label,
-            "label_name": self.view.label_name(example) or _UNLABELLED,
+            "label_name": label_name_of(example, self.spec) or _UNLABELLED,
             "filename": filename,
             "stem": storage.stem_of(filename),
         }

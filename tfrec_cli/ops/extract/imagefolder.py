@@ -4,11 +4,15 @@ import json
 import os
 from typing import IO, Any
 
+from tfrec_cli.features.boxes import has_boxes
+from tfrec_cli.features.jsonvalues import json_value, text_in
+from tfrec_cli.features.kind import ExportedFile
+from tfrec_cli.features.label import label_name_of
+from tfrec_cli.features.spec import COLUMN, CONSTANT
 from tfrec_cli.ops.extract.export import ExportRecord
 from tfrec_cli.ops.extract.folder import OutputFolder, safe_name
 from tfrec_cli.ops.extract.imagefiles import METADATA, ImageExporter, ImageFile, ImageFilesExport
 from tfrec_cli.records.example import Example, Feature
-from tfrec_cli.schemas.jsonvalues import json_value, text_in
 
 _METADATA_KEYS = ("file_name", "split", "label", "label_name", "mask", "objects")
 _LONGEST_CELL = 4096
@@ -21,26 +25,28 @@ class ImageFolderExport(ImageFilesExport):
         super().__init__(folder, exporter, template)
         folder.refuse_existing(METADATA)
         self._metadata: IO[bytes] | None = None
-        roles = self.view.roles
-        self._understood = {roles[role] for role in roles.keys() - {"column", "constant"}}
-        self._understood |= {field.key for field in self.view.picture_fields}
+        specs = self.spec.specs.values()
+        self._understood = {one.key for one in specs if one.role not in (None, COLUMN, CONSTANT)}
 
     def folder_for(self, record: ExportRecord) -> str:
-        split, name = safe_name(record.split), self.view.label_name(record.example)
+        split, name = safe_name(record.split), label_name_of(record.example, self.spec)
         return split if name is None else f"{split}/{safe_name(name)}"
 
     def add(self, record: ExportRecord, prepared: list[ImageFile]) -> None:
         example, pictures = record.example, self.write(record, prepared)
         if not pictures:
             return
-        row = {"split": record.split} | self._label(example)
-        if mask := self.exporter.mask_file(example):
-            suffix, data = mask
-            name = f"masks/{os.path.splitext(pictures[0].name)[0]}{suffix}"
-            row["mask"] = self.folder.write(name, data, record.number)
+        row: dict[str, Any] = {"split": record.split}
+        stem = os.path.splitext(pictures[0].name)[0]
+        for kind in reversed(self.spec.kinds):
+            for name, cell in kind.export(example, self.spec).items():
+                if isinstance(cell, ExportedFile):
+                    path = f"{cell.folder}/{stem}{cell.suffix}"
+                    cell = self.folder.write(path, cell.data, record.number)
+                row[name] = cell
         self._metadata = self._metadata or self.folder.create(METADATA)
         for picture in pictures:
-            if self.view.has_boxes and picture.size:
+            if has_boxes(self.spec) and picture.size:
                 row["objects"] = _as_lists(self.exporter.objects(example, picture.size))
             line = json.dumps({"file_name": picture.name} | row | self._columns(example))
             self._metadata.write(line.encode() + b"\n")
@@ -48,12 +54,6 @@ class ImageFolderExport(ImageFilesExport):
     def close(self) -> None:
         if self._metadata:
             self._metadata.close()
-
-    def _label(self, example: Example) -> dict[str, Any]:
-        label, name = self.view.label(example), self.view.label_name(example)
-        if label is None:
-            return {} if name is None else {"label": name}
-        return {"label": label} if name == str(label) else {"label": label, "label_name": name}
 
     def _columns(self, example: Example) -> dict[str, Any]:
         """The features that mean nothing to tfrec, as far as a table can hold them."""
@@ -64,7 +64,7 @@ class ImageFolderExport(ImageFilesExport):
                 continue
             if _fits_a_cell(feature):
                 column = f"record/{key}" if key in _METADATA_KEYS else key
-                columns[column] = json_value(key, feature)
+                columns[column] = json_value(feature, self.spec[key])
             else:
                 self.left_out.add(key)
         return columns

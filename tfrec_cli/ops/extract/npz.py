@@ -10,6 +10,9 @@ import numpy as np
 
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array, Label
+from tfrec_cli.features.boxes import has_boxes
+from tfrec_cli.features.label import label_of
+from tfrec_cli.features.mask import mask_of
 from tfrec_cli.images.pixels import as_array
 from tfrec_cli.ops.extract.export import Export, ExportRecord
 from tfrec_cli.ops.extract.folder import OutputFolder, safe_name
@@ -50,18 +53,18 @@ class NpzExport(Export[dict[str, Array]]):
         self, folder: OutputFolder, exporter: ImageExporter, splits: list[str], one_name: str | None
     ) -> None:
         super().__init__()
-        self._folder, self._exporter, self._view = folder, exporter, exporter.view
+        self._folder, self._exporter, self._spec = folder, exporter, exporter.spec
         self._names = {split: one_name or f"{safe_name(split)}.npz" for split in splits}
         for name in self._names.values():
             folder.refuse_existing(name)
         self._spools: dict[str, dict[str, _Spool]] = {}
         self._labels: dict[str, list[Label]] = defaultdict(list)
-        self.left_out.update(field.key for field in self._view.images[1:])
-        if self._view.has_boxes:
+        self.left_out.update(field.key for field in self._spec.images[1:])
+        if has_boxes(self._spec):
             self.left_out.add("the boxes")
 
     def prepare(self, record: ExportRecord) -> dict[str, Array]:
-        example, field, mask = record.example, self._view.images[0], self._view.mask
+        example, field = record.example, self._spec.images[0]
         frames = [
             as_array(self._exporter.values(example, field, item)) for item in field.items(example)
         ]
@@ -71,8 +74,8 @@ class NpzExport(Export[dict[str, Array]]):
             raise SampleError("its images differ in size; use --as images")
         is_video = field.in_sequence or len(frames) > 1
         arrays = {"images": np.stack(frames) if is_video else frames[0]}
-        if mask and (items := mask.items(example)):
-            arrays["masks"] = mask.mask(example, items[0])
+        if (mask := mask_of(example, self._spec)) is not None:
+            arrays["masks"] = mask
         return arrays
 
     def add(self, record: ExportRecord, prepared: dict[str, Array]) -> None:
@@ -83,7 +86,7 @@ class NpzExport(Export[dict[str, Array]]):
             raise SampleError("only some records have a mask; use --as images")
         for key, row in prepared.items():
             self._spools[name][key].add(row)
-        label = self._view.label(record.example)
+        label = label_of(record.example, self._spec)
         self._labels[name].append(_UNLABELLED if label is None else label)
 
     def close(self) -> None:

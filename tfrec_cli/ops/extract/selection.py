@@ -7,16 +7,18 @@ import numpy as np
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import TfrecError
-from tfrec_cli.core.text import as_bytes, some_of, suggestion
+from tfrec_cli.core.text import as_bytes, found_keys
 from tfrec_cli.dataset.examples import place_of
 from tfrec_cli.dataset.finder import Dataset
+from tfrec_cli.features.boxes import object_names
+from tfrec_cli.features.label import label_name_of, label_of
+from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.ops.extract.export import ExportRecord
 from tfrec_cli.records.example import Example, parse
-from tfrec_cli.schemas.view import View
 
 
 def matching(
-    dataset: Dataset, view: View, where: dict[str, str], listener: Listener
+    dataset: Dataset, spec: RecordSpec, where: dict[str, str], listener: Listener
 ) -> Iterator[ExportRecord]:
     listed = sum(shard.entry.records for shard in dataset.shards if shard.entry)
     listener.begin("extracting", listed, "records")
@@ -24,15 +26,12 @@ def matching(
     for record in _records(dataset):
         if where and record.parsed:
             keys.update(record.parsed.features)
-        if all(_holds(record, key, wanted, view) for key, wanted in where.items()):
+        if all(_holds(record, key, wanted, spec) for key, wanted in where.items()):
             yield record
         listener.advance(1)
     for key in where:
         if key not in keys and key != "split":
-            found = some_of(sorted(keys), 20) or "no features"
-            raise TfrecError(
-                f'--where: no record has "{key}" (found: {found}){suggestion(key, keys)}'
-            )
+            raise TfrecError(f'--where: no record has "{key}" {found_keys(key, keys)}')
 
 
 def _records(dataset: Dataset) -> Iterator[ExportRecord]:
@@ -45,15 +44,15 @@ def _records(dataset: Dataset) -> Iterator[ExportRecord]:
             number += 1
 
 
-def _holds(record: ExportRecord, key: str, wanted: str, view: View) -> bool:
+def _holds(record: ExportRecord, key: str, wanted: str, spec: RecordSpec) -> bool:
     """A label also goes by its class's name."""
     example = record.parsed or Example({})
     if key == "split" and key not in example.features:
         return record.split == wanted
-    if key == view.roles.get("label"):
-        return wanted in (str(view.label(example)), view.label_name(example))
-    boxes = view.boxes(example) if key == view.roles.get("object_label") else ()
-    return any(box.label == wanted for box in boxes) or _has_value(example, key, wanted)
+    if key == spec.key("label"):
+        return wanted in (str(label_of(example, spec)), label_name_of(example, spec))
+    names = object_names(example, spec) if key == spec.key("object_label") else []
+    return wanted in names or _has_value(example, key, wanted)
 
 
 def _has_value(example: Example, key: str, wanted: str) -> bool:

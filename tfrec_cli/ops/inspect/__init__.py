@@ -16,6 +16,8 @@ from tfrec_cli.dataset import names
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
 from tfrec_cli.dataset.manifest import begins_like_manifest
 from tfrec_cli.dataset.shard import STDIN
+from tfrec_cli.features.jsonvalues import json_record, json_value
+from tfrec_cli.features.spec import COLUMN, CONSTANT, RecordSpec
 from tfrec_cli.infer.overrides import Overrides
 from tfrec_cli.infer.records import infer_dataset
 from tfrec_cli.ops.inspect import tfcode, torchcode
@@ -23,7 +25,6 @@ from tfrec_cli.ops.inspect.stats import DatasetStats, FeatureStats, collect_stat
 from tfrec_cli.ops.verify.dataset import check_whole_dataset
 from tfrec_cli.ops.verify.records import ContentCheck
 from tfrec_cli.records.example import Feature, parse
-from tfrec_cli.schemas.jsonvalues import json_record, json_value
 
 _COMMONEST_SIZES = 5
 
@@ -68,7 +69,7 @@ class InspectResult:
 def run(options: InspectOptions, listener: Listener) -> InspectResult:
     values.at_least("--limit", options.limit, 1)
     values.at_least("--head", options.head, 0)
-    language = options.code and values.choice("--code", options.code, ("tf", "torch"))
+    language = options.code and values.choice("--code", options.code)
     page = os.fspath(options.html) if options.html else None
     if page and names.is_named_like_shard(storage.name_of(page)):
         raise UsageError(f"--html takes the name of the page to write, and {page} is a shard's")
@@ -78,14 +79,14 @@ def run(options: InspectOptions, listener: Listener) -> InspectResult:
     with open_dataset(options, listener) as dataset:
         if page:
             _refuse_to_replace_input(page, dataset)
-        view = infer_dataset(dataset, options)
-        audit = ContentCheck(dataset.name, view, dataset.features, None, values.MAX_PIXELS)
-        collected = collect_stats(dataset, view, options.limit, listener, audit if page else None)
+        spec = infer_dataset(dataset, options)
+        audit = ContentCheck(dataset.name, spec, dataset.features, None, values.MAX_PIXELS)
+        collected = collect_stats(dataset, spec, options.limit, listener, audit if page else None)
         if not any(collected.records.values()) and not collected.findings.summarised():
             message = "there are no records; did the step that writes them fail?"
             collected.findings.add(finding("no-records", dataset.name, message))
         code = _reader_code(language, dataset, collected) if language else None
-        result = _summary(dataset, collected, _head(dataset, options.head), code, listener)
+        result = _summary(dataset, collected, _head(dataset, spec, options.head), code, listener)
         if page:
             collected.findings.extend(dataset.findings)
             check_whole_dataset(audit, collected.audits, collected.findings)
@@ -117,12 +118,12 @@ def _write_page(path: str, result: InspectResult, collected: DatasetStats) -> No
         file.write(page)
 
 
-def _head(dataset: Dataset, count: int) -> list[dict[str, Any]]:
+def _head(dataset: Dataset, spec: RecordSpec, count: int) -> list[dict[str, Any]]:
     records = []
     payloads = chain.from_iterable(shard.payloads() for shard in dataset.shards)
     with contextlib.suppress(Damage):  # it is among the findings
         for _, payload in islice(payloads, count):
-            records.append(json_record(parse(payload), payload, brief=True))
+            records.append(json_record(parse(payload), payload, spec, brief=True))
     return records
 
 
@@ -133,11 +134,12 @@ def _summary(
     code: str | None,
     listener: Listener,
 ) -> InspectResult:
-    stats, view, splits = collected.payloads, collected.view, Counter[str]()
+    stats, spec, splits = collected.payloads, collected.spec, Counter[str]()
     for shard, records in collected.records.items():
         splits[shard.split] += records
     total = sum(one.size for one in chain(stats.features.values(), stats.sequences.values()))
-    roles = {key: role for role, key in view.roles.items() if role not in ("column", "constant")}
+    meant = (one for one in spec.specs.values() if one.role not in (None, COLUMN, CONSTANT))
+    roles = {one.key: one.role for one in meant if one.key == spec.key(str(one.role))}
 
     def described(table: dict[str, FeatureStats]) -> dict[str, dict[str, Any]]:
         return {
@@ -148,7 +150,7 @@ def _summary(
                 "presence": one.present / stats.parsed,
                 "share": one.size / max(total, 1),
                 "role": roles.get(key),
-                "first": json_value(key, Feature(one.kind, one.first), brief=True),
+                "first": json_value(Feature(one.kind, one.first), spec[key], brief=True),
             }
             for key, one in sorted(table.items())
             if stats.payload != "other"
@@ -173,7 +175,7 @@ def _summary(
         feature_lists=described(stats.sequences),
         images=_images(collected),
         classes=dict(sum(collected.classes.values(), Counter()).most_common()),
-        explanations=view.explanations(),
+        explanations=spec.explanations(),
         findings=collected.findings.summarised(),
         head=head,
         code=code,
@@ -187,15 +189,15 @@ def _split_rank(split: str) -> int:
 
 
 def _images(collected: DatasetStats) -> dict[str, Any] | None:
-    view, sizes = collected.view, collected.sizes
-    if not view.images:
+    spec, sizes = collected.spec, collected.sizes
+    if not spec.images:
         return None
     widths, heights, channels = zip(*sizes, strict=True) if sizes else ((0,), (0,), ())
     return {
-        "key": view.images[0].key,
-        "other_keys": [image.key for image in view.images[1:]],
-        "mask_key": view.mask.key if view.mask else None,
-        "guessed": view.images[0].guessed,
+        "key": spec.images[0].key,
+        "other_keys": [image.key for image in spec.images[1:]],
+        "mask_key": spec.masks[0].key if spec.masks else None,
+        "guessed": spec.images[0].guessed,
         "formats": dict(collected.formats.most_common()),
         "width": [min(widths), max(widths)],
         "height": [min(heights), max(heights)],

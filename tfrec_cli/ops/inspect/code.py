@@ -11,9 +11,8 @@ from typing import NamedTuple
 from tfrec_cli import storage
 from tfrec_cli.dataset.finder import Dataset
 from tfrec_cli.dataset.shard import Shard
+from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.ops.inspect.stats import DatasetStats, FeatureStats
-from tfrec_cli.schemas.fields import ImageField
-from tfrec_cli.schemas.lists import is_per_object
 
 _MOST_FILES_LISTED = 8
 
@@ -38,15 +37,12 @@ def file_list(shards: list[Shard], dataset: Dataset, glob_call: str) -> str:
     return "[\n" + "".join(f"    {literal(path)},\n" for path in paths) + "]"
 
 
-def has_fixed_length(key: str, stats: FeatureStats) -> bool:
-    return stats.shortest == stats.longest > 0 and not is_per_object(key)
-
-
 class ImageDecoding(NamedTuple):
     """What a reader has to know of one feature that holds pictures."""
 
-    field: ImageField
+    field: ImageStorage
     stats: FeatureStats
+    has_fixed_length: bool
     is_mask: bool
     is_optional: bool  # some records lack it, or hold b""
     channels: int | None  # if all pictures have the same
@@ -58,8 +54,8 @@ class ImageDecoding(NamedTuple):
     @property
     def has_one_item(self) -> bool:
         """In each record, or in each step of a feature list."""
-        is_single = has_fixed_length(self.field.key, self.stats) and self.stats.longest == 1
-        return is_single or self.field.storage == "numbers"
+        is_single = self.has_fixed_length and self.stats.longest == 1
+        return is_single or self.field.form == "numbers"
 
     @property
     def is_list(self) -> bool:
@@ -84,21 +80,24 @@ class ImageDecoding(NamedTuple):
 
 
 def decodings(collected: DatasetStats) -> list[ImageDecoding]:
-    view, found = collected.view, []
-    for field in view.picture_fields:
+    spec, found = collected.spec, []
+    for field in (*spec.images, *spec.masks):
         table = collected.payloads.sequences if field.in_sequence else collected.payloads.features
         stats = table.get(field.key)
         if stats and stats.size:
             is_optional = stats.present < collected.payloads.parsed or stats.has_blanks
             channels = _channels(field, collected)
-            found.append(ImageDecoding(field, stats, field is view.mask, is_optional, channels))
+            is_fixed = spec[field.key].has_fixed_length(stats.shortest, stats.longest)
+            found.append(
+                ImageDecoding(field, stats, is_fixed, field in spec.masks, is_optional, channels)
+            )
     return found
 
 
-def _channels(field: ImageField, collected: DatasetStats) -> int | None:
+def _channels(field: ImageStorage, collected: DatasetStats) -> int | None:
     if field.shape:
         return field.shape.channels
-    if field is collected.view.mask:
+    if field in collected.spec.masks:
         return 1
     seen = {channels for _, _, channels in collected.sizes}  # of the main image only
-    return seen.pop() if len(seen) == 1 and field is collected.view.images[0] else None
+    return seen.pop() if len(seen) == 1 and field is collected.spec.images[0] else None

@@ -10,10 +10,13 @@ import jinja2
 from tfrec_cli import storage
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.text import human_size, plural, printable
-from tfrec_cli.images.draw import draw
+from tfrec_cli.features.boxes import corners_of, has_boxes
+from tfrec_cli.features.kind import draw_record
+from tfrec_cli.features.label import label_name_of
+from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.images.draw import Canvas
 from tfrec_cli.images.pixels import encode, shape_of
 from tfrec_cli.ops.inspect.stats import DatasetStats, KeptRecord
-from tfrec_cli.schemas.view import View
 
 _THUMBNAIL_SIDE = 320
 _MOST_CLASSES, _MOST_DOTS = 30, 400
@@ -39,28 +42,28 @@ def render_page(summary: Any, collected: DatasetStats) -> bytes:
     template = environment.from_string(
         (resources.files(__package__) / "page.html.jinja").read_text("utf-8")
     )
-    view, classes = collected.view, collected.classes
+    spec, classes = collected.spec, collected.classes
     splits = list(summary.splits)
     kept = sorted(collected.kept, key=lambda one: splits.index(one.shard.split))
     features = summary.features | summary.feature_lists
     page = template.render(
         summary=summary,
         findings=collected.findings.summarised(),
-        thumbnails=[_thumbnail(one, view) for one in kept] if view.images else [],
+        thumbnails=[_thumbnail(one, spec) for one in kept] if spec.images else [],
         features=sorted(features.items(), key=lambda item: -item[1]["share"]),
         classes=list(summary.classes)[:_MOST_CLASSES],
         by_split={split: counts for split in summary.splits if (counts := classes.get(split))},
-        counts_objects="label" not in view.roles and view.has_boxes,
+        counts_objects=not spec.key("label") and has_boxes(spec),
         dots=_dots(collected.sizes),
     )
     return page.encode()
 
 
-def _thumbnail(kept: KeptRecord, view: View) -> dict[str, Any]:
-    example, image = kept.example, view.images[0]
+def _thumbnail(kept: KeptRecord, spec: RecordSpec) -> dict[str, Any]:
+    example, image = kept.example, spec.images[0]
     card: dict[str, Any] = {
-        "label": view.label_name(example),
-        "name": view.filename(example),
+        "label": label_name_of(example, spec),
+        "name": spec.filename(example),
         "place": f"{storage.name_of(kept.shard.name)}, record {kept.position.record}",
         "split": kept.shard.split,
         "source": None,
@@ -70,17 +73,16 @@ def _thumbnail(kept: KeptRecord, view: View) -> dict[str, Any]:
         for item in image.items(example)[:1]:
             pixels = image.viewable(image.pixels(example, item))
             height, width, _ = shape_of(pixels)
-            marks = view.marks(example, (width, height))
             is_tiny = max(height, width) < _THUMBNAIL_SIDE // 3
             image_format = "png" if is_tiny else "jpeg"
-            drawn = draw(pixels, marks, view.numbers(example, "object_label"), _THUMBNAIL_SIDE)
-            data, _ = encode(drawn, image_format, 82)
+            draw_record(example, spec, canvas := Canvas(pixels, _THUMBNAIL_SIDE))
+            data, _ = encode(canvas.finish(), image_format, 82)
             source = f"data:image/{image_format};base64,{base64.b64encode(data).decode()}"
             card |= {
                 "source": source,
                 "tiny": is_tiny,
                 "size": f"{width}\u00d7{height}",
-                "boxes": len(marks.boxes),
+                "boxes": len(corners_of(example, spec)),
             }
     except SampleError as error:
         card["fault"] = str(error)

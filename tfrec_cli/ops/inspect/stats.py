@@ -16,14 +16,16 @@ from tfrec_cli.core.values import ValueType
 from tfrec_cli.dataset.examples import spread
 from tfrec_cli.dataset.finder import Dataset
 from tfrec_cli.dataset.shard import Shard, open_shard
+from tfrec_cli.features.boxes import has_boxes, object_names
+from tfrec_cli.features.image.storage import ImageStorage
+from tfrec_cli.features.label import label_name_of
+from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images import probe
 from tfrec_cli.images.decoders import open_image
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.ops.verify.records import ContentCheck, ShardContent
 from tfrec_cli.records.example import Example, Feature, parse
 from tfrec_cli.records.reader import Position
-from tfrec_cli.schemas.fields import ImageField
-from tfrec_cli.schemas.view import View
 
 _BYTES_PER_VALUE = {"float": 4, "int64": 2}  # varints: roughly
 _RECORDS, _BYTES, _SHARDS = 100_000, 256 << 20, 32
@@ -118,7 +120,7 @@ class _Quota(NamedTuple):
 class DatasetStats:
     """All that `inspect` counts while it reads."""
 
-    view: View
+    spec: RecordSpec
     payloads: PayloadStats = field(default_factory=PayloadStats)
     compressions: dict[Shard, str] = field(default_factory=dict)
     records: dict[Shard, int] = field(default_factory=dict)
@@ -134,10 +136,14 @@ class DatasetStats:
 
 
 def collect_stats(
-    dataset: Dataset, view: View, limit: int | None, listener: Listener, audit: ContentCheck | None
+    dataset: Dataset,
+    spec: RecordSpec,
+    limit: int | None,
+    listener: Listener,
+    audit: ContentCheck | None,
 ) -> DatasetStats:
     """With an audit, the records are checked too, and the first are kept for thumbnails."""
-    collected = DatasetStats(view)
+    collected = DatasetStats(spec)
     if dataset.size <= _COUNTED_BYTES:
         collected.records = {shard: _count(shard, collected) for shard in dataset.shards}
     most_records = limit or _RECORDS
@@ -228,19 +234,19 @@ def _tally(example: Example | None, size: int, split: str, collected: DatasetSta
     collected.payload_sizes[size] += 1
     if example is None:
         return
-    view, classes = collected.view, collected.classes.setdefault(split, Counter())
-    if (name := view.label_name(example)) is not None:
+    spec, classes = collected.spec, collected.classes.setdefault(split, Counter())
+    if (name := label_name_of(example, spec)) is not None:
         classes[name] += 1
-    elif view.has_boxes:
-        classes.update(str(box.label) for box in view.boxes(example))
-    if view.images and (items := view.images[0].items(example)):
+    elif has_boxes(spec):
+        classes.update(object_names(example, spec))
+    if spec.images and (items := spec.images[0].items(example)):
         with contextlib.suppress(SampleError):  # judging images is for verify --deep
-            _tally_image(example, view.images[0], items[0], collected)
+            _tally_image(example, spec.images[0], items[0], collected)
 
 
-def _tally_image(example: Example, image: ImageField, item: Any, collected: DatasetStats) -> None:
+def _tally_image(example: Example, image: ImageStorage, item: Any, collected: DatasetStats) -> None:
     may_be_slow = collected.formats.total() < _SLOW_SIZES
-    if image.storage != "encoded":
+    if image.form != "encoded":
         collected.formats[f"raw {image.dtype}"] += 1
         if image.shape or image.size_keys or may_be_slow:
             shape = image.raw_shape(example, image.flat(item))

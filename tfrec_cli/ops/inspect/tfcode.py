@@ -5,14 +5,9 @@ from textwrap import indent
 
 from tfrec_cli.dataset.finder import Dataset
 from tfrec_cli.dataset.shard import Shard
+from tfrec_cli.features.spec import FeatureSpec
 from tfrec_cli.images.formats import sniff
-from tfrec_cli.ops.inspect.code import (
-    ImageDecoding,
-    decodings,
-    file_list,
-    has_fixed_length,
-    literal,
-)
+from tfrec_cli.ops.inspect.code import ImageDecoding, decodings, file_list, literal
 from tfrec_cli.ops.inspect.stats import DatasetStats, FeatureStats
 
 _TYPES = {"bytes": "tf.string", "int64": "tf.int64", "float": "tf.float32"}
@@ -64,10 +59,10 @@ def reader_code(dataset: Dataset, collected: DatasetStats) -> str:
     if stats.payload == "other":
         steps = ['return {"payload": record}']
     else:
-        constants += _specs("FEATURES", stats.features, stats.parsed)
+        constants += _parsers("FEATURES", stats.features, collected)
         steps = ["example = tf.io.parse_single_example(record, FEATURES)"]
         if stats.payload == "sequence_example":
-            constants += _specs("FEATURE_LISTS", stats.sequences, stats.parsed)
+            constants += _parsers("FEATURE_LISTS", stats.sequences, collected)
             call = "tf.io.parse_single_sequence_example(record, FEATURES, FEATURE_LISTS)"
             steps = [f"context, lists = {call}", "example = context | lists"]
         for decoding in decodings(collected):
@@ -98,14 +93,17 @@ def _opening(dataset: Dataset, collected: DatasetStats) -> tuple[list[str], list
     return constants, lines
 
 
-def _specs(name: str, table: dict[str, FeatureStats], records: int) -> Iterator[str]:
+def _parsers(name: str, table: dict[str, FeatureStats], collected: DatasetStats) -> Iterator[str]:
     yield f"{name} = {{"
     for key, stats in sorted(table.items()):
         if obstacle := _obstacle(key, stats):
             yield f"    # {literal(key)} {obstacle}"
         else:
-            spec = _spec(key, stats, stats.present < records, in_sequence=name == "FEATURE_LISTS")
-            yield f"    {literal(key)}: tf.io.{spec},"
+            is_optional = stats.present < collected.payloads.parsed
+            parser = _parser(
+                collected.spec[key], stats, is_optional, in_sequence=name == "FEATURE_LISTS"
+            )
+            yield f"    {literal(key)}: tf.io.{parser},"
     yield "}"
 
 
@@ -116,10 +114,10 @@ def _obstacle(key: str, stats: FeatureStats) -> str | None:
     return None if key and is_utf8 else "is no name that TensorFlow takes"
 
 
-def _spec(key: str, stats: FeatureStats, is_optional: bool, *, in_sequence: bool) -> str:
+def _parser(spec: FeatureSpec, stats: FeatureStats, is_optional: bool, *, in_sequence: bool) -> str:
     kind = str(stats.kind)
     dtype, shape = _TYPES[kind], "[]" if stats.longest == 1 else f"[{stats.longest}]"
-    if has_fixed_length(key, stats):
+    if spec.has_fixed_length(stats.shortest, stats.longest):
         if in_sequence:
             return f"FixedLenSequenceFeature({shape}, {dtype}, allow_missing=True)"
         if not is_optional:
@@ -131,19 +129,19 @@ def _spec(key: str, stats: FeatureStats, is_optional: bool, *, in_sequence: bool
 
 def _decode(decoding: ImageDecoding) -> Iterator[str]:
     field, target = decoding.field, decoding.target
-    is_foreign = field.storage == "encoded" and sniff(_first(decoding)) in _UNDECODABLE
+    is_foreign = field.form == "encoded" and sniff(_first(decoding)) in _UNDECODABLE
     if _obstacle(field.key, decoding.stats) or field.wrapping == "repr" or is_foreign:
         yield f"# TensorFlow cannot decode {literal(field.key)} as it is stored."
         return
     if field.wrapping:
         yield _FROM_BASE64.format(target=target)
-    if field.storage != "encoded" and not decoding.sides:
+    if field.form != "encoded" and not decoding.sides:
         yield "# The pictures differ in size and no feature holds it, so they stay flat."
     if decoding.is_list:
         yield _decode_list(decoding)
     elif decoding.is_optional:
-        is_numbers = field.storage == "numbers"
-        is_flat = field.storage != "encoded" and not decoding.sides
+        is_numbers = field.form == "numbers"
+        is_flat = field.form != "encoded" and not decoding.sides
         yield _OPTIONAL_PICTURE.format(
             target=target,
             is_absent=f"tf.size({target}) == 0" if is_numbers else f'{target} == b""',
@@ -159,21 +157,21 @@ def _decode_list(decoding: ImageDecoding) -> str:
     """Frames are stacked. Other lists of encoded images can differ in size, so they are ragged."""
     field, target, dtype = decoding.field, decoding.target, _dtype(decoding)
     items, decoded = target, _decoded(decoding, "item")
-    if field.storage == "encoded" and not field.in_sequence:
+    if field.form == "encoded" and not field.in_sequence:
         return _RAGGED_PICTURES.format(target=target, decoded=decoded, dtype=dtype)
     if field.in_sequence and not decoding.has_one_item:
-        is_fixed = has_fixed_length(field.key, decoding.stats)
+        is_fixed = decoding.has_fixed_length
         items = f"tf.reshape({target}, [-1])" if is_fixed else f"{target}.values"
     return _EACH_PICTURE.format(target=target, decoded=decoded, items=items, dtype=dtype)
 
 
 def _decoded(decoding: ImageDecoding, value: str) -> str:
     field, dtype = decoding.field, _dtype(decoding)
-    if field.storage == "encoded":
+    if field.form == "encoded":
         deep = "" if dtype == "tf.uint8" else f", dtype={dtype}"
         options = f"channels={_channels(decoding)}{deep}, expand_animations=False"
         return f"tf.io.decode_image({value}, {options})"
-    if field.storage == "raw":
+    if field.form == "raw":
         value = f"tf.io.decode_raw({value}, {dtype})"
     if decoding.sides:
         value = f"tf.reshape({value}, [{decoding.sides}])"
@@ -183,14 +181,14 @@ def _decoded(decoding: ImageDecoding, value: str) -> str:
 
 
 def _channels(decoding: ImageDecoding) -> int:
-    if decoding.field.storage != "encoded":
+    if decoding.field.form != "encoded":
         return decoding.channels or 1
     has_gray_decoder = decoding.is_mask or sniff(_first(decoding)) in ("jpeg", "png")
     return 1 if decoding.channels == 1 and has_gray_decoder else 3
 
 
 def _dtype(decoding: ImageDecoding) -> str:
-    if decoding.field.storage != "encoded":
+    if decoding.field.form != "encoded":
         return f"tf.{decoding.field.dtype}"
     first = _first(decoding)
     is_deep = sniff(first) == "png" and first[_PNG_DEPTH : _PNG_DEPTH + 1] == b"\x10"

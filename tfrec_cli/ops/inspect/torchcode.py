@@ -57,7 +57,7 @@ def reader_code(dataset: Dataset, collected: DatasetStats) -> str:
 
 def _imports(pictures: list[ImageDecoding]) -> str:
     wrappings = {one.field.wrapping for one in pictures}
-    has_files = any(one.field.storage == "encoded" for one in pictures)
+    has_files = any(one.field.form == "encoded" for one in pictures)
     is_needed = {
         "import ast": "repr" in wrappings,
         "import base64": "base64" in wrappings,
@@ -72,7 +72,7 @@ def _imports(pictures: list[ImageDecoding]) -> str:
 
 def _decode(decoding: ImageDecoding) -> str:
     target = decoding.target
-    is_flat = decoding.field.storage != "encoded" and not decoding.sides
+    is_flat = decoding.field.form != "encoded" and not decoding.sides
     axes = "flat, as no feature holds the size" if is_flat else "height x width x channels"
     if decoding.is_list:
         decoded, items = _decoded(decoding, "item"), _items(decoding)
@@ -97,11 +97,11 @@ def _items(decoding: ImageDecoding) -> str:
 def _decoded(decoding: ImageDecoding, value: str) -> str:
     field = decoding.field
     value = _UNWRAPPED[field.wrapping].format(value)
-    if field.storage == "encoded":
+    if field.form == "encoded":
         mode = "L" if decoding.channels == 1 else "RGB"
         conversion = "" if decoding.is_mask else f'.convert("{mode}")'
         return f"np.atleast_3d(Image.open(io.BytesIO({value})){conversion})"
-    function = "array" if field.storage == "numbers" else "frombuffer"
+    function = "array" if field.form == "numbers" else "frombuffer"
     value = f'np.{function}({value}, "{field.dtype}")'
     if decoding.sides:
         value += f".reshape({decoding.sides})"

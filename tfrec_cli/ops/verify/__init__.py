@@ -126,10 +126,10 @@ def _plan_audit(dataset: Dataset, options: VerifyOptions, listener: Listener) ->
         if options.expect_features
         else None
     )
-    view = infer_dataset(dataset, options) if options.deep and dataset.shards else None
-    for explanation in view.explanations() if view and view.images else ():
+    spec = infer_dataset(dataset, options) if options.deep and dataset.shards else None
+    for explanation in spec.explanations() if spec and spec.images else ():
         listener.note(explanation)
-    return ContentCheck(dataset.name, view, dataset.features, expected, options.max_pixels)
+    return ContentCheck(dataset.name, spec, dataset.features, expected, options.max_pixels)
 
 
 def _check_shard(audit: "ContentCheck | None", shard: Shard, tick: Tick) -> _ShardReport:

@@ -9,10 +9,10 @@ import numpy as np
 from tfrec_cli.core.findings import Finding, Findings, finding
 from tfrec_cli.core.sample import Label
 from tfrec_cli.core.text import plural
+from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.ops.verify import features
 from tfrec_cli.ops.verify.records import ContentCheck, RecordPlace, ShardContent
 from tfrec_cli.records.example import parse
-from tfrec_cli.schemas.view import View
 
 _FEWEST_CHANGES_EXPECTED = 12  # below this, a shuffle can look sorted by chance
 _SORTED_SHARE = 0.4  # of the changes that a shuffle would give
@@ -31,15 +31,15 @@ def check_whole_dataset(
         findings.add(finding("not-examples", audit.name, message))
     if audit.expected is not None:
         findings.extend(features.check_expected(audit.name, audit.expected, shards))
-    view = audit.view
-    if view is None:
+    spec = audit.spec
+    if spec is None:
         return
 
     findings.extend(features.check_types(shards))
-    findings.extend(_check_names(view, shards))
-    _check_duplicates(view, shards, findings)
-    if view.images and has_examples and not any(shard.digests for shard in shards):
-        message = f'"{view.images[0].key}" is empty in every record'
+    findings.extend(_check_names(spec, shards))
+    _check_duplicates(spec, shards, findings)
+    if spec.images and has_examples and not any(shard.digests for shard in shards):
+        message = f'"{spec.images[0].key}" is empty in every record'
         findings.add(finding("no-image", audit.name, message))
     by_split: dict[str, list[ShardContent]] = defaultdict(list)
     for shard in shards:
@@ -49,19 +49,19 @@ def check_whole_dataset(
         findings.extend(_check_order(split, group))
 
 
-def _check_names(view: View, shards: Sequence[ShardContent]) -> Iterator[Finding]:
-    yield from _ids_with_two_names(view, shards)
+def _check_names(spec: RecordSpec, shards: Sequence[ShardContent]) -> Iterator[Finding]:
+    yield from _ids_with_two_names(spec, shards)
     yield from _names_with_two_ids(shards)
 
 
-def _ids_with_two_names(view: View, shards: Sequence[ShardContent]) -> Iterator[Finding]:
-    mapped_names = set(view.class_names.values())
+def _ids_with_two_names(spec: RecordSpec, shards: Sequence[ShardContent]) -> Iterator[Finding]:
+    mapped_names = set(spec.class_names.values())
     first_names: dict[int, tuple[str, str]] = {}
     for shard in shards:
         for (number, name), place in shard.namings.items():
             other, where = first_names.setdefault(number, (name, place.path))
             if other == name and name in mapped_names:
-                other, where = view.class_names[number], "the class map"
+                other, where = spec.class_names[number], "the class map"
             if other != name:
                 message = f'the label {number} is "{name}" here, and "{other}" in {where}'
                 yield place.finding("label-conflict", message)
@@ -101,7 +101,7 @@ def _check_order(split: str, shards: Sequence[ShardContent]) -> Iterator[Finding
         yield finding("class-sorted", labelled[0].shard.name, message)
 
 
-def _check_duplicates(view: View, shards: Sequence[ShardContent], findings: Findings) -> None:
+def _check_duplicates(spec: RecordSpec, shards: Sequence[ShardContent], findings: Findings) -> None:
     """Images are numbered through all shards, and sorting their digests brings twins together."""
     shards = [shard for shard in shards if shard.digests]
     if not shards:
@@ -119,7 +119,7 @@ def _check_duplicates(view: View, shards: Sequence[ShardContent], findings: Find
 
     def place_of_image(image: int) -> RecordPlace:
         number = int(np.searchsorted(starts, image, "right")) - 1
-        return _locate(shards[number], image - starts[number], view)
+        return _locate(shards[number], image - starts[number], spec)
 
     for code, chosen in (("duplicate", ~is_leak), ("split-leak", is_leak)):
         pairs = np.flatnonzero(chosen)
@@ -132,9 +132,9 @@ def _check_duplicates(view: View, shards: Sequence[ShardContent], findings: Find
         findings.add_unlisted(code, len(pairs) - len(shown))
 
 
-def _locate(audit: ShardContent, image: int, view: View) -> RecordPlace:
+def _locate(audit: ShardContent, image: int, spec: RecordSpec) -> RecordPlace:
     """Read a record again for its offset and name, which are not kept for every record."""
     position, payload = audit.shard.payload_at(audit.digest_records[image])
     example = parse(payload)
-    filename = view.filename(example) if example else None
+    filename = spec.filename(example) if example else None
     return RecordPlace(audit.shard.name, position.record, position.offset, filename)

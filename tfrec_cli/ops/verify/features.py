@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.findings import Finding, finding
 from tfrec_cli.core.text import plural
+from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.ops.verify.records import (
     NULL,
     ContentCheck,
@@ -14,7 +15,6 @@ from tfrec_cli.ops.verify.records import (
     ShardContent,
     Signature,
 )
-from tfrec_cli.schemas.lists import is_per_object
 from tfrec_cli.storage.textfiles import parse_json, read_text
 
 
@@ -25,7 +25,7 @@ def read_expected_features(path: str) -> dict[str, Expected]:
         return {
             key: Expected(
                 kind=NULL if spec.get("types") == [] else spec["type"],
-                is_required=spec.get("presence", 1) == 1 and not is_per_object(key),
+                is_required=spec.get("presence", 1) == 1 and not RecordSpec()[key].per_object,
             )
             for key, spec in features.items()
         }
@@ -65,10 +65,10 @@ def check_presence(
     audit: ContentCheck, split: str, shards: Sequence[ShardContent]
 ) -> Iterator[Finding]:
     total = sum(shard.signatures.total() for shard in shards)
-    present = _presence(shards)
-    vital = [audit.view.roles.get(role) for role in ("image", "label")] if audit.view else []
+    present, described = _presence(shards), RecordSpec(audit.described.values())
+    vital = [audit.spec.key(role) for role in ("image", "label")] if audit.spec else []
     for key in sorted({*present, *audit.described}):
-        may_be_absent = is_per_object(key) or audit.described.get(key, {}).get("optional")
+        may_be_absent = described[key].per_object or described[key].optional
         if may_be_absent or not (place := _first_without(key, shards)):
             continue
         records = f"of the {total:,} records of {split}"

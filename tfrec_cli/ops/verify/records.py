@@ -3,24 +3,21 @@
 import hashlib
 from array import array
 from collections import Counter
-from collections.abc import Iterator
-from itertools import zip_longest
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from tfrec_cli.core.findings import Fault, Finding, Findings, finding
+from tfrec_cli.core.findings import Finding, Findings, finding
 from tfrec_cli.core.sample import Label
 from tfrec_cli.dataset.shard import Shard
-from tfrec_cli.infer.roles import Described
-from tfrec_cli.ops.verify.boxes import check_boxes
-from tfrec_cli.ops.verify.images import check_pictures
+from tfrec_cli.features.kind import RecordCheck
+from tfrec_cli.features.label import label_of
+from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.records.example import Example, parse
 from tfrec_cli.records.reader import Position
-from tfrec_cli.schemas.view import View
 
 NULL = "null"  # the type of a feature that has no kind
 Signature = tuple[tuple[str, str], ...]  # a record's keys, with the type of each
 _MOST_TRACKED = 100_000  # keys, classes and names: records can be made to have any number
-_UNLABELLED = -1
 
 
 class Expected(NamedTuple):
@@ -34,8 +31,8 @@ class ContentCheck(NamedTuple):
     """What the records of every shard are checked against."""
 
     name: str
-    view: View | None  # None checks only the features' names and types
-    described: Described
+    spec: RecordSpec | None  # None checks only the features' names and types
+    described: Mapping[str, FeatureSpec]  # by the manifest
     expected: dict[str, Expected] | None
     max_pixels: int
 
@@ -79,7 +76,7 @@ class ShardContent:
     """Checks one shard's records, and keeps what the checks across shards need."""
 
     def __init__(self, audit: ContentCheck, shard: Shard) -> None:
-        self.shard, self._view, self._max_pixels = shard, audit.view, audit.max_pixels
+        self.shard, self._spec, self._max_pixels = shard, audit.spec, audit.max_pixels
         self.findings = Findings()
         self.unparsed = Findings()  # kept apart, as they count only where others are Examples
         self.signatures: Counter[Signature] = Counter()
@@ -89,58 +86,35 @@ class ShardContent:
         self.digests, self.digest_records = array("Q"), array("Q")  # of the images
 
     def add(self, position: Position, payload: bytes) -> Example | None:
-        example, view = parse(payload), self._view
-        filename = view.filename(example) if view and example else None
+        example, spec = parse(payload), self._spec
+        filename = spec.filename(example) if spec and example else None
         place = RecordPlace(self.shard.name, position.record, position.offset, filename)
         if example is None:
             message = "it is not an Example or a SequenceExample"
             self.unparsed.add(place.finding("bad-payload", message))
             return None
-        signature = _signature(example, view)
+        signature = _signature(example, spec)
         if signature in self.first_with or len(self.first_with) < _MOST_TRACKED:
             self.first_with.setdefault(signature, place)
             self.signatures[signature] += 1
-        if view:
-            faults = check_pictures(example, view, self._max_pixels)
-            if view.has_boxes:
-                faults += check_boxes(example, view)
-            faults += self._check_labels(example, view, place)
-            for code, message in faults:
-                self.findings.add(place.finding(code, message))
-            self._remember_image(example, view, position.record)
+        if spec:
+            self._check(RecordCheck(example, spec, self._max_pixels), place)
+            self._remember_image(example, spec, position.record)
         return example
 
-    def _check_labels(self, example: Example, view: View, place: RecordPlace) -> Iterator[Fault]:
-        label = view.label(example)
-        if label is not None:
+    def _check(self, record: RecordCheck, place: RecordPlace) -> None:
+        for kind in record.spec.kinds:
+            kind.check(record)
+        for code, message in record.found:
+            self.findings.add(place.finding(code, message))
+        for naming in record.namings:
+            if len(self.namings) < _MOST_TRACKED:
+                self.namings.setdefault(naming, place)
+        if (label := label_of(record.example, record.spec)) is not None:
             self.labels.add(label)
-        if isinstance(label, int):
-            name = next(iter(view.values(example, "label_name")), None)
-            yield from self._check_label(label, name, view, place)
 
-        ids, names = view.numbers(example, "object_label"), view.values(example, "object_name")
-        zero_is_background = view.roles.get("object_label") == "image/object/class/label"
-        for number, name in zip_longest(ids, names if len(names) == len(ids) else ()):
-            if (number, name) == (0, ""):
-                yield Fault("unlabelled-object", "an object has the label 0 and no class name")
-            elif number == 0 and zero_is_background and not view.class_names:
-                message = "an object has the label 0, which detection models keep for background"
-                yield Fault("label-range", message)
-            else:
-                yield from self._check_label(number, name, view, place)
-
-    def _check_label(
-        self, number: int, name: str | None, view: View, place: RecordPlace
-    ) -> Iterator[Fault]:
-        if view.class_names and number not in view.class_names:
-            yield Fault("label-range", f"the label {number} is not in the class map")
-        elif number < _UNLABELLED and not view.class_names:
-            yield Fault("label-range", f"the label {number} is negative")
-        elif name and len(self.namings) < _MOST_TRACKED:
-            self.namings.setdefault((number, name), place)
-
-    def _remember_image(self, example: Example, view: View, record: int) -> None:
-        items = view.images[0].items(example) if view.images else ()
+    def _remember_image(self, example: Example, spec: RecordSpec, record: int) -> None:
+        items = spec.images[0].items(example) if spec.images else ()
         if not items:
             return
         digest = hashlib.sha1(usedforsecurity=False)
@@ -150,9 +124,9 @@ class ShardContent:
         self.digest_records.append(record)
 
 
-def _signature(example: Example, view: View | None) -> Signature:
+def _signature(example: Example, spec: RecordSpec | None) -> Signature:
     """An empty image or label is as good as none."""
-    vital = (view.roles.get("image"), view.roles.get("label")) if view else ()
+    vital = (spec.key("image"), spec.key("label")) if spec else ()
     kinds = {
         (key, kind or NULL)
         for key, (kind, found) in example.features.items()

@@ -23,7 +23,7 @@ ATTEMPTS = 3
 
 
 def make_executor(kind: str, workers: int | None) -> Executor:
-    if values.choice("--executor", kind, ("local", "ray")) == "ray":
+    if values.choice("--executor", kind) == "ray":
         from tfrec_cli.pipeline.executors.ray import RayExecutor
 
         return RayExecutor(None if workers is None else worker_count(workers))

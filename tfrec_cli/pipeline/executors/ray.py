@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
-from tfrec_cli.core.errors import TfrecError, require
+from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.imports import require
 from tfrec_cli.pipeline.executors.base import (
     OUT_OF_MEMORY,
     Executor,

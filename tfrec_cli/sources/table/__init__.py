@@ -15,7 +15,7 @@ from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.detect import table_files
 from tfrec_cli.sources.locate import Locator, is_mask_name
 from tfrec_cli.sources.source import Source, path_for
-from tfrec_cli.sources.table.boxes import BOX_FIELDS, boxes_of, label_of
+from tfrec_cli.sources.table.boxes import BOX_FIELDS, boxes_of, label_in
 from tfrec_cli.sources.table.cells import ColumnType, flat_cell
 from tfrec_cli.sources.table.columns import KNOWN_NAMES, choose_columns
 from tfrec_cli.sources.table.rows import Cells, JsonTable, folded, open_table
@@ -153,7 +153,7 @@ class _TableReader:
         sample = Sample("", None, None, origin, extras)
         if columns.label and not columns.has_boxes:
             cell, name = _cell(row, columns.label), _cell(row, columns.label_name)
-            sample = sample._replace(label=label_of(cell, name, catalog, origin))
+            sample = sample._replace(label=label_in(cell, name, catalog, origin))
         if not columns.image:
             return sample
 

@@ -10,14 +10,14 @@ from tfrec_cli.core.sample import Box
 from tfrec_cli.sources.boxes import make_box
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.classes import whole_number
-from tfrec_cli.sources.table.columns import LABEL, LABEL_NAME, ColumnRoles
+from tfrec_cli.sources.table.columns import LABEL_COLUMNS, LABEL_NAME_COLUMNS, ColumnRoles
 from tfrec_cli.sources.table.rows import folded
 
 ObjectFields = dict[str, Any]  # one object's, by folded name
 
 BOX_FIELDS = ("iscrowd", "area", "difficult", "truncated", "pose")
 _UNNAMED_CLASS = "object"
-_CLASS_NAME = (*LABEL_NAME, "name", "names", "classes", "cls")
+_CLASS_NAME = (*LABEL_NAME_COLUMNS, "name", "names", "classes", "cls")
 _BOX = ("bbox", "bboxes", "box", "boxes", "bndbox")
 _NAMED_SIDES = {
     ("xmin", "ymin", "xmax", "ymax"): "xyxy",
@@ -29,7 +29,7 @@ _NAMED_SIDES = {
 }
 
 
-def label_of(cell: Any, name: Any, catalog: Catalog, origin: str) -> str | None:
+def label_in(cell: Any, name: Any, catalog: Catalog, origin: str) -> str | None:
     """A cell as a label. Where it is a number and a name stands beside it, that names the class."""
     if isinstance(cell, list | dict):
         raise SampleError("its label is a list; a record has one class", "bad-label")
@@ -45,9 +45,9 @@ def boxes_of(
 ) -> list[Box]:
     boxes = []
     for fields in _objects(row, columns):
-        cell, name = _first(fields, LABEL), _first(fields, _CLASS_NAME)
-        label = label_of(name if cell is None else cell, name, catalog, origin)
-        if label is None and (columns.label or not fields.keys().isdisjoint(LABEL)):
+        cell, name = _first(fields, LABEL_COLUMNS), _first(fields, _CLASS_NAME)
+        label = label_in(name if cell is None else cell, name, catalog, origin)
+        if label is None and (columns.label or not fields.keys().isdisjoint(LABEL_COLUMNS)):
             raise SampleError("a box has no class", "bad-box")
         numbers, box_format = _sides(fields, columns.box_format)
         boxes.append(
@@ -71,11 +71,14 @@ def _objects(row: dict[str, Any], columns: ColumnRoles) -> list[ObjectFields]:
     if isinstance(nested, list) and all(isinstance(item, dict) for item in nested):
         objects = list(map(_by_folded_name, nested))
         # An object's own class beats the class of its picture.
-        return [o if _first(o, (*LABEL, *_CLASS_NAME)) is not None else shared | o for o in objects]
+        return [
+            o if _first(o, (*LABEL_COLUMNS, *_CLASS_NAME)) is not None else shared | o
+            for o in objects
+        ]
     if not isinstance(nested, list | dict):
         raise SampleError(f"its boxes are not a list: {nested!r:.60}", "bad-box")
     fields = _by_folded_name(nested) if isinstance(nested, dict) else {"bbox": nested}
-    if _first(fields, (*LABEL, *_CLASS_NAME)) is None:
+    if _first(fields, (*LABEL_COLUMNS, *_CLASS_NAME)) is None:
         fields = {name: _parsed(cell) for name, cell in shared.items()} | fields
     return _taken_apart(fields)
 

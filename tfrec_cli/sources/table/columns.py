@@ -17,11 +17,11 @@ from tfrec_cli.sources.table.rows import Table, TextTable, folded
 # Folded names, the likeliest first.
 _IMAGE = ("filename", "image", "imagepath", "filepath", "imagefile", "imagename", "imgpath", "img")
 _MAYBE_IMAGE = ("path", "file", "imageid", "imgid", "id", "idcode", "name")
-LABEL = (
+LABEL_COLUMNS = (
     *("label", "class", "category", "target", "labels"),
     *("labelid", "classid", "categoryid", "categories"),
 )
-LABEL_NAME = ("labelname", "classname", "categoryname")
+LABEL_NAME_COLUMNS = ("labelname", "classname", "categoryname")
 _MASK = ("mask", "maskpath", "maskfile", "maskfilename", "segmentation")
 _PROSE = ("text", "caption", "prompt", "description", "groundtruth", "additionalfeature")
 _CORNERS = (
@@ -38,7 +38,9 @@ _CORNERS = (
     ("xywh", ("xmin", "ymin", "width", "height")),
 )
 _NESTED = ("objects", "annotations", "bboxes", "boxes", "bbox")
-KNOWN_NAMES = frozenset((*_IMAGE, *_MAYBE_IMAGE, *LABEL, *LABEL_NAME, *_MASK, "split", "xmin"))
+KNOWN_NAMES = frozenset(
+    (*_IMAGE, *_MAYBE_IMAGE, *LABEL_COLUMNS, *LABEL_NAME_COLUMNS, *_MASK, "split", "xmin")
+)
 _FILES_TRIED = 20
 
 
@@ -189,15 +191,15 @@ def _with_box_format(table: Table, columns: ColumnRoles, given: str | None) -> C
             f"{table.path}: --box-format, but no columns hold boxes; "
             "name them xmin, ymin, xmax, ymax"
         )
-    return columns._replace(box_format=values.choice("--box-format", given, ("xywh", "xyxy")))
+    return columns._replace(box_format=values.choice("--box-format", given))
 
 
 def _with_label(table: Table, columns: ColumnRoles, catalog: Catalog) -> ColumnRoles:
     others = columns.others(table)
     usable = [name for name in others if columns.has_boxes or _could_be_classes(table, name)]
-    if label := pick(usable, (*LABEL, *LABEL_NAME)):
+    if label := pick(usable, (*LABEL_COLUMNS, *LABEL_NAME_COLUMNS)):
         columns = columns._replace(label=label)
-        return columns._replace(label_name=pick(columns.others(table), LABEL_NAME))
+        return columns._replace(label_name=pick(columns.others(table), LABEL_NAME_COLUMNS))
     if not others or columns.nested:
         return columns
     if others[0] in usable and (len(others) == 1 or not table.has_header):

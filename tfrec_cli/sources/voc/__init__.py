@@ -68,7 +68,7 @@ class _Reader:
     def read_boxes(self, paths: list[str]) -> None:
         catalog, sets = self._catalog, self._image_sets("main")
         given = self._options.box_format or "xyxy"
-        box_format = values.choice("--box-format", given, ("xywh", "xyxy"))
+        box_format = values.choice("--box-format", given)
         catalog.expect_boxes(box_format)
         if not self.survey.images:
             self._default_images = self._images_nearby(paths)

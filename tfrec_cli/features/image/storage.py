@@ -1,5 +1,9 @@
-"""Reading pictures out of a feature, once it is known how they are stored there."""
+"""Reading images out of a feature: encoded files, raw bytes, numbers, or text that spells bytes."""
 
+import ast
+import base64
+import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,15 +17,19 @@ from tfrec_cli.images.arrayfiles import read_mask
 from tfrec_cli.images.pixels import Pixels, as_array, decode
 from tfrec_cli.images.rawshape import RawShape, guess_shape
 from tfrec_cli.records.example import Example
-from tfrec_cli.schemas.wrapping import SPELLINGS, unwrap
 
 _ITEMS_SAMPLED = 4  # of each record: a video has many frames
+SPELLINGS = {"base64": "base64", "repr": "Python's b'...'"}
+_BASE64 = re.compile(rb"(data:[\w/+.-]+;base64,)?([\w+/\r\n-]{64,}=*\s*)")
+_BYTES_LITERAL = re.compile(rb"""b'(?:[^'\\]++|\\.)*+'|b"(?:[^"\\]++|\\.)*+\"""")
 
 
 @dataclass(frozen=True)
-class ImageField:
+class ImageStorage:
+    """How one feature holds images or masks."""
+
     key: str
-    storage: str  # "encoded", "raw" (bytes) or "numbers" (a list of floats or integers)
+    form: str  # "encoded", "raw" (bytes) or "numbers" (a list of floats or integers)
     wrapping: str | None = None
     in_sequence: bool = False
     dtype: str = "uint8"
@@ -63,7 +71,7 @@ class ImageField:
             features = (example.sequences or {}).get(self.key, [])
         else:
             features = [example.features[self.key]] if self.key in example.features else []
-        if self.storage == "numbers":
+        if self.form == "numbers":
             return [f.values for f in features if f.values and f.kind != "bytes"]
         return [value for f in features if f.kind == "bytes" for value in f.values if value]
 
@@ -71,7 +79,7 @@ class ImageField:
         return unwrap(item, self.wrapping)
 
     def flat(self, item: Any) -> Array:
-        if self.storage == "numbers":
+        if self.form == "numbers":
             return np.array(item, self.dtype)
         data, dtype = self.stored_bytes(item), np.dtype(self.dtype).newbyteorder("<")
         if len(data) % dtype.itemsize:
@@ -83,13 +91,13 @@ class ImageField:
 
     def pixels(self, example: Example, item: Any, max_pixels: int = values.MAX_PIXELS) -> Pixels:
         """The picture with its values as they are stored."""
-        if self.storage == "encoded":
+        if self.form == "encoded":
             return decode(self.stored_bytes(item), max_pixels)
         flat = self.flat(item)
         return self.raw_shape(example, flat).arrange(flat)
 
     def mask(self, example: Example, item: Any) -> Array:
-        if self.storage == "encoded":
+        if self.form == "encoded":
             return read_mask(self.stored_bytes(item), None, values.MAX_PIXELS)
         return as_array(self.pixels(example, item))[..., 0]
 
@@ -129,7 +137,7 @@ class ImageField:
 
     def viewable(self, pixels: Pixels) -> Pixels:
         """Scale raw values to 8 bits, unless a PNG holds them, and keep three channels of many."""
-        if self.storage == "encoded":
+        if self.form == "encoded":
             return pixels
         array = as_array(pixels)
         array = array[..., :3] if array.shape[2] > 4 else array
@@ -140,3 +148,22 @@ class ImageField:
         with np.errstate(all="ignore"):
             scaled = (array.astype(np.float64) - black) * (255 / (white - black))
         return np.asarray(np.clip(np.rint(np.nan_to_num(scaled)), 0, 255), np.uint8)
+
+
+def wrapping_of(data: bytes) -> str | None:
+    if b"\\x" in data[:200] and _BYTES_LITERAL.fullmatch(data):
+        return "repr"
+    return "base64" if _BASE64.fullmatch(data) else None
+
+
+def unwrap(data: bytes, wrapping: str | None) -> bytes:
+    """Data that is not wrapped after all comes back as it is."""
+    if wrapping is None or wrapping_of(data) != wrapping:
+        return data
+    try:
+        if wrapping == "base64":
+            return base64.urlsafe_b64decode(data.rpartition(b",")[2] + b"==")
+        with warnings.catch_warnings(action="ignore"):  # of escapes that Python does not know
+            return bytes(ast.literal_eval(data.decode("ascii")))
+    except (ValueError, SyntaxError) as error:
+        raise SampleError(f"its {SPELLINGS[wrapping]} text is damaged") from error

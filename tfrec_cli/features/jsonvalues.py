@@ -7,32 +7,33 @@ from typing import Any
 
 import numpy as np
 
+from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.records.example import Example, Feature
-from tfrec_cli.schemas.lists import is_per_object
 
 _SHOWN_VALUES, _SHOWN_CHARACTERS = 8, 80
 
 
 def json_record(
-    example: Example | None, payload: bytes = b"", *, brief: bool = False
+    example: Example | None, payload: bytes, spec: RecordSpec, *, brief: bool = False
 ) -> dict[str, Any]:
     """Bytes that are not text become {"base64": ...}, or with `brief`, a description."""
     if example is None:
         return {"payload": _brief(payload) if brief else _whole(payload)}
     features = sorted(example.features.items())
-    record = {key: json_value(key, feature, brief=brief) for key, feature in features}
+    record = {key: json_value(feature, spec[key], brief=brief) for key, feature in features}
     for key, steps in sorted((example.sequences or {}).items()):
         name = f"feature_lists/{key}" if key in record else key
-        record[name] = _listed(steps, lambda step: json_value("", step, brief=brief), brief=brief)
+        record[name] = _listed(steps, lambda step: json_value(step, brief=brief), brief=brief)
     return record
 
 
-def json_value(key: str, feature: Feature, *, brief: bool = False) -> Any:
+def json_value(feature: Feature, spec: FeatureSpec | None = None, *, brief: bool = False) -> Any:
+    """A lone value comes out of its list, unless it is that of a lone object."""
     if feature.kind is None:
         return None
     listed = _listed(feature.values, _brief if brief else _whole, brief=brief)
-    return listed[0] if len(listed) == 1 and not is_per_object(key) else listed
+    return listed[0] if len(listed) == 1 and not (spec and spec.per_object) else listed
 
 
 def text_in(data: bytes) -> str | None:

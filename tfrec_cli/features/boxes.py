@@ -1,0 +1,306 @@
+"""Bounding boxes, with the class and the other properties of each object."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import islice, zip_longest
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from tfrec_cli.core.diagnostics import Report
+from tfrec_cli.core.errors import SampleError, TfrecError
+from tfrec_cli.core.sample import STATED_SIZE, Box, BoxFormat, Label
+from tfrec_cli.core.text import as_bytes, printable, size_text
+from tfrec_cli.core.values import ValueType
+from tfrec_cli.features.kind import BatchRow, Conversion, Encoded, FeatureKind, RecordCheck
+from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.images.geometry import (
+    MIN_SIDE,
+    Geometry,
+    Size,
+    Window,
+    area_of,
+    inverse_of,
+    turned_size,
+)
+from tfrec_cli.records.example import Example
+
+if TYPE_CHECKING:
+    from tfrec_cli.images.draw import Canvas
+
+CORNERS = ("xmin", "ymin", "xmax", "ymax")
+# COCO's and Pascal VOC's name for each property of an object, and its role.
+_PROPERTIES = {
+    "category": "object_label",
+    "iscrowd": "object_crowd",
+    "area": "object_area",
+    "difficult": "object_difficult",
+    "truncated": "object_truncated",
+    "pose": "object_view",
+}
+_CLASS_ROLES = ("object_label", "object_name")
+_SURELY_PIXELS = 2  # a corner beyond this is no fraction that has slipped
+_SLACK = 1e-4  # float32 rounding
+_LONGEST_CAPTION = 40
+_BOXES_ENOUGH_TO_JUDGE = 1000
+_ROUNDING = 0.02  # pixels: an overshoot this small comes from printing floats
+_FAR_OUT = 0.02  # of a side: more than a slip of the annotator's mouse
+_FEWEST_TO_JUDGE = 3
+_HINTS = {
+    "xywh": "they fit as corners (xmin, ymin, xmax, ymax), where x, y, width, height is expected; "
+    "use --box-format xyxy",
+    "xyxy": "they fit as x, y, width, height, where corners are expected; use --box-format xywh",
+    "yolo": "they fit as corners, where YOLO expects centre x, centre y, width, height",
+}
+
+
+class BoxesKind(FeatureKind):
+    """A sample's value is a tuple of Box. Once loaded, corners and areas are fractions."""
+
+    roles: ClassVar[Mapping[str, ValueType]] = {
+        **dict.fromkeys((*CORNERS, "object_area"), "float"),
+        **dict.fromkeys(("object_label", "object_crowd"), "int64"),
+        **dict.fromkeys(("object_difficult", "object_truncated"), "int64"),
+        **dict.fromkeys(("object_name", "object_view"), "bytes"),
+    }
+    per_object = True
+    details: BoxFormat
+
+    def load(self, value: Sequence[Box], conversion: Conversion) -> list[Box | None]:
+        """A box that has no area becomes None. The others are the objects of the geometry."""
+        stated = conversion.sample.fields.get(STATED_SIZE)
+        seen = conversion.annotated_orientation(stated)
+        size, back = turned_size(conversion.size, seen), Geometry().turned(inverse_of(seen))
+        if stated and stated != size:
+            message = f"annotated as {size_text(stated)}, but it is {size_text(size)}"
+            conversion.tell("mended", "stated-size", message)
+        boxes = []
+        for number, given in enumerate(value):
+            box = _in_pixels(given, size) if self.details.relative else given
+            _weigh(box, size, self.details.convention, conversion.tally)
+            mended = _mended(box, number, size, conversion)
+            boxes.append(mended and _moved(mended, back))
+        conversion.geometry = Geometry([box and box[:4] for box in boxes])
+        return boxes
+
+    def move(self, value: Sequence[Box], geometry: Geometry) -> list[Box]:
+        return [_moved(box, geometry) for box in geometry.kept(value)]
+
+    def encode(self, value: Sequence[Box], conversion: Conversion) -> Encoded:
+        assert conversion.shape
+        height, width = conversion.shape[:2]
+        classes = [conversion.settings.classes[box.label] for box in value]
+        shares = (area_of(box[:4]) if box.area is None else box.area for box in value)
+        return {
+            **{corner: [box[place] for box in value] for place, corner in enumerate(CORNERS)},
+            "object_label": [number for number, _ in classes],
+            "object_name": [as_bytes(name) for _, name in classes],
+            "object_crowd": [box.crowd for box in value],
+            "object_area": [share * width * height for share in shares],
+            "object_difficult": [box.difficult for box in value],
+            "object_truncated": [box.truncated for box in value],
+            "object_view": [as_bytes(box.view) for box in value],
+        }
+
+    def review(self, report: Report, *, is_final: bool) -> None:
+        if is_final or report.tally["boxes"] >= _BOXES_ENOUGH_TO_JUDGE:
+            _check_convention(report.tally, self.details.convention)
+
+    def is_in(self, spec: RecordSpec) -> bool:
+        return has_boxes(spec)
+
+    def decode(self, example: Example, spec: RecordSpec) -> list[Box]:
+        """Each area is 1, so that `move` gives the factor by which it changes."""
+        return [Box(*corners, label="", area=1.0) for corners in corners_of(example, spec)]
+
+    def restate(self, value: Sequence[Box], row: BatchRow) -> None:
+        if row.growth is None:
+            return
+        cells, spec = row.cells, row.spec
+        for key in filter(None, map(spec.key, self.roles.keys() - CORNERS)):
+            if len(cells.get(key, ())) == len(row.geometry.objects):
+                cells[key] = row.geometry.kept(cells.get(key, ()))
+        if (areas := spec.key("object_area")) and cells.get(areas):
+            pairs = zip(cells[areas], value, strict=False)
+            cells[areas] = [area * row.growth * (box.area or 0) for area, box in pairs]
+        if flat := spec.key("boxes"):
+            cells[flat] = [n for box in value for n in (box.ymin, box.xmin, box.ymax, box.xmax)]
+        for corner in CORNERS:
+            if own := spec.key(corner):
+                cells[own] = [getattr(box, corner) for box in value]
+
+    def check(self, record: RecordCheck) -> None:
+        lengths = _list_lengths(record.example, record.spec)
+        if len(set(lengths.values())) > 1:
+            listed = ", ".join(f"{key} {length}" for key, length in lengths.items())
+            record.report("box-lists", f"the lists of its objects differ in length: {listed}")
+            return
+        for number, box in enumerate(corners_of(record.example, record.spec)):
+            xmin, ymin, xmax, ymax = box
+            name = f"box {number} ({xmin:.4g}, {ymin:.4g}, {xmax:.4g}, {ymax:.4g})"
+            is_relative = isinstance(xmin, float)
+            if is_relative and not all(-_SLACK <= corner <= 1 + _SLACK for corner in box):
+                hint = "; is it in pixels?" if max(box) > _SURELY_PIXELS else ""
+                record.report("box-range", f"{name} is outside 0 to 1{hint}")
+            elif xmin > xmax or ymin > ymax:
+                record.report("box-reversed", f"{name} has its corners reversed")
+            elif xmin == xmax or ymin == ymax:
+                record.report("box-empty", f"{name} has no area")
+
+    def draw(self, example: Example, spec: RecordSpec, canvas: "Canvas") -> None:
+        boxes = _as_fractions(corners_of(example, spec), canvas.full_size)
+        names, classes = object_names(example, spec), object_classes(example, spec)
+        for corners, name, label in zip(boxes, names, classes, strict=True):
+            caption = printable(name)[:_LONGEST_CAPTION]
+            is_drawable = caption.isascii() or isinstance(label, str)  # the font is Latin
+            canvas.outline(corners, caption if is_drawable else str(label), label)
+
+    def export_objects(
+        self, example: Example, spec: RecordSpec, size: Size
+    ) -> dict[str, Sequence[Any]]:
+        (width, height), boxes = size, []
+        for xmin, ymin, xmax, ymax in _as_fractions(corners_of(example, spec), size):
+            left, top = xmin * width, ymin * height
+            sides = left, top, xmax * width - left, ymax * height - top
+            boxes.append([round(side, 3) for side in sides])
+        properties = {name: spec.values(example, role) for name, role in _PROPERTIES.items()}
+        return {"bbox": boxes, "category_name": object_names(example, spec), **properties}
+
+
+def has_boxes(spec: RecordSpec) -> bool:
+    return bool(spec.key("xmin") or spec.key("boxes"))
+
+
+def corners_of(example: Example, spec: RecordSpec) -> list[Window]:
+    """A record's boxes as they are stored."""
+    return list(zip(*_corner_lists(example, spec), strict=False))
+
+
+def object_names(example: Example, spec: RecordSpec) -> list[str]:
+    """The class of each box: its name in the record, else in the class map."""
+    stored = map(str, spec.values(example, "object_name"))
+    mapped = map(spec.class_name, spec.values(example, "object_label"))
+    count = len(corners_of(example, spec))
+    rows = islice(zip_longest(stored, mapped, range(count)), count)
+    return [own or by_map or "object" for own, by_map, _ in rows]
+
+
+def object_classes(example: Example, spec: RecordSpec) -> Sequence[Label]:
+    """The class of each box: its id if all have one, else its name."""
+    ids, names = spec.numbers(example, "object_label"), object_names(example, spec)
+    return ids if len(ids) == len(names) else names
+
+
+def _corner_lists(example: Example, spec: RecordSpec) -> list[list[float]]:
+    if spec.key("boxes"):  # TFDS has one list, with ymin, xmin, ymax, xmax for each object
+        flat = spec.numbers(example, "boxes")
+        return [flat[start::4] for start in (1, 0, 3, 2)]
+    return [spec.numbers(example, corner) for corner in CORNERS]
+
+
+def _as_fractions(boxes: list[Window], size: Size) -> list[Window]:
+    """Some records have their boxes in pixels."""
+    if not any(max(box) > _SURELY_PIXELS for box in boxes):
+        return boxes
+    width, height = size
+    return [(x0 / width, y0 / height, x1 / width, y1 / height) for x0, y0, x1, y1 in boxes]
+
+
+def _list_lengths(example: Example, spec: RecordSpec) -> dict[str, int]:
+    """A list other than the corners may be left empty, but detectors need one of the classes."""
+    lengths = dict(zip(CORNERS, map(len, _corner_lists(example, spec)), strict=True))
+    roles = {role for kind in spec.kinds if kind.per_object for role in kind.roles} - set(CORNERS)
+    for key, feature in spec.specs.items():
+        if feature.role in roles and example.values(key):
+            lengths[key] = len(example.values(key))
+    class_keys = list(filter(None, map(spec.key, _CLASS_ROLES)))
+    needed = [key for key in class_keys if key.startswith("image/object/class/")]
+    if needed and not any(key in lengths for key in class_keys):
+        lengths[needed[0]] = 0
+    return lengths
+
+
+def _moved(box: Box, geometry: Geometry) -> Box:
+    if not geometry.steps:
+        return box
+    (xmin, ymin, xmax, ymax), share = geometry.box(box[:4], box.area or 0.0)
+    area = None if box.area is None else share
+    return box._replace(xmin=xmin, ymin=ymin, xmax=xmax, ymax=ymax, area=area)
+
+
+def _in_pixels(box: Box, size: Size) -> Box:
+    width, height = size
+    return box._replace(
+        xmin=box.xmin * width, ymin=box.ymin * height, xmax=box.xmax * width, ymax=box.ymax * height
+    )
+
+
+def _mended(box: Box, number: int, size: Size, conversion: Conversion) -> Box | None:
+    """Take a box in pixels to fractions of the image: swapped, clipped or dropped if need be."""
+
+    def report(action: str, code: str, fault: str) -> None:
+        corners = ", ".join(f"{corner:g}" for corner in box[:4])
+        message = f"box {number} ({box.label}: {corners}) {fault}"
+        if conversion.settings.recipe.fail_on_bad_boxes:
+            raise SampleError(f"{message}; --bad-boxes fix mends such boxes", code)
+        conversion.tell(action, code, message)
+
+    width, height = size
+    left, right = sorted((box.xmin, box.xmax))
+    top, bottom = sorted((box.ymin, box.ymax))
+    xmin, xmax = max(left / width, 0.0), min(right / width, 1.0)
+    ymin, ymax = max(top / height, 0.0), min(bottom / height, 1.0)
+    if not all(map(math.isfinite, box[:4])) or min(xmax - xmin, ymax - ymin) < MIN_SIDE:
+        report("dropped", "box-empty", "has no area inside the image")
+        return None
+    if (left, top) != (box.xmin, box.ymin):
+        report("swapped", "box-reversed", "has its corners reversed")
+    if max(-left, -top, right - width, bottom - height) > _ROUNDING:
+        report("clipped", "box-outside", f"passes the edge of {width}x{height}")
+    area = None if box.area is None else box.area / (width * height)
+    return box._replace(xmin=xmin, ymin=ymin, xmax=xmax, ymax=ymax, area=area)
+
+
+def _weigh(box: Box, size: Size, box_format: str, tally: Counter[str]) -> None:
+    """Count whether a box is far off, and whether it would be in the other convention."""
+    tally["boxes"] += 1
+    tally["boxes far off"] += not _fits(box[:4], size)
+    tally["boxes far off otherwise"] += not _fits(_read_otherwise(box, box_format), size)
+    tally["boxes under a pixel"] += max(box[:4]) <= 1 < min(size)
+    tally["boxes outside"] += (
+        min(box.xmin, box.xmax) >= size[0] or min(box.ymin, box.ymax) >= size[1]
+    )
+
+
+def _check_convention(counts: Counter[str], box_format: str) -> None:
+    """Stop if the boxes that `_weigh` has counted are wrong throughout: mending would hide that."""
+    total, wrong = counts["boxes"], counts["boxes far off"]
+    nearly_all = max(_FEWEST_TO_JUDGE, 0.9 * total)
+    if counts["boxes under a pixel"] >= nearly_all:
+        wrong = counts["boxes under a pixel"]
+        hint = "they look like fractions of the image, where pixels are expected"
+    elif wrong >= max(_FEWEST_TO_JUDGE, total / 10, 4 * counts["boxes far off otherwise"]):
+        hint = _HINTS[box_format]
+    elif wrong > max(10, total / 2) or counts["boxes outside"] >= nearly_all:
+        units = "fractions from 0 to 1" if box_format == "yolo" else "pixels of these very images"
+        hint = f"check that they are in {units}, with x before y"
+    else:
+        return
+    raise TfrecError(f"{wrong:,} of {total:,} boxes are wrong, too many to be slips: {hint}")
+
+
+def _read_otherwise(box: Box, box_format: str) -> Window:
+    """The corners that the annotation's four numbers give in the convention that it is not in."""
+    xmin, ymin, xmax, ymax = box[:4]
+    if box_format == "xywh":
+        return xmin, ymin, xmax - xmin, ymax - ymin
+    if box_format == "xyxy":
+        return xmin, ymin, xmin + xmax, ymin + ymax
+    return (xmin + xmax) / 2, (ymin + ymax) / 2, xmax - xmin, ymax - ymin
+
+
+def _fits(corners: Window, size: Size) -> bool:
+    (xmin, ymin, xmax, ymax), (width, height) = corners, size
+    return (
+        -_FAR_OUT <= xmin / width <= xmax / width <= 1 + _FAR_OUT
+        and -_FAR_OUT <= ymin / height <= ymax / height <= 1 + _FAR_OUT
+    )

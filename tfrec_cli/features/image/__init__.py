@@ -1,0 +1,120 @@
+"""Images: copied where TensorFlow reads them rightly as they are, and otherwise encoded anew.
+
+Copying needs neither NumPy nor Pillow, so the modules that do are imported where they are used.
+"""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from tfrec_cli.core.diagnostics import Report
+from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.sample import SOURCE_ID, Array
+from tfrec_cli.core.text import as_bytes
+from tfrec_cli.core.values import ValueType
+from tfrec_cli.features.kind import Conversion, ConvertSettings, Encoded, FeatureKind, RecordCheck
+from tfrec_cli.features.spec import FeatureSpec, RecordSpec
+from tfrec_cli.images import probe
+from tfrec_cli.images.formats import ImageHeader, StoredImage
+from tfrec_cli.images.recipe import Recipe
+
+
+class ImageKind(FeatureKind):
+    """A sample's value is an image file's Blob, or an array of height x width x channels."""
+
+    roles: ClassVar[Mapping[str, ValueType]] = {
+        **dict.fromkeys(("image", "format", "dtype", "colorspace"), "bytes"),
+        **dict.fromkeys(("height", "width", "channels"), "int64"),
+        **dict.fromkeys(("filename", "source_id", "sha256"), "bytes"),
+    }
+
+    def describe(self, settings: ConvertSettings, *, optional: bool) -> dict[str, FeatureSpec]:
+        specs = super().describe(settings, optional=False)
+        if settings.recipe.encoding == "raw":
+            specs["image"] = replace(specs["image"], encoding="raw")
+        else:
+            del specs["dtype"]
+        if not settings.has_filenames:
+            del specs["filename"]
+        return specs
+
+    def load(self, value: bytes | Array, conversion: Conversion) -> Any:
+        recipe, header = conversion.settings.recipe, None
+        if isinstance(value, bytes):
+            header = probe.read_header(value, recipe.max_pixels)
+            if header and _can_copy(header, recipe):
+                if recipe.check_pixels:
+                    probe.check_pixels(value, header)
+                conversion.size = header.width, header.height
+                conversion.orientation = header.orientation
+                shape = header.height, header.width, header.channels
+                return StoredImage(value, header.format, *shape)
+        elif is_stored_unchanged(value, recipe):
+            height, width, channels = value.shape
+            return StoredImage(value.tobytes(), "raw", height, width, channels, value.dtype.name)
+        from tfrec_cli.features.image.render import DecodedImage
+
+        return DecodedImage(value, header, conversion)
+
+    def encode(self, value: Any, conversion: Conversion) -> Encoded:
+        image = value if isinstance(value, StoredImage) else value.render(conversion)
+        data, image_format, height, width, channels, dtype = image
+        if not dtype and probe.too_large_for_tensorflow(image_format, width, height, channels):
+            message = f"{width}x{height} is more than TensorFlow decodes; use --resize"
+            raise SampleError(message, "image-too-large")
+        conversion.shape = height, width, channels, dtype or image_format
+        given_id = conversion.sample.fields.get(SOURCE_ID, "")
+        # EfficientDet needs a number.
+        source_id = given_id if given_id.isdecimal() else str(conversion.number + 1)
+        encoded: dict[str, Sequence[Any]] = {
+            "image": [data],
+            "format": [image_format.encode()],
+            "height": [height],
+            "width": [width],
+            "channels": [channels],
+            "filename": [as_bytes(conversion.sample.name or source_id)],
+            "source_id": [as_bytes(source_id)],
+        }
+        if dtype:
+            encoded["dtype"] = [dtype.encode()]
+        if conversion.settings.stores_hash:
+            encoded["sha256"] = [hashlib.sha256(data).hexdigest().encode()]
+        return encoded
+
+    def complete(self, spec: FeatureSpec, report: Report, settings: ConvertSettings) -> FeatureSpec:
+        if spec.role != "image":
+            return spec
+        *shape, form = report.shared_shape()
+        if spec.encoding == "raw":
+            return replace(spec, shape=tuple(shape), dtype=form)
+        return replace(spec, shape=tuple(shape), dtype="uint8", encoding=form or "mixed")
+
+    def is_in(self, spec: RecordSpec) -> bool:
+        return bool(spec.images)
+
+    def check(self, record: RecordCheck) -> None:
+        from tfrec_cli.features.image.checks import check_images
+
+        check_images(record)
+
+
+def is_stored_unchanged(pixels: Array, recipe: Recipe) -> bool:
+    """Whether an array's own bytes go into the record."""
+    dtype = pixels.dtype
+    is_untouched = recipe.encoding == "raw" and not recipe.steps and recipe.color == "keep"
+    return (
+        is_untouched and dtype.isnative and dtype.kind != "b" and recipe.dtype in (None, dtype.name)
+    )
+
+
+def _can_copy(header: ImageHeader, recipe: Recipe) -> bool:
+    wanted_channels = {"rgb": 3, "gray": 1}.get(recipe.color, header.channels)
+    return (
+        recipe.encoding == "keep"
+        and not recipe.steps
+        and not header.unfit
+        and header.format in recipe.formats
+        and header.channels == wanted_channels
+        and (header.orientation == 1 or not recipe.apply_exif)
+    )

@@ -1,0 +1,177 @@
+"""The base class of the feature kinds, and what each command hands to their methods."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+from tfrec_cli.core.diagnostics import Problem, Report
+from tfrec_cli.core.sample import Label, Sample
+from tfrec_cli.core.values import ValueType
+from tfrec_cli.features.spec import FeatureSpec, RecordSpec
+from tfrec_cli.images.geometry import Geometry, Size, turned_size
+from tfrec_cli.images.recipe import Recipe
+from tfrec_cli.records.example import Example
+
+if TYPE_CHECKING:
+    from tfrec_cli.images.draw import Canvas
+
+Encoded = Mapping[str, Sequence[Any]]  # for each role, its integers, floats or bytes
+
+
+class ConvertSettings(NamedTuple):
+    """What holds for all samples of a split."""
+
+    recipe: Recipe
+    classes: Mapping[Label, tuple[int, str]]  # the id and name of each label
+    has_class_names: bool
+    has_filenames: bool
+    stores_hash: bool
+
+
+@dataclass(slots=True)
+class Conversion:
+    """One sample on its way into a record. Its image sets what the other fields read here."""
+
+    settings: ConvertSettings
+    sample: Sample
+    number: int  # in its source's split
+    seed: str  # of its random transforms
+    tally: Counter[str]  # counts over all samples, for `review` and `complete`
+    size: Size = (0, 0)  # of the image as it is in its file
+    orientation: int = 1  # its EXIF tag
+    geometry: Geometry = dataclasses.field(default_factory=Geometry)
+    shape: tuple[int, int, int, str] | None = None  # as stored: height, width, channels, format
+    changes: list[Problem] = dataclasses.field(default_factory=list)
+    _annotated_orientation: int | None = None
+
+    def tell(self, action: str, code: str, message: str) -> None:
+        """Add a row to problems.jsonl, unless the sample turns out to be bad."""
+        self.changes.append(self.sample.problem(action, code, message))
+
+    def annotated_orientation(self, stated_size: Size | None) -> int:
+        """The orientation in which the image was annotated. The annotation's size may tell."""
+        upright = turned_size(self.size, self.orientation)
+        if upright != self.size and stated_size in (self.size, upright):
+            self._annotated_orientation = self.orientation if stated_size == upright else 1
+        elif self._annotated_orientation is None:
+            self._annotated_orientation = self._assumed_orientation()
+        return self._annotated_orientation
+
+    def _assumed_orientation(self) -> int:
+        applies = self.settings.recipe.apply_exif
+        if self.orientation != 1:
+            guess = (
+                "upright; --exif ignore takes it as stored"
+                if applies
+                else "as stored, because of --exif ignore"
+            )
+            tag = f"EXIF orientation {self.orientation}"
+            message = f"{tag}: the annotator is taken to have seen it {guess}"
+            self.tell("assumed", "exif-frame", message)
+        return self.orientation if applies else 1
+
+
+@dataclass(slots=True)
+class RecordCheck:
+    """One record under `verify --deep`, and what is found in it."""
+
+    example: Example
+    spec: RecordSpec
+    max_pixels: int
+    image_size: Size | None = None  # once the image is checked
+    found: list[tuple[str, str]] = dataclasses.field(default_factory=list)
+    namings: list[tuple[int, str]] = dataclasses.field(default_factory=list)  # class ids and names
+
+    def report(self, code: str, message: str) -> None:
+        """The code is one of `findings.CODES`."""
+        self.found.append((code, message))
+
+
+class BatchRow(NamedTuple):
+    """One record in `batches`, after its image has been transformed."""
+
+    cells: dict[str, Any]  # by key: a list of values, or an array
+    spec: RecordSpec
+    geometry: Geometry
+    size: Size
+    growth: float | None  # of the image's area; None if the image is as it was stored
+
+
+class ExportedFile(NamedTuple):
+    """A file that `extract` names after the record's image."""
+
+    folder: str
+    suffix: str
+    data: bytes
+
+
+class FeatureKind:
+    """How one kind of feature is converted, moved, checked, drawn and exported.
+
+    A kind needs `roles` and `encode`. It overrides the other methods where it has work for them.
+    """
+
+    roles: ClassVar[Mapping[str, ValueType]] = {}  # the features that it stores, the main one first
+    per_object: ClassVar[bool] = False
+
+    def __init__(self, details: Any = None) -> None:
+        self.details = details  # in `convert`: what the source has declared about the field
+
+    def describe(self, settings: ConvertSettings, *, optional: bool) -> dict[str, FeatureSpec]:
+        """The spec of each role that will be stored. The schema gives them their keys."""
+        lists = self.per_object  # a sample without objects gets empty ones
+        return {
+            role: FeatureSpec(role, value_type, role, lists, lists, optional and not lists)
+            for role, value_type in self.roles.items()
+        }
+
+    def load(self, value: Any, conversion: Conversion) -> Any:
+        """Check a sample's value, and line it up with the image. A Blob arrives as its bytes."""
+        return value
+
+    def move(self, value: Any, geometry: Geometry) -> Any:
+        """Follow the image through its transforms. The value is from `load` or `decode`."""
+        return value
+
+    def encode(self, value: Any, conversion: Conversion) -> Encoded:
+        raise NotImplementedError
+
+    def review(self, report: Report, *, is_final: bool) -> None:
+        """Raise if the samples so far show that the whole source is being misread."""
+
+    def complete(self, spec: FeatureSpec, report: Report, settings: ConvertSettings) -> FeatureSpec:
+        """Add to a spec what is known only when all samples are converted."""
+        return spec
+
+    def is_in(self, spec: RecordSpec) -> bool:
+        """Whether some records have this kind. The methods below are called only if so."""
+        return any(map(spec.key, self.roles))
+
+    def decode(self, example: Example, spec: RecordSpec) -> Any:
+        """A record's value, for `move` and then `restate`."""
+
+    def restate(self, value: Any, row: BatchRow) -> None:
+        """Put a moved value into a row of `batches`, in place of what was stored."""
+
+    def check(self, record: RecordCheck) -> None:
+        """Report what is wrong with a record."""
+
+    def draw(self, example: Example, spec: RecordSpec, canvas: "Canvas") -> None:
+        """Draw for `extract --draw` and `inspect --html`."""
+
+    def export(self, example: Example, spec: RecordSpec) -> dict[str, Any]:
+        """Cells for metadata.jsonl. An ExportedFile is written, and its cell is its path."""
+        return {}
+
+    def export_objects(
+        self, example: Example, spec: RecordSpec, size: Size
+    ) -> dict[str, Sequence[Any]]:
+        """For each property under its name in COCO, a value for each object, in pixels."""
+        return {}
+
+
+def draw_record(example: Example, spec: RecordSpec, canvas: "Canvas") -> None:
+    for kind in reversed(spec.kinds):
+        kind.draw(example, spec, canvas)

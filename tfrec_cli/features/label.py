@@ -1,0 +1,105 @@
+"""Class labels: that of a whole image, and the check of the objects' labels."""
+
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
+from typing import Any, ClassVar
+
+from tfrec_cli.core.sample import Array, Label
+from tfrec_cli.core.text import as_bytes, as_text
+from tfrec_cli.core.values import ValueType
+from tfrec_cli.features.kind import Conversion, ConvertSettings, Encoded, FeatureKind, RecordCheck
+from tfrec_cli.features.spec import FeatureSpec, RecordSpec
+from tfrec_cli.records.example import Example
+
+_UNLABELLED = -1
+_LARGEST_PACKED_ID = 1 << 20
+
+
+class LabelKind(FeatureKind):
+    """A sample's value is a class's name or number, as the source spells it."""
+
+    roles: ClassVar[Mapping[str, ValueType]] = {
+        "label": "int64",
+        "label_name": "bytes",
+        "synset": "bytes",
+    }
+
+    def describe(self, settings: ConvertSettings, *, optional: bool) -> dict[str, FeatureSpec]:
+        specs = super().describe(settings, optional=optional)
+        return specs if settings.has_class_names else {"label": specs["label"]}
+
+    def encode(self, value: Label, conversion: Conversion) -> Encoded:
+        number, name = conversion.settings.classes[value]
+        names = [as_bytes(name)]
+        return {"label": [number], "label_name": names, "synset": names}
+
+    def is_in(self, spec: RecordSpec) -> bool:
+        return any(map(spec.key, ("label", "label_name", "object_label")))
+
+    def check(self, record: RecordCheck) -> None:
+        example, spec = record.example, record.spec
+        if isinstance(label := label_of(example, spec), int):
+            _check_id(label, next(iter(spec.values(example, "label_name")), None), record)
+        ids, names = spec.numbers(example, "object_label"), spec.values(example, "object_name")
+        zero_is_background = spec.key("object_label") == "image/object/class/label"
+        for number, name in zip_longest(ids, names if len(names) == len(ids) else ()):
+            if (number, name) == (0, ""):
+                record.report("unlabelled-object", "an object has the label 0 and no class name")
+            elif number == 0 and zero_is_background and not spec.class_names:
+                message = "an object has the label 0, which detection models keep for background"
+                record.report("label-range", message)
+            else:
+                _check_id(number, name, record)
+
+    def export(self, example: Example, spec: RecordSpec) -> dict[str, Any]:
+        label, name = label_of(example, spec), label_name_of(example, spec)
+        if label is None:
+            return {} if name is None else {"label": name}
+        return {"label": label} if name == str(label) else {"label": label, "label_name": name}
+
+
+def label_of(example: Example, spec: RecordSpec) -> Label | None:
+    key = spec.key("label")
+    found = example.values(key)
+    if key is None or len(found) != 1:
+        return found.index(1) if is_one_hot(found) else None
+    if isinstance(label := found[0], bytes):
+        dtype = spec[key].dtype
+        return unpack_label(label, dtype) if dtype else as_text(label)
+    return int(label) if float(label).is_integer() else None
+
+
+def label_name_of(example: Example, spec: RecordSpec) -> str | None:
+    """The class's name, from the record or the class map; or its id where it has none."""
+    stored, label = spec.values(example, "label_name"), label_of(example, spec)
+    if stored and stored[0]:
+        return str(stored[0])
+    return None if label is None else spec.class_name(label)
+
+
+def _check_id(number: int, name: str | None, record: RecordCheck) -> None:
+    class_names = record.spec.class_names
+    if class_names and number not in class_names:
+        record.report("label-range", f"the label {number} is not in the class map")
+    elif number < _UNLABELLED and not class_names:
+        record.report("label-range", f"the label {number} is negative")
+    elif name:
+        record.namings.append((number, name))
+
+
+def is_one_hot(numbers: Sequence[Any]) -> bool:
+    return len(numbers) > 1 and numbers.count(1) == 1 and numbers.count(0) == len(numbers) - 1
+
+
+def unpack_label(blob: bytes, dtype: str) -> int | None:
+    """A label that was stored as an array's raw bytes: one number, or a one-hot row."""
+    import numpy as np
+
+    if not blob or len(blob) % np.dtype(dtype).itemsize:
+        return None
+    numbers: Array = np.frombuffer(blob, np.dtype(dtype).newbyteorder("<"))
+    if len(numbers) > 1:
+        places = np.flatnonzero(numbers)
+        return int(places[0]) if len(places) == 1 and numbers[places[0]] == 1 else None
+    number = float(numbers[0])
+    return int(number) if number.is_integer() and -1 <= number < _LARGEST_PACKED_ID else None

@@ -1,0 +1,132 @@
+"""Class masks: a class for each pixel of the image."""
+
+import io
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tfrec_cli.core.diagnostics import Report
+from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.sample import MASK, Array
+from tfrec_cli.core.text import size_text
+from tfrec_cli.core.values import ValueType
+from tfrec_cli.features.image.checks import check_masks
+from tfrec_cli.features.kind import (
+    BatchRow,
+    Conversion,
+    ConvertSettings,
+    Encoded,
+    ExportedFile,
+    FeatureKind,
+    RecordCheck,
+)
+from tfrec_cli.features.spec import FeatureSpec, RecordSpec
+from tfrec_cli.images.arrayfiles import read_mask
+from tfrec_cli.images.draw import Canvas
+from tfrec_cli.images.formats import sniff, suffix_for
+from tfrec_cli.images.geometry import Geometry, inverse_of, turn, turned_size
+from tfrec_cli.images.pixels import cast, encode
+from tfrec_cli.records.example import Example
+
+_IGNORED_CLASS = 255
+_MOST_CLASSES_DRAWN = 256
+
+
+class MaskKind(FeatureKind):
+    """A sample's value is the Blob of a PNG, .npy or .mat file."""
+
+    roles: ClassVar[Mapping[str, ValueType]] = dict.fromkeys(
+        ("mask", "mask_dtype", "mask_format"), "bytes"
+    )
+
+    def describe(self, settings: ConvertSettings, *, optional: bool) -> dict[str, FeatureSpec]:
+        specs, is_raw = super().describe(settings, optional=optional), settings.recipe.mask_dtype
+        del specs["mask_format" if is_raw else "mask_dtype"]
+        return specs | {"mask": replace(specs["mask"], encoding="raw" if is_raw else "png")}
+
+    def load(self, value: bytes, conversion: Conversion) -> Array:
+        recipe, path = conversion.settings.recipe, conversion.sample.fields[MASK].path
+        try:
+            mask = read_mask(value, recipe.mat_key, recipe.max_pixels)
+        except SampleError as error:
+            raise SampleError(f"its mask {path}: {error}", "bad-mask") from error
+        size = mask.shape[1], mask.shape[0]
+        if size not in (conversion.size, turned_size(conversion.size, conversion.orientation)):
+            cause = f"its mask {path} is {size_text(size)}, but it is {size_text(conversion.size)}"
+            raise SampleError(cause, "mask-size")
+        return turn(mask, inverse_of(conversion.annotated_orientation(size)))
+
+    def move(self, value: Array | None, geometry: Geometry) -> Array | None:
+        return None if value is None else geometry.grid(value, _IGNORED_CLASS)
+
+    def encode(self, value: Array, conversion: Conversion) -> Encoded:
+        if dtype := conversion.settings.recipe.mask_dtype:
+            raw = cast(value, dtype, "choose a wider --mask-dtype").tobytes()
+            return {"mask": [raw], "mask_dtype": [dtype.encode()]}
+        dtype = _png_dtype(value)
+        conversion.tally[f"{dtype} masks"] += 1
+        if dtype == "uint16":
+            message = "its mask has values over 255: decode that PNG with dtype=tf.uint16"
+            conversion.tell("mended", "sixteen-bit", message)
+        classes = cast(value, dtype, "store such masks with --encoding raw and --mask-dtype")
+        return {"mask": [mask_png(classes)], "mask_format": [b"png"]}
+
+    def complete(self, spec: FeatureSpec, report: Report, settings: ConvertSettings) -> FeatureSpec:
+        if spec.role != "mask":
+            return spec
+        depths = [dtype for dtype in ("uint8", "uint16") if report.tally[f"{dtype} masks"]]
+        dtype = settings.recipe.mask_dtype or (depths[0] if len(depths) == 1 else None)
+        return replace(spec, shape=report.shared_shape()[:2], dtype=dtype)
+
+    def is_in(self, spec: RecordSpec) -> bool:
+        return bool(spec.masks)
+
+    def decode(self, example: Example, spec: RecordSpec) -> Array | None:
+        return mask_of(example, spec)
+
+    def restate(self, value: Array | None, row: BatchRow) -> None:
+        row.cells[row.spec.masks[0].key] = value
+
+    def check(self, record: RecordCheck) -> None:
+        for masks in record.spec.masks:
+            check_masks(masks, record)
+
+    def draw(self, example: Example, spec: RecordSpec, canvas: Canvas) -> None:
+        if (mask := mask_of(example, spec)) is None:
+            return
+        mask = canvas.fitted(mask)
+        present = set(np.unique(mask[np.isfinite(mask)]).tolist()) - {0}
+        shown = present - {_IGNORED_CLASS} or present  # a two-valued mask is often 0 and 255
+        for value in sorted(shown)[:_MOST_CLASSES_DRAWN]:
+            canvas.tint(mask == value, int(value))
+
+    def export(self, example: Example, spec: RecordSpec) -> dict[str, Any]:
+        """A PNG of class values, or .npy if no PNG can hold them."""
+        stored = spec.masks[0]
+        if not (items := stored.items(example)):
+            return {}
+        if stored.form == "encoded":
+            data = stored.stored_bytes(items[0])
+            return {"mask": ExportedFile("masks", suffix_for(sniff(data) or "bin"), data)}
+        mask = stored.mask(example, items[0])
+        try:
+            suffix, data = ".png", mask_png(cast(mask, _png_dtype(mask), ""))
+        except SampleError:
+            np.save(buffer := io.BytesIO(), mask)
+            suffix, data = ".npy", buffer.getvalue()
+        return {"mask": ExportedFile("masks", suffix, data)}
+
+
+def mask_of(example: Example, spec: RecordSpec) -> Array | None:
+    items = spec.masks[0].items(example) if spec.masks else ()
+    return spec.masks[0].mask(example, items[0]) if items else None
+
+
+def mask_png(mask: Array) -> bytes:
+    return encode(mask[..., None], "png")[0]
+
+
+def _png_dtype(mask: Array) -> str:
+    return "uint16" if mask.max() > 255 else "uint8"

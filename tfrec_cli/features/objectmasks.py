@@ -1,0 +1,152 @@
+"""A mask for each object, to and from COCO's segmentations: polygons and run lengths."""
+
+import json
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.imports import require
+from tfrec_cli.core.sample import STATED_SIZE, Array, BoxFormat
+from tfrec_cli.core.values import ValueType
+from tfrec_cli.features.boxes import object_classes
+from tfrec_cli.features.image.checks import check_masks
+from tfrec_cli.features.image.storage import ImageStorage
+from tfrec_cli.features.kind import BatchRow, Conversion, Encoded, FeatureKind, RecordCheck
+from tfrec_cli.features.mask import mask_png
+from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.images.draw import Canvas
+from tfrec_cli.images.geometry import Geometry, Size, inverse_of, turn, turned_size
+from tfrec_cli.records.example import Example
+
+_LazyMasks = Sequence[Callable[[], Array]]
+_USUAL_KEY = "image/object/mask"
+_FARTHEST = 10  # times the longer side: pycocotools' memory grows with the coordinates
+
+
+class ObjectMasksKind(FeatureKind):
+    """A sample's value has a COCO segmentation as JSON, or None, for each of its boxes.
+
+    Loaded, it has a function that makes each mask: a hundred of a 12 MP photo take a gigabyte.
+    """
+
+    roles: ClassVar[Mapping[str, ValueType]] = {"object_mask": "bytes"}
+    per_object = True
+    details: BoxFormat
+
+    def load(self, value: Sequence[str | None], conversion: Conversion) -> _LazyMasks:
+        seen = conversion.annotated_orientation(conversion.sample.fields.get(STATED_SIZE))
+        size = turned_size(conversion.size, seen)
+
+        def make(outline: str | None) -> Array:
+            return turn(_rasterize(outline, size, relative=self.details.relative), inverse_of(seen))
+
+        return [partial(make, outline) for outline in value]
+
+    def move(self, value: _LazyMasks, geometry: Geometry) -> Iterator[Array]:
+        kept = geometry.kept(value) if len(value) == len(geometry.objects) else value
+        return (geometry.grid(make(), 0) for make in kept)
+
+    def encode(self, value: Iterator[Array], conversion: Conversion) -> Encoded:
+        return {"object_mask": list(map(mask_png, value))}
+
+    def is_in(self, spec: RecordSpec) -> bool:
+        return bool(spec.key("object_mask") or spec.images)  # the first records may have no objects
+
+    def decode(self, example: Example, spec: RecordSpec) -> _LazyMasks:
+        stored = _storage(spec)
+        return [partial(stored.mask, example, item) for item in stored.items(example)]
+
+    def restate(self, value: Iterator[Array], row: BatchRow) -> None:
+        if key := row.spec.key("object_mask"):
+            row.cells[key] = np.array(list(value), np.uint8).reshape(-1, *row.size[::-1])
+
+    def check(self, record: RecordCheck) -> None:
+        check_masks(_storage(record.spec), record)
+
+    def draw(self, example: Example, spec: RecordSpec, canvas: Canvas) -> None:
+        masks = self.decode(example, spec)
+        for label, make in zip(object_classes(example, spec), masks, strict=False):
+            canvas.tint(canvas.fitted(make()) != 0, label)
+
+    def export_objects(
+        self, example: Example, spec: RecordSpec, size: Size
+    ) -> dict[str, Sequence[Any]]:
+        return {"segmentation": [_run_lengths(make()) for make in self.decode(example, spec)]}
+
+
+def _storage(spec: RecordSpec) -> ImageStorage:
+    return ImageStorage(spec.key("object_mask") or _USUAL_KEY, "encoded")
+
+
+def _rasterize(outline: str | None, size: Size, *, relative: bool) -> Array:
+    """One object's mask of 0 and 1, exactly as pycocotools draws it."""
+    try:
+        shape = json.loads(outline or "[]")
+        if isinstance(shape, dict):
+            return _from_runs(shape, size)
+        return _from_polygons(shape, size, relative=relative)
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        raise SampleError(f"an object's segmentation is unusable: {error}", "bad-mask") from error
+
+
+def _run_lengths(mask: Array) -> dict[str, Any]:
+    """COCO's uncompressed form: runs down the columns, starting with a run of background."""
+    flat = np.concatenate(([False], mask.ravel(order="F") != 0))
+    edges = np.flatnonzero(flat[1:] != flat[:-1])
+    return {"size": list(mask.shape), "counts": np.diff([0, *edges, mask.size]).tolist()}
+
+
+def _from_polygons(polygons: list[Any], size: Size, *, relative: bool) -> Array:
+    coco = require("pycocotools.mask", "coco", "working with instance masks")
+    if polygons and isinstance(polygons[0], int | float):
+        polygons = [polygons]
+    scale = size if relative else (1, 1)
+    outlines = [np.array(polygon, float).reshape(-1, 2) * scale for polygon in polygons]
+    outlines = [points for points in outlines if len(points) >= 3]  # two would be taken for a box
+    if not outlines:
+        raise ValueError("it has no polygon; without --instance-masks, its box is enough")
+    if not all((np.abs(points) < _FARTHEST * max(size)).all() for points in outlines):
+        raise ValueError("a point lies far outside the image")
+    width, height = size
+    runs = coco.frPyObjects([points.ravel().tolist() for points in outlines], height, width)
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        return np.asarray(coco.decode(coco.merge(runs)))
+
+
+def _from_runs(shape: dict[str, Any], size: Size) -> Array:
+    """pycocotools is not used here: it leaves a mask uninitialised where the runs stop short."""
+    width, height = size
+    if shape.get("size") != [height, width]:
+        raise ValueError(
+            f"its size {shape.get('size')!r:.40} is not the image's [{height}, {width}]"
+        )
+    counts = shape.get("counts") or []
+    runs = _unpacked(counts) if isinstance(counts, str) else counts
+    if sum(runs) != width * height or min(runs) < 0:
+        raise ValueError("its runs do not add up to the image's size")
+    colours = (np.arange(len(runs)) % 2).astype(np.uint8)
+    return np.repeat(colours, np.array(runs, np.int64)).reshape(width, height).T
+
+
+def _unpacked(text: str) -> list[int]:
+    """Compressed runs: signed numbers, five bits a character, low bits first."""
+    runs: list[int] = []
+    number = shift = 0
+    for character in text:
+        bits = ord(character) - ord("0")
+        if not 0 <= bits < 64 or shift > 64:
+            raise ValueError("its counts are not compressed run lengths")
+        number |= (bits & 0x1F) << shift
+        shift += 5
+        if bits & 0x20:  # more follows
+            continue
+        if bits & 0x10:
+            number -= 1 << shift
+        # From the fourth on, each is a difference from the last run of its colour.
+        runs.append(number + runs[-2] if len(runs) > 2 else number)
+        number = shift = 0
+    return runs

@@ -1,0 +1,36 @@
+"""Plain values that mean nothing to tfrec, such as the other columns of a table."""
+
+from typing import Any, NamedTuple
+
+from tfrec_cli.core.text import as_bytes
+from tfrec_cli.core.values import ValueType
+from tfrec_cli.features.kind import Conversion, ConvertSettings, Encoded, FeatureKind
+from tfrec_cli.features.spec import COLUMN, FeatureSpec
+
+
+class ValueFormat(NamedTuple):
+    """The type that holds all values of a field."""
+
+    type: ValueType
+    is_list: bool = False
+
+
+class ValueKind(FeatureKind):
+    """A sample's value is a number, text or bytes, or a list of them. Numbers may be text."""
+
+    details: ValueFormat
+
+    def describe(self, settings: ConvertSettings, *, optional: bool) -> dict[str, FeatureSpec]:
+        value_type, is_list = self.details
+        return {COLUMN: FeatureSpec(COLUMN, value_type, COLUMN, is_list, optional=optional)}
+
+    def encode(self, value: Any, conversion: Conversion) -> Encoded:
+        is_blank = value == "" and self.details.type != "bytes"
+        return {} if is_blank else {COLUMN: typed_values(value, self.details.type)}
+
+
+def typed_values(value: Any, value_type: ValueType) -> list[Any]:
+    items = value if isinstance(value, list) else [value]
+    if value_type == "bytes":
+        return [item if isinstance(item, bytes) else as_bytes(str(item)) for item in items]
+    return list(map(int if value_type == "int64" else float, items))
