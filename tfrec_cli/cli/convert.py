@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from tfrec_cli.cli import options as shared
 from tfrec_cli.cli.console import Console, summary_lines
 from tfrec_cli.cli.options import flag, number, option, path, topical_command
-from tfrec_cli.core import values
 from tfrec_cli.core.text import plural
+from tfrec_cli.sources import SOURCE_KINDS
 
 if TYPE_CHECKING:
     from tfrec_cli.ops.convert import ConvertResult
@@ -22,9 +22,9 @@ _TOPICS = {
         option(
             "--from",
             "from_",
-            choices=values.SOURCE_KINDS,
+            choices=list(SOURCE_KINDS),
             metavar="KIND",
-            help=f"{', '.join(values.SOURCE_KINDS)}. Default: recognised.",
+            help=f"{', '.join(SOURCE_KINDS)}. Default: recognised.",
         ),
         path(
             "--images",

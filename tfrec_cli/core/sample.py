@@ -1,9 +1,10 @@
-"""What a source knows about one image before any pixel is read, and what can go wrong with it."""
+"""What a source knows about a sample before any of its bytes are read."""
 
-import marshal
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tfrec_cli.core.diagnostics import Problem
+from tfrec_cli.core.values import DEFAULT_SPLIT
 
 if TYPE_CHECKING:  # NumPy is imported only where it is used
     from numpy.typing import NDArray
@@ -16,9 +17,12 @@ Label = str | int
 
 
 class Blob(NamedTuple):
+    """Where some bytes are: a whole file, or `size` bytes of it from `offset`."""
+
     path: str
     size: int
     version: int | str  # modification time or object tag: it changes when the content does
+    offset: int | None = None
 
 
 class Field(NamedTuple):
@@ -47,7 +51,6 @@ class Box(NamedTuple):
     difficult: int = 0
     truncated: int = 0
     view: str = "Unspecified"
-    outline: str | None = None  # a COCO segmentation, as JSON
 
 
 class BoxFormat(NamedTuple):
@@ -58,49 +61,23 @@ class BoxFormat(NamedTuple):
 
 
 class Sample(NamedTuple):
+    """What becomes one record. A field's value is a Blob, or what its kind says."""
+
     name: str  # stored as the file name, and the seed of its random transforms
-    image: Blob | None
-    label: Label | None = None
+    fields: dict[Field, Any]
     origin: str = ""  # the annotation that mentions it, such as `labels.csv:14`
-    columns: tuple[tuple[str, Any], ...] = ()
-    mask: Blob | None = None
-    boxes: tuple[Box, ...] = ()
-    frame: tuple[int, int] | None = None  # the width and height that the annotation states
-    source_id: str | None = None
+    split: str = DEFAULT_SPLIT
 
     @property
-    def fields(self) -> dict[Field, Any]:
-        named: dict[Field, Any] = {IMAGE: self.image, LABEL: self.label, MASK: self.mask}
-        named |= {BOXES: self.boxes or None}
-        named |= {OBJECT_MASKS: tuple(box.outline for box in self.boxes) or None}
-        named |= {STATED_SIZE: self.frame, SOURCE_ID: self.source_id}
-        columns = {Field("value", name): cell for name, cell in self.columns}
-        return {field: value for field, value in named.items() if value is not None} | columns
+    def file(self) -> Blob | None:
+        """Its first Blob, which is its image if it has one."""
+        for value in self.fields.values():
+            if isinstance(value, Blob):
+                return value
+        return None
 
-    @property
-    def path(self) -> str:
-        return self.image.path if self.image else ""
+    def with_fields(self, more: Mapping[Field, Any]) -> "Sample":
+        return self._replace(fields={**self.fields, **more})
 
     def problem(self, action: str, code: str, message: str) -> Problem:
-        return Problem(action, code, self.path, message, self.origin)
-
-    @property
-    def place(self) -> str:
-        return ": ".join(filter(None, (self.origin, self.path)))
-
-    def pack(self) -> bytes:
-        """A third of the object's size. Format 2 gives equal bytes for equal values."""
-        name, image, label, origin, columns, mask, boxes, frame, source_id = self
-        files = image and tuple(image), mask and tuple(mask)
-        plain_boxes = [tuple(box) for box in boxes]
-        return marshal.dumps(
-            (name, *files, label, origin, columns, plain_boxes, frame, source_id), 2
-        )
-
-    @classmethod
-    def unpack(cls, packed: bytes) -> "Sample":
-        """Undo `pack`. Packed samples pass between tfrec's own processes and are never stored."""
-        name, image, mask, label, origin, columns, boxes, frame, source_id = marshal.loads(packed)
-        image, mask = image and Blob(*image), mask and Blob(*mask)
-        boxes = tuple(map(Box._make, boxes))
-        return cls(name, image, label, origin, columns, mask, boxes, frame, source_id)
+        return Problem(action, code, file.path if (file := self.file) else "", message, self.origin)

@@ -12,7 +12,6 @@ Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
 ValueType = Literal["bytes", "int64", "float"]
 
-SOURCE_KINDS = ("folders", "filenames", "table", "arrays", "coco", "voc", "yolo")
 DTYPES = (
     *("uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"),
     *("float16", "float32", "float64"),

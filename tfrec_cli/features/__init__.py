@@ -1,6 +1,6 @@
 """The kinds of feature. Each module has one kind, and does all that is particular to it."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tfrec_cli.core.imports import import_name
 
@@ -19,6 +19,6 @@ FEATURE_KINDS = {
 }
 
 
-def feature_kind(name: str, details: Any = None) -> "FeatureKind":
-    kind: FeatureKind = import_name(FEATURE_KINDS[name])(details)
+def feature_kind(name: str) -> "FeatureKind":
+    kind: FeatureKind = import_name(FEATURE_KINDS[name])()
     return kind

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice, zip_longest
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -63,7 +63,24 @@ class BoxesKind(FeatureKind):
         **dict.fromkeys(("object_name", "object_view"), "bytes"),
     }
     per_object = True
-    details: BoxFormat
+    details = BoxFormat("")  # until a source declares it
+
+    def declare(self, details: BoxFormat) -> None:
+        if self.details.convention and details.relative != self.details.relative:
+            raise TfrecError(
+                "one source has its boxes in pixels and another in fractions; "
+                "convert them separately"
+            )
+        self.details = details
+
+    def labels(self, value: Sequence[Box]) -> Iterable[Label]:
+        return (box.label for box in value)
+
+    def pack(self, value: Sequence[Box]) -> Any:
+        return list(map(tuple, value))
+
+    def unpack(self, packed: Any) -> Sequence[Box]:
+        return tuple(map(Box._make, packed))
 
     def load(self, value: Sequence[Box], conversion: Conversion) -> list[Box | None]:
         """A box that has no area becomes None. The others are the objects of the geometry."""

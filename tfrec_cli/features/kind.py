@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -115,9 +115,22 @@ class FeatureKind:
 
     roles: ClassVar[Mapping[str, ValueType]] = {}  # the features that it stores, the main one first
     per_object: ClassVar[bool] = False
+    details: Any = None
 
-    def __init__(self, details: Any = None) -> None:
-        self.details = details  # in `convert`: what the source has declared about the field
+    def declare(self, details: Any) -> None:
+        """Take what a source says about all values of a field, such as their unit."""
+        self.details = details
+
+    def labels(self, value: Any) -> Iterable[Label]:
+        """The classes that a sample's value names. They all go into one class map."""
+        return ()
+
+    def pack(self, value: Any) -> Any:
+        """A sample's value in Python's built-in types, to wait in little memory for its turn."""
+        return value
+
+    def unpack(self, packed: Any) -> Any:
+        return packed
 
     def describe(self, settings: ConvertSettings, *, optional: bool) -> dict[str, FeatureSpec]:
         """The spec of each role that will be stored. The schema gives them their keys."""

@@ -1,6 +1,6 @@
 """Class labels: that of a whole image, and the check of the objects' labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any, ClassVar
 
@@ -23,6 +23,9 @@ class LabelKind(FeatureKind):
         "label_name": "bytes",
         "synset": "bytes",
     }
+
+    def labels(self, value: Label) -> Iterable[Label]:
+        return (value,)
 
     def describe(self, settings: ConvertSettings, *, optional: bool) -> dict[str, FeatureSpec]:
         specs = super().describe(settings, optional=optional)

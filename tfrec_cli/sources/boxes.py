@@ -2,12 +2,15 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.core.sample import Box, Label
+from tfrec_cli.core.sample import BOXES, OBJECT_MASKS, STATED_SIZE, Box, BoxFormat, Field, Label
+from tfrec_cli.images.geometry import Size
+from tfrec_cli.sources.kind import Declaration, Source
 
+SourceObject = tuple[Box, Any]  # with its COCO segmentation, or None
 _FLAGS = {
     **dict.fromkeys(("1", "true", "yes"), 1),
     **dict.fromkeys(("0", "false", "no", "", "none", "unspecified"), 0),
@@ -28,7 +31,7 @@ def coordinate(value: Any) -> float:
     return float(value.replace(",", "."))
 
 
-def corners(numbers: Any, box_format: str) -> tuple[float, float, float, float]:
+def _corners(numbers: Any, box_format: str) -> tuple[float, float, float, float]:
     try:
         x, y, third, fourth = map(coordinate, numbers if isinstance(numbers, list | tuple) else ())
     except (TypeError, ValueError, OverflowError) as error:
@@ -36,29 +39,43 @@ def corners(numbers: Any, box_format: str) -> tuple[float, float, float, float]:
     return (x, y, x + third, y + fourth) if box_format == "xywh" else (x, y, third, fourth)
 
 
+def declare_boxes(source: Source, box_format: BoxFormat) -> Iterator[Declaration]:
+    yield Declaration(BOXES, box_format)
+    if source.options.instance_masks:
+        yield Declaration(OBJECT_MASKS, box_format)
+
+
+def object_fields(
+    source: Source, objects: Sequence[SourceObject], size: Size | None = None
+) -> dict[Field, Any]:
+    """The fields of a sample with these objects. `size` is what the annotation states."""
+    found: dict[Field, Any] = {STATED_SIZE: size} if size else {}
+    if objects:
+        found[BOXES] = tuple(box for box, _ in objects)
+        if source.options.instance_masks:
+            found[OBJECT_MASKS] = tuple(
+                shape if isinstance(shape, str | None) else json.dumps(shape)
+                for _, shape in objects
+            )
+    return found
+
+
 def make_box(
-    numbers: Sequence[Any],
-    box_format: str,
-    label: Label,
-    fields: Mapping[str, Any],
-    *,
-    outline: bool,
+    numbers: Sequence[Any], box_format: str, label: Label, fields: Mapping[str, Any]
 ) -> Box:
     """`fields` may hold COCO's and Pascal VOC's other attributes, under their own names."""
-    shape = fields.get("segmentation") if outline else None
     return Box(
-        *corners(numbers, box_format),
+        *_corners(numbers, box_format),
         label=label,
         crowd=_flag(fields, "iscrowd"),
         area=_area(fields.get("area")),
         difficult=_flag(fields, "difficult"),
         truncated=_flag(fields, "truncated"),
         view=str(fields.get("pose") or "Unspecified"),
-        outline=shape if shape is None or isinstance(shape, str) else json.dumps(shape),
     )
 
 
-def frame_of(width: Any, height: Any) -> tuple[int, int] | None:
+def stated_size(width: Any, height: Any) -> tuple[int, int] | None:
     """The size that an annotation states. Many state none, or 0x0."""
     try:
         size = int(coordinate(width)), int(coordinate(height))

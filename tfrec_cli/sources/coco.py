@@ -2,38 +2,73 @@
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from tfrec_cli import storage
-from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError, TfrecError
-from tfrec_cli.core.sample import Box, Sample
+from tfrec_cli.core.sample import IMAGE, SOURCE_ID, BoxFormat, Sample
 from tfrec_cli.core.text import plural, some_of
-from tfrec_cli.sources.boxes import frame_of, make_box
-from tfrec_cli.sources.catalog import Catalog
+from tfrec_cli.sources.boxes import (
+    SourceObject,
+    declare_boxes,
+    make_box,
+    object_fields,
+    stated_size,
+)
 from tfrec_cli.sources.classes import whole_number
-from tfrec_cli.sources.detect import coco_files
-from tfrec_cli.sources.locate import Locator
-from tfrec_cli.sources.source import Source, path_for
+from tfrec_cli.sources.kind import ClassName, Found, Match, Source, SourceKind, Unannotated
+from tfrec_cli.sources.locate import PATHS_TRIED, Locator, rejection
+from tfrec_cli.sources.survey import FILES_PEEKED, HEAD_SIZE, Survey
 from tfrec_cli.storage.textfiles import parse_json, read_text
 
 Entry = dict[str, Any]
 
-_PATHS_TRIED = 50
+_COCO_KEY = re.compile(rb'"(images|annotations)"\s*:\s*\[')
+_COCO_PREAMBLE = re.compile(rb'"(categories|licenses)"\s*:\s*\[')
+_NOT_INSTANCES = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_info_")
 _POLYGONS = re.compile(r'"segmentation": ?(\[(?:\[[-+.,eE 0-9]++\](?:, ?)?)++\])')
 _REQUIRED_KEYS = {"images": ("id",), "annotations": ("image_id",), "categories": ("id", "name")}
 
 
-def read(source: Source, catalog: Catalog) -> None:
-    box_format = values.choice("--box-format", source.options.box_format or "xywh")
-    catalog.expect_boxes(box_format)
-    for path in _files_in(source) if source.is_dir else [source.path]:
-        _Document(path, source, catalog, box_format).read()
+class CocoSource(SourceKind):
+    """COCO's JSON files, and the images that they name."""
+
+    options = ("box_format", "images", "instance_masks", "masks")
+
+    def recognise(self, source: Source) -> Match | None:
+        if source.is_dir:
+            return Match.by_first(_coco_files(source.survey))
+        is_coco = storage.suffix_of(source.path) == ".json" and _is_coco(source.path)
+        return Match(source.path) if is_coco else None
+
+    def read(self, source: Source) -> Iterator[Found]:
+        box_format = source.options.box_format or "xywh"
+        yield from declare_boxes(source, BoxFormat(box_format))
+        for path in _files_in(source) if source.is_dir else [source.path]:
+            yield from _Document(path, source, box_format).read()
+
+
+def _is_coco(path: str) -> bool:
+    head = storage.read(path, HEAD_SIZE)
+    text = head.replace(b"\0", b"")  # UTF-16 too, so that its error names the encoding
+    if not text.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"{"):
+        return False
+    # Categories alone are Label Studio's notes.json, unless the file goes on past them.
+    return bool(_COCO_KEY.search(text) or (len(head) == HEAD_SIZE and _COCO_PREAMBLE.search(text)))
+
+
+def _coco_files(survey: Survey) -> list[str]:
+    """The files with instances, or if there are none, with keypoints, which have boxes too."""
+    paths = survey.files(".json", depth=2)
+    instances = [path for path in paths if not storage.name_of(path).startswith(_NOT_INSTANCES)]
+    keypoints = [path for path in paths if storage.name_of(path).startswith("person_keypoints_")]
+    return list(filter(_is_coco, instances[:FILES_PEEKED])) or list(filter(_is_coco, keypoints))
 
 
 def _files_in(source: Source) -> list[str]:
     """One annotation file for each split."""
-    paths = coco_files(source.survey)
+    paths = _coco_files(source.survey)
     if not paths:
         raise TfrecError(f"{source.path}: no COCO file with instances here")
     splits = list(map(source.split_for, paths))
@@ -47,8 +82,8 @@ def _files_in(source: Source) -> list[str]:
 
 
 class _Document:
-    def __init__(self, path: str, source: Source, catalog: Catalog, box_format: str) -> None:
-        self._path, self._source, self._catalog = path, source, catalog
+    def __init__(self, path: str, source: Source, box_format: str) -> None:
+        self._path, self._source = path, source
         self._box_format = box_format
         self._split = source.split_for(path)
         document = self._load()
@@ -58,10 +93,12 @@ class _Document:
         self._annotations = self._entries(document, "annotations")
         if self._annotations and not any("bbox" in entry for entry in self._annotations):
             raise TfrecError(f"{path}: its annotations have no boxes; give the instances file")
-        self._class_ids = self._name_classes(self._entries(document, "categories"))
+        self._categories = self._entries(document, "categories")
+        self._class_ids: dict[str, int] = {}
 
-    def read(self) -> None:
-        catalog, locator = self._catalog, self._locator()
+    def read(self) -> Iterator[Found]:
+        yield from self._class_names()
+        locator = self._locator()
         by_image: dict[str, list[Entry]] = {}
         for entry in self._annotations:
             by_image.setdefault(_id(entry["image_id"]), []).append(entry)
@@ -75,18 +112,18 @@ class _Document:
                 )
             seen.add(image_id)
             try:
-                boxes = tuple(map(self._box, by_image.pop(image_id, ())))
+                objects = list(map(self._object, by_image.pop(image_id, ())))
                 file = locator.find(name)
             except SampleError as error:
-                catalog.reject(error, name, origin)
+                yield rejection(error, name, origin)
                 continue
-            frame = frame_of(image.get("width"), image.get("height"))
-            sample = Sample(name, file, origin=origin, boxes=boxes, frame=frame, source_id=image_id)
-            if boxes or catalog.keeps_unannotated(sample, "it has no objects", default="keep"):
-                catalog.add(self._split, sample)
+            size = stated_size(image.get("width"), image.get("height"))
+            fields = {IMAGE: file, SOURCE_ID: image_id} | object_fields(self._source, objects, size)
+            sample = Sample(name, fields, origin, self._split)
+            yield sample if objects else Unannotated(sample, "it has no objects", default="keep")
         for image_id, entries in by_image.items():
             cause = f'it has {plural(len(entries), "annotation")}, but is not in "images"'
-            catalog.reject(SampleError(cause, "bad-row"), "", f"{self._path}: image {image_id}")
+            yield rejection(SampleError(cause, "bad-row"), "", f"{self._path}: image {image_id}")
 
     def _load(self) -> Any:
         """Polygons are most of a file. In quotes, each passes through the parser as one string."""
@@ -115,17 +152,14 @@ class _Document:
                     raise self._malformed(f'{section}[{number}] has no "{key}"')
         return entries
 
-    def _name_classes(self, categories: list[Entry]) -> dict[str, int]:
-        """Tell the catalog the categories' names, and return their ids."""
-        class_ids = {}
-        for entry in categories:
+    def _class_names(self) -> Iterator[ClassName]:
+        for entry in self._categories:
             number, name = whole_number(_id(entry["id"])), str(entry["name"]).strip()
             if number is None:
                 raise TfrecError(f'{self._path}: the id of "{name}" is not a whole number')
-            if number != 0 or not self._is_project_name(entry, categories):
-                self._catalog.name_class(number, name, self._path)
-                class_ids[_id(entry["id"])] = number
-        return class_ids
+            if number != 0 or not self._is_project_name(entry, self._categories):
+                self._class_ids[_id(entry["id"])] = number
+                yield ClassName(number, name, self._path)
 
     def _is_project_name(self, category: Entry, categories: list[Entry]) -> bool:
         """Roboflow lists the project itself as category 0: the parent of all others, never used."""
@@ -136,16 +170,16 @@ class _Document:
         )
 
     def _locator(self) -> Locator:
-        names = list(map(self._file_name, self._images[:_PATHS_TRIED]))
-        given = path_for(self._source.options.images, self._split)
+        names = list(map(self._file_name, self._images[:PATHS_TRIED]))
+        given = self._source.options.images.for_split(self._split)
         # CVAT keeps the images of instances_default.json in images/default.
         subset = storage.stem_of(self._path).removeprefix("instances_")
         for folder_name in (self._split, subset):
-            locator = Locator(self._catalog.files, self._path, folder_name, given, names)
+            locator = Locator(self._source.files, self._path, folder_name, given, names)
             if locator.hits or not names:
                 return locator
         if self._source.is_dir:
-            self._catalog.note(
+            self._source.note(
                 f"{self._path}: its images were not found; "
                 "to convert without it, give the other annotation files as the sources"
             )
@@ -159,13 +193,15 @@ class _Document:
             raise self._malformed(f'the image {image["id"]} has no "file_name"')
         return str(name)
 
-    def _box(self, entry: Entry) -> Box:
+    def _object(self, entry: Entry) -> SourceObject:
         category = _id(entry.get("category_id"))
         if category not in self._class_ids:
             cause = f'an object has the category_id {category}, which "categories" lacks'
             raise SampleError(cause, "bad-box")
         label = self._class_ids[category]
-        return make_box(entry.get("bbox") or [], self._box_format, label, entry, outline=True)
+        return make_box(entry.get("bbox") or [], self._box_format, label, entry), entry.get(
+            "segmentation"
+        )
 
     def _malformed(self, cause: str) -> TfrecError:
         return TfrecError(f"{self._path}: not COCO's layout: {cause}")

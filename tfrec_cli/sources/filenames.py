@@ -1,30 +1,49 @@
 """Labels in the names of the files: `cat.0.jpg`, `dog.0.jpg`."""
 
 import re
+from collections.abc import Iterator
 
 from tfrec_cli import storage
-from tfrec_cli.core.errors import UsageError
-from tfrec_cli.sources.catalog import Catalog
-from tfrec_cli.sources.folders import images_of
-from tfrec_cli.sources.source import Source
+from tfrec_cli.core.diagnostics import Problem
+from tfrec_cli.core.sample import IMAGE, LABEL, Sample
+from tfrec_cli.sources.folders import class_names, doubt_about_folder, images_of
+from tfrec_cli.sources.kind import Certainty, Found, Match, Source, SourceKind, Unannotated
+from tfrec_cli.sources.survey import Survey
 
 _BEFORE_THE_NUMBER = r"^(.*?[^\W_])[\W_]+\d+\)?\.\w+$|^([^\W\d]+)\d+\.\w+$"
 
 
-def read(source: Source, catalog: Catalog) -> None:
-    given = source.options.label_regex
-    try:
-        pattern = re.compile(given or _BEFORE_THE_NUMBER)
-    except re.error as error:
-        raise UsageError(f"--label-regex: {error}") from error
-    if not pattern.groups:
-        raise UsageError(r"--label-regex needs a group around the label, such as '^(\w+)\.'")
-    for folder, sample in images_of(source, catalog):
-        # A pattern with a slash in it is meant for the path.
-        match = pattern.search(
-            sample.name if "/" in pattern.pattern else storage.name_of(sample.name)
-        )
-        label = match and (match[1] if given else match[1] or match[2])
-        if label or catalog.keeps_unannotated(sample, "its name holds no label (--label-regex)"):
-            split = source.split_within(folder.partition("/")[0])
-            catalog.add(split, sample._replace(label=label or None))
+class FilenamesSource(SourceKind):
+    """Images whose names hold their classes."""
+
+    options = ("label_regex", "masks")
+
+    def recognise(self, source: Source) -> Match | None:
+        if source.is_dir and not class_names(source) and _has_labels_in_names(source.survey):
+            return Match(source.path, Certainty.HINT, doubt_about_folder(source))
+        return None
+
+    def read(self, source: Source) -> Iterator[Found]:
+        given = source.options.label_regex
+        pattern = given or re.compile(_BEFORE_THE_NUMBER)
+        for folder, name, image in images_of(source):
+            if isinstance(image, Problem):
+                yield image
+                continue
+            sample = Sample(
+                name, {IMAGE: image}, split=source.split_within(folder.partition("/")[0])
+            )
+            # A pattern with a slash in it is meant for the path.
+            match = pattern.search(name if "/" in pattern.pattern else storage.name_of(name))
+            if label := match and (match[1] if given else match[1] or match[2]):
+                yield sample.with_fields({LABEL: label})
+            else:
+                yield Unannotated(sample, "its name holds no label (--label-regex)")
+
+
+def _has_labels_in_names(survey: Survey) -> bool:
+    for _, names in survey.images.values():
+        matches = [re.fullmatch(r"([^\W\d][^.]*)\.\d+\.\w+", name) for name in names]
+        if all(matches) and len({match[1] for match in matches if match}) > 1:
+            return True
+    return False

@@ -1,29 +1,120 @@
-"""`class/**/x.jpg` and `split/class/**/x.jpg`."""
+"""Class folders: `class/**/x.jpg` and `split/class/**/x.jpg`."""
 
+import re
 from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
+from tfrec_cli.core.diagnostics import Problem
 from tfrec_cli.core.errors import TfrecError
-from tfrec_cli.core.sample import Sample
+from tfrec_cli.core.sample import IMAGE, LABEL, Blob, Sample
 from tfrec_cli.core.text import plural, some_of
 from tfrec_cli.images.formats import is_image_name
-from tfrec_cli.sources.catalog import Catalog
-from tfrec_cli.sources.source import Source
-from tfrec_cli.sources.survey import walk
+from tfrec_cli.sources.kind import Certainty, Found, Match, Source, SourceKind, Unannotated
+from tfrec_cli.sources.survey import IMAGE_FOLDER, Survey, walk
+
+_MASK_FOLDER = re.compile(r"mask|label|annot|seg|trimap|ground.?truth|^gt$", re.IGNORECASE)
 
 
-def has_split_folders(source: Source) -> bool:
+class FoldersSource(SourceKind):
+    """Images whose folders name their classes, or images alone."""
+
+    options = ("masks",)
+
+    def recognise(self, source: Source) -> Match | None:
+        if source.is_dir:
+            return Match(source.path, Certainty.FALLBACK, doubt_about_folder(source))
+        return Match(source.path) if is_image_name(source.path) else None
+
+    def read(self, source: Source) -> Iterator[Found]:
+        by_split = source.is_dir and _has_split_folders(source)
+        unlabelled = _tops_without_classes(source, by_split=by_split)
+        if not source.options.masks:
+            for top in sorted(unlabelled):
+                where = storage.join(source.path, top)
+                source.note(f"{where} has no class folders, so its records have no label")
+        for folder, images in groupby(images_of(source), key=itemgetter(0)):
+            top, inner = _take_apart(folder, by_split=by_split)
+            split, label = source.split_within(top), source.files.readable(inner)
+            for _, name, image in images:
+                if isinstance(image, Problem):
+                    yield image
+                elif top in unlabelled:
+                    yield Sample(name, {IMAGE: image}, split=split)
+                elif label:
+                    yield Sample(name, {IMAGE: image, LABEL: label}, split=split)
+                else:
+                    sample = Sample(name, {IMAGE: image}, split=split)
+                    yield Unannotated(sample, "it lies outside the class folders")
+
+
+def images_of(source: Source) -> Iterator[tuple[str, str, Blob | Problem]]:
+    """Every image under a source, with its folder and its name as a sample."""
+    files = source.files
+    if not source.is_dir:
+        if not is_image_name(source.path):
+            raise TfrecError(f"{source.path}: expected a folder of images")
+        yield "", storage.name_of(source.path), files.listed(source.path)
+        return
+    for folder, names in walk(source.path, source.excluded):
+        base = storage.join(source.path, folder)
+        prefix = f"{files.readable(folder)}/" if folder else ""
+        for name in filter(is_image_name, names):
+            yield folder, prefix + files.readable(name), files.listed(f"{base}/{name}")
+    if others := source.survey.others:
+        source.note(
+            f"passed over {plural(len(others), 'file')} not named as images: {some_of(others, 3)}"
+        )
+
+
+def class_names(source: Source) -> set[str]:
+    """The names of the folders that would be classes."""
+    return set().union(*_class_folders(source).values())
+
+
+def doubt_about_folder(source: Source) -> str | None:
+    """Why a folder without annotation files may be something other than it seems."""
+    survey, path, classes = source.survey, source.path, class_names(source)
+    if not survey.images:
+        seen = f" (it holds {some_of(survey.others, 3)})" if survey.others else ""
+        return f"{path}: no images, tables, arrays or annotations found{seen}"
+    if not source.options.masks and (pair := _images_with_masks(survey, classes)):
+        return (
+            f"{path} can be read as class folders or as images with masks ({pair}); "
+            "choose with --from folders, or with --masks DIR"
+        )
+    if classes and (sidecar := _annotations_beside_images(survey)):
+        return (
+            f"{path} can be read as class folders or as images with annotations ({sidecar}); "
+            "choose --from folders, or export the annotations as COCO, Pascal VOC or YOLO"
+        )
+    if splits := sorted(filter(values.split_of_folder, classes)):
+        return (
+            f'{path} can be read as class folders or as splits, because of "{splits[0]}"; '
+            "choose with --from folders, or name each split as SPLIT=PATH"
+        )
+    if len(classes) == 1 and not source.options.masks:
+        top, name = next(
+            (top, min(names)) for top, names in _class_folders(source).items() if names
+        )
+        return (
+            f'{path} can be read as one class, "{name}", or as one folder too high; '
+            f"give {storage.join(path, top, name)} as the source, or choose --from folders"
+        )
+    return None
+
+
+def _has_split_folders(source: Source) -> bool:
     tops = {folder.partition("/")[0] for folder in source.survey.images} - {""}
     return bool(tops) and all(map(values.split_of_folder, tops))
 
 
-def class_folders(source: Source) -> dict[str, set[str]]:
+def _class_folders(source: Source) -> dict[str, set[str]]:
     """For each split folder, or for the root, the names of the folders in it that hold images."""
     found: dict[str, set[str]] = {}
-    by_split = has_split_folders(source)
+    by_split = _has_split_folders(source)
     for folder in source.survey.images:
         top, name = _take_apart(folder, by_split=by_split)
         found.setdefault(top, set()).update(filter(None, [name]))
@@ -35,48 +126,40 @@ def _take_apart(folder: str, *, by_split: bool) -> tuple[str, str]:
     return top, rest.partition("/")[0]
 
 
-def images_of(source: Source, catalog: Catalog) -> Iterator[tuple[str, Sample]]:
-    """Every image under a source, unlabelled, with its folder."""
-    if not source.is_dir:
-        if not is_image_name(source.path):
-            raise TfrecError(f"{source.path}: expected a folder of images")
-        if file := catalog.listed_file(source.path):
-            yield "", Sample(storage.name_of(source.path), file)
-        return
-    for folder, names in walk(source.path, source.excluded):
-        base = storage.join(source.path, folder)
-        prefix = f"{catalog.files.readable(folder)}/" if folder else ""
-        for name in filter(is_image_name, names):
-            if file := catalog.listed_file(f"{base}/{name}"):
-                yield folder, Sample(prefix + catalog.files.readable(name), file)
-    if others := source.survey.others:
-        catalog.note(
-            f"passed over {plural(len(others), 'file')} not named as images: {some_of(others, 3)}"
-        )
-
-
-def read(source: Source, catalog: Catalog) -> None:
-    by_split = source.is_dir and has_split_folders(source)
-    unlabelled = _tops_without_classes(source, by_split=by_split)
-    for top in () if source.options.masks else sorted(unlabelled):
-        where = storage.join(source.path, top)
-        catalog.note(f"{where} has no class folders, so its records have no label")
-
-    for folder, images in groupby(images_of(source, catalog), key=itemgetter(0)):
-        top, name = _take_apart(folder, by_split=by_split)
-        split, label = source.split_within(top), catalog.files.readable(name)
-        for _, sample in images:
-            if top in unlabelled:
-                catalog.add(split, sample)
-            elif name:
-                catalog.add(split, Sample(sample.name, sample.image, label))
-            elif catalog.keeps_unannotated(sample, "it lies outside the class folders"):
-                catalog.add(split, sample)
-
-
 def _tops_without_classes(source: Source, *, by_split: bool) -> set[str]:
     """The split folders, or the root, whose images have no labels at all."""
-    classes = class_folders(source) if source.is_dir else {"": set()}
+    classes = _class_folders(source) if source.is_dir else {"": set()}
     # The one folder `images` beside `masks` is no class.
     fewest = 2 if source.options.masks and not source.options.from_ else 1
     return {top for top, names in classes.items() if len(names) < fewest and (top or not by_split)}
+
+
+def _images_with_masks(survey: Survey, classes: set[str]) -> str | None:
+    if any(map(IMAGE_FOLDER.fullmatch, classes)) and any(map(_MASK_FOLDER.search, classes)):
+        return some_of(sorted(classes), 3)
+    seen: dict[tuple[str, ...], str] = {}
+    for folder, (_, names) in survey.images.items():
+        stems = tuple(map(storage.stem_of, names))
+        marked = [name for name in names if storage.stem_of(name).endswith("_mask")]
+        if marked and survey.images[folder].total > len(marked):
+            plain = storage.stem_of(marked[0]).removesuffix("_mask")
+            if plain in stems or len(names) < survey.images[folder].total:
+                return f"{folder}/{marked[0]}".lstrip("/")
+        twin = seen.setdefault(stems, folder)
+        if twin != folder:
+            suffixes = [set(map(storage.suffix_of, survey.images[f].names)) for f in (twin, folder)]
+            if len(stems) > 1 and {".png"} in suffixes and not suffixes[0] & suffixes[1]:
+                return f"{twin} and {folder} hold the same names"
+    return None
+
+
+def _annotations_beside_images(survey: Survey) -> str | None:
+    """A file of an unknown format that is named after an image, if many images have one."""
+    sampled = {
+        storage.join(folder, storage.stem_of(name))
+        for folder, (_, names) in survey.images.items()
+        for name in names
+    }
+    sidecars = (path for path in survey.others if path.lower().endswith((".json", ".xml", ".txt")))
+    beside = [path for path in sidecars if path.rpartition(".")[0] in sampled]
+    return beside[0] if len(beside) > len(sampled) / 2 else None

@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
+from tfrec_cli.core.diagnostics import Problem
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Blob
 from tfrec_cli.core.text import as_bytes
 from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources.survey import IMAGE_FOLDER, is_junk, walk
 
+PATHS_TRIED = 50  # of an annotation's first ones, for a Locator
 _ANCESTORS = 3
 _DEEPEST_FOLDER = 100  # a cell of base64 is full of slashes
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
@@ -50,6 +52,10 @@ class FileFinder:
         if store not in self._stats:
             self._stats[store] = store.bulk_stat()
         return self._stats[store](path)
+
+    def listed(self, path: str) -> Blob | Problem:
+        """A file that a folder has just listed. It can still be a link to nothing."""
+        return self.stat(path) or rejection(MissingFile(path), path)
 
     def readable(self, name: str) -> str:
         """A name as its owner saw it: an archive from Windows unpacks with the local encoding."""
@@ -183,9 +189,17 @@ class Locator:
 
 
 class MissingFile(SampleError):
+    """An annotation names a file that is not there."""
+
     def __init__(self, path: str) -> None:
         super().__init__("no such file", "missing-file")
         self.path = path
+
+
+def rejection(error: SampleError, path: str, origin: str = "") -> Problem:
+    """The problem that a source yields in place of a sample."""
+    path = error.path if isinstance(error, MissingFile) else path
+    return Problem("skipped", error.code, path, str(error), origin)
 
 
 def _path(base: str, spelling: str, kept_parts: int) -> str:
@@ -229,6 +243,8 @@ def _is_top(folder: str) -> bool:
 
 
 class MaskFolder:
+    """Pairs images with the masks in a folder, by their stems."""
+
     def __init__(self, root: str, files: FileFinder) -> None:
         self._files = files
         self._index = StemIndex(root, is_mask_name)

@@ -10,6 +10,8 @@ from tfrec_cli.images.formats import is_image_name
 
 _JUNK = frozenset(("__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__", "$recycle.bin"))
 _NAMES_KEPT = 200
+TEXT_TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".txt", ".lst", ".list")
+HEAD_SIZE, FILES_PEEKED = 1 << 16, 200  # how much is read to recognise a format
 IMAGE_FOLDER = re.compile(r"(jpeg|jpg|png)?_?(images?|imgs?)|photos|pictures|data", re.IGNORECASE)
 
 
@@ -30,11 +32,15 @@ def walk(root: str, excluded: frozenset[str] = frozenset()) -> Iterator[tuple[st
 
 
 class FolderImages(NamedTuple):
+    """The images in one folder."""
+
     total: int
     names: list[str]  # a sample from end to end
 
 
 class Survey:
+    """A folder's images, counted and sampled, and all its other files."""
+
     def __init__(self, root: str, excluded: frozenset[str]) -> None:
         self.root = root
         self.images: dict[str, FolderImages] = {}
@@ -51,6 +57,9 @@ class Survey:
         """The paths of the files with these suffixes, at most `depth` folders down."""
         found = (p for p in self.others if p.lower().endswith(suffixes) and p.count("/") <= depth)
         return [storage.join(self.root, path) for path in found]
+
+    def image_stems(self) -> set[str]:
+        return {storage.stem_of(name) for _, names in self.images.values() for name in names}
 
     def holds(self, path: str) -> bool:
         if self.root == ".":

@@ -5,6 +5,7 @@ import os
 import posixpath
 import re
 
+from tfrec_cli.core.sample import Blob
 from tfrec_cli.storage.base import Identity, Store
 from tfrec_cli.storage.local import LocalStore
 
@@ -65,6 +66,14 @@ def suffix_of(path: str) -> str:
 
 def read(path: str, most: int = -1) -> bytes:
     return store_for(path).read(path, most)
+
+
+def read_blob(blob: Blob) -> bytes:
+    if not blob.size:  # a named pipe would never end
+        return b""
+    if blob.offset is None:
+        return read(blob.path)
+    return store_for(blob.path).read_range(blob.path, blob.offset, blob.offset + blob.size)
 
 
 def is_dir(path: str) -> bool:

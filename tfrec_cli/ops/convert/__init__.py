@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 
-from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.dataset import tfds
@@ -17,14 +16,15 @@ from tfrec_cli.pipeline.executors import make_executor
 from tfrec_cli.pipeline.output import Job, class_sidecars, write_dataset
 from tfrec_cli.pipeline.result import WriteResult, fingerprint, recorded_options, summary_of
 from tfrec_cli.sources.catalog import Catalog
-from tfrec_cli.sources.reading import read_sources
-from tfrec_cli.sources.source import make_sources, split_paths
+from tfrec_cli.sources.reading import make_sources, read_sources
 
 __all__ = ["ConvertOptions", "ConvertResult", "run"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class ConvertResult(WriteResult):
+    """What `convert` wrote, or in a dry run, would write."""
+
     kind: str
     schema: str
     skipped: int  # bad samples
@@ -37,9 +37,8 @@ def run(options: ConvertOptions, listener: Listener) -> ConvertResult:
     parsed = ParsedOptions.of(options)
     output, policy = parsed.output, parsed.policy
     destination = Destination(output.place, overwrite=options.overwrite)
-    sources = make_sources(
-        options.source, options, [] if output.place.file else [output.place.folder]
-    )
+    out_folders = [] if output.place.file else [output.place.folder]
+    sources = make_sources(parsed.source, parsed.reading, out_folders, listener)
     if not options.dry_run:
         destination.refuse_if_taken()
 
@@ -47,7 +46,6 @@ def run(options: ConvertOptions, listener: Listener) -> ConvertResult:
         kind, catalog = read_sources(sources, listener)
         if not catalog.splits:
             raise _no_samples(kind, catalog)
-        catalog.has_only_raw_pixels = kind == "arrays"
         design = RecordDesign(parsed, catalog, listener)
         if not (feeds := make_feeds(parsed, catalog, design, listener)):
             raise _no_samples(kind, catalog)
@@ -62,8 +60,9 @@ def run(options: ConvertOptions, listener: Listener) -> ConvertResult:
             tfds.refuse_unreadable((feed.split for feed in feeds), output.template, draft)
         if not options.dry_run:
             policy.admit(catalog.problems)
-            inputs = [source.path for source in sources] + values.paths(options.classes or ())
-            inputs += (path for _, path in split_paths(options.labels))
+            inputs = filter(
+                None, (*parsed.source.paths, *parsed.reading.labels.paths, parsed.classes)
+            )
             destination.protect(inputs, class_sidecars(draft, output.place))
         shards, estimate = plan_all_shards(feeds, output, executor, listener)
         output.shard_names([plan.feed.split for plan in shards])

@@ -22,15 +22,15 @@ class RecordDesign:
 
     def __init__(self, options: ParsedOptions, catalog: Catalog, listener: Listener) -> None:
         self._listener, self._report = listener, Report()
-        self.schema_name = _choose_schema(options.sources.schema, catalog, listener)
+        self.schema_name = _choose_schema(options.reading.schema, catalog, listener)
         schema = SCHEMAS[self.schema_name]
         recipe = _fit_recipe(options, self.schema_name, catalog)
         fixed = (
-            read_classes(options.classes, options.sources.text_encoding)
+            read_classes(options.classes, options.reading.text_encoding)
             if options.classes
             else None
         )
-        self.class_map = make_class_map(catalog, fixed, schema.first_label)
+        self.class_map = make_class_map(catalog.labels, fixed, schema.first_label, listener)
         self.settings = ConvertSettings(
             recipe,
             self.class_map.labels,
@@ -89,7 +89,7 @@ def _fit_recipe(options: ParsedOptions, name: str, catalog: Catalog) -> Recipe:
     ):
         formats = " or ".join(schema.formats)
         raise UsageError(f"--schema {name} holds {formats}, not --encoding {recipe.encoding}")
-    if options.sources.instance_masks:
+    if options.reading.instance_masks:
         if name != "detection":
             raise UsageError("--instance-masks needs boxes and --schema detection")
         require("pycocotools.mask", "coco", "--instance-masks")

@@ -10,7 +10,7 @@ from tfrec_cli.images.recipe import ImageOptions, Recipe
 from tfrec_cli.pipeline.errorpolicy import ErrorPolicy
 from tfrec_cli.pipeline.output import Output, OutputOptions
 from tfrec_cli.schemas.layout import KeyChanges, LayoutOptions
-from tfrec_cli.sources.source import BySplit, SourceOptions, SourceSettings
+from tfrec_cli.sources.options import BySplit, PathsBySplit, SourceOptions, SourceSettings
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,12 @@ class ConvertOptions(SourceOptions, ImageOptions, LayoutOptions, OutputOptions):
 class ParsedOptions(NamedTuple):
     """ConvertOptions, parsed and checked before any source is listed, which can take minutes."""
 
+    source: PathsBySplit
     output: Output
     policy: ErrorPolicy
     key_changes: KeyChanges
     recipe: Recipe
-    sources: SourceSettings
+    reading: SourceSettings
     classes: str | None
     max_record_size: int
     seed: int
@@ -49,11 +50,12 @@ class ParsedOptions(NamedTuple):
     def of(cls, options: ConvertOptions) -> "ParsedOptions":
         values.at_least("--limit", options.limit, 1)
         parsed = cls(
+            source=PathsBySplit.of(options.source),
             output=Output.of(options.out, options),
             policy=ErrorPolicy(options.on_error, options.max_errors),
             key_changes=KeyChanges.of(options),
             recipe=Recipe.of(options),
-            sources=SourceSettings.of(options),
+            reading=SourceSettings.of(options),
             classes=os.fspath(options.classes) if options.classes else None,
             max_record_size=values.byte_size("--max-record-size", options.max_record_size),
             seed=options.seed,

@@ -73,5 +73,5 @@ def _fit_model(feed: SampleFeed, executor: Executor) -> _Model:
         return _COPIED
     if not feed.has_files or any(step.name in _SIZE_FIXING_STEPS for step in recipe.steps):
         return _Model(sum(made.values()) / len(made), 0)
-    sources = sum(feed.pool.sizes[feed.entries[p] // feed.encoder.copies] for p in made)
+    sources = sum(feed.samples.sizes[feed.entries[p] // feed.encoder.copies] for p in made)
     return _Model(0, sum(made.values()) / sources)

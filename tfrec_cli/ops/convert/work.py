@@ -1,52 +1,58 @@
-"""`convert`'s work: from a run of samples to framed records."""
+"""`convert`'s work: from one split's samples, in their final order, to framed records."""
 
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Problem, Report
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.core.sample import IMAGE, MASK, Array, Blob, Label, Sample
+from tfrec_cli.core.sample import IMAGE, LABEL, Blob, Label, Sample
 from tfrec_cli.features.image import is_stored_unchanged
-from tfrec_cli.ops.convert.encoder import Encoder
+from tfrec_cli.ops.convert.encoder import Contents, Encoder
 from tfrec_cli.pipeline.plan import Work
 from tfrec_cli.records.example import serialize_around
 from tfrec_cli.records.framing import frame
-from tfrec_cli.sources.catalog import SampleList
+from tfrec_cli.sources.samples import SampleColumns, Samples
 
-if TYPE_CHECKING:
-    from tfrec_cli.sources.arrayrows import ArrayRows, RowBatch
-
-_Contents = tuple[bytes | None, bytes | None]  # of the image file and of the mask file
-_LARGEST_COPIED_ROW = 1 << 16  # for larger ones, protobuf's share of the time is small
+_LARGEST_REPEATED_ROW = 1 << 16  # for larger images, protobuf's share of the time is small
 
 
-class FileWork(NamedTuple):
+class SampleWork(NamedTuple):
+    """The samples that one task turns into records."""
+
     encoder: Encoder
-    packed: list[bytes]
-    entries: Sequence[int]
+    samples: Samples
+    entries: Sequence[int]  # each sample's number * copies + its copy
 
     def identity(self) -> Iterable[bytes]:
-        return self.encoder.fingerprint(), repr(self.entries).encode(), *self.packed
+        return self.encoder.fingerprint(), repr(self.entries).encode(), self.samples.identity()
 
     def records(self, report: Report) -> Iterator[bytes | None]:
-        store = storage.store_for(Sample.unpack(self.packed[0]).path if self.packed else "")
-        fetched = store.overlap(self._fetch, map(Sample.unpack, self.packed))
-        for (sample, contents), entry in zip(fetched, self.entries, strict=True):
+        first = next(iter(self.samples), None)
+        if first and isinstance(self.samples, SampleColumns) and self._can_repeat(first):
+            return self._repeated(self.samples, report)
+        return self._encoded(first.file if first else None, report)
+
+    def _encoded(self, first_file: Blob | None, report: Report) -> Iterator[bytes | None]:
+        store = storage.store_for(first_file.path if first_file else "")
+        for index, (sample, contents) in enumerate(store.overlap(self._fetch, self.samples)):
             try:
                 if isinstance(contents, SampleError):
                     raise contents
-                read = {f: c for f, c in zip((IMAGE, MASK), contents, strict=True) if c is not None}
-                yield self.encoder.record(sample, sample.fields | read, entry, report)
+                yield self.encoder.record(sample, contents, self.entries[index], report)
             except SampleError as error:
-                report.skip(sample.problem("skipped", error.code, str(error)))
+                report.skip(self.samples.problem(index, error.code, str(error)))
                 yield None
 
-    def _fetch(self, sample: Sample) -> tuple[Sample, _Contents | SampleError]:
+    def _fetch(self, sample: Sample) -> tuple[Sample, Contents | SampleError]:
         """This runs ahead in threads for an object store, so its errors travel as values."""
+        contents = dict(sample.fields)
         try:
-            return sample, (self._read(sample.image), self._read(sample.mask))
+            for field, value in sample.fields.items():
+                if isinstance(value, Blob):
+                    self.encoder.check_size(value.size)
+                    contents[field] = storage.read_blob(value)
         except SampleError as error:
             return sample, error
         except FileNotFoundError as error:
@@ -55,101 +61,60 @@ class FileWork(NamedTuple):
         except PermissionError as error:
             message = f"{error.filename} cannot be read: {error.strerror}"
             return sample, SampleError(message, "unreadable")
+        return sample, contents
 
-    def _read(self, file: Blob | None) -> bytes | None:
-        if file is None:
-            return None
-        self.encoder.check_size(file.size)
-        return storage.read(file.path) if file.size else b""  # a named pipe would never end
+    def _can_repeat(self, sample: Sample) -> bool:
+        """Whether the records of one class differ only in raw pixels that are stored unchanged."""
+        encoder, pixels = self.encoder, sample.fields.get(IMAGE)
+        return (
+            pixels is not None
+            and not sample.file
+            and sample.fields.keys() <= {IMAGE, LABEL}
+            and "image" in encoder.layout.keys[IMAGE]
+            and is_stored_unchanged(pixels, encoder.settings.recipe)
+            and pixels.nbytes <= min(_LARGEST_REPEATED_ROW, encoder.max_record_size // 2)
+        )
+
+    def _repeated(self, samples: SampleColumns, report: Report) -> Iterator[bytes]:
+        """Encode one record of each class, and put the pixels of the others in its place."""
+        key, _ = self.encoder.layout.keys[IMAGE]["image"]
+        labels = samples.columns.get(LABEL) or [None] * len(samples.rows)
+        around: dict[Label | None, tuple[bytes, bytes]] = {}
+        for pixels, label in zip(samples.columns[IMAGE], labels, strict=True):
+            if label not in around:
+                fields = {IMAGE: pixels} if label is None else {IMAGE: pixels, LABEL: label}
+                features, _ = self.encoder.features(Sample("", fields), fields, 0, report)
+                around[label] = serialize_around(features, key)
+            before, after = around[label]
+            yield frame(b"".join((before, pixels.tobytes(), after)))
 
 
 class SampleFeed:
+    """One split's samples in their final order."""
+
     def __init__(
-        self, split: str, pool: "SampleList | ArrayRows", entries: Sequence[int], encoder: Encoder
+        self, split: str, samples: Samples, entries: Sequence[int], encoder: Encoder
     ) -> None:
-        self.split, self.pool, self.entries, self.encoder = split, pool, entries, encoder
+        self.split, self.samples, self.entries, self.encoder = split, samples, entries, encoder
         self.record_bytes = 1
-        self.has_files = isinstance(pool, SampleList) and bool(
-            Sample.unpack(pool.take([0])[0]).image
-        )
+        self.has_files = any(sample.file for sample in samples.take([0]))
 
     def __len__(self) -> int:
         return len(self.entries)
 
-    def fingerprint(self) -> tuple[str, str, bytes]:
-        return self.split, self.pool.fingerprint(), self.encoder.fingerprint()
+    def fingerprint(self) -> tuple[str, bytes, bytes]:
+        return self.split, self.samples.identity(), self.encoder.fingerprint()
 
     def source_sizes(self) -> Iterator[int]:
-        sizes, copies = self.pool.sizes, self.encoder.copies
-        return (sizes[entry // copies] for entry in self.entries)
+        return map(self.samples.sizes.__getitem__, self._indices(self.entries))
 
     def work(self, start: int, stop: int) -> Work:
-        entries, copies = self.entries[start:stop], self.encoder.copies
-        indices = [entry // copies for entry in entries] if copies > 1 else entries
-        if isinstance(self.pool, SampleList):
-            return FileWork(self.encoder, self.pool.take(indices), entries)
-        return ArrayWork(
-            self.encoder, self.pool.name, self.pool.fingerprint(), self.pool.take(indices), entries
-        )
+        entries = self.entries[start:stop]
+        return SampleWork(self.encoder, self.samples.take(self._indices(entries)), entries)
 
     def blame(self, position: int, cause: str) -> Problem:
-        index = self.entries[position] // self.encoder.copies
-        if not isinstance(self.pool, SampleList):
-            return Problem("skipped", "crash", self.pool.name, cause, f"row {index}")
-        sample = Sample.unpack(self.pool.take([index])[0])
-        return Problem("skipped", "crash", sample.path, cause, sample.origin)
+        return self.samples.problem(self.entries[position] // self.encoder.copies, "crash", cause)
 
-
-class ArrayWork(NamedTuple):
-    encoder: Encoder
-    name: str
-    fingerprint: str
-    rows: "RowBatch"
-    entries: Sequence[int]
-
-    def identity(self) -> Iterable[bytes]:
-        return self.encoder.fingerprint(), ascii((self.fingerprint, self.entries)).encode()
-
-    def records(self, report: Report) -> Iterator[bytes | None]:
-        start = 0
-        for chunk in self.rows.chunks():
-            rows = slice(start, start := start + len(chunk))
-            labels, entries = self.rows.labels[rows], self.entries[rows]
-            if self._is_stored_as_it_is(chunk):
-                yield from self._copied(chunk, labels, report)
-            else:
-                yield from map(partial(self._rendered, report), chunk, labels, entries)
-
-    def _is_stored_as_it_is(self, chunk: Array) -> bool:
-        is_small = chunk[0].nbytes <= min(_LARGEST_COPIED_ROW, self.encoder.max_record_size // 2)
-        is_stored = "image" in self.encoder.layout.keys[IMAGE]
-        return is_small and is_stored and is_stored_unchanged(chunk, self.encoder.settings.recipe)
-
-    def _copied(
-        self, chunk: Array, labels: Sequence[Label | None], report: Report
-    ) -> Iterator[bytes]:
-        """Records of one class differ only in their pixels, so protobuf builds just one of each."""
-        size, data = chunk[0].nbytes, memoryview(chunk.tobytes())
-        around: dict[Label | None, tuple[bytes, bytes]] = {}
-        for start, label in zip(range(0, len(data), size), labels, strict=True):
-            if label not in around:
-                around[label] = self._around_pixels(chunk, label, report)
-            before, after = around[label]
-            yield frame(b"".join((before, data[start : start + size], after)) if before else after)
-
-    def _around_pixels(
-        self, chunk: Array, label: Label | None, report: Report
-    ) -> tuple[bytes, bytes]:
-        sample = Sample("", None, label)
-        features, _ = self.encoder.features(sample, sample.fields | {IMAGE: chunk[0]}, 0, report)
-        return serialize_around(features, self.encoder.layout.keys[IMAGE]["image"][0])
-
-    def _rendered(
-        self, report: Report, pixels: Array, label: Label | None, entry: int
-    ) -> bytes | None:
-        number, sample = entry // self.encoder.copies, Sample("", None, label)
-        try:
-            return self.encoder.record(sample, sample.fields | {IMAGE: pixels}, entry, report)
-        except SampleError as error:
-            report.skip(Problem("skipped", error.code, self.name, f"row {number}: {error}"))
-            return None
+    def _indices(self, entries: Sequence[int]) -> Sequence[int]:
+        copies = self.encoder.copies
+        return array("q", (entry // copies for entry in entries)) if copies > 1 else entries

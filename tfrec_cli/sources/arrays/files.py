@@ -4,7 +4,8 @@ import io
 import math
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,14 +16,68 @@ from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Array, Blob
 from tfrec_cli.core.text import human_size
 from tfrec_cli.records.compression import Inflater, StreamBroken
-from tfrec_cli.sources.arrayrows import Mapped
 from tfrec_cli.storage.textfiles import read_lines
 
 _IDX_DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _CHUNK = 1 << 20
+_SMALL_FILE, _BYTES_PER_MAPPING, _PAGES_PER_FAULT = 64 << 20, 8 << 20, 64 << 10
+
+
+class Mapped(NamedTuple):
+    """An array in a local file. Workers map it themselves, so the pixels are never sent."""
+
+    blob: Blob
+    dtype: str
+    shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, file: Blob, offset: int, dtype: str, shape: tuple[int, ...]) -> "Mapped":
+        return cls(
+            Blob(storage.absolute(file.path), file.size - offset, file.version, offset),
+            dtype,
+            shape,
+        )
+
+    def open(self) -> Array:
+        path, _, _, offset = self.blob
+        return np.asarray(np.memmap(path, self.dtype, "r", offset or 0, self.shape))
+
+
+@dataclass(frozen=True)
+class ImageRows:
+    """A column of images, each an array of height x width x channels."""
+
+    values: Array | Mapped
+    shape: tuple[int, int, int]
+    channels_first: bool
+    chosen: Sequence[int] | None = None  # of a mapped array's rows
+
+    def take(self, indices: Sequence[int]) -> "ImageRows":
+        if isinstance(self.values, Mapped):
+            return replace(self, chosen=indices)
+        return replace(self, values=self.values[np.asarray(indices)])
+
+    def __iter__(self) -> Iterator[Array]:
+        for rows in self._chunks():
+            yield from (
+                rows.transpose(0, 2, 3, 1) if self.channels_first else rows.reshape(-1, *self.shape)
+            )
+
+    def _chunks(self) -> Iterator[Array]:
+        if not isinstance(self.values, Mapped):
+            yield self.values
+            return
+        count, size = self.values.shape[0], self.values.blob.size
+        chosen, step = np.asarray(range(count) if self.chosen is None else self.chosen), count
+        if size > _SMALL_FILE:  # a mapping keeps every page that it has touched, so map anew often
+            step = max(_BYTES_PER_MAPPING // (size // count + _PAGES_PER_FAULT), 1)
+        for start in range(0, len(chosen), step):
+            yield self.values.open()[chosen[start : start + step]]
 
 
 class NamedArray(NamedTuple):
+    """One array of a file."""
+
     name: str  # the file's, or its key in an .npz
     file: Blob
     values: Array
@@ -74,7 +129,7 @@ def _load_npy(file: Blob) -> NamedArray:
         _check_memory(file.size, path)
         return NamedArray(name, file, np.atleast_1d(np.load(_seekable(path), allow_pickle=False)))
     loaded = np.load(path, mmap_mode="r", allow_pickle=False)
-    mapped = Mapped(storage.absolute(path), loaded.dtype.str, loaded.shape, loaded.offset)
+    mapped = Mapped.of(file, loaded.offset, loaded.dtype.str, loaded.shape)
     return NamedArray(
         name, file, np.atleast_1d(loaded), mapped if loaded.flags.c_contiguous else None
     )
@@ -96,7 +151,7 @@ def _load_idx(file: Blob, *, gzipped: bool) -> NamedArray:
     except StreamBroken as error:
         raise TfrecError(f"{path}: {error}") from error
     header.check_data_size(file.size - header.size, path)
-    mapped = Mapped(storage.absolute(path), header.dtype, header.shape, header.size)
+    mapped = Mapped.of(file, header.size, header.dtype, header.shape)
     return NamedArray(name, file, mapped.open(), mapped)
 
 

@@ -6,10 +6,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.core.sample import Box
-from tfrec_cli.sources.boxes import make_box
-from tfrec_cli.sources.catalog import Catalog
+from tfrec_cli.sources.boxes import SourceObject, make_box
 from tfrec_cli.sources.classes import whole_number
+from tfrec_cli.sources.kind import ClassName
 from tfrec_cli.sources.table.columns import LABEL_COLUMNS, LABEL_NAME_COLUMNS, ColumnRoles
 from tfrec_cli.sources.table.rows import folded
 
@@ -29,31 +28,30 @@ _NAMED_SIDES = {
 }
 
 
-def label_in(cell: Any, name: Any, catalog: Catalog, origin: str) -> str | None:
+def label_in(cell: Any, name: Any, origin: str, names: list[ClassName]) -> str | None:
     """A cell as a label. Where it is a number and a name stands beside it, that names the class."""
     if isinstance(cell, list | dict):
         raise SampleError("its label is a list; a record has one class", "bad-label")
     if cell in (None, ""):
         return None
     if name not in (None, "") and (number := whole_number(str(cell))) is not None:
-        catalog.name_class(number, str(name), origin)
+        names.append(ClassName(number, str(name), origin))
     return str(cell)
 
 
-def boxes_of(
-    row: dict[str, Any], columns: ColumnRoles, catalog: Catalog, origin: str, *, outlines: bool
-) -> list[Box]:
-    boxes = []
+def objects_in(
+    row: dict[str, Any], columns: ColumnRoles, origin: str, names: list[ClassName]
+) -> list[SourceObject]:
+    objects = []
     for fields in _objects(row, columns):
         cell, name = _first(fields, LABEL_COLUMNS), _first(fields, _CLASS_NAME)
-        label = label_in(name if cell is None else cell, name, catalog, origin)
+        label = label_in(name if cell is None else cell, name, origin, names)
         if label is None and (columns.label or not fields.keys().isdisjoint(LABEL_COLUMNS)):
             raise SampleError("a box has no class", "bad-box")
         numbers, box_format = _sides(fields, columns.box_format)
-        boxes.append(
-            make_box(numbers, box_format, label or _UNNAMED_CLASS, fields, outline=outlines)
-        )
-    return boxes
+        box = make_box(numbers, box_format, label or _UNNAMED_CLASS, fields)
+        objects.append((box, fields.get("segmentation")))
+    return objects
 
 
 def _objects(row: dict[str, Any], columns: ColumnRoles) -> list[ObjectFields]:

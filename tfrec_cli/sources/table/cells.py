@@ -8,6 +8,10 @@ from typing import Any
 
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.sample import Field
+from tfrec_cli.core.text import as_bytes, as_text
+from tfrec_cli.features.value import ValueFormat
+from tfrec_cli.sources.kind import Declaration
 
 _WIDTH: dict[values.ValueType, int] = {"int64": 0, "float": 1, "bytes": 2}
 _EXACT_IN_FLOAT32 = 2**24
@@ -16,7 +20,9 @@ _LIKE_A_NUMBER = re.compile(r"[-+]?\d[\d,.'\s]*%?")
 
 @dataclass
 class ColumnType:
-    kind: values.ValueType = "int64"
+    """The narrowest type that holds all cells of a column so far."""
+
+    type: values.ValueType = "int64"
     is_list: bool = False
     seen: int = 0
     filled: int = 0
@@ -24,30 +30,40 @@ class ColumnType:
     _first_text: tuple[str, str] | None = None  # its place, and the cell
     _first_large: tuple[str, str] | None = None
 
-    def add(self, cell: Any, place: str, *, is_typed: bool) -> None:
-        """Widen the type to hold a cell. Where cells are typed, as in JSON, "3" is text."""
+    def add(self, cell: Any, place: str) -> None:
+        """Widen the type to hold a cell from `flat_cell`."""
         self.is_list |= isinstance(cell, list)
         self.seen += 1
         self.filled += cell != ""
         for item in cell if isinstance(cell, list) else [cell]:
             if item != "" or isinstance(cell, list):
-                self._add_item(item, place, is_typed)
+                self._add_item(item, place)
 
-    def _add_item(self, item: Any, place: str, is_typed: bool) -> None:
-        kind = _kind_of(item, is_typed)
-        if _WIDTH[kind] > _WIDTH[self.kind]:
-            self.kind = kind
-        if kind == "bytes":
-            self._first_text = self._first_text or (place, str(item)[:80])
-            self._like_numbers += not is_typed and _LIKE_A_NUMBER.fullmatch(item) is not None
+    def _add_item(self, item: Any, place: str) -> None:
+        own = _type_of(item)
+        if _WIDTH[own] > _WIDTH[self.type]:
+            self.type = own
+        if own == "bytes":
+            if not self._first_text:
+                text = as_text(item[:320]) if isinstance(item, bytes) else str(item)
+                self._first_text = place, text[:80]
+            self._like_numbers += (
+                isinstance(item, str) and _LIKE_A_NUMBER.fullmatch(item) is not None
+            )
         else:
             self._like_numbers += 1
             if not self._first_large and _EXACT_IN_FLOAT32 < abs(float(item)) < float("inf"):
                 self._first_large = place, str(item)
 
+    def declaration(self, field: Field) -> Declaration:
+        """A blank cell is stored in a column of text, and is left out in one of numbers."""
+        if self.type == "bytes" or not self.filled:
+            return Declaration(field, ValueFormat("bytes", self.is_list), self.seen)
+        return Declaration(field, ValueFormat(self.type, self.is_list), self.filled)
+
     def surprise(self, name: str) -> str | None:
         """What to say if the type is not what a glance at the column would suggest."""
-        if self.kind == "float" and self._first_large:
+        if self.type == "float" and self._first_large:
             place, cell = self._first_large
             return f'{place}: "{name}" is stored as float32, which keeps about 7 digits of {cell}'
         if self._first_text and self._like_numbers >= self.filled / 2:
@@ -57,19 +73,25 @@ class ColumnType:
         return None
 
 
-def _kind_of(item: Any, is_typed: bool) -> values.ValueType:
+def _type_of(item: Any) -> values.ValueType:
     if isinstance(item, str | bytes):
-        return "bytes" if is_typed or isinstance(item, bytes) else values.type_of_text(item)
+        return "bytes" if isinstance(item, bytes) else values.type_of_text(item)
     if isinstance(item, float):
         return "float"
     return "int64" if -(2**63) <= item < 2**63 else "bytes"
 
 
-def flat_cell(cell: Any) -> Any:
-    """Keep a scalar or a flat list, and turn anything deeper into JSON text."""
+def flat_cell(cell: Any, *, is_typed: bool) -> Any:
+    """Keep a scalar or a flat list, and turn anything deeper into JSON text.
+
+    Where cells are typed, as in JSON, "3" is text. It becomes bytes, which are never a number.
+    """
+    if not is_typed:
+        return cell
     items = [_decoded(item) for item in (cell if isinstance(cell, list) else [cell])]
     if any(isinstance(item, list | dict | None) for item in items):
-        return json.dumps(cell, ensure_ascii=False)
+        return as_bytes(json.dumps(cell, ensure_ascii=False))
+    items = [as_bytes(item) if item and isinstance(item, str) else item for item in items]
     return items if isinstance(cell, list) else items[0]
 
 

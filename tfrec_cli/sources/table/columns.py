@@ -3,14 +3,12 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from tfrec_cli.core import values
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.text import some_of, suggestion
 from tfrec_cli.images.formats import is_image_name
-from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.classes import is_fraction
+from tfrec_cli.sources.kind import Source
 from tfrec_cli.sources.locate import Locator, is_mask_name
-from tfrec_cli.sources.source import Source, path_for
 from tfrec_cli.sources.table.cells import spells_bytes
 from tfrec_cli.sources.table.rows import Table, TextTable, folded
 
@@ -45,6 +43,8 @@ _FILES_TRIED = 20
 
 
 class ColumnRoles(NamedTuple):
+    """The columns of a table that mean something to tfrec."""
+
     image: str | None = None
     label: str | None = None
     label_name: str | None = None
@@ -52,7 +52,7 @@ class ColumnRoles(NamedTuple):
     split: str | None = None
     corners: tuple[str, ...] = ()
     nested: str | None = None
-    frame: tuple[str, ...] = ()
+    size: tuple[str, ...] = ()  # the image's width and height
     box_format: str = "xywh"
 
     @property
@@ -62,7 +62,7 @@ class ColumnRoles(NamedTuple):
     def others(self, table: Table) -> list[str]:
         """The columns that have no role."""
         single = self.image, self.label, self.label_name, self.mask, self.split, self.nested
-        return [name for name in table.columns if name not in (*single, *self.corners, *self.frame)]
+        return [name for name in table.columns if name not in (*single, *self.corners, *self.size)]
 
 
 def pick(columns: Iterable[str], wanted: Iterable[str]) -> str | None:
@@ -71,12 +71,12 @@ def pick(columns: Iterable[str], wanted: Iterable[str]) -> str | None:
     return next((by_folded[name] for name in wanted if name in by_folded), None)
 
 
-def choose_columns(table: Table, source: Source, catalog: Catalog) -> ColumnRoles:
+def choose_columns(table: Table, source: Source) -> ColumnRoles:
     """What the options name comes first. The rest is told from the names and the first rows."""
     options = source.options
     image = _named(table, options.image_column, "--image-column")
     columns = ColumnRoles(
-        image=image or _find_image(table, source, catalog),
+        image=image or _find_image(table, source),
         label=_named(table, options.label_column, "--label-column"),
         mask=_named(table, options.mask_column, "--mask-column"),
         split=_named(table, options.split_column, "--split-column"),
@@ -90,7 +90,7 @@ def choose_columns(table: Table, source: Source, catalog: Catalog) -> ColumnRole
             columns = columns._replace(mask=_find_mask(table, columns, source))
         columns = _with_boxes(table, columns)
         if options.label_column is None:
-            columns = _with_label(table, columns, catalog)
+            columns = _with_label(table, columns, source)
     return _with_box_format(table, columns, options.box_format)
 
 
@@ -118,7 +118,7 @@ def _mostly(table: Table, column: str, test: Callable[[str], bool]) -> bool:
     return sum(map(test, cells)) > len(cells) / 2
 
 
-def _find_image(table: Table, source: Source, catalog: Catalog) -> str | None:
+def _find_image(table: Table, source: Source) -> str | None:
     if any(spells_bytes(cell) for row in table.first_rows for cell in row.values()):
         return None  # the rows hold the images themselves, and a file name is only a feature
     mask = source.options.mask_column
@@ -128,10 +128,10 @@ def _find_image(table: Table, source: Source, catalog: Catalog) -> str | None:
 
     # Without extensions, only the files can tell.
     split = source.split_for(table.path)
-    folder = path_for(source.options.images, split)
+    folder = source.options.images.for_split(split)
 
     def name_files(cells: list[str]) -> bool:
-        return Locator(catalog.files, table.path, split, folder, cells).hits > len(cells) / 4
+        return Locator(source.files, table.path, split, folder, cells).hits > len(cells) / 4
 
     likely = list(filter(None, (pick(candidates, [name]) for name in (*_IMAGE, *_MAYBE_IMAGE))))
     for name in dict.fromkeys(likely + candidates[:2]):
@@ -174,7 +174,7 @@ def _with_boxes(table: Table, columns: ColumnRoles) -> ColumnRoles:
             return columns
         columns = columns._replace(nested=nested)
     sides = [["width", "imagewidth"], ["height", "imageheight"]]
-    return columns._replace(frame=_pick_each(columns.others(table), sides))
+    return columns._replace(size=_pick_each(columns.others(table), sides))
 
 
 def _pick_each(columns: list[str], wanted: list[list[str]]) -> tuple[str, ...]:
@@ -191,10 +191,10 @@ def _with_box_format(table: Table, columns: ColumnRoles, given: str | None) -> C
             f"{table.path}: --box-format, but no columns hold boxes; "
             "name them xmin, ymin, xmax, ymax"
         )
-    return columns._replace(box_format=values.choice("--box-format", given))
+    return columns._replace(box_format=given)
 
 
-def _with_label(table: Table, columns: ColumnRoles, catalog: Catalog) -> ColumnRoles:
+def _with_label(table: Table, columns: ColumnRoles, source: Source) -> ColumnRoles:
     others = columns.others(table)
     usable = [name for name in others if columns.has_boxes or _could_be_classes(table, name)]
     if label := pick(usable, (*LABEL_COLUMNS, *LABEL_NAME_COLUMNS)):
@@ -204,7 +204,7 @@ def _with_label(table: Table, columns: ColumnRoles, catalog: Catalog) -> ColumnR
         return columns
     if others[0] in usable and (len(others) == 1 or not table.has_header):
         if len(others) > 1 or table.has_header:
-            catalog.note(f'{table.path}: labels come from "{others[0]}"; see --label-column')
+            source.note(f'{table.path}: labels come from "{others[0]}"; see --label-column')
         return columns._replace(label=others[0])
     if columns.corners:
         raise TfrecError(
@@ -212,7 +212,7 @@ def _with_label(table: Table, columns: ColumnRoles, catalog: Catalog) -> ColumnR
             "Choose one with --label-column"
         )
     if not columns.mask:
-        catalog.note(
+        source.note(
             f"{table.path}: no column is taken for the class, so {some_of(others)} "
             "stay plain features; --label-column names one"
         )

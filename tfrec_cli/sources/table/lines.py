@@ -18,6 +18,8 @@ _LONGEST_TITLE_WITHOUT_FILES = 5  # further down, a word such as "name" is more 
 
 
 class TableLine(NamedTuple):
+    """The cells of one row, and the number of its first line."""
+
     number: int
     cells: list[str]
 
@@ -118,6 +120,8 @@ def _take_paths(text: str) -> tuple[list[str], str]:
 
 
 class TableStart(NamedTuple):
+    """A table's first line, below any titles."""
+
     line: TableLine
     is_header: bool
 

@@ -10,11 +10,9 @@ from itertools import islice
 from typing import Any
 
 from tfrec_cli import storage
-from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.text import as_bytes, plural, some_of
-from tfrec_cli.sources.catalog import Catalog
-from tfrec_cli.sources.source import SourceOptions
+from tfrec_cli.sources.kind import Source
 from tfrec_cli.sources.table.lines import (
     SPACES,
     TableLine,
@@ -28,7 +26,6 @@ from tfrec_cli.sources.table.lines import (
 from tfrec_cli.storage.textfiles import parse_json, read_text
 
 Cells = dict[str, Any]
-NumberedRow = tuple[int, Cells]  # with its line number
 _LINES_EXAMINED = 200
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _THOUSANDS_POINT = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
@@ -39,21 +36,21 @@ def folded(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
-def open_table(
-    path: str, options: SourceOptions, known_names: Collection[str], catalog: Catalog
-) -> "Table":
+def open_table(path: str, source: Source, known_names: Collection[str]) -> "Table":
     """`known_names` are the folded words by which a header is recognised."""
-    text = read_text(path, options.text_encoding)
+    text = read_text(path, source.options.text_encoding)
     if storage.suffix_of(path) in (".jsonl", ".ndjson", ".json"):
         table: Table = JsonTable(path, text)
     else:
-        table = TextTable(path, text, values.names(options.columns), known_names, catalog)
+        table = TextTable(path, text, source, known_names)
     if not any(table.rows()):
         raise TfrecError(f"{path}: the table has no rows")
     return table
 
 
 class Table:
+    """A table's text, which can be read as rows any number of times."""
+
     columns: list[str]
     has_header = True
 
@@ -61,9 +58,12 @@ class Table:
         self.path = path
         self._data = as_bytes(text)  # a StringIO takes four times as much memory
 
-    def rows(self, reject_to: Catalog | None = None) -> Iterator[NumberedRow]:
-        """Each call starts anew. Rows that do not fit are passed over, and told to a catalog."""
+    def rows_and_misfits(self) -> Iterator[tuple[int, Cells | SampleError]]:
+        """Each row, or why it does not fit, with its line number. Each call starts anew."""
         raise NotImplementedError
+
+    def rows(self) -> Iterator[tuple[int, Cells]]:
+        return ((line, row) for line, row in self.rows_and_misfits() if isinstance(row, dict))
 
     @cached_property
     def first_rows(self) -> list[Cells]:
@@ -86,7 +86,7 @@ class JsonTable(Table):
         self._has_surrogates = re.search(r"\\u[dD][89a-fA-F]", text) is not None
         self.columns = list({name: None for _, row in self.rows() for name in row})
 
-    def rows(self, reject_to: Catalog | None = None) -> Iterator[NumberedRow]:
+    def rows_and_misfits(self) -> Iterator[tuple[int, Cells | SampleError]]:
         for line, row in self._parsed_lines() if self._array is None else enumerate(self._array, 1):
             if not isinstance(row, dict):
                 raise TfrecError(f"{self.path}:{line}: expected a JSON object for each row")
@@ -114,11 +114,11 @@ class TextTable(Table):
         self,
         path: str,
         text: str,
-        given_names: list[str],
+        source: Source,
         known_names: Collection[str],
-        catalog: Catalog,
     ) -> None:
         super().__init__(path, text)
+        given_names = source.options.columns
         filled_lines = filter(str.strip, self._lines())
         self._separator = choose_separator(list(islice(filled_lines, _LINES_EXAMINED)))
         uncommented = (line for line in self._cut(len(given_names)) if not line.is_comment)
@@ -131,7 +131,7 @@ class TextTable(Table):
         if given_names:
             start = _start_with_given_names(start, lines, given_names)
         if titles := lines.index(start.line):
-            catalog.note(
+            source.note(
                 f"{path}: passed over {plural(titles, 'line')} above the table, "
                 f'from "{lines[0].cells[0][:40]}"'
             )
@@ -144,9 +144,9 @@ class TextTable(Table):
         if self._separator == ";":  # where this separates cells, the comma marks decimals
             self._comma_columns = self._columns_with_decimal_commas()
         if self._comma_columns:
-            catalog.note(f"{path}: commas mark decimals in {some_of(self._comma_columns)}")
+            source.note(f"{path}: commas mark decimals in {some_of(self._comma_columns)}")
 
-    def rows(self, reject_to: Catalog | None = None) -> Iterator[NumberedRow]:
+    def rows_and_misfits(self) -> Iterator[tuple[int, Cells | SampleError]]:
         width = len(self.columns)
         for line in self._cut(width):
             number, cells = line
@@ -155,9 +155,8 @@ class TextTable(Table):
             if number < self._start.number or is_header or is_comment:
                 continue
             if any(cells[width:]):
-                if reject_to:
-                    cause = f"it has {len(cells)} cells for {plural(width, 'column')}"
-                    reject_to.reject(SampleError(cause, "bad-row"), "", f"{self.path}:{number}")
+                cause = f"it has {len(cells)} cells for {plural(width, 'column')}"
+                yield number, SampleError(cause, "bad-row")
                 continue
             row = dict(zip(self.columns, cells + [""] * (width - len(cells)), strict=False))
             for name in self._comma_columns:

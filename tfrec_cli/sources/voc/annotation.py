@@ -6,15 +6,17 @@ from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 from tfrec_cli import storage
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Box
-from tfrec_cli.sources.boxes import frame_of, make_box
+from tfrec_cli.sources.boxes import make_box, stated_size
 from tfrec_cli.storage.textfiles import decode_text
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
 class Annotation(NamedTuple):
+    """What one XML file says about its image."""
+
     filename: str
-    frame: tuple[int, int] | None
+    size: tuple[int, int] | None
     boxes: tuple[Box, ...]
 
 
@@ -32,7 +34,7 @@ def read_annotation(data: bytes, path: str, encoding: str | None, box_format: st
     objects = [*root.iterfind("object"), *root.iterfind("objects/object")]
     return Annotation(
         storage.name_of(_text(root, "filename").replace("\\", "/")),
-        frame_of(_text(root, "size/width"), _text(root, "size/height")),
+        stated_size(_text(root, "size/width"), _text(root, "size/height")),
         tuple(_box(element, number, box_format) for number, element in enumerate(objects)),
     )
 
@@ -67,4 +69,4 @@ def _box(element: Element, number: int, box_format: str) -> Box:
             raise SampleError(f"object {number} has no <{tag.replace('/', '><')}>", "bad-box")
     numbers = [_text(element, f"bndbox/{corner}") for corner in _CORNERS]
     fields = {key: _text(element, key) for key in ("difficult", "truncated", "pose")}
-    return make_box(numbers, box_format, _text(element, "name"), fields, outline=False)
+    return make_box(numbers, box_format, _text(element, "name"), fields)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.images.formats import is_image_name
-from tfrec_cli.sources.source import Source
+from tfrec_cli.sources.kind import Source
 from tfrec_cli.sources.survey import Survey
 from tfrec_cli.storage.textfiles import read_lines
 
@@ -34,12 +34,16 @@ def root_of_list(path: str) -> str:
 
 
 class ListLine(NamedTuple):
+    """One line of a list."""
+
     text: str
     path: str  # of its list
     split: str
 
 
 class ImageSets:
+    """Some lists, and which of their lines have named a file."""
+
     def __init__(self, paths: list[str], source: Source) -> None:
         self._roots = {path: storage.absolute(root_of_list(path)) for path in paths}
         self._lines = [

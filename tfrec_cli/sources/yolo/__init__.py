@@ -1,53 +1,76 @@
 """YOLO: a text file for each image, with a row for each object."""
 
-import json
 import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Problem
 from tfrec_cli.core.errors import SampleError, TfrecError
-from tfrec_cli.core.sample import Box, Sample
+from tfrec_cli.core.sample import IMAGE, Box, BoxFormat, Sample
 from tfrec_cli.core.text import plural, some_of
 from tfrec_cli.images.formats import is_image_name
-from tfrec_cli.sources.boxes import coordinate
-from tfrec_cli.sources.catalog import Catalog
-from tfrec_cli.sources.detect import has_yolo_rows
-from tfrec_cli.sources.locate import Locator
-from tfrec_cli.sources.source import Source, path_for
-from tfrec_cli.sources.survey import IMAGE_FOLDER, is_junk, walk
-from tfrec_cli.sources.yolo.config import SplitPath, read_config
+from tfrec_cli.sources.boxes import SourceObject, coordinate, declare_boxes, object_fields
+from tfrec_cli.sources.kind import ClassName, Found, Match, Source, SourceKind, Unannotated
+from tfrec_cli.sources.locate import PATHS_TRIED, Locator, rejection
+from tfrec_cli.sources.survey import FILES_PEEKED, HEAD_SIZE, IMAGE_FOLDER, Survey, is_junk, walk
+from tfrec_cli.sources.yolo.config import SplitPath, read_config, yolo_configs
 from tfrec_cli.storage.textfiles import decode_text, read_lines
 
-_PATHS_TRIED = 50
+_YOLO_ROW = re.compile(rb"\W*\d[\d.e+]*([ \t]+-?[\d.][\d.,e+-]*){4}")
 _LABEL_FOLDER = re.compile(r"labels?|annotations?|yolo.*|txts?", re.IGNORECASE)
 
 
-def read(source: Source, catalog: Catalog) -> None:
-    catalog.expect_boxes("yolo", relative=True)
-    _Reader(source, catalog).read()
+class YoloSource(SourceKind):
+    """A YOLO folder, or its data.yaml or obj.data."""
+
+    options = ("images", "instance_masks", "masks")
+
+    def recognise(self, source: Source) -> Match | None:
+        if source.is_dir:
+            return Match.by_first(yolo_configs(source.survey) or _yolo_labels(source.survey))
+        is_config = storage.suffix_of(source.path) in (".yaml", ".yml", ".data")
+        return Match(source.path) if is_config else None
+
+    def read(self, source: Source) -> Iterator[Found]:
+        yield from declare_boxes(source, BoxFormat("yolo", relative=True))
+        yield from _Reader(source).read()
+
+
+def _has_yolo_rows(path: str) -> bool:
+    return _YOLO_ROW.match(storage.read(path, HEAD_SIZE)) is not None
+
+
+def _yolo_labels(survey: Survey) -> list[str]:
+    """The first text file that is named after an image and holds a class and four numbers."""
+    stems = survey.image_stems()
+    named = [path for path in survey.files(".txt") if storage.stem_of(path) in stems]
+    return list(islice(filter(_has_yolo_rows, named[:FILES_PEEKED]), 1))
 
 
 class _Reader:
-    def __init__(self, source: Source, catalog: Catalog) -> None:
-        self._source, self._catalog = source, catalog
-        self._config = read_config(source)
+    def __init__(self, source: Source) -> None:
+        self._source, self._config = source, read_config(source)
         self._root = self._config.survey.root
         self._label_folders: dict[str, list[str]] = {}  # by image folder
         self._images_read: Counter[str] = Counter()  # by folder
         self._labels_read: set[str] = set()
 
-    def read(self) -> None:
+    def read(self) -> Iterator[Found]:
         config, source = self._config, self._source
         for number, name in config.names.items():
-            self._catalog.name_class(number, name, config.path)
+            yield ClassName(number, name, config.path)
         named = [part for part in config.parts if part.split == source.split]
         for part in named or config.parts:
-            self._read_part(part)
+            yield from self._read_part(part)
         if not config.parts:
-            self._read_all_folders()
+            top = source.options.images.for_split(source.split or "") or self._root
+            for inner, names in walk(top, source.excluded):
+                yield from self._read_folder(
+                    source.split_within(inner), storage.join(top, inner), names
+                )
         elif source.is_dir and not named:
             self._note_other_images()
         if self._images_read and not self._labels_read and not source.options.unannotated:
@@ -56,74 +79,65 @@ class _Reader:
                 "under labels/ in place of images/; --unannotated keep takes the images alone"
             )
 
-    def _read_part(self, part: SplitPath) -> None:
-        config, split = self._config, self._source.split or part.split
-        place = path_for(self._source.options.images, split)
+    def _read_part(self, part: SplitPath) -> Iterator[Found]:
+        config, source, split = self._config, self._source, self._source.split or part.split
+        place = source.options.images.for_split(split)
         if part.path and not storage.is_dir(part.path):
-            self._read_images(split, self._listed_images(part.path, split, place))
+            yield from self._read_images(split, self._listed_images(part.path, split, place))
         elif place := _own_folder(place, split) or part.path:
-            for inner, names in walk(place, self._source.excluded):
-                self._read_folder(split, storage.join(place, inner), names)
+            for inner, names in walk(place, source.excluded):
+                yield from self._read_folder(split, storage.join(place, inner), names)
         else:
-            self._catalog.note(
-                f'{config.path}: passed over {split}: "{part.spelling}" is not there'
-            )
+            source.note(f'{config.path}: passed over {split}: "{part.spelling}" is not there')
         first = next(other for other in config.parts if other.path == part.path)
         if part.path and first.split != part.split:
-            self._catalog.note(f"{config.path}: {first.split} and {part.split} are the same images")
+            source.note(f"{config.path}: {first.split} and {part.split} are the same images")
 
-    def _read_all_folders(self) -> None:
-        source = self._source
-        top = path_for(source.options.images, source.split or "") or self._root
-        for inner, names in walk(top, source.excluded):
-            self._read_folder(source.split_within(inner), storage.join(top, inner), names)
-
-    def _read_folder(self, split: str, folder: str, names: list[str]) -> None:
+    def _read_folder(self, split: str, folder: str, names: list[str]) -> Iterator[Found]:
         if images := [storage.join(folder, name) for name in names if is_image_name(name)]:
-            self._read_images(split, images)
-            self._report_orphans(folder)
+            yield from self._read_images(split, images)
+            yield from self._orphans(folder)
 
-    def _listed_images(self, path: str, split: str, folder: str | None) -> Iterator[str]:
+    def _listed_images(self, path: str, split: str, folder: str | None) -> Iterator[str | Problem]:
         lines = read_lines(path, self._source.options.text_encoding)
-        locator = Locator(self._catalog.files, path, split, folder, lines[:_PATHS_TRIED])
+        locator = Locator(self._source.files, path, split, folder, lines[:PATHS_TRIED])
         for line in lines:
             try:
                 yield locator.find(line).path
             except SampleError as error:
-                self._catalog.reject(error, line, path)
+                yield rejection(error, line, path)
 
-    def _read_images(self, split: str, images: Iterable[str]) -> None:
-        def fetch(pair: tuple[str, str | None]) -> tuple[str, str | None, bytes]:
+    def _read_images(self, split: str, images: Iterable[str | Problem]) -> Iterator[Found]:
+        def fetch(
+            pair: tuple[str | Problem, str | None],
+        ) -> tuple[str | Problem, str | None, bytes]:
             image, labels = pair
             return image, labels, storage.read(labels) if labels else b""
 
-        catalog = self._catalog
-        pairs = ((image, self._label_file(image)) for image in images)
+        pairs = ((one, self._label_file(one) if isinstance(one, str) else None) for one in images)
         for image, labels, data in storage.store_for(self._root).overlap(fetch, pairs):
-            self._images_read[storage.parent(image)] += 1
-            if not (file := catalog.listed_file(image)):
-                continue
-            name = catalog.files.readable(posixpath.relpath(image, self._root))
-            sample = Sample(name, file, origin=labels or "")
-            if labels:
-                self._add_labelled(split, sample, labels, data)
-            elif catalog.keeps_unannotated(sample, "it has no label file", default="keep"):
-                catalog.add(split, sample)
+            yield image if isinstance(image, Problem) else self._sample(split, image, labels, data)
 
-    def _add_labelled(self, split: str, sample: Sample, labels: str, data: bytes) -> None:
+    def _sample(self, split: str, image: str, labels: str | None, data: bytes) -> Found:
+        source = self._source
+        self._images_read[storage.parent(image)] += 1
+        if isinstance(file := source.files.listed(image), Problem):
+            return file
+        name = source.files.readable(posixpath.relpath(image, self._root))
+        sample = Sample(name, {IMAGE: file}, labels or "", split)
+        if not labels:
+            return Unannotated(sample, "it has no label file", default="keep")
         self._labels_read.add(labels)
-        rows = decode_text(data, labels, self._source.options.text_encoding).splitlines()
-        boxes = []
+        rows, objects = decode_text(data, labels, source.options.text_encoding).splitlines(), []
         for line, row in enumerate(rows, 1):
             try:
                 if words := row.partition("#")[0].split():
-                    boxes.append(self._box(words))
+                    objects.append(self._object(words))
             except SampleError as error:
-                self._catalog.reject(error, sample.name, f"{labels}:{line}")
-                return
-        self._catalog.add(split, sample._replace(boxes=tuple(boxes)))
+                return rejection(error, name, f"{labels}:{line}")
+        return sample.with_fields(object_fields(source, objects))
 
-    def _box(self, words: list[str]) -> Box:
+    def _object(self, words: list[str]) -> SourceObject:
         names = self._config.names
         try:
             first, *numbers = map(coordinate, words)
@@ -142,15 +156,14 @@ class _Reader:
             raise SampleError(cause, "bad-box")
         if len(numbers) == 4:
             x, y, width, height = numbers
-            return Box(x - width / 2, y - height / 2, x + width / 2, y + height / 2, label)
+            return Box(x - width / 2, y - height / 2, x + width / 2, y + height / 2, label), None
         across, down = numbers[0::2], numbers[1::2]
-        outline = json.dumps([numbers]) if self._source.options.instance_masks else None
-        return Box(min(across), min(down), max(across), max(down), label, outline=outline)
+        return Box(min(across), min(down), max(across), max(down), label), [numbers]
 
     def _label_file(self, image: str) -> str | None:
         stem, folders = storage.stem_of(image), self._folders_for(storage.parent(image))
         paths = (storage.join(f, f"{stem}.{suffix}") for suffix in ("txt", "TXT") for f in folders)
-        return next(filter(self._catalog.files.stat, paths), None)
+        return next(filter(self._source.files.stat, paths), None)
 
     def _folders_for(self, images: str) -> list[str]:
         if images not in self._label_folders:
@@ -158,7 +171,7 @@ class _Reader:
             self._label_folders[images] = list(filter(storage.is_dir, candidates))
         return self._label_folders[images]
 
-    def _report_orphans(self, images: str) -> None:
+    def _orphans(self, images: str) -> Iterator[Problem]:
         """Label files without an image are no error: Ultralytics' own coco128 has two."""
         for folder in self._folders_for(images):
             names = storage.store_for(folder).entries(folder)[1]
@@ -167,11 +180,8 @@ class _Reader:
             }
             if paths.isdisjoint(self._labels_read):
                 continue
-            for path in filter(has_yolo_rows, sorted(paths - self._labels_read)):
-                problem = Problem(
-                    "left out", "no-image", path, f"no image in {images} has its name"
-                )
-                self._catalog.problems.append(problem)
+            for path in filter(_has_yolo_rows, sorted(paths - self._labels_read)):
+                yield Problem("left out", "no-image", path, f"no image in {images} has its name")
             return
 
     def _note_other_images(self) -> None:
@@ -180,7 +190,7 @@ class _Reader:
             for folder, found in self._config.survey.images.items()
         }
         if unread := {folder: count for folder, count in unread.items() if count > 0}:
-            self._catalog.note(
+            self._source.note(
                 f"{self._config.path}: passed over {plural(sum(unread.values()), 'image')} "
                 f"that no split names, in {some_of(unread, 3)}"
             )

@@ -1,17 +1,15 @@
 """What a YOLO set says of itself: Ultralytics' data.yaml, darknet's obj.data, or loose lists."""
 
+import re
 from typing import Any, NamedTuple
-
-import yaml
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.text import some_of
 from tfrec_cli.sources.classes import whole_number
-from tfrec_cli.sources.detect import yolo_configs
-from tfrec_cli.sources.source import Source
-from tfrec_cli.sources.survey import Survey
+from tfrec_cli.sources.kind import Source
+from tfrec_cli.sources.survey import FILES_PEEKED, HEAD_SIZE, Survey
 from tfrec_cli.storage.textfiles import read_lines, read_text
 
 _NOTHING = ("", "null", "Null", "NULL", "None", "~")
@@ -26,11 +24,27 @@ class SplitPath(NamedTuple):
 
 
 class YoloConfig(NamedTuple):
+    """The splits and class names of a YOLO set."""
+
     path: str  # of the file, or of the folder if there is none
     survey: Survey  # of the folder that its paths start from
     parts: list[SplitPath]
     names: dict[int, str]
     has_keypoints: bool
+
+
+def yolo_configs(survey: Survey) -> list[str]:
+    """The topmost files that name classes. A model's YAML has `nc` too, but no `train`."""
+    for depth in (0, 1):
+        paths = survey.files(".yaml", ".yml", ".data", depth=depth)[:FILES_PEEKED]
+        if configs := [path for path in paths if _is_yolo_config(storage.read(path, HEAD_SIZE))]:
+            return configs
+    return []
+
+
+def _is_yolo_config(head: bytes) -> bool:
+    keys = set(re.findall(rb"(?m)^\W*(names|nc|train)\W*[:=]", head))
+    return b"names" in keys or keys == {b"nc", b"train"}
 
 
 def read_config(source: Source) -> YoloConfig:
@@ -59,6 +73,8 @@ def _load(path: str, encoding: str | None) -> dict[str, Any]:
         return {key.strip().lower(): value.strip() for key, _, value in pairs}
     if storage.suffix_of(path) == ".txt":
         return {values.split_of_file(storage.stem_of(path)) or "train": storage.name_of(path)}
+    import yaml  # every folder is looked at by this module, and few have YAML
+
     try:
         # This loader makes only strings, lists and maps: nothing is run, and "no" stays a name.
         settings = yaml.load(read_text(path, encoding), yaml.BaseLoader)

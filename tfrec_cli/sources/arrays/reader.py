@@ -1,0 +1,173 @@
+"""Which array holds the images, which holds their labels, and what shape the images have."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tfrec_cli.core import values
+from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.sample import IMAGE, LABEL, Field, Label
+from tfrec_cli.core.text import as_text, some_of
+from tfrec_cli.sources.arrays.files import ImageRows, NamedArray, load_arrays
+from tfrec_cli.sources.kind import Source
+from tfrec_cli.sources.samples import SampleColumns
+
+Shape = tuple[int, int, int]
+_LABEL_NAME = re.compile(r"label|target|class|(^|[^a-z])y([^a-z]|$)", re.IGNORECASE)
+_USUAL_CHANNELS = (1, 3, 4)
+
+
+def read_arrays(source: Source, paths: list[str]) -> Iterator[SampleColumns]:
+    by_split = _arrays_by_split(source, paths)
+    if source.split and len(by_split) > 1:
+        if source.split not in by_split:
+            raise TfrecError(
+                f"{source.path} holds the splits {some_of(by_split)}; leave out {source.split}="
+            )
+        by_split = {source.split: by_split[source.split]}
+    for split, arrays in by_split.items():
+        yield _samples(source.split or split, arrays, source)
+
+
+def _arrays_by_split(source: Source, paths: list[str]) -> dict[str, list[NamedArray]]:
+    by_split: dict[str, list[NamedArray]] = {}
+    for path in paths:
+        for array in load_arrays(path, source.options.text_encoding):
+            by_split.setdefault(_split_in_name(array) or source.split_for(path), []).append(array)
+    if not by_split:
+        raise TfrecError(f"{source.path}: no IDX, .npy or .npz files here")
+    with_images = {s: arrays for s, arrays in by_split.items() if any(map(_has_rows, arrays))}
+    if with_images and (rest := by_split.keys() - with_images.keys()):
+        source.note(f"passed over {some_of(a for split in sorted(rest) for a in by_split[split])}")
+    return with_images or by_split
+
+
+def _split_in_name(array: NamedArray) -> str | None:
+    return values.split_of_file(array.name.replace("t10k", "test"))
+
+
+def _has_rows(array: NamedArray) -> bool:
+    return array.values.ndim > 1 and array.values.dtype.kind in "biuf" and array.values.size > 0
+
+
+def _is_named_like_labels(array: NamedArray) -> bool:
+    return _LABEL_NAME.search(array.name) is not None
+
+
+def _samples(split: str, arrays: list[NamedArray], source: Source) -> SampleColumns:
+    images = _choose_images(arrays)
+    others = [array for array in arrays if array is not images]
+    given = source.options.labels.for_split(split)
+    if given:
+        offered = load_arrays(given, source.options.text_encoding)
+        offered = [array for array in offered if _split_in_name(array) == split] or offered
+    else:
+        offered = [array for array in others if _could_label(array, images)]
+    label_array = _choose_labels(offered, images)
+    if unused := [array for array in others if str(array) != str(label_array)]:
+        source.note(f"passed over {some_of(unused)}")
+
+    count, columns = len(images.values), dict[Field, Any]()
+    if label_array:
+        columns[LABEL] = _read_labels(label_array, count)
+    else:
+        source.note(f"{images} has no labels; see --labels")
+    shape, channels_first = _image_shape(images, source)
+    columns[IMAGE] = ImageRows(images.mapped or images.values, shape, channels_first)
+    version = repr((shape, [(array.name, array.file) for array in (images, label_array) if array]))
+    return SampleColumns(
+        str(images), split, columns, range(count), images.values[0].nbytes, version
+    )
+
+
+def _choose_images(arrays: list[NamedArray]) -> NamedArray:
+    """The largest array, although one-hot labels of many classes can be larger still."""
+
+    def likelihood(array: NamedArray) -> tuple[bool, bool, int]:
+        could_be_one_hot = array.values.ndim == 2 and _is_named_like_labels(array)
+        return _has_rows(array), not could_be_one_hot, array.values.size
+
+    images = max(arrays, key=likelihood)
+    if not _has_rows(images):
+        raise TfrecError(
+            f"{images}: {images.values.dtype} of shape {images.values.shape} holds no images"
+        )
+    return images
+
+
+def _could_label(array: NamedArray, images: NamedArray) -> bool:
+    """An array that is called labels and is too short is a fault, and is not passed over."""
+    fits = len(array.values) == len(images.values) and array.values.ndim <= 2
+    return fits or _is_named_like_labels(array)
+
+
+def _choose_labels(offered: list[NamedArray], images: NamedArray) -> NamedArray | None:
+    likely = list(filter(_is_named_like_labels, offered)) or offered
+    likely = [array for array in likely if len(array.values) == len(images.values)] or likely
+    if len(likely) > 1:
+        raise TfrecError(
+            f"{images}: which holds its labels, {some_of(likely)}? Give a file with --labels"
+        )
+    return likely[0] if likely else None
+
+
+def _read_labels(array: NamedArray, count: int) -> list[Label]:
+    labels = np.asarray(array.values)
+    if len(labels) != count:
+        raise TfrecError(f"{array}: {len(labels):,} labels for {count:,} images")
+    if labels.ndim > 2 or not labels.size or labels.dtype.kind not in "biufSU":
+        raise TfrecError(
+            f"{array}: {labels.dtype} of shape {labels.shape} cannot be labels; see --labels"
+        )
+    if labels.size > count:
+        one_hot = ((labels == 1).sum(axis=1) == 1) & ((labels != 0).sum(axis=1) == 1)
+        if not one_hot.all():
+            raise TfrecError(f"{array}: row {one_hot.argmin()} is not one-hot")
+        labels = labels.argmax(axis=1)
+    labels = labels.reshape(count)
+    if labels.dtype.kind in "SU":
+        return [as_text(name) if isinstance(name, bytes) else name for name in labels.tolist()]
+    with np.errstate(invalid="ignore"):
+        whole = labels.astype(np.int64)
+    if (wrong := whole != labels).any():
+        raise TfrecError(
+            f"{array}: row {wrong.argmax()} has the label {labels[wrong][0]}, not a class id"
+        )
+    return list(whole.tolist())
+
+
+def _image_shape(images: NamedArray, source: Source) -> tuple[Shape, bool]:
+    """Height, width and channels, and whether the array has the channels first."""
+    row = images.values.shape[1:]
+    if source.options.shape:
+        shape = height, width, channels = source.options.shape
+        if math.prod(shape) != math.prod(row):
+            raise TfrecError(
+                f"{images}: a row has {math.prod(row):,} values, "
+                f"and --shape makes {math.prod(shape):,}"
+            )
+        return shape, row != shape and row == (channels, height, width)
+    match row:
+        case (channels, height, width) if channels in _USUAL_CHANNELS and width > 4:
+            source.note(f"{images}: read as channels first; --shape H,W,C says otherwise")
+            return (height, width, channels), True
+        case (height, width, channels):
+            return (height, width, channels), False
+        # Rows of 784 x 1 are flat, and rows of 640 x 3 are the lines of a single picture.
+        case (height, width) if width not in _USUAL_CHANNELS or height < 4 * width:
+            return (height, width, 1), False
+    raise TfrecError(
+        f"{images}: rows of shape {row} need a picture's shape; "
+        f"add --shape {_square_shape(math.prod(row))}"
+    )
+
+
+def _square_shape(size: int) -> str:
+    for channels in (1, 3):
+        side = math.isqrt(size // channels)
+        if side * side * channels == size:
+            return f"{side},{side},{channels}"
+    return "H,W,C"

@@ -1,0 +1,125 @@
+"""The base class of the kinds of source: what each is given, and what it may yield."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+from tfrec_cli import storage
+from tfrec_cli.core import values
+from tfrec_cli.core.diagnostics import Listener, Problem
+from tfrec_cli.core.sample import Field, Sample
+from tfrec_cli.sources.locate import FileFinder
+from tfrec_cli.sources.options import SourceSettings
+from tfrec_cli.sources.samples import SampleColumns
+from tfrec_cli.sources.survey import Survey
+
+
+@dataclass(frozen=True)
+class Source:
+    """One SOURCE argument, with what is needed to read it."""
+
+    path: str
+    split: str | None  # as named on the command line
+    options: SourceSettings
+    excluded: frozenset[str]  # absolute paths of folders that are not input: OUT, and --masks
+    files: FileFinder
+    listener: Listener
+
+    @cached_property
+    def is_dir(self) -> bool:
+        return storage.is_dir(self.path)
+
+    @cached_property
+    def survey(self) -> Survey:
+        return Survey(self.path, self.excluded)
+
+    def split_for(self, path: str) -> str:
+        """The split of an annotation file: as named, or from its name, or from its folder's."""
+        folder = storage.name_of(storage.absolute(storage.parent(path)))
+        named = values.split_of_file(storage.stem_of(path)) or values.split_of_folder(folder)
+        return self.split or named or values.DEFAULT_SPLIT
+
+    def split_within(self, relative: str) -> str:
+        """The split of something under this source, from the folders on the way to it."""
+        folders = [*relative.split("/"), storage.name_of(storage.absolute(self.path))]
+        named = filter(None, map(values.split_of_folder, folders))
+        return self.split or next(named, values.DEFAULT_SPLIT)
+
+    def note(self, text: str) -> None:
+        self.listener.note(text)
+
+
+class Certainty(IntEnum):
+    """How sure a kind is that a source is its own. The surest wins, and a tie is an error."""
+
+    FALLBACK = 0  # any folder could be class folders
+    HINT = 1
+    LIKELY = 2
+    SURE = 3
+
+
+class Match(NamedTuple):
+    """A kind's claim that it can read a source."""
+
+    sign: str  # the file that shows it
+    certainty: Certainty = Certainty.SURE
+    doubt: str | None = None  # the error to stop with if this claim wins
+
+    @classmethod
+    def by_first(cls, paths: Sequence[str]) -> "Match | None":
+        return cls(storage.name_of(paths[0])) if paths else None
+
+
+class Unannotated(NamedTuple):
+    """A sample without its annotation. `--unannotated` decides what becomes of it."""
+
+    sample: Sample
+    reason: str
+    default: str = "skip"
+
+
+class ClassName(NamedTuple):
+    """The name that a source gives to one of its integer labels."""
+
+    number: int
+    name: str
+    place: str
+
+
+class Declaration(NamedTuple):
+    """What a field's kind needs to know about all its values, such as how boxes are spelled."""
+
+    field: Field
+    details: Any
+    filled: int | None = None  # how many samples have a value, if some have only a blank
+
+
+Found = Sample | SampleColumns | Unannotated | Problem | ClassName | Declaration
+
+
+class SourceKind:
+    """One kind of source. One instance reads all the sources of that kind in a run."""
+
+    # The fields of SourceSettings that it takes, of those that not every kind does. An option that
+    # only one kind takes chooses that kind.
+    options: ClassVar[tuple[str, ...]] = ()
+    labels_may_be_ids: ClassVar[bool] = False  # its labels are text from a file, such as "3"
+    gives_raw_pixels: ClassVar[bool] = False
+
+    def recognise(self, source: Source) -> Match | None:
+        raise NotImplementedError
+
+    def read(self, source: Source) -> Iterator[Found]:
+        raise NotImplementedError
+
+    def finish(self) -> Iterator[Found]:
+        """Yield what is known only when all sources have been read."""
+        yield from ()
+
+
+def ambiguity(source: Source, signs: Mapping[str, str]) -> str:
+    """The error for a source that shows the signs of several kinds."""
+    readings = " or as ".join(f"{kind} ({sign})" for kind, sign in signs.items())
+    return f"{source.path} can be read as {readings}; choose with --from"

@@ -1,0 +1,117 @@
+"""The options that say how to read a source, as given and as parsed."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tfrec_cli import storage
+from tfrec_cli.core import values
+from tfrec_cli.core.errors import UsageError
+from tfrec_cli.sources import SOURCE_KINDS
+
+BySplit = values.Paths | Mapping[str, values.Path]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceOptions:
+    """The options of `convert` that are about its sources, as the user gives them."""
+
+    from_: str | None = None
+    images: BySplit = ()
+    masks: BySplit = ()
+    labels: BySplit = ()
+    label_regex: str | None = None
+    columns: str | Iterable[str] = ()
+    image_column: str | None = None
+    label_column: str | None = None
+    mask_column: str | None = None
+    split_column: str | None = None
+    box_format: str | None = None
+    text_encoding: str | None = None
+    shape: str | Sequence[int] | None = None
+    instance_masks: bool = False
+    unannotated: str | None = None
+    classes: values.Path | None = None
+    schema: str | None = None
+
+
+class PathsBySplit(list[tuple[str | None, str]]):
+    """Paths, each for one split or for all."""
+
+    @classmethod
+    def of(cls, given: BySplit) -> "PathsBySplit":
+        """Read `PATH` and `SPLIT=PATH` items. A file that really has such a name wins."""
+        if isinstance(given, Mapping):
+            return cls(
+                (values.split_name(s), storage.normal(os.fspath(p))) for s, p in given.items()
+            )
+        pairs = cls()
+        for text in values.paths(given):
+            named = re.fullmatch(r"(\w[\w.-]*)=(.+)", text)
+            if named and not (storage.is_file(text) or storage.is_dir(text)):
+                pairs.append((values.split_name(named[1]), storage.normal(named[2])))
+            else:
+                pairs.append((None, storage.normal(text)))
+        return pairs
+
+    @property
+    def paths(self) -> list[str]:
+        return [path for _, path in self]
+
+    def for_split(self, split: str) -> str | None:
+        paths = dict(self)
+        return paths.get(split) or paths.get(None)
+
+
+class SourceSettings(NamedTuple):
+    """SourceOptions, parsed and checked."""
+
+    from_: str | None
+    images: PathsBySplit
+    masks: PathsBySplit
+    labels: PathsBySplit
+    label_regex: re.Pattern[str] | None
+    columns: list[str]
+    image_column: str | None
+    label_column: str | None
+    mask_column: str | None
+    split_column: str | None
+    box_format: str | None
+    text_encoding: str | None
+    shape: tuple[int, int, int] | None
+    instance_masks: bool
+    unannotated: str | None
+    schema: str | None
+
+    @classmethod
+    def of(cls, options: SourceOptions) -> "SourceSettings":
+        return cls(
+            from_=options.from_ and values.choice("--from", options.from_, SOURCE_KINDS),
+            images=PathsBySplit.of(options.images),
+            masks=PathsBySplit.of(options.masks),
+            labels=PathsBySplit.of(options.labels),
+            label_regex=_label_regex(options.label_regex) if options.label_regex else None,
+            columns=values.names(options.columns),
+            image_column=options.image_column,
+            label_column=options.label_column,
+            mask_column=options.mask_column,
+            split_column=options.split_column,
+            box_format=options.box_format and values.choice("--box-format", options.box_format),
+            text_encoding=options.text_encoding,
+            shape=values.image_shape(options.shape) if options.shape else None,
+            instance_masks=options.instance_masks,
+            unannotated=options.unannotated and values.choice("--unannotated", options.unannotated),
+            schema=options.schema and values.choice("--schema", options.schema),
+        )
+
+
+def _label_regex(text: str) -> re.Pattern[str]:
+    try:
+        pattern = re.compile(text)
+    except re.error as error:
+        raise UsageError(f"--label-regex: {error}") from error
+    if not pattern.groups:
+        raise UsageError(r"--label-regex needs a group around the label, such as '^(\w+)\.'")
+    return pattern
