@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import tensorflow, tf_feature
-from tfrec_cli.records.example import Feature, parse, serialize
+from tfrec_cli.records.example import Feature, parse, serialize, serialize_around, serialize_pieces
+from tfrec_cli.records.framing import frame, frame_pieces
 
 FEATURES = st.dictionaries(
     st.text(min_size=1, max_size=8),
@@ -35,6 +36,22 @@ def test_tensorflows_own_parser_reads_what_is_written(features):
         assert parsed[key].values.numpy().tolist() == feature.values
     rewritten = tf.train.Example.FromString(serialize(features)).SerializeToString()
     assert parse(rewritten).features == features
+
+
+@pytest.mark.parametrize("size", [0, 100, 115, 127, 128, 16_370, 16_384, 2_097_152])
+def test_a_lone_value_of_bytes_has_the_encoding_that_protobuf_gives_it(size):
+    value = (bytes(range(256)) * 8192)[:size]
+    features = {
+        "a": Feature("int64", [1]),
+        "b": Feature("bytes", [value]),
+        "c": Feature("float", [0.5]),
+    }
+    train = tensorflow().train
+    theirs = {key: tf_feature(feature.values) for key, feature in features.items()}
+    expected = train.Example(features=train.Features(feature=theirs))
+    assert serialize(features) == expected.SerializeToString(deterministic=True)
+    assert value.join(serialize_around(features, "b")) == serialize(features)
+    assert frame_pieces(serialize_pieces(features)) == frame(serialize(features))
 
 
 def test_keys_are_written_sorted_whatever_their_order():

@@ -24,7 +24,12 @@ from tfrec_cli.records.writer import RecordWriter
 from tfrec_cli.version import VERSION
 
 _TICK_SECONDS = 0.1
-_LIBRARIES = ("pillow-", "numpy-", "isal-", "cykooz", "protobuf-", "scipy-", "pycocotools-")
+_LIBRARIES = {  # how the name of each distribution starts, and its package
+    **{f"{name}-": name for name in ("numpy", "isal", "scipy", "pycocotools")},
+    "pillow-": "PIL",
+    "protobuf-": "google",
+    "cykooz": "cykooz_resizer",
+}
 
 
 class Task(NamedTuple):
@@ -81,11 +86,10 @@ class Receipt(NamedTuple):
 @functools.cache
 def library_versions() -> tuple[str, ...]:
     """From the names of the installed distributions: importing them would take ten times longer."""
-    spec = importlib.util.find_spec("PIL")
-    installed = (
-        os.listdir(os.path.dirname(os.path.dirname(spec.origin))) if spec and spec.origin else []
-    )
-    return VERSION, *sorted(name for name in installed if name.lower().startswith(_LIBRARIES))
+    found = filter(None, map(importlib.util.find_spec, _LIBRARIES.values()))
+    places = [place for spec in found for place in spec.submodule_search_locations or ()]
+    names = (name for folder in set(map(os.path.dirname, places)) for name in os.listdir(folder))
+    return VERSION, *sorted(name for name in names if name.lower().startswith(tuple(_LIBRARIES)))
 
 
 def run_task(task: Task, tick: Tick) -> Receipt | Report:

@@ -130,9 +130,10 @@ class Deflater:
         self._compression = compression
         self.checksum = Checksum(1 if compression == "zlib" else 0, 0)
 
-    def piece(self, data: bytes) -> bytes:
+    def piece(self, data: bytes) -> tuple[bytes, ...]:
+        """What is to be written for some data, in order."""
         if self._compression == "none" or not data:
-            return data
+            return (data,)
         from isal import isal_zlib
 
         update = isal_zlib.crc32 if self._compression == "gzip" else isal_zlib.adler32
@@ -140,7 +141,7 @@ class Deflater:
             update(data, self.checksum.value), self.checksum.length + len(data)
         )
         deflater = isal_zlib.compressobj(_LEVEL, wbits=-15)
-        return deflater.compress(data) + deflater.flush(isal_zlib.Z_SYNC_FLUSH)
+        return deflater.compress(data), deflater.flush(isal_zlib.Z_SYNC_FLUSH)
 
 
 def trailer(compression: str, parts: Iterable[Checksum]) -> bytes:

@@ -24,8 +24,9 @@ def _fastest_crc32c() -> Callable[..., int]:
 crc32c = _fastest_crc32c()
 
 
-def masked_crc(data: Buffer) -> int:
-    crc = crc32c(data)
+def masked_crc(data: Buffer, before: int = 0) -> int:
+    """`before` is the plain CRC of what precedes the data."""
+    crc = crc32c(data, before)
     return ((crc >> 15 | crc << 17) + MASK_DELTA) & 0xFFFFFFFF
 
 

@@ -4,7 +4,8 @@ Maps are declared as the lists of entries that they are on the wire: that fixes 
 when writing, and shows entries that TensorFlow refuses when reading.
 """
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
@@ -26,6 +27,7 @@ _MESSAGES = {
     "Example": ["optional Features features", "optional FeatureLists feature_lists"],
 }
 _Example = message_class("Example", _MESSAGES)
+_Features = type(_Example().features)
 
 
 class Feature(NamedTuple):
@@ -51,30 +53,60 @@ class Example(NamedTuple):
 
 
 def serialize(features: Mapping[str, Feature]) -> bytes:
-    payload: bytes = _message(features).SerializeToString()
-    return payload
+    return b"".join(serialize_pieces(features))
+
+
+def serialize_pieces(features: Mapping[str, Feature]) -> list[bytes]:
+    entries = _entries(features, sorted(features))
+    return [_start(1, sum(map(len, entries))), *entries]
 
 
 def serialize_around(features: Mapping[str, Feature], key: str) -> tuple[bytes, bytes]:
     """The payload before and after one key's bytes, which others of that length can replace."""
-    payload, (value,) = serialize(features), features[key].values
-    later = _message({other: features[other] for other in features if other > key})
-    end = len(payload) - later.features.ByteSize()
-    return payload[: end - len(value)], payload[end:]
+    after = b"".join(_entries(features, sorted(other for other in features if other > key)))
+    return serialize(features)[: -len(after) - len(features[key].values[0])], after
 
 
-def _message(features: Mapping[str, Feature]) -> Any:
-    example = _Example()
-    example.features.SetInParent()
-    add = example.features.entries.add
-    for key in sorted(features):
+def _entries(features: Mapping[str, Feature], keys: Iterable[str]) -> list[bytes]:
+    """The entries of these keys, in pieces.
+
+    A lone value of bytes only needs a head before it. Protobuf would copy an image twice.
+    """
+    pieces: list[bytes] = []
+    message = None
+    for key in keys:
         kind, values = features[key]
-        feature = add(key=as_bytes(key)).value
+        if kind == "bytes" and len(values) == 1:
+            if message is not None:
+                pieces.append(message.SerializeToString())
+                message = None
+            pieces += _head(key, len(values[0])), values[0]
+            continue
+        message = _Features() if message is None else message
+        feature = message.entries.add(key=as_bytes(key)).value
         if kind:
             getattr(feature, kind).value.extend(values)
         else:
             feature.SetInParent()
-    return example
+    return pieces if message is None else [*pieces, message.SerializeToString()]
+
+
+@functools.lru_cache(maxsize=4096)
+def _head(key: str, size: int) -> bytes:
+    """All of an entry but its one value of `size` bytes, from the inside out."""
+    name, head = as_bytes(key), _start(1, size)  # BytesList.value
+    head = _start(1, len(head) + size) + head  # Feature.bytes
+    head = _start(1, len(name)) + name + _start(2, len(head) + size) + head  # Entry
+    return _start(1, len(head) + size) + head  # Features.entries
+
+
+def _start(number: int, size: int) -> bytes:
+    """The tag and the length that begin a field of `size` bytes."""
+    start = [number << 3 | 2]
+    while size > 0x7F:
+        start.append(size & 0x7F | 0x80)
+        size >>= 7
+    return bytes((*start, size))
 
 
 def parse(payload: bytes) -> Example | None:

@@ -2,8 +2,9 @@
 
 import functools
 import struct
+from collections.abc import Sequence
 
-from tfrec_cli.records.crc import Buffer, masked_crc
+from tfrec_cli.records.crc import Buffer, crc32c, masked_crc
 
 HEADER_SIZE = 12
 FOOTER_SIZE = 4
@@ -19,6 +20,15 @@ def header_for(length: int) -> bytes:
 
 def frame(payload: bytes) -> bytes:
     return b"".join((header_for(len(payload)), payload, FOOTER.pack(masked_crc(payload))))
+
+
+def frame_pieces(pieces: Sequence[bytes]) -> bytes:
+    """Frame a payload that is in pieces, and copy it only once."""
+    crc = 0
+    for piece in pieces[:-1]:
+        crc = crc32c(piece, crc)
+    footer = FOOTER.pack(masked_crc(pieces[-1], crc))
+    return b"".join((header_for(sum(map(len, pieces))), *pieces, footer))
 
 
 def checked_length(header: Buffer) -> int | None:

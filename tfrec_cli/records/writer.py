@@ -6,6 +6,7 @@ from tfrec_cli.records.compression import HEADERS, Deflater, trailer
 from tfrec_cli.records.crc import crc32c
 
 _LARGEST_PIECE = 2 << 20
+_LARGEST_PLAIN_PIECE = 64 << 10  # a photo is then written alone, which saves a copy
 
 
 class RecordWriter:
@@ -17,6 +18,7 @@ class RecordWriter:
         self._stream, self._compression = stream, compression
         self._pending: list[bytes] = []
         self._pending_size = 0
+        self._largest_piece = _LARGEST_PLAIN_PIECE if compression == "none" else _LARGEST_PIECE
         if first_part:
             self._emit(HEADERS[compression])
 
@@ -24,12 +26,13 @@ class RecordWriter:
         self.records += 1
         self._pending.append(framed)
         self._pending_size += len(framed)
-        if self._pending_size >= _LARGEST_PIECE:
+        if self._pending_size >= self._largest_piece:
             self.end_piece()
 
     def end_piece(self) -> None:
         """Write what is pending. The bytes that follow do not depend on the bytes before."""
-        self._emit(self.deflater.piece(b"".join(self._pending)))
+        for data in self.deflater.piece(b"".join(self._pending)):
+            self._emit(data)
         self._pending, self._pending_size = [], 0
 
     def end_file(self) -> None:

@@ -11,8 +11,8 @@ from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Field, Sample
 from tfrec_cli.core.text import human_size
 from tfrec_cli.features.kind import Conversion, ConvertSettings, FeatureKind
-from tfrec_cli.records.example import Feature, serialize
-from tfrec_cli.records.framing import frame
+from tfrec_cli.records.example import Feature, serialize_pieces
+from tfrec_cli.records.framing import OVERHEAD, frame_pieces
 from tfrec_cli.schemas.layout import Layout
 
 Contents = Mapping[Field, Any]
@@ -37,10 +37,10 @@ class Encoder(NamedTuple):
     def record(self, sample: Sample, contents: Contents, entry: int, report: Report) -> bytes:
         """The framed record. `contents` is the sample's fields with the bytes of each Blob."""
         features, changes = self.features(sample, contents, entry, report)
-        payload = serialize(features)
-        self.check_size(len(payload))
+        record = frame_pieces(serialize_pieces(features))
+        self.check_size(len(record) - OVERHEAD)
         report.problems += changes
-        return frame(payload)
+        return record
 
     def features(
         self, sample: Sample, contents: Contents, entry: int, report: Report

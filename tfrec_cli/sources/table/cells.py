@@ -32,12 +32,14 @@ class ColumnType:
 
     def add(self, cell: Any, place: str) -> None:
         """Widen the type to hold a cell from `flat_cell`."""
-        self.is_list |= isinstance(cell, list)
         self.seen += 1
         self.filled += cell != ""
-        for item in cell if isinstance(cell, list) else [cell]:
-            if item != "" or isinstance(cell, list):
+        if isinstance(cell, list):
+            self.is_list = True
+            for item in cell:
                 self._add_item(item, place)
+        elif cell != "":
+            self._add_item(cell, place)
 
     def _add_item(self, item: Any, place: str) -> None:
         own = _type_of(item)
@@ -74,8 +76,10 @@ class ColumnType:
 
 
 def _type_of(item: Any) -> values.ValueType:
-    if isinstance(item, str | bytes):
-        return "bytes" if isinstance(item, bytes) else values.type_of_text(item)
+    if isinstance(item, str):
+        return values.type_of_text(item)
+    if isinstance(item, bytes):
+        return "bytes"
     if isinstance(item, float):
         return "float"
     return "int64" if -(2**63) <= item < 2**63 else "bytes"
