@@ -3,10 +3,10 @@ PIP = -m pip install --quiet --disable-pip-version-check
 RUN = .venv/bin
 DEV = .venv-dev/bin
 
-.PHONY: help demo test lint docs bench clean
+.PHONY: help demo test test-quick lint docs bench clean
 
 help: ## List the targets
-	@grep -E '^[a-z]+:.*## ' Makefile | sed -E 's/:.*## /\t/'
+	@grep -E '^[a-z-]+:.*## ' Makefile | sed -E 's/:.*## /\t/'
 
 demo: .venv/ready ## Draw a small dataset, then convert, inspect and verify it
 	$(RUN)/python examples/draw_shapes.py demo/shapes
@@ -16,6 +16,9 @@ demo: .venv/ready ## Draw a small dataset, then convert, inspect and verify it
 
 test: .venv-dev/ready ## Run all tests, with TensorFlow as the referee
 	$(DEV)/python -m pytest -n 2 --dist loadfile
+
+test-quick: .venv-dev/ready ## Run the tests that are not marked slow, in about a minute
+	$(DEV)/python -m pytest -n 2 --dist loadfile --quick
 
 lint: .venv-dev/ready ## Check style and types
 	$(DEV)/ruff check .

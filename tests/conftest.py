@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tfrec_cli.pipeline.executors.base import InlineExecutor
+
 # Tests talk to loopback only, so everything that would phone out is turned off.
 os.environ.update(
     AWS_ACCESS_KEY_ID="testing",
@@ -17,8 +19,29 @@ os.environ.update(
     TFREC_TRACEBACK="1",  # so that a bug cannot pass for an expected error
 )
 
-settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=100)
-settings.load_profile("quick")
+settings.register_profile("full", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.register_profile("quick", settings.get_profile("full"), max_examples=20)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--quick",
+        action="store_true",
+        help="No slow tests, fewer generated examples, and no workers for API calls.",
+    )
+
+
+def pytest_configure(config):
+    settings.load_profile("quick" if config.getoption("quick") else "full")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if {"data", "fashion_mnist"}.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+    if config.getoption("quick"):
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
 
 
 @pytest.fixture(scope="session")
@@ -41,3 +64,11 @@ def fashion_mnist():
 def _in_temporary_folder(tmp_path, monkeypatch):
     """Every test starts in an empty folder of its own, and can use relative paths."""
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _workers(request, monkeypatch):
+    """Beside TensorFlow's threads a worker is spawned, which takes longer than most tests do."""
+    if request.config.getoption("quick"):
+        executor = "tfrec_cli.pipeline.executors.local.ProcessExecutor"
+        monkeypatch.setattr(executor, lambda workers: InlineExecutor())

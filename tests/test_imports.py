@@ -1,10 +1,12 @@
 import ast
+import graphlib
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
-from tests.support import REPOSITORY, class_folders, tfrec
+from tests.helpers.common import REPOSITORY, class_folders, tfrec
 
 PACKAGE = REPOSITORY / "tfrec_cli"
 LAYERS = [
@@ -56,6 +58,36 @@ def test_imports_point_down():
         if name.startswith("tfrec_cli.") and depth(name.split(".")[1]) < depth(layer_of(path))
     ]
     assert upward == []
+
+
+def test_there_are_no_import_cycles():
+    """Imports inside functions, and those for type checking, count too."""
+    names = {".".join(path.relative_to(REPOSITORY).with_suffix("").parts): path for path in MODULES}
+    paths = {name.removesuffix(".__init__"): path for name, path in names.items()}
+    graph = {
+        module: {name if name in paths else name.rpartition(".")[0] for name in imports_of(path)}
+        for module, path in paths.items()
+    }
+    order = list(graphlib.TopologicalSorter(graph).static_order())  # it raises, naming a cycle
+    assert order.index("tfrec_cli.core.sample") < order.index("tfrec_cli.api")
+
+
+def test_the_pipeline_knows_nothing_of_sources_or_of_kinds():
+    for path in (PACKAGE / "pipeline").rglob("*.py"):
+        layers = {name.split(".")[1] for name in imports_of(path) if name.startswith("tfrec_cli.")}
+        assert not layers & {"sources", "schemas", "infer", "features", "images"}, path
+
+
+def test_public_classes_have_a_docstring_and_a_name_of_their_own():
+    classes = Counter()
+    for path in MODULES:
+        module = ast.parse(path.read_text())
+        assert ast.get_docstring(module), path
+        for node in module.body:
+            if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
+                assert ast.get_docstring(node), (path, node.name)
+                classes[node.name] += 1
+    assert [name for name, count in classes.items() if count > 1] == []
 
 
 def test_only_the_command_line_prints_and_nothing_imports_tensorflow():

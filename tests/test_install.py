@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import REPOSITORY, class_folders, shards, tf_examples
+from tests.helpers.common import REPOSITORY, class_folders, shards, tf_examples
+
+pytestmark = pytest.mark.slow
 
 
 def run(*command, **settings):

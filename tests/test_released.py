@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from tests.support import REPOSITORY, manifest, tfrec, tfrec_json
+from tests.helpers.common import REPOSITORY, manifest, tfrec, tfrec_json
 
 VERSION_1 = REPOSITORY / "tests/released/version-1"
 

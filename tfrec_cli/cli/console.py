@@ -10,7 +10,7 @@ from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.text import human_size, plural, printable, some_of
 
 if TYPE_CHECKING:
-    from tfrec_cli.core.findings import Finding
+    from tfrec_cli.core.diagnostics import Finding
     from tfrec_cli.pipeline.result import WriteResult
 
 

@@ -1,11 +1,58 @@
-"""How running work tells of its progress, and of samples that it skips or mends."""
+"""What tfrec tells its user: notes, progress, problems with samples, and findings in records."""
 
 import warnings
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from tfrec_cli.core.errors import Damage
+
 _SHAPES_KEPT = 32
+ERROR, WARNING = "error", "warning"
+
+# What `verify` can find, with its severity. The codes are stable, and docs/verify.md lists them.
+CODES = {
+    "truncated": (ERROR, "The file ends inside a record, or inside its compressed stream."),
+    "length-crc": (ERROR, "A header fails its checksum. The rest of the file is not read."),
+    "payload-crc": (ERROR, "A payload fails its checksum."),
+    "record-too-large": (ERROR, "A sound header claims more than `--max-record-size`."),
+    "bad-compression": (ERROR, "The gzip or zlib data is damaged, or other bytes follow it."),
+    "unreadable": (ERROR, "The file cannot be opened or read."),
+    "gzip-members": (WARNING, "Several gzip members: TensorFlow can silently lose later ones."),
+    "empty-shard": (WARNING, "One file holds no records."),
+    "no-records": (ERROR, "The whole dataset holds no records."),
+    "missing-shard": (ERROR, "The manifest, or the numbering, names a shard that is not there."),
+    "stray-shard": (ERROR, "A shard is not in the manifest, or belongs to another numbering."),
+    "bad-manifest": (ERROR, "The manifest cannot be read."),
+    "manifest-mismatch": (ERROR, "A shard's records, size or checksum differ from the manifest."),
+    "unfinished": (ERROR, "The run that writes this dataset has not finished."),
+    "unexpected-count": (ERROR, "The number of records is not that of `--expect-count`."),
+    "unexpected-features": (ERROR, "The features are not those of `--expect-features`."),
+    "bad-payload": (ERROR, "A payload does not parse, among others that are Examples."),
+    "not-examples": (WARNING, "No payload is an Example, so `--deep` has nothing to check."),
+    "missing-feature": (ERROR, "Some records of a split lack a feature that most have."),
+    "optional-feature": (WARNING, "A feature is in no more than half of a split's records."),
+    "feature-type": (ERROR, "A feature changes its type from record to record."),
+    "bad-image": (ERROR, "TensorFlow would refuse or misread an image."),
+    "risky-image": (WARNING, "An image needs care: GIF, BMP, WebP, CMYK, or an EXIF rotation."),
+    "image-as-text": (ERROR, "An encoded image is stored as base64 or `b'...'` text."),
+    "raw-as-text": (WARNING, "Raw pixels are stored as such text, which a reader must undo."),
+    "no-image": (WARNING, "No record holds anything under its image key."),
+    "size-mismatch": (ERROR, "The stored size disagrees with the image or with its raw bytes."),
+    "label-range": (ERROR, "A label is outside the class map."),
+    "unlabelled-object": (WARNING, "An object has the label 0 and no class name."),
+    "label-conflict": (ERROR, "One id names different classes, or one class has different ids."),
+    "box-range": (ERROR, "A box lies outside 0 to 1."),
+    "box-reversed": (ERROR, "A box's minimum is above its maximum."),
+    "box-empty": (WARNING, "A box has no area."),
+    "box-lists": (ERROR, "The lists that describe a record's objects differ in length."),
+    "mask-size": (ERROR, "A mask is not the size of its image."),
+    "mask-palette": (ERROR, "A mask has a palette, so TensorFlow reads colours and not classes."),
+    "duplicate": (WARNING, "The same image occurs twice in one split."),
+    "split-leak": (WARNING, "The same image is in two splits."),
+    "class-sorted": (WARNING, "A split is sorted by class, which a shuffle buffer cannot undo."),
+}
 
 
 class Listener:
@@ -72,3 +119,74 @@ class Report:
         """The height, width, channels and format of all images, with None for what varies."""
         sides = zip(*self.shapes or [(None,) * 4], strict=True)
         return tuple(side[0] if len(set(side)) == 1 else None for side in sides)
+
+
+class Finding(NamedTuple):
+    """One thing that is wrong with a dataset, and where it is."""
+
+    code: str
+    severity: str
+    path: str
+    record: int | None
+    offset: int | None
+    message: str
+    filename: str | None = None  # the source file that the record names, if it does
+
+    def __str__(self) -> str:
+        record = f"record {self.record}" if self.record is not None else ""
+        record += f" at byte {self.offset}" if self.offset is not None else ""
+        record += f" ({self.filename})" if self.filename else ""
+        return ": ".join(filter(None, (self.path, record, self.message)))
+
+
+def finding(
+    code: str,
+    path: str,
+    message: str,
+    record: int | None = None,
+    offset: int | None = None,
+    filename: str | None = None,
+) -> Finding:
+    return Finding(code, CODES[code][0], path, record, offset, message, filename)
+
+
+def damage_finding(damage: Damage, path: str) -> Finding:
+    return finding(damage.code, path, damage.cause, damage.record, damage.offset)
+
+
+class Findings:
+    """Keeps the first few findings of each kind, and counts the flood that may follow."""
+
+    SHOWN = 10
+
+    def __init__(self) -> None:
+        self._kept: dict[str, list[Finding]] = {}
+        self._unlisted: Counter[str] = Counter()
+
+    def add(self, found: Finding) -> None:
+        kept = self._kept.setdefault(found.code, [])
+        if len(kept) < self.SHOWN:
+            kept.append(found)
+        else:
+            self._unlisted[found.code] += 1
+
+    def extend(self, findings: Iterable[Finding]) -> None:
+        for found in findings:
+            self.add(found)
+
+    def add_unlisted(self, code: str, count: int) -> None:
+        self._unlisted[code] += count
+
+    def merge(self, other: "Findings") -> None:
+        for kept in other._kept.values():
+            self.extend(kept)
+        self._unlisted += other._unlisted
+
+    def summarised(self) -> list[Finding]:
+        """Errors first. A flood ends with a finding that has no place and counts the rest."""
+        listed = []
+        for code, kept in self._kept.items():
+            listed += kept
+            if more := self._unlisted[code]:
+                listed.append(finding(code, "", f"and {more:,} more of this kind"))
+        return sorted(listed, key=lambda found: found.severity != ERROR)

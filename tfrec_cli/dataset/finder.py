@@ -7,9 +7,8 @@ from dataclasses import dataclass, field, replace
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
-from tfrec_cli.core.diagnostics import Listener
+from tfrec_cli.core.diagnostics import Finding, Listener, finding
 from tfrec_cli.core.errors import TfrecError, UsageError
-from tfrec_cli.core.findings import Finding, finding
 from tfrec_cli.core.sample import Blob
 from tfrec_cli.core.text import some_of
 from tfrec_cli.dataset import names

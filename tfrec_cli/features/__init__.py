@@ -6,9 +6,10 @@ from tfrec_cli.core.imports import import_name
 
 if TYPE_CHECKING:
     from tfrec_cli.features.kind import FeatureKind
+    from tfrec_cli.features.spec import RecordSpec
 
-# A sample's fields are converted in this order, so the image is first. Later kinds are drawn
-# beneath earlier ones. A kind is imported when it is used: copying a JPEG needs no NumPy.
+# Fields are converted and checked in this order, so the image is first. They are drawn and
+# exported in the reverse order. A kind is imported when it is used: a copy needs no NumPy.
 FEATURE_KINDS = {
     "image": "tfrec_cli.features.image:ImageKind",
     "mask": "tfrec_cli.features.mask:MaskKind",
@@ -22,3 +23,8 @@ FEATURE_KINDS = {
 def feature_kind(name: str) -> "FeatureKind":
     kind: FeatureKind = import_name(FEATURE_KINDS[name])()
     return kind
+
+
+def kinds_in(spec: "RecordSpec") -> "list[FeatureKind]":
+    """The kinds that some records hold."""
+    return [kind for kind in map(feature_kind, FEATURE_KINDS) if kind.is_in(spec)]

@@ -85,7 +85,7 @@ class RecordCheck:
     namings: list[tuple[int, str]] = dataclasses.field(default_factory=list)  # class ids and names
 
     def report(self, code: str, message: str) -> None:
-        """The code is one of `findings.CODES`."""
+        """The code is one of `diagnostics.CODES`."""
         self.found.append((code, message))
 
 
@@ -183,8 +183,3 @@ class FeatureKind:
     ) -> dict[str, Sequence[Any]]:
         """For each property under its name in COCO, a value for each object, in pixels."""
         return {}
-
-
-def draw_record(example: Example, spec: RecordSpec, canvas: "Canvas") -> None:
-    for kind in reversed(spec.kinds):
-        kind.draw(example, spec, canvas)

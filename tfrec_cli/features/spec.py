@@ -14,7 +14,6 @@ from tfrec_cli.core.values import ValueType
 
 if TYPE_CHECKING:
     from tfrec_cli.features.image.storage import ImageStorage
-    from tfrec_cli.features.kind import FeatureKind
     from tfrec_cli.records.example import Example
 
 COLUMN, CONSTANT = "column", "constant"  # the roles of features that mean nothing to tfrec
@@ -102,7 +101,6 @@ class RecordSpec:
         self,
         specs: Iterable[FeatureSpec] = (),
         class_names: Mapping[int, str] | None = None,
-        kinds: Iterable["FeatureKind"] = (),
         guesses: Sequence[str] = (),
         undecided: Sequence[str] = (),
     ) -> None:
@@ -116,7 +114,6 @@ class RecordSpec:
                 self._first_keys.setdefault(spec.role, spec.key)
         self.images = [spec.storage for spec in self.with_role("image") if spec.storage]
         self.masks = [spec.storage for spec in self.with_role("mask") if spec.storage]
-        self.kinds = [kind for kind in kinds if kind.is_in(self)]
 
     def __getitem__(self, key: str) -> FeatureSpec:
         return self.specs.get(key) or _undescribed(key)
@@ -160,9 +157,7 @@ class RecordSpec:
                 elif len(found) not in spec.lengths:
                     lengths = spec.lengths | {len(found)}
                     specs[key] = replace(spec, type=spec.type or value_type, lengths=lengths)
-        return RecordSpec(
-            specs.values(), self.class_names, self.kinds, self.guesses, self.undecided
-        )
+        return RecordSpec(specs.values(), self.class_names, self.guesses, self.undecided)
 
 
 @functools.lru_cache(maxsize=1024)

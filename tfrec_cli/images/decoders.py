@@ -9,8 +9,7 @@ from PIL import Image, UnidentifiedImageError
 
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.images import png
-from tfrec_cli.images.formats import ImageHeader, describe_impostor, sniff
-from tfrec_cli.images.probe import check_size
+from tfrec_cli.images.formats import ImageHeader, check_pixel_count, describe_impostor, sniff
 
 
 def decode_jpeg(data: bytes, header: ImageHeader, mode: str, reduction: int = 1) -> Image.Image:
@@ -39,7 +38,7 @@ def open_image(data: bytes, max_pixels: int) -> Image.Image:
             formats = [name for name in Image.ID if name != "EPS"]  # that one runs Ghostscript
             with warnings.catch_warnings(action="ignore"):
                 image = Image.open(io.BytesIO(data), formats=formats)
-        check_size(*image.size, max_pixels)
+        check_pixel_count(*image.size, max_pixels)
         image.load()
         return image
 

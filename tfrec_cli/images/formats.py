@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from tfrec_cli.core.errors import SampleError
+
 IMAGE_SUFFIXES = frozenset(
     (
         *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".gif", ".bmp", ".dib"),
@@ -52,6 +54,15 @@ class StoredImage(NamedTuple):
     width: int
     channels: int
     dtype: str | None = None  # of raw pixels
+
+
+def check_pixel_count(width: int, height: int, max_pixels: int) -> None:
+    if width * height > max_pixels:
+        raise SampleError(
+            f"{width}x{height} is over the limit of {max_pixels:,} pixels; "
+            "if that is real, raise --max-pixels",
+            "image-too-large",
+        )
 
 
 def sniff(data: bytes) -> str | None:

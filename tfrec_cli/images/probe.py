@@ -1,8 +1,7 @@
 """Judging an encoded image with as little decoding as possible."""
 
-from tfrec_cli.core.errors import SampleError
 from tfrec_cli.images import jpeg, png
-from tfrec_cli.images.formats import ImageHeader, sniff
+from tfrec_cli.images.formats import ImageHeader, check_pixel_count, sniff
 
 TENSORFLOW_MAX_VALUES = 1 << 29
 
@@ -16,17 +15,8 @@ def read_header(data: bytes, max_pixels: int, *, whole: bool = True) -> ImageHea
             header = png.read_header(data)
         case _:
             return None
-    check_size(header.width, header.height, max_pixels)
+    check_pixel_count(header.width, header.height, max_pixels)
     return header
-
-
-def check_size(width: int, height: int, max_pixels: int) -> None:
-    if width * height > max_pixels:
-        raise SampleError(
-            f"{width}x{height} is over the limit of {max_pixels:,} pixels; "
-            "if that is real, raise --max-pixels",
-            "image-too-large",
-        )
 
 
 def too_large_for_tensorflow(image_format: str, width: int, height: int, channels: int) -> bool:

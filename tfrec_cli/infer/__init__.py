@@ -1,1 +1,16 @@
-"""Working out what records hold, where no manifest says or the user says otherwise."""
+"""Working out what records hold, from their manifest, their content and the user's options."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overrides:
+    """The options that say what records hold. They beat a manifest and any guess."""
+
+    image_key: str | None = None
+    mask_key: str | None = None
+    label_key: str | None = None
+    shape: str | Sequence[int] | None = None
+    dtype: str | None = None
+    mask_dtype: str | None = None

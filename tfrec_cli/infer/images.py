@@ -13,8 +13,7 @@ from tfrec_cli.features.image.storage import ImageStorage, unwrap, wrapping_of
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.images.rawshape import RawShape
-from tfrec_cli.infer import rawpixels
-from tfrec_cli.infer.overrides import Overrides
+from tfrec_cli.infer import Overrides, rawpixels
 from tfrec_cli.infer.rawpixels import StatedLayout, Undecided
 from tfrec_cli.records.example import Example
 

@@ -10,12 +10,11 @@ from tfrec_cli.core.text import found_keys
 from tfrec_cli.dataset.classfiles import classes_of
 from tfrec_cli.dataset.examples import first_examples
 from tfrec_cli.dataset.finder import Dataset
-from tfrec_cli.features import FEATURE_KINDS, feature_kind
 from tfrec_cli.features.boxes import CORNERS
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.spec import COLUMN, FeatureSpec, RecordSpec
+from tfrec_cli.infer import Overrides
 from tfrec_cli.infer.images import IMAGE_KEY, ImageFinder
-from tfrec_cli.infer.overrides import Overrides
 from tfrec_cli.infer.roles import guess_roles, packed_dtype
 from tfrec_cli.records.example import Example
 
@@ -62,7 +61,6 @@ def infer_records(
     return RecordSpec(
         specs.values(),
         class_names={number: name for name, number in classes.items()},
-        kinds=map(feature_kind, FEATURE_KINDS),
         guesses=guesses,
         undecided=[] if images else finder.undecided,
     )

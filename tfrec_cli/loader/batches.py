@@ -15,10 +15,9 @@ from tfrec_cli.dataset.examples import first_examples, parsed, place_of
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.images.transforms import Transform, parse_steps
-from tfrec_cli.infer.overrides import Overrides
+from tfrec_cli.infer import Overrides
 from tfrec_cli.infer.records import infer_dataset
-from tfrec_cli.loader.collate import Batch, Collator
-from tfrec_cli.loader.decode import RowDecoder
+from tfrec_cli.loader.rows import Batch, Collator, RowDecoder
 from tfrec_cli.pipeline.shuffle import rng_for
 from tfrec_cli.records.reader import Position
 

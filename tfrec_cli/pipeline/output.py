@@ -18,13 +18,12 @@ from tfrec_cli.dataset.classfiles import class_files
 from tfrec_cli.dataset.manifest import Manifest, ShardEntry, checksum_text
 from tfrec_cli.dataset.names import Place
 from tfrec_cli.pipeline.commit import Destination
-from tfrec_cli.pipeline.errorpolicy import ErrorPolicy
 from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.journal import Move
 from tfrec_cli.pipeline.parts import JoinTask, Receipt, join_parts
 from tfrec_cli.pipeline.plan import ShardPlan
-from tfrec_cli.pipeline.scheduler import Scheduler
+from tfrec_cli.pipeline.scheduler import ErrorPolicy, Scheduler
 
 DEFAULT_SHARD_SIZE = "200MB"
 

@@ -1,21 +1,68 @@
-"""Running the tasks that write a job's shards, until every part is there."""
+"""Running the tasks that write a job's shards, until every part is there or too many fail."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from tfrec_cli import storage
+from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener, Problem, Report
-from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.text import plural
-from tfrec_cli.pipeline.errorpolicy import ErrorPolicy
 from tfrec_cli.pipeline.executors import ATTEMPTS
 from tfrec_cli.pipeline.executors.base import Executor, WorkerDeath
 from tfrec_cli.pipeline.parts import Receipt, Task, run_task, try_work
 from tfrec_cli.pipeline.plan import ShardPlan, ShardRange, Work, cut_tasks
 from tfrec_cli.pipeline.staging import Staging
 
+MOST_LISTED = 200
 # These can be cured without a change to the file's size or time.
 _PASSING_FAULTS = ("missing-file", "unreadable", "crash")
+
+
+class ErrorPolicy:
+    """`--on-error` and `--max-errors`: counts skipped samples, and raises if there are too many."""
+
+    def __init__(
+        self, on_error: str | None = None, max_errors: int | None = None, *, has_option: bool = True
+    ) -> None:
+        self._has_option = has_option  # `shard` never skips a record
+        values.at_least("--max-errors", max_errors, 0)
+        default = "fail" if max_errors is None else "skip"
+        self._skips = values.choice("--on-error", on_error or default) == "skip"
+        if max_errors and not self._skips:
+            raise UsageError("--max-errors limits --on-error skip, and has no meaning with fail")
+        self._limit = math.inf if self._skips else 0
+        if max_errors is not None:
+            self._limit = max_errors
+        self._errors: list[Problem] = []
+
+    @property
+    def still_allowed(self) -> float:
+        return self._limit - len(self._errors)
+
+    def admit(self, problems: Iterable[Problem]) -> None:
+        self._errors += (problem for problem in problems if problem.is_error)
+        if self.still_allowed >= 0:
+            return
+        errors = self._errors
+        advice = (
+            f"that is over --max-errors {self._limit}"
+            if self._skips
+            else "--on-error skip leaves such samples out and lists them"
+        )
+        if not self._has_option:
+            raise TfrecError(str(errors[0]))
+        if any(error.code == "missing-file" for error in errors):
+            advice += "; --images DIR says where the files are"
+        if len(errors) == 1:
+            raise TfrecError(f"{errors[0]}; {advice}")
+        lines = [str(error) for error in errors[:MOST_LISTED]]
+        if more := len(errors) - len(lines):
+            lines.append(f"and {more:,} more; --dry-run --json lists all that are missing")
+        raise TfrecError(
+            f"{plural(len(errors), 'sample')} cannot be stored; {advice}", details=lines
+        )
 
 
 class Scheduler:

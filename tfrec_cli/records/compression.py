@@ -19,6 +19,8 @@ _INPUT_SIZE = 256 << 10
 
 
 class StreamBroken(TfrecError):
+    """A compressed stream is cut short or damaged."""
+
     def __init__(self, code: str, cause: str) -> None:
         super().__init__(cause)
         self.code, self.cause = code, cause

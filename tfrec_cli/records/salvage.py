@@ -23,12 +23,16 @@ _HIGH_LENGTH_BYTES = re.compile(rb"\0(?=\0\0\0(?!\0\0\0\0))")
 
 
 class IntactRecord(NamedTuple):
+    """The bytes of a record that is kept, and how it was found."""
+
     start: int
     end: int
     how: str  # "intact", "mended" (its header was rebuilt) or "scanned"
 
 
 class LostRange(NamedTuple):
+    """Bytes that hold no intact record, and why."""
+
     start: int
     end: int
     cause: str

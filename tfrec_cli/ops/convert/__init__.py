@@ -7,14 +7,13 @@ from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.dataset import tfds
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.ops.convert.design import RecordDesign
-from tfrec_cli.ops.convert.feeds import make_feeds
 from tfrec_cli.ops.convert.options import ConvertOptions, ParsedOptions
-from tfrec_cli.ops.convert.sizes import plan_all_shards
+from tfrec_cli.ops.convert.plan import make_feeds, plan_all_shards
 from tfrec_cli.pipeline.commit import Destination
-from tfrec_cli.pipeline.errorpolicy import MOST_LISTED
 from tfrec_cli.pipeline.executors import make_executor
 from tfrec_cli.pipeline.output import Job, class_sidecars, write_dataset
 from tfrec_cli.pipeline.result import WriteResult, fingerprint, recorded_options, summary_of
+from tfrec_cli.pipeline.scheduler import MOST_LISTED
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.reading import make_sources, read_sources
 

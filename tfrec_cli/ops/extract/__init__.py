@@ -15,9 +15,10 @@ from tfrec_cli.core.resources import map_ahead, worker_count
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import plural, some_of
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
+from tfrec_cli.features import kinds_in
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images.arrayfiles import read_mean
-from tfrec_cli.infer.overrides import Overrides
+from tfrec_cli.infer import Overrides
 from tfrec_cli.infer.records import infer_dataset
 from tfrec_cli.ops.extract.coco import CocoExport
 from tfrec_cli.ops.extract.export import Export, ExportRecord, JsonLinesExport
@@ -79,7 +80,9 @@ def run(
             _require_images(spec, dataset)
             for explanation in spec.explanations(scaled=kind != "npz" and not options.add_mean):
                 listener.note(explanation)
-            exporter = ImageExporter(spec, _mean(options.add_mean), options.draw)
+            exporter = ImageExporter(
+                spec, kinds_in(spec)[::-1], _mean(options.add_mean), options.draw
+            )
             if kind == "npz":
                 splits = [shard.split for shard in dataset.shards]
                 writer = NpzExport(folder, exporter, splits, file_name)

@@ -13,7 +13,7 @@ from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.jsonvalues import json_value
-from tfrec_cli.features.kind import draw_record
+from tfrec_cli.features.kind import FeatureKind
 from tfrec_cli.features.label import label_name_of, label_of
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images import probe
@@ -65,6 +65,7 @@ class ImageExporter(NamedTuple):
     """Turns a record's images into files, with the mean added or annotations drawn if asked."""
 
     spec: RecordSpec
+    kinds: Sequence[FeatureKind]  # in the order in which they are drawn and exported
     mean: Array | None
     draws: bool
 
@@ -93,7 +94,9 @@ class ImageExporter(NamedTuple):
         pixels = field.viewable(self.values(example, field, item))
         height, width, _ = shape_of(pixels)
         if self.draws:
-            draw_record(example, self.spec, canvas := Canvas(pixels))
+            canvas = Canvas(pixels)
+            for kind in self.kinds:
+                kind.draw(example, self.spec, canvas)
             pixels = canvas.finish()
         encoded, _ = encode(pixels if target == "png" else eight_bit(pixels), target)
         return ImageFile(name.for_format(target), encoded, (width, height))
@@ -101,7 +104,7 @@ class ImageExporter(NamedTuple):
     def objects(self, example: Example, size: Size) -> list[dict[str, Any]]:
         """Each object's properties, with its box as x, y, width and height in pixels."""
         lists: dict[str, Sequence[Any]] = {}
-        for kind in reversed(self.spec.kinds):
+        for kind in self.kinds:
             lists |= kind.export_objects(example, self.spec, size)
         count = len(lists.get("bbox", ()))
         whole = {name: found for name, found in lists.items() if len(found) == count}

@@ -38,7 +38,7 @@ class ImageFolderExport(ImageFilesExport):
             return
         row: dict[str, Any] = {"split": record.split}
         stem = os.path.splitext(pictures[0].name)[0]
-        for kind in reversed(self.spec.kinds):
+        for kind in self.exporter.kinds:
             for name, cell in kind.export(example, self.spec).items():
                 if isinstance(cell, ExportedFile):
                     path = f"{cell.folder}/{stem}{cell.suffix}"

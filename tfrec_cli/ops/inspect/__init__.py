@@ -9,16 +9,16 @@ from typing import Any
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
-from tfrec_cli.core.diagnostics import Listener
+from tfrec_cli.core.diagnostics import Finding, Listener, finding
 from tfrec_cli.core.errors import Damage, TfrecError, UsageError
-from tfrec_cli.core.findings import Finding, finding
 from tfrec_cli.dataset import names
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
 from tfrec_cli.dataset.manifest import begins_like_manifest
 from tfrec_cli.dataset.shard import STDIN
+from tfrec_cli.features import kinds_in
 from tfrec_cli.features.jsonvalues import json_record, json_value
 from tfrec_cli.features.spec import COLUMN, CONSTANT, RecordSpec
-from tfrec_cli.infer.overrides import Overrides
+from tfrec_cli.infer import Overrides
 from tfrec_cli.infer.records import infer_dataset
 from tfrec_cli.ops.inspect import tfcode, torchcode
 from tfrec_cli.ops.inspect.stats import DatasetStats, FeatureStats, collect_stats
@@ -80,8 +80,10 @@ def run(options: InspectOptions, listener: Listener) -> InspectResult:
         if page:
             _refuse_to_replace_input(page, dataset)
         spec = infer_dataset(dataset, options)
-        audit = ContentCheck(dataset.name, spec, dataset.features, None, values.MAX_PIXELS)
-        collected = collect_stats(dataset, spec, options.limit, listener, audit if page else None)
+        check = ContentCheck(
+            dataset.name, spec, dataset.features, None, values.MAX_PIXELS, kinds_in(spec)
+        )
+        collected = collect_stats(dataset, spec, options.limit, listener, check if page else None)
         if not any(collected.records.values()) and not collected.findings.summarised():
             message = "there are no records; did the step that writes them fail?"
             collected.findings.add(finding("no-records", dataset.name, message))
@@ -89,7 +91,7 @@ def run(options: InspectOptions, listener: Listener) -> InspectResult:
         result = _summary(dataset, collected, _head(dataset, spec, options.head), code, listener)
         if page:
             collected.findings.extend(dataset.findings)
-            check_whole_dataset(audit, collected.audits, collected.findings)
+            check_whole_dataset(check, collected.contents, collected.findings)
             _write_page(page, result, collected)
     return result
 

@@ -10,8 +10,8 @@ import jinja2
 from tfrec_cli import storage
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.text import human_size, plural, printable
+from tfrec_cli.features import kinds_in
 from tfrec_cli.features.boxes import corners_of, has_boxes
-from tfrec_cli.features.kind import draw_record
 from tfrec_cli.features.label import label_name_of
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images.draw import Canvas
@@ -75,7 +75,9 @@ def _thumbnail(kept: KeptRecord, spec: RecordSpec) -> dict[str, Any]:
             height, width, _ = shape_of(pixels)
             is_tiny = max(height, width) < _THUMBNAIL_SIDE // 3
             image_format = "png" if is_tiny else "jpeg"
-            draw_record(example, spec, canvas := Canvas(pixels, _THUMBNAIL_SIDE))
+            canvas = Canvas(pixels, _THUMBNAIL_SIDE)
+            for kind in reversed(kinds_in(spec)):
+                kind.draw(example, spec, canvas)
             data, _ = encode(canvas.finish(), image_format, 82)
             source = f"data:image/{image_format};base64,{base64.b64encode(data).decode()}"
             card |= {

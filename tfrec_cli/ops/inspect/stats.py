@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tfrec_cli.core import values
-from tfrec_cli.core.diagnostics import Listener
+from tfrec_cli.core.diagnostics import Findings, Listener, damage_finding
 from tfrec_cli.core.errors import Damage, SampleError
-from tfrec_cli.core.findings import Findings, damage_finding
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.dataset.examples import spread
 from tfrec_cli.dataset.finder import Dataset
@@ -131,7 +130,7 @@ class DatasetStats:
     formats: Counter[str] = field(default_factory=Counter)
     classes: dict[str, Counter[str]] = field(default_factory=dict)  # by split
     findings: Findings = field(default_factory=Findings)
-    audits: list[ShardContent] = field(default_factory=list)
+    contents: list[ShardContent] = field(default_factory=list)
     kept: list[KeptRecord] = field(default_factory=list)
 
 
@@ -140,9 +139,9 @@ def collect_stats(
     spec: RecordSpec,
     limit: int | None,
     listener: Listener,
-    audit: ContentCheck | None,
+    check: ContentCheck | None,
 ) -> DatasetStats:
-    """With an audit, the records are checked too, and the first are kept for thumbnails."""
+    """With a content check, the records are checked too, and the first are kept for thumbnails."""
     collected = DatasetStats(spec)
     if dataset.size <= _COUNTED_BYTES:
         collected.records = {shard: _count(shard, collected) for shard in dataset.shards}
@@ -164,7 +163,7 @@ def collect_stats(
             bytes=(most_bytes - bytes_read) * share,
             thumbnails=math.ceil((_THUMBNAILS - len(collected.kept)) / (len(shards) - number)),
         )
-        bytes_read += _read(shard, quota, collected, audit, listener)
+        bytes_read += _read(shard, quota, collected, check, listener)
     if not collected.records:
         _estimate(dataset, collected, bytes_read)
     return collected
@@ -195,13 +194,13 @@ def _read(
     shard: Shard,
     quota: _Quota,
     collected: DatasetStats,
-    audit: ContentCheck | None,
+    check: ContentCheck | None,
     listener: Listener,
 ) -> float:
     """Tally a shard's first records, and return the stored bytes that they took."""
-    checker = audit.begin(shard) if audit else None
+    checker = check.begin(shard) if check else None
     if checker:
-        collected.audits.append(checker)
+        collected.contents.append(checker)
     used = seen = 0
     try:
         with open_shard(shard) as reader:

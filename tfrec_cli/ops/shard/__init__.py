@@ -10,18 +10,17 @@ from tfrec_cli.core.text import plural
 from tfrec_cli.dataset.classfiles import classes_of
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
 from tfrec_cli.dataset.manifest import Manifest
-from tfrec_cli.dataset.offsets import OffsetIndex, index_offsets
-from tfrec_cli.dataset.shard import Shard
+from tfrec_cli.dataset.shard import OffsetIndex, Shard, index_offsets
 from tfrec_cli.ops.shard.buckets import BucketFeed, BucketPlan, plan_sorting, sort_into_runs
 from tfrec_cli.ops.shard.salvage import salvage_shard
 from tfrec_cli.ops.shard.spans import SpanFeed
 from tfrec_cli.pipeline.commit import Destination
-from tfrec_cli.pipeline.errorpolicy import ErrorPolicy
 from tfrec_cli.pipeline.executors import make_executor, run_all
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.output import Job, Output, OutputOptions, write_dataset
 from tfrec_cli.pipeline.plan import PIECE_BYTES, ShardPlan, plan_shards
 from tfrec_cli.pipeline.result import WriteResult, fingerprint, recorded_options, summary_of
+from tfrec_cli.pipeline.scheduler import ErrorPolicy
 from tfrec_cli.pipeline.staging import Staging
 
 _PROBLEMS_NOTED = 10

@@ -6,14 +6,22 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from tfrec_cli.core import values
-from tfrec_cli.core.diagnostics import Listener
+from tfrec_cli.core.diagnostics import (
+    ERROR,
+    WARNING,
+    Finding,
+    Findings,
+    Listener,
+    damage_finding,
+    finding,
+)
 from tfrec_cli.core.errors import Damage, describe_os_error
-from tfrec_cli.core.findings import ERROR, WARNING, Finding, Findings, damage_finding, finding
 from tfrec_cli.core.resources import worker_count
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, find_dataset, pipes_copied
 from tfrec_cli.dataset.manifest import checksum_text
 from tfrec_cli.dataset.shard import Shard, ShardReader, open_shard
-from tfrec_cli.infer.overrides import Overrides
+from tfrec_cli.features import kinds_in
+from tfrec_cli.infer import Overrides
 from tfrec_cli.ops.verify.ranges import check_in_ranges, is_divisible
 from tfrec_cli.pipeline.executors import each_shard, make_executor
 from tfrec_cli.pipeline.executors.base import Tick
@@ -106,19 +114,21 @@ def _check_with_content(
     from tfrec_cli.ops.verify.dataset import check_whole_dataset
 
     with pipes_copied(dataset):
-        audit = _plan_audit(dataset, options, listener)
-        check, slow = partial(_check_shard, audit), dataset.size > _WORTH_WORKERS // 16
-        checked = each_shard(check, dataset, options.workers, listener, worth_workers=slow)
+        check = _plan_content_check(dataset, options, listener)
+        check_shard, slow = partial(_check_shard, check), dataset.size > _WORTH_WORKERS // 16
+        checked = each_shard(check_shard, dataset, options.workers, listener, worth_workers=slow)
         reports = [report for _, report in checked]
         check_whole_dataset(
-            audit, [report.content for report in reports if report.content], findings
+            check, [report.content for report in reports if report.content], findings
         )
     return reports
 
 
-def _plan_audit(dataset: Dataset, options: VerifyOptions, listener: Listener) -> "ContentCheck":
+def _plan_content_check(
+    dataset: Dataset, options: VerifyOptions, listener: Listener
+) -> "ContentCheck":
     from tfrec_cli.infer.records import infer_dataset
-    from tfrec_cli.ops.verify.features import read_expected_features
+    from tfrec_cli.ops.verify.dataset import read_expected_features
     from tfrec_cli.ops.verify.records import ContentCheck
 
     expected = (
@@ -129,12 +139,13 @@ def _plan_audit(dataset: Dataset, options: VerifyOptions, listener: Listener) ->
     spec = infer_dataset(dataset, options) if options.deep and dataset.shards else None
     for explanation in spec.explanations() if spec and spec.images else ():
         listener.note(explanation)
-    return ContentCheck(dataset.name, spec, dataset.features, expected, options.max_pixels)
+    kinds = kinds_in(spec) if spec else ()
+    return ContentCheck(dataset.name, spec, dataset.features, expected, options.max_pixels, kinds)
 
 
-def _check_shard(audit: "ContentCheck | None", shard: Shard, tick: Tick) -> _ShardReport:
+def _check_shard(check: "ContentCheck | None", shard: Shard, tick: Tick) -> _ShardReport:
     findings, records, told = Findings(), 0, 0
-    content = audit.begin(shard) if audit else None
+    content = check.begin(shard) if check else None
     try:
         with open_shard(shard, checksum=shard.entry is not None) as reader:
             for block in reader.blocks():

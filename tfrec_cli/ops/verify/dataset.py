@@ -1,4 +1,4 @@
-"""The content checks that need all shards: class names, duplicates and the order of classes."""
+"""The content checks that need all shards: features, class names, duplicates and order."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -6,46 +6,54 @@ from itertools import pairwise
 
 import numpy as np
 
-from tfrec_cli.core.findings import Finding, Findings, finding
+from tfrec_cli.core.diagnostics import Finding, Findings, finding
+from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Label
 from tfrec_cli.core.text import plural
 from tfrec_cli.features.spec import RecordSpec
-from tfrec_cli.ops.verify import features
-from tfrec_cli.ops.verify.records import ContentCheck, RecordPlace, ShardContent
+from tfrec_cli.ops.verify.records import (
+    NULL,
+    ContentCheck,
+    Expected,
+    RecordPlace,
+    ShardContent,
+    Signature,
+)
 from tfrec_cli.records.example import parse
+from tfrec_cli.storage.textfiles import parse_json, read_text
 
 _FEWEST_CHANGES_EXPECTED = 12  # below this, a shuffle can look sorted by chance
 _SORTED_SHARE = 0.4  # of the changes that a shuffle would give
 
 
 def check_whole_dataset(
-    audit: ContentCheck, shards: Sequence[ShardContent], findings: Findings
+    check: ContentCheck, shards: Sequence[ShardContent], findings: Findings
 ) -> None:
     has_examples = any(any(shard.signatures) for shard in shards)  # an empty payload parses too
     for shard in shards:
         findings.merge(shard.findings)
-        if has_examples or audit.described or audit.expected:
+        if has_examples or check.described or check.expected:
             findings.merge(shard.unparsed)
     if not has_examples and any(shard.unparsed.summarised() for shard in shards):
         message = "no payload is an Example, so only the checksums were checked"
-        findings.add(finding("not-examples", audit.name, message))
-    if audit.expected is not None:
-        findings.extend(features.check_expected(audit.name, audit.expected, shards))
-    spec = audit.spec
+        findings.add(finding("not-examples", check.name, message))
+    if check.expected is not None:
+        findings.extend(_check_expected(check.name, check.expected, shards))
+    spec = check.spec
     if spec is None:
         return
 
-    findings.extend(features.check_types(shards))
+    findings.extend(_check_types(shards))
     findings.extend(_check_names(spec, shards))
     _check_duplicates(spec, shards, findings)
     if spec.images and has_examples and not any(shard.digests for shard in shards):
         message = f'"{spec.images[0].key}" is empty in every record'
-        findings.add(finding("no-image", audit.name, message))
+        findings.add(finding("no-image", check.name, message))
     by_split: dict[str, list[ShardContent]] = defaultdict(list)
     for shard in shards:
         by_split[shard.shard.split].append(shard)
     for split, group in by_split.items():
-        findings.extend(features.check_presence(audit, split, group))
+        findings.extend(_check_presence(check, split, group))
         findings.extend(_check_order(split, group))
 
 
@@ -132,9 +140,102 @@ def _check_duplicates(spec: RecordSpec, shards: Sequence[ShardContent], findings
         findings.add_unlisted(code, len(pairs) - len(shown))
 
 
-def _locate(audit: ShardContent, image: int, spec: RecordSpec) -> RecordPlace:
+def _locate(check: ShardContent, image: int, spec: RecordSpec) -> RecordPlace:
     """Read a record again for its offset and name, which are not kept for every record."""
-    position, payload = audit.shard.payload_at(audit.digest_records[image])
+    position, payload = check.shard.payload_at(check.digest_records[image])
     example = parse(payload)
     filename = spec.filename(example) if example else None
-    return RecordPlace(audit.shard.name, position.record, position.offset, filename)
+    return RecordPlace(check.shard.name, position.record, position.offset, filename)
+
+
+def read_expected_features(path: str) -> dict[str, Expected]:
+    document = parse_json(read_text(path), path)
+    try:
+        features = document.get("features", document) | document.get("feature_lists", {})
+        return {
+            key: Expected(
+                kind=NULL if spec.get("types") == [] else spec["type"],
+                is_required=spec.get("presence", 1) == 1 and not RecordSpec()[key].per_object,
+            )
+            for key, spec in features.items()
+        }
+    except (AttributeError, KeyError, TypeError) as error:
+        raise TfrecError(f"{path}: expected the output of tfrec inspect --json") from error
+
+
+def _check_expected(
+    name: str, expected: dict[str, Expected], shards: Sequence[ShardContent]
+) -> Iterator[Finding]:
+    code, uses = "unexpected-features", _uses(shards)
+    for key, kinds in uses.items():
+        for kind, (_, place) in kinds.items():
+            if key not in expected:
+                yield place.finding(code, f'"{key}" is not expected')
+            elif expected[key].kind not in (kind, NULL):
+                yield place.finding(code, f'"{key}" is {kind}, not {expected[key].kind}')
+    present = _presence(shards)
+    for key, (_, is_required) in sorted(expected.items()):
+        if not present[key]:
+            yield finding(code, name, f'"{key}" is expected, and in no record')
+        elif is_required and (lacking := _first_without(key, shards)):
+            yield lacking.finding(code, f'"{key}" is expected in every record, and missing here')
+
+
+def _check_types(shards: Sequence[ShardContent]) -> Iterator[Finding]:
+    for key, kinds in _uses(shards).items():
+        usual = max(kinds, key=lambda kind: kinds[kind][0])
+        for kind, (count, place) in kinds.items():
+            if kind != usual:
+                records = plural(count, "record")
+                message = f'"{key}" is {kind} in {records}, and {usual} in the others'
+                yield place.finding("feature-type", message)
+
+
+def _check_presence(
+    check: ContentCheck, split: str, shards: Sequence[ShardContent]
+) -> Iterator[Finding]:
+    total = sum(shard.signatures.total() for shard in shards)
+    present, described = _presence(shards), RecordSpec(check.described.values())
+    vital = [check.spec.key(role) for role in ("image", "label")] if check.spec else []
+    for key in sorted({*present, *check.described}):
+        may_be_absent = described[key].per_object or described[key].optional
+        if may_be_absent or not (place := _first_without(key, shards)):
+            continue
+        records = f"of the {total:,} records of {split}"
+        if key in check.described or key in vital or present[key] > total / 2:
+            message = f'"{key}" is missing here, and from {total - present[key]:,} {records}'
+            yield place.finding("missing-feature", message)
+        else:
+            holder = next(place for kinds, _, place in _signatures(shards) if key in dict(kinds))
+            message = f'"{key}" is here, but in only {present[key]:,} {records}'
+            yield holder.finding("optional-feature", message)
+
+
+def _signatures(shards: Sequence[ShardContent]) -> Iterator[tuple[Signature, int, RecordPlace]]:
+    """Each set of keys and types that occurs, with its number of records and the first of them."""
+    for shard in shards:
+        for signature, count in shard.signatures.items():
+            yield signature, count, shard.first_with[signature]
+
+
+def _uses(shards: Sequence[ShardContent]) -> dict[str, dict[str, tuple[int, RecordPlace]]]:
+    """For each key and type, the number of records and the first of them. Nulls fit any type."""
+    uses: dict[str, dict[str, tuple[int, RecordPlace]]] = defaultdict(dict)
+    for signature, count, place in _signatures(shards):
+        for key, kind in signature:
+            if kind != NULL:
+                before, first = uses[key].get(kind, (0, place))
+                uses[key][kind] = before + count, first
+    return uses
+
+
+def _presence(shards: Sequence[ShardContent]) -> Counter[str]:
+    present: Counter[str] = Counter()
+    for signature, count, _ in _signatures(shards):
+        present.update({key: count for key, _ in signature})
+    return present
+
+
+def _first_without(key: str, shards: Sequence[ShardContent]) -> RecordPlace | None:
+    lacking = (place for signature, _, place in _signatures(shards) if key not in dict(signature))
+    return next(lacking, None)

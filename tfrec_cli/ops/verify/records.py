@@ -3,13 +3,13 @@
 import hashlib
 from array import array
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tfrec_cli.core.findings import Finding, Findings, finding
+from tfrec_cli.core.diagnostics import Finding, Findings, finding
 from tfrec_cli.core.sample import Label
 from tfrec_cli.dataset.shard import Shard
-from tfrec_cli.features.kind import RecordCheck
+from tfrec_cli.features.kind import FeatureKind, RecordCheck
 from tfrec_cli.features.label import label_of
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.records.example import Example, parse
@@ -35,6 +35,7 @@ class ContentCheck(NamedTuple):
     described: Mapping[str, FeatureSpec]  # by the manifest
     expected: dict[str, Expected] | None
     max_pixels: int
+    kinds: Sequence[FeatureKind] = ()
 
     def begin(self, shard: Shard) -> "ShardContent":
         return ShardContent(self, shard)
@@ -75,8 +76,9 @@ class LabelRuns:
 class ShardContent:
     """Checks one shard's records, and keeps what the checks across shards need."""
 
-    def __init__(self, audit: ContentCheck, shard: Shard) -> None:
-        self.shard, self._spec, self._max_pixels = shard, audit.spec, audit.max_pixels
+    def __init__(self, check: ContentCheck, shard: Shard) -> None:
+        self.shard, self._spec, self._max_pixels = shard, check.spec, check.max_pixels
+        self._kinds = check.kinds
         self.findings = Findings()
         self.unparsed = Findings()  # kept apart, as they count only where others are Examples
         self.signatures: Counter[Signature] = Counter()
@@ -103,7 +105,7 @@ class ShardContent:
         return example
 
     def _check(self, record: RecordCheck, place: RecordPlace) -> None:
-        for kind in record.spec.kinds:
+        for kind in self._kinds:
             kind.check(record)
         for code, message in record.found:
             self.findings.add(place.finding(code, message))

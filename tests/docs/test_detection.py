@@ -1,0 +1,35 @@
+"""The commands of docs/detection.md, run on small sets of the kinds that they name."""
+
+import re
+import shlex
+
+import pytest
+from PIL import Image
+
+from tests.helpers.common import REPOSITORY, class_folders, tfrec_json, write
+from tests.helpers.detection import CAT, HEIGHT, WIDTH, coco, photo, voc, write_json, yolo
+
+pytestmark = pytest.mark.slow
+
+
+def test_every_command_on_the_page_converts_its_set():
+    mask = Image.new("L", (WIDTH, HEIGHT), 1)
+    for folder in ("coco/val2017", "VOCdevkit/VOC2012/JPEGImages", "pets/images/train", "images"):
+        photo(f"{folder}/a.jpg")
+    document = coco({"a.jpg": [CAT]})
+    document["annotations"][0]["segmentation"] = [[10, 20, 50, 20, 50, 60]]
+    write_json("coco/annotations/instances_val2017.json", document)
+    write("VOCdevkit/VOC2012/Annotations/a.xml", voc(CAT))
+    write("VOCdevkit/VOC2012/ImageSets/Main/train.txt", "a\n")
+    write("VOCdevkit/VOC2012/SegmentationClass/a.png", mask)
+    write("pets/labels/train/a.txt", yolo(CAT))
+    write("pets/data.yaml", "train: images/train\nnames: [cat]\n")
+    write("train_labels.csv", "filename,class,xmin,ymin,xmax,ymax\na.jpg,cat,10,20,50,60\n")
+    write("masks/a.png", mask)
+    class_folders("photos/train", each=1)
+
+    page = (REPOSITORY / "docs/detection.md").read_text()
+    commands = re.findall(r"(?m)^tfrec (convert .*)$", page)
+    assert commands
+    for command in commands:
+        assert tfrec_json(*shlex.split(command))["records"] == (2 if "photos" in command else 1)

@@ -1,0 +1,67 @@
+import os
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.helpers.common import REPOSITORY, shards, tf_payloads, tfrec
+
+DOCS = REPOSITORY / "docs"
+PAGES = [*REPOSITORY.glob("*.md"), *DOCS.glob("*.md")]
+
+
+def test_the_reference_is_generated_from_todays_commands():
+    assert (
+        runpy.run_path(DOCS / "generate.py")["reference"]() == (DOCS / "reference.md").read_text()
+    )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", linked.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
+
+
+def test_the_readme_lists_every_page():
+    readme = (REPOSITORY / "README.md").read_text()
+    assert [page.name for page in DOCS.glob("*.md") if f"docs/{page.name}" not in readme] == []
+
+
+@pytest.mark.slow
+def test_the_guide_runs_as_written():
+    subprocess.run([sys.executable, REPOSITORY / "examples/draw_shapes.py", "photos"], check=True)
+    script = "".join(re.findall(r"```sh\n(.*?)```", (DOCS / "guide.md").read_text(), re.DOTALL))
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run(["bash", "-euc", script], env=os.environ | {"PATH": path}, check=True)
+    assert len(list(runpy.run_path("reader.py")["dataset"]())) == 96
+    assert sorted(tf_payloads(shards("mixed"))) == sorted(tf_payloads(shards("records", "train")))
+    rescued = tf_payloads("rescued.tfrecord")
+    assert rescued == tf_payloads("train.tfrecord")[: max(len(rescued), 1)]
+    tfrec("verify", "small", "pixels.tfrecord.gz", "eight", "--strict")
+
+
+@pytest.mark.slow
+def test_the_benchmark_runs():
+    options = [
+        "--scale",
+        "0.004",
+        "--repeats",
+        "1",
+        "--only",
+        "resize",
+        "idx",
+        "verify",
+        "--without",
+        "loop",
+        "tf.data",
+    ]
+    command = [sys.executable, "-m", "benchmarks", *options]
+    result = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True, check=True)
+    assert len(re.findall(r"\d\.\d\d x (limit|tfrecord)", result.stdout)) == 3

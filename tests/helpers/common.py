@@ -1,0 +1,138 @@
+"""Running the command, making small inputs, and asking TensorFlow what it reads."""
+
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+REPOSITORY = Path(__file__).parents[2]
+COMMAND = [sys.executable, "-m", "tfrec_cli"]
+
+
+def tfrec(*arguments, code=0, **settings):
+    """Run the command as a user would, and insist on its exit code and on no traceback."""
+    settings.setdefault("text", "input" not in settings)
+    command = [*COMMAND, *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, timeout=600, **settings)
+    assert result.returncode == code, f"{result.stdout}\n{result.stderr}"
+    assert "Traceback" not in str(result.stderr), result.stderr
+    assert "Warning:" not in str(result.stderr), result.stderr
+    return result
+
+
+def tfrec_json(*arguments, code=0, **settings):
+    return json.loads(tfrec(*arguments, "--json", code=code, **settings).stdout)
+
+
+def picture(width=48, height=32, seed=0, mode="RGB"):
+    """A smooth, seeded picture that resembles a photo more than noise does."""
+    coarse = np.random.default_rng(seed).integers(0, 256, (height // 8 + 2, width // 8 + 2, 3))
+    image = Image.fromarray(coarse.astype(np.uint8)).resize((width, height), Image.BICUBIC)
+    return image.convert(mode)
+
+
+def encoded(image, image_format="JPEG", **settings):
+    buffer = io.BytesIO()
+    image.save(buffer, image_format, **settings)
+    return buffer.getvalue()
+
+
+def write(path, content):
+    """Write text, bytes or a picture, making the folders on the way."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, Image.Image):
+        content.save(path)
+    else:
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def class_folders(root="photos", classes=("cat", "dog"), each=4, size=(48, 32)):
+    for number, name in enumerate(classes):
+        for index in range(each):
+            seed = list(f"{root}/{number}/{index}".encode())
+            write(f"{root}/{name}/{index}.jpg", picture(*size, seed=seed))
+    return Path(root)
+
+
+def shards(folder, split=""):
+    return sorted(Path(folder).glob(f"{split}*.tfrec*"))
+
+
+def contents(folder):
+    """Every file under a folder, with its bytes."""
+    files = (path for path in sorted(Path(folder).rglob("*")) if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def manifest(folder):
+    return json.loads((Path(folder) / "manifest.json").read_text())
+
+
+def problems(folder):
+    lines = (Path(folder) / "problems.jsonl").read_text().splitlines()
+    return [json.loads(line) for line in lines]
+
+
+def tensorflow():
+    """Imported on first use, as that takes seconds."""
+    import tensorflow as tf
+
+    return tf
+
+
+def tf_payloads(paths, compression=""):
+    paths = [str(path) for path in (paths if isinstance(paths, list) else [paths])]
+    return list(tensorflow().data.TFRecordDataset(paths, compression).as_numpy_iterator())
+
+
+def tf_examples(paths, compression=""):
+    """Each record as TensorFlow parses it: a list of values for each key."""
+    examples = map(tensorflow().train.Example.FromString, tf_payloads(paths, compression))
+    return [
+        {
+            key: list(getattr(feature, feature.WhichOneof("kind")).value)
+            for key, feature in example.features.feature.items()
+        }
+        for example in examples
+    ]
+
+
+def tf_decode(data, channels=3):
+    return tensorflow().io.decode_image(data, channels=channels).numpy()
+
+
+def tf_feature(value):
+    train = tensorflow().train
+    values = value if isinstance(value, list) else [value]
+    if values and isinstance(values[0], bytes | str):
+        values = [one.encode() if isinstance(one, str) else one for one in values]
+        return train.Feature(bytes_list=train.BytesList(value=values))
+    if values and isinstance(values[0], float):
+        return train.Feature(float_list=train.FloatList(value=values))
+    return train.Feature(int64_list=train.Int64List(value=values))
+
+
+def tf_write(path, records, compression=""):
+    """Write payloads, or dicts as Examples, with TensorFlow's own writer."""
+    tf = tensorflow()
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with tf.io.TFRecordWriter(str(path), compression) as writer:
+        for record in records:
+            if isinstance(record, dict):
+                features = {key: tf_feature(value) for key, value in record.items()}
+                record = tf.train.Example(features=tf.train.Features(feature=features))
+                record = record.SerializeToString()
+            writer.write(record)
+    return Path(path)
+
+
+def mean_difference(first, second):
+    first, second = np.asarray(first, float), np.asarray(second, float)
+    assert first.shape == second.shape
+    return np.abs(first - second).mean()

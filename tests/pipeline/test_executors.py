@@ -1,0 +1,139 @@
+"""One set of tests for local processes and for Ray, and whole jobs on a cluster."""
+
+import os
+import signal
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.helpers import executor_tasks
+from tests.helpers.clusters import SETTINGS, ray_cluster
+from tests.helpers.common import contents, tfrec, write
+from tests.helpers.faults import photos, running, wait_for
+from tests.helpers.objectstores import LOOPBACK, free_port, serving
+from tfrec_cli.core.errors import Damage, TfrecError
+from tfrec_cli.pipeline.executors import make_executor, run_all
+from tfrec_cli.pipeline.executors.base import WorkerDeath
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def store():
+    with serving("s3") as emulator:
+        yield emulator
+
+
+@pytest.fixture(scope="module")
+def cluster(store):
+    with ray_cluster(store.env) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def executor(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "ray":
+            for name, value in request.getfixturevalue("cluster").settings.items():
+                patch.setenv(name, value)
+            from ray._private import ray_constants
+
+            assert not ray_constants.ENABLE_RAY_CLUSTER, "Ray was imported without its settings"
+        with make_executor(request.param, 2) as made:
+            yield made
+
+
+@pytest.mark.parametrize("executor", ["local", "ray"], indirect=True)
+class TestBothExecutors:
+    def test_every_item_gives_its_result_and_its_progress(self, executor):
+        ticks = []
+        results = run_all(executor, executor_tasks.square, range(20), str, ticks.append)
+        assert results == [number**2 for number in range(20)]
+        assert sum(ticks) == sum(range(20))
+
+    def test_items_are_drawn_only_as_workers_become_free(self, executor):
+        items = iter(range(100))
+        outcomes = executor.map(executor_tasks.square, items)
+        next(outcomes)
+        outcomes.close()
+        assert next(items) == 2
+
+    def test_an_error_arrives_as_it_was_raised(self, executor):
+        with pytest.raises(Damage, match=r"a\.tfrecord: record 3 at byte 40") as caught:
+            list(executor.map(executor_tasks.find_damage, ["a.tfrecord"]))
+        assert caught.value.code == "truncated"
+
+    def test_a_dead_worker_loses_only_its_own_item(self, executor):
+        outcomes = dict(executor.map(executor_tasks.die_if_negative, [0, -1, 2, 3]))
+        assert isinstance(outcomes.pop(1), WorkerDeath)
+        assert outcomes == {0: 0, 2: 2, 3: 3}
+
+    def test_a_lost_item_is_tried_again(self, executor, tmp_path):
+        marker = str(tmp_path / "died")
+        assert run_all(executor, executor_tasks.die_once, [marker], str) == [marker]
+
+    def test_an_item_that_is_always_lost_is_named(self, executor):
+        with pytest.raises(TfrecError, match="large: the worker ran out of memory, 3 times"):
+            run_all(executor, executor_tasks.exhaust_memory, ["large"], str)
+
+    def test_an_error_stops_the_other_workers(self, executor, tmp_path):
+        marker = tmp_path / "hanging"
+        with pytest.raises(Damage):
+            list(executor.map(executor_tasks.hang_or_fail, [(marker, True), (marker, False)]))
+        wait_for(lambda: not psutil.pid_exists(int(os.readlink(marker))))
+        assert run_all(executor, executor_tasks.square, [3], str) == [9]
+
+
+def test_convert_and_shard_on_a_shared_path_give_the_bytes_of_a_local_run(cluster):
+    write(photos() / "cat/broken.jpg", "not a picture")
+    convert = "convert photos --resize 20 -t flip-left-right=0.5 --shards 3 --on-error skip"
+    for job in (convert, "shard local/convert --shuffle --compression gzip --shards 2"):
+        name, *arguments = job.split()
+        tfrec(name, *arguments, "-o", f"local/{name}")
+        tfrec(name, *arguments, "-o", f"ray/{name}", "--executor", "ray", env=cluster.env)
+    assert contents("ray") == contents("local")
+
+
+def test_sigterm_ends_a_job_on_the_cluster(cluster, store):
+    store.upload("stopped", contents(photos(each=2)))
+    command = "convert", f"{store.url}/stopped", "-o", "out", "--executor", "ray"
+    with running(*command, env=cluster.env) as run:
+
+        def stop_at_first_read(request):
+            if request.endswith(".jpg"):
+                store.interfere = lambda request: None
+                run.send_signal(signal.SIGTERM)
+
+        store.interfere = stop_at_first_read
+        _, errors = run.communicate()
+        assert run.returncode == 130, errors
+    tfrec("verify", "out", code=1)
+
+
+def test_a_cluster_that_is_not_there_is_reported():
+    address = f"{LOOPBACK}:{free_port()}"
+    env = os.environ | SETTINGS | {"RAY_ADDRESS": address}
+    error = tfrec("convert", photos(1), "-o", "out", "--executor", "ray", env=env, code=1).stderr
+    assert f"no Ray cluster answers at {address}" in error
+    assert not Path("out").exists()
+
+
+def test_a_node_that_dies_mid_job_changes_nothing(cluster, store):
+    """This comes last, as it leaves the cluster with one node."""
+    store.upload("photos", contents(photos()))
+    tfrec("convert", "photos", "-o", "local", "--shards", 6, "--compression", "gzip")
+    killed = []
+
+    def kill_a_node_at_work(request):
+        finished = sum(one.endswith(".receipt") for one in store.requests)
+        if request.endswith(".part") and finished >= 2 and not killed:
+            killed.append(store.caller.port)
+            cluster.kill_node_that_uses(killed[0])
+
+    store.requests.clear()
+    store.interfere = kill_a_node_at_work
+    command = "convert", f"{store.url}/photos", "-o", f"{store.url}/out", "--executor", "ray"
+    result = tfrec(*command, "--shards", 6, "--compression", "gzip", env=cluster.env)
+    assert "trying its task again" in result.stderr
+    assert store.contents("out") == contents("local")

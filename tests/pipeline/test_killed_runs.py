@@ -1,0 +1,176 @@
+"""`kill -9` at any moment: the old dataset is whole, or the same command finishes the new one."""
+
+import os
+import shutil
+import signal
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+from tests.helpers.common import contents, picture, shards, tf_examples, tfrec, write
+from tests.helpers.faults import ANY_IMAGE, Sabotage, photos, running, survivors, wait_for, watching
+from tfrec_cli import TfrecError, verify
+
+pytestmark = pytest.mark.slow
+
+ANY_CHANGE = r"^os\.|^open out/\S* [wa]"
+JOBS = {
+    "convert over an old dataset": (
+        "convert photos -o out --shards 3 --compression gzip --seed 1",
+        "convert photos -o out --shards 2 --index --overwrite",
+        "out",
+    ),
+    "convert over the same names": (
+        "convert photos -o out --shards 2 --seed 1",
+        "convert photos -o out --shards 2 --overwrite",
+        "out",
+    ),
+    "shard into one new file": (
+        None,
+        "shard source -o out/all.tfrecord.gz --shuffle",
+        "out/all.tfrecord.gz",
+    ),
+}
+
+
+def dataset_in(folder):
+    return {name: data for name, data in contents(folder).items() if not name.startswith("_")}
+
+
+def passes(dataset):
+    try:
+        return verify(dataset, workers=1).ok
+    except TfrecError:
+        return False
+
+
+def kill_at(step, *command):
+    tfrec(*command, env=Sabotage("kill", step, parent_only=True).env, code=-signal.SIGKILL)
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_a_kill_before_each_step_of_the_parent_loses_nothing(job):
+    earlier, command, dataset = JOBS[job]
+    command = [*command.split(), "-j", 1]
+    tfrec("convert", photos(each=3), "-o", "source")
+    os.mkdir("out")
+    if earlier:
+        tfrec(*earlier.split())
+    old = contents(shutil.copytree("out", "old"))
+    tfrec(*command)
+    new, states = contents("out"), set()
+
+    for step in count(1):
+        shutil.rmtree("out")
+        shutil.copytree("old", "out")
+        fault = Sabotage("kill", ANY_CHANGE, first=step, parent_only=True)
+        with running(*command, env=fault.env) as run:
+            if run.wait() == 0:
+                break
+        assert run.returncode == -signal.SIGKILL
+        found = dataset_in("out")
+        assert found.items() <= old.items() or found.items() <= new.items(), fault.steps()
+        if passes(dataset):
+            assert found in (old, new), fault.steps()
+        else:
+            assert not old or Path("out/_journal.json").exists(), fault.steps()
+        states.add("old" if found == old else "new" if found == new else "between")
+        tfrec(*command)
+        assert contents("out") == new, fault.steps()
+        assert not list(Path("out").glob("_*"))
+    assert states == {"old", "between", "new"}
+
+
+@pytest.mark.parametrize("spawn", [False, True], ids=["default start", "spawn"])
+@pytest.mark.parametrize("compression", ["none", "gzip"])
+def test_workers_end_with_their_parent_and_only_unfinished_work_is_redone(spawn, compression):
+    command = "convert", photos(), "--shards", 6, "--compression", compression, "-o"
+    tfrec(*command, "undisturbed")
+    fault = Sabotage("hold", ANY_IMAGE, first=14, times=2, spawn=spawn)
+    with running(*command, "out", "-j", 2, env=fault.env) as run:
+        fault.wait_until_held(2)
+        run.kill()
+        wait_for(lambda: not survivors(run))
+    finished = len(list(Path("out/_staging").glob("*.receipt")))
+    assert finished >= 2
+    assert "unfinished" in tfrec("verify", "out", code=1).stdout
+    assert "unfinished" in tfrec("count", "out", code=1).stderr
+
+    watch = watching()
+    assert "resuming" in tfrec(*command, "out", "-j", 3, env=watch.env).stderr
+    assert len(watch.steps()) == 24 - 4 * finished
+    assert contents("out") == contents("undisturbed")
+    assert len(tf_examples(shards("out"), compression.upper().replace("NONE", ""))) == 24
+
+
+def test_a_shard_that_was_being_joined_is_cut_back_and_joined_again():
+    command = "convert", photos(), "--encoding", "raw", "--resize", 300, "--compression", "gzip"
+    tfrec(*command, "-o", "undisturbed", "-j", 1)
+    kill_at(r"^open \S*/0\.file", *command, "-o", "out", "-j", 3)
+    assert len(list(Path("out/_staging").glob("*.part"))) > 1
+    assert "24 records from an earlier run" in tfrec(*command, "-o", "out").stderr
+    assert contents("out") == contents("undisturbed")
+
+
+@pytest.mark.parametrize("step", [r"^open \S*/0\.file", r"^os.rename \S* out/labels"])
+@pytest.mark.parametrize("change", ["rewritten", "removed", "added", "other options"])
+def test_what_changes_between_two_runs_is_not_taken_from_the_first(change, step):
+    command = ["convert", photos(), "--shards", 4]
+    kill_at(step, *command, "-o", "out")
+    if change == "removed":
+        os.remove("photos/cat/3.jpg")
+    elif change == "other options":
+        command = ["convert", "photos", "--shards", 3, "--resize", 16]
+    else:
+        write(f"photos/cat/{3 if change == 'rewritten' else 99}.jpg", picture(seed=99))
+    tfrec(*command, "-o", "out")
+    tfrec(*command, "-o", "undisturbed")
+    assert contents("out") == contents("undisturbed")
+
+
+def test_one_changed_file_costs_only_its_own_shard():
+    command = "convert", photos(), "--shards", 4, "-j", 1, "-o", "out"
+    kill_at(r"^open \S*/0\.file", *command)
+    write("photos/cat/3.jpg", picture(seed=99))
+    watch = watching()
+    tfrec(*command, env=watch.env)
+    assert len(watch.steps()) == 6
+
+
+def test_shard_resumes_without_sorting_again():
+    tfrec("convert", photos(), "-o", "source", "--shards", 3)
+    command = "shard", "source", "--shuffle", "--shards", 4, "-o"
+    tfrec(*command, "undisturbed")
+    kill_at(r"^open \S*/0\.file", *command, "out")
+    watch = watching(r"^open \S*(scratch/|\.part)\S* w")
+    tfrec(*command, "out", env=watch.env)
+    assert watch.steps() == []
+    assert contents("out") == contents("undisturbed")
+
+
+@pytest.mark.parametrize("step", [r"^os.remove out/manifest", r"^os.rename \S* out/manifest"])
+def test_a_journal_whose_staging_folder_was_removed_does_not_pass_for_the_result(step):
+    command = "convert", photos(), "--shards", 2, "--overwrite", "-o"
+    tfrec(*command, "undisturbed")
+    tfrec(*command, "out", "--seed", 1)
+    kill_at(step, *command, "out")
+    shutil.rmtree("out/_staging")
+    tfrec(*command, "out")
+    assert contents("out") == contents("undisturbed")
+
+
+@pytest.mark.parametrize("damage", ["cut part", "no part", "garbled receipt"])
+def test_damage_in_the_staging_folder_is_written_again(damage):
+    command = "convert", photos(), "--shards", 2, "-o"
+    tfrec(*command, "undisturbed")
+    kill_at(r"^open \S*/0\.file", *command, "out")
+    part = next(Path("out/_staging").glob("*.part"))
+    if damage == "cut part":
+        os.truncate(part, 100)
+    elif damage == "no part":
+        part.unlink()
+    else:
+        write(f"{part}.receipt", b"[1, \xff")
+    tfrec(*command, "out")
+    assert contents("out") == contents("undisturbed")

@@ -1,0 +1,54 @@
+"""Where a folder can be read in two ways, the run stops and names both."""
+
+import pytest
+
+from tests.helpers.common import class_folders, write
+from tests.helpers.detection import CAT, coco, convert, photo, voc, write_json, yolo
+from tfrec_cli.core.errors import TfrecError, UsageError
+
+
+def test_two_kinds_of_annotation_need_from():
+    photo("set/a.jpg"), write("set/a.xml", voc(CAT)), write("set/a.txt", yolo(CAT))
+    with pytest.raises(TfrecError, match=r"as yolo \(a\.txt\) or as voc \(a\.xml\).*--from"):
+        convert("set")
+    assert convert("set", from_="voc").classes == {"cat": 1}
+
+
+def test_class_folders_with_annotations_of_an_unknown_format_need_from():
+    for image in list(class_folders(each=2).glob("*/*.jpg")):
+        write_json(image.with_suffix(".json"), {"shapes": [], "imagePath": image.name})
+    with pytest.raises(TfrecError, match=r"class folders or as images with annotations \(cat/0"):
+        convert("photos")
+    assert convert("photos", from_="folders").records == 4
+
+
+def test_a_stray_text_file_does_not_make_class_folders_ambiguous():
+    write(class_folders() / "cat/0.txt", "taken in 2019")
+    assert convert("photos").kind == "folders"
+
+
+def test_images_beside_masks_are_not_two_classes():
+    photo("set/images/a.jpg"), photo("set/masks/a.png")
+    with pytest.raises(TfrecError, match="--masks DIR"):
+        convert("set")
+
+
+def test_yolo_is_recognised_past_many_empty_label_files():
+    for number in range(30):
+        photo(f"set/images/{number:02}.jpg")
+        write(f"set/labels/{number:02}.txt", yolo(CAT) if number == 29 else "")
+    assert convert("set").kind == "yolo"
+
+
+def test_coco_is_recognised_past_a_long_list_of_categories():
+    photo("set/a.jpg")
+    categories = [{"id": number, "name": f"class {number}"} for number in range(1, 3000)]
+    document = {"categories": None} | coco({"a.jpg": [CAT]}, categories=categories)
+    write_json("set/objects.json", document)
+    assert convert("set").kind == "coco"
+
+
+def test_an_option_of_another_kind_is_refused():
+    photo("set/a.jpg"), write("set/a.txt", yolo(CAT))
+    with pytest.raises(UsageError, match=r"--box-format does not apply to set, .* read as yolo"):
+        convert("set", box_format="xyxy")

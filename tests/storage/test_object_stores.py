@@ -1,0 +1,198 @@
+"""s3:// and gs:// as sources, as OUT and for every reading command, against emulators."""
+
+import random
+import re
+import signal
+import threading
+from itertools import count
+from uuid import uuid4
+
+import pytest
+
+from tests.helpers.common import contents, encoded, picture, shards, tf_examples, tfrec, write
+from tests.helpers.faults import photos, running, wait_for
+from tests.helpers.objectstores import LOOPBACK, free_port, serving
+from tfrec_cli.records.framing import frame
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module", params=["s3", "gs"])
+def server(request):
+    with serving(request.param) as emulator:
+        yield emulator
+
+
+@pytest.fixture
+def store(server):
+    server.requests.clear()
+    server.interfere = lambda request: None
+    return server
+
+
+@pytest.fixture
+def here():
+    """A prefix that no other test uses."""
+    return uuid4().hex
+
+
+def test_a_dataset_goes_from_bucket_to_bucket_and_every_command_reads_it(store, here):
+    photos(each=3)
+    write("photos/dog/a b+c%20#1?[x] 狗.jpg", picture())
+    store.upload(f"{here}/photos", contents("photos"))
+    options, out = ("--shards", 2, "--index", "-j", 1), f"{store.url}/{here}/out"
+    tfrec("convert", "photos", "-o", "local", *options)
+    tfrec("convert", f"{store.url}/{here}/photos/", "-o", out, *options, env=store.env)
+    assert store.contents(f"{here}/out") == contents("local")
+
+    assert tfrec("count", f"{out}/data-*", env=store.env).stdout == "7\n"
+    tfrec("verify", out, "--deep", "--expect-count", 7, env=store.env)
+    assert "label_name" in tfrec("inspect", out, env=store.env).stdout
+    tfrec("extract", out, "-o", "pictures", env=store.env)
+    assert set(contents("photos").values()) <= set(contents("pictures").values())
+    tfrec("shard", "local", "-o", "one/all.tfrecord.gz", "--shuffle")
+    one = f"{store.url}/{here}/one/all.tfrecord.gz"
+    tfrec("shard", out, "-o", one, "--shuffle", "-j", 1, env=store.env)
+    assert store.contents(f"{here}/one") == contents("one")
+
+
+def test_a_table_finds_its_images_in_the_bucket(store, here):
+    write("set/rows.csv", "file,label\na.jpg,cat\nB,dog\n")
+    write("set/images/a.jpg", picture(seed=1))
+    write("set/images/b.jpg", picture(seed=2))
+    store.upload(here, contents("set"))
+    tfrec("convert", "set/rows.csv", "-o", "local")
+    tfrec("convert", f"{store.url}/{here}/rows.csv", "-o", "out", "-j", 1, env=store.env)
+    assert contents("out") == contents("local")
+
+
+def test_over_a_thousand_keys_take_few_listings_and_one_read_each(store, here):
+    data = encoded(picture(8, 8))
+    names = [f"flat/{number}.jpg" for number in range(1010)]
+    names += [f"scattered/{number}/0.jpg" for number in range(150)]
+    store.upload(here, dict.fromkeys(names, data))
+    together, arrivals = threading.Barrier(16, timeout=60), count()
+
+    def hold_the_first_reads(request):
+        if ".jpg" in request and next(arrivals) < together.parties:
+            together.wait()
+
+    store.interfere = hold_the_first_reads
+    command = "convert", f"{store.url}/{here}", "--from", "folders", "-o", "out", "-j", 1
+    tfrec(*command, env=store.env)
+    assert not together.broken
+    stored = [record["filename"][0].decode() for record in tf_examples(shards("out"))]
+    assert sorted(stored) == sorted(names)
+    reads = [request for request in store.requests if ".jpg" in request.partition("?")[0]]
+    assert len(reads) == len(names)
+    assert len(store.requests) - len(reads) < 80
+
+
+def test_large_shards_are_uploaded_in_parts_and_read_in_large_ranges(store, here):
+    chance = random.Random(0)
+    data = b"".join(frame(chance.randbytes(20_000)) for _ in range(1800))
+    write("large.tfrecord", data)
+    url = f"{store.url}/{here}/large.tfrecord"
+    tfrec("shard", "large.tfrecord", "-o", url, "-j", 2, env=store.env)
+    assert store.get(f"{here}/large.tfrecord") == data
+    assert any(re.search("partNumber=3|uploadType=resumable", one) for one in store.requests)
+    for command in ("count", "verify"):
+        store.requests.clear()
+        assert re.search("1,?800", tfrec(command, url, env=store.env).stdout)
+        assert len(store.requests) < 20
+
+
+def test_a_server_that_fails_now_and_then_changes_nothing(store, here):
+    store.upload(f"{here}/photos", contents(photos()))
+    tfrec("convert", "photos", "-o", "local", "--shards", 2)
+    faults, numbers = [500, "lose the answer", 503, "cut the answer"], count(1)
+
+    def fail_every_ninth(request):
+        turn, rest = divmod(next(numbers), 9)
+        return None if rest else faults[turn % len(faults)]
+
+    store.interfere = fail_every_ninth
+    source, out = f"{store.url}/{here}/photos", f"{store.url}/{here}/out"
+    tfrec("convert", source, "-o", out, "--shards", 2, "-j", 1, env=store.env)
+    assert store.contents(f"{here}/out") == contents("local")
+    tfrec("verify", out, env=store.env)
+    assert len(store.requests) > 9 * len(faults)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        r"DELETE .*out/data-00001-of-00003",
+        r"DELETE .*_staging/\w+\.part",  # copied into place, and not yet removed
+        r"DELETE .*_journal",
+    ],
+)
+def test_a_commit_that_is_killed_is_finished_by_the_same_command(store, here, step):
+    tfrec("convert", photos(each=3), "-o", "old", "--shards", 3)
+    tfrec("convert", "photos", "-o", "new", "--shards", 2)
+    store.upload(f"{here}/out", contents("old"))
+    out = f"{store.url}/{here}/out"
+    command = "convert", "photos", "-o", out, "--shards", 2, "--overwrite", "-j", 1
+    with running(*command, env=store.env) as run:
+
+        def kill(request):
+            if re.match(step, request):
+                run.kill()
+                return 503
+            return None
+
+        store.interfere = kill
+        assert run.wait() == -signal.SIGKILL
+    store.interfere = lambda request: None
+    assert "unfinished" in tfrec("verify", out, env=store.env, code=1).stdout
+    tfrec(*command, env=store.env)
+    assert store.contents(f"{here}/out") == contents("new")
+
+
+def test_a_refused_upload_is_reported_and_the_next_run_resumes(store, here):
+    tfrec("convert", photos(each=3), "-o", "local", "--shards", 3)
+    command = "convert", "photos", "-o", f"{store.url}/{here}", "--shards", 3, "-j", 1
+    uploads = count(1)
+    store.interfere = lambda request: 403 if request[0] == "P" and next(uploads) > 4 else None
+    assert "Access denied" in tfrec(*command, env=store.env, code=1).stderr
+    store.interfere = lambda request: None
+    assert "4 records from an earlier run" in tfrec(*command, env=store.env).stderr
+    assert store.contents(here) == contents("local")
+
+
+def test_ctrl_c_does_not_wait_for_a_server_that_hangs(store, here):
+    tfrec("convert", photos(each=1), "-o", "old")
+    store.upload(here, contents("old"))
+    released = threading.Event()
+    store.interfere = lambda request: (
+        re.match("DELETE .*labels", request) and released.wait() and 503
+    )
+    command = "convert", "photos", "-o", f"{store.url}/{here}", "--overwrite", "-j", 1
+    with running(*command, env=store.env) as run:
+        wait_for(lambda: any(re.match("DELETE .*labels", one) for one in store.requests))
+        run.send_signal(signal.SIGINT)
+        assert run.wait(60) == 130
+    released.set()
+
+
+def test_what_is_not_there_is_named(store):
+    for url in (f"{store.url}/nothing.tfrecord", f"{store.url}-absent/records"):
+        assert f"error: {url}: no such" in tfrec("count", url, env=store.env, code=1).stderr
+
+
+@pytest.mark.parametrize("server", ["s3"], indirect=True)
+def test_folder_markers_and_empty_objects_are_harmless(store, here):
+    store.upload(here, contents(photos(each=2)) | {"": b"", "cat/": b"", "cat/empty.jpg": b""})
+    command = "convert", f"{store.url}/{here}", "-o", "out", "--on-error", "skip", "-j", 1
+    assert "1 skipped" in tfrec(*command, env=store.env).stdout
+    assert len(tf_examples(shards("out"))) == 4
+
+
+@pytest.mark.parametrize("server", ["s3"], indirect=True)
+def test_a_wrong_endpoint_or_no_credentials_give_one_line(store):
+    dead = store.env_for(f"http://{LOOPBACK}:{free_port()}") | {"AWS_MAX_ATTEMPTS": "1"}
+    anonymous = {name: value for name, value in store.env.items() if "ACCESS_KEY" not in name}
+    for env, cause in ((dead, "Could not connect"), (anonymous, "credentials")):
+        (line,) = tfrec("count", f"{store.url}/x", env=env, code=1).stderr.splitlines()
+        assert line.startswith(f"error: {store.url}/x: ")
+        assert cause in line

@@ -1,0 +1,181 @@
+"""From records to a batch: each is decoded into a row, and the rows are joined into arrays."""
+
+import contextlib
+import math
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from tfrec_cli.core import values
+from tfrec_cli.core.errors import SampleError, TfrecError
+from tfrec_cli.core.sample import Array
+from tfrec_cli.core.text import some_of
+from tfrec_cli.features import kinds_in
+from tfrec_cli.features.boxes import corners_of, has_boxes
+from tfrec_cli.features.image.storage import ImageStorage
+from tfrec_cli.features.kind import BatchRow
+from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.images import probe
+from tfrec_cli.images.geometry import Geometry, Size
+from tfrec_cli.images.pixels import as_array, eight_bit, is_plain_jpeg, shape_of, with_color
+from tfrec_cli.images.scene import Scene
+from tfrec_cli.images.transforms import Transform, gives_floats, open_jpeg, run_steps
+from tfrec_cli.records.example import Example
+
+Row = dict[str, Any]  # a list of values, or a picture's array, for each key
+Batch = dict[str, Array]
+_DTYPES: dict[object, Any] = {"int64": np.int64, "float": np.float32, "bytes": object}
+_KINDS = {int: "int64", float: "float", bytes: "bytes"}
+
+
+class RowDecoder:
+    """Decodes and transforms a record's images, and lets each kind of feature follow them."""
+
+    def __init__(
+        self,
+        spec: RecordSpec,
+        examples: Sequence[Example],
+        steps: tuple[Transform, ...],
+        color: str | None,
+    ) -> None:
+        self._spec, self._steps, self._has_boxes = spec, steps, has_boxes(spec)
+        self._kinds = kinds_in(spec)
+        self._held_out_steps = tuple(step for step in steps if not step.is_random)
+        self._gives_floats = any(map(gives_floats, steps))
+        self._is_changed = bool(steps or color)
+        self._colors = {
+            image.key: color or _usual_color(image, examples, spec) for image in spec.images
+        }
+
+    def row(self, example: Example, split: str, seed: str) -> Row:
+        row: Row = {key: found.values for key, found in example.features.items() if found.kind}
+        for key, features in (example.sequences or {}).items():
+            row[key] = [feature.values for feature in features]
+        steps = self._steps
+        if steps and values.is_held_out(split):
+            steps = self._held_out_steps
+        for image in self._spec.images:
+            is_main = image is self._spec.images[0]
+            opened = [self._open(example, image, item, steps) for item in image.items(example)]
+            if not opened:
+                raise SampleError(f'it has no image under "{image.key}"')
+            if is_main and self._has_boxes:
+                geometry = Geometry(corners_of(example, self._spec))
+                opened = [scene._replace(geometry=geometry) for scene in opened]
+            scenes = [run_steps(scene, steps, seed) for scene in opened]
+            row[image.key] = self._pixels(image, scenes)
+            if is_main:
+                self._restate(row, example, opened[0].size, scenes[0])
+        return row
+
+    def _open(
+        self, example: Example, image: ImageStorage, item: Any, steps: Sequence[Transform]
+    ) -> Scene:
+        color = self._colors[image.key]
+        if image.form != "encoded":
+            return Scene.of(with_color(image.pixels(example, item), color))
+        data = image.stored_bytes(item)
+        header = probe.read_header(data, values.MAX_PIXELS, whole=False)
+        if header and is_plain_jpeg(header):
+            scene = open_jpeg(data, header, steps, color)
+            return scene._replace(pixels=with_color(scene.pixels, color))
+        return Scene.of(with_color(eight_bit(image.pixels(example, item)), color))
+
+    def _pixels(self, image: ImageStorage, scenes: list[Scene]) -> Any:
+        frames = [as_array(scene.pixels) for scene in scenes]
+        if len({frame.shape for frame in frames}) > 1:
+            raise SampleError(f'the pictures under "{image.key}" differ in shape; pass resize=')
+        pixels = np.stack(frames) if len(frames) > 1 or image.in_sequence else frames[0]
+        return pixels.astype(np.float32) if self._gives_floats else pixels
+
+    def _restate(self, row: Row, example: Example, old_size: Size, scene: Scene) -> None:
+        """Make the other features true of the transformed image."""
+        spec, growth = self._spec, None
+        if self._is_changed:
+            growth = math.prod(scene.size) / math.prod(old_size)
+            sides = zip(("height", "width", "channels"), shape_of(scene.pixels), strict=True)
+            row.update((key, [side]) for role, side in sides if (key := spec.key(role)))
+            if self._gives_floats and (key := spec.key("dtype")):
+                row[key] = [b"float32"]
+        target = BatchRow(row, spec, scene.geometry, scene.size, growth)
+        for kind in self._kinds:
+            kind.restate(kind.move(kind.decode(example, spec), scene.geometry), target)
+
+
+def _usual_color(image: ImageStorage, examples: Sequence[Example], spec: RecordSpec) -> str:
+    """Encoded images can mix gray, colour and alpha, and a batch needs one kind."""
+    if image.form != "encoded":
+        return "keep"
+    if shape := spec[image.key].shape:
+        return "gray" if shape[2] == 1 else "rgb"
+    pictures = (image.pixels(e, item) for e in examples for item in image.items(e)[:1])
+    with contextlib.suppress(SampleError):  # it is raised again when its record's turn comes
+        if all(shape_of(pixels)[2] == 1 for pixels in pictures):
+            return "gray"
+    return "rgb"
+
+
+class Collator:
+    """Joins rows into batches. The first records settle which keys are ragged, for all batches."""
+
+    def __init__(self, spec: RecordSpec, examples: Sequence[Example]) -> None:
+        self._spec = spec.with_lengths(examples)
+        self._sequences = {key for example in examples for key in example.sequences or ()}
+
+    def collate(self, rows: list[Row]) -> Batch:
+        keys = dict.fromkeys(chain.from_iterable(rows))
+        return {key: self._column(key, [row.get(key) for row in rows]) for key in keys}
+
+    def _column(self, key: str, cells: list[Any]) -> Array:
+        if self._spec[key].storage:
+            return _stacked(key, cells)
+        if any(isinstance(cell, np.ndarray) for cell in cells):  # the masks of objects
+            return _array_of_arrays(cells)
+        cells = [cell or [] for cell in cells]
+        if key in self._sequences or any(isinstance(cell[0], list) for cell in cells if cell):
+            return _array_of_arrays([self._joined(key, steps) for steps in cells])
+        if self._spec[key].is_ragged:
+            dtype = self._dtype(key, cells)
+            return _array_of_arrays([np.array(cell, dtype) for cell in cells])
+        return self._joined(key, cells)
+
+    def _joined(self, key: str, cells: list[list[Any]]) -> Array:
+        """One array if the lists are equally long, with single values out of their lists."""
+        dtype, lengths = self._dtype(key, cells), set(map(len, cells))
+        if len(lengths) > 1:
+            return _array_of_arrays([np.array(cell, dtype) for cell in cells])
+        joined = np.array(cells, dtype)
+        return joined[:, 0] if lengths == {1} else joined
+
+    def _dtype(self, key: str, cells: list[list[Any]]) -> Any:
+        kinds = {_KINDS[type(cell[0])] for cell in cells if cell}
+        if len(kinds) > 1:
+            raise TfrecError(
+                f'"{key}" is {" and ".join(sorted(kinds))} within a batch; '
+                "tfrec verify --deep names the records"
+            )
+        return _DTYPES.get(kinds.pop() if kinds else self._spec[key].type, object)
+
+
+def _stacked(key: str, pictures: list[Array | None]) -> Array:
+    present = [picture for picture in pictures if picture is not None]
+    if not present:  # a test split without masks
+        return _array_of_arrays(pictures)
+    if len(present) < len(pictures):
+        raise TfrecError(f'"{key}" is missing from some records of a batch')
+    if len(shapes := {picture.shape for picture in present}) > 1:
+        raise TfrecError(
+            f'"{key}" differs in shape within a batch ({some_of(sorted(shapes), 3)}); '
+            "pass resize=, or color="
+        )
+    return np.stack(present)
+
+
+def _array_of_arrays(cells: Sequence[Any]) -> Array:
+    """`np.array` would merge arrays that happen to be equally long."""
+    column = np.empty(len(cells), object)
+    for index, cell in enumerate(cells):
+        column[index] = cell
+    return column
