@@ -77,8 +77,7 @@ _TOPICS = {
             "or by a table's column names.",
         ),
         option(
-            "--bad-boxes",
-            help="Clip, swap or drop them (default), or make the sample an error.",
+            "--bad-boxes", help="Clip, swap or drop them (default), or make the sample an error."
         ),
         flag("--instance-masks", help="Store a PNG mask for each object."),
     ],
@@ -90,39 +89,22 @@ _TOPICS = {
     ],
     "Pixels": [
         option(
-            "--encoding",
-            help="keep (default) copies a sound JPEG or PNG. Arrays default to raw.",
+            "--encoding", help="keep (default) copies a sound JPEG or PNG. Arrays default to raw."
         ),
         number("--quality", help="Of JPEGs that are encoded. Default: 95."),
-        option(
-            "--color",
-            help="Default: keep; rgb for raw pixels from image files.",
-        ),
-        option(
-            "--exif",
-            help="Turn photos upright (default), or leave them as stored.",
-        ),
+        option("--color", help="Default: keep; rgb for raw pixels from image files."),
+        option("--exif", help="Turn photos upright (default), or leave them as stored."),
         option(
             "--dtype",
             metavar="DTYPE",
             help="Of raw pixels, such as uint8 or float32. Never rescales.",
         ),
-        option(
-            "--mask-dtype",
-            metavar="DTYPE",
-            help="Of raw masks. Default: uint8.",
-        ),
+        option("--mask-dtype", metavar="DTYPE", help="Of raw masks. Default: uint8."),
     ],
     "Size and transforms": [
         option("--resize", metavar="WxH|N", help="Runs after the last geometric transform."),
-        option(
-            "--fit",
-            help="How --resize treats the aspect ratio. Default: stretch.",
-        ),
-        option(
-            "--interpolation",
-            help="Default: bilinear. Masks use nearest.",
-        ),
+        option("--fit", help="How --resize treats the aspect ratio. Default: stretch."),
+        option("--interpolation", help="Default: bilinear. Masks use nearest."),
         option(
             "-t",
             "--transform",
@@ -155,14 +137,8 @@ _TOPICS = {
         ),
     ],
     "Checks": [
-        option(
-            "--check",
-            help="Decode each copied image (default), or only walk its structure.",
-        ),
-        option(
-            "--on-error",
-            help="Stop at a bad sample (default), or list it in problems.jsonl.",
-        ),
+        option("--check", help="Decode each copied image (default), or only walk its structure."),
+        option("--on-error", help="Stop at a bad sample (default), or list it in problems.jsonl."),
         number("--max-errors", help="Skip at most this many."),
         flag("--dry-run", help="Say what would be written, and write nothing."),
         shared.MAX_PIXELS,

@@ -19,11 +19,7 @@ _TOPICS = {
             required=True,
             help="The folder to fill, or - to stream JSON Lines.",
         ),
-        option(
-            "--as",
-            "as_",
-            help="Default: images, with a metadata.jsonl that converts back.",
-        ),
+        option("--as", "as_", help="Default: images, with a metadata.jsonl that converts back."),
         option(
             "--name",
             metavar="TEMPLATE",

@@ -24,10 +24,7 @@ _PAYLOADS = {"example": "Example", "sequence_example": "SequenceExample"}
 _TOPICS = {
     "Views": [
         number("--head", help="Also show the first records."),
-        option(
-            "--code",
-            help="Print a module that reads these records, and nothing else.",
-        ),
+        option("--code", help="Print a module that reads these records, and nothing else."),
         path(
             "--html", metavar="FILE", help="Also write a page with thumbnails, charts and findings."
         ),

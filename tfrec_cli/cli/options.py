@@ -75,11 +75,7 @@ OVERRIDES = [
     option("--mask-key", metavar="KEY", help="The feature that holds the mask."),
     option("--label-key", metavar="KEY", help="The feature that holds the label."),
     option("--shape", metavar="H,W,C", help="The shape of raw pixels."),
-    option(
-        "--dtype",
-        metavar="DTYPE",
-        help="The type of raw pixels, such as uint8 or float64.",
-    ),
+    option("--dtype", metavar="DTYPE", help="The type of raw pixels, such as uint8 or float64."),
     option("--mask-dtype", metavar="DTYPE", help="The type of raw masks."),
 ]
 OUTPUT = [
@@ -105,8 +101,7 @@ OUTPUT = [
     flag("--index", help="Write DALI's index files under OUT/index/."),
     flag("--overwrite", help="Replace a finished dataset, once the new one is complete."),
     option(
-        "--executor",
-        help="Work on this machine (default), or on the Ray cluster at RAY_ADDRESS.",
+        "--executor", help="Work on this machine (default), or on the Ray cluster at RAY_ADDRESS."
     ),
 ]
 SEED = number("--seed", help="The seed of everything random. Default: 0.")

@@ -150,6 +150,10 @@ def finding(
     return Finding(code, CODES[code][0], path, record, offset, message, filename)
 
 
+def no_records(path: str) -> Finding:
+    return finding("no-records", path, "there are no records; did the step that writes them fail?")
+
+
 def damage_finding(damage: Damage, path: str) -> Finding:
     return finding(damage.code, path, damage.cause, damage.record, damage.offset)
 

@@ -59,7 +59,7 @@ class Dataset:
 
     @property
     def features(self) -> dict[str, FeatureSpec]:
-        """The features as all manifests describe them. They may differ in the pictures' sizes."""
+        """The features as all manifests describe them. They may differ in the images' sizes."""
         described = [manifest.features for manifest in self.manifests] if self.manifest else []
         if not described or any(_shapeless(d) != _shapeless(described[0]) for d in described):
             return {}

@@ -1,1 +1,1 @@
-"""Pictures: recognising, checking, decoding, transforming and encoding them."""
+"""Images: recognising, checking, decoding, transforming and encoding them."""

@@ -1,4 +1,4 @@
-"""Pixels in memory, and changes of their form that keep the picture.
+"""Pixels in memory, and changes of their form that keep the image.
 
 They stay a Pillow image (L, LA, RGB or RGBA) while they can, which saves two copies on the way
 from a JPEG to a JPEG. Otherwise they are an array of height x width x channels.

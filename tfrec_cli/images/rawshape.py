@@ -1,6 +1,6 @@
 """Working out the shape of raw pixels from the values alone.
 
-Each row of a picture resembles the next. So the values differ little from those exactly one row
+Each row of an image resembles the next. So the values differ little from those exactly one row
 further on, and more from those a few pixels to either side of that. Every divisor of the length is
 scored by how deep that dip is. Noise and embeddings have no dip.
 """
@@ -66,7 +66,7 @@ def fitting_shapes(length: int) -> list[RawShape]:
 
 
 def smoothest(samples: Sequence[Array], usual: RawShape, others: Sequence[RawShape]) -> RawShape:
-    """The usual reading of some values, unless another makes a far smoother picture."""
+    """The usual reading of some values, unless another makes a far smoother image."""
     rows = _stacked(samples)
 
     def roughness(shape: RawShape) -> float:
@@ -85,7 +85,7 @@ def _stacked(samples: Sequence[Array]) -> Array:
 
 
 def _interleaved_channels(rows: Array) -> int:
-    """In a gray picture, values differ more the further apart they are, whatever their phase."""
+    """In a gray image, values differ more the further apart they are, whatever their phase."""
     possible = [channels for channels in (2, 3, 4) if rows.shape[1] % channels == 0]
     for channels in sorted(possible, key=lambda channels: _unlikeness(rows, channels)):
         if _unlikeness(rows, channels) < 0.97 * _unlikeness(rows, channels - 1):
@@ -132,7 +132,7 @@ def _likest_lag(rows: Array, low: int, high: int) -> int:
 
 
 def _has_three_planes(rows: Array, height: int, width: int) -> bool:
-    """Planes look like one tall gray picture that repeats itself."""
+    """Planes look like one tall gray image that repeats itself."""
     if height % 3 or height < 3 * _MIN_SIDE:
         return False
     return _dip(rows, height // 3 * width, aside=width * max(2, height // 24)) < _CLEAR_DIP
@@ -155,7 +155,7 @@ def _differences(rows: Array, lag: int) -> Array:
 
 
 def _widths(pixels: int) -> list[int]:
-    """The widths at which so many pixels make a picture of believable proportions."""
+    """The widths at which so many pixels make an image of believable proportions."""
     shortest = max(_MIN_SIDE, math.isqrt(pixels // _MAX_ASPECT))
     short_sides = [side for side in range(shortest, math.isqrt(pixels) + 1) if pixels % side == 0]
     return sorted({*short_sides, *(pixels // side for side in short_sides)})

@@ -1,4 +1,4 @@
-"""The options that say what happens to a picture, checked once before any work starts."""
+"""The options that say what happens to an image, checked once before any work starts."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

@@ -88,7 +88,7 @@ def _cut(values: Array, left: int, top: int, size: Size, fill: int) -> Array:
 
 
 def plan_fit(size: Size, target: Size, fit: str) -> tuple[Size, Window]:
-    """The size to resample to, before any padding, and the part of the picture that fills it."""
+    """The size to resample to, before any padding, and the part of the image that fills it."""
     if fit == "stretch":
         return target, WHOLE
     across, down = target[0] / size[0], target[1] / size[1]
@@ -129,7 +129,7 @@ def random_crop(scene: Scene, rng: Random, size: Size) -> Scene:
 
 
 def distorted_crop(scene: Scene, rng: Random, min_covered: float) -> Scene:
-    """A random crop that holds enough of one box, or of the picture if it has none."""
+    """A random crop that holds enough of one box, or of the image if it has none."""
     width, height = scene.size
     boxes = filter(None, scene.geometry.objects)
     subjects = [box for box in boxes if box[0] < box[2] and box[1] < box[3]] or [WHOLE]

@@ -1,4 +1,4 @@
-"""Deciding whether one feature holds pictures, and how: encoded, as raw bytes or as numbers."""
+"""Deciding whether one feature holds images, and how: encoded, as raw bytes or as numbers."""
 
 import re
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from tfrec_cli.records.example import Example
 
 IMAGE_KEY = re.compile(r"(^|/)(encoded|image|img|jpe?g|png)$|image_?(bytes|data)", re.IGNORECASE)
 _STANDARD_KEY = "image/encoded"
-_SMALLEST_PICTURE = 64
+_SMALLEST_IMAGE = 64
 _LONGEST_HASH, _LONGEST_PATH = 80, 300
 _MASKS_TRIED = 4
 
@@ -35,7 +35,7 @@ class ImageFinder:
         *,
         has_manifest: bool,
     ) -> None:
-        self.undecided: list[str] = []  # what could be pictures, and how to say so
+        self.undecided: list[str] = []  # what could be images, and how to say so
         self._examples, self._spec, self._has_manifest = examples, spec, has_manifest
         self._mask_key = overrides.mask_key
         self._shape = RawShape(*values.image_shape(overrides.shape)) if overrides.shape else None
@@ -45,75 +45,75 @@ class ImageFinder:
         )
 
     def image(self, key: str) -> ImageStorage | None:
-        field = self._storage(key)
-        if field is None or field.form == "encoded":
-            return field
+        feature = self._storage(key)
+        if feature is None or feature.form == "encoded":
+            return feature
         dtype = self._dtype or self._stored_dtype("dtype", key)
-        stated, samples = self._stated(key, dtype, self._shape), field.samples(self._examples)
+        stated, samples = self._stated(key, dtype, self._shape), feature.samples(self._examples)
         try:
-            field = rawpixels.lay_out_image(field, samples, stated)
+            feature = rawpixels.lay_out_image(feature, samples, stated)
         except Undecided as doubt:
             if self._is_named(key) and self._shape:
                 raise TfrecError(f"--shape: {doubt}") from doubt
-            if key == _STANDARD_KEY and field.form == "raw" and not doubt.candidates:
-                return replace(field, form="encoded")  # a format without a signature, or junk
+            if key == _STANDARD_KEY and feature.form == "raw" and not doubt.candidates:
+                return replace(feature, form="encoded")  # a format without a signature, or junk
             self.undecided.append(str(doubt))
             return None
         if not self._has_manifest:
-            field = rawpixels.with_likeliest_order(field, samples, may_turn=not stated.shape)
-        return rawpixels.with_value_range(field, samples)
+            feature = rawpixels.with_likeliest_order(feature, samples, may_turn=not stated.shape)
+        return rawpixels.with_value_range(feature, samples)
 
     def mask(self, key: str, image: ImageStorage | None) -> ImageStorage | None:
-        field = self._storage(key)
-        if field is None:
+        feature = self._storage(key)
+        if feature is None:
             return None
-        if field.form == "encoded":
-            return field if self._is_named(key) or not self._is_in_colour(field) else None
+        if feature.form == "encoded":
+            return feature if self._is_named(key) or not self._is_in_colour(feature) else None
         if image and image.size_keys and not image.planar:
-            field = replace(field, size_keys=image.size_keys)
+            feature = replace(feature, size_keys=image.size_keys)
         dtype = self._mask_dtype or self._stored_dtype("mask_dtype", key)
         shape = RawShape(*image.shape[:2], 1) if image and image.shape else None
         stated = self._stated(key, dtype, shape)
         try:
-            return rawpixels.lay_out_mask(field, field.samples(self._examples), stated)
+            return rawpixels.lay_out_mask(feature, feature.samples(self._examples), stated)
         except Undecided as doubt:
             if key == self._mask_key:
                 raise TfrecError(f"--mask-key: {doubt}") from doubt
             return None
 
     def _storage(self, key: str) -> ImageStorage | None:
-        """How a feature would hold pictures, or None if it cannot be any."""
-        field, encoding = self._with_size_keys(key), self._spec[key].encoding
-        items = [item for _, item in field.samples(self._examples)]
+        """How a feature would hold images, or None if it cannot be any."""
+        feature, encoding = self._with_size_keys(key), self._spec[key].encoding
+        items = [item for _, item in feature.samples(self._examples)]
         if encoding not in (None, "raw") or (key == _STANDARD_KEY and not items):
-            return replace(field, form="encoded")
+            return replace(feature, form="encoded")
         if not items:
-            field = replace(field, form="numbers")
-            items = [item for _, item in field.samples(self._examples)]
+            feature = replace(feature, form="numbers")
+            items = [item for _, item in feature.samples(self._examples)]
         elif encoding is None:
-            field = replace(field, wrapping=_shared_wrapping(items))
-            starts = [_start(item, field.wrapping) for item in items]
+            feature = replace(feature, wrapping=_shared_wrapping(items))
+            starts = [_start(item, feature.wrapping) for item in items]
             if sum(1 for start in starts if sniff(start)) >= len(items) / 4:
-                return replace(field, form="encoded")
+                return replace(feature, form="encoded")
             if not self._is_named(key) and all(map(_is_text, starts)):
                 is_impostor = IMAGE_KEY.search(key) and max(map(len, items)) > _LONGEST_PATH
-                return replace(field, form="encoded") if is_impostor else None
-        least = 1 if self._is_named(key) else _SMALLEST_PICTURE
-        return field if max(map(len, items), default=0) >= least else None
+                return replace(feature, form="encoded") if is_impostor else None
+        least = 1 if self._is_named(key) else _SMALLEST_IMAGE
+        return feature if max(map(len, items), default=0) >= least else None
 
     def _with_size_keys(self, key: str) -> ImageStorage:
         height, width, channels, shape = (
             self._key_of(role, key) for role in ("height", "width", "channels", "shape")
         )
         in_sequence = not any(key in example.features for example in self._examples)
-        field = ImageStorage(key, "raw", in_sequence=in_sequence, channels_key=channels)
+        feature = ImageStorage(key, "raw", in_sequence=in_sequence, channels_key=channels)
         if height and width:
-            return replace(field, size_keys=(height, width))
+            return replace(feature, size_keys=(height, width))
         if shape:
             sides = self._examples[0].values(shape)
             planar = len(sides) == 3 and sides[0] <= 4 < sides[2]
-            return replace(field, size_keys=(shape,), planar=planar)
-        return field
+            return replace(feature, size_keys=(shape,), planar=planar)
+        return feature
 
     def _key_of(self, role: str, image: str) -> str | None:
         """The image's own feature with this role, or else that of the first image."""
@@ -136,12 +136,12 @@ class ImageFinder:
     def _is_named(self, key: str) -> bool:
         return self._spec[key].role in ("image", "mask")
 
-    def _is_in_colour(self, field: ImageStorage) -> bool:
+    def _is_in_colour(self, feature: ImageStorage) -> bool:
         """A photo under a key such as `label` is a second image, and no map of classes."""
-        samples = field.samples(self._examples)[:_MASKS_TRIED]
+        samples = feature.samples(self._examples)[:_MASKS_TRIED]
         for example, item in samples:
             try:
-                field.mask(example, item)
+                feature.mask(example, item)
             except SampleError:
                 continue
             return False
@@ -165,7 +165,7 @@ def _is_text(data: bytes) -> bool:
     whole = data.decode(errors="replace")[:-3]  # the end can be cut inside a character
     if re.search("[\0-\b\x0e-\x1f\ufffd]", whole):
         return False
-    if len(data) < _SMALLEST_PICTURE:
+    if len(data) < _SMALLEST_IMAGE:
         return True
     # Mid-gray pixels are printable too, but neighbouring ones are alike and letters are not.
     same_channel = np.frombuffer(data, np.uint8)[::12].astype(np.int16)

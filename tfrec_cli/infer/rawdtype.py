@@ -30,7 +30,7 @@ def guess_dtype(blobs: Sequence[bytes], item_sizes: Sequence[int] = ITEM_SIZES) 
 
 
 def _excerpt(blob: bytes, most: int) -> bytes:
-    """Stretches from all over a picture, as any one part of it can be blank."""
+    """Stretches from all over an image, as any one part of it can be blank."""
     stretch = 8 * _WHOLE_PIXELS
     if len(blob) <= max(most, stretch):
         return blob[: len(blob) // 8 * 8]

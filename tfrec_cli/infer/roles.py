@@ -98,7 +98,7 @@ def guess_roles(examples: Sequence[Example]) -> dict[str, str]:
             if kind:
                 columns.setdefault((key, kind), []).append(found)
     keys = {key for key, _ in columns}
-    # Pictures are found by their content, whatever their keys.
+    # Images are found by their content, whatever their keys.
     roles = {
         role: key
         for role, key in MODEL_KEYS.items()

@@ -69,9 +69,9 @@ def _batches(
         if steps and examples and not spec.images:
             message = f"{dataset.name}: no images were found to resize or transform"
             raise TfrecError(message, spec.undecided)
-        for field in (*spec.images, *spec.masks):
-            if field.guessed:
-                warner.note(field.explanation)
+        for feature in (*spec.images, *spec.masks):
+            if feature.guessed:
+                warner.note(feature.explanation)
         splits = list(dict.fromkeys(shard.split for shard in dataset.shards))
         if len(splits) > 1 and any(map(values.is_held_out, splits)):
             warner.note(f"{dataset.name}: batches mix {some_of(splits)}; split= picks one")

@@ -24,7 +24,7 @@ from tfrec_cli.images.scene import Scene
 from tfrec_cli.images.transforms import Transform, gives_floats, open_jpeg, run_steps
 from tfrec_cli.records.example import Example
 
-Row = dict[str, Any]  # a list of values, or a picture's array, for each key
+Row = dict[str, Any]  # a list of values, or a image's array, for each key
 Batch = dict[str, Array]
 _DTYPES: dict[object, Any] = {"int64": np.int64, "float": np.float32, "bytes": object}
 _KINDS = {int: "int64", float: "float", bytes: "bytes"}
@@ -110,9 +110,9 @@ def _usual_color(image: ImageStorage, examples: Sequence[Example], spec: RecordS
         return "keep"
     if shape := spec[image.key].shape:
         return "gray" if shape[2] == 1 else "rgb"
-    pictures = (image.pixels(e, item) for e in examples for item in image.items(e)[:1])
+    images = (image.pixels(e, item) for e in examples for item in image.items(e)[:1])
     with contextlib.suppress(SampleError):  # it is raised again when its record's turn comes
-        if all(shape_of(pixels)[2] == 1 for pixels in pictures):
+        if all(shape_of(pixels)[2] == 1 for pixels in images):
             return "gray"
     return "rgb"
 
@@ -159,13 +159,13 @@ class Collator:
         return _DTYPES.get(kinds.pop() if kinds else self._spec[key].type, object)
 
 
-def _stacked(key: str, pictures: list[Array | None]) -> Array:
-    present = [picture for picture in pictures if picture is not None]
+def _stacked(key: str, images: list[Array | None]) -> Array:
+    present = [image for image in images if image is not None]
     if not present:  # a test split without masks
-        return _array_of_arrays(pictures)
-    if len(present) < len(pictures):
+        return _array_of_arrays(images)
+    if len(present) < len(images):
         raise TfrecError(f'"{key}" is missing from some records of a batch')
-    if len(shapes := {picture.shape for picture in present}) > 1:
+    if len(shapes := {image.shape for image in present}) > 1:
         raise TfrecError(
             f'"{key}" differs in shape within a batch ({some_of(sorted(shapes), 3)}); '
             "pass resize=, or color="

@@ -10,12 +10,11 @@ from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.text import as_text, found_keys
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
 from tfrec_cli.dataset.shard import Shard
-from tfrec_cli.pipeline.executors import each_shard
+from tfrec_cli.pipeline.executors import WORTH_WORKERS, each_shard
 from tfrec_cli.pipeline.executors.base import Tick
 
 ABSENT = "(none)"
 _LARGEST_VALUE = 200
-_WORTH_WORKERS = 32 << 20
 _SKIMMED_RECORD = 16 << 10
 
 
@@ -47,7 +46,7 @@ def run(options: CountOptions, listener: Listener) -> CountResult:
 
 def _count_shards(dataset: Dataset, workers: int | None, listener: Listener) -> dict[Shard, int]:
     slow = (
-        dataset.size > _WORTH_WORKERS and not dataset.has_pipes and not _is_quickly_skimmed(dataset)
+        dataset.size > WORTH_WORKERS and not dataset.has_pipes and not _is_quickly_skimmed(dataset)
     )
     return dict(each_shard(_count_records, dataset, workers, listener, worth_workers=slow))
 
@@ -55,7 +54,7 @@ def _count_shards(dataset: Dataset, workers: int | None, listener: Listener) -> 
 def _is_quickly_skimmed(dataset: Dataset) -> bool:
     """Jumping over a few gigabytes of large local records is over before a worker has started."""
     first = dataset.shards[0].file.path
-    if storage.is_url(first) or dataset.size > 100 * _WORTH_WORKERS:
+    if storage.is_url(first) or dataset.size > 100 * WORTH_WORKERS:
         return False
     return _SKIMMED_RECORD < int.from_bytes(storage.read(first, 8), "little") < 1 << 32
 
@@ -70,7 +69,7 @@ def _count_by_feature(
     dataset: Dataset, key: str, workers: int | None, listener: Listener
 ) -> CountResult:
     records, counts, keys = 0, Counter[object](), set[str]()
-    slow = dataset.size > _WORTH_WORKERS // 8
+    slow = dataset.size > WORTH_WORKERS // 8
     for _, found in each_shard(
         partial(_count_values, key), dataset, workers, listener, worth_workers=slow
     ):

@@ -20,6 +20,11 @@ MOST_LISTED = 200
 _PASSING_FAULTS = ("missing-file", "unreadable", "crash")
 
 
+def missing_files_advice(problems: Iterable[Problem]) -> str:
+    is_missing = any(problem.code == "missing-file" for problem in problems)
+    return "; --images DIR says where the files are" if is_missing else ""
+
+
 class ErrorPolicy:
     """`--on-error` and `--max-errors`: counts skipped samples, and raises if there are too many."""
 
@@ -53,8 +58,7 @@ class ErrorPolicy:
         )
         if not self._has_option:
             raise TfrecError(str(errors[0]))
-        if any(error.code == "missing-file" for error in errors):
-            advice += "; --images DIR says where the files are"
+        advice += missing_files_advice(errors)
         if len(errors) == 1:
             raise TfrecError(f"{errors[0]}; {advice}")
         lines = [str(error) for error in errors[:MOST_LISTED]]

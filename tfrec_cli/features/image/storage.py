@@ -62,11 +62,11 @@ class ImageStorage:
         return f'"{self.key}" is shown with {black:g} as black and {white:g} as white{advice}.'
 
     def samples(self, examples: Sequence[Example]) -> list[tuple[Example, Any]]:
-        """The first few pictures of each record, with their record."""
+        """The first few images of each record, with their record."""
         return [(one, item) for one in examples for item in self.items(one)[:_ITEMS_SAMPLED]]
 
     def items(self, example: Example) -> Sequence[Any]:
-        """One item for each picture in a record: its bytes, or its numbers."""
+        """One item for each image in a record: its bytes, or its numbers."""
         if self.in_sequence:
             features = (example.sequences or {}).get(self.key, [])
         else:
@@ -90,7 +90,7 @@ class ImageStorage:
         return np.frombuffer(data, dtype)
 
     def pixels(self, example: Example, item: Any, max_pixels: int = values.MAX_PIXELS) -> Pixels:
-        """The picture with its values as they are stored."""
+        """The image with its values as they are stored."""
         if self.form == "encoded":
             return decode(self.stored_bytes(item), max_pixels)
         flat = self.flat(item)

@@ -1,4 +1,4 @@
-"""Images, tables, arrays or annotations to records."""
+"""`convert`: turning images, tables, arrays or annotations into records."""
 
 from dataclasses import dataclass, field, replace
 
@@ -13,7 +13,7 @@ from tfrec_cli.pipeline.commit import Destination
 from tfrec_cli.pipeline.executors import make_executor
 from tfrec_cli.pipeline.output import Job, class_sidecars, write_dataset
 from tfrec_cli.pipeline.result import WriteResult, fingerprint, recorded_options, summary_of
-from tfrec_cli.pipeline.scheduler import MOST_LISTED
+from tfrec_cli.pipeline.scheduler import MOST_LISTED, missing_files_advice
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.reading import make_sources, read_sources
 
@@ -59,10 +59,7 @@ def run(options: ConvertOptions, listener: Listener) -> ConvertResult:
             tfds.refuse_unreadable((feed.split for feed in feeds), output.template, draft)
         if not options.dry_run:
             policy.admit(catalog.problems)
-            inputs = filter(
-                None, (*parsed.source.paths, *parsed.reading.labels.paths, parsed.classes)
-            )
-            destination.protect(inputs, class_sidecars(draft, output.place))
+            destination.protect(parsed.inputs, class_sidecars(draft, output.place))
         shards, estimate = plan_all_shards(feeds, output, executor, listener)
         output.shard_names([plan.feed.split for plan in shards])
 
@@ -98,7 +95,7 @@ def run(options: ConvertOptions, listener: Listener) -> ConvertResult:
 
 
 def _no_samples(kind: str, catalog: Catalog) -> TfrecError:
-    message = f"the source, read as {kind}, gives no samples"
-    if any(problem.code == "missing-file" for problem in catalog.problems):
-        message += "; --images DIR says where the files are"
+    message = (
+        f"the source, read as {kind}, gives no samples{missing_files_advice(catalog.problems)}"
+    )
     return TfrecError(message, [str(problem) for problem in catalog.problems[:MOST_LISTED]])

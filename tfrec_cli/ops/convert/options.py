@@ -46,6 +46,11 @@ class ParsedOptions(NamedTuple):
     limit: int | None
     copies: int
 
+    @property
+    def inputs(self) -> list[str]:
+        """The files and folders that the options name as input."""
+        return [*self.source.paths, *self.reading.labels.paths, *filter(None, [self.classes])]
+
     @classmethod
     def of(cls, options: ConvertOptions) -> "ParsedOptions":
         values.at_least("--limit", options.limit, 1)

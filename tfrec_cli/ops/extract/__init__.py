@@ -1,4 +1,4 @@
-"""Records back to images, labels, boxes and masks."""
+"""`extract`: turning records back into images, labels, boxes and masks."""
 
 import contextlib
 import os

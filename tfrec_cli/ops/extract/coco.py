@@ -27,13 +27,13 @@ class CocoExport(ImageFilesExport):
 
     def add(self, record: ExportRecord, prepared: list[ImageFile]) -> None:
         images, annotations = self._images[record.split], self._annotations[record.split]
-        for picture in self.write(record, prepared):
-            if picture.size is None:
+        for image in self.write(record, prepared):
+            if image.size is None:
                 continue
-            name = picture.name.removeprefix(f"{self.folder_for(record)}/")
-            image_id, (width, height) = len(images) + 1, picture.size
+            name = image.name.removeprefix(f"{self.folder_for(record)}/")
+            image_id, (width, height) = len(images) + 1, image.size
             images.append({"id": image_id, "file_name": name, "width": width, "height": height})
-            for one in self.exporter.objects(record.example, picture.size):
+            for one in self.exporter.objects(record.example, image.size):
                 category = self._category(one.pop("category_name"), one.pop("category", None))
                 ids = {"id": len(annotations) + 1, "image_id": image_id, "category_id": category}
                 defaults = {"iscrowd": 0, "area": one["bbox"][2] * one["bbox"][3]}

@@ -35,7 +35,7 @@ class Export(ABC, Generic[Prepared]):
 
     def __init__(self) -> None:
         self.faults = 0
-        self.unwritten = 0  # pictures
+        self.unwritten = 0  # images
         self.first_faults: list[str] = []
         self.left_out: set[str] = set()  # what this format has no place for
 

@@ -69,18 +69,18 @@ class ImageExporter(NamedTuple):
     mean: Array | None
     draws: bool
 
-    def values(self, example: Example, field: ImageStorage, item: Any) -> Pixels:
+    def values(self, example: Example, feature: ImageStorage, item: Any) -> Pixels:
         """The values as they are stored, or with their mean, the 8-bit pixels that they were."""
-        pixels = field.pixels(example, item)
+        pixels = feature.pixels(example, item)
         if self.mean is None:
             return pixels
         restored = as_array(pixels) + fitted_mean(self.mean, as_array(pixels))
         return np.asarray(np.clip(np.rint(np.nan_to_num(restored)), 0, 255), np.uint8)
 
-    def picture(
-        self, example: Example, field: ImageStorage, item: Any, name: FileName
+    def image_file(
+        self, example: Example, feature: ImageStorage, item: Any, name: FileName
     ) -> ImageFile:
-        data = field.stored_bytes(item) if field.form == "encoded" else b""
+        data = feature.stored_bytes(item) if feature.form == "encoded" else b""
         stored = sniff(data)
         if data and not stored:
             return ImageFile(f"{name.stem}.bin", data, None, describe_impostor(data))
@@ -89,9 +89,9 @@ class ImageExporter(NamedTuple):
         if name.picks_format and name.suffix:
             target = FORMAT_OF_SUFFIX[name.suffix.lower()]
         if target == stored and not is_changed:
-            return _as_stored(name.for_format(target), example, field, item)
+            return _as_stored(name.for_format(target), example, feature, item)
 
-        pixels = field.viewable(self.values(example, field, item))
+        pixels = feature.viewable(self.values(example, feature, item))
         height, width, _ = shape_of(pixels)
         if self.draws:
             canvas = Canvas(pixels)
@@ -111,12 +111,12 @@ class ImageExporter(NamedTuple):
         return [{name: found[number] for name, found in whole.items()} for number in range(count)]
 
 
-def _as_stored(name: str, example: Example, field: ImageStorage, item: bytes) -> ImageFile:
-    data = field.stored_bytes(item)
+def _as_stored(name: str, example: Example, feature: ImageStorage, item: bytes) -> ImageFile:
+    data = feature.stored_bytes(item)
     try:
         if header := probe.read_header(data, values.MAX_PIXELS):
             return ImageFile(name, data, (header.width, header.height))
-        height, width, _ = shape_of(field.pixels(example, item))
+        height, width, _ = shape_of(feature.pixels(example, item))
     except SampleError as error:
         return ImageFile(name, data, None, str(error))
     return ImageFile(name, data, (width, height))
@@ -137,33 +137,33 @@ class ImageFilesExport(Export[list[ImageFile]]):
         stem, suffix = os.path.splitext(self._name(record))
         if suffix.lower() not in FORMAT_OF_SUFFIX:
             stem, suffix = stem + suffix, ""
-        pictures = []
-        for field in self.spec.images:
-            items = field.items(record.example)
-            key = f"-{safe_name(field.key)[-40:]}" if len(self.spec.images) > 1 else ""
+        image_files = []
+        for feature in self.spec.images:
+            items = feature.items(record.example)
+            key = f"-{safe_name(feature.key)[-40:]}" if len(self.spec.images) > 1 else ""
             for number, item in enumerate(items):
-                frame = f"-{number:03d}" if len(items) > 1 or field.in_sequence else ""
+                frame = f"-{number:03d}" if len(items) > 1 or feature.in_sequence else ""
                 name = FileName(stem + key + frame, suffix, picks_format=bool(self._template))
                 try:
-                    picture = self.exporter.picture(record.example, field, item, name)
+                    image = self.exporter.image_file(record.example, feature, item, name)
                 except SampleError as error:
-                    picture = ImageFile(name.stem, b"", None, str(error))
-                pictures.append(picture)
-        return pictures
+                    image = ImageFile(name.stem, b"", None, str(error))
+                image_files.append(image)
+        return image_files
 
-    def write(self, record: ExportRecord, pictures: list[ImageFile]) -> list[ImageFile]:
-        """Return the pictures that were written, under the names that they got."""
-        if not pictures:
+    def write(self, record: ExportRecord, image_files: list[ImageFile]) -> list[ImageFile]:
+        """Return the files that were written, under the names that they got."""
+        if not image_files:
             self.report(record, "it holds no image")
         written = []
-        for picture in pictures:
-            if picture.data:
-                name = self.folder.write(picture.name, picture.data, record.number)
-                written.append(picture._replace(name=name))
-            if picture.fault:
-                outcome = "written as it is stored" if picture.data else "not written"
-                self.report(record, f"{outcome}: {picture.fault}")
-        self.unwritten += len(pictures) - len(written)
+        for image in image_files:
+            if image.data:
+                name = self.folder.write(image.name, image.data, record.number)
+                written.append(image._replace(name=name))
+            if image.fault:
+                outcome = "written as it is stored" if image.data else "not written"
+                self.report(record, f"{outcome}: {image.fault}")
+        self.unwritten += len(image_files) - len(written)
         return written
 
     def _name(self, record: ExportRecord) -> str:

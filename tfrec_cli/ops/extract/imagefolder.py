@@ -33,11 +33,11 @@ class ImageFolderExport(ImageFilesExport):
         return split if name is None else f"{split}/{safe_name(name)}"
 
     def add(self, record: ExportRecord, prepared: list[ImageFile]) -> None:
-        example, pictures = record.example, self.write(record, prepared)
-        if not pictures:
+        example, image_files = record.example, self.write(record, prepared)
+        if not image_files:
             return
         row: dict[str, Any] = {"split": record.split}
-        stem = os.path.splitext(pictures[0].name)[0]
+        stem = os.path.splitext(image_files[0].name)[0]
         for kind in self.exporter.kinds:
             for name, cell in kind.export(example, self.spec).items():
                 if isinstance(cell, ExportedFile):
@@ -45,10 +45,10 @@ class ImageFolderExport(ImageFilesExport):
                     cell = self.folder.write(path, cell.data, record.number)
                 row[name] = cell
         self._metadata = self._metadata or self.folder.create(METADATA)
-        for picture in pictures:
-            if has_boxes(self.spec) and picture.size:
-                row["objects"] = _as_lists(self.exporter.objects(example, picture.size))
-            line = json.dumps({"file_name": picture.name} | row | self._columns(example))
+        for image in image_files:
+            if has_boxes(self.spec) and image.size:
+                row["objects"] = _as_lists(self.exporter.objects(example, image.size))
+            line = json.dumps({"file_name": image.name} | row | self._columns(example))
             self._metadata.write(line.encode() + b"\n")
 
     def close(self) -> None:

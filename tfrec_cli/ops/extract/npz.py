@@ -59,20 +59,21 @@ class NpzExport(Export[dict[str, Array]]):
             folder.refuse_existing(name)
         self._spools: dict[str, dict[str, _Spool]] = {}
         self._labels: dict[str, list[Label]] = defaultdict(list)
-        self.left_out.update(field.key for field in self._spec.images[1:])
+        self.left_out.update(feature.key for feature in self._spec.images[1:])
         if has_boxes(self._spec):
             self.left_out.add("the boxes")
 
     def prepare(self, record: ExportRecord) -> dict[str, Array]:
-        example, field = record.example, self._spec.images[0]
+        example, feature = record.example, self._spec.images[0]
         frames = [
-            as_array(self._exporter.values(example, field, item)) for item in field.items(example)
+            as_array(self._exporter.values(example, feature, item))
+            for item in feature.items(example)
         ]
         if not frames:
             raise SampleError("it holds no image; use --as images")
         if len({frame.shape for frame in frames}) > 1:
             raise SampleError("its images differ in size; use --as images")
-        is_video = field.in_sequence or len(frames) > 1
+        is_video = feature.in_sequence or len(frames) > 1
         arrays = {"images": np.stack(frames) if is_video else frames[0]}
         if (mask := mask_of(example, self._spec)) is not None:
             arrays["masks"] = mask

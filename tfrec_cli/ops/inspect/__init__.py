@@ -1,4 +1,4 @@
-"""What is in a dataset, and how to parse it."""
+"""`inspect`: saying what is in a dataset, and how to parse it."""
 
 import contextlib
 import os
@@ -9,7 +9,7 @@ from typing import Any
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
-from tfrec_cli.core.diagnostics import Finding, Listener, finding
+from tfrec_cli.core.diagnostics import Finding, Listener, no_records
 from tfrec_cli.core.errors import Damage, TfrecError, UsageError
 from tfrec_cli.dataset import names
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
@@ -85,8 +85,7 @@ def run(options: InspectOptions, listener: Listener) -> InspectResult:
         )
         collected = collect_stats(dataset, spec, options.limit, listener, check if page else None)
         if not any(collected.records.values()) and not collected.findings.summarised():
-            message = "there are no records; did the step that writes them fail?"
-            collected.findings.add(finding("no-records", dataset.name, message))
+            collected.findings.add(no_records(dataset.name))
         code = _reader_code(language, dataset, collected) if language else None
         result = _summary(dataset, collected, _head(dataset, spec, options.head), code, listener)
         if page:

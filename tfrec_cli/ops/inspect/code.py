@@ -38,66 +38,68 @@ def file_list(shards: list[Shard], dataset: Dataset, glob_call: str) -> str:
 
 
 class ImageDecoding(NamedTuple):
-    """What a reader has to know of one feature that holds pictures."""
+    """What a reader has to know of one feature that holds images."""
 
-    field: ImageStorage
+    feature: ImageStorage
     stats: FeatureStats
     has_fixed_length: bool
     is_mask: bool
     is_optional: bool  # some records lack it, or hold b""
-    channels: int | None  # if all pictures have the same
+    channels: int | None  # if all images have the same
 
     @property
     def target(self) -> str:
-        return f"example[{literal(self.field.key)}]"
+        return f"example[{literal(self.feature.key)}]"
 
     @property
     def has_one_item(self) -> bool:
         """In each record, or in each step of a feature list."""
         is_single = self.has_fixed_length and self.stats.longest == 1
-        return is_single or self.field.form == "numbers"
+        return is_single or self.feature.form == "numbers"
 
     @property
     def is_list(self) -> bool:
-        return self.field.in_sequence or not self.has_one_item
+        return self.feature.in_sequence or not self.has_one_item
 
     @property
     def sides(self) -> str | None:
         """The arguments that reshape raw values in their stored order, unless nothing says."""
-        field = self.field
-        keys = [f"example[{literal(key)}]" for key in field.size_keys]
-        if field.shape:
-            size = f"{field.shape.height}, {field.shape.width}"
+        feature = self.feature
+        keys = [f"example[{literal(key)}]" for key in feature.size_keys]
+        if feature.shape:
+            size = f"{feature.shape.height}, {feature.shape.width}"
         elif len(keys) == 2:
             size = ", ".join(keys)
         elif keys:  # one key that lists the shape
-            first = int(field.planar)
+            first = int(feature.planar)
             size = f"{keys[0]}[{first}], {keys[0]}[{first + 1}]"
         else:
             return None
         channels = self.channels or -1
-        return f"{channels}, {size}" if field.planar else f"{size}, {channels}"
+        return f"{channels}, {size}" if feature.planar else f"{size}, {channels}"
 
 
 def decodings(collected: DatasetStats) -> list[ImageDecoding]:
     spec, found = collected.spec, []
-    for field in (*spec.images, *spec.masks):
-        table = collected.payloads.sequences if field.in_sequence else collected.payloads.features
-        stats = table.get(field.key)
+    for feature in (*spec.images, *spec.masks):
+        table = collected.payloads.sequences if feature.in_sequence else collected.payloads.features
+        stats = table.get(feature.key)
         if stats and stats.size:
             is_optional = stats.present < collected.payloads.parsed or stats.has_blanks
-            channels = _channels(field, collected)
-            is_fixed = spec[field.key].has_fixed_length(stats.shortest, stats.longest)
+            channels = _channels(feature, collected)
+            is_fixed = spec[feature.key].has_fixed_length(stats.shortest, stats.longest)
             found.append(
-                ImageDecoding(field, stats, is_fixed, field in spec.masks, is_optional, channels)
+                ImageDecoding(
+                    feature, stats, is_fixed, feature in spec.masks, is_optional, channels
+                )
             )
     return found
 
 
-def _channels(field: ImageStorage, collected: DatasetStats) -> int | None:
-    if field.shape:
-        return field.shape.channels
-    if field in collected.spec.masks:
+def _channels(feature: ImageStorage, collected: DatasetStats) -> int | None:
+    if feature.shape:
+        return feature.shape.channels
+    if feature in collected.spec.masks:
         return 1
     seen = {channels for _, _, channels in collected.sizes}  # of the main image only
-    return seen.pop() if len(seen) == 1 and field is collected.spec.images[0] else None
+    return seen.pop() if len(seen) == 1 and feature is collected.spec.images[0] else None

@@ -30,7 +30,7 @@ _BYTES_PER_VALUE = {"float": 4, "int64": 2}  # varints: roughly
 _RECORDS, _BYTES, _SHARDS = 100_000, 256 << 20, 32
 _SMALL_DATASET = 64 << 20  # all of its shards are opened, however many
 _COUNTED_BYTES = 1 << 30
-_SLOW_SIZES = 200  # pictures that need a guess or a decoder to tell their size
+_SLOW_SIZES = 200  # images that need a guess or a decoder to tell their size
 _THUMBNAILS, _KEPT_BYTES = 48, 32 << 20
 
 

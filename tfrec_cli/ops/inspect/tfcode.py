@@ -29,19 +29,19 @@ def dataset():
 {opening}
     return records.map(parse, num_parallel_calls=tf.data.AUTOTUNE)
 """
-_EACH_PICTURE = """\
+_EACH_IMAGE = """\
 {target} = tf.map_fn(
     lambda item: {decoded},
     {items},
     fn_output_signature={dtype},
 )"""
-_RAGGED_PICTURES = """\
+_RAGGED_IMAGES = """\
 {target} = tf.map_fn(
     lambda item: tf.RaggedTensor.from_tensor({decoded}, ragged_rank=2),
     {target},
     fn_output_signature=tf.RaggedTensorSpec([None, None, None], {dtype}),
 )"""
-_OPTIONAL_PICTURE = """\
+_OPTIONAL_IMAGE = """\
 {target} = tf.cond(
     {is_absent},
     lambda: tf.zeros({empty_shape}, {dtype}),
@@ -128,21 +128,21 @@ def _parser(spec: FeatureSpec, stats: FeatureStats, is_optional: bool, *, in_seq
 
 
 def _decode(decoding: ImageDecoding) -> Iterator[str]:
-    field, target = decoding.field, decoding.target
-    is_foreign = field.form == "encoded" and sniff(_first(decoding)) in _UNDECODABLE
-    if _obstacle(field.key, decoding.stats) or field.wrapping == "repr" or is_foreign:
-        yield f"# TensorFlow cannot decode {literal(field.key)} as it is stored."
+    feature, target = decoding.feature, decoding.target
+    is_foreign = feature.form == "encoded" and sniff(_first(decoding)) in _UNDECODABLE
+    if _obstacle(feature.key, decoding.stats) or feature.wrapping == "repr" or is_foreign:
+        yield f"# TensorFlow cannot decode {literal(feature.key)} as it is stored."
         return
-    if field.wrapping:
+    if feature.wrapping:
         yield _FROM_BASE64.format(target=target)
-    if field.form != "encoded" and not decoding.sides:
+    if feature.form != "encoded" and not decoding.sides:
         yield "# The pictures differ in size and no feature holds it, so they stay flat."
     if decoding.is_list:
         yield _decode_list(decoding)
     elif decoding.is_optional:
-        is_numbers = field.form == "numbers"
-        is_flat = field.form != "encoded" and not decoding.sides
-        yield _OPTIONAL_PICTURE.format(
+        is_numbers = feature.form == "numbers"
+        is_flat = feature.form != "encoded" and not decoding.sides
+        yield _OPTIONAL_IMAGE.format(
             target=target,
             is_absent=f"tf.size({target}) == 0" if is_numbers else f'{target} == b""',
             empty_shape=[0] if is_flat else [0, 0, _channels(decoding)],
@@ -155,41 +155,41 @@ def _decode(decoding: ImageDecoding) -> Iterator[str]:
 
 def _decode_list(decoding: ImageDecoding) -> str:
     """Frames are stacked. Other lists of encoded images can differ in size, so they are ragged."""
-    field, target, dtype = decoding.field, decoding.target, _dtype(decoding)
+    feature, target, dtype = decoding.feature, decoding.target, _dtype(decoding)
     items, decoded = target, _decoded(decoding, "item")
-    if field.form == "encoded" and not field.in_sequence:
-        return _RAGGED_PICTURES.format(target=target, decoded=decoded, dtype=dtype)
-    if field.in_sequence and not decoding.has_one_item:
+    if feature.form == "encoded" and not feature.in_sequence:
+        return _RAGGED_IMAGES.format(target=target, decoded=decoded, dtype=dtype)
+    if feature.in_sequence and not decoding.has_one_item:
         is_fixed = decoding.has_fixed_length
         items = f"tf.reshape({target}, [-1])" if is_fixed else f"{target}.values"
-    return _EACH_PICTURE.format(target=target, decoded=decoded, items=items, dtype=dtype)
+    return _EACH_IMAGE.format(target=target, decoded=decoded, items=items, dtype=dtype)
 
 
 def _decoded(decoding: ImageDecoding, value: str) -> str:
-    field, dtype = decoding.field, _dtype(decoding)
-    if field.form == "encoded":
+    feature, dtype = decoding.feature, _dtype(decoding)
+    if feature.form == "encoded":
         deep = "" if dtype == "tf.uint8" else f", dtype={dtype}"
         options = f"channels={_channels(decoding)}{deep}, expand_animations=False"
         return f"tf.io.decode_image({value}, {options})"
-    if field.form == "raw":
+    if feature.form == "raw":
         value = f"tf.io.decode_raw({value}, {dtype})"
     if decoding.sides:
         value = f"tf.reshape({value}, [{decoding.sides}])"
-        if field.planar:
+        if feature.planar:
             value = f"tf.transpose({value}, [1, 2, 0])"
     return value
 
 
 def _channels(decoding: ImageDecoding) -> int:
-    if decoding.field.form != "encoded":
+    if decoding.feature.form != "encoded":
         return decoding.channels or 1
     has_gray_decoder = decoding.is_mask or sniff(_first(decoding)) in ("jpeg", "png")
     return 1 if decoding.channels == 1 and has_gray_decoder else 3
 
 
 def _dtype(decoding: ImageDecoding) -> str:
-    if decoding.field.form != "encoded":
-        return f"tf.{decoding.field.dtype}"
+    if decoding.feature.form != "encoded":
+        return f"tf.{decoding.feature.dtype}"
     first = _first(decoding)
     is_deep = sniff(first) == "png" and first[_PNG_DEPTH : _PNG_DEPTH + 1] == b"\x10"
     return "tf.uint16" if is_deep and decoding.is_mask else "tf.uint8"

@@ -28,10 +28,10 @@ class Records(torch.utils.data.IterableDataset):
 def dataset():
     return Records()
 """
-_ONE_PICTURE = """\
+_ONE_IMAGE = """\
 pixels = {decoded}
 {target} = torch.tensor(pixels)  # {axes}"""
-_EACH_PICTURE = """\
+_EACH_IMAGE = """\
 items = {items}
 pictures = [{decoded} for item in items]
 {target} = [torch.tensor(pixels) for pixels in pictures]  # {axes}"""
@@ -55,15 +55,15 @@ def reader_code(dataset: Dataset, collected: DatasetStats) -> str:
     )
 
 
-def _imports(pictures: list[ImageDecoding]) -> str:
-    wrappings = {one.field.wrapping for one in pictures}
-    has_files = any(one.field.form == "encoded" for one in pictures)
+def _imports(images: list[ImageDecoding]) -> str:
+    wrappings = {one.feature.wrapping for one in images}
+    has_files = any(one.feature.form == "encoded" for one in images)
     is_needed = {
         "import ast": "repr" in wrappings,
         "import base64": "base64" in wrappings,
         "import io": has_files,
         "import itertools\n": True,
-        "import numpy as np": bool(pictures),
+        "import numpy as np": bool(images),
         "import torch": True,
         "from PIL import Image": has_files,
     }
@@ -72,39 +72,39 @@ def _imports(pictures: list[ImageDecoding]) -> str:
 
 def _decode(decoding: ImageDecoding) -> str:
     target = decoding.target
-    is_flat = decoding.field.form != "encoded" and not decoding.sides
+    is_flat = decoding.feature.form != "encoded" and not decoding.sides
     axes = "flat, as no feature holds the size" if is_flat else "height x width x channels"
     if decoding.is_list:
         decoded, items = _decoded(decoding, "item"), _items(decoding)
-        code = _EACH_PICTURE.format(target=target, decoded=decoded, items=items, axes=axes)
+        code = _EACH_IMAGE.format(target=target, decoded=decoded, items=items, axes=axes)
     else:
-        code = _ONE_PICTURE.format(target=target, decoded=_decoded(decoding, target), axes=axes)
+        code = _ONE_IMAGE.format(target=target, decoded=_decoded(decoding, target), axes=axes)
     if decoding.is_optional:
-        return f"if example.get({literal(decoding.field.key)}):\n{indent(code, '    ')}"
+        return f"if example.get({literal(decoding.feature.key)}):\n{indent(code, '    ')}"
     return code
 
 
 def _items(decoding: ImageDecoding) -> str:
     """`read` gives a lone value bare until it has seen that the feature can hold more."""
     target = decoding.target
-    if decoding.field.in_sequence and not decoding.has_one_item:
+    if decoding.feature.in_sequence and not decoding.has_one_item:
         return f"[item for step in {target} for item in step]"
-    if not decoding.field.in_sequence and decoding.stats.shortest != decoding.stats.longest:
+    if not decoding.feature.in_sequence and decoding.stats.shortest != decoding.stats.longest:
         return f"{target} if isinstance({target}, list) else [{target}]"
     return target
 
 
 def _decoded(decoding: ImageDecoding, value: str) -> str:
-    field = decoding.field
-    value = _UNWRAPPED[field.wrapping].format(value)
-    if field.form == "encoded":
+    feature = decoding.feature
+    value = _UNWRAPPED[feature.wrapping].format(value)
+    if feature.form == "encoded":
         mode = "L" if decoding.channels == 1 else "RGB"
         conversion = "" if decoding.is_mask else f'.convert("{mode}")'
         return f"np.atleast_3d(Image.open(io.BytesIO({value})){conversion})"
-    function = "array" if field.form == "numbers" else "frombuffer"
-    value = f'np.{function}({value}, "{field.dtype}")'
+    function = "array" if feature.form == "numbers" else "frombuffer"
+    value = f'np.{function}({value}, "{feature.dtype}")'
     if decoding.sides:
         value += f".reshape({decoding.sides})"
-        if field.planar:
+        if feature.planar:
             value += ".transpose(1, 2, 0)"
     return value

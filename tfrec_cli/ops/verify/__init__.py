@@ -14,6 +14,7 @@ from tfrec_cli.core.diagnostics import (
     Listener,
     damage_finding,
     finding,
+    no_records,
 )
 from tfrec_cli.core.errors import Damage, describe_os_error
 from tfrec_cli.core.resources import worker_count
@@ -23,14 +24,13 @@ from tfrec_cli.dataset.shard import Shard, ShardReader, open_shard
 from tfrec_cli.features import kinds_in
 from tfrec_cli.infer import Overrides
 from tfrec_cli.ops.verify.ranges import check_in_ranges, is_divisible
-from tfrec_cli.pipeline.executors import each_shard, make_executor
+from tfrec_cli.pipeline.executors import WORTH_WORKERS, each_shard, make_executor
 from tfrec_cli.pipeline.executors.base import Tick
 from tfrec_cli.records.reader import Block
 
 if TYPE_CHECKING:
     from tfrec_cli.ops.verify.records import ContentCheck, ShardContent
 
-_WORTH_WORKERS = 32 << 20
 _TICK_BYTES = 32 << 20
 
 
@@ -78,8 +78,7 @@ def run(options: VerifyOptions, listener: Listener) -> VerifyResult:
 
     records = sum(report.records for report in reports)
     if not records and not any(found.severity == ERROR for found in findings.summarised()):
-        message = "there are no records; did the step that writes them fail?"
-        findings.add(finding("no-records", dataset.name, message))
+        findings.add(no_records(dataset.name))
     if options.expect_count not in (None, records):
         message = f"{records:,} records, where {options.expect_count:,} are expected"
         findings.add(finding("unexpected-count", dataset.name, message))
@@ -103,7 +102,7 @@ def _check_framing(dataset: Dataset, workers: int | None, listener: Listener) ->
                     reports.append(report)
                     shards.remove(shard)
     rest = replace(dataset, shards=shards)
-    slow = rest.size > _WORTH_WORKERS
+    slow = rest.size > WORTH_WORKERS
     checked = each_shard(partial(_check_shard, None), rest, workers, listener, worth_workers=slow)
     return reports + [report for _, report in checked]
 
@@ -115,7 +114,7 @@ def _check_with_content(
 
     with pipes_copied(dataset):
         check = _plan_content_check(dataset, options, listener)
-        check_shard, slow = partial(_check_shard, check), dataset.size > _WORTH_WORKERS // 16
+        check_shard, slow = partial(_check_shard, check), dataset.size > WORTH_WORKERS // 16
         checked = each_shard(check_shard, dataset, options.workers, listener, worth_workers=slow)
         reports = [report for _, report in checked]
         check_whole_dataset(
@@ -137,8 +136,9 @@ def _plan_content_check(
         else None
     )
     spec = infer_dataset(dataset, options) if options.deep and dataset.shards else None
-    for explanation in spec.explanations() if spec and spec.images else ():
-        listener.note(explanation)
+    if spec and spec.images:
+        for explanation in spec.explanations():
+            listener.note(explanation)
     kinds = kinds_in(spec) if spec else ()
     return ContentCheck(dataset.name, spec, dataset.features, expected, options.max_pixels, kinds)
 

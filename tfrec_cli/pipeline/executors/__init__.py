@@ -20,6 +20,7 @@ from tfrec_cli.pipeline.executors.base import (
 )
 
 ATTEMPTS = 3
+WORTH_WORKERS = 32 << 20  # bytes: less is read before a worker has started
 
 
 def make_executor(kind: str, workers: int | None) -> Executor:

@@ -156,7 +156,7 @@ def _image_shape(images: NamedArray, source: Source) -> tuple[Shape, bool]:
             return (height, width, channels), True
         case (height, width, channels):
             return (height, width, channels), False
-        # Rows of 784 x 1 are flat, and rows of 640 x 3 are the lines of a single picture.
+        # Rows of 784 x 1 are flat, and rows of 640 x 3 are the lines of a single image.
         case (height, width) if width not in _USUAL_CHANNELS or height < 4 * width:
             return (height, width, 1), False
     raise TfrecError(

@@ -1,4 +1,4 @@
-"""CSV, TSV, JSON Lines, path lists and Hugging Face metadata."""
+"""Tables as a source: CSV, TSV, JSON Lines, path lists and Hugging Face metadata."""
 
 import re
 from collections import defaultdict
@@ -7,20 +7,11 @@ from collections.abc import Iterator
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import TfrecError
-from tfrec_cli.core.sample import (
-    Field,
-)
+from tfrec_cli.core.sample import Field
 from tfrec_cli.core.text import some_of
 from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources.folders import class_names
-from tfrec_cli.sources.kind import (
-    Certainty,
-    Found,
-    Match,
-    Source,
-    SourceKind,
-    ambiguity,
-)
+from tfrec_cli.sources.kind import Certainty, Found, Match, Source, SourceKind, ambiguity
 from tfrec_cli.sources.survey import HEAD_SIZE, IMAGE_FOLDER, TEXT_TABLE_SUFFIXES, Survey
 from tfrec_cli.sources.table.cells import ColumnType
 from tfrec_cli.sources.table.reader import Mentions, TableReader

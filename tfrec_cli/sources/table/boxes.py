@@ -68,7 +68,7 @@ def _objects(row: dict[str, Any], columns: ColumnRoles) -> list[ObjectFields]:
     nested = _parsed(row.get(columns.nested or "") or [])
     if isinstance(nested, list) and all(isinstance(item, dict) for item in nested):
         objects = list(map(_by_folded_name, nested))
-        # An object's own class beats the class of its picture.
+        # An object's own class beats the class of its image.
         return [
             o if _first(o, (*LABEL_COLUMNS, *_CLASS_NAME)) is not None else shared | o
             for o in objects

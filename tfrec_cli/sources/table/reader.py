@@ -174,7 +174,7 @@ class TableReader:
             )
         yield from declare_boxes(self._source, self._box_format(images.values()))
         for sample in images.values():
-            # A picture with a box missing would teach the wrong thing.
+            # An image with a box missing would teach the wrong thing.
             if sample.name not in self._spoiled:
                 shared = {field: v for field, v in sample.fields.items() if field not in varying}
                 yield sample._replace(fields=shared)

@@ -110,13 +110,7 @@ class JsonTable(Table):
 class TextTable(Table):
     """CSV, TSV and lists. Every cell is a string."""
 
-    def __init__(
-        self,
-        path: str,
-        text: str,
-        source: Source,
-        known_names: Collection[str],
-    ) -> None:
+    def __init__(self, path: str, text: str, source: Source, known_names: Collection[str]) -> None:
         super().__init__(path, text)
         given_names = source.options.columns
         filled_lines = filter(str.strip, self._lines())

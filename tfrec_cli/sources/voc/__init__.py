@@ -26,7 +26,7 @@ from tfrec_cli.storage.textfiles import read_lines
 
 # The likeliest first: the original, labelme's older name, and DeepLab's two.
 _VOC_MASK_FOLDERS = [f"segmentationclass{ending}" for ending in ("", "png", "raw", "aug")]
-# These hold pictures that are named like the photos.
+# These hold images that are named like the photos.
 _DRAWN = re.compile(r"segmentation(class|object).*|.*visualization|trimaps|masks", re.IGNORECASE)
 
 
