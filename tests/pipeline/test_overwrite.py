@@ -3,11 +3,12 @@
 import json
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
 
-from tests.helpers.common import contents, manifest, tfrec, write
+from tests.helpers.common import class_folders, contents, manifest, picture, tfrec, write
 from tests.helpers.faults import ANY_IMAGE, Sabotage, photos, running
 
 pytestmark = pytest.mark.slow
@@ -235,3 +236,75 @@ def test_a_page_does_not_replace_what_it_describes(page):
     shutil.copy("out/data-00000-of-00001.tfrecord", "data.bin")
     os.symlink("data.bin", "link.html"), os.link("data.bin", "hard.html")
     assert "--html" in refused("inspect", "data.bin", "out", "--html", page, code=2)
+
+
+def killed_after_its_journal(*command):
+    fault = Sabotage("kill", r"^os.remove out/manifest", parent_only=True)
+    tfrec(*command, env=fault.env, code=-signal.SIGKILL)
+
+
+def test_another_jobs_journal_does_not_replace_a_class_file_that_is_input():
+    tfrec(*CONVERT, "out")
+    other = class_folders("other", classes=("ant", "bee"))
+    killed_after_its_journal("convert", other, "-o", "out", "--overwrite")
+    assert "its own input" in refused(*CONVERT, "out", "--classes", "out/labels.txt", code=2)
+
+
+def test_a_job_with_its_class_file_in_out_is_finished_after_a_kill():
+    tfrec(*CONVERT, "out")
+    command = *CONVERT, "out", "--overwrite", "--classes", "out/labels.txt", "--shards", 2
+    killed_after_its_journal(*command)
+    tfrec(*command)
+    assert Path("out/labels.txt").read_text() == "cat\ndog\n"
+    tfrec("verify", "out", "--strict")
+
+
+def test_a_class_list_that_a_source_finds_by_itself_is_an_input():
+    tfrec(*CONVERT, "out")
+    write("yolo/a.jpg", picture()), write("yolo/a.txt", "0 0.5 0.5 0.2 0.2")
+    os.symlink("../out/labels.txt", "yolo/classes.txt")
+    assert "yolo/classes.txt" in refused("convert", "yolo", "-o", "out", "--overwrite", code=2)
+
+
+def test_a_shard_is_not_written_over_a_file_of_another_kind():
+    command = "convert", "photos/cat", "-o", "photos/cat", "--shard-name", "0.jpg", "--overwrite"
+    assert "holds 0.jpg" in refused(*command)
+
+
+def test_a_file_that_takes_a_sidecars_name_after_a_kill_stays():
+    killed_after_its_journal(*CONVERT, "out")
+    write("out/labels.txt", "mine")
+    assert "out/labels.txt is in the way" in refused(*CONVERT, "out")
+
+
+def test_an_edited_sidecar_without_its_shards_is_replaced_only_on_request():
+    tfrec(*CONVERT, "out")
+    os.remove("out/data-00000-of-00001.tfrecord"), write("out/labels.txt", "mine")
+    assert "has been edited" in refused(*CONVERT, "out")
+
+
+def test_problems_and_indexes_that_have_lost_their_manifest_can_be_overwritten():
+    write("photos/cat/broken.jpg", "not a picture")
+    command = *CONVERT, "out", "--index", "--on-error", "skip", "--overwrite"
+    tfrec(*command)
+    whole = contents("out")
+    os.remove("out/manifest.json")
+    tfrec(*command)
+    assert contents("out") == whole
+
+
+def test_a_hard_link_beside_out_is_another_file():
+    tfrec(*CONVERT, "a.tfrecord")
+    os.link("a.tfrecord", "b.tfrecord")
+    before = Path("b.tfrecord").read_bytes()
+    tfrec("shard", "b.tfrecord", "-o", "a.tfrecord", "--overwrite", "--shuffle")
+    assert Path("b.tfrecord").read_bytes() == before != Path("a.tfrecord").read_bytes()
+
+
+def test_a_page_replaces_neither_another_split_nor_standard_input():
+    tfrec(*CONVERT, "out", "--split-ratio", "train=0.5,val=0.5", "--shard-name", "{split}.bin")
+    command = "inspect", "out", "--split", "train", "--html"
+    for page in ("out/val.bin", "out/labels.txt"):
+        assert "its own input" in refused(*command, page, code=2)
+    with open("out/val.bin") as stdin:
+        tfrec("inspect", "-", "--html", "out/val.bin", stdin=stdin, code=2)

@@ -3,7 +3,15 @@
 import numpy as np
 import pytest
 
-from tests.helpers.common import class_folders, manifest, shards, tensorflow, tf_examples, tfrec
+from tests.helpers.common import (
+    class_folders,
+    manifest,
+    shards,
+    tensorflow,
+    tf_examples,
+    tfrec,
+    write,
+)
 from tests.helpers.converting import converted
 from tfrec_cli import TfrecError, UsageError, batches, convert, verify
 
@@ -71,3 +79,20 @@ def test_shard_name_gives_the_classic_names():
         f"data.tfrecord-0000{n}-of-00002" for n in (0, 1)
     ]
     assert len(tf_examples(shards("out"))) == 8
+
+
+def test_rows_of_an_array_beside_image_files_have_no_file_name():
+    np.save("a.npy", np.zeros((2, 8, 8), np.uint8))
+    _, records = converted({"train": class_folders(each=1), "val": "a.npy"})
+    assert [record.get("filename") for record in records] == [
+        b"cat/0.jpg",
+        b"dog/0.jpg",
+        None,
+        None,
+    ]
+
+
+def test_a_schema_of_images_refuses_rows_without_one():
+    sources = {"train": class_folders(each=1), "val": write("t.csv", "a,b\n1,2\n")}
+    with pytest.raises(UsageError, match="needs images, and there is none in 1 row"):
+        converted(sources, schema="imagenet")

@@ -9,7 +9,8 @@ from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.text import as_bytes
 from tfrec_cli.dataset.finder import Dataset
-from tfrec_cli.dataset.manifest import read_manifest
+from tfrec_cli.dataset.manifest import Manifest, read_manifest
+from tfrec_cli.dataset.names import Place
 from tfrec_cli.storage.textfiles import read_lines, read_text
 
 LARGEST_LISTED_ID = 1_000_000
@@ -81,13 +82,13 @@ def _name_of(item: Any) -> str:
     return str(item.name)
 
 
-def class_files(classes: Mapping[str, int], schema: str | None) -> dict[str, bytes]:
-    """The sidecars that name the classes, for trainers that do not read a manifest."""
-    files = {}
+def class_sidecars(manifest: Manifest, place: Place) -> dict[str, bytes]:
+    """The files that name the classes, for trainers that do not read a manifest."""
+    classes, files = manifest.classes, {}
     if classes and 0 <= max(classes.values()) <= LARGEST_LISTED_ID:
-        files["labels.txt"] = label_lines(classes)
-    if classes and schema == "detection":
-        files["label_map.pbtxt"] = label_map(classes)
+        files[place.sidecar("labels.txt")] = label_lines(classes)
+    if classes and manifest.schema == "detection":
+        files[place.sidecar("label_map.pbtxt")] = label_map(classes)
     return files
 
 

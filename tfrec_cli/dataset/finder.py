@@ -199,7 +199,7 @@ class ShardFinder:
                 self._report_unfinished(place)
             elif not names.is_sidecar(name) and (file := stat(place.path(name))):
                 is_named = name in (listed or ()) or names.is_named_like_shard(name)
-                if is_named or _has_records(file):
+                if is_named or has_records(file):
                     self._add_file(file)
         if place in self._unfinished:
             return
@@ -302,7 +302,7 @@ def _split_of_folder(name: str) -> str | None:
     return values.split_of_folder(name.removeprefix("Split-"))  # TFX's spelling
 
 
-def _has_records(file: Blob) -> bool:
+def has_records(file: Blob) -> bool:
     if is_pipe(file.path) or not file.size:
         return False
     head = storage.read(file.path, compression.SNIFF_SIZE)

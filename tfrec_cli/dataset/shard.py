@@ -32,6 +32,11 @@ class Shard(NamedTuple):
     max_record_size: int
     entry: ShardEntry | None = None
 
+    @property
+    def source_path(self) -> str:
+        """A path that leads to the user's file, even if that comes through standard input."""
+        return "/dev/stdin" if self.name == "stdin" else self.name
+
     def payloads(self) -> Iterator[tuple[Position, bytes]]:
         """Every payload with its position. Any damage is raised."""
         with open_shard(self) as reader:

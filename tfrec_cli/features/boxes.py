@@ -123,7 +123,7 @@ class BoxesKind(FeatureKind):
             _check_convention(report.tally, self.details.convention)
 
     def is_in(self, spec: RecordSpec) -> bool:
-        return has_boxes(spec)
+        return has_boxes(spec) or bool(spec.key("object_area"))
 
     def decode(self, example: Example, spec: RecordSpec) -> list[Box]:
         """Each area is 1, so that `move` gives the factor by which it changes."""
@@ -133,8 +133,9 @@ class BoxesKind(FeatureKind):
         if row.growth is None:
             return
         cells, spec = row.cells, row.spec
-        for key in filter(None, map(spec.key, self.roles.keys() - CORNERS)):
-            if len(cells.get(key, ())) == len(row.geometry.objects):
+        for key, feature in spec.specs.items():
+            is_property = feature.role in self.roles and feature.role not in CORNERS
+            if is_property and len(cells.get(key, ())) == len(row.geometry.objects):
                 cells[key] = row.geometry.kept(cells.get(key, ()))
         if (areas := spec.key("object_area")) and cells.get(areas):
             pairs = zip(cells[areas], value, strict=False)
@@ -146,6 +147,8 @@ class BoxesKind(FeatureKind):
                 cells[own] = [getattr(box, corner) for box in value]
 
     def check(self, record: RecordCheck) -> None:
+        if not has_boxes(record.spec):
+            return
         lengths = _list_lengths(record.example, record.spec)
         if len(set(lengths.values())) > 1:
             listed = ", ".join(f"{key} {length}" for key, length in lengths.items())
@@ -226,7 +229,7 @@ def _list_lengths(example: Example, spec: RecordSpec) -> dict[str, int]:
     """A list other than the corners may be left empty, but detectors need one of the classes."""
     lengths = dict(zip(CORNERS, map(len, _corner_lists(example, spec)), strict=True))
     for key, feature in spec.specs.items():
-        is_known = feature.per_object and feature.role not in (None, COLUMN, CONSTANT)
+        is_known = feature.per_object and feature.role not in (None, COLUMN, CONSTANT, "mask")
         is_property = is_known or feature.role in BoxesKind.roles
         if is_property and feature.role not in (*CORNERS, "boxes") and example.values(key):
             lengths[key] = len(example.values(key))

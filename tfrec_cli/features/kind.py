@@ -27,6 +27,7 @@ class ConvertSettings(NamedTuple):
     classes: Mapping[Label, tuple[int, str]]  # the id and name of each label
     has_class_names: bool
     has_filenames: bool
+    always_names: bool  # an image without a name gets its number for one
     stores_hash: bool
 
 

@@ -1,17 +1,25 @@
 """OUT: who may write there, what may be replaced, and the commit of a staged dataset."""
 
 import contextlib
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.text import some_of
 from tfrec_cli.dataset import names
+from tfrec_cli.dataset.classfiles import class_sidecars
+from tfrec_cli.dataset.finder import has_records
 from tfrec_cli.dataset.manifest import Manifest, begins_like_manifest, read_manifest
 from tfrec_cli.dataset.names import Place
 from tfrec_cli.pipeline.journal import Journal, Move, digest
 from tfrec_cli.pipeline.staging import Staging
 from tfrec_cli.storage.base import Identity
+
+_BEGINNINGS = {  # of the sidecars whose content is known only at the end
+    ".jsonl": re.compile(rb'{"action": "[^"]+", "code": "[^"]+", "path": '),
+    ".idx": re.compile(rb"0 (\d+)\n(\1 |\Z)"),
+}
 
 
 class Destination:
@@ -22,7 +30,7 @@ class Destination:
         self._store = storage.store_for(place.folder)
         self._interrupted: Journal | None = None  # an earlier run's commit
         self._inputs: dict[Identity, str] = {}
-        self._unchanged_inputs: set[str] = set()  # sidecars of both the old and the new dataset
+        self._sidecars: Mapping[str, bytes] = {}
 
     def refuse_if_taken(self) -> None:
         """Stop if OUT holds a dataset that may not be replaced, or a staging folder of others'."""
@@ -49,13 +57,14 @@ class Destination:
                 f"{place.manifest} describes a finished dataset ({some_of(held, 2)}); "
                 "--overwrite removes that dataset and puts the new one in its place"
             )
+        for name, data in class_sidecars(old or Manifest(), place).items():
+            if stat(place.path(name)) and not self._holds(name, data):
+                raise TfrecError(f"{place.path(name)} has been edited; --overwrite replaces it")
 
     def protect(self, inputs: Iterable[str], sidecars: Mapping[str, bytes]) -> None:
         """Refuse, now and later, to remove an input. One that is also a new sidecar just stays."""
         self._inputs = {entry: path for path in inputs for entry in storage.identities(path)}
-        for name, data in sidecars.items():
-            if self._input_at(self.place.path(name)) and self._holds(name, data):
-                self._unchanged_inputs.add(name)
+        self._sidecars = sidecars
         self._refuse_to_remove_inputs([self.place.file] if self.place.file else [])
 
     @contextlib.contextmanager
@@ -75,6 +84,7 @@ class Destination:
                 self._refuse_to_remove_inputs()
                 self._interrupted = Journal.find(self.place)
                 if self._interrupted:
+                    self._refuse_newcomers(self._interrupted)
                     self._interrupted.replay(self.place)
                 yield
             except TfrecError:
@@ -116,6 +126,7 @@ class Destination:
             if (parts := names.numbered(name)) and parts.prefix in new_sets:
                 in_the_way.add(name)
         in_the_way.update(name for name in taken if not self._is_ours(name, sidecars[name]))
+        in_the_way.update(name for name in namesakes if not self._could_be_shard(name))
         advice = ", or pass --overwrite" if namesakes and not in_the_way else ""
         # Shards with the very same names are a dataset that has lost its manifest.
         if not (namesakes and self._overwrite):
@@ -136,8 +147,9 @@ class Destination:
                 f"{self.place.staging}: what was staged for {some_of(lost, 2)} is gone; "
                 "let only one run write here, and run the command again"
             )
-        old = sorted(self._old_files() - self._unchanged_inputs)
-        moves = [move for move in moves if move.name not in self._unchanged_inputs]
+        unchanged = self._unchanged_inputs()
+        old = sorted(self._old_files() - unchanged)
+        moves = [move for move in moves if move.name not in unchanged]
         journal = Journal(fingerprint, digest(manifest), old, moves)
         journal.write(self.place)
         journal.replay(self.place)
@@ -154,13 +166,28 @@ class Destination:
 
     def _is_ours(self, name: str, new_content: bytes | None) -> bool:
         """Whether a sidecar that no manifest lists shows by its content that tfrec wrote it."""
-        if self.place.path(name) == self.place.manifest:
-            return begins_like_manifest(self.place.manifest)
+        path = self.place.path(name)
+        if path == self.place.manifest:
+            return begins_like_manifest(path)
+        if beginning := _BEGINNINGS.get(storage.suffix_of(name)):
+            return beginning.match(storage.read(path, 100)) is not None
         return new_content is not None and self._holds(name, new_content)
+
+    def _could_be_shard(self, name: str) -> bool:
+        file = self._store.stat(self.place.path(name))
+        return names.is_named_like_shard(name) or not file or has_records(file)
 
     def _holds(self, name: str, data: bytes) -> bool:
         path = self.place.path(name)
         return storage.is_file(path) and storage.read(path, len(data) + 1) == data
+
+    def _refuse_newcomers(self, journal: Journal) -> None:
+        """Stop at a file that has taken a sidecar's name since its commit was interrupted."""
+        for staged, name in journal.waiting(self.place):
+            path = self.place.path(name)
+            is_there = name not in journal.old and names.is_sidecar(name) and storage.is_file(path)
+            if is_there and not self._is_ours(name, storage.read(self.staging.path(staged))):
+                raise TfrecError(f"{path} is in the way of an unfinished run; move it away")
 
     def _refuse_namesake(self) -> None:
         """a.tfrecord and a.record are two datasets, but their sidecars have the same names."""
@@ -174,13 +201,24 @@ class Destination:
                 )
 
     def _refuse_to_remove_inputs(self, replaced: Iterable[str] = ()) -> None:
-        removed = sorted(self._old_files().union(replaced) - self._unchanged_inputs)
+        removed = sorted(self._old_files().union(replaced) - self._unchanged_inputs())
         for path in (*map(self.place.path, removed), *self.staging.own_files()):
             if given := self._input_at(path):
                 raise UsageError(
                     f"{self.place} would replace its own input, {given}; "
                     "choose another OUT, or give a copy of that file"
                 )
+
+    def _unchanged_inputs(self) -> set[str]:
+        """The inputs that are sidecars of both the old and the new dataset, such as labels.txt."""
+        journal = Journal.find(self.place)
+        return {
+            name
+            for name, data in self._sidecars.items()
+            if self._input_at(self.place.path(name))
+            and self._holds(name, data)
+            and (not journal or journal.leaves(self.place, name, data))
+        }
 
     def _input_at(self, path: str) -> str | None:
         entries = storage.identities(path)

@@ -55,14 +55,24 @@ class Journal(NamedTuple):
         store.move(draft, place.journal)
         store.sync(place.folder)
 
+    def waiting(self, place: Place) -> list[Move]:
+        """The moves that are still to be made."""
+        staged = set(storage.store_for(place.folder).entries(place.staging)[1])
+        return [move for move in self.moves if move.staged in staged]
+
+    def leaves(self, place: Place, name: str, data: bytes) -> bool:
+        """Whether a file that holds `data` holds it after a replay too."""
+        waiting = {move.name: move.staged for move in self.waiting(place)}
+        if name in waiting:
+            return storage.read(storage.join(place.staging, waiting[name])) == data
+        return not waiting or name not in self.old or name in (move.name for move in self.moves)
+
     def replay(self, place: Place) -> None:
         """Remove all that is old, then move in what is still staged."""
-        store = storage.store_for(place.folder)
-        staged = set(store.entries(place.staging)[1])
-        waiting = [move for move in self.moves if move.staged in staged]
+        store, waiting = storage.store_for(place.folder), self.waiting(place)
         if not waiting:
             return
-        arrived = {move.name for move in self.moves if move.staged not in staged}
+        arrived = {move.name for move in set(self.moves).difference(waiting)}
         store.remove(place.manifest)
         store.remove_all(map(place.path, sorted(set(self.names) - arrived)))
 

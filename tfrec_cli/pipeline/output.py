@@ -14,7 +14,7 @@ from tfrec_cli.core.diagnostics import Listener, Problem, Report
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.text import some_of
 from tfrec_cli.dataset import names
-from tfrec_cli.dataset.classfiles import class_files
+from tfrec_cli.dataset.classfiles import class_sidecars
 from tfrec_cli.dataset.manifest import Manifest, ShardEntry, checksum_text
 from tfrec_cli.dataset.names import Place
 from tfrec_cli.pipeline.commit import Destination
@@ -145,11 +145,6 @@ class Job(NamedTuple):
     watch: Callable[[Report], None] = lambda _: None
     # Given the manifest of the shards: the final manifest, and any further files.
     finish: Callable[[Manifest], tuple[Manifest, dict[str, bytes]]] = _as_it_is
-
-
-def class_sidecars(manifest: Manifest, place: Place) -> dict[str, bytes]:
-    files = class_files(manifest.classes, manifest.schema)
-    return {place.sidecar(name): data for name, data in files.items()}
 
 
 def write_dataset(

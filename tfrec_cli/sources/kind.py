@@ -1,5 +1,6 @@
 """The base class of the kinds of source: what each is given, and what it may yield."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -14,6 +15,7 @@ from tfrec_cli.sources.locate import FileFinder
 from tfrec_cli.sources.options import SourceSettings
 from tfrec_cli.sources.samples import SampleColumns
 from tfrec_cli.sources.survey import Survey
+from tfrec_cli.storage.textfiles import read_lines
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Source:
     excluded: frozenset[str]  # absolute paths of folders that are not input: OUT, and --masks
     files: FileFinder
     listener: Listener
+    name_files: list[str] = dataclasses.field(default_factory=list)
 
     @cached_property
     def is_dir(self) -> bool:
@@ -46,6 +49,11 @@ class Source:
         folders = [*relative.split("/"), storage.name_of(storage.absolute(self.path))]
         named = filter(None, map(values.split_of_folder, folders))
         return self.split or next(named, values.DEFAULT_SPLIT)
+
+    def read_names(self, path: str) -> list[str]:
+        """The lines of a list of classes. It could be the labels.txt in OUT, so it is noted."""
+        self.name_files.append(path)
+        return read_lines(path, self.options.text_encoding)
 
     def note(self, text: str) -> None:
         self.listener.note(text)

@@ -14,7 +14,7 @@ R = TypeVar("R")
 class Identity(NamedTuple):
     """One entry of a folder. Hard links share `file`, and removing one leaves the others."""
 
-    folder: object
+    place: object
     file: object
 
 

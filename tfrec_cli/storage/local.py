@@ -5,6 +5,7 @@ import errno
 import fcntl
 import os
 import stat
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from typing import BinaryIO, Literal
 
@@ -133,7 +134,9 @@ class LocalStore(Store):
         with contextlib.suppress(OSError):  # the chain ends at what is absent, or is no link
             while len(found) < _LONGEST_LINK_CHAIN:
                 folder, file = os.stat(os.path.dirname(path) or "."), os.lstat(path)
-                found.append(Identity((folder.st_dev, folder.st_ino), (file.st_dev, file.st_ino)))
+                name = unicodedata.normalize("NFC", os.path.basename(path)).casefold()
+                entry = folder.st_dev, folder.st_ino, name
+                found.append(Identity(entry, (file.st_dev, file.st_ino)))
                 path = os.path.join(os.path.dirname(path), os.readlink(path))
         return found
 

@@ -35,7 +35,7 @@ class ImageKind(FeatureKind):
             specs["image"] = replace(specs["image"], encoding="raw")
         else:
             del specs["dtype"]
-        if not settings.has_filenames:
+        if not (settings.has_filenames or settings.always_names):
             del specs["filename"]
         return specs
 
@@ -73,9 +73,10 @@ class ImageKind(FeatureKind):
             "height": [height],
             "width": [width],
             "channels": [channels],
-            "filename": [as_bytes(conversion.sample.name or source_id)],
             "source_id": [as_bytes(source_id)],
         }
+        if conversion.sample.name or conversion.settings.always_names:
+            encoded["filename"] = [as_bytes(conversion.sample.name or source_id)]
         if dtype:
             encoded["dtype"] = [dtype.encode()]
         if conversion.settings.stores_hash:

@@ -1,17 +1,19 @@
 """`convert`: turning images, tables, arrays or annotations into records."""
 
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.dataset import tfds
+from tfrec_cli.dataset.classfiles import class_sidecars
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.ops.convert.design import RecordDesign
 from tfrec_cli.ops.convert.options import ConvertOptions, ParsedOptions
 from tfrec_cli.ops.convert.plan import make_feeds, plan_all_shards
 from tfrec_cli.pipeline.commit import Destination
 from tfrec_cli.pipeline.executors import make_executor
-from tfrec_cli.pipeline.output import Job, class_sidecars, write_dataset
+from tfrec_cli.pipeline.output import Job, write_dataset
 from tfrec_cli.pipeline.result import WriteResult, fingerprint, recorded_options, summary_of
 from tfrec_cli.pipeline.scheduler import MOST_LISTED, missing_files_advice
 from tfrec_cli.sources.catalog import Catalog
@@ -59,7 +61,8 @@ def run(options: ConvertOptions, listener: Listener) -> ConvertResult:
             tfds.refuse_unreadable((feed.split for feed in feeds), output.template, draft)
         if not options.dry_run:
             policy.admit(catalog.problems)
-            destination.protect(parsed.inputs, class_sidecars(draft, output.place))
+            inputs = chain(parsed.inputs, *(source.name_files for source in sources))
+            destination.protect(inputs, class_sidecars(draft, output.place))
         shards, estimate = plan_all_shards(feeds, output, executor, listener)
         output.shard_names([plan.feed.split for plan in shards])
 

@@ -4,6 +4,7 @@ from tfrec_cli.core.diagnostics import Listener, Report
 from tfrec_cli.core.errors import UsageError
 from tfrec_cli.core.imports import require
 from tfrec_cli.core.sample import BOXES, IMAGE, MASK
+from tfrec_cli.core.text import plural
 from tfrec_cli.dataset.classfiles import read_classes
 from tfrec_cli.features.kind import ConvertSettings
 from tfrec_cli.features.spec import FeatureSpec
@@ -35,7 +36,8 @@ class RecordDesign:
             recipe,
             self.class_map.labels,
             has_class_names=self.class_map.has_names or schema.always_names,
-            has_filenames=catalog.has_filenames or schema.always_names,
+            has_filenames=catalog.has_filenames,
+            always_names=schema.always_names,
             stores_hash="sha256" in schema.keys,
         )
         self.kinds = catalog.kinds()
@@ -75,6 +77,10 @@ def _choose_schema(given: str | None, catalog: Catalog, listener: Listener) -> s
     for field in SCHEMAS[name].needs:
         if field not in catalog.fields:
             raise UsageError(f"--schema {name} needs {_NEEDS[field]}, and the source has none")
+    if IMAGE in SCHEMAS[name].needs and (without := catalog.total - catalog.counts[IMAGE]):
+        raise UsageError(
+            f"--schema {name} needs images, and there is none in {plural(without, 'row')}"
+        )
     if has_boxes and name != "detection":
         listener.note(f"--schema {name} has no place for boxes, so they are left out")
     return name

@@ -96,10 +96,15 @@ def run(options: InspectOptions, listener: Listener) -> InspectResult:
 
 
 def _refuse_to_replace_input(page: str, dataset: Dataset) -> None:
-    written = {entry.file for entry in storage.identities(page)}
-    for shard in dataset.shards:
-        if any(entry.file in written for entry in storage.identities(shard.name)):
-            raise UsageError(f"--html {page} would replace its own input, {shard.name}")
+    if not (written := {entry.file for entry in storage.identities(page)}):
+        return
+    listed = [name for manifest in dataset.manifests for name in manifest.files]
+    paths = [shard.source_path for shard in dataset.shards]
+    for folder in {storage.parent(shard.name) for shard in dataset.shards}:
+        paths += (storage.join(folder, name) for name in listed)
+    for path in paths:
+        if any(entry.file in written for entry in storage.identities(path)):
+            raise UsageError(f"--html {page} would replace its own input, {path}")
     if (file := storage.store_for(page).stat(page)) and file.size and begins_like_manifest(page):
         raise UsageError(f"--html takes the name of the page to write, and {page} is a manifest")
 

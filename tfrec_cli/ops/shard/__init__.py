@@ -65,8 +65,7 @@ def run(options: ShardOptions, listener: Listener) -> WriteResult:
 
 
 def _check_output(dataset: Dataset, output: Output, destination: Destination) -> None:
-    paths = ("/dev/stdin" if shard.name == "stdin" else shard.name for shard in dataset.shards)
-    destination.protect(paths, {})
+    destination.protect((shard.source_path for shard in dataset.shards), {})
     if output.place.file:  # this refuses several splits
         output.shard_names([shard.split for shard in dataset.shards])
 

@@ -22,7 +22,6 @@ from tfrec_cli.sources.survey import (
 )
 from tfrec_cli.sources.voc.annotation import OtherXml, read_annotation
 from tfrec_cli.sources.voc.lists import ImageSets, find_lists, root_of_list
-from tfrec_cli.storage.textfiles import read_lines
 
 # The likeliest first: the original, labelme's older name, and DeepLab's two.
 _VOC_MASK_FOLDERS = [f"segmentationclass{ending}" for ending in ("", "png", "raw", "aug")]
@@ -215,7 +214,7 @@ class _Reader:
     def _class_names(self) -> Iterator[ClassName]:
         """labelme writes a name a line, and CVAT writes `name:colour:parts:actions`."""
         for path in self.survey.files("class_names.txt", "labelmap.txt", depth=0)[:1]:
-            names = read_lines(path, self._options.text_encoding)
+            names = self._source.read_names(path)
             if path.lower().endswith("labelmap.txt"):
                 names = [line.partition(":")[0] for line in names if not line.startswith("#")]
             for number, name in enumerate(names):

@@ -63,7 +63,7 @@ def read_config(source: Source) -> YoloConfig:
         if key in values.USUAL_SPLITS
         for spelling in _spellings(value)
     ]
-    names = _class_names(settings.get("names", ""), path, survey, encoding)
+    names = _class_names(settings.get("names", ""), path, survey, source)
     return YoloConfig(path, survey, parts, names, "kpt_shape" in settings)
 
 
@@ -140,9 +140,9 @@ def _is_telling(name: str) -> bool:
     return bool(values.split_of_folder(name) or storage.suffix_of(name))
 
 
-def _class_names(names: Any, path: str, survey: Survey, encoding: str | None) -> dict[int, str]:
+def _class_names(names: Any, path: str, survey: Survey, source: Source) -> dict[int, str]:
     if isinstance(names, str):
-        return _names_from_file(_spellings(names), path, survey, encoding)
+        return _names_from_file(_spellings(names), path, survey, source)
     pairs = names.items() if isinstance(names, dict) else enumerate(names)
     numbered = {}
     for key, name in pairs:
@@ -154,7 +154,7 @@ def _class_names(names: Any, path: str, survey: Survey, encoding: str | None) ->
 
 
 def _names_from_file(
-    spellings: list[str], path: str, survey: Survey, encoding: str | None
+    spellings: list[str], path: str, survey: Survey, source: Source
 ) -> dict[int, str]:
     """Read the file that the configuration names, or else those that labelling tools leave."""
     named = _resolve(survey.root, "", spellings[0]) if spellings else None
@@ -163,7 +163,7 @@ def _names_from_file(
         raise TfrecError(
             f'{path}: names is "{spellings[0]:.80}", which is neither a list nor a file'
         )
-    lists = [read_lines(file, encoding) for file in files]
+    lists = [source.read_names(file) for file in files]
     longest = max(lists, key=len, default=[])  # labelImg adds to the list as classes turn up
     if any(names != longest[: len(names)] for names in lists):
         raise TfrecError(f"{some_of(files)}: these name the classes differently; keep one of them")
