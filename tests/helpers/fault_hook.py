@@ -6,6 +6,7 @@ needs no hooks. `faults.Sabotage` describes the fault.
 
 import contextlib
 import errno
+import fcntl
 import json
 import multiprocessing
 import os
@@ -43,8 +44,10 @@ def install(fault, folder):
         in_worker = multiprocessing.parent_process() is not None
         if re.search(fault["at"], step) and not (in_worker and fault["parent_only"]):
             # Lines of one length, so that the position in the log counts for all processes.
+            fcntl.lockf(log, fcntl.LOCK_EX)  # forked workers share that position
             os.write(log, f"{step[-199:]:199}\n".encode())
             number = os.lseek(log, 0, os.SEEK_CUR) // 200
+            fcntl.lockf(log, fcntl.LOCK_UN)
             if fault["first"] <= number < fault["first"] + fault["times"]:
                 strike(fault["action"], folder)
 
