@@ -12,7 +12,7 @@ from tfrec_cli.core.sample import STATED_SIZE, Box, BoxFormat, Label
 from tfrec_cli.core.text import as_bytes, printable, size_text
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.kind import BatchRow, Conversion, Encoded, FeatureKind, RecordCheck
-from tfrec_cli.features.spec import COLUMN, CONSTANT, RecordSpec
+from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images.geometry import (
     MIN_SIDE,
     Geometry,
@@ -229,7 +229,7 @@ def _list_lengths(example: Example, spec: RecordSpec) -> dict[str, int]:
     """A list other than the corners may be left empty, but detectors need one of the classes."""
     lengths = dict(zip(CORNERS, map(len, _corner_lists(example, spec)), strict=True))
     for key, feature in spec.specs.items():
-        is_known = feature.per_object and feature.role not in (None, COLUMN, CONSTANT, "mask")
+        is_known = feature.per_object and feature.has_meaning and feature.role != "mask"
         is_property = is_known or feature.role in BoxesKind.roles
         if is_property and feature.role not in (*CORNERS, "boxes") and example.values(key):
             lengths[key] = len(example.values(key))

@@ -11,7 +11,7 @@ from tfrec_cli.features.kind import Conversion, ConvertSettings, Encoded, Featur
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.records.example import Example
 
-_UNLABELLED = -1
+UNLABELLED_ID = -1
 _LARGEST_PACKED_ID = 1 << 20
 
 
@@ -84,7 +84,7 @@ def _check_id(number: int, name: str | None, record: RecordCheck) -> None:
     class_names = record.spec.class_names
     if class_names and number not in class_names:
         record.report("label-range", f"the label {number} is not in the class map")
-    elif number < _UNLABELLED and not class_names:
+    elif number < UNLABELLED_ID and not class_names:
         record.report("label-range", f"the label {number} is negative")
     elif name:
         record.namings.append((number, name))

@@ -72,6 +72,11 @@ class FeatureSpec:
             stored |= {"shape": self.shape and list(self.shape), "dtype": self.dtype}
         return stored | dict(self.unknown)
 
+    @property
+    def has_meaning(self) -> bool:
+        """Whether tfrec knows what the feature is, and not only its type."""
+        return self.role not in (None, COLUMN, CONSTANT)
+
     @cached_property
     def is_ragged(self) -> bool:
         """Whether records can differ in their number of values."""

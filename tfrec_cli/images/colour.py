@@ -6,6 +6,7 @@ import numpy as np
 
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
+from tfrec_cli.core.text import size_text
 from tfrec_cli.images.pixels import rounded_like
 
 
@@ -71,7 +72,7 @@ def fitted_mean(mean: Array, pixels: Array) -> Array:
     """A mean image, or one value for each channel, checked against the pixels that it is for."""
     mean = mean[..., None] if mean.ndim == 2 else mean
     if mean.shape not in (pixels.shape, (*pixels.shape[:2], 1), pixels.shape[2:], (1,)):
-        sizes = ["x".join(map(str, values.shape)) for values in (mean, pixels)]
+        sizes = [size_text(values.shape) for values in (mean, pixels)]
         raise SampleError(
             f"the mean is {sizes[0]} but the image is {sizes[1]} (height x width x channels); "
             "see --resize and --color",

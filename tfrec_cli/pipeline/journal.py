@@ -12,6 +12,7 @@ from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.dataset.manifest import Manifest, check_names, read_manifest
 from tfrec_cli.dataset.names import Place
+from tfrec_cli.pipeline.staging import Staging
 
 
 class Move(NamedTuple):
@@ -57,7 +58,7 @@ class Journal(NamedTuple):
 
     def waiting(self, place: Place) -> list[Move]:
         """The moves that are still to be made."""
-        staged = set(storage.store_for(place.folder).entries(place.staging)[1])
+        staged = set(Staging(place.staging).names())
         return [move for move in self.moves if move.staged in staged]
 
     def leaves(self, place: Place, name: str, data: bytes) -> bool:

@@ -8,7 +8,6 @@ from tfrec_cli.features.boxes import has_boxes
 from tfrec_cli.features.jsonvalues import json_value, text_in
 from tfrec_cli.features.kind import ExportedFile
 from tfrec_cli.features.label import label_name_of
-from tfrec_cli.features.spec import COLUMN, CONSTANT
 from tfrec_cli.ops.extract.export import ExportRecord
 from tfrec_cli.ops.extract.folder import OutputFolder, safe_name
 from tfrec_cli.ops.extract.imagefiles import METADATA, ImageExporter, ImageFile, ImageFilesExport
@@ -26,7 +25,7 @@ class ImageFolderExport(ImageFilesExport):
         folder.refuse_existing(METADATA)
         self._metadata: IO[bytes] | None = None
         specs = self.spec.specs.values()
-        self._understood = {one.key for one in specs if one.role not in (None, COLUMN, CONSTANT)}
+        self._understood = {one.key for one in specs if one.has_meaning}
 
     def folder_for(self, record: ExportRecord) -> str:
         split, name = safe_name(record.split), label_name_of(record.example, self.spec)

@@ -11,14 +11,12 @@ import numpy as np
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array, Label
 from tfrec_cli.features.boxes import has_boxes
-from tfrec_cli.features.label import label_of
+from tfrec_cli.features.label import UNLABELLED_ID, label_of
 from tfrec_cli.features.mask import mask_of
 from tfrec_cli.images.pixels import as_array
 from tfrec_cli.ops.extract.export import Export, ExportRecord
 from tfrec_cli.ops.extract.folder import OutputFolder, safe_name
 from tfrec_cli.ops.extract.imagefiles import ImageExporter
-
-_UNLABELLED = -1
 
 
 class _Spool:
@@ -88,7 +86,7 @@ class NpzExport(Export[dict[str, Array]]):
         for key, row in prepared.items():
             self._spools[name][key].add(row)
         label = label_of(record.example, self._spec)
-        self._labels[name].append(_UNLABELLED if label is None else label)
+        self._labels[name].append(UNLABELLED_ID if label is None else label)
 
     def close(self) -> None:
         for name, spools in self._spools.items():
@@ -96,6 +94,6 @@ class NpzExport(Export[dict[str, Array]]):
                 for key, spool in spools.items():
                     with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
                         spool.save(member)
-                if set(self._labels[name]) != {_UNLABELLED}:
+                if set(self._labels[name]) != {UNLABELLED_ID}:
                     with archive.open("labels.npy", "w", force_zip64=True) as member:
                         np.save(member, np.array(self._labels[name]), allow_pickle=False)

@@ -11,13 +11,14 @@ from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Finding, Listener, no_records
 from tfrec_cli.core.errors import Damage, TfrecError, UsageError
+from tfrec_cli.core.text import size_text
 from tfrec_cli.dataset import names
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
 from tfrec_cli.dataset.manifest import begins_like_manifest
 from tfrec_cli.dataset.shard import STDIN
 from tfrec_cli.features import kinds_in
 from tfrec_cli.features.jsonvalues import json_record, json_value
-from tfrec_cli.features.spec import COLUMN, CONSTANT, RecordSpec
+from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.infer import Overrides
 from tfrec_cli.infer.records import infer_dataset
 from tfrec_cli.ops.inspect import tfcode, torchcode
@@ -144,7 +145,7 @@ def _summary(
     for shard, records in collected.records.items():
         splits[shard.split] += records
     total = sum(one.size for one in chain(stats.features.values(), stats.sequences.values()))
-    meant = (one for one in spec.specs.values() if one.role not in (None, COLUMN, CONSTANT))
+    meant = (one for one in spec.specs.values() if one.has_meaning)
     roles = {one.key: one.role for one in meant if one.key == spec.key(str(one.role))}
 
     def described(table: dict[str, FeatureStats]) -> dict[str, dict[str, Any]]:
@@ -208,5 +209,5 @@ def _images(collected: DatasetStats) -> dict[str, Any] | None:
         "width": [min(widths), max(widths)],
         "height": [min(heights), max(heights)],
         "channels": sorted(set(channels)),
-        "sizes": {"x".join(map(str, size)): n for size, n in sizes.most_common(_COMMONEST_SIZES)},
+        "sizes": {size_text(size): n for size, n in sizes.most_common(_COMMONEST_SIZES)},
     }

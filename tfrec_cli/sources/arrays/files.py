@@ -14,7 +14,7 @@ from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Array, Blob
-from tfrec_cli.core.text import human_size
+from tfrec_cli.core.text import human_size, size_text
 from tfrec_cli.records.compression import Inflater, StreamBroken
 from tfrec_cli.storage.textfiles import read_lines
 
@@ -177,7 +177,7 @@ class _IdxHeader(NamedTuple):
     def check_data_size(self, present: int, path: str) -> None:
         if present != self.data_size:
             fault = "is cut short" if present < self.data_size else "goes on too long"
-            shape = "x".join(map(str, self.shape))
+            shape = size_text(self.shape)
             raise TfrecError(
                 f"{path}: the file {fault} for the {shape} values that its header claims"
             )
