@@ -135,7 +135,8 @@ def test_a_source_that_is_not_in_the_registry_is_unknown():
 @pytest.mark.parametrize(("schema", "image"), [("simple", "image"), ("imagenet", "image/encoded")])
 def test_a_new_kind_of_feature_goes_through_every_command(album_source, point_kind, schema, image):
     steps = ["flip-left-right", "crop-or-pad=38x26", "transpose"]
-    options = {"transforms": steps, "rename": "dot=x", "schema": schema, "quality": 100}
+    options = {"transforms": steps, "rename": "dot=x", "schema": schema}
+    options |= {"quality": 100} if schema == "imagenet" else {}
     convert(album(dots=DOTS), "records", workers=2, shuffle=False, **options)
     assert manifest("records")["features"]["x"] == {"type": "float", "role": "point_x"}
     records = tf_examples(shards("records"))

@@ -5,7 +5,17 @@ from tfrec_cli.version import VERSION
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tfrec_cli.api import Writer, batches, convert, count, read, shard, verify
+    from tfrec_cli.api import (
+        Writer,
+        batches,
+        convert,
+        count,
+        decode_image,
+        decode_tensor,
+        read,
+        shard,
+        verify,
+    )
 
 __version__ = VERSION
 __all__ = [
@@ -15,6 +25,8 @@ __all__ = [
     "batches",
     "convert",
     "count",
+    "decode_image",
+    "decode_tensor",
     "read",
     "shard",
     "verify",

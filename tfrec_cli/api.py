@@ -10,6 +10,7 @@ from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.text import suggestion
 from tfrec_cli.loader.batches import BatchOptions
 from tfrec_cli.loader.batches import run as run_batches
+from tfrec_cli.loader.decoding import decode_image, decode_tensor
 from tfrec_cli.loader.read import read
 from tfrec_cli.loader.writer import Writer
 from tfrec_cli.ops.convert import ConvertOptions
@@ -21,7 +22,17 @@ from tfrec_cli.ops.shard import run as run_shard
 from tfrec_cli.ops.verify import VerifyOptions
 from tfrec_cli.ops.verify import run as run_verify
 
-__all__ = ["Writer", "batches", "convert", "count", "read", "shard", "verify"]
+__all__ = [
+    "Writer",
+    "batches",
+    "convert",
+    "count",
+    "decode_image",
+    "decode_tensor",
+    "read",
+    "shard",
+    "verify",
+]
 
 P = ParamSpec("P")
 Options = TypeVar("Options")

@@ -159,3 +159,9 @@ main()
 """
     result = subprocess.run([sys.executable, "-c", script, "count", "x"], capture_output=True)
     assert (result.returncode, result.stderr) == (130, b"error: interrupted\n")
+
+
+def test_an_interrupt_while_the_command_is_imported_is_quiet():
+    write("early/click.py", "import os, signal\nos.kill(os.getpid(), signal.SIGINT)\n")
+    result = tfrec("count", "a.tfrecord", code=130, env=os.environ | {"PYTHONPATH": "early"})
+    assert result.stderr == ""

@@ -27,7 +27,7 @@ TOKENS = [
 
 
 def test_maps_of_other_tools_are_read():
-    assert parse_label_map(SOUND, "map") == {"person": 1, "n02084071": 7}
+    assert parse_label_map(SOUND, "map").classes == {"person": 1, "n02084071": 7}
 
 
 def test_classes_fixes_the_ids_and_the_map_is_written_beside_the_shards():
@@ -48,7 +48,7 @@ def test_protobuf_reads_any_name_back_as_it_was(names):
     renamed = text.replace("item {\n  id:", "value {\n  number:")
     parsed = text_format.Parse(renamed, descriptor_pb2.EnumDescriptorProto())
     assert {value.name: value.number for value in parsed.value} == classes
-    assert parse_label_map(text, "map") == classes
+    assert parse_label_map(text, "map").classes == classes
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def damaged_maps(draw):
 @given(damaged_maps() | st.lists(st.sampled_from(TOKENS), max_size=20).map(" ".join))
 def test_only_our_own_errors_come_out_of_the_reader(text):
     try:
-        classes = parse_label_map(text, "map.pbtxt")
+        classes = parse_label_map(text, "map.pbtxt").classes
     except TfrecError as error:
         assert str(error).startswith("map.pbtxt: ")
     else:

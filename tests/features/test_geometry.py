@@ -123,7 +123,9 @@ def test_a_painted_rectangle_fills_its_box_and_its_masks(
     # Only a size whose sides have changed places tells that the stored frame was annotated.
     upright = not (as_stored and orientation >= 5 and size[0] != size[1])
     source = write_set(size, rectangles, orientation, image_format, annotated_upright=upright)
-    options = {"transforms": steps + crop, "interpolation": interpolation}
+    options = {"transforms": steps + crop}
+    if resize or any(step.startswith("resize") for step in steps + crop):
+        options["interpolation"] = interpolation
     options |= {"resize": resize[0], "fit": resize[1]} if resize else {}
     record = record_in_this_process(source, seed, dict(encoding="png", **options))
 

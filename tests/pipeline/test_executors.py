@@ -2,6 +2,8 @@
 
 import os
 import signal
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -15,6 +17,7 @@ from tests.helpers.objectstores import LOOPBACK, free_port, serving
 from tfrec_cli.core.errors import Damage, TfrecError
 from tfrec_cli.pipeline.executors import make_executor, run_all
 from tfrec_cli.pipeline.executors.base import WorkerDeath
+from tfrec_cli.pipeline.executors.local import ProcessExecutor
 
 pytestmark = pytest.mark.slow
 
@@ -137,3 +140,16 @@ def test_a_node_that_dies_mid_job_changes_nothing(cluster, store):
     result = tfrec(*command, "--shards", 6, "--compression", "gzip", env=cluster.env)
     assert "trying its task again" in result.stderr
     assert store.contents("out") == contents("local")
+
+
+@pytest.mark.slow
+def test_threads_that_start_workers_leave_the_main_module_alone():
+    main = sys.modules["__main__"]
+
+    def start(_):
+        with ProcessExecutor(1) as executor:
+            executor._start()
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(start, range(12)))
+    assert sys.modules["__main__"] is main

@@ -1,5 +1,6 @@
 """Dying workers, signals, a full disk, two runs at once, and closed pipes."""
 
+import json
 import os
 import signal
 import subprocess
@@ -226,7 +227,10 @@ def test_a_closed_stdout_changes_neither_the_work_nor_the_exit_code(undisturbed)
 def test_a_note_that_nobody_reads_does_not_end_the_job(undisturbed):
     write("photos/notes.doc", "passed over, with a note")
     assert with_closed_pipe("stderr", *CONVERT, "out")[2] == 0
-    assert contents("out") == undisturbed
+    written, expected = contents("out"), dict(undisturbed)
+    described = json.loads(expected.pop("manifest.json")) | {"not_stored": {".doc files": 1}}
+    assert json.loads(written.pop("manifest.json")) == described
+    assert written == expected
 
 
 def test_a_job_runs_without_standard_streams(undisturbed):

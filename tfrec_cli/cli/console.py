@@ -1,17 +1,20 @@
 """Results on stdout; progress, notes and errors on stderr. Text from data is always escaped."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from tfrec_cli.core.diagnostics import Listener
-from tfrec_cli.core.text import human_size, plural, printable, some_of
+from tfrec_cli.core.text import counted, human_size, plural, printable, some_of
 
 if TYPE_CHECKING:
     from tfrec_cli.core.diagnostics import Finding
     from tfrec_cli.pipeline.result import WriteResult
+
+
+_MOST_NOT_STORED = 20
 
 
 class Console(Listener):
@@ -129,6 +132,13 @@ def summary_lines(result: "WriteResult", verb: str = "wrote") -> Iterator[str]:
     if result.problems:
         tally = ", ".join(f"{count:,} {action}" for action, count in result.problems.items())
         yield f"  problems  {tally}; see {result.problems_file}"
+    yield from not_stored_line(result.not_stored)
+
+
+def not_stored_line(not_stored: Mapping[str, int]) -> Iterator[str]:
+    if not_stored:
+        listed = (counted(count, what) for what, count in not_stored.items())
+        yield f"  not stored  {some_of(listed, _MOST_NOT_STORED)}"
 
 
 def finding_lines(findings: "Sequence[Finding]") -> Iterator[str]:

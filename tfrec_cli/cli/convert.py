@@ -48,6 +48,11 @@ _TOPICS = {
         ),
         path("--labels", metavar="[SPLIT=]FILE", multiple=True, help="The labels of an array."),
         option("--shape", metavar="H,W,C", help="The shape of an array's flat rows."),
+        option(
+            "--channels-first/--channels-last",
+            default=None,
+            help="Whether an array's rows hold one whole channel after another.",
+        ),
         path(
             "--classes",
             metavar="FILE",
@@ -67,6 +72,11 @@ _TOPICS = {
         option("--columns", metavar="A,B,C", help="Name the columns of a table without a header."),
         option("--image-column", metavar="NAME", help="The column of image paths."),
         option("--label-column", metavar="NAME", help="The column of labels."),
+        option(
+            "--multi-label",
+            metavar="SEP",
+            help="Make the label a list, cut at SEP. '' says that each cell is one class.",
+        ),
         option("--mask-column", metavar="NAME", help="The column of mask paths."),
         option("--split-column", metavar="NAME", help="The column of splits. Default: split."),
     ],

@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from tfrec_cli.cli import options as shared
-from tfrec_cli.cli.console import Console
+from tfrec_cli.cli.console import Console, not_stored_line
 from tfrec_cli.cli.options import flag, number, option, path, topical_command
 from tfrec_cli.core.errors import UsageError
 from tfrec_cli.core.text import plural
@@ -42,6 +42,7 @@ _TOPICS = {
             help="Only records with this value. Repeatable.",
         ),
         number("--limit", help="At most this many."),
+        shared.MAX_PIXELS,
     ],
     "What the records hold, if tfrec guesses wrong": shared.OVERRIDES,
 }
@@ -72,4 +73,5 @@ def command(options: dict[str, Any]) -> None:
     if result.unwritten:
         summary += f"; {plural(result.unwritten, 'image')} could not be written"
     failed = bool(result.unwritten)
-    console.show(result, [] if streams else [summary], failed=failed, is_summary=not failed)
+    lines = [] if streams else [summary, *not_stored_line(result.not_stored)]
+    console.show(result, lines, failed=failed, is_summary=not failed)

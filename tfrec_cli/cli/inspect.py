@@ -30,6 +30,7 @@ _TOPICS = {
         ),
         number("--limit", help="Examine this many records. Default: up to 100,000, or 256 MB."),
         shared.SPLIT,
+        shared.MAX_PIXELS,
     ],
     "What the records hold, if tfrec guesses wrong": shared.OVERRIDES,
 }

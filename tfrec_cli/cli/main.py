@@ -129,6 +129,9 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would rule out forking
     tune_memory()
     _guard_streams()
-    signal.signal(signal.SIGTERM, _interrupt)
-    signal.signal(signal.SIGINT, _interrupt)
-    tfrec(prog_name="tfrec")
+    try:
+        signal.signal(signal.SIGTERM, _interrupt)
+        signal.signal(signal.SIGINT, _interrupt)
+        tfrec(prog_name="tfrec")
+    except KeyboardInterrupt:  # before a command has begun, or after it has ended
+        sys.exit(INTERRUPTED)

@@ -2,13 +2,14 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tfrec_cli.core.errors import Damage
 
 _SHAPES_KEPT = 32
+_NOT_STORED = "not stored: "  # marks these counts in a tally, which travels in receipts
 ERROR, WARNING = "error", "warning"
 
 # What `verify` can find, with its severity. The codes are stable, and docs/verify.md lists them.
@@ -56,13 +57,19 @@ CODES = {
 
 
 class Listener:
-    """Collects notes and ignores progress. The command line overrides this to print both."""
+    """Collects notes and what is not stored, and ignores progress. The command line prints them."""
 
     def __init__(self) -> None:
         self.notes: list[str] = []
+        self.not_stored: Counter[str] = Counter()
 
     def note(self, text: str) -> None:
         self.notes.append(text)
+
+    def omit(self, what: str, count: int = 1) -> None:
+        """Count a part of the input that the output lacks. `what` ends in a plural noun."""
+        if count > 0:
+            self.not_stored[what] += count
 
     def begin(self, activity: str, total: int, unit: str) -> None:
         """A stage of `total` units starts."""
@@ -75,7 +82,9 @@ class WarningListener(Listener):
     """For functions that return no result object to carry notes."""
 
     def note(self, text: str) -> None:
-        warnings.warn(text, stacklevel=2)
+        if text not in self.notes:
+            super().note(text)
+            warnings.warn(text, stacklevel=2)
 
 
 class Problem(NamedTuple):
@@ -108,6 +117,14 @@ class Report:
     def skip(self, problem: Problem) -> None:
         self.problems.append(problem)
         self.errors += 1
+
+    def omit(self, counts: Mapping[str, int]) -> None:
+        self.tally.update({_NOT_STORED + what: count for what, count in counts.items()})
+
+    @property
+    def not_stored(self) -> Counter[str]:
+        marked = (what for what in self.tally if what.startswith(_NOT_STORED))
+        return Counter({what.removeprefix(_NOT_STORED): self.tally[what] for what in marked})
 
     def add_shape(self, shape: tuple[Any, ...]) -> None:
         self.shapes.add(shape)

@@ -1,6 +1,6 @@
 """Wording that messages share: counts, sizes, lists, and users' text made safe to show."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
 
 
@@ -13,6 +13,11 @@ def as_text(data: bytes) -> str:
     return data.decode("utf-8", "surrogateescape")
 
 
+def valid_text(text: str) -> str:
+    """A name that any program can decode: a byte that is not UTF-8 is spelled out."""
+    return text if text.isascii() else as_bytes(text).decode(errors="backslashreplace")
+
+
 def printable(text: str) -> str:
     """Spell out control characters, so that data cannot steer a terminal."""
     if text.isprintable():
@@ -23,6 +28,18 @@ def printable(text: str) -> str:
 def plural(count: int, noun: str) -> str:
     ending = "" if count == 1 else "es" if noun.endswith(("s", "x")) else "s"
     return f"{count:,} {noun}{ending}"
+
+
+def counted(count: int, plural_noun: str) -> str:
+    """`3 boxes` and `1 box`, from the plural."""
+    if count == 1:
+        plural_noun = plural_noun.removesuffix("es" if plural_noun.endswith("xes") else "s")
+    return f"{count:,} {plural_noun}"
+
+
+def by_count(counts: Mapping[str, int]) -> dict[str, int]:
+    """The largest first, in an order that does not depend on the order of counting."""
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
 
 def human_size(size: float) -> str:

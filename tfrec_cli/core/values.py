@@ -63,8 +63,8 @@ def at_least(option: str, value: int | None, least: int) -> None:
 
 
 def paths(value: Paths) -> list[str]:
-    many = [value] if isinstance(value, str | os.PathLike) else value
-    return [os.fspath(path) for path in many]
+    many = [value] if isinstance(value, str | bytes | os.PathLike) else value
+    return [os.fsdecode(path) for path in many]
 
 
 def names(value: str | Iterable[str]) -> list[str]:

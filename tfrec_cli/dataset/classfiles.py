@@ -1,37 +1,48 @@
 """Class maps as files: labels.txt, label_map.pbtxt, and the lists that `--classes` takes."""
 
+import contextlib
 import functools
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections import Counter
+from collections.abc import Container, Iterable, Mapping
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError
-from tfrec_cli.core.text import as_bytes
+from tfrec_cli.core.text import as_bytes, valid_text
 from tfrec_cli.dataset.finder import Dataset
 from tfrec_cli.dataset.manifest import Manifest, read_manifest
 from tfrec_cli.dataset.names import Place
 from tfrec_cli.storage.textfiles import read_lines, read_text
 
 LARGEST_LISTED_ID = 1_000_000
+_ROLES_WITH_IDS = ("label", "object_label", "mask")
 _PLACEHOLDER = re.compile(r"_unused_\d+")
 
 
-def read_classes(path: str, encoding: str | None = None) -> dict[str, int]:
+class ClassFile(NamedTuple):
+    """What a file says about classes."""
+
+    classes: dict[str, int]
+    aliases: dict[str, str]  # a label map's other name for a class, and the name in `classes`
+
+
+def read_classes(path: str, encoding: str | None = None) -> ClassFile:
     match storage.suffix_of(path):
         case ".pbtxt":
-            classes = parse_label_map(read_text(path, encoding), path)
+            found = parse_label_map(read_text(path, encoding), path)
         case ".json":
             read_text(path)  # a missing file is an error here
             manifest = read_manifest(path)
             if manifest is None:
                 raise TfrecError(f"{path}: not a manifest of tfrec's")
-            classes = manifest.classes
+            found = ClassFile(manifest.classes, {})
         case _:
-            classes = _parse_names(read_lines(path, encoding), path)
-    if not classes:
+            found = ClassFile(_parse_names(read_lines(path, encoding), path), {})
+    if not found.classes:
         raise TfrecError(f"{path}: it names no classes")
-    return classes
+    return found
 
 
 def _parse_names(lines: list[str], path: str) -> dict[str, int]:
@@ -62,7 +73,7 @@ def _label_map_class() -> Any:
     return message_class("LabelMap", {"Item": item, "LabelMap": ["repeated Item item"]})
 
 
-def parse_label_map(text: str, path: str) -> dict[str, int]:
+def parse_label_map(text: str, path: str) -> ClassFile:
     from google.protobuf import text_format
 
     try:
@@ -72,12 +83,21 @@ def parse_label_map(text: str, path: str) -> dict[str, int]:
     for item in items:
         if not item.HasField("id") or item.id < 0 or not (item.name or item.display_name):
             raise TfrecError(f"{path}: every item needs a name and an id that is not negative")
-    return _distinct(((_name_of(item), item.id) for item in items), path)
+    shown = Counter(item.display_name for item in items)
+    unique = {name for name, count in shown.items() if name and count == 1}
+    names = [_name_of(item, unique) for item in items]
+    aliases = {
+        alias: name
+        for item, name in zip(items, names, strict=True)
+        for alias in {item.name, *unique.intersection([item.display_name])} - {"", name}
+    }
+    return ClassFile(_distinct(zip(names, (item.id for item in items), strict=True), path), aliases)
 
 
-def _name_of(item: Any) -> str:
-    """The name that annotations use. COCO's map has machine ids such as /m/01g317 in its place."""
-    if item.display_name and (not item.name or item.name.startswith(("/m/", "/g/"))):
+def _name_of(item: Any, unique_display_names: Container[str]) -> str:
+    """The name that people use. COCO's map has machine ids such as /m/01g317 in its place."""
+    is_machine_id = item.name.startswith(("/m/", "/g/"))
+    if not item.name or (is_machine_id and item.display_name in unique_display_names):
         return str(item.display_name)
     return str(item.name)
 
@@ -107,23 +127,64 @@ def _quoted(name: str) -> str:
             return character
         return "".join(f"\\{byte:03o}" for byte in character.encode())
 
-    valid = name.encode(errors="backslashreplace").decode()
-    return f"'{''.join(map(escaped, valid))}'"
+    return f"'{''.join(map(escaped, valid_text(name)))}'"
+
+
+def listed_name(name: str) -> str:
+    """A name as a line of labels.txt."""
+    return " ".join(valid_text(name).splitlines())
 
 
 def label_lines(classes: Mapping[str, int]) -> bytes:
-    names = {number: " ".join(name.splitlines()) for name, number in classes.items()}
+    names = {number: listed_name(name) for name, number in classes.items()}
     lines = (names.get(number, f"_unused_{number}") for number in range(max(names) + 1))
     return as_bytes("\n".join(lines) + "\n")
 
 
 def classes_of(dataset: Dataset) -> dict[str, int]:
-    """The class map in a dataset's manifest, or in a label map that lies beside its shards."""
-    if dataset.manifests:
-        return dataset.manifest.classes if dataset.manifest else {}
-    folder = storage.parent(dataset.shards[0].name)
-    maps = [name for name in dataset.folders.get(folder, ()) if name.endswith("label_map.pbtxt")]
-    try:
-        return read_classes(storage.join(folder, maps[0])) if len(maps) == 1 else {}
-    except TfrecError:  # the records are readable without it
+    """The class map that holds for all of a dataset's shards, if there is one."""
+    maps = _class_maps(dataset)
+    is_partial = dataset.manifests and not all(shard.entry for shard in dataset.shards)
+    if is_partial or _disagreement(maps):
         return {}
+    merged = {name: number for classes in maps.values() for name, number in classes.items()}
+    return dict(sorted(merged.items(), key=itemgetter(1)))
+
+
+def refuse_mixed_classes(dataset: Dataset) -> None:
+    """For what pools records: their labels must mean the same."""
+    features = [spec for manifest in dataset.manifests for spec in manifest.features.values()]
+    has_ids = not features or any(spec.role in _ROLES_WITH_IDS for spec in features)
+    if has_ids and (conflict := _disagreement(_class_maps(dataset))):
+        raise TfrecError(
+            f"the class maps disagree: {conflict}; convert the sources together, or each with "
+            "the same --classes file"
+        )
+
+
+def _class_maps(dataset: Dataset) -> dict[str, dict[str, int]]:
+    """The classes in each manifest, and in each label map beside other shards, by their file."""
+    maps = {path: manifest.classes for path, manifest in dataset.manifest_files.items()}
+    for folder in dict.fromkeys(storage.parent(s.name) for s in dataset.shards if not s.entry):
+        found = [
+            name for name in dataset.folders.get(folder, ()) if name.endswith("label_map.pbtxt")
+        ]
+        if len(found) == 1:
+            path = storage.join(folder, found[0])
+            with contextlib.suppress(TfrecError):  # the records are readable without it
+                maps[path] = read_classes(path).classes
+    return maps
+
+
+def _disagreement(maps: Mapping[str, Mapping[str, int]]) -> str | None:
+    names: dict[int, tuple[str, str]] = {}
+    ids: dict[str, tuple[int, str]] = {}
+    for path, classes in maps.items():
+        for name, number in classes.items():
+            other, where = names.setdefault(number, (name, path))
+            if other != name:
+                return f'{number} is "{other}" in {where} and "{name}" in {path}'
+            first, where = ids.setdefault(name, (number, path))
+            if first != number:
+                return f'"{name}" is {first} in {where} and {number} in {path}'
+    return None

@@ -1,7 +1,7 @@
 """A dataset's records as parsed Examples: all of a shard's, or the first few of several."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice, zip_longest
 
 from tfrec_cli.core.errors import Damage, TfrecError
@@ -13,21 +13,27 @@ from tfrec_cli.records.reader import Position
 _RECORDS, _BYTES, _SHARDS = 96, 32 << 20, 4
 
 
+def by_split(shards: Iterable[Shard]) -> dict[str, list[Shard]]:
+    groups: dict[str, list[Shard]] = {}
+    for shard in shards:
+        groups.setdefault(shard.split, []).append(shard)
+    return groups
+
+
 def spread(shards: list[Shard], most: int) -> list[Shard]:
     """Up to `most` shards, from end to end of every split."""
     if len(shards) <= most:
         return shards
-    by_split: dict[str, list[Shard]] = {}
-    for shard in shards:
-        by_split.setdefault(shard.split, []).append(shard)
-    each = max(most // len(by_split), 1)
-    picks = [group[:: -(-len(group) // each)] for group in by_split.values()]
+    splits = by_split(shards)
+    each = max(most // len(splits), 1)
+    picks = [group[:: -(-len(group) // each)] for group in splits.values()]
     return [shard for row in zip_longest(*picks) for shard in row if shard][:most]
 
 
 def first_examples(dataset: Dataset) -> list[Example]:
     examples: list[Example] = []
     shards = spread([shard for shard in dataset.shards if shard.file.size], _SHARDS)
+    total = 0
     for shard in shards:
         size = 0
         with contextlib.suppress(Damage):  # the real pass reports it
@@ -35,11 +41,15 @@ def first_examples(dataset: Dataset) -> list[Example]:
                 examples += filter(None, [parse(payload)])
                 if (size := size + len(payload)) > _BYTES // len(shards):
                     break
+        if (total := total + size) > 2 * _BYTES:  # records so large that a few must do
+            break
     return examples
 
 
-def examples_of(shard: Shard) -> Iterator[tuple[Position, Example]]:
-    for position, payload in shard.payloads():
+def examples_of(
+    shard: Shard, note: Callable[[str], None] | None = None
+) -> Iterator[tuple[Position, Example]]:
+    for position, payload in shard.payloads(note):
         yield position, parsed(payload, shard, position)
 
 

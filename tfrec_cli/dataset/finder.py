@@ -38,7 +38,7 @@ class Dataset:
 
     name: str
     shards: list[Shard] = field(default_factory=list)
-    manifests: list[Manifest] = field(default_factory=list)
+    manifest_files: dict[str, Manifest] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     folders: dict[str, set[str]] = field(default_factory=dict)  # the file names in each
 
@@ -51,16 +51,14 @@ class Dataset:
         return any(is_pipe(shard.file.path) for shard in self.shards)
 
     @property
-    def manifest(self) -> Manifest | None:
-        """The one description that holds for every shard, if there is one."""
-        first = self.manifests[0] if self.manifests else None
-        alike = all(first and m.classes == first.classes for m in self.manifests)
-        return first if alike and all(shard.entry for shard in self.shards) else None
+    def manifests(self) -> list[Manifest]:
+        return list(self.manifest_files.values())
 
     @property
     def features(self) -> dict[str, FeatureSpec]:
         """The features as all manifests describe them. They may differ in the images' sizes."""
-        described = [manifest.features for manifest in self.manifests] if self.manifest else []
+        is_listed = all(shard.entry for shard in self.shards)
+        described = [manifest.features for manifest in self.manifests] if is_listed else []
         if not described or any(_shapeless(d) != _shapeless(described[0]) for d in described):
             return {}
         merged = dict(described[0])
@@ -91,7 +89,7 @@ def find_dataset(options: DatasetOptions) -> Dataset:
     )
     # A manifest that lies beside a file and does not list it says nothing about it.
     entries = {shard.entry for shard in finder.shards}
-    manifests = [manifest for manifest in finder.manifests if entries.intersection(manifest.shards)]
+    manifests = {path: m for path, m in finder.manifests.items() if entries.intersection(m.shards)}
     dataset = Dataset(name, finder.shards, manifests, finder.findings, finder.folders)
     if options.split and dataset.shards:
         _keep_split(dataset, values.split_name(options.split))
@@ -152,7 +150,7 @@ class ShardFinder:
 
     def __init__(self, max_record_size: int) -> None:
         self.shards: list[Shard] = []
-        self.manifests: list[Manifest] = []
+        self.manifests: dict[str, Manifest] = {}
         self.findings: list[Finding] = []
         self.folders: dict[str, set[str]] = {}  # the file names in each
         self._max_record_size = max_record_size
@@ -184,7 +182,9 @@ class ShardFinder:
             raise TfrecError(f"{pattern}: no file matches")
         files = list(filter(None, map(store.bulk_stat(), matches)))
         for file in files:
-            self._add_file(file)
+            beside = self._names_in(storage.parent(file.path))
+            if not names.is_companion(storage.name_of(file.path), beside) or has_records(file):
+                self._add_file(file)
         if not files:
             for folder in matches:
                 self._add_folder(folder)
@@ -195,10 +195,13 @@ class ShardFinder:
         self.folders[folder] = set(files)
         listed, stat, before = self._listed_in(place), store.bulk_stat(), len(self.shards)
         for name in files:
-            if name.startswith("_journal") and name.endswith(".json"):
+            if names.is_journal(name):
                 self._report_unfinished(place)
             elif not names.is_sidecar(name) and (file := stat(place.path(name))):
-                is_named = name in (listed or ()) or names.is_named_like_shard(name)
+                is_named = name in (listed or ()) or (
+                    names.is_named_like_shard(name)
+                    and not names.is_companion(name, self.folders[folder])
+                )
                 if is_named or has_records(file):
                     self._add_file(file)
         if place in self._unfinished:
@@ -211,7 +214,7 @@ class ShardFinder:
         for inner in map(place.path, filter(_split_of_folder, subfolders)):
             if any(map(names.is_named_like_shard, store.entries(inner)[1])):
                 self._add_folder(inner)
-        if len(self.shards) == before and any(name.startswith("_staging") for name in subfolders):
+        if len(self.shards) == before and any(map(names.is_staging, subfolders)):
             self._report_unfinished(place)
         elif not self.shards:
             hint = (
@@ -227,7 +230,8 @@ class ShardFinder:
         entry = (self._listed_in(Place(folder)) or {}).get(name)
         if not entry and (beside := Place(folder, name)).manifest != Place(folder).manifest:
             entry = (self._listed_in(beside) or {}).get(name)
-        guessed = values.split_of_file(name) or _split_of_folder(storage.name_of(folder))
+        folder_name = "" if folder == "/dev" else storage.name_of(folder)
+        guessed = values.split_of_file(name) or _split_of_folder(folder_name)
         split = entry.split if entry else guessed or values.DEFAULT_SPLIT
         self.shards.append(Shard(file.path, file, split, self._max_record_size, entry))
 
@@ -238,7 +242,7 @@ class ShardFinder:
             if storage.name_of(place.journal) in present:
                 self._report_unfinished(place)
             elif storage.name_of(place.manifest) in present and (found := self._manifest_of(place)):
-                self.manifests.append(found)
+                self.manifests[place.manifest] = found
                 self._listed[place] = {entry.name: entry for entry in found.shards}
         return self._listed[place]
 

@@ -35,6 +35,7 @@ class Manifest:
     features: dict[str, FeatureSpec] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
     problems: dict[str, int] = field(default_factory=dict)  # rows of problems.jsonl, by action
+    not_stored: dict[str, int] = field(default_factory=dict)
 
     @property
     def splits(self) -> dict[str, int]:
@@ -84,6 +85,7 @@ def read_manifest(path: str) -> Manifest | None:
             },
             options=dict(stored["options"]),
             problems=dict(stored["problems"]),
+            not_stored=dict(stored.get("not_stored", {})),
         )
         check_names(manifest.files)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:

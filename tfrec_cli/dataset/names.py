@@ -4,6 +4,7 @@ Nothing but a shard may match `train*`, `*.record*` or `*.tfrec*`: people read w
 """
 
 import re
+from collections.abc import Container
 from typing import NamedTuple
 
 from tfrec_cli import storage
@@ -11,9 +12,10 @@ from tfrec_cli.core.errors import UsageError
 from tfrec_cli.records.compression import SUFFIXES
 
 DEFAULT_SHARD_NAME = "{split}-{index}-of-{total}.tfrecord"
+UNFINISHED_EXTRACT = "_unfinished-extract.txt"  # in a folder that `extract` is filling
 _SINGLE_FILE = re.compile(r"(.*)\.(?:tfrecords?|tfrec|record)(\.gz|\.zz)?", re.IGNORECASE)
 _NUMBERED = re.compile(r"(.*?)(\d+)-of-(\d+)(.*)")
-_SHARD_LIKE = re.compile(r"\.(tfrec|record)|\d-of-\d", re.IGNORECASE)
+_SHARD_LIKE = re.compile(r"\.(tfrec|records?(?![a-z]))|\d-of-\d", re.IGNORECASE)
 _SIDECAR_SUFFIXES = frozenset(
     (
         *(".json", ".jsonl", ".txt", ".pbtxt", ".idx", ".index", ".tfindex", ".md", ".csv"),
@@ -89,8 +91,24 @@ def index_name(shard: str) -> str:
     return f"index/{stem}.idx"
 
 
+def is_staging(name: str) -> bool:
+    return name == "_staging" or name.startswith("_staging.")
+
+
+def is_journal(name: str) -> bool:
+    return name.startswith("_journal.") and name.endswith(".json")
+
+
+def is_companion(name: str, beside: Container[str]) -> bool:
+    """Whether a file is named after a shard beside it, as `a.tfrecord.sha1` is."""
+    cuts = (cut.start() for cut in re.finditer("[._](?=[^\\W\\d])", name))
+    return not name.endswith((".gz", ".zz")) and any(
+        name[:cut] in beside and is_named_like_shard(name[:cut]) for cut in cuts
+    )
+
+
 def is_sidecar(name: str) -> bool:
-    if name.startswith((".", "_staging", "_journal")) or name.endswith("~"):
+    if name.startswith(".") or name.endswith("~"):
         return True
     return storage.suffix_of(name) in _SIDECAR_SUFFIXES
 

@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterator
 from typing import BinaryIO, NamedTuple
 
 from tfrec_cli import storage
+from tfrec_cli.core.diagnostics import Finding, finding
 from tfrec_cli.core.errors import Damage, TfrecError
 from tfrec_cli.core.sample import Blob
-from tfrec_cli.dataset.manifest import ShardEntry
+from tfrec_cli.dataset.manifest import ShardEntry, checksum_text
 from tfrec_cli.records import compression
 from tfrec_cli.records.crc import crc32c
 from tfrec_cli.records.reader import START, Block, Position, Readable, checked, read_blocks
@@ -37,12 +38,28 @@ class Shard(NamedTuple):
         """A path that leads to the user's file, even if that comes through standard input."""
         return "/dev/stdin" if self.name == "stdin" else self.name
 
-    def payloads(self) -> Iterator[tuple[Position, bytes]]:
-        """Every payload with its position. Any damage is raised."""
-        with open_shard(self) as reader:
+    def payloads(
+        self, note: Callable[[str], None] | None = None
+    ) -> Iterator[tuple[Position, bytes]]:
+        """Every payload with its position. Damage is raised, and a wrong manifest is noted."""
+        records = 0
+        with open_shard(self, checksum=bool(note and self.entry)) as reader:
             for block in checked(reader.blocks()):
+                records += block.records
                 for index, payload in enumerate(block.payloads()):
                     yield block.position(index), payload
+        if note and (difference := self.difference(records, reader.crc)):
+            note(str(difference))
+
+    def difference(self, records: int, crc: int | None = None) -> Finding | None:
+        """How the whole file differs from its manifest. Skimming it gives no checksum."""
+        found = {"records": records, "bytes": self.file.size}
+        checksum = {} if crc is None else {"checksum": checksum_text(crc)}
+        for name, value in (found | checksum).items() if self.entry else ():
+            if value != (listed := getattr(self.entry, name)):
+                message = f"{name}: {value}, but the manifest says {listed}"
+                return finding("manifest-mismatch", self.name, message)
+        return None
 
     def count_records(self) -> int:
         with open_shard(self) as reader:
@@ -118,6 +135,7 @@ class OffsetIndex(NamedTuple):
     compression: str
     records_at: "array[int]"
     offsets: "array[int]"
+    difference: Finding | None = None  # from its manifest
 
     @property
     def records(self) -> int:
@@ -148,8 +166,8 @@ class OffsetIndex(NamedTuple):
 def index_offsets(shard_and_spacing: tuple[Shard, int], tick: Callable[[int], None]) -> OffsetIndex:
     shard, spacing = shard_and_spacing
     records_at, offsets, end = array("q", [0]), array("q", [0]), START
-    with open_shard(shard) as reader:
-        for block in reader.blocks(skim=True):
+    with open_shard(shard, checksum=bool(shard.entry)) as reader:
+        for block in reader.blocks(skim=not shard.entry):
             end = block.end
             while offsets[-1] + spacing <= end.offset:
                 index = bisect_right(block.bounds, offsets[-1] + spacing - block.start.offset - 1)
@@ -159,7 +177,8 @@ def index_offsets(shard_and_spacing: tuple[Shard, int], tick: Callable[[int], No
         records_at.append(end.record)
         offsets.append(end.offset)
     tick(shard.file.size)
-    return OffsetIndex(shard, reader.compression, records_at, offsets)
+    difference = shard.difference(end.record, reader.crc)
+    return OffsetIndex(shard, reader.compression, records_at, offsets, difference)
 
 
 class Span(NamedTuple):

@@ -7,10 +7,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from tfrec_cli.core.errors import UsageError
+from tfrec_cli.core.text import valid_text
 from tfrec_cli.dataset.classfiles import LARGEST_LISTED_ID, label_lines
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.features.spec import FeatureSpec
 
+TFDS_FILES = ("dataset_info.json", "features.json")
 _PACKAGE = "tensorflow_datasets.core.features"
 _POSITION = "{index}-of-{total}"
 _LABEL_ROLES = ("label", "object_label")
@@ -43,10 +45,9 @@ def _refuse_unlistable(classes: dict[str, int]) -> None:
     """TFDS numbers the names by their lines, which it trims, and it drops blank ones."""
     if any(not 0 <= number <= LARGEST_LISTED_ID for number in classes.values()):
         raise UsageError(f"--tfds: class ids must run from 0 to {LARGEST_LISTED_ID:,}")
-    try:
-        lines = label_lines(classes).decode().splitlines()
-    except UnicodeDecodeError as error:
-        raise UsageError("--tfds: a class name is not UTF-8; see --text-encoding") from error
+    if any(valid_text(name) != name for name in classes):
+        raise UsageError("--tfds: a class name is not UTF-8; see --text-encoding")
+    lines = label_lines(classes).decode().splitlines()
     for name, count in Counter(map(str.strip, lines)).items():
         if not name or count > 1:
             raise UsageError(

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice, zip_longest
+from itertools import cycle, islice, zip_longest
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from tfrec_cli.core.diagnostics import Report
@@ -22,7 +22,7 @@ from tfrec_cli.images.geometry import (
     inverse_of,
     turned_size,
 )
-from tfrec_cli.records.example import Example
+from tfrec_cli.records.example import Example, Feature
 
 if TYPE_CHECKING:
     from tfrec_cli.images.draw import Canvas
@@ -37,6 +37,7 @@ _PROPERTIES = {
     "truncated": "object_truncated",
     "pose": "object_view",
 }
+_MOVED_ROLES = (*CORNERS, "boxes", "object_mask")
 _CLASS_ROLES = ("object_label", "object_name")
 _SURELY_PIXELS = 2  # a corner beyond this is no fraction that has slipped
 _SLACK = 1e-4  # float32 rounding
@@ -133,10 +134,11 @@ class BoxesKind(FeatureKind):
         if row.growth is None:
             return
         cells, spec = row.cells, row.spec
-        for key, feature in spec.specs.items():
-            is_property = feature.role in self.roles and feature.role not in CORNERS
-            if is_property and len(cells.get(key, ())) == len(row.geometry.objects):
-                cells[key] = row.geometry.kept(cells.get(key, ()))
+        for key in cells:
+            feature = spec[key]
+            is_list = feature.per_object or feature.role in self.roles
+            if is_list and feature.role not in _MOVED_ROLES:
+                cells[key] = _of_kept_objects(cells[key], row.geometry)
         if (areas := spec.key("object_area")) and cells.get(areas):
             pairs = zip(cells[areas], value, strict=False)
             cells[areas] = [area * row.growth * (box.area or 0) for area, box in pairs]
@@ -186,6 +188,49 @@ class BoxesKind(FeatureKind):
         return {"bbox": boxes, "category_name": object_names(example, spec), **properties}
 
 
+def _of_kept_objects(cell: Sequence[Any], geometry: Geometry) -> Sequence[Any]:
+    """A list can have several values for each object, as long as all have equally many."""
+    each, rest = divmod(len(cell), len(geometry.objects) or 1)
+    if rest or not each or not geometry.objects:
+        return cell
+    starts = geometry.kept(range(0, len(cell), each))
+    return [value for start in starts for value in cell[start : start + each]]
+
+
+def with_fractions(example: Example, spec: RecordSpec, size: Size) -> Example | None:
+    """The record with its boxes as fractions, if they are in pixels."""
+    if not _are_pixels(corners_of(example, spec)):
+        return None
+    cells = {key: example.values(key) for key in _corner_keys(spec)}
+    _scale_corners(cells, spec, (1 / size[0], 1 / size[1]))
+    scaled = {key: Feature("float", cell) for key, cell in cells.items()}
+    return example._replace(features=example.features | scaled)
+
+
+def in_pixels(cells: dict[str, Any], stored: Example, spec: RecordSpec, size: Size) -> None:
+    """Undo `with_fractions` for an image of a new size. Whole numbers stay whole."""
+    _scale_corners(cells, spec, size)
+    for key in _corner_keys(spec):
+        digits = None if stored.features[key].kind == "int64" else 4
+        cells[key] = [round(corner, digits) for corner in cells[key]]
+
+
+def _scale_corners(cells: dict[str, Any], spec: RecordSpec, factors: tuple[float, float]) -> None:
+    across, down = factors
+    for key in _corner_keys(spec):
+        by_role = {"boxes": (down, across), "xmin": (across,), "xmax": (across,)}
+        pairs = zip(cells[key], cycle(by_role.get(str(spec[key].role), (down,))))
+        cells[key] = [corner * factor for corner, factor in pairs]
+
+
+def _corner_keys(spec: RecordSpec) -> list[str]:
+    return list(filter(None, map(spec.key, ["boxes"] if spec.key("boxes") else CORNERS)))
+
+
+def _are_pixels(boxes: list[Window]) -> bool:
+    return any(max(box) > _SURELY_PIXELS or isinstance(box[0], int) for box in boxes)
+
+
 def has_boxes(spec: RecordSpec) -> bool:
     return bool(spec.key("xmin") or spec.key("boxes"))
 
@@ -219,7 +264,7 @@ def _corner_lists(example: Example, spec: RecordSpec) -> list[list[float]]:
 
 def _as_fractions(boxes: list[Window], size: Size) -> list[Window]:
     """Some records have their boxes in pixels."""
-    if not any(max(box) > _SURELY_PIXELS for box in boxes):
+    if not _are_pixels(boxes):
         return boxes
     width, height = size
     return [(x0 / width, y0 / height, x1 / width, y1 / height) for x0, y0, x1, y1 in boxes]

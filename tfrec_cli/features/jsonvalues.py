@@ -10,7 +10,9 @@ import numpy as np
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.records.example import Example, Feature
+from tfrec_cli.records.tensors import read_tensor
 
+_JUDGED_BYTES = 1 << 16
 _SHOWN_VALUES, _SHOWN_CHARACTERS = 8, 80
 
 
@@ -19,7 +21,7 @@ def json_record(
 ) -> dict[str, Any]:
     """Bytes that are not text become {"base64": ...}, or with `brief`, a description."""
     if example is None:
-        return {"payload": _brief(payload) if brief else _whole(payload)}
+        return {"payload": brief_value(payload) if brief else _whole(payload)}
     features = sorted(example.features.items())
     record = {key: json_value(feature, spec[key], brief=brief) for key, feature in features}
     for key, steps in sorted((example.sequences or {}).items()):
@@ -32,7 +34,7 @@ def json_value(feature: Feature, spec: FeatureSpec | None = None, *, brief: bool
     """A lone value comes out of its list, unless it is that of a lone object."""
     if feature.kind is None:
         return None
-    listed = _listed(feature.values, _brief if brief else _whole, brief=brief)
+    listed = _listed(feature.values, brief_value if brief else _whole, brief=brief)
     return listed[0] if len(listed) == 1 and not (spec and spec.per_object) else listed
 
 
@@ -53,10 +55,15 @@ def _whole(value: Any) -> Any:
     return value
 
 
-def _brief(value: Any) -> Any:
+def brief_value(value: Any) -> Any:
     if not isinstance(value, bytes):
         return _whole(value)
-    text, size = text_in(value), f"{len(value):,} bytes"
+    size = f"{len(value):,} bytes"
+    if tensor := read_tensor(value):
+        return f"<{tensor.dtype} tensor of shape {list(tensor.shape)}, {size}>"
+    # A long value is judged by its start, cut between two characters.
+    cuts = (value[: _JUDGED_BYTES + more] for more in range(4))
+    text = next((text for text in map(text_in, cuts) if text is not None), None)
     if text is None:
         return f"<{sniff(value) or 'binary'}, {size}>"
     return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}... ({size})"

@@ -29,6 +29,8 @@ class ConvertSettings(NamedTuple):
     has_filenames: bool
     always_names: bool  # an image without a name gets its number for one
     stores_hash: bool
+    last_given_id: int = 0  # samples without an image id are numbered from the next
+    ids_per_copy: int = 0
 
 
 @dataclass(slots=True)
@@ -38,6 +40,7 @@ class Conversion:
     settings: ConvertSettings
     sample: Sample
     number: int  # in its source's split
+    copy: int
     seed: str  # of its random transforms
     tally: Counter[str]  # counts over all samples, for `review` and `complete`
     size: Size = (0, 0)  # of the image as it is in its file
@@ -45,7 +48,13 @@ class Conversion:
     geometry: Geometry = dataclasses.field(default_factory=Geometry)
     shape: tuple[int, int, int, str] | None = None  # as stored: height, width, channels, format
     changes: list[Problem] = dataclasses.field(default_factory=list)
+    not_stored: dict[str, int] = dataclasses.field(default_factory=dict)
     _annotated_orientation: int | None = None
+
+    def omit(self, what: str, count: int = 1) -> None:
+        """Count a part of the sample that its record lacks. `what` ends in a plural noun."""
+        if count > 0:
+            self.not_stored[what] = self.not_stored.get(what, 0) + count
 
     def tell(self, action: str, code: str, message: str) -> None:
         """Add a row to problems.jsonl, unless the sample turns out to be bad."""
@@ -144,6 +153,10 @@ class FeatureKind:
     def load(self, value: Any, conversion: Conversion) -> Any:
         """Check a sample's value, and line it up with the image. A Blob arrives as its bytes."""
         return value
+
+    def narrow(self, value: Any, geometry: Geometry) -> Geometry:
+        """Drop further objects, of which a crop has left a part of the box and nothing else."""
+        return geometry
 
     def move(self, value: Any, geometry: Geometry) -> Any:
         """Follow the image through its transforms. The value is from `load` or `decode`."""

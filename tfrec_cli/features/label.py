@@ -1,8 +1,9 @@
 """Class labels: that of a whole image, and the check of the objects' labels."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import zip_longest
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from tfrec_cli.core.sample import Array, Label
 from tfrec_cli.core.text import as_bytes, as_text
@@ -10,13 +11,20 @@ from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.kind import Conversion, ConvertSettings, Encoded, FeatureKind, RecordCheck
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.records.example import Example
+from tfrec_cli.records.tensors import read_tensor
 
 UNLABELLED_ID = -1
 _LARGEST_PACKED_ID = 1 << 20
 
 
+class LabelFormat(NamedTuple):
+    """Whether an image can have several classes."""
+
+    is_list: bool
+
+
 class LabelKind(FeatureKind):
-    """A sample's value is a class's name or number, as the source spells it."""
+    """A sample's value is a class's name or number as the source spells it, or a tuple of them."""
 
     roles: ClassVar[Mapping[str, ValueType]] = {
         "label": "int64",
@@ -24,25 +32,32 @@ class LabelKind(FeatureKind):
         "synset": "bytes",
     }
 
-    def labels(self, value: Label) -> Iterable[Label]:
-        return (value,)
+    details = LabelFormat(is_list=False)
+
+    def labels(self, value: Label | tuple[Label, ...]) -> Iterable[Label]:
+        return value if isinstance(value, tuple) else (value,)
 
     def describe(self, settings: ConvertSettings, *, optional: bool) -> dict[str, FeatureSpec]:
         specs = super().describe(settings, optional=optional)
+        if self.details.is_list:
+            specs = {role: replace(spec, is_list=True) for role, spec in specs.items()}
         return specs if settings.has_class_names else {"label": specs["label"]}
 
-    def encode(self, value: Label, conversion: Conversion) -> Encoded:
-        number, name = conversion.settings.classes[value]
-        names = [as_bytes(name)]
-        return {"label": [number], "label_name": names, "synset": names}
+    def encode(self, value: Label | tuple[Label, ...], conversion: Conversion) -> Encoded:
+        classes = [conversion.settings.classes[label] for label in self.labels(value)]
+        names = [as_bytes(name) for _, name in classes]
+        return {"label": [number for number, _ in classes], "label_name": names, "synset": names}
 
     def is_in(self, spec: RecordSpec) -> bool:
         return any(map(spec.key, ("label", "label_name", "object_label")))
 
     def check(self, record: RecordCheck) -> None:
         example, spec = record.example, record.spec
-        if isinstance(label := label_of(example, spec), int):
-            _check_id(label, next(iter(spec.values(example, "label_name")), None), record)
+        for label, stored in zip_longest(
+            labels_of(example, spec), spec.values(example, "label_name")
+        ):
+            if isinstance(label, int):
+                _check_id(label, stored, record)
         ids, names = spec.numbers(example, "object_label"), spec.values(example, "object_name")
         zero_is_background = spec.key("object_label") == "image/object/class/label"
         for number, name in zip_longest(ids, names if len(names) == len(ids) else ()):
@@ -55,25 +70,54 @@ class LabelKind(FeatureKind):
                 _check_id(number, name, record)
 
     def export(self, example: Example, spec: RecordSpec) -> dict[str, Any]:
+        if has_label_lists(spec):
+            lists = {"label": labels_of(example, spec), "label_name": label_names_of(example, spec)}
+            return lists if spec.key("label") in example.features else {}
         label, name = label_of(example, spec), label_name_of(example, spec)
         if label is None:
             return {} if name is None else {"label": name}
         return {"label": label} if name == str(label) else {"label": label, "label_name": name}
 
 
+def has_label_lists(spec: RecordSpec) -> bool:
+    key = spec.key("label")
+    return key is not None and spec[key].is_list and spec[key].type == "int64"
+
+
+def labels_of(example: Example, spec: RecordSpec) -> list[Label]:
+    """All classes of a record's image."""
+    if has_label_lists(spec):
+        return spec.values(example, "label")
+    return [] if (label := label_of(example, spec)) is None else [label]
+
+
+def label_names_of(example: Example, spec: RecordSpec) -> list[str]:
+    if not has_label_lists(spec):
+        return [] if (name := label_name_of(example, spec)) is None else [name]
+    stored = list(map(str, spec.values(example, "label_name")))
+    return stored or list(map(spec.class_name, labels_of(example, spec)))
+
+
 def label_of(example: Example, spec: RecordSpec) -> Label | None:
+    """The one class of a record's image, unless images can have several."""
+    if has_label_lists(spec):
+        return None
     key = spec.key("label")
     found = example.values(key)
     if key is None or len(found) != 1:
         return found.index(1) if is_one_hot(found) else None
     if isinstance(label := found[0], bytes):
         dtype = spec[key].dtype
+        if spec[key].tensor_dtype and (tensor := read_tensor(label)):
+            label, dtype = bytes(tensor.content), None if tensor.dtype == "string" else tensor.dtype
         return unpack_label(label, dtype) if dtype else as_text(label)
     return int(label) if float(label).is_integer() else None
 
 
 def label_name_of(example: Example, spec: RecordSpec) -> str | None:
     """The class's name, from the record or the class map; or its id where it has none."""
+    if has_label_lists(spec):
+        return "+".join(label_names_of(example, spec)) or None
     stored, label = spec.values(example, "label_name"), label_of(example, spec)
     if stored and stored[0]:
         return str(stored[0])

@@ -23,7 +23,7 @@ from tfrec_cli.features.kind import (
     RecordCheck,
 )
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
-from tfrec_cli.images.arrayfiles import read_mask
+from tfrec_cli.images.arrayfiles import class_values, read_mask
 from tfrec_cli.images.draw import Canvas
 from tfrec_cli.images.formats import sniff, suffix_for
 from tfrec_cli.images.geometry import Geometry, inverse_of, turn, turned_size
@@ -35,7 +35,7 @@ _MOST_CLASSES_DRAWN = 256
 
 
 class MaskKind(FeatureKind):
-    """A sample's value is the Blob of a PNG, .npy or .mat file."""
+    """A sample's value is the Blob of a PNG, .npy or .mat file, or an array."""
 
     roles: ClassVar[Mapping[str, ValueType]] = dict.fromkeys(
         ("mask", "mask_dtype", "mask_format"), "bytes"
@@ -46,7 +46,9 @@ class MaskKind(FeatureKind):
         del specs["mask_format" if is_raw else "mask_dtype"]
         return specs | {"mask": replace(specs["mask"], encoding="raw" if is_raw else "png")}
 
-    def load(self, value: bytes, conversion: Conversion) -> Array:
+    def load(self, value: bytes | Array, conversion: Conversion) -> Array:
+        if not isinstance(value, bytes):  # a row of an array, whose shape has been checked
+            return class_values(value)
         recipe, path = conversion.settings.recipe, conversion.sample.fields[MASK].path
         try:
             mask = read_mask(value, recipe.mat_key, recipe.max_pixels)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.imports import require
 from tfrec_cli.core.sample import STATED_SIZE, Array, BoxFormat
@@ -46,6 +47,17 @@ class ObjectMasksKind(FeatureKind):
 
         return [partial(make, outline) for outline in value]
 
+    def narrow(self, value: _LazyMasks, geometry: Geometry) -> Geometry:
+        if not geometry.crops or len(value) != len(geometry.objects):
+            return geometry
+
+        def is_cut_away(mask: Array) -> bool:
+            return bool(mask.any() and not geometry.grid(mask, 0).any())
+
+        pairs = zip(geometry.objects, value, strict=True)
+        left = [None if not corners or is_cut_away(make()) else corners for corners, make in pairs]
+        return geometry._replace(objects=left)
+
     def move(self, value: _LazyMasks, geometry: Geometry) -> Iterator[Array]:
         kept = geometry.kept(value) if len(value) == len(geometry.objects) else value
         return (geometry.grid(make(), 0) for make in kept)
@@ -79,7 +91,8 @@ class ObjectMasksKind(FeatureKind):
 
 
 def _storage(spec: RecordSpec) -> ImageStorage:
-    return ImageStorage(spec.key("object_mask") or _USUAL_KEY, "encoded")
+    max_pixels = spec.images[0].max_pixels if spec.images else values.MAX_PIXELS
+    return ImageStorage(spec.key("object_mask") or _USUAL_KEY, "encoded", max_pixels=max_pixels)
 
 
 def _rasterize(outline: str | None, size: Size, *, relative: bool) -> Array:

@@ -40,6 +40,7 @@ class FeatureSpec:
     # Learned from records, and not in a manifest.
     lengths: frozenset[int] = frozenset()
     has_nulls: bool = False
+    tensor_dtype: str | None = None  # if its values are from `tf.io.serialize_tensor`
     storage: "ImageStorage | None" = None
 
     @classmethod
@@ -64,8 +65,8 @@ class FeatureSpec:
         stored: dict[str, Any] = {"type": self.type, "role": self.role}
         if self.is_list:
             stored["list"] = True
-            if self.role != COLUMN and not self.per_object:
-                stored["per_object"] = False
+            if self.per_object != _is_usually_per_object(self.key, self.role, True):
+                stored["per_object"] = self.per_object
         given = {"image": self.image, "encoding": self.encoding, "optional": self.optional}
         stored |= {name: value for name, value in given.items() if value}
         if self.shape or self.dtype:
@@ -114,7 +115,9 @@ class RecordSpec:
         self.guesses = guesses  # what inference guessed, and how to override it
         self.undecided = undecided  # what could be images, and how to say so
         self._first_keys: dict[str | None, str] = {}
+        self._by_role: dict[str | None, list[FeatureSpec]] = {}
         for spec in self.specs.values():
+            self._by_role.setdefault(spec.role, []).append(spec)
             if spec.image is None:
                 self._first_keys.setdefault(spec.role, spec.key)
         self.images = [spec.storage for spec in self.with_role("image") if spec.storage]
@@ -124,7 +127,7 @@ class RecordSpec:
         return self.specs.get(key) or _undescribed(key)
 
     def with_role(self, role: str) -> list[FeatureSpec]:
-        return [spec for spec in self.specs.values() if spec.role == role]
+        return self._by_role.get(role, [])
 
     def key(self, role: str) -> str | None:
         return self._first_keys.get(role)

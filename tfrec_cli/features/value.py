@@ -6,6 +6,7 @@ from tfrec_cli.core.text import as_bytes
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.kind import Conversion, ConvertSettings, Encoded, FeatureKind
 from tfrec_cli.features.spec import COLUMN, FeatureSpec
+from tfrec_cli.images.geometry import Geometry
 
 
 class ValueFormat(NamedTuple):
@@ -13,6 +14,7 @@ class ValueFormat(NamedTuple):
 
     type: ValueType
     is_list: bool = False
+    per_object: bool = False
 
 
 class ValueKind(FeatureKind):
@@ -21,8 +23,13 @@ class ValueKind(FeatureKind):
     details: ValueFormat
 
     def describe(self, settings: ConvertSettings, *, optional: bool) -> dict[str, FeatureSpec]:
-        value_type, is_list = self.details
-        return {COLUMN: FeatureSpec(COLUMN, value_type, COLUMN, is_list, optional=optional)}
+        value_type, is_list, per_object = self.details
+        optional = optional and not per_object
+        return {COLUMN: FeatureSpec(COLUMN, value_type, COLUMN, is_list, per_object, optional)}
+
+    def move(self, value: Any, geometry: Geometry) -> Any:
+        is_aligned = self.details.per_object and len(value) == len(geometry.objects)
+        return geometry.kept(value) if is_aligned else value
 
     def encode(self, value: Any, conversion: Conversion) -> Encoded:
         is_blank = value == "" and self.details.type != "bytes"

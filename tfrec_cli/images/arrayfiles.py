@@ -28,7 +28,12 @@ def read_mask(data: bytes, key: str | None, max_pixels: int) -> Array:
     else:
         image = open_image(data, max_pixels)
         mask = np.asarray(image.convert(image.mode[:-1]) if image.mode.endswith("A") else image)
-    if mask.ndim == 3 and mask.shape[0] == 1:
+    return class_values(mask)
+
+
+def class_values(mask: Array) -> Array:
+    """A mask's array as height x width."""
+    if mask.ndim == 3 and mask.shape[0] == 1 and mask.shape[2] != 1:
         mask = mask[0]
     if mask.ndim == 3:
         if (mask != mask[..., :1]).any():

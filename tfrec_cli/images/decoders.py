@@ -2,14 +2,37 @@
 
 import contextlib
 import io
+import re
+import sys
+import threading
 import warnings
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from PIL import Image, UnidentifiedImageError
 
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.images import png
-from tfrec_cli.images.formats import ImageHeader, check_pixel_count, describe_impostor, sniff
+from tfrec_cli.images.formats import (
+    ImageHeader,
+    check_pixel_count,
+    describe_impostor,
+    sniff,
+    too_many_pixels,
+)
+from tfrec_cli.images.geometry import inverse_of
+
+PILLOW_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_ORIENTATION_TAG, _BITS_TAG, _BANDS_TAG = 0x0112, 0x0102, 0x0115
+_PILLOW_LOCK = threading.RLock()  # its pixel limit and the filters of warnings are global
 
 
 def decode_jpeg(data: bytes, header: ImageHeader, mode: str, reduction: int = 1) -> Image.Image:
@@ -27,20 +50,83 @@ def decode_jpeg(data: bytes, header: ImageHeader, mode: str, reduction: int = 1)
 
 
 def open_image(data: bytes, max_pixels: int) -> Image.Image:
-    """Decode the first frame of any image, in its own mode."""
-    with _as_sample_error(data):
-        if sniff(data) == "png":
-            from PIL.PngImagePlugin import PngImageFile
+    """Decode the first frame of any image, in its own mode and as it is stored."""
+    return decode_file(data, max_pixels).image
 
-            image: Image.Image = PngImageFile(io.BytesIO(png.essentials(data)))
-        else:
-            Image.init()
-            formats = [name for name in Image.ID if name != "EPS"]  # that one runs Ghostscript
-            with warnings.catch_warnings(action="ignore"):
-                image = Image.open(io.BytesIO(data), formats=formats)
-        check_pixel_count(*image.size, max_pixels)
-        image.load()
-        return image
+
+class DecodedFile(NamedTuple):
+    """An image as Pillow decodes it, and what else its file holds."""
+
+    image: Image.Image
+    format: str
+    orientation: int
+    frames: int
+    lost_bands: int
+    is_cut_to_eight_bits: bool
+
+
+def decode_file(data: bytes, max_pixels: int, *, low_bytes: bool = False) -> DecodedFile:
+    """Pillow keeps the high bytes of 16-bit colour. `low_bytes` asks for the others."""
+    with _as_sample_error(data):
+        try:
+            return _decode(data, max_pixels, low_bytes)
+        except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+            with _pillow_limit(max_pixels):
+                return _decode(data, max_pixels, low_bytes)
+
+
+def _decode(data: bytes, max_pixels: int, low_bytes: bool) -> DecodedFile:
+    image: Any
+    tag, frames = None, 1
+    if sniff(data) == "png":
+        from PIL.PngImagePlugin import PngImageFile
+
+        image = PngImageFile(io.BytesIO(png.essentials(data)))
+    else:
+        Image.init()
+        formats = [name for name in Image.ID if name != "EPS"]  # that one runs Ghostscript
+        with _PILLOW_LOCK, warnings.catch_warnings(action="ignore"):
+            warnings.simplefilter("error", Image.DecompressionBombWarning)
+            image = Image.open(io.BytesIO(data), formats=formats)
+            tag, frames = image.getexif().get(_ORIENTATION_TAG), getattr(image, "n_frames", 1)
+    check_pixel_count(image.width, image.height, max_pixels)
+    orientation = tag if isinstance(tag, int) and 1 <= tag <= 8 else 1
+    name, tags = str(image.format), getattr(image, "tag_v2", {})
+    bits = 16 if png.is_deep(data) else max(tags.get(_BITS_TAG, [8]))
+    lost_bands = max(tags.get(_BANDS_TAG, 0) - len(image.getbands()), 0)
+    is_cut = bits > 8 and not image.mode.startswith(("I", "F"))
+    if low_bytes:
+        image.tile = [tile._replace(args=_other_byte_order(tile.args)) for tile in image.tile]
+    image.load()
+    if name == "TIFF" and orientation != 1:  # Pillow turns these, and no others
+        image = image.transpose(PILLOW_TURNS[inverse_of(orientation)])
+    return DecodedFile(image, name, orientation, frames, lost_bands, is_cut)
+
+
+def _other_byte_order(arguments: Any) -> Any:
+    """A decoder's arguments, which start with the layout of the file's pixels."""
+    layout = arguments if isinstance(arguments, str) else arguments[0]
+    if layout == "LA;16B":  # Pillow has no twin of it, so all four bytes are taken
+        other = "RGBA"
+    elif match := re.fullmatch(r"(RGB[AX]?;16)([BLN])", layout):
+        is_big = match[2] == "B" or (match[2] == "N" and sys.byteorder == "big")
+        other = match[1] + ("L" if is_big else "B")
+    else:
+        raise SampleError("Pillow reads only 8 bits of its pixels; save it as a 16-bit PNG")
+    return other if isinstance(arguments, str) else (other, *arguments[1:])
+
+
+@contextlib.contextmanager
+def _pillow_limit(max_pixels: int) -> Iterator[None]:
+    """Pillow's limit is the whole process's, so it is changed only for an image that is over it."""
+    with _PILLOW_LOCK:
+        before, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, max_pixels
+        try:
+            yield
+        except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+            raise too_many_pixels("it", max_pixels) from error
+        finally:
+            Image.MAX_IMAGE_PIXELS = before
 
 
 @contextlib.contextmanager

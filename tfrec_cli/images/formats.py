@@ -58,11 +58,14 @@ class StoredImage(NamedTuple):
 
 def check_pixel_count(width: int, height: int, max_pixels: int) -> None:
     if width * height > max_pixels:
-        raise SampleError(
-            f"{width}x{height} is over the limit of {max_pixels:,} pixels; "
-            "if that is real, raise --max-pixels",
-            "image-too-large",
-        )
+        raise too_many_pixels(f"{width}x{height}", max_pixels)
+
+
+def too_many_pixels(size: str, max_pixels: int) -> SampleError:
+    return SampleError(
+        f"{size} is over the limit of {max_pixels:,} pixels; if that is real, raise --max-pixels",
+        "image-too-large",
+    )
 
 
 def sniff(data: bytes) -> str | None:

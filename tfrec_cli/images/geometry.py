@@ -72,6 +72,18 @@ class Geometry(NamedTuple):
             return self
         return self.then(GeometryStep(lambda values, _: turn(values, orientation), orientation))
 
+    @property
+    def crops(self) -> bool:
+        windows = (step.window for step in self.steps)
+        return any(
+            max(left, top, 1 - right, 1 - bottom) > 0 for left, top, right, bottom in windows
+        )
+
+    @property
+    def moves_points(self) -> bool:
+        """A resize alone leaves each fraction as it is."""
+        return any(step.orientation != 1 or step.window != WHOLE for step in self.steps)
+
     def kept(self, values: Sequence[T]) -> list[T]:
         """Of a value for each object, those whose objects are left."""
         return [value for value, corners in zip(values, self.objects, strict=True) if corners]

@@ -11,7 +11,8 @@ from PIL import Image
 
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
-from tfrec_cli.images.decoders import decode_jpeg, open_image
+from tfrec_cli.images import png
+from tfrec_cli.images.decoders import DecodedFile, decode_file, decode_jpeg
 from tfrec_cli.images.formats import ImageHeader
 from tfrec_cli.images.probe import read_header
 
@@ -25,7 +26,16 @@ def decode(data: bytes, max_pixels: int) -> Pixels:
     header = read_header(data, max_pixels, whole=False)
     if header and is_plain_jpeg(header):
         return decode_jpeg(data, header, "L" if header.channels == 1 else "RGB")
-    return from_pillow(open_image(data, max_pixels))
+    return with_all_bits(decode_file(data, max_pixels), data, max_pixels)
+
+
+def with_all_bits(file: DecodedFile, data: bytes, max_pixels: int) -> Pixels:
+    if not file.is_cut_to_eight_bits:
+        return from_pillow(file.image)
+    low = np.asarray(decode_file(data, max_pixels, low_bytes=True).image)
+    if (header := read_header(data, max_pixels)) and header.channels == 2:
+        return low.view(">u2").astype(np.uint16)
+    return np.asarray(np.asarray(file.image).astype(np.uint16) << 8 | low)
 
 
 def is_plain_jpeg(header: ImageHeader) -> bool:
@@ -75,6 +85,13 @@ def eight_bit(pixels: Pixels) -> Pixels:
     return (as_array(pixels) >> 8).astype(np.uint8) if is_sixteen_bit(pixels) else pixels
 
 
+def with_depth(pixels: Pixels, dtype: str) -> Pixels:
+    """Make decoded pixels uint8 or uint16, with white staying white, as TensorFlow does."""
+    if dtype != "uint16":
+        return eight_bit(pixels)
+    return as_array(pixels) * np.uint16(257) if as_array(pixels).dtype == np.uint8 else pixels
+
+
 def with_color(pixels: Pixels, color: str) -> Pixels:
     """Apply `--color`. Alpha is dropped and not blended, as in TensorFlow."""
     if color == "keep":
@@ -117,6 +134,8 @@ def encode(
     """Return the encoded file and its number of channels."""
     if image_format == "png" and is_sixteen_bit(pixels) and shape_of(pixels)[2] == 1:
         image = Image.fromarray(as_array(pixels)[..., 0])
+    elif image_format == "png" and is_sixteen_bit(pixels) and shape_of(pixels)[2] <= 4:
+        return png.encode_deep(as_array(pixels)), shape_of(pixels)[2]
     else:
         image = as_image(pixels)
     settings: dict[str, int] = {}

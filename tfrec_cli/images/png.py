@@ -5,9 +5,11 @@ import zlib
 from collections.abc import Iterator
 
 from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.sample import Array
 from tfrec_cli.images.formats import ImageHeader, exif_orientation
 
-_SIGNATURE_SIZE = 8
+_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_SIGNATURE_SIZE = len(_SIGNATURE)
 _IHDR = struct.Struct(">IIBBBBB")
 _PALETTE = 3
 _SAMPLES = {0: 1, 2: 3, _PALETTE: 1, 4: 2, 6: 4}
@@ -35,6 +37,22 @@ def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
             return
         start = end
     raise SampleError(f"a PNG that is cut short: no end chunk in its {len(data):,} bytes")
+
+
+def is_deep(data: bytes) -> bool:
+    """Whether some bytes are a PNG with 16 bits a value."""
+    return data.startswith(_SIGNATURE) and data[24:25] == b"\x10"
+
+
+def encode_deep(pixels: Array) -> bytes:
+    """A PNG of 16-bit pixels with up to four channels. Pillow writes only gray ones."""
+    height, width, channels = pixels.shape
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in pixels)
+    header = _IHDR.pack(width, height, 16, (0, 4, 2, 6)[channels - 1], 0, 0, 0)
+    chunks = b"IHDR" + header, b"IDAT" + zlib.compress(rows, 3), b"IEND"
+    return _SIGNATURE + b"".join(
+        (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks
+    )
 
 
 def read_header(data: bytes) -> ImageHeader:

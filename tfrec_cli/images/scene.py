@@ -9,6 +9,7 @@ from PIL import Image
 
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
+from tfrec_cli.images.decoders import PILLOW_TURNS
 from tfrec_cli.images.geometry import (
     FLIP_LEFT_RIGHT,
     FLIP_UP_DOWN,
@@ -24,15 +25,6 @@ from tfrec_cli.images.geometry import (
 from tfrec_cli.images.pixels import Pixels, as_array, shape_of
 from tfrec_cli.images.resize import nearest, resample
 
-_PILLOW_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 # The defaults of tf.image.sample_distorted_bounding_box.
 _ASPECT_RANGE = (0.75, 1.33)
 _AREA_RANGE = (0.05, 1.0)
@@ -56,7 +48,7 @@ class Scene(NamedTuple):
         if orientation == 1:
             return self
         if isinstance(self.pixels, Image.Image):
-            pixels: Pixels = self.pixels.transpose(_PILLOW_TURNS[orientation])
+            pixels: Pixels = self.pixels.transpose(PILLOW_TURNS[orientation])
         else:
             pixels = turn(self.pixels, orientation)
         return Scene.of(pixels)._replace(geometry=self.geometry.turned(orientation))

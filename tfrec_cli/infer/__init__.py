@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tfrec_cli.core import values
+
 
 @dataclass(frozen=True, kw_only=True)
 class Overrides:
@@ -14,3 +16,4 @@ class Overrides:
     shape: str | Sequence[int] | None = None
     dtype: str | None = None
     mask_dtype: str | None = None
+    max_pixels: int = values.MAX_PIXELS

@@ -9,17 +9,21 @@ import numpy as np
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.text import as_text
-from tfrec_cli.features.image.storage import ImageStorage, unwrap, wrapping_of
+from tfrec_cli.features.image.storage import TENSOR, ImageStorage, unwrap, wrapping_of
 from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.images import png
 from tfrec_cli.images.formats import sniff
+from tfrec_cli.images.pixels import shape_of
 from tfrec_cli.images.rawshape import RawShape
 from tfrec_cli.infer import Overrides, rawpixels
 from tfrec_cli.infer.rawpixels import StatedLayout, Undecided
 from tfrec_cli.records.example import Example
+from tfrec_cli.records.tensors import read_tensor
 
 IMAGE_KEY = re.compile(r"(^|/)(encoded|image|img|jpe?g|png)$|image_?(bytes|data)", re.IGNORECASE)
 _STANDARD_KEY = "image/encoded"
-_SMALLEST_IMAGE = 64
+_TENSOR_KEY = re.compile(r"image|img|pixel|pic|mask|seg|label|depth|^[xy]$", re.IGNORECASE)
+_SMALLEST_IMAGE, _SMALLEST_SIDE = 64, 8
 _LONGEST_HASH, _LONGEST_PATH = 80, 300
 _MASKS_TRIED = 4
 
@@ -37,7 +41,7 @@ class ImageFinder:
     ) -> None:
         self.undecided: list[str] = []  # what could be images, and how to say so
         self._examples, self._spec, self._has_manifest = examples, spec, has_manifest
-        self._mask_key = overrides.mask_key
+        self._mask_key, self._max_pixels = overrides.mask_key, overrides.max_pixels
         self._shape = RawShape(*values.image_shape(overrides.shape)) if overrides.shape else None
         self._dtype = overrides.dtype and values.choice("--dtype", overrides.dtype)
         self._mask_dtype = overrides.mask_dtype and values.choice(
@@ -47,8 +51,10 @@ class ImageFinder:
     def image(self, key: str) -> ImageStorage | None:
         feature = self._storage(key)
         if feature is None or feature.form == "encoded":
-            return feature
-        dtype = self._dtype or self._stored_dtype("dtype", key)
+            return feature and self._with_depth(feature)
+        if feature.wrapping == TENSOR and not self._shape and (shaped := self._shaped(feature)):
+            return rawpixels.with_value_range(shaped, shaped.samples(self._examples))
+        dtype = self._dtype or self._tensor_dtype(key) or self._stored_dtype("dtype", key)
         stated, samples = self._stated(key, dtype, self._shape), feature.samples(self._examples)
         try:
             feature = rawpixels.lay_out_image(feature, samples, stated)
@@ -69,9 +75,12 @@ class ImageFinder:
             return None
         if feature.form == "encoded":
             return feature if self._is_named(key) or not self._is_in_colour(feature) else None
+        if feature.wrapping == TENSOR and (shaped := self._shaped(feature)):
+            example, item = shaped.samples(self._examples)[0]
+            return shaped if shape_of(shaped.pixels(example, item))[2] == 1 else None
         if image and image.size_keys and not image.planar:
             feature = replace(feature, size_keys=image.size_keys)
-        dtype = self._mask_dtype or self._stored_dtype("mask_dtype", key)
+        dtype = self._mask_dtype or self._tensor_dtype(key) or self._stored_dtype("mask_dtype", key)
         shape = RawShape(*image.shape[:2], 1) if image and image.shape else None
         stated = self._stated(key, dtype, shape)
         try:
@@ -80,6 +89,39 @@ class ImageFinder:
             if key == self._mask_key:
                 raise TfrecError(f"--mask-key: {doubt}") from doubt
             return None
+
+    def _with_depth(self, feature: ImageStorage) -> ImageStorage:
+        """Encoded images are read with 16 bits only if all have them."""
+        items = [item for _, item in feature.samples(self._examples)]
+        is_deep = items and all(png.is_deep(_start(item, feature.wrapping)) for item in items)
+        return replace(feature, dtype="uint16") if is_deep else feature
+
+    def _tensor_dtype(self, key: str) -> str | None:
+        dtype = self._spec[key].tensor_dtype
+        return "uint8" if dtype == "bool" else dtype
+
+    def _shaped(self, feature: ImageStorage) -> ImageStorage | None:
+        """Serialized tensors whose own shapes are those of pictures."""
+        tensors = filter(None, (read_tensor(item) for _, item in feature.samples(self._examples)))
+        shapes = {tensor.shape for tensor in tensors}
+        if (ranks := set(map(len, shapes))) not in ({2}, {3}) or not all(map(all, shapes)):
+            return None
+        sides, key = min(shapes), feature.key
+        planar = len(sides) == 3 and (sides[0] <= 4 < sides[2] or sides[0] < sides[1] == sides[2])
+        size = sides[1:] if planar else sides[:2]
+        has_colours = len(sides) == 3 and sides[0 if planar else 2] <= 4
+        is_likely = has_colours or _TENSOR_KEY.search(key)
+        if not (self._is_named(key) or (is_likely and min(size) >= _SMALLEST_SIDE)):
+            return None
+        dtype = str(self._tensor_dtype(key))
+        return replace(
+            feature,
+            dtype=dtype,
+            planar=planar,
+            size_keys=(),
+            channels_key=None,
+            tensor_rank=ranks.pop(),
+        )
 
     def _storage(self, key: str) -> ImageStorage | None:
         """How a feature would hold images, or None if it cannot be any."""
@@ -90,8 +132,11 @@ class ImageFinder:
         if not items:
             feature = replace(feature, form="numbers")
             items = [item for _, item in feature.samples(self._examples)]
+        elif self._spec[key].tensor_dtype not in (None, "string"):
+            return self._tensors(replace(feature, wrapping=TENSOR), items)
         elif encoding is None:
-            feature = replace(feature, wrapping=_shared_wrapping(items))
+            wrapping = TENSOR if self._spec[key].tensor_dtype else _shared_wrapping(items)
+            feature = replace(feature, wrapping=wrapping)
             starts = [_start(item, feature.wrapping) for item in items]
             if sum(1 for start in starts if sniff(start)) >= len(items) / 4:
                 return replace(feature, form="encoded")
@@ -101,12 +146,21 @@ class ImageFinder:
         least = 1 if self._is_named(key) else _SMALLEST_IMAGE
         return feature if max(map(len, items), default=0) >= least else None
 
+    def _tensors(self, feature: ImageStorage, items: list[bytes]) -> ImageStorage | None:
+        """Flat tensors are raw pixels of a known dtype, and others must have a picture's shape."""
+        tensor = read_tensor(items[0])
+        is_flat = tensor and len(tensor.shape) == 1 and tensor.shape[0] >= _SMALLEST_IMAGE
+        is_told = self._is_named(feature.key) and self._shape
+        return feature if is_flat or is_told or self._shaped(feature) else None
+
     def _with_size_keys(self, key: str) -> ImageStorage:
         height, width, channels, shape = (
             self._key_of(role, key) for role in ("height", "width", "channels", "shape")
         )
         in_sequence = not any(key in example.features for example in self._examples)
-        feature = ImageStorage(key, "raw", in_sequence=in_sequence, channels_key=channels)
+        feature = ImageStorage(
+            key, "raw", in_sequence=in_sequence, channels_key=channels, max_pixels=self._max_pixels
+        )
         if height and width:
             return replace(feature, size_keys=(height, width))
         if shape:
@@ -156,6 +210,8 @@ def _shared_wrapping(items: list[bytes]) -> str | None:
 
 def _start(item: bytes, wrapping: str | None) -> bytes:
     try:
+        if wrapping == "base64" and len(item) > 8192:  # cut between two groups of four letters
+            item = b"".join(item[:8192].rpartition(b",")[2].split())[:6000]
         return unwrap(item, wrapping)[:4096]
     except SampleError:
         return b""

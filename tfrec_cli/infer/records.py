@@ -1,21 +1,31 @@
 """Working out what anyone's records hold, from a few of them."""
 
+import contextlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core import values
+from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.text import found_keys
 from tfrec_cli.dataset.classfiles import classes_of
 from tfrec_cli.dataset.examples import first_examples
 from tfrec_cli.dataset.finder import Dataset
-from tfrec_cli.features.boxes import CORNERS
+from tfrec_cli.features.boxes import CORNERS, corners_of, has_boxes
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.spec import COLUMN, FeatureSpec, RecordSpec
+from tfrec_cli.images import probe
+from tfrec_cli.images.pixels import shape_of
 from tfrec_cli.infer import Overrides
 from tfrec_cli.infer.images import IMAGE_KEY, ImageFinder
-from tfrec_cli.infer.roles import guess_roles, packed_dtype
+from tfrec_cli.infer.roles import (
+    guess_roles,
+    is_named_like_object_labels,
+    is_surely_the_size,
+    packed_dtype,
+    tensor_dtypes,
+)
 from tfrec_cli.records.example import Example
 
 _MASK_KEY = re.compile(r"mask|seg|label|annot|trimap|truth|(^|[/_])gt", re.IGNORECASE)
@@ -38,6 +48,11 @@ def infer_records(
     spec = RecordSpec(described.values())
     if not has_roles:
         spec = _with_guessed_roles(spec, examples)
+    values.at_least("--max-pixels", overrides.max_pixels, 1)
+    tensors = {
+        key: replace(spec[key], tensor_dtype=d) for key, d in tensor_dtypes(examples).items()
+    }
+    spec = RecordSpec((spec.specs | tensors).values())
     if overrides.label_key not in (None, spec.key("label")):  # the names are another label's
         spec, classes = _with_role(spec, "label_name", None), {}
     told = {"image": overrides.image_key, "mask": overrides.mask_key, "label": overrides.label_key}
@@ -49,13 +64,20 @@ def infer_records(
 
     finder = ImageFinder(examples, spec, overrides, has_manifest=has_roles)
     images, masks = _find_images(finder, spec, [] if has_roles else keys)
+    if not has_roles and images and _states_another_size(images[0], spec, examples):
+        spec = _with_role(_with_role(spec, "height", None), "width", None)
+        images = [replace(image, size_keys=()) for image in images]
     # The images come first, so that the likeliest of them is the first with its role.
     specs = {one.key: replace(spec[one.key], role="image", storage=one) for one in images}
     specs |= {one.key: replace(spec[one.key], role="mask", storage=one) for one in masks}
     specs |= {key: one for key, one in spec.specs.items() if key not in specs}
     guesses = [one.explanation for one in (*images, *masks)]
     label = spec.key("label")
-    if label and (dtype := packed_dtype([example.values(label) for example in examples])):
+    if (
+        label
+        and label not in tensors
+        and (dtype := packed_dtype([example.values(label) for example in examples]))
+    ):
         specs[label] = replace(specs[label], dtype=dtype)
         guesses.append(f'"{label}" is read as the raw bytes of {dtype} values.')
     return RecordSpec(
@@ -71,7 +93,47 @@ def _with_guessed_roles(spec: RecordSpec, examples: Sequence[Example]) -> Record
         key: replace(spec[key], role=role, is_list=spec[key].is_list or role in CORNERS)
         for key, role in guess_roles(examples).items()
     }
-    return RecordSpec((spec.specs | guessed).values())
+    spec = RecordSpec((spec.specs | guessed).values())
+    return _with_lists_of_objects(spec, examples) if has_boxes(spec) else spec
+
+
+def _with_lists_of_objects(spec: RecordSpec, examples: Sequence[Example]) -> RecordSpec:
+    """A list that is always as long as the boxes has a value for each, whatever it is called."""
+    counts = [len(corners_of(example, spec)) for example in examples]
+    if set(counts) <= {0} or set(counts) == {1}:  # then any single value would fit
+        return spec
+    specs, has_labels = dict(spec.specs), bool(spec.key("object_label"))
+    for key, (kind, _) in sorted(examples[counts.index(max(counts))].features.items()):
+        lengths = (len(example.values(key)) for example in examples)
+        if spec[key].role not in (None, COLUMN, "label", "label_name") or list(lengths) != counts:
+            continue
+        role = COLUMN if spec[key].role == COLUMN else None
+        if kind == "int64" and not has_labels and is_named_like_object_labels(key):
+            role, has_labels = "object_label", True
+        specs[key] = replace(spec[key], role=role, is_list=True, per_object=True)
+    return RecordSpec(specs.values())
+
+
+def _states_another_size(
+    image: ImageStorage, spec: RecordSpec, examples: Sequence[Example]
+) -> bool:
+    """Whether keys that are only like `height` and `width` fail to fit the image."""
+    keys = list(filter(None, map(spec.key, ("height", "width"))))
+    if all(map(is_surely_the_size, keys)):
+        return False
+    if image.form != "encoded":
+        return not image.size_keys
+    for example, item in image.samples(examples):
+        with contextlib.suppress(SampleError):
+            header = probe.read_header(image.stored_bytes(item), image.max_pixels, whole=False)
+            size = (
+                (header.height, header.width)
+                if header
+                else shape_of(image.pixels(example, item))[:2]
+            )
+            if image.stated_size(example) != size:
+                return True
+    return False
 
 
 def _with_role(spec: RecordSpec, role: str, key: str | None) -> RecordSpec:
@@ -89,7 +151,7 @@ def _find_images(
     named_images, named_masks = ([one.key for one in spec.with_role(r)] for r in ("image", "mask"))
     free = [key for key in keys if spec[key].role in (None, COLUMN)]
     mask_keys = named_masks or list(filter(_MASK_KEY.search, free))
-    image_keys = named_images or [key for key in free if key not in mask_keys]
+    image_keys = named_images or sorted(set(free) - set(mask_keys))
     images = list(filter(None, map(finder.image, image_keys)))
     if not named_images:
         images.sort(key=lambda image: (image.shape_guessed, not IMAGE_KEY.search(image.key)))

@@ -1,16 +1,19 @@
 """Which keys of anyone's records hold the label, the file name, the size and the boxes."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 from tfrec_cli.features.boxes import CORNERS
 from tfrec_cli.features.label import is_one_hot, unpack_label
 from tfrec_cli.records.example import Example
+from tfrec_cli.records.tensors import read_tensor
 from tfrec_cli.schemas import MODEL_KEYS
 
 _Column = list[Sequence[Any]]  # one feature's values in each record
-_LONGEST_NAME = 300
+_LONGEST_NAME, _LARGEST_LABEL = 300, 1 << 20
 _PACKED_DTYPES = ("float64", "float32", "int64", "int32", "uint8")
 
 
@@ -30,10 +33,25 @@ def _are_labels(column: _Column) -> bool:
     """One class for each record: not a mask, a list of tags or a quantity."""
     firsts = [found[0] for found in column if found]
     if firsts and isinstance(firsts[0], bytes):
-        return _one_each(column) and (_are_names(column) or packed_dtype(column) is not None)
+        return _one_each(column) and (
+            _are_names(column)
+            or packed_dtype(column) is not None
+            or _are_tensors_of_classes(firsts)
+        )
     if _one_each(column):
         return all(float(first).is_integer() for first in firsts)
     return all(map(is_one_hot, column))
+
+
+def _are_tensors_of_classes(blobs: Sequence[bytes]) -> bool:
+    return all(
+        tensor
+        and (
+            tensor.dtype == "string"
+            or unpack_label(bytes(tensor.content), tensor.dtype) is not None
+        )
+        for tensor in (read_tensor(blob) if len(blob) < _LARGEST_LABEL else None for blob in blobs)
+    )
 
 
 class _Rule(NamedTuple):
@@ -42,14 +60,18 @@ class _Rule(NamedTuple):
     fits: Callable[[_Column], bool] = bool
 
 
-_OWNER = r"((image|img|im|orig|original)[/_.]?)?"
-_NOT_A_PART = r"(?!.*(object|box|mask)).*[/_]"
+_OWNER = r"((image|img|im)[/_.]?)?"
+_ANY_OWNER = r"(?!.*(object|box|mask))(.*[/_]|orig|original)"  # perhaps of something else
+_HEIGHT, _WIDTH = "(height|h|(n|num)?_?rows?)", "(width|w|(n|num)?_?col(umn)?s?)"
+_OBJECT_LABEL = re.compile(
+    r"(.*[/_])?(label|class(e)?|categor(y|ie)|cls)(s|_?ids?)?", re.IGNORECASE
+)
 _RULES = {
     "height": _Rule(
-        ("int64",), (_OWNER + "(height|h|(n|num)?_?rows?)", _NOT_A_PART + "height"), _one_each
+        ("int64",), (_OWNER + "height", _OWNER + _HEIGHT, _ANY_OWNER + "(height|h|rows)"), _one_each
     ),
     "width": _Rule(
-        ("int64",), (_OWNER + "(width|w|(n|num)?_?col(umn)?s?)", _NOT_A_PART + "width"), _one_each
+        ("int64",), (_OWNER + "width", _OWNER + _WIDTH, _ANY_OWNER + "(width|w|cols)"), _one_each
     ),
     "channels": _Rule(("int64",), (_OWNER + "((n|num)_?)?(channels?|depth|c|d|bands)",), _one_each),
     "shape": _Rule(("int64",), (r"(?!.*mask).*(shape|dims?)", _OWNER + "size"), _are_shapes),
@@ -81,13 +103,37 @@ _RULES = {
 def packed_dtype(labels: Sequence[Sequence[Any]]) -> str | None:
     """The widest dtype under which every label is a class id, unless they are text or numbers."""
     blobs = [found[0] for found in labels if len(found) == 1 and isinstance(found[0], bytes)]
-    is_binary = any(min(blob, default=32) < 9 for blob in blobs)
+    is_binary = any(min(blob[:_LARGEST_LABEL], default=32) < 9 for blob in blobs)
     if not is_binary or len(set(map(len, blobs))) != 1:
         return None
     for dtype in _PACKED_DTYPES:
         if all(unpack_label(blob, dtype) is not None for blob in blobs):
             return dtype
     return None
+
+
+def is_surely_the_size(key: str) -> bool:
+    """`original_width` and `crop_height` may be about something other than the stored image."""
+    return re.fullmatch(f"{_OWNER}({_HEIGHT}|{_WIDTH})", key.lower()) is not None
+
+
+def is_named_like_object_labels(key: str) -> bool:
+    return _OBJECT_LABEL.fullmatch(key) is not None
+
+
+def tensor_dtypes(examples: Sequence[Example]) -> dict[str, str]:
+    """The dtype of each feature whose values are all from `tf.io.serialize_tensor`."""
+    found: dict[str, set[str | None]] = defaultdict(set)
+    for example in examples:
+        steps = ((key, step) for key, one in (example.sequences or {}).items() for step in one)
+        for key, (kind, blobs) in chain(example.features.items(), steps):
+            if kind == "bytes" and None not in found[key]:
+                found[key].update(
+                    one and one.dtype for one in map(read_tensor, filter(None, blobs))
+                )
+    return {
+        key: dtype for key, dtypes in found.items() if len(dtypes) == 1 and (dtype := dtypes.pop())
+    }
 
 
 def guess_roles(examples: Sequence[Example]) -> dict[str, str]:
@@ -104,11 +150,12 @@ def guess_roles(examples: Sequence[Example]) -> dict[str, str]:
         for role, key in MODEL_KEYS.items()
         if key in keys and role not in ("image", "mask")
     }
+    shortest_first = sorted(columns, key=lambda column: (len(column[0]), column))  # the most exact
     for role, rule in _RULES.items():
         matches = (
             key
             for pattern in rule.patterns
-            for key, kind in sorted(columns)
+            for key, kind in shortest_first
             if key not in roles.values()
             and kind in rule.kinds
             and re.fullmatch(pattern, key.lower())

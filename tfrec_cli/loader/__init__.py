@@ -1,1 +1,1 @@
-"""Reading and writing records from Python: `read`, `Writer` and `batches`."""
+"""Reading and writing records from Python: `read`, `Writer`, `batches` and decoding."""

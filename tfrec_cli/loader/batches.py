@@ -11,6 +11,7 @@ from tfrec_cli.core.diagnostics import Listener, WarningListener
 from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
 from tfrec_cli.core.resources import map_ahead, worker_count
 from tfrec_cli.core.text import some_of
+from tfrec_cli.dataset.classfiles import refuse_mixed_classes
 from tfrec_cli.dataset.examples import first_examples, parsed, place_of
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
 from tfrec_cli.dataset.shard import Shard
@@ -58,6 +59,8 @@ def run(options: BatchOptions, _: Listener) -> Generator[Batch, None, None]:
     interpolation = values.choice("interpolation", options.interpolation)
     color = options.color and values.choice("color", options.color)
     steps = parse_steps(options.transforms, options.resize, fit, interpolation)
+    if options.resize is None and fit != "stretch":
+        raise UsageError("fit says how to reach the size of resize, which is not given")
     return _batches(options, steps, color, worker_count(options.workers))
 
 
@@ -65,6 +68,7 @@ def _batches(
     options: BatchOptions, steps: tuple[Transform, ...], color: str | None, threads: int
 ) -> Generator[Batch, None, None]:
     with open_dataset(options, warner := WarningListener()) as dataset:
+        refuse_mixed_classes(dataset)
         spec, examples = infer_dataset(dataset, options), first_examples(dataset)
         if steps and examples and not spec.images:
             message = f"{dataset.name}: no images were found to resize or transform"
@@ -75,7 +79,7 @@ def _batches(
         splits = list(dict.fromkeys(shard.split for shard in dataset.shards))
         if len(splits) > 1 and any(map(values.is_held_out, splits)):
             warner.note(f"{dataset.name}: batches mix {some_of(splits)}; split= picks one")
-        decoder = RowDecoder(spec, examples, steps, color)
+        decoder = RowDecoder(spec, examples, steps, color, warner.note)
         collator = Collator(spec, examples)
 
         def make_batch(group: list[_Record]) -> Batch:
@@ -87,14 +91,14 @@ def _batches(
                     raise TfrecError(f"{place_of(shard, position)}: {error}") from error
             return collator.collate(rows)
 
-        yield from map_ahead(make_batch, _groups(dataset, options), threads)
+        yield from map_ahead(make_batch, _groups(dataset, options, warner), threads)
 
 
-def _groups(dataset: Dataset, options: BatchOptions) -> Iterator[list[_Record]]:
+def _groups(dataset: Dataset, options: BatchOptions, warner: Listener) -> Iterator[list[_Record]]:
     smallest = options.batch_size if options.drop_remainder else 1
     starts = _first_record_numbers(dataset, options)
     for epoch in count() if options.epochs is None else range(options.epochs):
-        records = _epoch(dataset, options, epoch, starts)
+        records = _epoch(dataset, options, epoch, starts, warner)
         is_empty = True
         while len(group := list(islice(records, options.batch_size))) >= smallest:
             is_empty = False
@@ -111,7 +115,7 @@ def _first_record_numbers(dataset: Dataset, options: BatchOptions) -> list[int]:
 
 
 def _epoch(
-    dataset: Dataset, options: BatchOptions, epoch: int, starts: list[int]
+    dataset: Dataset, options: BatchOptions, epoch: int, starts: list[int], warner: Listener
 ) -> Iterator[_Record]:
     rank, world = options.part
     rng = rng_for(options.seed, epoch, rank)
@@ -121,7 +125,7 @@ def _epoch(
     records = (
         _Record(shard, position, payload, f"{options.seed}/{epoch}/{number}/{position.record}")
         for number, shard in shards
-        for position, payload in shard.payloads()
+        for position, payload in shard.payloads(warner.note if epoch == 0 else None)
         if (starts[number] + position.record) % world == rank
     )
     return _shuffled(records, options.shuffle_buffer, rng) if shuffles else records

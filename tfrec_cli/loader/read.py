@@ -1,7 +1,7 @@
 """`read`: records as plain dictionaries."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any, Literal, overload
 
@@ -48,22 +48,23 @@ def read(
     lists of steps. With `parse=False`, yield the payloads.
     """
     options = DatasetOptions(dataset, split=split, max_record_size=max_record_size)
-    with open_dataset(options, WarningListener()) as found:
+    with open_dataset(options, warner := WarningListener()) as found:
         if not parse:
-            yield from (payload for shard in found.shards for _, payload in shard.payloads())
+            for shard in found.shards:
+                yield from (payload for _, payload in shard.payloads(warner.note))
             return
         named = [lists] if isinstance(lists, str) else lists
         listed = (FeatureSpec(key, is_list=True) for key in named)
         spec = RecordSpec((*found.features.values(), *listed)).with_lengths(_first_examples(found))
-        for example in _examples(found):
+        for example in _examples(found, warner.note):
             record = {key: _unwrapped(one, spec[key]) for key, one in example.features.items()}
             for key, steps in (example.sequences or {}).items():
                 record[key] = [_unwrapped(step, spec[key]) for step in steps]
             yield record
 
 
-def _examples(dataset: Dataset) -> Iterator[Example]:
-    return (example for shard in dataset.shards for _, example in examples_of(shard))
+def _examples(dataset: Dataset, note: Callable[[str], None] | None = None) -> Iterator[Example]:
+    return (example for shard in dataset.shards for _, example in examples_of(shard, note))
 
 
 def _first_examples(dataset: Dataset) -> Iterator[Example]:

@@ -2,7 +2,9 @@
 
 import contextlib
 import math
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -13,20 +15,29 @@ from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import some_of
 from tfrec_cli.features import kinds_in
-from tfrec_cli.features.boxes import corners_of, has_boxes
+from tfrec_cli.features.boxes import corners_of, has_boxes, in_pixels, with_fractions
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.kind import BatchRow
-from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.features.spec import COLUMN, RecordSpec
 from tfrec_cli.images import probe
 from tfrec_cli.images.geometry import Geometry, Size
-from tfrec_cli.images.pixels import as_array, eight_bit, is_plain_jpeg, shape_of, with_color
+from tfrec_cli.images.pixels import (
+    as_array,
+    is_plain_jpeg,
+    is_sixteen_bit,
+    shape_of,
+    with_color,
+    with_depth,
+)
 from tfrec_cli.images.scene import Scene
 from tfrec_cli.images.transforms import Transform, gives_floats, open_jpeg, run_steps
 from tfrec_cli.records.example import Example
+from tfrec_cli.records.tensors import read_tensor
 
 Row = dict[str, Any]  # a list of values, or a image's array, for each key
 Batch = dict[str, Array]
 _DTYPES: dict[object, Any] = {"int64": np.int64, "float": np.float32, "bytes": object}
+_KEYPOINTS = re.compile("keypoint|landmark")
 _KINDS = {int: "int64", float: "float", bytes: "bytes"}
 
 
@@ -39,7 +50,12 @@ class RowDecoder:
         examples: Sequence[Example],
         steps: tuple[Transform, ...],
         color: str | None,
+        warn: Callable[[str], None],
     ) -> None:
+        self._warn = warn
+        self._tensors = [
+            one.key for one in spec.specs.values() if one.tensor_dtype and not one.storage
+        ]
         self._spec, self._steps, self._has_boxes = spec, steps, has_boxes(spec)
         self._kinds = kinds_in(spec)
         self._held_out_steps = tuple(step for step in steps if not step.is_random)
@@ -53,21 +69,30 @@ class RowDecoder:
         row: Row = {key: found.values for key, found in example.features.items() if found.kind}
         for key, features in (example.sequences or {}).items():
             row[key] = [feature.values for feature in features]
+        for key in row.keys() & self._tensors:
+            row[key] = _tensor_cell(key, row[key])
         steps = self._steps
         if steps and values.is_held_out(split):
             steps = self._held_out_steps
         for image in self._spec.images:
             is_main = image is self._spec.images[0]
             opened = [self._open(example, image, item, steps) for item in image.items(example)]
+            if not (opened or is_main):
+                row[image.key] = None
+                continue
             if not opened:
                 raise SampleError(f'it has no image under "{image.key}"')
+            relative = None
             if is_main and self._has_boxes:
-                geometry = Geometry(corners_of(example, self._spec))
+                relative = with_fractions(example, self._spec, opened[0].size) if steps else None
+                geometry = Geometry(corners_of(relative or example, self._spec))
                 opened = [scene._replace(geometry=geometry) for scene in opened]
             scenes = [run_steps(scene, steps, seed) for scene in opened]
             row[image.key] = self._pixels(image, scenes)
             if is_main:
-                self._restate(row, example, opened[0].size, scenes[0])
+                self._restate(row, relative or example, opened[0].size, scenes[0])
+            if relative:
+                in_pixels(row, example, self._spec, scenes[0].size)
         return row
 
     def _open(
@@ -77,11 +102,14 @@ class RowDecoder:
         if image.form != "encoded":
             return Scene.of(with_color(image.pixels(example, item), color))
         data = image.stored_bytes(item)
-        header = probe.read_header(data, values.MAX_PIXELS, whole=False)
-        if header and is_plain_jpeg(header):
+        header = probe.read_header(data, image.max_pixels, whole=False)
+        if header and is_plain_jpeg(header) and image.dtype == "uint8":
             scene = open_jpeg(data, header, steps, color)
             return scene._replace(pixels=with_color(scene.pixels, color))
-        return Scene.of(with_color(eight_bit(image.pixels(example, item)), color))
+        pixels = image.pixels(example, item)
+        if is_sixteen_bit(pixels) != (image.dtype == "uint16"):
+            self._warn(f'"{image.key}" mixes 8 and 16 bits, and all are scaled to {image.dtype}')
+        return Scene.of(with_color(with_depth(pixels, image.dtype), color))
 
     def _pixels(self, image: ImageStorage, scenes: list[Scene]) -> Any:
         frames = [as_array(scene.pixels) for scene in scenes]
@@ -99,9 +127,25 @@ class RowDecoder:
             row.update((key, [side]) for role, side in sides if (key := spec.key(role)))
             if self._gives_floats and (key := spec.key("dtype")):
                 row[key] = [b"float32"]
-        target = BatchRow(row, spec, scene.geometry, scene.size, growth)
-        for kind in self._kinds:
-            kind.restate(kind.move(kind.decode(example, spec), scene.geometry), target)
+        geometry, decoded = scene.geometry, [kind.decode(example, spec) for kind in self._kinds]
+        for kind, value in zip(self._kinds, decoded, strict=True):
+            geometry = kind.narrow(value, geometry)
+        target = BatchRow(row, spec, geometry, scene.size, growth)
+        for kind, value in zip(self._kinds, decoded, strict=True):
+            kind.restate(kind.move(value, geometry), target)
+        if geometry.moves_points and any(
+            _KEYPOINTS.search(key) for key in row if not spec[key].has_meaning
+        ):
+            self._warn("keypoints do not follow flips and crops: they are given as they are stored")
+
+
+def _tensor_cell(key: str, blobs: Sequence[Any]) -> Any:
+    """A lone serialized tensor as its array or its string. Lists of them stay as they are."""
+    if len(blobs) != 1 or not isinstance(blobs[0], bytes) or not blobs[0]:
+        return blobs
+    if not (tensor := read_tensor(blobs[0])):
+        raise SampleError(f'"{key}" is not a serialized tensor, as it is in the first records')
+    return [bytes(tensor.content)] if tensor.dtype == "string" else tensor.array()
 
 
 def _usual_color(image: ImageStorage, examples: Sequence[Example], spec: RecordSpec) -> str:
@@ -123,20 +167,30 @@ class Collator:
     def __init__(self, spec: RecordSpec, examples: Sequence[Example]) -> None:
         self._spec = spec.with_lengths(examples)
         self._sequences = {key for example in examples for key in example.sequences or ()}
+        present = Counter(
+            key for one in examples for key, found in one.features.items() if found.kind
+        )
+        rare = [one.key for one in spec.with_role(COLUMN) if one.optional and not present[one.key]]
+        self._keys = [*present, *rare]
+        self._optional = {key for key in self._keys if present[key] < len(examples)}
 
     def collate(self, rows: list[Row]) -> Batch:
-        keys = dict.fromkeys(chain.from_iterable(rows))
+        keys = dict.fromkeys(chain(*rows, self._keys))
         return {key: self._column(key, [row.get(key) for row in rows]) for key in keys}
 
     def _column(self, key: str, cells: list[Any]) -> Array:
         if self._spec[key].storage:
-            return _stacked(key, cells)
+            is_absent = key in self._optional or any(cell is None for cell in cells)
+            return _array_of_arrays(cells) if is_absent else _stacked(key, cells)
+        if self._spec[key].tensor_dtype and all(isinstance(cell, np.ndarray) for cell in cells):
+            is_even = key not in self._optional and len({cell.shape for cell in cells}) == 1
+            return np.stack(cells) if is_even else _array_of_arrays(cells)
         if any(isinstance(cell, np.ndarray) for cell in cells):  # the masks of objects
             return _array_of_arrays(cells)
         cells = [cell or [] for cell in cells]
         if key in self._sequences or any(isinstance(cell[0], list) for cell in cells if cell):
             return _array_of_arrays([self._joined(key, steps) for steps in cells])
-        if self._spec[key].is_ragged:
+        if self._spec[key].is_ragged or key in self._optional:
             dtype = self._dtype(key, cells)
             return _array_of_arrays([np.array(cell, dtype) for cell in cells])
         return self._joined(key, cells)
@@ -159,18 +213,13 @@ class Collator:
         return _DTYPES.get(kinds.pop() if kinds else self._spec[key].type, object)
 
 
-def _stacked(key: str, images: list[Array | None]) -> Array:
-    present = [image for image in images if image is not None]
-    if not present:  # a test split without masks
-        return _array_of_arrays(images)
-    if len(present) < len(images):
-        raise TfrecError(f'"{key}" is missing from some records of a batch')
-    if len(shapes := {image.shape for image in present}) > 1:
+def _stacked(key: str, images: list[Array]) -> Array:
+    if len(shapes := {image.shape for image in images}) > 1:
         raise TfrecError(
             f'"{key}" differs in shape within a batch ({some_of(sorted(shapes), 3)}); '
             "pass resize=, or color="
         )
-    return np.stack(present)
+    return np.stack(images)
 
 
 def _array_of_arrays(cells: Sequence[Any]) -> Array:

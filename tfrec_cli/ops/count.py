@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Listener
@@ -34,12 +35,21 @@ class CountResult:
     notes: list[str] = field(default_factory=list)
 
 
+class _ValueCounts(NamedTuple):
+    records: int
+    counts: Counter[object]
+    keys: set[str]
+    notes: list[str]
+
+
 def run(options: CountOptions, listener: Listener) -> CountResult:
     with open_dataset(options, listener, one_pass=True) as dataset:
         if options.by not in (None, "file", "split"):
             return _count_by_feature(dataset, str(options.by), options.workers, listener)
         counts: Counter[str] = Counter()
         for shard, records in _count_shards(dataset, options.workers, listener).items():
+            if difference := shard.difference(records):
+                listener.note(str(difference))
             counts[shard.split if options.by == "split" else shard.name] += records
     return CountResult(counts.total(), dict(counts) if options.by else {}, listener.notes)
 
@@ -73,19 +83,24 @@ def _count_by_feature(
     for _, found in each_shard(
         partial(_count_values, key), dataset, workers, listener, worth_workers=slow
     ):
-        records, counts, keys = records + found[0], counts + found[1], keys | found[2]
+        records += found.records
+        counts.update(found.counts)
+        keys.update(found.keys)
+        for note in found.notes:
+            listener.note(note)
     if records and key not in keys:
         raise TfrecError(f'--by: no record has "{key}" {found_keys(key, keys)}')
     ordered = sorted(counts, key=lambda value: (isinstance(value, str), value))
     return CountResult(records, {str(value): counts[value] for value in ordered}, listener.notes)
 
 
-def _count_values(key: str, shard: Shard, tick: Tick) -> tuple[int, Counter[object], set[str]]:
+def _count_values(key: str, shard: Shard, tick: Tick) -> _ValueCounts:
     """Each value of a list counts, so this also counts objects by class."""
     from tfrec_cli.records.example import parse
 
     records, counts, keys = 0, Counter[object](), set[str]()
-    for _, payload in shard.payloads():
+    notes: list[str] = []
+    for _, payload in shard.payloads(notes.append):
         records += 1
         example = parse(payload)
         keys.update(example.features if example else ())
@@ -94,4 +109,4 @@ def _count_values(key: str, shard: Shard, tick: Tick) -> tuple[int, Counter[obje
                 raise TfrecError(f'--by: "{key}" holds {len(value):,} bytes, too much to count by')
             counts[as_text(value) if isinstance(value, bytes) else value] += 1
     tick(shard.file.size)
-    return records, counts, keys
+    return _ValueCounts(records, counts, keys, notes)

@@ -117,7 +117,7 @@ class Destination:
         folders, files = self._store.entries(self.place.folder)
         if any(name.startswith("index/") for name in sidecars):
             files += (f"index/{name}" for name in self._store.entries(self.place.path("index"))[1])
-        foreign = set(files) - self._old_files()
+        foreign = set(files) - self.old_files()
         namesakes, taken = foreign.intersection(shards), foreign.intersection(sidecars)
         others = sorted(filter(names.is_named_like_shard, foreign - namesakes))
         in_the_way = set(folders).intersection([*shards, *sidecars])
@@ -148,14 +148,14 @@ class Destination:
                 "let only one run write here, and run the command again"
             )
         unchanged = self._unchanged_inputs()
-        old = sorted(self._old_files() - unchanged)
+        old = sorted(self.old_files() - unchanged)
         moves = [move for move in moves if move.name not in unchanged]
         journal = Journal(fingerprint, digest(manifest), old, moves)
         journal.write(self.place)
         journal.replay(self.place)
         self._clean_up(journal)
 
-    def _old_files(self) -> set[str]:
+    def old_files(self) -> set[str]:
         """What an earlier run has put here, by its manifest or its journal."""
         journal = Journal.find(self.place)
         files = set(journal.names if journal else ())
@@ -193,7 +193,7 @@ class Destination:
         """a.tfrecord and a.record are two datasets, but their sidecars have the same names."""
         place = self.place
         own = storage.identities(str(place))[:1]
-        for path in map(place.path, filter(names.is_named_like_shard, self._old_files())):
+        for path in map(place.path, filter(names.is_named_like_shard, self.old_files())):
             if storage.is_file(path) and storage.identities(path)[:1] != own:
                 raise TfrecError(
                     f"{place} would share {storage.name_of(place.manifest)} with {path}, which is "
@@ -201,7 +201,7 @@ class Destination:
                 )
 
     def _refuse_to_remove_inputs(self, replaced: Iterable[str] = ()) -> None:
-        removed = sorted(self._old_files().union(replaced) - self._unchanged_inputs())
+        removed = sorted(self.old_files().union(replaced) - self._unchanged_inputs())
         for path in (*map(self.place.path, removed), *self.staging.own_files()):
             if given := self._input_at(path):
                 raise UsageError(

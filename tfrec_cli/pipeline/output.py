@@ -6,13 +6,14 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener, Problem, Report
 from tfrec_cli.core.errors import TfrecError, UsageError
-from tfrec_cli.core.text import some_of
+from tfrec_cli.core.text import by_count, some_of
 from tfrec_cli.dataset import names
 from tfrec_cli.dataset.classfiles import class_sidecars
 from tfrec_cli.dataset.manifest import Manifest, ShardEntry, checksum_text
@@ -170,7 +171,12 @@ def write_dataset(
     entries, moves = _join_shards(job.shards, parts, output, executor)
 
     actions = dict(Counter(problem.action for problem in problems))
-    manifest, more_files = job.finish(replace(job.draft, shards=entries, problems=actions))
+    not_stored = Counter(listener.not_stored)
+    for part in chain.from_iterable(parts):
+        not_stored.update(part.report.not_stored)
+    manifest, more_files = job.finish(
+        replace(job.draft, shards=entries, problems=actions, not_stored=by_count(not_stored))
+    )
     if problems:
         rows = (json.dumps(problem._asdict()) + "\n" for problem in problems)
         files[place.sidecar("problems.jsonl")] = "".join(rows).encode()

@@ -29,6 +29,7 @@ class WriteResult:
     classes: dict[str, int]
     problems: dict[str, int] = field(default_factory=dict)  # rows of problems.jsonl, by action
     problems_file: str | None = None
+    not_stored: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 
@@ -42,6 +43,7 @@ def summary_of(manifest: Manifest, place: Place) -> dict[str, Any]:
         "compression": manifest.compression,
         "classes": manifest.classes,
         "problems": manifest.problems,
+        "not_stored": manifest.not_stored,
         "problems_file": place.path(place.sidecar("problems.jsonl")) if manifest.problems else None,
     }
 

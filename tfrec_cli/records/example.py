@@ -13,6 +13,7 @@ from google.protobuf.message import DecodeError
 from tfrec_cli.core.text import as_bytes, as_text
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.records.messages import message_class
+from tfrec_cli.records.wire import wire_fields
 
 _MESSAGES = {
     "BytesList": ["repeated bytes value"],
@@ -26,6 +27,7 @@ _MESSAGES = {
     "FeatureLists": ["repeated ListEntry entries"],
     "Example": ["optional Features features", "optional FeatureLists feature_lists"],
 }
+_LARGE = 8 << 20
 _Example = message_class("Example", _MESSAGES)
 _Features = type(_Example().features)
 
@@ -111,6 +113,49 @@ def _start(number: int, size: int) -> bytes:
 
 def parse(payload: bytes) -> Example | None:
     """Parse either message, or return None. Other messages often "parse", so all must fit."""
+    if len(payload) < _LARGE:
+        return _parse(payload)
+    try:
+        rest, large = _without_large_values(memoryview(payload))
+    except ValueError:
+        return _parse(payload)
+    if example := _parse(rest):
+        for key, found in large.items():
+            example.features[key] = Feature("bytes", list(map(bytes, found)))
+    return example
+
+
+def _without_large_values(payload: memoryview) -> tuple[bytes, dict[str, list[memoryview]]]:
+    """Take out large lists of bytes, of which protobuf would hold four copies at once."""
+    pieces: list[bytes | memoryview] = []
+    large: dict[str, list[memoryview]] = {}
+    for number, features, whole in wire_fields(payload):
+        if number != 1 or isinstance(features, int):
+            pieces.append(whole)
+            continue
+        for _, entry, entry_bytes in wire_fields(features):
+            key, feature = _contents(entry, (1, 2))
+            name = as_text(bytes(key))
+            large.pop(name, None)  # of two entries with one key, the last counts
+            kept: bytes | memoryview = entry_bytes
+            if len(feature) >= _LARGE // 8 and feature[0] == 0x0A:  # a BytesList
+                large[name] = _contents(_contents(feature, (1,))[0], None)
+                kept = _head(name, 0)
+            pieces += _start(1, len(kept)), kept
+    return b"".join(pieces), large
+
+
+def _contents(message: int | memoryview, numbers: tuple[int, ...] | None) -> list[memoryview]:
+    """The content of a message's fields, if it has just these, or without `numbers`, only 1s."""
+    found = [] if isinstance(message, int) else list(wire_fields(message))
+    contents = [content for _, content, _ in found if not isinstance(content, int)]
+    expected = numbers or (1,) * len(found)
+    if tuple(number for number, _, _ in found) != expected or len(contents) != len(found):
+        raise ValueError("not the usual layout")
+    return contents
+
+
+def _parse(payload: bytes) -> Example | None:
     try:
         message = _Example.FromString(payload)
     except DecodeError:
@@ -119,13 +164,22 @@ def parse(payload: bytes) -> Example | None:
         return None
     size = message.ByteSize()
     message.DiscardUnknownFields()
-    if message.ByteSize() != size:
+    if message.ByteSize() != size and not _has_unknown_fields_only_on_top(message, payload):
         return None
     features = {as_text(entry.key): _feature(entry.value) for entry in message.features.entries}
     if not message.HasField("feature_lists"):
         return Example(features)
     lists = message.feature_lists.entries
     return Example(features, {as_text(e.key): list(map(_feature, e.value.steps)) for e in lists})
+
+
+def _has_unknown_fields_only_on_top(known: Any, payload: bytes) -> bool:
+    """TensorFlow passes over those, and refuses one among the features."""
+    whole = _Example.FromString(payload)
+    return bool(known.features.entries) and all(
+        getattr(whole, part).ByteSize() == getattr(known, part).ByteSize()
+        for part in ("features", "feature_lists")
+    )
 
 
 def _feature(message: Any) -> Feature:

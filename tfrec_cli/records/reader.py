@@ -6,6 +6,7 @@ record with a bad payload is still good and reading can go on after it.
 """
 
 import io
+from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple, Protocol
@@ -21,6 +22,14 @@ _LARGEST_READ = 16 << 20
 _WORTH_A_SEEK = 16 << 10
 _JUMPS_IN_A_BLOCK = 4096
 _KNOWN_HEADERS = 1 << 16
+_OTHER_FILES = {  # what a failed download leaves, by its first bytes in lower case
+    b"version http": "a Git LFS pointer; fetch the real file with: git lfs pull",
+    b"<!doctype ht": "an HTML page",
+    b"<html": "an HTML page",
+    b"<?xml versio": "XML text, such as a server's error",
+    b"/annex/objec": "a git-annex pointer; fetch the real file with: git annex get",
+    b"pk\x03\x04\x14\x00": "a ZIP archive; unpack it first",
+}
 
 
 class Readable(Protocol):
@@ -77,7 +86,7 @@ class Block(NamedTuple):
         for start, end in pairwise(self.bounds):
             crc = crc32c(view[start + 12 : end - 4])  # masked_crc, inlined: this loop is `verify`
             if ((crc >> 15 | crc << 17) + MASK_DELTA) & 0xFFFFFFFF != stored_crc(view, end - 4)[0]:
-                position = self.position(self.bounds.index(start))
+                position = self.position(bisect_left(self.bounds, start))
                 yield Damage("payload-crc", *position, "the payload's checksum does not match")
 
 
@@ -174,11 +183,11 @@ def _completed(stream: Readable, begun: bytes, start: Position, sizes: _RecordSi
 
 def _extend(stream: Readable, data: bytes, size: int) -> bytes:
     """Read on until there are `size` bytes. Memory grows with what arrives, not what is claimed."""
-    pieces, missing = [data], size - len(data)
+    buffer = io.BytesIO()  # it hands over its bytes, where joining pieces would copy them
+    missing = size - buffer.write(data)
     while missing > 0 and (piece := stream.read(min(missing, _LARGEST_READ))):
-        pieces.append(piece)
-        missing -= len(piece)
-    return b"".join(pieces)
+        missing -= buffer.write(piece)
+    return buffer.getvalue()
 
 
 def _header_damage(header: bytes, position: Position, max_record_size: int) -> Damage:
@@ -193,5 +202,7 @@ def _header_damage(header: bytes, position: Position, max_record_size: int) -> D
         return Damage("record-too-large", *position, cause)
     cause = "the length's checksum does not match"
     if position.offset == 0:
+        known = (what for start, what in _OTHER_FILES.items() if header.lower().startswith(start))
         cause += ": this is not a TFRecord file, or its first header is damaged"
+        cause = next((f"this is not a TFRecord file but {what}" for what in known), cause)
     return Damage("length-crc", *position, cause)

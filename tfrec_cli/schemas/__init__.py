@@ -56,6 +56,8 @@ _DETECTION = {
 }
 MODEL_KEYS = _MODELS | _IMAGENET | _DETECTION  # these have the same meaning in anyone's records
 
+# The columns in which `extract` leaves these for `convert`.
+FILENAME_COLUMN, SOURCE_ID_COLUMN = MODEL_KEYS["filename"], MODEL_KEYS["source_id"]
 SCHEMAS = {
     "simple": Schema({role: role for role in _SIMPLE}, always_names=False, allows_raw=True),
     "imagenet": Schema(

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any
 
 from tfrec_cli.core.errors import SampleError
@@ -11,9 +11,10 @@ from tfrec_cli.images.geometry import Size
 from tfrec_cli.sources.kind import Declaration, Source
 
 SourceObject = tuple[Box, Any]  # with its COCO segmentation, or None
+BOX_FIELDS = ("iscrowd", "area", "difficult", "truncated", "pose")
 _FLAGS = {
     **dict.fromkeys(("1", "true", "yes"), 1),
-    **dict.fromkeys(("0", "false", "no", "", "none", "unspecified"), 0),
+    **dict.fromkeys(("0", "false", "no", "", "none", "unspecified", "-1"), 0),
 }
 _THOUSANDS_OR_DECIMALS = re.compile(r"\s*-?[1-9]\d{0,2},\d{3}\s*")
 
@@ -58,6 +59,19 @@ def object_fields(
                 for _, shape in objects
             )
     return found
+
+
+def omit_other_fields(source: Source, fields: Mapping[str, Any], read: Set[str]) -> None:
+    """Count what an object has beside the fields that are read. A zero or a blank says nothing."""
+    for name in fields.keys() - read:
+        if not (value := fields[name]):
+            continue
+        if name == "keypoints" and isinstance(value, list) and len(value) % 3 == 0:
+            source.omit("keypoints", sum(map(bool, value[2::3])))  # those that are labelled
+        elif name != "segmentation":
+            source.omit(f'"{name:.40}" fields')
+        elif not source.options.instance_masks:
+            source.omit("segmentations")
 
 
 def make_box(

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Label
-from tfrec_cli.core.text import some_of
+from tfrec_cli.core.text import some_of, valid_text
+from tfrec_cli.dataset.classfiles import ClassFile, listed_name
 
 _WHOLE_NUMBER = re.compile(r"([-+]?(?:0|[1-9][0-9]{0,17}))(\.0+)?")  # pandas writes 3 as 3.0
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
@@ -55,8 +56,9 @@ def is_fraction(text: str) -> bool:
 
 
 def make_class_map(
-    seen: SeenLabels, fixed: Mapping[str, int] | None, first_id: int, listener: Listener
+    seen: SeenLabels, given: ClassFile | None, first_id: int, listener: Listener
 ) -> ClassMap:
+    fixed = given.classes if given else None
     ids = _given_ids(seen)
     if ids is None:
         names = {label: _name_of(label, seen) for label in seen.codes}
@@ -64,7 +66,7 @@ def make_class_map(
         if fixed is None:
             _note_surprises(seen, classes, listener)
     else:
-        by_id = {number: str(number) for number in ids.values()} | _distinct(seen.names)
+        by_id = {number: str(number) for number in ids.values()} | _distinct(seen.names, listener)
         classes = {name: number for number, name in by_id.items()}
         if fixed is not None and not seen.names and not classes.keys() <= fixed.keys():
             by_id = {number: name for name, number in fixed.items()}  # it names the ids
@@ -72,11 +74,18 @@ def make_class_map(
 
     if fixed is not None:
         classes = dict(fixed)
-        spellings = {_composed(name): name for name in fixed}
-        names = {label: spellings.get(_composed(name), name) for label, name in names.items()}
+        aliases = given.aliases if given else {}
+        known = aliases | {name: name for name in fixed}
+        spellings = {_as_listed(spelling): name for spelling, name in known.items()}
+        names = {label: spellings.get(_as_listed(name), name) for label, name in names.items()}
     if first_id:
-        given = ids is not None or fixed is not None
-        classes = _from_one(classes, set(names.values()), listener, given=given)
+        has_ids = ids is not None or fixed is not None
+        classes = _from_one(classes, set(names.values()), listener, given=has_ids)
+    if garbled := [name for name in classes if valid_text(name) != name]:
+        listener.note(
+            f'the class "{valid_text(garbled[0])}" is not UTF-8, so labels.txt spells out its '
+            "bytes; --text-encoding names its encoding"
+        )
     return ClassMap(
         labels={label: (classes[name], name) for label, name in names.items() if name in classes},
         classes=dict(sorted(classes.items(), key=lambda item: item[1])),
@@ -104,15 +113,22 @@ def _composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
+def _as_listed(name: str) -> str:
+    return _composed(listed_name(name))
+
+
 def _in_order(names: Iterable[str]) -> list[str]:
     ordered = sorted(names)
     return sorted(ordered, key=float) if all(map(_NUMBER.fullmatch, ordered)) else ordered
 
 
-def _distinct(names: Mapping[int, str]) -> dict[int, str]:
+def _distinct(names: Mapping[int, str], listener: Listener) -> dict[int, str]:
     """ImageNet has two classes called "crane"; the later one gets its id added."""
     first = {name: number for number, name in sorted(names.items(), reverse=True)}
-    return {n: name if first[name] == n else f"{name} ({n})" for n, name in names.items()}
+    renamed = {n: f"{name} ({n})" for n, name in names.items() if first[name] != n}
+    if renamed:
+        listener.note(f"some classes share a name, so there is also {some_of(renamed.values(), 3)}")
+    return {**names, **renamed}
 
 
 def _from_one(

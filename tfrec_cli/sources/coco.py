@@ -10,10 +10,12 @@ from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import IMAGE, SOURCE_ID, BoxFormat, Sample
 from tfrec_cli.core.text import plural, some_of
 from tfrec_cli.sources.boxes import (
+    BOX_FIELDS,
     SourceObject,
     declare_boxes,
     make_box,
     object_fields,
+    omit_other_fields,
     stated_size,
 )
 from tfrec_cli.sources.classes import whole_number
@@ -28,6 +30,7 @@ _COCO_KEY = re.compile(rb'"(images|annotations)"\s*:\s*\[')
 _COCO_PREAMBLE = re.compile(rb'"(categories|licenses)"\s*:\s*\[')
 _NOT_INSTANCES = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_info_")
 _POLYGONS = re.compile(r'"segmentation": ?(\[(?:\[[-+.,eE 0-9]++\](?:, ?)?)++\])')
+_OWN_KEYS = frozenset(("id", "image_id", "category_id", "bbox", "num_keypoints", *BOX_FIELDS))
 _REQUIRED_KEYS = {"images": ("id",), "annotations": ("image_id",), "categories": ("id", "name")}
 
 
@@ -86,6 +89,7 @@ class _Document:
         self._path, self._source = path, source
         self._box_format = box_format
         self._split = source.split_for(path)
+        source.used(path)
         document = self._load()
         if not isinstance(document, dict) or "images" not in document:
             raise self._malformed('it has no "images"')
@@ -138,6 +142,8 @@ class _Document:
         if shape := entry.pop("segmentation", None):
             if self._source.options.instance_masks:
                 entry["segmentation"] = shape if isinstance(shape, str) else json.dumps(shape)
+            else:
+                entry["segmentation"] = True  # only to be counted
             if not entry.get("bbox") and isinstance(shape, str | list):
                 entry["bbox"] = _box_around(shape, self._box_format)
         return entry
@@ -199,6 +205,7 @@ class _Document:
             cause = f'an object has the category_id {category}, which "categories" lacks'
             raise SampleError(cause, "bad-box")
         label = self._class_ids[category]
+        omit_other_fields(self._source, entry, _OWN_KEYS)
         return make_box(entry.get("bbox") or [], self._box_format, label, entry), entry.get(
             "segmentation"
         )

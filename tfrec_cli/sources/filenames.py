@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Problem
 from tfrec_cli.core.sample import IMAGE, LABEL, Sample
-from tfrec_cli.sources.folders import class_names, doubt_about_folder, images_of
+from tfrec_cli.sources.folders import class_names, images_of, refuse_if_in_doubt
 from tfrec_cli.sources.kind import Certainty, Found, Match, Source, SourceKind, Unannotated
 from tfrec_cli.sources.survey import Survey
 
@@ -20,10 +20,11 @@ class FilenamesSource(SourceKind):
 
     def recognise(self, source: Source) -> Match | None:
         if source.is_dir and not class_names(source) and _has_labels_in_names(source.survey):
-            return Match(source.path, Certainty.HINT, doubt_about_folder(source))
+            return Match(source.path, Certainty.HINT)
         return None
 
     def read(self, source: Source) -> Iterator[Found]:
+        refuse_if_in_doubt(source, "filenames")
         given = source.options.label_regex
         pattern = given or re.compile(_BEFORE_THE_NUMBER)
         for folder, name, image in images_of(source):

@@ -1,6 +1,5 @@
 """Class folders: `class/**/x.jpg` and `split/class/**/x.jpg`."""
 
-import re
 from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
@@ -13,9 +12,8 @@ from tfrec_cli.core.sample import IMAGE, LABEL, Blob, Sample
 from tfrec_cli.core.text import plural, some_of
 from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources.kind import Certainty, Found, Match, Source, SourceKind, Unannotated
-from tfrec_cli.sources.survey import IMAGE_FOLDER, Survey, walk
-
-_MASK_FOLDER = re.compile(r"mask|label|annot|seg|trimap|ground.?truth|^gt$", re.IGNORECASE)
+from tfrec_cli.sources.survey import walk
+from tfrec_cli.sources.unread import masks_among_images, refuse_unread_annotations
 
 
 class FoldersSource(SourceKind):
@@ -25,10 +23,11 @@ class FoldersSource(SourceKind):
 
     def recognise(self, source: Source) -> Match | None:
         if source.is_dir:
-            return Match(source.path, Certainty.FALLBACK, doubt_about_folder(source))
+            return Match(source.path, Certainty.FALLBACK)
         return Match(source.path) if is_image_name(source.path) else None
 
     def read(self, source: Source) -> Iterator[Found]:
+        refuse_if_in_doubt(source, "folders")
         by_split = source.is_dir and _has_split_folders(source)
         unlabelled = _tops_without_classes(source, by_split=by_split)
         if not source.options.masks:
@@ -74,22 +73,31 @@ def class_names(source: Source) -> set[str]:
     return set().union(*_class_folders(source).values())
 
 
-def doubt_about_folder(source: Source) -> str | None:
-    """Why a folder without annotation files may be something other than it seems."""
+def refuse_if_in_doubt(source: Source, kind: str) -> None:
+    """Stop at a folder that may be something other than it seems, unless the user has chosen."""
+    is_chosen = source.options.from_ or source.options.label_regex
+    if source.is_dir and not is_chosen and (doubt := _doubt_about_folder(source, kind)):
+        raise TfrecError(doubt)
+
+
+def _doubt_about_folder(source: Source, kind: str) -> str | None:
     survey, path, classes = source.survey, source.path, class_names(source)
     if not survey.images:
         seen = f" (it holds {some_of(survey.others, 3)})" if survey.others else ""
         return f"{path}: no images, tables, arrays or annotations found{seen}"
-    if not source.options.masks and (pair := _images_with_masks(survey, classes)):
+    out = source.out.removeprefix(f"{storage.absolute(path)}/")
+    if any(f"{folder}/".startswith(f"{out}/") for folder in survey.images if folder):
+        return (
+            f"{storage.join(path, out)} is OUT and holds images, which may be a part of the "
+            f"source or not; choose another OUT, or --from {kind} to read them too"
+        )
+    if not source.options.masks and (pair := masks_among_images(source, classes)):
         return (
             f"{path} can be read as class folders or as images with masks ({pair}); "
             "choose with --from folders, or with --masks DIR"
         )
-    if classes and (sidecar := _annotations_beside_images(survey)):
-        return (
-            f"{path} can be read as class folders or as images with annotations ({sidecar}); "
-            "choose --from folders, or export the annotations as COCO, Pascal VOC or YOLO"
-        )
+    if len(classes) > 1 or not source.options.masks:
+        refuse_unread_annotations(source, kind, has_labels=kind == "filenames" or len(classes) > 1)
     if splits := sorted(filter(values.split_of_folder, classes)):
         return (
             f'{path} can be read as class folders or as splits, because of "{splits[0]}"; '
@@ -132,34 +140,3 @@ def _tops_without_classes(source: Source, *, by_split: bool) -> set[str]:
     # The one folder `images` beside `masks` is no class.
     fewest = 2 if source.options.masks and not source.options.from_ else 1
     return {top for top, names in classes.items() if len(names) < fewest and (top or not by_split)}
-
-
-def _images_with_masks(survey: Survey, classes: set[str]) -> str | None:
-    if any(map(IMAGE_FOLDER.fullmatch, classes)) and any(map(_MASK_FOLDER.search, classes)):
-        return some_of(sorted(classes), 3)
-    seen: dict[tuple[str, ...], str] = {}
-    for folder, (_, names) in survey.images.items():
-        stems = tuple(map(storage.stem_of, names))
-        marked = [name for name in names if storage.stem_of(name).endswith("_mask")]
-        if marked and survey.images[folder].total > len(marked):
-            plain = storage.stem_of(marked[0]).removesuffix("_mask")
-            if plain in stems or len(names) < survey.images[folder].total:
-                return f"{folder}/{marked[0]}".lstrip("/")
-        twin = seen.setdefault(stems, folder)
-        if twin != folder:
-            suffixes = [set(map(storage.suffix_of, survey.images[f].names)) for f in (twin, folder)]
-            if len(stems) > 1 and {".png"} in suffixes and not suffixes[0] & suffixes[1]:
-                return f"{twin} and {folder} hold the same names"
-    return None
-
-
-def _annotations_beside_images(survey: Survey) -> str | None:
-    """A file of an unknown format that is named after an image, if many images have one."""
-    sampled = {
-        storage.join(folder, storage.stem_of(name))
-        for folder, (_, names) in survey.images.items()
-        for name in names
-    }
-    sidecars = (path for path in survey.others if path.lower().endswith((".json", ".xml", ".txt")))
-    beside = [path for path in sidecars if path.rpartition(".")[0] in sampled]
-    return beside[0] if len(beside) > len(sampled) / 2 else None

@@ -11,6 +11,7 @@ from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener, Problem
 from tfrec_cli.core.sample import Field, Sample
+from tfrec_cli.sources.ledger import FileLedger
 from tfrec_cli.sources.locate import FileFinder
 from tfrec_cli.sources.options import SourceSettings
 from tfrec_cli.sources.samples import SampleColumns
@@ -25,9 +26,11 @@ class Source:
     path: str
     split: str | None  # as named on the command line
     options: SourceSettings
-    excluded: frozenset[str]  # absolute paths of folders that are not input: OUT, and --masks
+    excluded: frozenset[str]  # absolute paths that are not input: tfrec's files in OUT, and --masks
+    out: str  # OUT as an absolute path
     files: FileFinder
     listener: Listener
+    ledger: FileLedger
     name_files: list[str] = dataclasses.field(default_factory=list)
 
     @cached_property
@@ -40,7 +43,7 @@ class Source:
 
     def split_for(self, path: str) -> str:
         """The split of an annotation file: as named, or from its name, or from its folder's."""
-        folder = storage.name_of(storage.absolute(storage.parent(path)))
+        folder = storage.folder_name_of(path)
         named = values.split_of_file(storage.stem_of(path)) or values.split_of_folder(folder)
         return self.split or named or values.DEFAULT_SPLIT
 
@@ -53,7 +56,17 @@ class Source:
     def read_names(self, path: str) -> list[str]:
         """The lines of a list of classes. It could be the labels.txt in OUT, so it is noted."""
         self.name_files.append(path)
+        self.used(path)
         return read_lines(path, self.options.text_encoding)
+
+    def used(self, *paths: str) -> None:
+        """Say that annotation files were read. Files that nothing uses count as not stored."""
+        for path in paths:
+            self.ledger.add(path)
+
+    def omit(self, what: str, count: int = 1) -> None:
+        """Count annotations that have no place in the records. `what` ends in a plural noun."""
+        self.listener.omit(what, count)
 
     def note(self, text: str) -> None:
         self.listener.note(text)

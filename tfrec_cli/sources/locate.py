@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence, Set
 from functools import cached_property
 from typing import NamedTuple
 
@@ -19,11 +20,18 @@ PATHS_TRIED = 50  # of an annotation's first ones, for a Locator
 _ANCESTORS = 3
 _DEEPEST_FOLDER = 100  # a cell of base64 is full of slashes
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
-_MASK_ENDINGS = ("", "_mask", "_seg", "_segmentation", "_label", "_gt")
+MASK_ENDINGS = ("", "_mask", "_seg", "_segmentation", "_label", "_gt")
+MASK_FOLDER = re.compile(r"(mask|label|annotation|seg(mentation)?|trimap|gt)s?", re.IGNORECASE)
+JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo")
+_FEW_NAMESAKES = 8
 
 
 def is_mask_name(name: str) -> bool:
     return is_image_name(name) or name.lower().endswith((".npy", ".npz", ".mat"))
+
+
+def is_jpeg_name(name: str) -> bool:
+    return name.lower().endswith(JPEG_SUFFIXES)
 
 
 def _folded(name: str) -> str:
@@ -78,6 +86,15 @@ class FileFinder:
         names = dict.fromkeys(filter(accept, lacking_extension + in_other_case))
         return self.only([storage.join(listing.path, name) for name in names])
 
+    def is_mask_of_neighbour(self, path: str) -> bool:
+        """Whether a file is named as another's mask: `a_mask.png` or `a.png` beside `a.jpg`."""
+        name = self._key(storage.name_of(path))
+        stem, listing = storage.stem_of(name), self._listing(storage.parent(path))
+        if name.endswith(".png") and any(map(is_jpeg_name, listing.with_stem(stem))):
+            return True
+        plain = (stem.removesuffix(ending) for ending in MASK_ENDINGS[1:] if stem.endswith(ending))
+        return any(is_image_name(other) for one in plain for other in listing.with_stem(one))
+
     def only(self, paths: Sequence[str]) -> Blob | None:
         if len(paths) > 1:
             raise SampleError(f"two files match: {paths[0]} and {paths[1]}", "ambiguous-file")
@@ -115,6 +132,8 @@ class StemIndex:
         self, root: str, accept: Callable[[str], bool], excluded: frozenset[str] = frozenset()
     ) -> None:
         self.paths: dict[str, list[str]] = {}
+        self._by_folder: dict[str, dict[str, list[str]]] = {}  # for stems that many files share
+        self._nearest: dict[tuple[str, frozenset[str]], list[str]] = {}
         for folder, names in walk(root, excluded):
             for name in filter(accept, names):
                 self.paths.setdefault(storage.stem_of(name), []).append(
@@ -126,9 +145,37 @@ class StemIndex:
         found = self.paths.get(stem, [])
         if len(found) < 2:
             return found
-        folders = set(to.split("/")[:-1])
-        shared = [len(folders.intersection(path.split("/")[:-1])) for path in found]
-        return [path for path, count in zip(found, shared, strict=True) if count == max(shared)]
+        if len(found) <= _FEW_NAMESAKES:
+            return _sharing_most(found, _folders_of(to))
+        if stem not in self._by_folder:
+            self._by_folder[stem] = defaultdict(list)
+            for path in found:
+                for name in _folders_of(path):
+                    self._by_folder[stem][name].append(path)
+        key = stem, frozenset(filter(self._by_folder[stem].__contains__, _folders_of(to)))
+        if key not in self._nearest:
+            self._nearest[key] = _sharing_most(self._candidates(*key) or found, key[1])
+        return self._nearest[key]
+
+    def _candidates(self, stem: str, folders: Set[str]) -> list[str]:
+        """Try the rarest folder name first: each frame of 10,000 videos is called 0.png."""
+        groups = sorted((self._by_folder[stem][name] for name in sorted(folders)), key=len)
+        shared: dict[str, int] = {}
+        for tried, group in enumerate(groups, 1):
+            shared |= {path: len(folders & _folders_of(path)) for path in group}
+            if max(shared.values()) > len(groups) - tried:  # no other file can share as many
+                break
+        return list(shared)
+
+
+def _sharing_most(paths: list[str], folders: Set[str]) -> list[str]:
+    shared = [len(folders & _folders_of(path)) for path in paths]
+    most = max(shared)
+    return [path for path, count in zip(paths, shared, strict=True) if count == most]
+
+
+def _folders_of(path: str) -> set[str]:
+    return set(path.split("/")[:-1])
 
 
 class Locator:
@@ -250,13 +297,17 @@ class MaskFolder:
         self._index = StemIndex(root, is_mask_name)
         paths = (path for same_stem in self._index.paths.values() for path in same_stem)
         self._folders = set(map(storage.parent, paths))
+        self._places = set(map(storage.absolute, self._folders))
         self._subfolder_names = set(map(storage.name_of, self._folders - {root}))
         self._owners: dict[str, str] = {}
 
+    def holds(self, path: str) -> bool:
+        return storage.absolute(storage.parent(path)) in self._places
+
     def mask_for(self, image: Blob) -> Blob | None:
         stem = storage.stem_of(image.path)
-        for ending in _MASK_ENDINGS:
-            nearest = self._index.nearest(stem + ending, image.path)
+        for ending in MASK_ENDINGS:
+            nearest = self._index.nearest(stem + ending, image.path)[:_FEW_NAMESAKES]
             if mask := self._files.only([path for path in nearest if self._suits(path, image)]):
                 if (owner := self._owners.setdefault(mask.path, image.path)) != image.path:
                     message = f"the mask {mask.path} matches both it and {owner}"
@@ -269,4 +320,5 @@ class MaskFolder:
         folder = storage.parent(image.path)
         name = storage.name_of(folder)
         is_mirrored = name in self._subfolder_names and folder not in self._folders
-        return mask != image.path and (not is_mirrored or name in mask.split("/")[:-1])
+        is_itself = storage.absolute(mask) == storage.absolute(image.path)
+        return not is_itself and (not is_mirrored or name in mask.split("/")[:-1])

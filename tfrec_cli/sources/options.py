@@ -10,6 +10,7 @@ from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import UsageError
 from tfrec_cli.sources import SOURCE_KINDS
+from tfrec_cli.storage.textfiles import checked_encoding
 
 BySplit = values.Paths | Mapping[str, values.Path]
 
@@ -28,9 +29,11 @@ class SourceOptions:
     label_column: str | None = None
     mask_column: str | None = None
     split_column: str | None = None
+    multi_label: str | None = None
     box_format: str | None = None
     text_encoding: str | None = None
     shape: str | Sequence[int] | None = None
+    channels_first: bool | None = None
     instance_masks: bool = False
     unannotated: str | None = None
     classes: values.Path | None = None
@@ -78,33 +81,54 @@ class SourceSettings(NamedTuple):
     label_column: str | None
     mask_column: str | None
     split_column: str | None
+    multi_label: str | None
     box_format: str | None
     text_encoding: str | None
     shape: tuple[int, int, int] | None
+    channels_first: bool | None
     instance_masks: bool
     unannotated: str | None
     schema: str | None
+    classes: str | None
+
+    def is_given(self, option: str) -> bool:
+        value = getattr(self, option)
+        return value is not None if option == "channels_first" else bool(value)
 
     @classmethod
     def of(cls, options: SourceOptions) -> "SourceSettings":
         return cls(
             from_=options.from_ and values.choice("--from", options.from_, SOURCE_KINDS),
-            images=PathsBySplit.of(options.images),
-            masks=PathsBySplit.of(options.masks),
-            labels=PathsBySplit.of(options.labels),
+            images=_one_for_each_split("--images", options.images),
+            masks=_one_for_each_split("--masks", options.masks),
+            labels=_one_for_each_split("--labels", options.labels),
             label_regex=_label_regex(options.label_regex) if options.label_regex else None,
             columns=values.names(options.columns),
             image_column=options.image_column,
             label_column=options.label_column,
             mask_column=options.mask_column,
             split_column=options.split_column,
+            multi_label=options.multi_label,
+            channels_first=options.channels_first,
+            classes=os.fspath(options.classes) if options.classes else None,
             box_format=options.box_format and values.choice("--box-format", options.box_format),
-            text_encoding=options.text_encoding,
+            text_encoding=options.text_encoding and checked_encoding(options.text_encoding),
             shape=values.image_shape(options.shape) if options.shape else None,
             instance_masks=options.instance_masks,
             unannotated=options.unannotated and values.choice("--unannotated", options.unannotated),
             schema=options.schema and values.choice("--schema", options.schema),
         )
+
+
+def _one_for_each_split(option: str, given: BySplit) -> PathsBySplit:
+    paths = PathsBySplit(dict.fromkeys(PathsBySplit.of(given)))
+    for split, path in paths:
+        if path != (last := dict(paths)[split]):
+            raise UsageError(
+                f"{option} is given twice for {split or 'all splits'} ({path} and {last}); "
+                "give one for each split, as SPLIT=PATH"
+            )
+    return paths
 
 
 def _label_regex(text: str) -> re.Pattern[str]:

@@ -3,16 +3,21 @@
 import hashlib
 import marshal
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Protocol
 
 from tfrec_cli.core.diagnostics import Problem
-from tfrec_cli.core.sample import Blob, Field, Sample
+from tfrec_cli.core.sample import LABEL, Blob, Field, Label, Sample
 from tfrec_cli.features import feature_kind
 from tfrec_cli.features.kind import FeatureKind
+
+
+def labels_in(sample: Sample, kinds: Mapping[Field, FeatureKind]) -> list[Label]:
+    stored = sample.fields.items()
+    return [label for field, value in stored if field.kind for label in kinds[field].labels(value)]
 
 
 class Samples(Protocol):
@@ -26,6 +31,9 @@ class Samples(Protocol):
 
     def take(self, indices: Sequence[int]) -> "Samples":
         """Some of them, in a form that can be sent to a worker."""
+
+    def labels(self, kinds: Mapping[Field, FeatureKind]) -> Iterable[Label]:
+        """The classes that they name."""
 
     def identity(self) -> bytes:
         """A value that changes when any of them does."""
@@ -79,6 +87,9 @@ class SampleList:
             some.sizes.append(self.sizes[index])
         return some
 
+    def labels(self, kinds: Mapping[Field, FeatureKind]) -> Iterable[Label]:
+        return (label for sample in self for label in labels_in(sample, kinds))
+
     def identity(self) -> bytes:
         return hashlib.sha256(self._packed).digest() + ascii(self._numbers).encode()
 
@@ -122,6 +133,9 @@ class SampleColumns:
             for field, column in self.columns.items()
         }
         return replace(self, columns=columns, rows=indices)
+
+    def labels(self, kinds: Mapping[Field, FeatureKind]) -> Iterable[Label]:
+        return self.columns.get(LABEL) or ()
 
     def identity(self) -> bytes:
         return ascii(self.version).encode()

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tfrec_cli import storage
+from tfrec_cli.dataset.names import is_staging
 from tfrec_cli.images.formats import is_image_name
 
 _JUNK = frozenset(("__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__", "$recycle.bin"))
@@ -17,17 +18,22 @@ IMAGE_FOLDER = re.compile(r"(jpeg|jpg|png)?_?(images?|imgs?)|photos|pictures|dat
 
 def is_junk(name: str) -> bool:
     """What operating systems, notebooks and tfrec's own unfinished runs leave in folders."""
-    return name.startswith((".", "_staging")) or name.lower() in _JUNK
+    return name.startswith(".") or name.lower() in _JUNK or is_staging(name)
 
 
 def walk(root: str, excluded: frozenset[str] = frozenset()) -> Iterator[tuple[str, list[str]]]:
-    """Each folder under `root`, relative to it, with the names of its files."""
-    top = storage.absolute(root)
+    """Each folder under `root`, relative to it, with the names of its files.
+
+    `excluded` has the absolute paths of folders and files that are passed over.
+    """
+    top, with_excluded = storage.absolute(root), set(map(storage.parent, excluded))
 
     def skip(relative: str) -> bool:
         return is_junk(storage.name_of(relative)) or storage.join(top, relative) in excluded
 
     for folder, names in storage.store_for(root).walk(root, skip):
+        if (place := storage.join(top, folder)) in with_excluded:
+            names = [name for name in names if storage.join(place, name) not in excluded]
         yield folder, [name for name in names if not is_junk(name)]
 
 

@@ -56,6 +56,12 @@ def name_of(path: str) -> str:
     return path.rpartition("/")[2]
 
 
+def folder_name_of(path: str) -> str:
+    """The name of the folder that holds a file. That of /dev/stdin says nothing about it."""
+    folder = absolute(parent(path))
+    return "" if folder == "/dev" else name_of(folder)
+
+
 def stem_of(path: str) -> str:
     return posixpath.splitext(name_of(path))[0]
 

@@ -37,7 +37,9 @@ class LocalStore(Store):
         files: list[str] = []
         with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as scan:
             for entry in scan:
-                (folders if entry.is_dir() else files).append(entry.name)
+                # `is_dir` raises for a link that leads to itself.
+                is_dir = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
+                (folders if is_dir else files).append(entry.name)
         return sorted(folders), sorted(files)
 
     def walk(self, root: str, skip: Callable[[str], bool]) -> Iterator[tuple[str, list[str]]]:

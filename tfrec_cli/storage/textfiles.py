@@ -10,11 +10,17 @@ from tfrec_cli.core.errors import TfrecError, UsageError
 _ADVICE = "name its encoding with --text-encoding, such as gbk, big5, cp1252 or utf-16"
 
 
+def checked_encoding(encoding: str) -> str:
+    try:
+        "a".encode(encoding)
+    except (LookupError, ValueError) as error:
+        raise UsageError(f'--text-encoding: there is no text encoding "{encoding}"') from error
+    return encoding
+
+
 def decode_text(data: bytes, path: str, encoding: str | None = None) -> str:
     try:
         text = data.decode(encoding or "utf-8").removeprefix("\ufeff")
-    except LookupError as error:
-        raise UsageError(f'--text-encoding: there is no text encoding "{encoding}"') from error
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise TfrecError(f"{path}:{line}: not {encoding or 'UTF-8'} text; {_ADVICE}") from error

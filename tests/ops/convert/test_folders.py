@@ -167,6 +167,10 @@ def test_nested_folders_links_and_odd_names():
 def test_out_inside_the_source_is_not_read_as_a_class():
     root = class_folders()
     write(root / "records/sample.jpg", picture())
+    assert (
+        "is OUT and holds images" in tfrec("convert", root, "-o", root / "records", code=1).stderr
+    )
+    (root / "records/sample.jpg").unlink()
     assert tfrec_json("convert", root, "-o", root / "records")["classes"] == {"cat": 0, "dog": 1}
 
 

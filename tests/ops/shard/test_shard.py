@@ -83,8 +83,9 @@ def test_splits_stay_apart_and_the_description_is_carried_over():
 def test_different_class_maps_are_not_merged_silently():
     tfrec("convert", class_folders("a"), "-o", "first")
     tfrec("convert", class_folders("b", ["dog", "eel"]), "-o", "second")
-    assert "do not share one class map" in tfrec("shard", "first", "second", "-o", "out").stderr
-    assert manifest("out")["classes"] == {}
+    refusal = tfrec("shard", "first", "second", "-o", "out", code=1).stderr
+    assert '0 is "cat" in first/manifest.json and "dog" in second/manifest.json' in refusal
+    assert not Path("out").exists()
 
 
 @pytest.mark.slow

@@ -15,9 +15,11 @@ from tfrec_cli.core.text import as_bytes
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.kind import Conversion, ConvertSettings, Encoded, FeatureKind, RecordCheck
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
-from tfrec_cli.images import probe
+from tfrec_cli.images import png, probe
 from tfrec_cli.images.formats import ImageHeader, StoredImage
 from tfrec_cli.images.recipe import Recipe
+
+_DEEP, _SHALLOW = "16-bit images", "8-bit images"
 
 
 class ImageKind(FeatureKind):
@@ -64,9 +66,11 @@ class ImageKind(FeatureKind):
             message = f"{width}x{height} is more than TensorFlow decodes; use --resize"
             raise SampleError(message, "image-too-large")
         conversion.shape = height, width, channels, dtype or image_format
-        given_id = conversion.sample.fields.get(SOURCE_ID, "")
-        # EfficientDet needs a number.
-        source_id = given_id if given_id.isdecimal() else str(conversion.number + 1)
+        if png.is_deep(data):
+            conversion.tally[_DEEP] += 1
+        elif not dtype:
+            conversion.tally[_SHALLOW] += 1
+        source_id = _source_id(conversion)
         encoded: dict[str, Sequence[Any]] = {
             "image": [data],
             "format": [image_format.encode()],
@@ -89,7 +93,8 @@ class ImageKind(FeatureKind):
         *shape, form = report.shared_shape()
         if spec.encoding == "raw":
             return replace(spec, shape=tuple(shape), dtype=form)
-        return replace(spec, shape=tuple(shape), dtype="uint8", encoding=form or "mixed")
+        dtype = "uint16" if report.tally[_DEEP] and not report.tally[_SHALLOW] else "uint8"
+        return replace(spec, shape=tuple(shape), dtype=dtype, encoding=form or "mixed")
 
     def is_in(self, spec: RecordSpec) -> bool:
         return bool(spec.images)
@@ -98,6 +103,13 @@ class ImageKind(FeatureKind):
         from tfrec_cli.features.image.checks import check_images
 
         check_images(record)
+
+
+def _source_id(conversion: Conversion) -> str:
+    """A number, as EfficientDet needs, that no other record of the split has."""
+    settings = conversion.settings
+    own = conversion.sample.fields.get(SOURCE_ID) or settings.last_given_id + conversion.number + 1
+    return str(int(own) + conversion.copy * settings.ids_per_copy if conversion.copy else own)
 
 
 def is_stored_unchanged(pixels: Array, recipe: Recipe) -> bool:

@@ -7,12 +7,13 @@ from PIL import Image
 
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.text import size_text
-from tfrec_cli.features.image.storage import SPELLINGS, ImageStorage, unwrap, wrapping_of
+from tfrec_cli.features.image.storage import SPELLINGS, TENSOR, ImageStorage, unwrap, wrapping_of
 from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.images import jpeg, probe
 from tfrec_cli.images.decoders import open_image
 from tfrec_cli.images.formats import ImageHeader, describe_impostor, sniff
 from tfrec_cli.images.geometry import Size
+from tfrec_cli.images.pixels import shape_of
 
 _PLAIN_BMPS = ((8, "L"), (24, "RGB"), (32, "RGB"), (32, "RGBA"))  # bits a pixel, Pillow's mode
 
@@ -44,21 +45,22 @@ def _readable_sizes(image: ImageStorage, record: RecordCheck, *, is_mask: bool) 
 
 def _raw_size(image: ImageStorage, item: Any, record: RecordCheck, is_mask: bool) -> Size | None:
     name = f'"{image.key}"'
-    if image.wrapping:
+    if image.wrapping in SPELLINGS:
         record.report("raw-as-text", f"{name} is {SPELLINGS[image.wrapping]} text of raw pixels")
-    if not (image.shape or image.size_keys):  # nothing says what the size should be
+    if not image.states_size:  # nothing says what the size should be
         return None
     try:
-        shape = image.raw_shape(record.example, image.flat(item))
+        height, width, _ = shape_of(image.pixels(record.example, item))
     except SampleError as error:
         record.report("mask-size" if is_mask else "size-mismatch", f"{name}: {error}")
         return None
-    return shape.width, shape.height
+    return width, height
 
 
 def _encoded_size(
     image: ImageStorage, data: bytes, record: RecordCheck, is_mask: bool
 ) -> Size | None:
+    data = image.stored_bytes(data) if image.wrapping == TENSOR else data
     name, wrapping = f'"{image.key}"', None if sniff(data) else wrapping_of(data)
     if wrapping:
         cause = f"is {SPELLINGS[wrapping]} text, which TensorFlow cannot decode"

@@ -5,7 +5,7 @@ import numpy as np
 from tfrec_cli.core.sample import Array
 from tfrec_cli.features.kind import Conversion
 from tfrec_cli.images import jpeg, png
-from tfrec_cli.images.decoders import open_image
+from tfrec_cli.images.decoders import decode_file
 from tfrec_cli.images.formats import ImageHeader, StoredImage
 from tfrec_cli.images.pixels import (
     as_array,
@@ -16,13 +16,12 @@ from tfrec_cli.images.pixels import (
     is_plain_jpeg,
     is_sixteen_bit,
     shape_of,
+    with_all_bits,
     with_color,
 )
 from tfrec_cli.images.recipe import Recipe
 from tfrec_cli.images.scene import Scene
 from tfrec_cli.images.transforms import Transform, open_jpeg, resize_before_turning, run_steps
-
-_ORIENTATION_TAG = 0x0112
 
 
 class DecodedImage:
@@ -53,7 +52,9 @@ class DecodedImage:
             self._transformed(conversion),
         )
         if header is None:
-            target = recipe.formats[0] if recipe.encoding == "keep" else recipe.encoding
+            target = recipe.formats[-1] if recipe.encoding == "keep" else recipe.encoding
+            if target == "jpeg" != recipe.encoding:
+                conversion.omit("exact pixel arrays")
         else:
             target = _target_format(header, recipe)
             is_unasked = recipe.encoding == "keep" and not recipe.steps
@@ -64,10 +65,12 @@ class DecodedImage:
             pixels = as_array(scene.pixels)
             dtype = recipe.dtype or pixels.dtype.name
             data = cast(pixels, dtype, "choose a wider --dtype").tobytes()
+            _omit_channels(shape_of(self._scene.pixels)[2], channels, conversion)
             return StoredImage(data, target, height, width, channels, dtype)
         # CMYK files are often graphics, whose edges halved colour resolution would smear.
         full_colour = header is not None and header.unfit == jpeg.CMYK
         data, channels = encode(scene.pixels, target, recipe.quality, full_colour=full_colour)
+        _omit_channels(shape_of(self._scene.pixels)[2], channels, conversion)
         return StoredImage(data, target, height, width, channels)
 
     def _transformed(self, conversion: Conversion) -> Scene:
@@ -79,8 +82,6 @@ class DecodedImage:
         scene = scene.turned(conversion.orientation if recipe.apply_exif else 1)
         scene = run_steps(scene, recipe.steps[len(self._first_steps) :], conversion.seed)
         conversion.geometry = scene.geometry
-        if lost := scene.geometry.objects.count(None) - before.objects.count(None):
-            conversion.tell("dropped", "box-cropped", f"cropping left out {lost} of its boxes")
         return scene
 
 
@@ -90,25 +91,29 @@ def _open_other(
     recipe = conversion.settings.recipe
     if header and header.format == "png":
         png.check_pixels(data)
-    image = open_image(data, recipe.max_pixels)
+    file = decode_file(data, recipe.max_pixels)
     if header is None:
-        name, tag = str(image.format), image.getexif().get(_ORIENTATION_TAG)
-        frames = ", of which the first frame is kept" if getattr(image, "is_animated", 0) else ""
-        unfit = f"a {name} file{frames}: TensorFlow reads only JPEG and PNG reliably"
-        header = ImageHeader(
-            name.lower(),
-            *image.size,
-            0,
-            tag if isinstance(tag, int) and 1 <= tag <= 8 else 1,
-            unfit,
-        )
-    pixels = from_pillow(image)
+        frames = ", of which the first frame is kept" if file.frames > 1 else ""
+        unfit = f"a {file.format} file{frames}: TensorFlow reads only JPEG and PNG reliably"
+        header = ImageHeader(file.format.lower(), *file.image.size, 0, file.orientation, unfit)
+    conversion.omit("frames", file.frames - 1)
+    conversion.omit("bands", file.lost_bands)
     wide_raw = recipe.encoding == "raw" and recipe.dtype not in ("uint8", "int8")
     wide_png = _target_format(header, recipe) == "png" and recipe.color != "rgb"
-    if is_sixteen_bit(pixels) and not (wide_raw or wide_png):
+    if wide_raw or wide_png:
+        return Scene.of(with_all_bits(file, data, recipe.max_pixels)), header
+    pixels = from_pillow(file.image)
+    if file.is_cut_to_eight_bits or is_sixteen_bit(pixels):
         conversion.tell("mended", "sixteen-bit", "16-bit pixels are stored as their high 8 bits")
-        pixels = eight_bit(pixels)
-    return Scene.of(pixels), header
+        conversion.omit("low-byte planes")
+    return Scene.of(eight_bit(pixels)), header
+
+
+def _omit_channels(before: int, after: int, conversion: Conversion) -> None:
+    if before > 4:
+        conversion.omit("bands", before - max(after, 3))
+    elif before in (2, 4) and after in (1, 3):
+        conversion.omit("alpha channels")
 
 
 def _target_format(header: ImageHeader, recipe: Recipe) -> str:

@@ -1,7 +1,7 @@
 """Reading images out of a feature: encoded files, raw bytes, numbers, or text that spells bytes."""
 
 import ast
-import base64
+import binascii
 import re
 import warnings
 from collections.abc import Sequence
@@ -17,10 +17,13 @@ from tfrec_cli.images.arrayfiles import read_mask
 from tfrec_cli.images.pixels import Pixels, as_array, decode
 from tfrec_cli.images.rawshape import RawShape, guess_shape
 from tfrec_cli.records.example import Example
+from tfrec_cli.records.tensors import Tensor, read_tensor
 
 _ITEMS_SAMPLED = 4  # of each record: a video has many frames
 SPELLINGS = {"base64": "base64", "repr": "Python's b'...'"}
+TENSOR = "tensor"
 _BASE64 = re.compile(rb"(data:[\w/+.-]+;base64,)?([\w+/\r\n-]{64,}=*\s*)")
+_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 _BYTES_LITERAL = re.compile(rb"""b'(?:[^'\\]++|\\.)*+'|b"(?:[^"\\]++|\\.)*+\"""")
 
 
@@ -30,7 +33,7 @@ class ImageStorage:
 
     key: str
     form: str  # "encoded", "raw" (bytes) or "numbers" (a list of floats or integers)
-    wrapping: str | None = None
+    wrapping: str | None = None  # one of SPELLINGS, or TENSOR
     in_sequence: bool = False
     dtype: str = "uint8"
     shape: RawShape | None = None  # if all records have the same
@@ -41,6 +44,8 @@ class ImageStorage:
     value_range: tuple[float, float] = (0, 255)  # what stands for black and white
     guess: str = ""  # what was guessed, and how to override it
     shape_guessed: bool = False
+    tensor_rank: int = 0  # 2 or 3 if each image is a serialized tensor that has its own shape
+    max_pixels: int = values.MAX_PIXELS
 
     @property
     def guessed(self) -> bool:
@@ -48,6 +53,8 @@ class ImageStorage:
 
     @property
     def explanation(self) -> str:
+        if self.wrapping == TENSOR:
+            return f'"{self.key}" is from tf.io.serialize_tensor. {self.guess}'.strip()
         if not self.wrapping:
             return self.guess
         return f'"{self.key}" is {SPELLINGS[self.wrapping]} text, not bytes. {self.guess}'.strip()
@@ -75,6 +82,10 @@ class ImageStorage:
             return [f.values for f in features if f.values and f.kind != "bytes"]
         return [value for f in features if f.kind == "bytes" for value in f.values if value]
 
+    @property
+    def states_size(self) -> bool:
+        return bool(self.shape or self.size_keys or self.tensor_rank)
+
     def stored_bytes(self, item: bytes) -> bytes:
         return unwrap(item, self.wrapping)
 
@@ -89,16 +100,29 @@ class ImageStorage:
             )
         return np.frombuffer(data, dtype)
 
-    def pixels(self, example: Example, item: Any, max_pixels: int = values.MAX_PIXELS) -> Pixels:
+    def pixels(self, example: Example, item: Any) -> Pixels:
         """The image with its values as they are stored."""
         if self.form == "encoded":
-            return decode(self.stored_bytes(item), max_pixels)
+            return decode(self.stored_bytes(item), self.max_pixels)
         flat = self.flat(item)
-        return self.raw_shape(example, flat).arrange(flat)
+        shape = self._tensor_shape(item) if self.tensor_rank else self.raw_shape(example, flat)
+        return shape.arrange(flat)
+
+    def _tensor_shape(self, item: bytes) -> RawShape:
+        tensor = read_tensor(item)
+        is_alike = tensor and len(tensor.shape) == self.tensor_rank and all(tensor.shape)
+        if not (tensor and is_alike and pixel_dtype(tensor) == self.dtype):
+            message = f"it is not a serialized {self.dtype} tensor of rank {self.tensor_rank}"
+            raise SampleError(message, "size-mismatch")
+        if self.planar:
+            channels, height, width = tensor.shape
+        else:
+            height, width, channels = (*tensor.shape, 1)[:3]
+        return RawShape(height, width, channels, self.planar)
 
     def mask(self, example: Example, item: Any) -> Array:
         if self.form == "encoded":
-            return read_mask(self.stored_bytes(item), None, values.MAX_PIXELS)
+            return read_mask(self.stored_bytes(item), None, self.max_pixels)
         return as_array(self.pixels(example, item))[..., 0]
 
     def stated_size(self, example: Example) -> tuple[int, int] | None:
@@ -150,6 +174,10 @@ class ImageStorage:
         return np.asarray(np.clip(np.rint(np.nan_to_num(scaled)), 0, 255), np.uint8)
 
 
+def pixel_dtype(tensor: Tensor) -> str:
+    return "uint8" if tensor.dtype == "bool" else tensor.dtype
+
+
 def wrapping_of(data: bytes) -> str | None:
     if b"\\x" in data[:200] and _BYTES_LITERAL.fullmatch(data):
         return "repr"
@@ -158,11 +186,13 @@ def wrapping_of(data: bytes) -> str | None:
 
 def unwrap(data: bytes, wrapping: str | None) -> bytes:
     """Data that is not wrapped after all comes back as it is."""
+    if wrapping == TENSOR:
+        return bytes(tensor.content) if (tensor := read_tensor(data)) else data
     if wrapping is None or wrapping_of(data) != wrapping:
         return data
     try:
         if wrapping == "base64":
-            return base64.urlsafe_b64decode(data.rpartition(b",")[2] + b"==")
+            return binascii.a2b_base64(data.rpartition(b",")[2].translate(_URL_SAFE) + b"==")
         with warnings.catch_warnings(action="ignore"):  # of escapes that Python does not know
             return bytes(ast.literal_eval(data.decode("ascii")))
     except (ValueError, SyntaxError) as error:

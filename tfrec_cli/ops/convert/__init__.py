@@ -5,10 +5,12 @@ from itertools import chain
 
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.text import by_count
 from tfrec_cli.dataset import tfds
 from tfrec_cli.dataset.classfiles import class_sidecars
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.ops.convert.design import RecordDesign
+from tfrec_cli.ops.convert.effects import refuse_idle_options
 from tfrec_cli.ops.convert.options import ConvertOptions, ParsedOptions
 from tfrec_cli.ops.convert.plan import make_feeds, plan_all_shards
 from tfrec_cli.pipeline.commit import Destination
@@ -38,8 +40,8 @@ def run(options: ConvertOptions, listener: Listener) -> ConvertResult:
     parsed = ParsedOptions.of(options)
     output, policy = parsed.output, parsed.policy
     destination = Destination(output.place, overwrite=options.overwrite)
-    out_folders = [] if output.place.file else [output.place.folder]
-    sources = make_sources(parsed.source, parsed.reading, out_folders, listener)
+    own_files = map(output.place.path, destination.old_files())
+    sources = make_sources(parsed.source, parsed.reading, str(output.place), own_files, listener)
     if not options.dry_run:
         destination.refuse_if_taken()
 
@@ -48,6 +50,7 @@ def run(options: ConvertOptions, listener: Listener) -> ConvertResult:
         if not catalog.splits:
             raise _no_samples(kind, catalog)
         design = RecordDesign(parsed, catalog, listener)
+        refuse_idle_options(options, parsed, catalog, design.settings.recipe)
         if not (feeds := make_feeds(parsed, catalog, design, listener)):
             raise _no_samples(kind, catalog)
         draft = Manifest(
@@ -82,6 +85,7 @@ def run(options: ConvertOptions, listener: Listener) -> ConvertResult:
             planned = replace(
                 result(draft), records=sum(splits.values()), splits=splits, shards=len(shards)
             )
+            planned = replace(planned, not_stored=by_count(listener.not_stored))
             return replace(
                 planned, bytes=estimate, dry_run=True, missing=missing, skipped=len(missing)
             )

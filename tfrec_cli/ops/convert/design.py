@@ -26,11 +26,8 @@ class RecordDesign:
         self.schema_name = _choose_schema(options.reading.schema, catalog, listener)
         schema = SCHEMAS[self.schema_name]
         recipe = _fit_recipe(options, self.schema_name, catalog)
-        fixed = (
-            read_classes(options.classes, options.reading.text_encoding)
-            if options.classes
-            else None
-        )
+        reading = options.reading
+        fixed = read_classes(reading.classes, reading.text_encoding) if reading.classes else None
         self.class_map = make_class_map(catalog.labels, fixed, schema.first_label, listener)
         self.settings = ConvertSettings(
             recipe,
@@ -83,6 +80,7 @@ def _choose_schema(given: str | None, catalog: Catalog, listener: Listener) -> s
         )
     if has_boxes and name != "detection":
         listener.note(f"--schema {name} has no place for boxes, so they are left out")
+        listener.omit("boxes", catalog.objects)
     return name
 
 

@@ -1,6 +1,5 @@
 """All of `convert`'s options, as given and as parsed. Each layer declares and parses its own."""
 
-import os
 from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
 
@@ -39,7 +38,6 @@ class ParsedOptions(NamedTuple):
     key_changes: KeyChanges
     recipe: Recipe
     reading: SourceSettings
-    classes: str | None
     max_record_size: int
     seed: int
     shuffle: bool
@@ -49,7 +47,11 @@ class ParsedOptions(NamedTuple):
     @property
     def inputs(self) -> list[str]:
         """The files and folders that the options name as input."""
-        return [*self.source.paths, *self.reading.labels.paths, *filter(None, [self.classes])]
+        return [
+            *self.source.paths,
+            *self.reading.labels.paths,
+            *filter(None, [self.reading.classes]),
+        ]
 
     @classmethod
     def of(cls, options: ConvertOptions) -> "ParsedOptions":
@@ -61,7 +63,6 @@ class ParsedOptions(NamedTuple):
             key_changes=KeyChanges.of(options),
             recipe=Recipe.of(options),
             reading=SourceSettings.of(options),
-            classes=os.fspath(options.classes) if options.classes else None,
             max_record_size=values.byte_size("--max-record-size", options.max_record_size),
             seed=options.seed,
             shuffle=options.shuffle,

@@ -21,9 +21,9 @@ from tfrec_cli.pipeline.plan import ShardPlan, plan_shards
 from tfrec_cli.pipeline.shuffle import arrange, divide, rng_for
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.classes import ClassMap
-from tfrec_cli.sources.samples import Samples
 
-_Members = tuple[Samples, "array[int]"]  # the numbers of those samples that are in a split
+_Members = tuple[str, "array[int]"]  # a split of the source, and the numbers of some of its samples
+_MOST_SUGGESTIONS = 50  # each looks through all classes
 _TRIED_AT_LEAST, _TRIED_AT_MOST = 4, 32
 _GROWTH_WORTH_A_NOTE = 2
 _SIZE_FIXING_STEPS = ("resize", "crop-or-pad", "random-crop")
@@ -34,19 +34,26 @@ def make_feeds(
 ) -> list[SampleFeed]:
     _reject_unknown_labels(catalog, design.class_map)
     feeds = []
-    for split, (samples, members) in _split_members(
+    for split, (origin, members) in _split_members(
         catalog, options.output, options.seed, listener
     ).items():
+        samples = catalog.splits[origin].samples
         recipe, copies = design.settings.recipe, options.copies
         if values.is_held_out(split) and any(step.is_random for step in recipe.steps):
             listener.note(f"random transforms and --copies leave {split} alone")
             recipe, copies = recipe.for_held_out_data(), 1
         rng = rng_for(options.seed, split) if options.shuffle else None
         entries = arrange(members, rng, options.limit, copies)
+        last_id = max(catalog.source_ids[origin], default=0)
+        settings = design.settings._replace(
+            recipe=recipe,
+            last_given_id=last_id,
+            ids_per_copy=10 ** len(str(last_id + len(samples.sizes))),
+        )
         encoder = Encoder(
             design.kinds,
             design.layout,
-            design.settings._replace(recipe=recipe),
+            settings,
             options.seed,
             copies,
             options.max_record_size,
@@ -57,9 +64,11 @@ def make_feeds(
 
 def _reject_unknown_labels(catalog: Catalog, class_map: ClassMap) -> None:
     faults = {}
-    for label in catalog.labels.codes.keys() - class_map.labels.keys():
+    unknown = (label for label in catalog.labels.codes if label not in class_map.labels)
+    for number, label in enumerate(unknown):
         name = catalog.labels.names.get(label, str(label)) if isinstance(label, int) else label
-        near = suggestion(name, class_map.classes) or f" ({some_of(class_map.classes)})"
+        near = suggestion(name, class_map.classes) if number < _MOST_SUGGESTIONS else ""
+        near = near or f" ({some_of(class_map.classes)})"
         faults[label] = f'the label "{name}" is not in --classes{near}'
     if faults:
         catalog.reject_labels(faults)
@@ -70,12 +79,12 @@ def _split_members(
 ) -> dict[str, _Members]:
     divided = output.split_to_divide(catalog.splits, listener)
     found: dict[str, _Members] = {}
-    for split, (samples, label_codes) in catalog.splits.items():
+    for split, (_, label_codes) in catalog.splits.items():
         if split == divided:
             dealt = divide(label_codes, output.shares, seed)
-            found |= {name: (samples, members) for name, members in dealt.items()}
+            found |= {name: (split, members) for name, members in dealt.items()}
         else:
-            found[split] = samples, array("q", range(len(label_codes)))
+            found[split] = split, array("q", range(len(label_codes)))
     if empty := [split for split, (_, members) in found.items() if not members]:
         listener.note(f"no samples are left for {some_of(empty)}")
     usual = {name: rank for rank, name in enumerate(values.USUAL_SPLITS)}

@@ -21,6 +21,7 @@ from tfrec_cli.schemas.layout import Layout
 from tfrec_cli.sources.samples import SampleColumns, Samples
 
 Contents = Mapping[Field, Any]
+_FEW_CLASSES = 100
 _LARGEST_REPEATED_ROW = 1 << 16  # for larger images, protobuf's share of the time is small
 
 
@@ -40,20 +41,30 @@ class Encoder(NamedTuple):
         pickler.dump(self)
         return hashlib.sha256(buffer.getbuffer()).digest()
 
+    def for_samples(self, samples: Samples) -> "Encoder":
+        """With only their own classes, where sending all would cost more than the samples do."""
+        classes = self.settings.classes
+        if len(classes) <= max(_FEW_CLASSES, len(samples.sizes)):
+            return self
+        own = {label: classes[label] for label in samples.labels(self.kinds)}
+        return self._replace(settings=self.settings._replace(classes=own))
+
     def record(self, sample: Sample, contents: Contents, entry: int, report: Report) -> bytes:
         """The framed record. `contents` is the sample's fields with the bytes of each Blob."""
-        features, changes = self.features(sample, contents, entry, report)
+        features, conversion = self.features(sample, contents, entry, report)
         record = frame_pieces(serialize_pieces(features))
         self.check_size(len(record) - OVERHEAD)
-        report.problems += changes
+        report.problems += conversion.changes
+        if conversion.not_stored:
+            report.omit(conversion.not_stored)
         return record
 
     def features(
         self, sample: Sample, contents: Contents, entry: int, report: Report
-    ) -> tuple[dict[str, Feature], list[Problem]]:
+    ) -> tuple[dict[str, Feature], Conversion]:
         number, copy = divmod(entry, self.copies)
         seed = f"{self.seed}/{sample.name or number}/{copy}"
-        conversion = Conversion(self.settings, sample, number, seed, report.tally)
+        conversion = Conversion(self.settings, sample, number, copy, seed, report.tally)
         # Every field is loaded before the image is transformed, as a crop looks at the boxes.
         loaded = [
             (kind, self.layout.keys[field], kind.load(contents[field], conversion))
@@ -61,14 +72,18 @@ class Encoder(NamedTuple):
             if field in contents
         ]
         features = self.layout.defaults.copy()
+        gone = conversion.geometry.objects.count(None)
         for kind, keys, value in loaded:
+            conversion.geometry = kind.narrow(value, conversion.geometry)
             encoded = kind.encode(kind.move(value, conversion.geometry), conversion)
             for role, (key, value_type) in keys.items():
                 if role in encoded:
                     features[key] = Feature(value_type, encoded[role])
+        if lost := conversion.geometry.objects.count(None) - gone:
+            conversion.tell("dropped", "box-cropped", f"cropping left out {lost} of its boxes")
         if conversion.shape:
             report.add_shape(conversion.shape)
-        return features, conversion.changes
+        return features, conversion
 
     def check_size(self, size: int) -> None:
         if size > self.max_record_size:
@@ -172,7 +187,8 @@ class SampleFeed:
 
     def work(self, start: int, stop: int) -> Work:
         entries = self.entries[start:stop]
-        return SampleWork(self.encoder, self.samples.take(self._indices(entries)), entries)
+        samples = self.samples.take(self._indices(entries))
+        return SampleWork(self.encoder.for_samples(samples), samples, entries)
 
     def blame(self, position: int, cause: str) -> Problem:
         return self.samples.problem(self.entries[position] // self.encoder.copies, "crash", cause)

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from itertools import islice
 from typing import IO, Any
 
@@ -13,7 +13,8 @@ from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
 from tfrec_cli.core.resources import map_ahead, worker_count
 from tfrec_cli.core.sample import Array
-from tfrec_cli.core.text import plural, some_of
+from tfrec_cli.core.text import by_count, plural, some_of
+from tfrec_cli.dataset.classfiles import refuse_mixed_classes
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
 from tfrec_cli.features import kinds_in
 from tfrec_cli.features.spec import RecordSpec
@@ -22,7 +23,7 @@ from tfrec_cli.infer import Overrides
 from tfrec_cli.infer.records import infer_dataset
 from tfrec_cli.ops.extract.coco import CocoExport
 from tfrec_cli.ops.extract.export import Export, ExportRecord, JsonLinesExport
-from tfrec_cli.ops.extract.folder import local_folder
+from tfrec_cli.ops.extract.folder import OutputFolder, output_folder
 from tfrec_cli.ops.extract.imagefiles import ImageExporter
 from tfrec_cli.ops.extract.imagefolder import ImageFolderExport
 from tfrec_cli.ops.extract.npz import NpzExport
@@ -54,6 +55,7 @@ class ExtractResult:
     files: int
     faults: int  # images that are damaged or absent
     unwritten: int  # those of them of which no file could be made
+    not_stored: dict[str, int]
     notes: list[str]
 
 
@@ -67,7 +69,10 @@ def run(
 
     with contextlib.ExitStack() as stack:
         dataset = stack.enter_context(open_dataset(options, listener))
-        folder = stack.enter_context(local_folder(storage.parent(out) if file_name else out))
+        if kind in ("coco", "npz"):  # they hold each label's id, and not its name
+            refuse_mixed_classes(dataset)
+        place = storage.parent(out) if file_name else out
+        folder = stack.enter_context(output_folder(place, file_name))
         spec = RecordSpec(dataset.features.values())
         if kind != "jsonl" or where:
             spec = infer_dataset(dataset, options)
@@ -75,7 +80,7 @@ def run(
         if kind == "jsonl":
             stream = stdout if out == STDOUT else None
             name = file_name or "records.jsonl"
-            writer = JsonLinesExport(stream or stack.enter_context(folder.create(name)), spec)
+            writer = JsonLinesExport(stream or folder.create(name), spec)
         else:
             _require_images(spec, dataset)
             for explanation in spec.explanations(scaled=kind != "npz" and not options.add_mean):
@@ -91,14 +96,20 @@ def run(
             else:
                 writer = ImageFolderExport(folder, exporter, options.name)
         chosen = islice(matching(dataset, spec, where, listener), options.limit)
-        records = _write(chosen, writer, options.workers)
+        records = _write(chosen, writer, folder, options.workers, listener)
 
     if not records:
         listener.note("no record matches --where" if where else "there are no records")
     for note in _shortcomings(writer, kind):
         listener.note(note)
     return ExtractResult(
-        out, records, folder.files, writer.faults, writer.unwritten, listener.notes
+        out,
+        records,
+        folder.files,
+        writer.faults,
+        writer.unwritten,
+        by_count(listener.not_stored),
+        listener.notes,
     )
 
 
@@ -110,6 +121,11 @@ def _kind(options: ExtractOptions) -> str:
         raise UsageError(f"-o {out} means --as {implied}, not --as {kind}")
     if (options.name or options.draw) and kind in ("jsonl", "npz"):
         raise UsageError(f"--name and --draw are for image files, not --as {kind}")
+    if kind == "jsonl" and not options.where:
+        for option in fields(Overrides):
+            if getattr(options, option.name) != option.default:
+                flag = "--" + option.name.replace("_", "-")
+                raise UsageError(f"{flag} would have no effect: --as jsonl writes what is stored")
     if options.add_mean and kind == "jsonl":
         raise UsageError("--add-mean is for pictures, and --as jsonl writes what is stored")
     return kind
@@ -134,17 +150,32 @@ def _require_images(spec: RecordSpec, dataset: Dataset) -> None:
     )
 
 
-def _write(records: Iterator[ExportRecord], writer: Export[Any], workers: int | None) -> int:
+def _write(
+    records: Iterator[ExportRecord],
+    writer: Export[Any],
+    folder: OutputFolder,
+    workers: int | None,
+    listener: Listener,
+) -> int:
     def prepare(record: ExportRecord) -> tuple[ExportRecord, Any]:
-        with _placed(record):
+        try:
             return record, writer.prepare(record)
+        except SampleError as error:
+            return record, error
 
     written = 0
     for record, prepared in map_ahead(prepare, records, worker_count(workers)):
+        if isinstance(prepared, SampleError):
+            writer.report(record, f"not written: {prepared}")
+            writer.unwritten += 1
+            continue
         with _placed(record):
             writer.add(record, prepared)
-        written += 1
+        written, folder.is_blank = written + 1, False
     writer.close()
+    for key, count in writer.left_out.items():
+        listener.omit(f'"{key}" features', count)
+    listener.not_stored.update(+writer.not_stored)
     return written
 
 

@@ -2,6 +2,8 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Container
 from typing import IO, Generic, NamedTuple, TypeVar
 
 from tfrec_cli.core.errors import SampleError
@@ -10,6 +12,10 @@ from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.records.example import Example
 
 Prepared = TypeVar("Prepared")
+DERIVED_ROLES = (
+    *("format", "height", "width", "channels", "shape", "dtype", "colorspace", "sha256"),
+    *("mask_format", "mask_dtype"),
+)
 
 
 class ExportRecord(NamedTuple):
@@ -37,7 +43,8 @@ class Export(ABC, Generic[Prepared]):
         self.faults = 0
         self.unwritten = 0  # images
         self.first_faults: list[str] = []
-        self.left_out: set[str] = set()  # what this format has no place for
+        self.left_out: Counter[str] = Counter()  # the features that this format has no place for
+        self.not_stored: Counter[str] = Counter()  # what else is lost, such as bits
 
     @abstractmethod
     def prepare(self, record: ExportRecord) -> Prepared:
@@ -49,6 +56,20 @@ class Export(ABC, Generic[Prepared]):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def account_for(
+        self, example: Example, spec: RecordSpec, written: Container[str | None]
+    ) -> None:
+        """Count each feature that is not written, and does not follow from the image."""
+        filled = [
+            key
+            for key, feature in example.features.items()
+            if any(v != b"" for v in feature.values)
+        ]
+        for key in (*filled, *(example.sequences or ())):
+            role = spec[key].role
+            if key not in written and not (role in DERIVED_ROLES and key == spec.key(str(role))):
+                self.left_out[key] += 1
 
     def report(self, record: ExportRecord, fault: str) -> None:
         self.faults += 1

@@ -8,15 +8,19 @@ import string
 import tempfile
 from collections.abc import Iterator, Mapping
 from itertools import count
-from typing import BinaryIO
+from typing import BinaryIO, Self
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError, UsageError
-from tfrec_cli.core.text import some_of
+from tfrec_cli.core.text import as_bytes, as_text, some_of
+from tfrec_cli.dataset.manifest import check_names
+from tfrec_cli.dataset.names import UNFINISHED_EXTRACT
 
 _UNSAFE = re.compile(
     r'[/\\:*?"<>|\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]|^[. ]+|[. ]+$'
 )
+_DRAFT = ".unfinished"
+_MARK_START = b"tfrec extract has not finished. Running it again replaces these files:\n"
 _LONGEST_NAME = 180  # bytes, leaving room for a suffix under the usual 255
 
 
@@ -51,11 +55,47 @@ class NameTemplate(string.Formatter):
 
 
 class OutputFolder:
-    """Creates files under DIR, and counts them."""
+    """Creates files under DIR, and lists each in a mark first. The mark goes when all are whole.
 
-    def __init__(self, path: str) -> None:
+    A run that finds a mark removes the files that it lists, and starts afresh.
+    """
+
+    def __init__(self, path: str, mark: str) -> None:
         self.path, self.files = path, 0
-        self._made: set[str] = set()
+        self.is_blank = True  # until a record is written, a failure leaves nothing behind
+        self._mark, self._made = self._path_of(mark), set[str]()
+        self._listing: BinaryIO | None = None
+        self._drafts: list[str] = []
+        self._open_files = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        if os.path.lexists(self._mark):
+            with self._locked():
+                self._remove_listed()
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        with self._open_files:
+            if not self._listing:
+                return
+            if error_type is None:
+                for name in self._drafts:
+                    self.refuse_existing(name)
+                    self._list(name)
+                    os.rename(self._path_of(name + _DRAFT), self._path_of(name))
+                os.remove(self._mark)
+            elif self.is_blank:
+                self._remove_listed()
+
+    def _remove_listed(self) -> None:
+        store, names = storage.store_for(self.path), _listed_in(self._mark)
+        folders = {name[: slash.start()] for name in names for slash in re.finditer("/", name)}
+        for folder in folders:
+            self._check_inside(self._path_of(folder))
+        store.remove_all(map(self._path_of, names))
+        for folder in sorted(folders, reverse=True):
+            store.remove_if_empty(self._path_of(folder))
+        store.remove(self._mark)
 
     def refuse_existing(self, name: str) -> None:
         if os.path.lexists(path := self._path_of(name)):
@@ -64,29 +104,70 @@ class OutputFolder:
             )
 
     def create(self, name: str) -> BinaryIO:
-        path = self._path_of(name)
-        if (folder := os.path.dirname(path) or ".") not in self._made:
-            root = os.path.realpath(self.path)
-            if os.path.commonpath((root, os.path.realpath(folder))) != root:
-                raise TfrecError(f"{folder} is a link that leads out of {self.path}")
-            os.makedirs(folder, exist_ok=True)
-            self._made.add(folder)
+        """Open a file that describes or holds many records. It gets its name at the very end."""
         self.refuse_existing(name)
-        file = open(path, "xb")  # noqa: SIM115
-        self.files += 1
-        return file
+        self._drafts.append(name)
+        return self._open_files.enter_context(self._create(name + _DRAFT))
 
     def write(self, name: str, data: bytes, index: int) -> str:
         """Write under this name or, if it is taken, with the record's index added. Return which."""
         free = next(
             one for one in _variants(name, index) if not os.path.lexists(self._path_of(one))
         )
-        with self.create(free) as file:
+        with self._create(free) as file:
             file.write(data)
         return free
 
+    def _create(self, name: str) -> BinaryIO:
+        path = self._path_of(name)
+        if (folder := os.path.dirname(path) or ".") not in self._made:
+            self._check_inside(folder)
+        self.refuse_existing(name)
+        self._list(name)
+        if folder not in self._made:
+            os.makedirs(folder, exist_ok=True)
+            self._made.add(folder)
+        self.files += 1
+        return open(path, "xb")
+
+    def _list(self, name: str) -> None:
+        if self._listing is None:
+            os.makedirs(self.path, exist_ok=True)
+            self._listing = self._open_files.enter_context(open(self._mark, "xb", buffering=0))  # noqa: SIM115
+            self._open_files.enter_context(self._locked())
+            self._listing.write(_MARK_START)
+        self._listing.write(as_bytes(f"{name}\n"))
+
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(storage.store_for(self._mark).lock(self._mark, create=False))
+            except BlockingIOError as error:
+                raise TfrecError(
+                    f"{self.path}: another run is writing here; wait for it to end"
+                ) from error
+            yield
+
+    def _check_inside(self, folder: str) -> None:
+        root = os.path.realpath(self.path)
+        if os.path.commonpath((root, os.path.realpath(folder))) != root:
+            raise TfrecError(f"{folder} is a link that leads out of {self.path}")
+
     def _path_of(self, name: str) -> str:
         return os.path.join(self.path, name)
+
+
+def _listed_in(mark: str) -> list[str]:
+    data = storage.read(mark)
+    names = as_text(data.removeprefix(_MARK_START)).split("\n")[:-1]
+    try:
+        check_names(names)
+        if not _MARK_START.startswith(data[: len(_MARK_START)]):
+            raise ValueError("tfrec did not write it")
+    except ValueError as error:
+        raise TfrecError(f"{mark} is in the way ({error}); move it away") from error
+    return names
 
 
 def _variants(name: str, index: int) -> Iterator[str]:
@@ -98,21 +179,33 @@ def _variants(name: str, index: int) -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def local_folder(out: str) -> Iterator[OutputFolder]:
-    """A URL is filled from a temporary folder."""
+def output_folder(out: str, one_file: str | None) -> Iterator[OutputFolder]:
+    """The folder to fill, or that of the one file. A URL is filled from a temporary folder."""
+    mark = f"{one_file}{_DRAFT}.txt" if one_file else UNFINISHED_EXTRACT
     if not storage.is_url(out):
-        yield OutputFolder(out)
+        with OutputFolder(out, mark) as folder:
+            yield folder
         return
-    store = storage.store_for(out)
+    store, remote_mark = storage.store_for(out), storage.join(out, mark)
+    if storage.is_file(remote_mark):
+        store.remove_all([storage.join(out, name) for name in _listed_in(remote_mark)])
+        store.remove(remote_mark)
     if any(store.entries(out)):
         raise TfrecError(f"{out} is not empty, and extract overwrites nothing")
     with tempfile.TemporaryDirectory() as local:
-        yield OutputFolder(local)
+        with OutputFolder(local, mark) as folder:
+            yield folder
 
-        def upload(path: str) -> None:
-            url = storage.join(out, os.path.relpath(path, local))
-            with open(path, "rb") as source, store.create(url) as target:
+        def upload(name: str) -> None:
+            with (
+                open(f"{local}/{name}", "rb") as source,
+                store.create(storage.join(out, name)) as target,
+            ):
                 shutil.copyfileobj(source, target)
 
-        paths = (os.path.join(top, name) for top, _, names in os.walk(local) for name in names)
-        list(store.overlap(upload, paths))
+        paths = (os.path.join(top, name) for top, _, files in os.walk(local) for name in files)
+        names = [os.path.relpath(path, local) for path in paths]
+        store.write(remote_mark, _MARK_START + as_bytes("".join(f"{name}\n" for name in names)))
+        for at_top in (False, True):  # metadata.jsonl comes after the images that it names
+            list(store.overlap(upload, [name for name in names if ("/" not in name) == at_top]))
+        store.remove(remote_mark)

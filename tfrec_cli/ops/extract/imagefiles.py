@@ -1,16 +1,17 @@
 """Naming and writing a record's images, for the formats that have image files."""
 
+import contextlib
 import os
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfrec_cli import storage
-from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
+from tfrec_cli.features.boxes import corners_of
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.jsonvalues import json_value
 from tfrec_cli.features.kind import FeatureKind
@@ -59,6 +60,7 @@ class ImageFile(NamedTuple):
     data: bytes  # empty if there is nothing to write
     size: tuple[int, int] | None  # width and height, unless the image is damaged
     fault: str | None = None
+    not_stored: tuple[str, ...] = ()
 
 
 class ImageExporter(NamedTuple):
@@ -91,30 +93,33 @@ class ImageExporter(NamedTuple):
         if target == stored and not is_changed:
             return _as_stored(name.for_format(target), example, feature, item)
 
-        pixels = feature.viewable(self.values(example, feature, item))
+        stored_values = self.values(example, feature, item)
+        pixels = feature.viewable(stored_values)
         height, width, _ = shape_of(pixels)
         if self.draws:
             canvas = Canvas(pixels)
             for kind in self.kinds:
                 kind.draw(example, self.spec, canvas)
             pixels = canvas.finish()
-        encoded, _ = encode(pixels if target == "png" else eight_bit(pixels), target)
-        return ImageFile(name.for_format(target), encoded, (width, height))
+        pixels = pixels if target == "png" else eight_bit(pixels)
+        encoded, channels = encode(pixels, target)
+        lost = () if self.draws else _losses(stored_values, pixels, channels)
+        return ImageFile(name.for_format(target), encoded, (width, height), None, lost)
 
-    def objects(self, example: Example, size: Size) -> list[dict[str, Any]]:
-        """Each object's properties, with its box as x, y, width and height in pixels."""
-        lists: dict[str, Sequence[Any]] = {}
-        for kind in self.kinds:
-            lists |= kind.export_objects(example, self.spec, size)
-        count = len(lists.get("bbox", ()))
-        whole = {name: found for name, found in lists.items() if len(found) == count}
-        return [{name: found[number] for name, found in whole.items()} for number in range(count)]
+
+def _losses(stored: Pixels, shown: Pixels, channels: int) -> tuple[str, ...]:
+    """What a file lacks of the stored values: an item for each band, and one for the bits."""
+    bands = shape_of(stored)[2]
+    lost = ("bands" if bands > 4 else "alpha channels",) * max(bands - channels, 0)
+    if isinstance(stored, np.ndarray) and stored.dtype != as_array(shown).dtype:
+        return (*lost, f"exact {stored.dtype.name} arrays")
+    return lost
 
 
 def _as_stored(name: str, example: Example, feature: ImageStorage, item: bytes) -> ImageFile:
     data = feature.stored_bytes(item)
     try:
-        if header := probe.read_header(data, values.MAX_PIXELS):
+        if header := probe.read_header(data, feature.max_pixels):
             return ImageFile(name, data, (header.width, header.height))
         height, width, _ = shape_of(feature.pixels(example, item))
     except SampleError as error:
@@ -160,11 +165,36 @@ class ImageFilesExport(Export[list[ImageFile]]):
             if image.data:
                 name = self.folder.write(image.name, image.data, record.number)
                 written.append(image._replace(name=name))
+                self.not_stored.update(image.not_stored)
             if image.fault:
                 outcome = "written as it is stored" if image.data else "not written"
                 self.report(record, f"{outcome}: {image.fault}")
         self.unwritten += len(image_files) - len(written)
         return written
+
+    def objects(
+        self, record: ExportRecord, size: Size
+    ) -> tuple[list[dict[str, Any]], set[str | None]]:
+        """Each object's properties, with its box in pixels, and the keys that these come from."""
+        lists: dict[str, Sequence[Any]] = {}
+        count, keys = len(corners_of(record.example, self.spec)), set[str | None]()
+        for kind in self.exporter.kinds:
+            with self.noting_faults(record):
+                if found := kind.export_objects(record.example, self.spec, size):
+                    lists |= {name: one for name, one in found.items() if len(one) == count}
+                    keys.update(map(self.spec.key, kind.roles))
+        whole = {key for key in keys if len(record.example.values(key)) == count}
+        objects = [{name: one[number] for name, one in lists.items()} for number in range(count)]
+        return objects, whole | {self.spec.key("boxes")}
+
+    @contextlib.contextmanager
+    def noting_faults(self, record: ExportRecord) -> Iterator[None]:
+        """A bad mask costs only itself."""
+        try:
+            yield
+        except SampleError as error:
+            self.report(record, f"a mask is not written: {error}")
+            self.unwritten += 1
 
     def _name(self, record: ExportRecord) -> str:
         stored = self.spec.filename(record.example) or ""

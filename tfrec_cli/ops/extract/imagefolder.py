@@ -2,18 +2,21 @@
 
 import json
 import os
+from collections.abc import Container
 from typing import IO, Any
 
-from tfrec_cli.features.boxes import has_boxes
+from tfrec_cli.features.boxes import BoxesKind, has_boxes
 from tfrec_cli.features.jsonvalues import json_value, text_in
 from tfrec_cli.features.kind import ExportedFile
 from tfrec_cli.features.label import label_name_of
-from tfrec_cli.ops.extract.export import ExportRecord
+from tfrec_cli.ops.extract.export import DERIVED_ROLES, ExportRecord
 from tfrec_cli.ops.extract.folder import OutputFolder, safe_name
 from tfrec_cli.ops.extract.imagefiles import METADATA, ImageExporter, ImageFile, ImageFilesExport
 from tfrec_cli.records.example import Example, Feature
+from tfrec_cli.schemas import FILENAME_COLUMN, SOURCE_ID_COLUMN
 
 _METADATA_KEYS = ("file_name", "split", "label", "label_name", "mask", "objects")
+_OBJECT_ROLES = (*BoxesKind.roles, "object_mask")
 _LONGEST_CELL = 4096
 
 
@@ -24,8 +27,6 @@ class ImageFolderExport(ImageFilesExport):
         super().__init__(folder, exporter, template)
         folder.refuse_existing(METADATA)
         self._metadata: IO[bytes] | None = None
-        specs = self.spec.specs.values()
-        self._understood = {one.key for one in specs if one.has_meaning}
 
     def folder_for(self, record: ExportRecord) -> str:
         split, name = safe_name(record.split), label_name_of(record.example, self.spec)
@@ -36,37 +37,49 @@ class ImageFolderExport(ImageFilesExport):
         if not image_files:
             return
         row: dict[str, Any] = {"split": record.split}
-        stem = os.path.splitext(image_files[0].name)[0]
+        spec, stem = self.spec, os.path.splitext(image_files[0].name)[0]
+        written: set[str | None] = {image.key for image in spec.images}
         for kind in self.exporter.kinds:
-            for name, cell in kind.export(example, self.spec).items():
-                if isinstance(cell, ExportedFile):
-                    path = f"{cell.folder}/{stem}{cell.suffix}"
-                    cell = self.folder.write(path, cell.data, record.number)
-                row[name] = cell
+            with self.noting_faults(record):
+                cells = kind.export(example, spec)
+                row |= {name: self._cell(cell, stem, record) for name, cell in cells.items()}
+                written.update(map(spec.key, kind.roles if cells else ()))
+        if (synset := spec.key("synset")) and spec[synset].type is None:
+            written.discard(synset)  # it is the class's name only where a manifest describes it
+        if has_boxes(spec) and image_files[0].size:
+            objects, keys = self.objects(record, image_files[0].size)
+            row["objects"] = _as_lists(objects)
+            written |= keys
+        for role, column in (("filename", FILENAME_COLUMN), ("source_id", SOURCE_ID_COLUMN)):
+            if len(found := spec.values(example, role)) == 1:
+                row[column] = found[0]
+                written.add(spec.key(role))
+        columns = self._columns(example, written)
+        self.account_for(example, spec, written | columns.keys())
+        row |= {f"record/{key}" if key in _METADATA_KEYS else key: c for key, c in columns.items()}
         self._metadata = self._metadata or self.folder.create(METADATA)
         for image in image_files:
-            if has_boxes(self.spec) and image.size:
-                row["objects"] = _as_lists(self.exporter.objects(example, image.size))
-            line = json.dumps({"file_name": image.name} | row | self._columns(example))
-            self._metadata.write(line.encode() + b"\n")
+            self._metadata.write(json.dumps({"file_name": image.name} | row).encode() + b"\n")
 
     def close(self) -> None:
         if self._metadata:
             self._metadata.close()
 
-    def _columns(self, example: Example) -> dict[str, Any]:
-        """The features that mean nothing to tfrec, as far as a table can hold them."""
-        self.left_out.update((example.sequences or {}).keys() - self._understood)
-        columns = {}
-        for key, feature in sorted(example.features.items()):
-            if key in self._understood or not feature.kind:
-                continue
-            if _fits_a_cell(feature):
-                column = f"record/{key}" if key in _METADATA_KEYS else key
-                columns[column] = json_value(feature, self.spec[key])
-            else:
-                self.left_out.add(key)
-        return columns
+    def _cell(self, cell: Any, stem: str, record: ExportRecord) -> Any:
+        if not isinstance(cell, ExportedFile):
+            return cell
+        return self.folder.write(f"{cell.folder}/{stem}{cell.suffix}", cell.data, record.number)
+
+    def _columns(self, example: Example, written: Container[str | None]) -> dict[str, Any]:
+        """The features that have no place of their own, as far as a table can hold them."""
+        return {
+            key: json_value(feature, self.spec[key])
+            for key, feature in sorted(example.features.items())
+            if feature.kind
+            and key not in written
+            and self.spec[key].role not in (*DERIVED_ROLES, *_OBJECT_ROLES)
+            and _fits_a_cell(feature)
+        }
 
 
 def _as_lists(objects: list[dict[str, Any]]) -> dict[str, list[Any]]:

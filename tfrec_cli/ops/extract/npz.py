@@ -10,7 +10,6 @@ import numpy as np
 
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array, Label
-from tfrec_cli.features.boxes import has_boxes
 from tfrec_cli.features.label import UNLABELLED_ID, label_of
 from tfrec_cli.features.mask import mask_of
 from tfrec_cli.images.pixels import as_array
@@ -53,13 +52,13 @@ class NpzExport(Export[dict[str, Array]]):
         super().__init__()
         self._folder, self._exporter, self._spec = folder, exporter, exporter.spec
         self._names = {split: one_name or f"{safe_name(split)}.npz" for split in splits}
+        if one_name and len(self._names) > 1:
+            self.not_stored["split names"] = len(self._names)
         for name in self._names.values():
             folder.refuse_existing(name)
         self._spools: dict[str, dict[str, _Spool]] = {}
         self._labels: dict[str, list[Label]] = defaultdict(list)
-        self.left_out.update(feature.key for feature in self._spec.images[1:])
-        if has_boxes(self._spec):
-            self.left_out.add("the boxes")
+        self._keys = {feature.key for feature in (*self._spec.images[:1], *self._spec.masks[:1])}
 
     def prepare(self, record: ExportRecord) -> dict[str, Array]:
         example, feature = record.example, self._spec.images[0]
@@ -86,6 +85,8 @@ class NpzExport(Export[dict[str, Array]]):
         for key, row in prepared.items():
             self._spools[name][key].add(row)
         label = label_of(record.example, self._spec)
+        has_label = {self._spec.key("label")} if label is not None else set()
+        self.account_for(record.example, self._spec, self._keys | has_label)
         self._labels[name].append(UNLABELLED_ID if label is None else label)
 
     def close(self) -> None:

@@ -11,7 +11,7 @@ from tfrec_cli.core.text import as_bytes, found_keys
 from tfrec_cli.dataset.examples import place_of
 from tfrec_cli.dataset.finder import Dataset
 from tfrec_cli.features.boxes import object_names
-from tfrec_cli.features.label import label_name_of, label_of
+from tfrec_cli.features.label import label_names_of, labels_of
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.ops.extract.export import ExportRecord
 from tfrec_cli.records.example import Example, parse
@@ -23,7 +23,7 @@ def matching(
     listed = sum(shard.entry.records for shard in dataset.shards if shard.entry)
     listener.begin("extracting", listed, "records")
     keys: set[str] = set()
-    for record in _records(dataset):
+    for record in _records(dataset, listener):
         if where and record.parsed:
             keys.update(record.parsed.features)
         if all(_holds(record, key, wanted, spec) for key, wanted in where.items()):
@@ -34,10 +34,10 @@ def matching(
             raise TfrecError(f'--where: no record has "{key}" {found_keys(key, keys)}')
 
 
-def _records(dataset: Dataset) -> Iterator[ExportRecord]:
+def _records(dataset: Dataset, listener: Listener) -> Iterator[ExportRecord]:
     number = 0
     for shard in dataset.shards:
-        for position, payload in shard.payloads():
+        for position, payload in shard.payloads(listener.note):
             yield ExportRecord(
                 number, shard.split, place_of(shard, position), parse(payload), payload
             )
@@ -50,7 +50,7 @@ def _holds(record: ExportRecord, key: str, wanted: str, spec: RecordSpec) -> boo
     if key == "split" and key not in example.features:
         return record.split == wanted
     if key == spec.key("label"):
-        return wanted in (str(label_of(example, spec)), label_name_of(example, spec))
+        return wanted in (*map(str, labels_of(example, spec)), *label_names_of(example, spec))
     names = object_names(example, spec) if key == spec.key("object_label") else []
     return wanted in names or _has_value(example, key, wanted)
 

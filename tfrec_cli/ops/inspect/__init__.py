@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any
@@ -11,8 +12,10 @@ from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Finding, Listener, no_records
 from tfrec_cli.core.errors import Damage, TfrecError, UsageError
-from tfrec_cli.core.text import size_text
+from tfrec_cli.core.text import size_text, some_of
 from tfrec_cli.dataset import names
+from tfrec_cli.dataset.classfiles import refuse_mixed_classes
+from tfrec_cli.dataset.examples import by_split
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
 from tfrec_cli.dataset.manifest import begins_like_manifest
 from tfrec_cli.dataset.shard import STDIN
@@ -22,6 +25,7 @@ from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.infer import Overrides
 from tfrec_cli.infer.records import infer_dataset
 from tfrec_cli.ops.inspect import tfcode, torchcode
+from tfrec_cli.ops.inspect.code import decodings
 from tfrec_cli.ops.inspect.stats import DatasetStats, FeatureStats, collect_stats
 from tfrec_cli.ops.verify.dataset import check_whole_dataset
 from tfrec_cli.ops.verify.records import ContentCheck
@@ -78,16 +82,20 @@ def run(options: InspectOptions, listener: Listener) -> InspectResult:
         raise UsageError("--code writes a reader of files, so it needs their names and not -")
 
     with open_dataset(options, listener) as dataset:
+        if language:
+            refuse_mixed_classes(dataset)
         if page:
             _refuse_to_replace_input(page, dataset)
         spec = infer_dataset(dataset, options)
         check = ContentCheck(
-            dataset.name, spec, dataset.features, None, values.MAX_PIXELS, kinds_in(spec)
+            dataset.name, spec, dataset.features, None, options.max_pixels, kinds_in(spec)
         )
         collected = collect_stats(dataset, spec, options.limit, listener, check if page else None)
         if not any(collected.records.values()) and not collected.findings.summarised():
             collected.findings.add(no_records(dataset.name))
         code = _reader_code(language, dataset, collected) if language else None
+        for note in _mixtures(dataset, collected) if code else ():
+            listener.note(note)
         result = _summary(dataset, collected, _head(dataset, spec, options.head), code, listener)
         if page:
             collected.findings.extend(dataset.findings)
@@ -117,6 +125,17 @@ def _reader_code(language: str, dataset: Dataset, collected: DatasetStats) -> st
     return writer(dataset, collected)
 
 
+def _mixtures(dataset: Dataset, collected: DatasetStats) -> Iterator[str]:
+    """What the printed reader treats alike, although it differs."""
+    if len(splits := by_split(dataset.shards)) > 1:
+        first = min(splits, key=_split_rank)
+        yield f'dataset() mixes {some_of(splits)}; dataset(split="{first}") reads one'
+    for decoding in decodings(collected):
+        if decoding.mixes_depths and not decoding.is_mask:
+            key, dtype = decoding.feature.key, decoding.decoded_dtype
+            yield f'"{key}" mixes 8 and 16 bits, and the reader scales all to {dtype}'
+
+
 def _write_page(path: str, result: InspectResult, collected: DatasetStats) -> None:
     from tfrec_cli.ops.inspect.page import render_page
 
@@ -144,6 +163,9 @@ def _summary(
     stats, spec, splits = collected.payloads, collected.spec, Counter[str]()
     for shard, records in collected.records.items():
         splits[shard.split] += records
+    classes = Counter[str]()
+    for counts in collected.classes.values():
+        classes.update(counts)
     total = sum(one.size for one in chain(stats.features.values(), stats.sequences.values()))
     meant = (one for one in spec.specs.values() if one.has_meaning)
     roles = {one.key: one.role for one in meant if one.key == spec.key(str(one.role))}
@@ -181,7 +203,7 @@ def _summary(
         features=described(stats.features),
         feature_lists=described(stats.sequences),
         images=_images(collected),
-        classes=dict(sum(collected.classes.values(), Counter()).most_common()),
+        classes=dict(classes.most_common()),
         explanations=spec.explanations(),
         findings=collected.findings.summarised(),
         head=head,

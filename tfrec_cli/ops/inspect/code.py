@@ -6,9 +6,12 @@ Whatever comes from the data goes into the code through `literal`, so it stays a
 import fnmatch
 import glob
 import os
+from textwrap import indent
 from typing import NamedTuple
 
 from tfrec_cli import storage
+from tfrec_cli.core.text import as_bytes, valid_text
+from tfrec_cli.dataset.examples import by_split
 from tfrec_cli.dataset.finder import Dataset
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.features.image.storage import ImageStorage
@@ -22,6 +25,25 @@ def literal(text: str) -> str:
     return spelled if '"' in text or "'" in text else f'"{spelled[1:-1]}"'
 
 
+def _path_literal(path: str) -> str:
+    """TensorFlow takes a name that is not UTF-8 only as bytes, and `read` takes those too."""
+    return literal(path) if valid_text(path) == path else repr(as_bytes(path))
+
+
+def file_constants(dataset: Dataset, glob_call: str) -> str:
+    """The lines that set FILES, and SPLITS, which has the files of each split."""
+    lines, splits = (
+        [f"FILES = {file_list(dataset.shards, dataset, glob_call)}"],
+        by_split(dataset.shards),
+    )
+    if len(splits) == 1:
+        return f"{lines[0]}\nSPLITS = {{{literal(min(splits))}: FILES}}"
+    entries = (
+        f"{literal(name)}: {file_list(one, dataset, glob_call)}," for name, one in splits.items()
+    )
+    return "\n".join((*lines, "SPLITS = {", indent("\n".join(entries), "    "), "}"))
+
+
 def file_list(shards: list[Shard], dataset: Dataset, glob_call: str) -> str:
     """An expression for the files: a pattern if they are many and one matches just these."""
     paths = [storage.absolute(shard.name) for shard in shards]
@@ -33,8 +55,8 @@ def file_list(shards: list[Shard], dataset: Dataset, glob_call: str) -> str:
         beside = sorted(storage.absolute(storage.join(folder, name)) for name in names)
         for pattern in (f"{start}*{end}", f"{start}*-of-*{end}"):
             if not glob.has_magic(start + end) and fnmatch.filter(beside, pattern) == sorted(paths):
-                return glob_call.format(literal(pattern))
-    return "[\n" + "".join(f"    {literal(path)},\n" for path in paths) + "]"
+                return glob_call.format(_path_literal(pattern))
+    return "[\n" + "".join(f"    {_path_literal(path)},\n" for path in paths) + "]"
 
 
 class ImageDecoding(NamedTuple):
@@ -46,6 +68,7 @@ class ImageDecoding(NamedTuple):
     is_mask: bool
     is_optional: bool  # some records lack it, or hold b""
     channels: int | None  # if all images have the same
+    tensor_dtype: str | None
 
     @property
     def target(self) -> str:
@@ -60,6 +83,22 @@ class ImageDecoding(NamedTuple):
     @property
     def is_list(self) -> bool:
         return self.feature.in_sequence or not self.has_one_item
+
+    @property
+    def decoded_dtype(self) -> str:
+        """Encoded images have 16 bits if all do, and masks if any does: classes are not scaled."""
+        if self.feature.form != "encoded":
+            return self.feature.dtype
+        is_deep = self.stats.deep_pngs if self.is_mask else self.feature.dtype == "uint16"
+        return "uint16" if is_deep else "uint8"
+
+    @property
+    def mixes_depths(self) -> bool:
+        return 0 < self.stats.deep_pngs < self.stats.blobs
+
+    @property
+    def is_flat(self) -> bool:
+        return self.feature.form != "encoded" and not (self.sides or self.feature.tensor_rank)
 
     @property
     def sides(self) -> str | None:
@@ -79,18 +118,42 @@ class ImageDecoding(NamedTuple):
         return f"{channels}, {size}" if feature.planar else f"{size}, {channels}"
 
 
+def may_be_absent(key: str, stats: FeatureStats, collected: DatasetStats) -> bool:
+    """The manifest knows of records that were not examined."""
+    parsed = collected.payloads.parsed
+    is_sample = collected.examined < sum(collected.records.values())
+    return stats.present < parsed or (is_sample and collected.spec[key].optional)
+
+
+def plain_tensors(collected: DatasetStats) -> dict[str, str]:
+    """The dtype of each feature that is one serialized tensor, and no image."""
+    return {
+        key: dtype
+        for key, stats in sorted(collected.payloads.features.items())
+        if (dtype := collected.spec[key].tensor_dtype)
+        and not collected.spec[key].storage
+        and (stats.shortest, stats.longest, len(stats.kinds)) == (1, 1, 1)
+    }
+
+
 def decodings(collected: DatasetStats) -> list[ImageDecoding]:
     spec, found = collected.spec, []
     for feature in (*spec.images, *spec.masks):
         table = collected.payloads.sequences if feature.in_sequence else collected.payloads.features
         stats = table.get(feature.key)
         if stats and stats.size:
-            is_optional = stats.present < collected.payloads.parsed or stats.has_blanks
+            may_lack = may_be_absent(feature.key, stats, collected) or stats.has_blanks
             channels = _channels(feature, collected)
             is_fixed = spec[feature.key].has_fixed_length(stats.shortest, stats.longest)
             found.append(
                 ImageDecoding(
-                    feature, stats, is_fixed, feature in spec.masks, is_optional, channels
+                    feature,
+                    stats,
+                    is_fixed,
+                    feature in spec.masks,
+                    may_lack,
+                    channels,
+                    spec[feature.key].tensor_dtype,
                 )
             )
     return found

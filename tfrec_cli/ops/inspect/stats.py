@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Findings, Listener, damage_finding
 from tfrec_cli.core.errors import Damage, SampleError
 from tfrec_cli.core.values import ValueType
@@ -17,11 +16,13 @@ from tfrec_cli.dataset.finder import Dataset
 from tfrec_cli.dataset.shard import Shard, open_shard
 from tfrec_cli.features.boxes import has_boxes, object_names
 from tfrec_cli.features.image.storage import ImageStorage
-from tfrec_cli.features.label import label_name_of
+from tfrec_cli.features.jsonvalues import brief_value
+from tfrec_cli.features.label import label_names_of
 from tfrec_cli.features.spec import RecordSpec
-from tfrec_cli.images import probe
+from tfrec_cli.images import png, probe
 from tfrec_cli.images.decoders import open_image
 from tfrec_cli.images.formats import sniff
+from tfrec_cli.images.pixels import shape_of
 from tfrec_cli.ops.verify.records import ContentCheck, ShardContent
 from tfrec_cli.records.example import Example, Feature, parse
 from tfrec_cli.records.reader import Position
@@ -30,6 +31,7 @@ _BYTES_PER_VALUE = {"float": 4, "int64": 2}  # varints: roughly
 _RECORDS, _BYTES, _SHARDS = 100_000, 256 << 20, 32
 _SMALL_DATASET = 64 << 20  # all of its shards are opened, however many
 _COUNTED_BYTES = 1 << 30
+_START_BYTES = 4096
 _SLOW_SIZES = 200  # images that need a guess or a decoder to tell their size
 _THUMBNAILS, _KEPT_BYTES = 48, 32 << 20
 
@@ -44,7 +46,11 @@ class FeatureStats:
     longest: int = 0
     size: int = 0
     has_blanks: bool = False  # some value is b""
-    first: Sequence[Any] = ()
+    first: Sequence[Any] = ()  # with a description in place of a large value
+    start: bytes = b""  # of the first value that is bytes
+    deep_pngs: int = 0
+    blobs: int = 0
+    lowest: int = 0  # of its integers
 
     @property
     def kind(self) -> ValueType | None:
@@ -58,13 +64,22 @@ class FeatureStats:
             self.kinds[kind] += 1
             self.shortest = min(self.shortest, len(found))
             self.longest = max(self.longest, len(found))
-            self.first = self.first or found
+            self.first = self.first or list(map(_small, found))
+            if kind == "int64":
+                self.lowest = min(self.lowest, min(found, default=0))
             if kind == "bytes":
+                self.start = self.start or b"".join(blob[:_START_BYTES] for blob in found[:1])
+                self.blobs += len(found) - found.count(b"")
+                self.deep_pngs += sum(map(png.is_deep, found))
                 self.size += sum(map(len, found))
                 self.has_blanks |= b"" in found
             else:
                 self.size += len(found) * _BYTES_PER_VALUE[kind]
         self.present += not steps or any(step.kind for step in steps)
+
+
+def _small(value: Any) -> Any:
+    return brief_value(value) if isinstance(value, bytes) and len(value) > _START_BYTES else value
 
 
 @dataclass
@@ -144,7 +159,7 @@ def collect_stats(
     """With a content check, the records are checked too, and the first are kept for thumbnails."""
     collected = DatasetStats(spec)
     if dataset.size <= _COUNTED_BYTES:
-        collected.records = {shard: _count(shard, collected) for shard in dataset.shards}
+        collected.records = {shard: _count(shard, collected, listener) for shard in dataset.shards}
     most_records = limit or _RECORDS
     most_bytes = math.inf if limit or dataset.size <= _BYTES else _BYTES
     known = sum(collected.records.values())
@@ -169,7 +184,7 @@ def collect_stats(
     return collected
 
 
-def _count(shard: Shard, collected: DatasetStats) -> int:
+def _count(shard: Shard, collected: DatasetStats, listener: Listener) -> int:
     records = 0
     try:
         with open_shard(shard) as reader:
@@ -178,6 +193,9 @@ def _count(shard: Shard, collected: DatasetStats) -> int:
                 records += block.records
     except Damage as damage:
         collected.findings.add(damage_finding(damage, shard.name))
+    else:
+        if difference := shard.difference(records):
+            listener.note(str(difference))
     return records
 
 
@@ -203,7 +221,7 @@ def _read(
         collected.contents.append(checker)
     used = seen = 0
     try:
-        with open_shard(shard) as reader:
+        with open_shard(shard, checksum=bool(shard.entry)) as reader:
             collected.compressions[shard] = reader.compression
             for block in reader.blocks():
                 seen = block.end.record
@@ -218,12 +236,18 @@ def _read(
                     is_early = used <= quota.thumbnails and position.offset < _KEPT_BYTES
                     if checker and example and is_early:
                         collected.kept.append(KeptRecord(shard, position, example))
+                    del example, payload  # or a large one would be held while the next is read
                 listener.advance(block.records)
                 if seen >= quota.records or block.end.offset > quota.bytes:
                     break
     except Damage as damage:
         if shard not in collected.records:  # else counting has reported it
             collected.findings.add(damage_finding(damage, shard.name))
+    else:
+        is_whole = reader.size == shard.file.size and seen == collected.records.get(shard)
+        difference = shard.difference(seen, reader.crc) if is_whole else None
+        if difference and str(difference) not in listener.notes:
+            listener.note(str(difference))
     collected.examined += used
     return reader.size * used / max(seen, 1)
 
@@ -234,8 +258,8 @@ def _tally(example: Example | None, size: int, split: str, collected: DatasetSta
     if example is None:
         return
     spec, classes = collected.spec, collected.classes.setdefault(split, Counter())
-    if (name := label_name_of(example, spec)) is not None:
-        classes[name] += 1
+    if names := label_names_of(example, spec):
+        classes.update(names)
     elif has_boxes(spec):
         classes.update(object_names(example, spec))
     if spec.images and (items := spec.images[0].items(example)):
@@ -247,14 +271,14 @@ def _tally_image(example: Example, image: ImageStorage, item: Any, collected: Da
     may_be_slow = collected.formats.total() < _SLOW_SIZES
     if image.form != "encoded":
         collected.formats[f"raw {image.dtype}"] += 1
-        if image.shape or image.size_keys or may_be_slow:
-            shape = image.raw_shape(example, image.flat(item))
-            collected.sizes[shape.width, shape.height, shape.channels] += 1
+        if image.states_size or may_be_slow:
+            height, width, channels = shape_of(image.pixels(example, item))
+            collected.sizes[width, height, channels] += 1
         return
     data = image.stored_bytes(item)
     collected.formats[sniff(data) or "not an image"] += 1
-    if header := probe.read_header(data, values.MAX_PIXELS, whole=False):
+    if header := probe.read_header(data, image.max_pixels, whole=False):
         collected.sizes[header.width, header.height, header.channels] += 1
     elif may_be_slow:
-        decoded = open_image(data, values.MAX_PIXELS)
+        decoded = open_image(data, image.max_pixels)
         collected.sizes[decoded.width, decoded.height, len(decoded.getbands())] += 1

@@ -5,15 +5,24 @@ from textwrap import indent
 
 from tfrec_cli.dataset.finder import Dataset
 from tfrec_cli.dataset.shard import Shard
+from tfrec_cli.features.image.storage import TENSOR
 from tfrec_cli.features.spec import FeatureSpec
 from tfrec_cli.images.formats import sniff
-from tfrec_cli.ops.inspect.code import ImageDecoding, decodings, file_list, literal
+from tfrec_cli.ops.inspect.code import (
+    ImageDecoding,
+    decodings,
+    file_constants,
+    file_list,
+    literal,
+    may_be_absent,
+    plain_tensors,
+)
 from tfrec_cli.ops.inspect.stats import DatasetStats, FeatureStats
 
 _TYPES = {"bytes": "tf.string", "int64": "tf.int64", "float": "tf.float32"}
 _DEFAULTS = {"bytes": 'b""', "int64": "-1", "float": 'float("nan")'}
+_GLOB = "sorted(tf.io.gfile.glob({}))"
 _UNDECODABLE = ("tiff", "avif", "jp2", "ppm")
-_PNG_DEPTH = 24  # where a PNG gives its bits a value
 
 _MODULE = """\
 import tensorflow as tf
@@ -25,7 +34,8 @@ def parse(record):
 {parse}
 
 
-def dataset():
+def dataset(split=None):
+    files = FILES if split is None else SPLITS[split]
 {opening}
     return records.map(parse, num_parallel_calls=tf.data.AUTOTUNE)
 """
@@ -47,6 +57,12 @@ _OPTIONAL_IMAGE = """\
     lambda: tf.zeros({empty_shape}, {dtype}),
     lambda: {decoded},
 )"""
+_MASK_OF_ANY_DEPTH = """\
+tf.cond(
+    tf.strings.substr({value}, 24, 1) == b"\\x10",  # a 16-bit PNG; TensorFlow would scale others
+    lambda: tf.io.decode_png({value}, channels=1, dtype=tf.uint16),
+    lambda: tf.cast(tf.io.decode_png({value}, channels=1), tf.uint16),
+)"""
 _FROM_BASE64 = """\
 text = tf.strings.regex_replace({target}, r"^data:[^,]*,|\\s", "")
 text = tf.strings.regex_replace(tf.strings.regex_replace(text, r"\\+", "-"), "/", "_")
@@ -67,6 +83,8 @@ def reader_code(dataset: Dataset, collected: DatasetStats) -> str:
             steps = [f"context, lists = {call}", "example = context | lists"]
         for decoding in decodings(collected):
             steps += _decode(decoding)
+        for key, dtype in plain_tensors(collected).items():
+            steps += _parse_tensor(key, dtype, collected)
         steps.append("return example")
     return _MODULE.format(
         constants="\n".join(constants),
@@ -81,25 +99,35 @@ def _opening(dataset: Dataset, collected: DatasetStats) -> tuple[list[str], list
     groups: dict[str, list[Shard]] = {}
     for shard in dataset.shards:
         groups.setdefault(collected.compressions.get(shard, usual), []).append(shard)
-    constants: list[str] = []
-    lines: list[str] = []
+    constants, lines = [file_constants(dataset, _GLOB)], list[str]()
     for compression, shards in groups.items():
-        is_plain = compression == "none"
-        name = "FILES" if is_plain or len(groups) == 1 else f"{compression.upper()}_FILES"
-        option = "" if is_plain else f', compression_type="{compression.upper()}"'
-        constants.append(f"{name} = {file_list(shards, dataset, 'sorted(tf.io.gfile.glob({}))')}")
-        source = f"tf.data.TFRecordDataset({name}{option})"
+        option = "" if compression == "none" else f', compression_type="{compression.upper()}"'
+        files = "files"
+        if len(groups) > 1:
+            name = "PLAIN_FILES" if compression == "none" else f"{compression.upper()}_FILES"
+            constants.append(f"{name} = {file_list(shards, dataset, _GLOB)}")
+            files = f"tf.constant([path for path in files if path in {name}], tf.string)"
+        source = f"tf.data.TFRecordDataset({files}{option})"
         lines.append(f"records = records.concatenate({source})" if lines else f"records = {source}")
     return constants, lines
 
 
 def _parsers(name: str, table: dict[str, FeatureStats], collected: DatasetStats) -> Iterator[str]:
     yield f"{name} = {{"
+    unseen = [
+        spec for spec in collected.spec.specs.values() if spec.optional and spec.key not in table
+    ]
+    for spec in (
+        unseen
+        if name == "FEATURES" and collected.examined < sum(collected.records.values())
+        else ()
+    ):
+        yield f"    {literal(spec.key)}: tf.io.RaggedFeature({_TYPES[str(spec.type)]}),"
     for key, stats in sorted(table.items()):
         if obstacle := _obstacle(key, stats):
             yield f"    # {literal(key)} {obstacle}"
         else:
-            is_optional = stats.present < collected.payloads.parsed
+            is_optional = may_be_absent(key, stats, collected)
             parser = _parser(
                 collected.spec[key], stats, is_optional, in_sequence=name == "FEATURE_LISTS"
             )
@@ -122,30 +150,29 @@ def _parser(spec: FeatureSpec, stats: FeatureStats, is_optional: bool, *, in_seq
             return f"FixedLenSequenceFeature({shape}, {dtype}, allow_missing=True)"
         if not is_optional:
             return f"FixedLenFeature({shape}, {dtype})"
-        if stats.longest == 1:
+        if stats.longest == 1 and (stats.lowest >= 0 or spec.role == "label"):  # -1 is no value
             return f"FixedLenFeature([], {dtype}, default_value={_DEFAULTS[kind]})"
     return f"RaggedFeature({dtype})"
 
 
 def _decode(decoding: ImageDecoding) -> Iterator[str]:
     feature, target = decoding.feature, decoding.target
-    is_foreign = feature.form == "encoded" and sniff(_first(decoding)) in _UNDECODABLE
+    is_foreign = feature.form == "encoded" and sniff(decoding.stats.start) in _UNDECODABLE
     if _obstacle(feature.key, decoding.stats) or feature.wrapping == "repr" or is_foreign:
         yield f"# TensorFlow cannot decode {literal(feature.key)} as it is stored."
         return
-    if feature.wrapping:
+    if feature.wrapping == "base64":
         yield _FROM_BASE64.format(target=target)
-    if feature.form != "encoded" and not decoding.sides:
+    if decoding.is_flat:
         yield "# The pictures differ in size and no feature holds it, so they stay flat."
     if decoding.is_list:
         yield _decode_list(decoding)
     elif decoding.is_optional:
         is_numbers = feature.form == "numbers"
-        is_flat = feature.form != "encoded" and not decoding.sides
         yield _OPTIONAL_IMAGE.format(
             target=target,
             is_absent=f"tf.size({target}) == 0" if is_numbers else f'{target} == b""',
-            empty_shape=[0] if is_flat else [0, 0, _channels(decoding)],
+            empty_shape=[0] if decoding.is_flat else [0, 0, _channels(decoding)],
             dtype=_dtype(decoding),
             decoded=_decoded(decoding, target),
         )
@@ -167,11 +194,15 @@ def _decode_list(decoding: ImageDecoding) -> str:
 
 def _decoded(decoding: ImageDecoding, value: str) -> str:
     feature, dtype = decoding.feature, _dtype(decoding)
+    if feature.wrapping == TENSOR:
+        value = _parsed_tensor(decoding, value)
+    if feature.form == "encoded" and decoding.is_mask and decoding.mixes_depths:
+        return _MASK_OF_ANY_DEPTH.format(value=value)
     if feature.form == "encoded":
         deep = "" if dtype == "tf.uint8" else f", dtype={dtype}"
         options = f"channels={_channels(decoding)}{deep}, expand_animations=False"
         return f"tf.io.decode_image({value}, {options})"
-    if feature.form == "raw":
+    if feature.form == "raw" and feature.wrapping != TENSOR:
         value = f"tf.io.decode_raw({value}, {dtype})"
     if decoding.sides:
         value = f"tf.reshape({value}, [{decoding.sides}])"
@@ -180,21 +211,44 @@ def _decoded(decoding: ImageDecoding, value: str) -> str:
     return value
 
 
+def _parsed_tensor(decoding: ImageDecoding, value: str) -> str:
+    feature = decoding.feature
+    parsed = f"tf.io.parse_tensor({value}, tf.{decoding.tensor_dtype})"
+    if decoding.tensor_dtype == "bool":
+        parsed = f"tf.cast({parsed}, tf.uint8)"
+    if feature.form == "encoded":
+        return f"tf.ensure_shape({parsed}, [])"
+    if feature.tensor_rank == 2:
+        return f"tf.ensure_shape({parsed}, [None, None])[..., None]"
+    if feature.tensor_rank and feature.planar:
+        parsed = f"tf.transpose({parsed}, [1, 2, 0])"
+    shape = [None, None, decoding.channels]
+    return f"tf.ensure_shape({parsed}, {shape})" if feature.tensor_rank else parsed
+
+
+def _parse_tensor(key: str, dtype: str, collected: DatasetStats) -> Iterator[str]:
+    target, stats = f"example[{literal(key)}]", collected.payloads.features[key]
+    if _obstacle(key, stats):
+        return
+    parsed = f"tf.io.parse_tensor({target}, tf.{dtype})"
+    if may_be_absent(key, stats, collected) or stats.has_blanks:
+        yield _OPTIONAL_IMAGE.format(
+            target=target,
+            is_absent=f'{target} == b""',
+            empty_shape=[0],
+            dtype=f"tf.{dtype}",
+            decoded=parsed,
+        )
+    else:
+        yield f"{target} = {parsed}"
+
+
 def _channels(decoding: ImageDecoding) -> int:
     if decoding.feature.form != "encoded":
         return decoding.channels or 1
-    has_gray_decoder = decoding.is_mask or sniff(_first(decoding)) in ("jpeg", "png")
+    has_gray_decoder = decoding.is_mask or sniff(decoding.stats.start) in ("jpeg", "png")
     return 1 if decoding.channels == 1 and has_gray_decoder else 3
 
 
 def _dtype(decoding: ImageDecoding) -> str:
-    if decoding.feature.form != "encoded":
-        return f"tf.{decoding.feature.dtype}"
-    first = _first(decoding)
-    is_deep = sniff(first) == "png" and first[_PNG_DEPTH : _PNG_DEPTH + 1] == b"\x10"
-    return "tf.uint16" if is_deep and decoding.is_mask else "tf.uint8"
-
-
-def _first(decoding: ImageDecoding) -> bytes:
-    first = decoding.stats.first[0]
-    return first if isinstance(first, bytes) else b""
+    return f"tf.{decoding.decoded_dtype}"

@@ -1,16 +1,18 @@
 """Split, merge, shuffle, recompress or salvage records. Payloads are never changed."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
-from tfrec_cli.core.diagnostics import Listener, Problem
+from tfrec_cli.core.diagnostics import Finding, Listener, Problem
 from tfrec_cli.core.errors import Damage, TfrecError
 from tfrec_cli.core.text import plural
-from tfrec_cli.dataset.classfiles import classes_of
+from tfrec_cli.dataset.classfiles import classes_of, refuse_mixed_classes
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.dataset.shard import OffsetIndex, Shard, index_offsets
+from tfrec_cli.dataset.tfds import TFDS_FILES
 from tfrec_cli.ops.shard.buckets import BucketFeed, BucketPlan, plan_sorting, sort_into_runs
 from tfrec_cli.ops.shard.salvage import salvage_shard
 from tfrec_cli.ops.shard.spans import SpanFeed
@@ -45,6 +47,7 @@ def run(options: ShardOptions, listener: Listener) -> WriteResult:
     ):
         _check_output(dataset, output, destination)
         described = _description(dataset, listener)
+        _omit_sidecars(dataset, output, listener)
         draft = replace(
             described, compression=output.compression, options=recorded_options(options)
         )
@@ -72,10 +75,43 @@ def _check_output(dataset: Dataset, output: Output, destination: Destination) ->
 
 def _description(dataset: Dataset, listener: Listener) -> Manifest:
     """What the inputs' manifests agree on goes into the new one."""
-    if dataset.manifests and not dataset.manifest:
-        listener.note("the inputs do not share one class map, so the new manifest has none")
-    schema = dataset.manifests[0].schema if dataset.features else None
-    return Manifest(schema=schema, classes=classes_of(dataset), features=dataset.features)
+    refuse_mixed_classes(dataset)
+    classes, features = classes_of(dataset), dataset.features
+    if not classes and any(manifest.classes for manifest in dataset.manifests):
+        listener.note("not all inputs have a class map, so the new manifest has none")
+    splits = Counter(split for manifest in dataset.manifests for split in manifest.splits)
+    if any(spec.role == "source_id" for spec in features.values()) and max(splits.values()) > 1:
+        listener.note(
+            "each input numbers its own images, so their ids may repeat; "
+            "convert the sources together for ids that are unique"
+        )
+    schema = dataset.manifests[0].schema if features else None
+    return Manifest(schema=schema, classes=classes, features=features)
+
+
+def _omit_sidecars(dataset: Dataset, output: Output, listener: Listener) -> None:
+    """They describe the old shards, and would be wrong for the new."""
+    folders = {storage.parent(shard.name) for shard in dataset.shards}
+    beside = (name for folder in folders for name in dataset.folders.get(folder, ()))
+    if described := sum(name in TFDS_FILES for name in beside):
+        listener.omit("TFDS files", described)
+        listener.note(
+            f"{' and '.join(TFDS_FILES)} are left behind, so TFDS cannot load {output.place}"
+        )
+    if not output.with_index:
+        listed = (name for manifest in dataset.manifests for name in manifest.sidecars)
+        listener.omit("index files", sum(name.startswith("index/") for name in listed))
+
+
+def _missing_shards(dataset: Dataset, split: str | None) -> list[Finding]:
+    """Those that a manifest lists. A numbering alone may be that of a part taken on purpose."""
+    listed = {
+        storage.join(storage.parent(path), entry.name)
+        for path, manifest in dataset.manifest_files.items()
+        for entry in manifest.shards
+        if not split or entry.split == values.split_name(split)
+    }
+    return [one for one in dataset.findings if one.code == "missing-shard" and one.path in listed]
 
 
 class _Planner:
@@ -105,6 +141,8 @@ class _Planner:
             lambda item: item[0].name,
             self._listener.advance,
         )
+        differences = [index.difference for index in counted if index.difference]
+        self._admit(_missing_shards(dataset, self._options.split) + differences)
         by_split: dict[str, list[OffsetIndex]] = {}
         for index in counted:
             if index.records:
@@ -122,6 +160,18 @@ class _Planner:
                 split, files, self._output.shares if split == divided else {split: 1.0}
             )
         ]
+
+    def _admit(self, differences: list[Finding]) -> None:
+        """A new manifest would vouch for records that the old one shows to be lost or changed."""
+        if differences and not self._options.salvage:
+            raise TfrecError(
+                f"{differences[-1]}; --salvage goes on with the records that are there",
+                list(map(str, differences[:-1][:_PROBLEMS_NOTED])),
+            )
+        self.problems += (Problem("lost", one.code, one.path, one.message) for one in differences)
+        for difference in differences[:_PROBLEMS_NOTED]:
+            if str(difference) not in self._listener.notes:
+                self._listener.note(str(difference))
 
     def _salvaged(self, shards: list[Shard]) -> list[Shard]:
         self._listener.begin("salvaging", sum(shard.file.size for shard in shards), "B")

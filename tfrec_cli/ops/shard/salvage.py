@@ -34,7 +34,7 @@ def salvage_shard(shard_and_target: tuple[Shard, str], tick: Tick) -> tuple[Shar
             with mmap.mmap(plain.fileno(), 0, prot=mmap.PROT_READ) as mapped:
                 problems += _copy_intact(mapped, clean, shard.name)
         size = clean.tell()
-    return shard._replace(file=Blob(target, size, 0)), problems
+    return shard._replace(file=Blob(target, size, 0), entry=None), problems
 
 
 @contextlib.contextmanager

@@ -19,7 +19,6 @@ from tfrec_cli.core.diagnostics import (
 from tfrec_cli.core.errors import Damage, describe_os_error
 from tfrec_cli.core.resources import worker_count
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, find_dataset, pipes_copied
-from tfrec_cli.dataset.manifest import checksum_text
 from tfrec_cli.dataset.shard import Shard, ShardReader, open_shard
 from tfrec_cli.features import kinds_in
 from tfrec_cli.infer import Overrides
@@ -42,7 +41,6 @@ class VerifyOptions(DatasetOptions, Overrides):
     strict: bool = field(default=False, kw_only=True)
     expect_count: int | None = field(default=None, kw_only=True)
     expect_features: values.Path | None = field(default=None, kw_only=True)
-    max_pixels: int = field(default=values.MAX_PIXELS, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -96,8 +94,8 @@ def _check_framing(dataset: Dataset, workers: int | None, listener: Listener) ->
             for shard in large:
                 if whole := check_in_ranges(shard, executor, listener.advance):
                     report = _ShardReport(whole.records, Findings(), None)
-                    _compare_with_manifest(
-                        shard, whole.records, whole.end, whole.crc, report.findings
+                    report.findings.extend(
+                        filter(None, [shard.difference(whole.records, whole.crc)])
                     )
                     reports.append(report)
                     shards.remove(shard)
@@ -179,7 +177,7 @@ def _check_block(
 
 def _check_whole_file(shard: Shard, reader: ShardReader, records: int, findings: Findings) -> None:
     if not findings.summarised():  # damage would fail the manifest's checksum too
-        _compare_with_manifest(shard, records, reader.size, reader.crc, findings)
+        findings.extend(filter(None, [shard.difference(records, reader.crc)]))
     if reader.gzip_members > 1:
         message = (
             f"{reader.gzip_members} gzip members, of which TensorFlow may read only the first; "
@@ -188,16 +186,3 @@ def _check_whole_file(shard: Shard, reader: ShardReader, records: int, findings:
         findings.add(finding("gzip-members", shard.name, message))
     if not records:
         findings.add(finding("empty-shard", shard.name, "it holds no records"))
-
-
-def _compare_with_manifest(
-    shard: Shard, records: int, size: int, crc: int, findings: Findings
-) -> None:
-    if not shard.entry:
-        return
-    found = {"records": records, "bytes": size, "checksum": checksum_text(crc)}
-    for name, value in found.items():
-        if value != (listed := getattr(shard.entry, name)):
-            message = f"{name}: {value}, but the manifest says {listed}"
-            findings.add(finding("manifest-mismatch", shard.name, message))
-            return

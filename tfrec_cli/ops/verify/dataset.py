@@ -1,7 +1,7 @@
 """The content checks that need all shards: features, class names, duplicates and order."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -173,11 +173,11 @@ def _check_expected(
                 yield place.finding(code, f'"{key}" is not expected')
             elif expected[key].kind not in (kind, NULL):
                 yield place.finding(code, f'"{key}" is {kind}, not {expected[key].kind}')
-    present = _presence(shards)
+    present, without = _presence(shards), _first_without(expected, shards)
     for key, (_, is_required) in sorted(expected.items()):
         if not present[key]:
             yield finding(code, name, f'"{key}" is expected, and in no record')
-        elif is_required and (lacking := _first_without(key, shards)):
+        elif is_required and (lacking := without.get(key)):
             yield lacking.finding(code, f'"{key}" is expected in every record, and missing here')
 
 
@@ -197,18 +197,22 @@ def _check_presence(
     total = sum(shard.signatures.total() for shard in shards)
     present, described = _presence(shards), RecordSpec(check.described.values())
     vital = [check.spec.key(role) for role in ("image", "label")] if check.spec else []
-    for key in sorted({*present, *check.described}):
+    keys = sorted({*present, *check.described})
+    without, holders = _first_without(keys, shards), dict[str, RecordPlace]()
+    for signature, _, first in _signatures(shards):
+        for key, _ in signature:
+            holders.setdefault(key, first)
+    for key in keys:
         may_be_absent = described[key].per_object or described[key].optional
-        if may_be_absent or not (place := _first_without(key, shards)):
+        if may_be_absent or not (place := without.get(key)):
             continue
         records = f"of the {total:,} records of {split}"
         if key in check.described or key in vital or present[key] > total / 2:
             message = f'"{key}" is missing here, and from {total - present[key]:,} {records}'
             yield place.finding("missing-feature", message)
         else:
-            holder = next(place for kinds, _, place in _signatures(shards) if key in dict(kinds))
             message = f'"{key}" is here, but in only {present[key]:,} {records}'
-            yield holder.finding("optional-feature", message)
+            yield holders[key].finding("optional-feature", message)
 
 
 def _signatures(shards: Sequence[ShardContent]) -> Iterator[tuple[Signature, int, RecordPlace]]:
@@ -236,6 +240,11 @@ def _presence(shards: Sequence[ShardContent]) -> Counter[str]:
     return present
 
 
-def _first_without(key: str, shards: Sequence[ShardContent]) -> RecordPlace | None:
-    lacking = (place for signature, _, place in _signatures(shards) if key not in dict(signature))
-    return next(lacking, None)
+def _first_without(keys: Iterable[str], shards: Sequence[ShardContent]) -> dict[str, RecordPlace]:
+    """The first record that lacks a key, for each key that some record lacks."""
+    places, in_all = dict[str, RecordPlace](), set(keys)
+    for signature, _, place in _signatures(shards):
+        lacking = in_all.difference(key for key, _ in signature)
+        places |= dict.fromkeys(lacking, place)
+        in_all -= lacking
+    return places

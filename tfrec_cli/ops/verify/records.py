@@ -4,13 +4,13 @@ import hashlib
 from array import array
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tfrec_cli.core.diagnostics import Finding, Findings, finding
 from tfrec_cli.core.sample import Label
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.features.kind import FeatureKind, RecordCheck
-from tfrec_cli.features.label import label_of
+from tfrec_cli.features.label import has_label_lists, label_of
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.records.example import Example, parse
 from tfrec_cli.records.reader import Position
@@ -87,6 +87,10 @@ class ShardContent:
         self.namings: dict[tuple[int, str], RecordPlace] = {}  # each id and name that go together
         self.digests, self.digest_records = array("Q"), array("Q")  # of the images
 
+    def __getstate__(self) -> dict[str, Any]:
+        """What a worker sends back. The parent has the spec, whose class map can be large."""
+        return vars(self) | {"_spec": None}
+
     def add(self, position: Position, payload: bytes) -> Example | None:
         example, spec = parse(payload), self._spec
         filename = spec.filename(example) if spec and example else None
@@ -128,7 +132,7 @@ class ShardContent:
 
 def _signature(example: Example, spec: RecordSpec | None) -> Signature:
     """An empty image or label is as good as none."""
-    vital = (spec.key("image"), spec.key("label")) if spec else ()
+    vital = (spec.key("image"), has_label_lists(spec) or spec.key("label")) if spec else ()
     kinds = {
         (key, kind or NULL)
         for key, (kind, found) in example.features.items()

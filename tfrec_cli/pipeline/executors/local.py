@@ -30,6 +30,7 @@ from tfrec_cli.pipeline.executors.base import (
 )
 
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
+_MAIN_LOCK = threading.Lock()
 _DESCRIPTORS_PER_WORKER = 4  # three pipes, and room for the files that the parent reads
 
 
@@ -59,13 +60,15 @@ class ProcessExecutor(Executor):
             return
         waiting = enumerate(items)
         busy: dict[Connection, int] = {}
+        told: set[Connection] = set()  # the function can hold a large class map, so it is sent once
         try:
             while True:
                 while len(busy) < self.workers and (entry := next(waiting, None)):
                     pipe = self._idle_worker(busy)
                     busy[pipe] = entry[0]
                     with contextlib.suppress(ConnectionError):  # its death shows when it is read
-                        pipe.send((function, entry[1]))
+                        pipe.send((None if pipe in told else function, entry[1]))
+                    told.add(pipe)
                 if not busy:
                     return
                 for ready in wait(list(busy)):
@@ -112,14 +115,12 @@ class ProcessExecutor(Executor):
         ours, theirs = context.Pipe()
         process = context.Process(target=_serve, args=(theirs,), daemon=True)
         # A spawned child would run the caller's script again, and must not hear Ctrl-C meanwhile.
-        main = sys.modules["__main__"]
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
         try:
-            sys.modules["__main__"] = types.ModuleType("__main__")
-            process.start()
+            with _main_hidden() if method == "spawn" else contextlib.nullcontext():
+                process.start()
             self._processes[ours] = process
         finally:
-            sys.modules["__main__"] = main
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         theirs.close()
         pipe: Connection = ours
@@ -132,6 +133,16 @@ class ProcessExecutor(Executor):
         for pipe, process in stopping:
             process.join()
             pipe.close()
+
+
+@contextlib.contextmanager
+def _main_hidden() -> Iterator[None]:
+    with _MAIN_LOCK:  # or one thread would put back another's stand-in
+        main, sys.modules["__main__"] = sys.modules["__main__"], types.ModuleType("__main__")
+        try:
+            yield
+        finally:
+            sys.modules["__main__"] = main
 
 
 def _can_fork() -> bool:
@@ -152,8 +163,10 @@ def _serve(pipe: Connection) -> None:
     tune_memory()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     with contextlib.suppress(EOFError, ConnectionError):
+        function: Any = None
         while True:
-            function, item = pipe.recv()
+            new_function, item = pipe.recv()
+            function = new_function or function
             pipe.send(_attempt(function, item, lambda done: pipe.send(("tick", done))))
 
 

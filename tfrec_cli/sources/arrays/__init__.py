@@ -13,7 +13,7 @@ _ARRAY_NAME = re.compile(r"(\.np[yz]|[-.]idx\d?(-\w+)?(\.gz)?|-ubyte(\.gz)?)$", 
 class ArraysSource(SourceKind):
     """Arrays with a row for each image, and arrays of their labels."""
 
-    options = ("labels", "shape")
+    options = ("labels", "shape", "channels_first")
     labels_may_be_ids = gives_raw_pixels = True
 
     def recognise(self, source: Source) -> Match | None:
@@ -34,6 +34,7 @@ def _array_files(survey: Survey) -> list[str]:
 def _paths(source: Source) -> list[str]:
     if source.is_dir:
         paths = _array_files(source.survey)  # MNIST's loaders keep each .gz beside its content
+        source.used(*paths)
         return [path for path in paths if not (path.endswith(".gz") and path[:-3] in paths)]
     name = storage.name_of(source.path).replace("images", "labels").replace("idx3", "idx1")
     labels = storage.join(storage.parent(source.path), name)

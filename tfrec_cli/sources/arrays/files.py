@@ -59,9 +59,11 @@ class ImageRows:
 
     def __iter__(self) -> Iterator[Array]:
         for rows in self._chunks():
-            yield from (
-                rows.transpose(0, 2, 3, 1) if self.channels_first else rows.reshape(-1, *self.shape)
-            )
+            height, width, channels = self.shape
+            if self.channels_first:
+                yield from rows.reshape(-1, channels, height, width).transpose(0, 2, 3, 1)
+            else:
+                yield from rows.reshape(-1, height, width, channels)
 
     def _chunks(self) -> Iterator[Array]:
         if not isinstance(self.values, Mapped):

@@ -1,6 +1,5 @@
 """Which array holds the images, which holds their labels, and what shape the images have."""
 
-import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -9,15 +8,15 @@ import numpy as np
 
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import TfrecError
-from tfrec_cli.core.sample import IMAGE, LABEL, Field, Label
+from tfrec_cli.core.sample import IMAGE, LABEL, MASK, Field, Label
 from tfrec_cli.core.text import as_text, some_of
 from tfrec_cli.sources.arrays.files import ImageRows, NamedArray, load_arrays
+from tfrec_cli.sources.arrays.shapes import Shape, row_shape
 from tfrec_cli.sources.kind import Source
 from tfrec_cli.sources.samples import SampleColumns
 
-Shape = tuple[int, int, int]
+_MASK_NAME = re.compile(r"(?<![a-z])(mask|seg(mentation)?)s?(?![a-z])", re.IGNORECASE)
 _LABEL_NAME = re.compile(r"label|target|class|(^|[^a-z])y([^a-z]|$)", re.IGNORECASE)
-_USUAL_CHANNELS = (1, 3, 4)
 
 
 def read_arrays(source: Source, paths: list[str]) -> Iterator[SampleColumns]:
@@ -34,6 +33,7 @@ def read_arrays(source: Source, paths: list[str]) -> Iterator[SampleColumns]:
 
 def _arrays_by_split(source: Source, paths: list[str]) -> dict[str, list[NamedArray]]:
     by_split: dict[str, list[NamedArray]] = {}
+    source.used(*paths, *source.options.labels.paths)
     for path in paths:
         for array in load_arrays(path, source.options.text_encoding):
             by_split.setdefault(_split_in_name(array) or source.split_for(path), []).append(array)
@@ -41,7 +41,7 @@ def _arrays_by_split(source: Source, paths: list[str]) -> dict[str, list[NamedAr
         raise TfrecError(f"{source.path}: no IDX, .npy or .npz files here")
     with_images = {s: arrays for s, arrays in by_split.items() if any(map(_has_rows, arrays))}
     if with_images and (rest := by_split.keys() - with_images.keys()):
-        source.note(f"passed over {some_of(a for split in sorted(rest) for a in by_split[split])}")
+        _pass_over([array for split in sorted(rest) for array in by_split[split]], source)
     return with_images or by_split
 
 
@@ -59,7 +59,11 @@ def _is_named_like_labels(array: NamedArray) -> bool:
 
 def _samples(split: str, arrays: list[NamedArray], source: Source) -> SampleColumns:
     images = _choose_images(arrays)
+    shape, channels_first = row_shape(images, source)
     others = [array for array in arrays if array is not images]
+    masks = next((array for array in others if _are_masks(array, images, shape)), None)
+    others = [array for array in others if array is not masks]
+    _refuse_other_images(images, others, source)
     given = source.options.labels.for_split(split)
     if given:
         offered = load_arrays(given, source.options.text_encoding)
@@ -68,19 +72,47 @@ def _samples(split: str, arrays: list[NamedArray], source: Source) -> SampleColu
         offered = [array for array in others if _could_label(array, images)]
     label_array = _choose_labels(offered, images)
     if unused := [array for array in others if str(array) != str(label_array)]:
-        source.note(f"passed over {some_of(unused)}")
+        _pass_over(unused, source)
 
     count, columns = len(images.values), dict[Field, Any]()
     if label_array:
         columns[LABEL] = _read_labels(label_array, count)
-    else:
+    elif not masks:
         source.note(f"{images} has no labels; see --labels")
-    shape, channels_first = _image_shape(images, source)
+    if masks:
+        columns[MASK] = ImageRows(masks.mapped or masks.values, (shape[0], shape[1], 1), False)
     columns[IMAGE] = ImageRows(images.mapped or images.values, shape, channels_first)
-    version = repr((shape, [(array.name, array.file) for array in (images, label_array) if array]))
+    files = [(array.name, array.file) for array in (images, label_array, masks) if array]
+    version = repr((shape, channels_first, files))
     return SampleColumns(
         str(images), split, columns, range(count), images.values[0].nbytes, version
     )
+
+
+def _pass_over(arrays: list[NamedArray], source: Source) -> None:
+    source.note(f"passed over {some_of(arrays)}")
+    source.omit("arrays", len(arrays))
+
+
+def _are_masks(array: NamedArray, images: NamedArray, shape: Shape) -> bool:
+    sides = len(images.values), *shape[:2]
+    return _is_named_like_masks(array) and array.values.shape in (sides, (*sides, 1))
+
+
+def _is_named_like_masks(array: NamedArray) -> bool:
+    return _MASK_NAME.search(array.name) is not None
+
+
+def _refuse_other_images(images: NamedArray, others: list[NamedArray], source: Source) -> None:
+    """A split takes its images from one array, and a second file of them would be lost."""
+    for other in others:
+        is_alike = other.values.ndim > 2 or other.values.shape[1:] == images.values.shape[1:]
+        if is_alike and _has_rows(other) and other.file != images.file:
+            raise TfrecError(
+                f"{source.path}: both {images} and {other} could hold images, and a split takes "
+                "one array with a row for each; stack them with numpy.stack or "
+                "numpy.concatenate, or give each its own SPLIT=PATH"
+            )
 
 
 def _choose_images(arrays: list[NamedArray]) -> NamedArray:
@@ -88,7 +120,11 @@ def _choose_images(arrays: list[NamedArray]) -> NamedArray:
 
     def likelihood(array: NamedArray) -> tuple[bool, bool, int]:
         could_be_one_hot = array.values.ndim == 2 and _is_named_like_labels(array)
-        return _has_rows(array), not could_be_one_hot, array.values.size
+        return (
+            _has_rows(array),
+            not (could_be_one_hot or _is_named_like_masks(array)),
+            array.values.size,
+        )
 
     images = max(arrays, key=likelihood)
     if not _has_rows(images):
@@ -137,37 +173,3 @@ def _read_labels(array: NamedArray, count: int) -> list[Label]:
             f"{array}: row {wrong.argmax()} has the label {labels[wrong][0]}, not a class id"
         )
     return list(whole.tolist())
-
-
-def _image_shape(images: NamedArray, source: Source) -> tuple[Shape, bool]:
-    """Height, width and channels, and whether the array has the channels first."""
-    row = images.values.shape[1:]
-    if source.options.shape:
-        shape = height, width, channels = source.options.shape
-        if math.prod(shape) != math.prod(row):
-            raise TfrecError(
-                f"{images}: a row has {math.prod(row):,} values, "
-                f"and --shape makes {math.prod(shape):,}"
-            )
-        return shape, row != shape and row == (channels, height, width)
-    match row:
-        case (channels, height, width) if channels in _USUAL_CHANNELS and width > 4:
-            source.note(f"{images}: read as channels first; --shape H,W,C says otherwise")
-            return (height, width, channels), True
-        case (height, width, channels):
-            return (height, width, channels), False
-        # Rows of 784 x 1 are flat, and rows of 640 x 3 are the lines of a single image.
-        case (height, width) if width not in _USUAL_CHANNELS or height < 4 * width:
-            return (height, width, 1), False
-    raise TfrecError(
-        f"{images}: rows of shape {row} need a picture's shape; "
-        f"add --shape {_square_shape(math.prod(row))}"
-    )
-
-
-def _square_shape(size: int) -> str:
-    for channels in (1, 3):
-        side = math.isqrt(size // channels)
-        if side * side * channels == size:
-            return f"{side},{side},{channels}"
-    return "H,W,C"

@@ -15,15 +15,16 @@ from tfrec_cli.sources.kind import Certainty, Found, Match, Source, SourceKind, 
 from tfrec_cli.sources.survey import HEAD_SIZE, IMAGE_FOLDER, TEXT_TABLE_SUFFIXES, Survey
 from tfrec_cli.sources.table.cells import ColumnType
 from tfrec_cli.sources.table.reader import Mentions, TableReader
+from tfrec_cli.sources.unread import NOT_DATA
 
-_NOT_A_TABLE = re.compile(r"readme|licen[cs]e|class|sample_?sub|problems", re.IGNORECASE)
+_DESCRIBED = ("metadata", "_annotations", "_classes")
 
 
 class TableSource(SourceKind):
     """Tables with a row for each sample, or for each box. They share their columns' types."""
 
     options = (
-        *("columns", "image_column", "label_column", "mask_column", "split_column"),
+        *("columns", "image_column", "label_column", "mask_column", "split_column", "multi_label"),
         *("box_format", "images", "instance_masks", "masks"),
     )
     labels_may_be_ids = True
@@ -54,8 +55,9 @@ class TableSource(SourceKind):
             )
         for path in paths:
             yield from TableReader(source, path, self._types, self._mentions).read()
+        told = set(source.listener.notes)
         for field, column in self._types.items():
-            if (surprise := column.surprise(field.name)) and surprise not in source.listener.notes:
+            if (surprise := column.surprise(field.name)) and surprise not in told:
                 source.note(surprise)
 
     def finish(self) -> Iterator[Found]:
@@ -66,14 +68,17 @@ class TableSource(SourceKind):
 def _table_files(survey: Survey) -> list[str]:
     """Hugging Face's and Roboflow's own tables, else those at the top that are about images."""
     tables = survey.files(".csv", ".tsv", ".jsonl", depth=1)
-    if described := [p for p in tables if storage.stem_of(p) in ("metadata", "_annotations")]:
+    if described := [p for p in tables if storage.stem_of(p) in _DESCRIBED]:
         return described
     stems = survey.image_stems()
     at_top = survey.files(".csv", ".tsv", ".jsonl", ".txt", depth=0)
-    tables = [path for path in at_top if not _NOT_A_TABLE.match(storage.name_of(path))]
+    tables = [path for path in at_top if not NOT_DATA.fullmatch(storage.name_of(path))]
+    # A list of classes can name an icon for each, so it is the table only if there is no other.
+    others = [path for path in tables if not storage.name_of(path).lower().startswith("class")]
     if not survey.images:
-        return [path for path in tables if not path.endswith(".txt")]
-    return [path for path in tables if _is_about_images(path, stems)]
+        return [path for path in others if not path.endswith(".txt")]
+    about_images = [path for path in tables if _is_about_images(path, stems)]
+    return [path for path in about_images if path in others] or about_images
 
 
 def _is_about_images(path: str, stems: set[str]) -> bool:

@@ -1,20 +1,18 @@
 """Boxes in a table: four columns with a row for each box, or lists nested in one column."""
 
-import ast
-import json
-from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.sources.boxes import SourceObject, make_box
+from tfrec_cli.sources.boxes import BOX_FIELDS, SourceObject, make_box, omit_other_fields
 from tfrec_cli.sources.classes import whole_number
-from tfrec_cli.sources.kind import ClassName
-from tfrec_cli.sources.table.columns import LABEL_COLUMNS, LABEL_NAME_COLUMNS, ColumnRoles
-from tfrec_cli.sources.table.rows import folded
+from tfrec_cli.sources.kind import ClassName, Source
+from tfrec_cli.sources.table.columns import ColumnRoles
+from tfrec_cli.sources.table.labels import LABEL_COLUMNS, LABEL_NAME_COLUMNS, OBJECT_CLASS_FIELDS
+from tfrec_cli.sources.table.rows import Cells, by_folded_name, first_field, parsed_cell
 
 ObjectFields = dict[str, Any]  # one object's, by folded name
 
-BOX_FIELDS = ("iscrowd", "area", "difficult", "truncated", "pose")
 _UNNAMED_CLASS = "object"
 _CLASS_NAME = (*LABEL_NAME_COLUMNS, "name", "names", "classes", "cls")
 _BOX = ("bbox", "bboxes", "box", "boxes", "bndbox")
@@ -28,10 +26,15 @@ _NAMED_SIDES = {
 }
 
 
+_FIELD_ALIASES = {"isgroupof": "iscrowd", "istruncated": "truncated"}  # Open Images' names
+PER_BOX_COLUMNS = (*BOX_FIELDS, *_FIELD_ALIASES)
+_READ_FIELDS = {*PER_BOX_COLUMNS, *OBJECT_CLASS_FIELDS, *_BOX, *chain(*_NAMED_SIDES), "id"}
+
+
 def label_in(cell: Any, name: Any, origin: str, names: list[ClassName]) -> str | None:
     """A cell as a label. Where it is a number and a name stands beside it, that names the class."""
     if isinstance(cell, list | dict):
-        raise SampleError("its label is a list; a record has one class", "bad-label")
+        raise SampleError("its label is a list; --multi-label stores several classes", "bad-label")
     if cell in (None, ""):
         return None
     if name not in (None, "") and (number := whole_number(str(cell))) is not None:
@@ -40,15 +43,17 @@ def label_in(cell: Any, name: Any, origin: str, names: list[ClassName]) -> str |
 
 
 def objects_in(
-    row: dict[str, Any], columns: ColumnRoles, origin: str, names: list[ClassName]
+    row: Cells, columns: ColumnRoles, source: Source, origin: str, names: list[ClassName]
 ) -> list[SourceObject]:
     objects = []
     for fields in _objects(row, columns):
-        cell, name = _first(fields, LABEL_COLUMNS), _first(fields, _CLASS_NAME)
+        cell, name = first_field(fields, LABEL_COLUMNS), first_field(fields, _CLASS_NAME)
         label = label_in(name if cell is None else cell, name, origin, names)
         if label is None and (columns.label or not fields.keys().isdisjoint(LABEL_COLUMNS)):
             raise SampleError("a box has no class", "bad-box")
         numbers, box_format = _sides(fields, columns.box_format)
+        fields |= {own: fields[alias] for alias, own in _FIELD_ALIASES.items() if alias in fields}
+        omit_other_fields(source, fields, _READ_FIELDS)
         box = make_box(numbers, box_format, label or _UNNAMED_CLASS, fields)
         objects.append((box, fields.get("segmentation")))
     return objects
@@ -56,7 +61,7 @@ def objects_in(
 
 def _objects(row: dict[str, Any], columns: ColumnRoles) -> list[ObjectFields]:
     """Each object of a row, with what the row's other cells say of it."""
-    shared = {name: cell for name, cell in _by_folded_name(row).items() if name in BOX_FIELDS}
+    shared = {name: cell for name, cell in by_folded_name(row).items() if name in PER_BOX_COLUMNS}
     for name, column in (("label", columns.label), ("labelname", columns.label_name)):
         if column:
             shared[name] = row.get(column)
@@ -65,25 +70,24 @@ def _objects(row: dict[str, Any], columns: ColumnRoles) -> list[ObjectFields]:
         is_blank = all(number in ("", None) for number in numbers)
         return [] if is_blank else [shared | {"bbox": numbers}]
 
-    nested = _parsed(row.get(columns.nested or "") or [])
+    nested = parsed_cell(row.get(columns.nested or "") or [], "bad-box")
     if isinstance(nested, list) and all(isinstance(item, dict) for item in nested):
-        objects = list(map(_by_folded_name, nested))
+        objects = list(map(by_folded_name, nested))
         # An object's own class beats the class of its image.
         return [
-            o if _first(o, (*LABEL_COLUMNS, *_CLASS_NAME)) is not None else shared | o
-            for o in objects
+            o if first_field(o, OBJECT_CLASS_FIELDS) is not None else shared | o for o in objects
         ]
     if not isinstance(nested, list | dict):
         raise SampleError(f"its boxes are not a list: {nested!r:.60}", "bad-box")
-    fields = _by_folded_name(nested) if isinstance(nested, dict) else {"bbox": nested}
-    if _first(fields, (*LABEL_COLUMNS, *_CLASS_NAME)) is None:
-        fields = {name: _parsed(cell) for name, cell in shared.items()} | fields
+    fields = by_folded_name(nested) if isinstance(nested, dict) else {"bbox": nested}
+    if first_field(fields, OBJECT_CLASS_FIELDS) is None:
+        fields = {name: parsed_cell(cell, "bad-box") for name, cell in shared.items()} | fields
     return _taken_apart(fields)
 
 
 def _taken_apart(fields: ObjectFields) -> list[ObjectFields]:
     """Parallel lists as one object each. A value that is no list holds for all of them."""
-    box = _first(fields, _BOX)
+    box = first_field(fields, _BOX)
     is_single_box = isinstance(box, list) and box and not isinstance(box[0], list | tuple | dict)
     lists = {name: cells for name, cells in fields.items() if isinstance(cells, list)}
     if is_single_box or not lists:
@@ -97,32 +101,11 @@ def _taken_apart(fields: ObjectFields) -> list[ObjectFields]:
 
 def _sides(fields: ObjectFields, box_format: str) -> tuple[Any, str]:
     """An object's four numbers and their convention, which their names decide if they have any."""
-    box = _first(fields, _BOX)
+    box = first_field(fields, _BOX)
     if box is not None and not isinstance(box, dict):
         return box, box_format
-    named = _by_folded_name(box) if box else fields
+    named = by_folded_name(box) if box else fields
     for names, named_format in _NAMED_SIDES.items():
         if named.keys() >= set(names):
             return [named[name] for name in names], named_format
     raise SampleError(f"an object has no bbox (it has: {', '.join(named):.80})", "bad-box")
-
-
-def _parsed(cell: Any) -> Any:
-    """A list inside a CSV cell is JSON, or a Python literal if pandas wrote it."""
-    if not isinstance(cell, str) or not cell.startswith(("[", "{")):
-        return cell
-    try:
-        return json.loads(cell)
-    except (ValueError, RecursionError):
-        try:
-            return ast.literal_eval(cell)
-        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError) as error:
-            raise SampleError(f"not a valid list: {cell:.60}", "bad-box") from error
-
-
-def _by_folded_name(fields: dict[Any, Any]) -> ObjectFields:
-    return {folded(str(name)): value for name, value in fields.items()}
-
-
-def _first(fields: ObjectFields, names: Iterable[str]) -> Any:
-    return next((fields[name] for name in names if fields.get(name) is not None), None)

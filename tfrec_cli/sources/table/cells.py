@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +27,7 @@ class ColumnType:
     is_list: bool = False
     seen: int = 0
     filled: int = 0
+    per_object: bool | None = None  # until a table with boxes shows it
     _like_numbers: int = 0
     _first_text: tuple[str, str] | None = None  # its place, and the cell
     _first_large: tuple[str, str] | None = None
@@ -57,11 +59,21 @@ class ColumnType:
             if not self._first_large and _EXACT_IN_FLOAT32 < abs(float(item)) < float("inf"):
                 self._first_large = place, str(item)
 
+    def compare_with_objects(self, lengths: Iterable[tuple[int | None, int]]) -> None:
+        """A list that is always as long as its image has objects has a value for each."""
+        pairs = set(lengths)
+        if any(own != objects for own, objects in pairs):
+            self.per_object = False
+        elif self.per_object is None and pairs - {(0, 0)}:
+            self.per_object = True
+
     def declaration(self, field: Field) -> Declaration:
         """A blank cell is stored in a column of text, and is left out in one of numbers."""
-        if self.type == "bytes" or not self.filled:
-            return Declaration(field, ValueFormat("bytes", self.is_list), self.seen)
-        return Declaration(field, ValueFormat(self.type, self.is_list), self.filled)
+        is_text = self.type == "bytes" or not self.filled
+        details = ValueFormat(
+            "bytes" if is_text else self.type, self.is_list, bool(self.per_object)
+        )
+        return Declaration(field, details, self.seen if is_text else self.filled)
 
     def surprise(self, name: str) -> str | None:
         """What to say if the type is not what a glance at the column would suggest."""

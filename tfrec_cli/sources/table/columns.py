@@ -1,27 +1,34 @@
 """Which of a table's columns holds the image, the label, the mask, the split and the boxes."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.text import some_of, suggestion
 from tfrec_cli.images.formats import is_image_name
-from tfrec_cli.sources.classes import is_fraction
+from tfrec_cli.schemas import FILENAME_COLUMN, MODEL_KEYS, SOURCE_ID_COLUMN
 from tfrec_cli.sources.kind import Source
-from tfrec_cli.sources.locate import Locator, is_mask_name
+from tfrec_cli.sources.locate import Locator, is_jpeg_name, is_mask_name
 from tfrec_cli.sources.table.cells import spells_bytes
+from tfrec_cli.sources.table.labels import (
+    LABEL_COLUMNS,
+    LABEL_NAME_COLUMNS,
+    could_be_classes,
+    hot_columns,
+    is_path,
+    labels_fit_objects,
+    refuse_unlikely_classes,
+)
 from tfrec_cli.sources.table.rows import Table, TextTable, folded
 
 # Folded names, the likeliest first.
 _IMAGE = ("filename", "image", "imagepath", "filepath", "imagefile", "imagename", "imgpath", "img")
 _MAYBE_IMAGE = ("path", "file", "imageid", "imgid", "id", "idcode", "name")
-LABEL_COLUMNS = (
-    *("label", "class", "category", "target", "labels"),
-    *("labelid", "classid", "categoryid", "categories"),
-)
-LABEL_NAME_COLUMNS = ("labelname", "classname", "categoryname")
 _MASK = ("mask", "maskpath", "maskfile", "maskfilename", "segmentation")
-_PROSE = ("text", "caption", "prompt", "description", "groundtruth", "additionalfeature")
+_LIKE_MASK = re.compile(
+    r"(mask|label|annotation|seg(mentation)?|trimap|gt|groundtruth)s?(path|file|filename|name|map)?"
+)
 _CORNERS = (
     ("xyxy", ("xmin", "ymin", "xmax", "ymax")),
     ("xyxy", ("x1", "y1", "x2", "y2")),
@@ -39,7 +46,7 @@ _NESTED = ("objects", "annotations", "bboxes", "boxes", "bbox")
 KNOWN_NAMES = frozenset(
     (*_IMAGE, *_MAYBE_IMAGE, *LABEL_COLUMNS, *LABEL_NAME_COLUMNS, *_MASK, "split", "xmin")
 )
-_FILES_TRIED = 20
+_FILES_TRIED, _LONGEST_PATH = 20, 1024
 
 
 class ColumnRoles(NamedTuple):
@@ -54,6 +61,9 @@ class ColumnRoles(NamedTuple):
     nested: str | None = None
     size: tuple[str, ...] = ()  # the image's width and height
     box_format: str = "xywh"
+    hot: tuple[str, ...] = ()  # a column of 0 and 1 for each class; they stay features too
+    filename: str | None = None  # what the image was called before `extract` wrote it
+    source_id: str | None = None
 
     @property
     def has_boxes(self) -> bool:
@@ -62,7 +72,8 @@ class ColumnRoles(NamedTuple):
     def others(self, table: Table) -> list[str]:
         """The columns that have no role."""
         single = self.image, self.label, self.label_name, self.mask, self.split, self.nested
-        return [name for name in table.columns if name not in (*single, *self.corners, *self.size)]
+        taken = {*single, *self.corners, *self.size, self.filename, self.source_id}
+        return [name for name in table.columns if name not in taken]
 
 
 def pick(columns: Iterable[str], wanted: Iterable[str]) -> str | None:
@@ -81,16 +92,27 @@ def choose_columns(table: Table, source: Source) -> ColumnRoles:
         mask=_named(table, options.mask_column, "--mask-column"),
         split=_named(table, options.split_column, "--split-column"),
     )
-    if source.split:  # it beats the column, which is then a feature like any other
-        columns = columns._replace(split=None)
-    elif options.split_column is None:
+    if source.split and columns.split:
+        raise UsageError(f"--split-column and {source.split}= both give the split of {table.path}")
+    if not source.split and options.split_column is None:
         columns = columns._replace(split=pick(columns.others(table), ["split"]))
+    if columns.mask and not columns.image:
+        raise UsageError(f"{table.path}: --mask-column, but no column names images")
     if columns.image:
+        if FILENAME_COLUMN in columns.others(table):
+            columns = columns._replace(filename=FILENAME_COLUMN)
         if options.mask_column is None:
             columns = columns._replace(mask=_find_mask(table, columns, source))
         columns = _with_boxes(table, columns)
+        if columns.has_boxes and SOURCE_ID_COLUMN in table.columns:
+            columns = columns._replace(source_id=SOURCE_ID_COLUMN)
         if options.label_column is None:
             columns = _with_label(table, columns, source)
+        _explain_paths(table, columns, source)
+    if options.multi_label and (columns.corners or not (columns.label or columns.hot)):
+        raise UsageError(
+            f"{table.path}: --multi-label, but no column labels whole images; see --label-column"
+        )
     return _with_box_format(table, columns, options.box_format)
 
 
@@ -118,11 +140,24 @@ def _mostly(table: Table, column: str, test: Callable[[str], bool]) -> bool:
     return sum(map(test, cells)) > len(cells) / 2
 
 
-def _find_image(table: Table, source: Source) -> str | None:
+def _holds_images(table: Table) -> bool:
+    """As bytes, base64 text or numbers, which is how `extract --as jsonl` writes them."""
     if any(spells_bytes(cell) for row in table.first_rows for cell in row.values()):
+        return True
+    if "file_name" in table.columns:
+        return False
+    cells = table.first_cells(pick(table.columns, ("image", "img")) or "")
+    is_long = any(len(str(cell)) > _LONGEST_PATH for cell in cells)
+    return is_long or MODEL_KEYS["image"] in table.columns
+
+
+def _find_image(table: Table, source: Source) -> str | None:
+    if _holds_images(table):
         return None  # the rows hold the images themselves, and a file name is only a feature
     mask = source.options.mask_column
     candidates = [name for name in table.columns if folded(name) not in _MASK and name != mask]
+    if "file_name" in candidates and FILENAME_COLUMN in candidates:
+        candidates.remove(FILENAME_COLUMN)
     if with_paths := [name for name in candidates if _mostly(table, name, is_image_name)]:
         return pick(with_paths, (*_IMAGE, *_MAYBE_IMAGE)) or with_paths[0]
 
@@ -159,7 +194,19 @@ def _find_mask(table: Table, columns: ColumnRoles, source: Source) -> str | None
     with_paths = [name for name in others if _mostly(table, name, is_mask_name)]
     if by_name := pick(others if source.options.masks else with_paths, _MASK):
         return by_name
-    return with_paths[0] if with_paths and not table.has_header else None
+    lossless = [name for name in with_paths if not _mostly(table, name, is_jpeg_name)]
+    if not (table.has_header or source.options.columns):
+        return next(iter(with_paths), None)
+    return next((name for name in lossless if _LIKE_MASK.fullmatch(folded(name))), None)
+
+
+def _explain_paths(table: Table, columns: ColumnRoles, source: Source) -> None:
+    for name in columns.others(table):
+        if _mostly(table, name, is_path):
+            source.note(
+                f'{table.path}: "{name}" is stored as text, and not the files that it names; '
+                "--mask-column reads masks"
+            )
 
 
 def _with_boxes(table: Table, columns: ColumnRoles) -> ColumnRoles:
@@ -196,13 +243,30 @@ def _with_box_format(table: Table, columns: ColumnRoles, given: str | None) -> C
 
 def _with_label(table: Table, columns: ColumnRoles, source: Source) -> ColumnRoles:
     others = columns.others(table)
-    usable = [name for name in others if columns.has_boxes or _could_be_classes(table, name)]
+    several = bool(source.options.multi_label)
+    # `extract` writes several labels as two lists.
+    takes_lists = several or {"file_name", "label", "label_name"} <= set(table.columns)
+    usable = [
+        name
+        for name in others
+        if could_be_classes(table, name, takes_lists=takes_lists or columns.has_boxes)
+        or (columns.has_boxes and not _mostly(table, name, is_path))
+    ]
     if label := pick(usable, (*LABEL_COLUMNS, *LABEL_NAME_COLUMNS)):
         columns = columns._replace(label=label)
-        return columns._replace(label_name=pick(columns.others(table), LABEL_NAME_COLUMNS))
+        columns = columns._replace(label_name=pick(columns.others(table), LABEL_NAME_COLUMNS))
+        if columns.nested and not labels_fit_objects(table, columns.nested, label):
+            return columns._replace(label=None, label_name=None)  # a plain feature, then
+        return columns
     if not others or columns.nested:
         return columns
+    is_plain = table.has_header and not columns.corners
+    if is_plain and (hot := hot_columns(table, others, several=several)):
+        source.note(f"{table.path}: labels come from the 1s in {some_of(hot)}; see --label-column")
+        return columns._replace(hot=hot)
     if others[0] in usable and (len(others) == 1 or not table.has_header):
+        if not several:
+            refuse_unlikely_classes(table, others[0])
         if len(others) > 1 or table.has_header:
             source.note(f'{table.path}: labels come from "{others[0]}"; see --label-column')
         return columns._replace(label=others[0])
@@ -214,14 +278,7 @@ def _with_label(table: Table, columns: ColumnRoles, source: Source) -> ColumnRol
     if not columns.mask:
         source.note(
             f"{table.path}: no column is taken for the class, so {some_of(others)} "
-            "stay plain features; --label-column names one"
+            "stay plain features; --label-column names one, and --multi-label takes "
+            "columns of 0 and 1"
         )
     return columns
-
-
-def _could_be_classes(table: Table, column: str) -> bool:
-    """Captions, lists and measurements would give nearly every row a class of its own."""
-    return folded(column) not in _PROSE and not any(
-        isinstance(cell, list | dict) or is_fraction(str(cell))
-        for cell in table.first_cells(column)
-    )

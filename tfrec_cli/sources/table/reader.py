@@ -1,34 +1,39 @@
 """Turning the rows of one table into samples."""
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from functools import cached_property
+from itertools import islice, zip_longest
 from typing import Any
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
-from tfrec_cli.core.errors import SampleError, UsageError
+from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
 from tfrec_cli.core.sample import (
     BOXES,
     IMAGE,
     LABEL,
     MASK,
     OBJECT_MASKS,
+    SOURCE_ID,
     Blob,
     BoxFormat,
     Field,
     Sample,
 )
 from tfrec_cli.core.text import plural, some_of
+from tfrec_cli.features.label import LabelFormat
 from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources.boxes import declare_boxes, object_fields, stated_size
-from tfrec_cli.sources.kind import ClassName, Found, Source, Unannotated
+from tfrec_cli.sources.kind import ClassName, Declaration, Found, Source, Unannotated
 from tfrec_cli.sources.locate import PATHS_TRIED, FileFinder, Locator, is_mask_name, rejection
 from tfrec_cli.sources.survey import is_junk
-from tfrec_cli.sources.table.boxes import BOX_FIELDS, label_in, objects_in
+from tfrec_cli.sources.table.boxes import PER_BOX_COLUMNS, label_in, objects_in
 from tfrec_cli.sources.table.cells import ColumnType, flat_cell
 from tfrec_cli.sources.table.columns import KNOWN_NAMES, choose_columns
-from tfrec_cli.sources.table.rows import Cells, JsonTable, folded, open_table
+from tfrec_cli.sources.table.labels import hot_names, refuse_tags, tags_in
+from tfrec_cli.sources.table.rows import Cells, JsonTable, folded, open_table, parsed_cell
 
 _LARGEST_FRACTION = 1.01  # a corner can be rounded past the edge
 
@@ -75,22 +80,32 @@ class TableReader:
         self._table = open_table(path, source, known_names)
         self._columns = choose_columns(self._table, source)
         self._default_split = source.split_for(path)
-        per_box = BOX_FIELDS if self._columns.has_boxes else ()
+        per_box = PER_BOX_COLUMNS if self._columns.has_boxes else ()
         others = self._columns.others(self._table)
         self._extras = [Field("value", name) for name in others if folded(name) not in per_box]
         self._is_typed = isinstance(self._table, JsonTable)
         self._locators: dict[tuple[str, str], Locator] = {}
         self._spoiled: set[str] = set()  # images with a row that was rejected
+        self._class_ids: dict[str, int] = {}  # as the rows give them, by name
+        label_cells = self._table.first_cells(self._columns.label or "")
+        self._has_label_lists = bool(self._options.multi_label) or (
+            bool(self._columns.label_name)
+            and not self._columns.has_boxes
+            and any(isinstance(cell, list) for cell in label_cells)
+        )
 
     def read(self) -> Iterator[Found]:
         self._explain_plain_table()
-        labelled_splits = self._labelled_splits()
+        if self._has_label_lists:
+            yield Declaration(LABEL, LabelFormat(is_list=True))
+        labelled_splits, labels = self._labelled_splits(), set()
         for found in self._by_image() if self._columns.has_boxes else self._by_row():
             if not isinstance(found, Sample):
                 yield found
                 continue
             if LABEL in found.fields:
                 labelled_splits.add(found.split)
+                labels.add(found.fields[LABEL])
             # A test table may leave its label column empty throughout.
             needs_label = found.split in labelled_splits or not values.is_held_out(found.split)
             lack = self._lack(found, needs_label)
@@ -99,6 +114,9 @@ class TableReader:
                     if field in found.fields:
                         self._types[field].add(found.fields[field], found.origin)
             yield Unannotated(found, lack) if lack else found
+        is_settled = self._options.multi_label is not None or self._options.classes
+        if not (is_settled or self._has_label_lists or self._columns.hot or self._class_ids):
+            refuse_tags(labels, self._table.path)
 
     def _explain_plain_table(self) -> None:
         if self._columns.image:
@@ -135,10 +153,23 @@ class TableReader:
                 found: Found = self._sample(row, origin, names)
             except SampleError as error:
                 name = str(_cell(row, self._columns.image) or "")
-                self._spoiled.add(name)
+                self._spoiled.add(self._name_of(row))
                 found = rejection(error, name, origin)
+            if not self._columns.nested:
+                self._refuse_second_ids(names)
             yield from names
             yield found
+
+    def _refuse_second_ids(self, names: list[ClassName]) -> None:
+        """This is how a table looks after a name was corrected and its id was not."""
+        for number, name, place in names:
+            if (first := self._class_ids.setdefault(name, number)) != number:
+                columns = self._columns
+                raise TfrecError(
+                    f'{place}: "{name}" has the id {number} here and {first} above; '
+                    f"--label-column {columns.label_name} goes by the names, and "
+                    f"--label-column {columns.label} by the ids"
+                )
 
     def _by_row(self) -> Iterator[Found]:
         repeats, first_repeat = 0, ""
@@ -156,23 +187,34 @@ class TableReader:
         """Join the rows of each image, as they can hold a box each."""
         images: dict[tuple[str, Blob], Sample] = {}
         varying: set[Field] = set()
+        rows = 0
         for found in self._samples():
             if not isinstance(found, Sample):
                 yield found
-            elif (first := images.setdefault((found.split, found.fields[IMAGE]), found)) is found:
+                continue
+            rows += 1
+            if (first := images.setdefault((found.split, found.fields[IMAGE]), found)) is found:
                 self._mention(found)
             else:
                 for field, value in found.fields.items():
                     if field in (BOXES, OBJECT_MASKS):
                         first.fields[field] = first.fields.get(field, ()) + value
-                    elif field.kind == "value" and first.fields.get(field) != value:
+                    elif field.kind and first.fields.get(field) != value:
                         varying.add(field)
+        for field in varying:
+            self._source.omit(f'"{field.name:.40}" cells', rows)
+        for field in self._extras:
+            lengths = (_lengths(sample, field) for sample in images.values())
+            self._types[field].compare_with_objects(lengths)
         if varying:
             self._source.note(
                 f"{self._table.path}: left out what differs between the boxes of one image: "
                 f"{some_of(sorted(field.name for field in varying))}"
             )
-        yield from declare_boxes(self._source, self._box_format(images.values()))
+        # ImageNet's records have lists of boxes, which are often all empty.
+        is_only_labelled = self._columns.nested and self._columns.label and not self._options.schema
+        if not is_only_labelled or any(BOXES in sample.fields for sample in images.values()):
+            yield from declare_boxes(self._source, self._box_format(images.values()))
         for sample in images.values():
             # An image with a box missing would teach the wrong thing.
             if sample.name not in self._spoiled:
@@ -199,34 +241,54 @@ class TableReader:
             for field in self._extras
             if (cell := row.get(field.name)) is not None
         }
-        if columns.label and not columns.has_boxes:
-            cell, name = _cell(row, columns.label), _cell(row, columns.label_name)
-            if (label := label_in(cell, name, origin, names)) is not None:
-                fields[LABEL] = label
+        if (label := self._label(row, origin, names)) is not None:
+            fields[LABEL] = label
         if not columns.image:
             return Sample("", fields, origin, split)
         spelling = _cell(row, columns.image)
         if spelling is None:
             raise SampleError(f'its "{columns.image}" is empty', "bad-row")
         fields[IMAGE] = self._locator(columns.image, split).find(str(spelling))
-        sample = Sample(str(spelling), fields, origin, split)
+        if (source_id := _cell(row, columns.source_id)) is not None:
+            fields[SOURCE_ID] = str(source_id)
+        sample = Sample(self._name_of(row), fields, origin, split)
         try:
             if columns.mask and (spelling := _cell(row, columns.mask)) is not None:
                 fields[MASK] = self._locator(columns.mask, split).find(str(spelling))
                 self._mentions.add(fields[MASK])
             if columns.has_boxes:
                 size = stated_size(*map(row.get, columns.size)) if columns.size else None
-                fields |= object_fields(self._source, objects_in(row, columns, origin, names), size)
+                objects = objects_in(row, columns, self._source, origin, names)
+                fields |= object_fields(self._source, objects, size)
         except SampleError:
             self._mention(sample)  # it has a row, although a bad one
             raise
         return sample
 
+    def _name_of(self, row: Cells) -> str:
+        return str(_cell(row, self._columns.filename) or _cell(row, self._columns.image) or "")
+
+    def _label(self, row: Cells, origin: str, names: list[ClassName]) -> Any:
+        """The class of a row's image, or a tuple of them."""
+        columns = self._columns
+        if columns.hot:
+            hot = hot_names(row, columns.hot)
+            return hot if self._has_label_lists else hot[0]
+        cell, name = _cell(row, columns.label), _cell(row, columns.label_name)
+        if cell is None or columns.corners:
+            return None
+        if not self._has_label_lists:
+            is_for_objects = columns.nested and isinstance(parsed_cell(cell, "bad-box"), list)
+            return None if is_for_objects else label_in(cell, name, origin, names)
+        tags, tag_names = (tags_in(one, self._options.multi_label) for one in (cell, name))
+        pairs = zip_longest(tags, tag_names if len(tag_names) == len(tags) else ())
+        return tuple(
+            dict.fromkeys(filter(None, (label_in(*pair, origin, names) for pair in pairs)))
+        )
+
     def _locator(self, column: str, split: str) -> Locator:
         if (column, split) not in self._locators:
-            rows = self._with_splits(row for _, row in self._table.rows())
-            cells = (_cell(row, column) for own_split, row in rows if own_split == split)
-            tried = [str(cell) for cell in islice(cells, PATHS_TRIED) if cell is not None]
+            tried = self._first_spellings[column, split]
             if column == self._columns.image:
                 folder, accept = self._options.images.for_split(split), is_image_name
             else:
@@ -235,6 +297,23 @@ class TableReader:
                 self._source.files, self._table.path, split, folder, tried, accept
             )
         return self._locators[column, split]
+
+    @cached_property
+    def _first_spellings(self) -> dict[tuple[str, str], list[str]]:
+        """The first paths of each split, in the columns of images and masks."""
+        found: dict[tuple[str, str], list[str]] = defaultdict(list)
+        rows = (row for _, row in self._table.rows())
+        columns = list(filter(None, (self._columns.image, self._columns.mask)))
+        for split, row in self._with_splits(
+            rows if self._columns.split else islice(rows, PATHS_TRIED)
+        ):
+            for column in columns:
+                if (
+                    len(found[column, split]) < PATHS_TRIED
+                    and (cell := _cell(row, column)) is not None
+                ):
+                    found[column, split].append(str(cell))
+        return found
 
     def _with_splits(self, rows: Iterator[Cells]) -> Iterator[tuple[str, Cells]]:
         """For a look ahead. A bad split is reported when its row's turn comes."""
@@ -253,6 +332,12 @@ class TableReader:
             return (text.isalpha() and values.split_of_folder(text)) or values.split_name(text)
         except UsageError as error:
             raise SampleError(str(error), "bad-row") from error
+
+
+def _lengths(sample: Sample, field: Field) -> tuple[int | None, int]:
+    """The length of a cell that is a list, and the number of the sample's objects."""
+    cell = sample.fields.get(field, [])
+    return len(cell) if isinstance(cell, list) else None, len(sample.fields.get(BOXES, ()))
 
 
 def _cell(row: Cells, column: str | None) -> Any:

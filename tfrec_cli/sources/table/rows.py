@@ -1,16 +1,17 @@
 """The rows of a table, as spreadsheets, Windows and scripts really save them."""
 
+import ast
 import io
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from itertools import islice
 from typing import Any
 
 from tfrec_cli import storage
-from tfrec_cli.core.errors import SampleError, TfrecError
+from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
 from tfrec_cli.core.text import as_bytes, plural, some_of
 from tfrec_cli.sources.kind import Source
 from tfrec_cli.sources.table.lines import (
@@ -27,6 +28,7 @@ from tfrec_cli.storage.textfiles import parse_json, read_text
 
 Cells = dict[str, Any]
 _LINES_EXAMINED = 200
+_JSON_START = re.compile(r'\s*(\[\s*)?{\s*"')  # a pipe has no name to tell by
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _THOUSANDS_POINT = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 
@@ -39,7 +41,10 @@ def folded(name: str) -> str:
 def open_table(path: str, source: Source, known_names: Collection[str]) -> "Table":
     """`known_names` are the folded words by which a header is recognised."""
     text = read_text(path, source.options.text_encoding)
-    if storage.suffix_of(path) in (".jsonl", ".ndjson", ".json"):
+    source.used(path)
+    if storage.suffix_of(path) in (".jsonl", ".ndjson", ".json") or _JSON_START.match(text):
+        if source.options.columns:
+            raise UsageError(f"--columns does not apply to {path}, whose rows name their own")
         table: Table = JsonTable(path, text)
     else:
         table = TextTable(path, text, source, known_names)
@@ -211,3 +216,24 @@ def _start_with_given_names(
     if found.is_header and below and below[0].names_a_file:
         return TableStart(below[0], is_header=False)
     return TableStart(found.line, is_header=False)
+
+
+def parsed_cell(cell: Any, code: str) -> Any:
+    """A list inside a CSV cell is JSON, or a Python literal if pandas wrote it."""
+    if not isinstance(cell, str) or not cell.startswith(("[", "{")):
+        return cell
+    try:
+        return json.loads(cell)
+    except (ValueError, RecursionError):
+        try:
+            return ast.literal_eval(cell)
+        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError) as error:
+            raise SampleError(f"not a valid list: {cell:.60}", code) from error
+
+
+def by_folded_name(fields: dict[Any, Any]) -> Cells:
+    return {folded(str(name)): value for name, value in fields.items()}
+
+
+def first_field(fields: Cells, names: Iterable[str]) -> Any:
+    return next((fields[name] for name in names if fields.get(name) is not None), None)

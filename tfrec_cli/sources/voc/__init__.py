@@ -118,6 +118,7 @@ class _Reader:
                 if isinstance(error, OtherXml) and not self._namesakes(path, splits[path][0]):
                     self._source.note(f"passed over {path}: {error}")
                 else:
+                    self._source.used(path)
                     yield rejection(error, "", path)
         if not self._is_xml:
             problems, samples = self._other_images(sets)
@@ -149,6 +150,8 @@ class _Reader:
         if not source.is_dir:
             return ImageSets([source.path] if self._is_list else [], source)
         lists = find_lists(self.survey, task)
+        if lists:  # trainval.txt says nothing more
+            source.used(*(storage.join(storage.parent(path), "trainval.txt") for path in lists))
         named = [path for path in lists if storage.stem_of(path).lower() == source.split]
         if named and named != lists:
             self._source.note(f"{source.path}: read only its {source.split} list")
@@ -158,7 +161,8 @@ class _Reader:
         # A file's own name is renamed with its image; the <filename> inside goes stale.
         found = self._namesakes(path, split)
         self._described.update(found)
-        stated, size, boxes = read_annotation(data, path, self._options.text_encoding, box_format)
+        encoding = self._options.text_encoding
+        stated, size, boxes, unread = read_annotation(data, path, encoding, box_format)
         if not found:
             stem = storage.stem_of(stated) if is_image_name(stated) else stated
             found = self._images(split).nearest(stem, path)
@@ -167,6 +171,9 @@ class _Reader:
         image = self._source.files.only(exact or found)
         if not image:
             raise MissingFile(stated or storage.stem_of(path))
+        self._source.used(path)
+        for tag in unread:
+            self._source.omit(f"<{tag:.40}> elements")
         fields = object_fields(self._source, [(box, None) for box in boxes], size)
         return Sample(self._name(image.path), {IMAGE: image} | fields, path, split)
 

@@ -52,6 +52,7 @@ class ImageSets:
             for text in read_lines(path, source.options.text_encoding)
         ]
         self._matched: set[ListLine] = set()
+        source.used(*paths)
 
     def __bool__(self) -> bool:
         return bool(self._roots)
@@ -60,7 +61,9 @@ class ImageSets:
         """The splits of those files, images or XML, that some line names."""
         by_stem: dict[str, list[str]] = {}
         for path in paths:
-            by_stem.setdefault(storage.stem_of(path), []).append(path)
+            stem = storage.stem_of(path)
+            for key in (stem, f"{storage.name_of(storage.parent(path))}/{stem}"):
+                by_stem.setdefault(key, []).append(path)
         splits: dict[str, list[str]] = {}
         for line in self._lines:
             for path in self._named_by(line, by_stem):
@@ -74,7 +77,8 @@ class ImageSets:
 
     def _named_by(self, line: ListLine, by_stem: dict[str, list[str]]) -> list[str]:
         for name in _readings(line.text):
-            found = by_stem.get(storage.name_of(name), [])
+            with_folder = "/".join(name.split("/")[-2:])
+            found = by_stem.get(with_folder) or by_stem.get(storage.name_of(name), [])
             if len(found) > 1:  # namesakes in two years of a VOCdevkit, or in two subfolders
                 root = f"{self._roots[line.path]}/"
                 found = [p for p in found if storage.absolute(p).startswith(root)] or found

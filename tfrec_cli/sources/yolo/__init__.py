@@ -9,14 +9,15 @@ from itertools import islice
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Problem
 from tfrec_cli.core.errors import SampleError, TfrecError
-from tfrec_cli.core.sample import IMAGE, Box, BoxFormat, Sample
+from tfrec_cli.core.sample import IMAGE, BoxFormat, Sample
 from tfrec_cli.core.text import plural, some_of
 from tfrec_cli.images.formats import is_image_name
-from tfrec_cli.sources.boxes import SourceObject, coordinate, declare_boxes, object_fields
+from tfrec_cli.sources.boxes import declare_boxes, object_fields
 from tfrec_cli.sources.kind import ClassName, Found, Match, Source, SourceKind, Unannotated
-from tfrec_cli.sources.locate import PATHS_TRIED, Locator, rejection
+from tfrec_cli.sources.locate import PATHS_TRIED, Locator, MissingFile, rejection
 from tfrec_cli.sources.survey import FILES_PEEKED, HEAD_SIZE, IMAGE_FOLDER, Survey, is_junk, walk
 from tfrec_cli.sources.yolo.config import SplitPath, read_config, yolo_configs
+from tfrec_cli.sources.yolo.rows import RowReader
 from tfrec_cli.storage.textfiles import decode_text, read_lines
 
 _YOLO_ROW = re.compile(rb"\W*\d[\d.e+]*([ \t]+-?[\d.][\d.,e+-]*){4}")
@@ -57,6 +58,8 @@ class _Reader:
         self._label_folders: dict[str, list[str]] = {}  # by image folder
         self._images_read: Counter[str] = Counter()  # by folder
         self._labels_read: set[str] = set()
+        self._rows = RowReader(source, self._config)
+        self._first_splits: dict[str, str] = {}  # of each path in the configuration
 
     def read(self) -> Iterator[Found]:
         config, source = self._config, self._source
@@ -73,6 +76,7 @@ class _Reader:
                 )
         elif source.is_dir and not named:
             self._note_other_images()
+        self._rows.refuse_poses()
         if self._images_read and not self._labels_read and not source.options.unannotated:
             raise TfrecError(
                 f"{source.path}: no image has a label file, which is looked for beside it and "
@@ -82,16 +86,22 @@ class _Reader:
     def _read_part(self, part: SplitPath) -> Iterator[Found]:
         config, source, split = self._config, self._source, self._source.split or part.split
         place = source.options.images.for_split(split)
-        if part.path and not storage.is_dir(part.path):
+        is_file = part.path and not storage.is_dir(part.path)
+        if is_image_name(part.spelling) and (is_file or not part.path):
+            missing = rejection(MissingFile(part.spelling), part.spelling, config.path)
+            yield from self._read_images(split, [part.path or missing])
+        elif part.path and is_file:
+            source.used(part.path)
             yield from self._read_images(split, self._listed_images(part.path, split, place))
         elif place := _own_folder(place, split) or part.path:
             for inner, names in walk(place, source.excluded):
                 yield from self._read_folder(split, storage.join(place, inner), names)
         else:
             source.note(f'{config.path}: passed over {split}: "{part.spelling}" is not there')
-        first = next(other for other in config.parts if other.path == part.path)
-        if part.path and first.split != part.split:
-            source.note(f"{config.path}: {first.split} and {part.split} are the same images")
+        first = self._first_splits.setdefault(part.path, part.split) if part.path else part.split
+        repeat = f"{config.path}: {first} and {part.split} are the same images"
+        if first != part.split and repeat not in source.listener.notes:
+            source.note(repeat)
 
     def _read_folder(self, split: str, folder: str, names: list[str]) -> Iterator[Found]:
         if images := [storage.join(folder, name) for name in names if is_image_name(name)]:
@@ -128,37 +138,15 @@ class _Reader:
         if not labels:
             return Unannotated(sample, "it has no label file", default="keep")
         self._labels_read.add(labels)
+        source.used(labels)
         rows, objects = decode_text(data, labels, source.options.text_encoding).splitlines(), []
         for line, row in enumerate(rows, 1):
             try:
                 if words := row.partition("#")[0].split():
-                    objects.append(self._object(words))
+                    objects.append(self._rows.read(words, f"{labels}:{line}"))
             except SampleError as error:
                 return rejection(error, name, f"{labels}:{line}")
         return sample.with_fields(object_fields(source, objects))
-
-    def _object(self, words: list[str]) -> SourceObject:
-        names = self._config.names
-        try:
-            first, *numbers = map(coordinate, words)
-        except ValueError:
-            first, numbers = 0.0, []
-        if self._config.has_keypoints or len(numbers) == 5:  # a fifth number is a score
-            numbers = numbers[:4]
-        if not first.is_integer() or first < 0 or len(numbers) < 4 or len(numbers) % 2:
-            advice = "; keypoints need kpt_shape in data.yaml" if len(numbers) > 6 else ""
-            row = " ".join(words)
-            cause = f'expected a class id and a box or a polygon, not "{row:.60}"{advice}'
-            raise SampleError(cause, "bad-box")
-        label = int(first)
-        if names and label not in names:
-            cause = f"the class {label} is not among the {len(names)} names, which count from 0"
-            raise SampleError(cause, "bad-box")
-        if len(numbers) == 4:
-            x, y, width, height = numbers
-            return Box(x - width / 2, y - height / 2, x + width / 2, y + height / 2, label), None
-        across, down = numbers[0::2], numbers[1::2]
-        return Box(min(across), min(down), max(across), max(down), label), [numbers]
 
     def _label_file(self, image: str) -> str | None:
         stem, folders = storage.stem_of(image), self._folders_for(storage.parent(image))

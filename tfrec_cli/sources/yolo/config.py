@@ -30,7 +30,8 @@ class YoloConfig(NamedTuple):
     survey: Survey  # of the folder that its paths start from
     parts: list[SplitPath]
     names: dict[int, str]
-    has_keypoints: bool
+    numbers_per_keypoint: int | None
+    has_polygons: bool  # by its own word
 
 
 def yolo_configs(survey: Survey) -> list[str]:
@@ -64,7 +65,14 @@ def read_config(source: Source) -> YoloConfig:
         for spelling in _spellings(value)
     ]
     names = _class_names(settings.get("names", ""), path, survey, source)
-    return YoloConfig(path, survey, parts, names, "kpt_shape" in settings)
+    source.used(*paths)
+    sides = (
+        (3 if _spellings(settings["kpt_shape"])[-1:] == ["3"] else 2)
+        if "kpt_shape" in settings
+        else None
+    )
+    has_polygons = settings.get("task") in ("segment", "obb")
+    return YoloConfig(path, survey, parts, names, sides, has_polygons)
 
 
 def _load(path: str, encoding: str | None) -> dict[str, Any]:

@@ -1,0 +1,162 @@
+"""`batches` and both printed readers give what was stored."""
+
+import numpy as np
+import pytest
+
+from tests.helpers.common import class_folders, tensorflow, tf_write, tfrec, write
+from tests.helpers.reading import (
+    deep_findings,
+    detection,
+    extracted,
+    extracted_pixels,
+    inspected,
+    jpeg,
+    metadata,
+    pixels,
+    png,
+)
+from tfrec_cli import batches, convert
+
+ONE = pixels(seed=1)
+DEEP = ONE.astype(np.uint16) * 15
+MASK = ONE[..., :1] // 64
+SHAPE = {"height": 32, "width": 48}
+
+
+def printed(dataset, language, **options):
+    module = {}
+    exec(inspected(dataset, code=language, **options).code, module)
+    return module["dataset"]
+
+
+def rows(dataset, reader):
+    if reader == "batches":
+        return [{key: cells[0] for key, cells in batch.items()} for batch in batches(dataset, 1)]
+    return list(printed(dataset, reader)())
+
+
+def tensor(value):
+    return tensorflow().io.serialize_tensor(value).numpy()
+
+
+def same(found, expected):
+    found = np.asarray(found)
+    return found.dtype == expected.dtype and np.array_equal(found.squeeze(), expected.squeeze())
+
+
+readers = pytest.mark.parametrize("reader", ["batches", "tf", "torch"])
+
+
+@readers
+@pytest.mark.parametrize("deep", [DEEP, DEEP[..., :1]], ids=["colour", "gray"])
+def test_sixteen_bits_stay(reader, deep):
+    write("set/a.png", tensorflow().io.encode_png(deep).numpy())
+    convert("set", "records", rename="image=x", workers=1)
+    assert same(rows("records", reader)[0]["x"], deep)
+
+
+@readers
+def test_masks_of_both_depths_keep_their_classes(reader):
+    masks = [MASK[..., 0], MASK[..., 0].astype(np.uint16) * 300]
+    found = rows(tf_write("a.tfrecord", [{"image": jpeg(), "mask": png(m)} for m in masks]), reader)
+    assert all(
+        np.array_equal(np.squeeze(np.asarray(r["mask"])), m)
+        for r, m in zip(found, masks, strict=True)
+    )
+
+
+def test_images_of_both_depths_are_scaled_with_a_word():
+    tf_write("a.tfrecord", [{"x": png(ONE[..., 0])}, {"x": png(DEEP[..., 0])}])
+    with pytest.warns(UserWarning, match="mixes 8 and 16 bits"):
+        assert next(batches("a.tfrecord", 2))["x"].dtype == np.uint8
+    assert "mixes 8 and 16 bits" in inspected("a.tfrecord", code="tf").notes[0]
+
+
+@readers
+@pytest.mark.parametrize(
+    ("stored", "more", "expected"),
+    [
+        (ONE, {}, ONE),
+        (ONE / 255, {}, ONE / 255),
+        (DEEP[..., 0], {}, DEEP[..., 0]),
+        (ONE.transpose(2, 0, 1), {}, ONE),
+        (ONE.ravel(), SHAPE, ONE),
+        (png(ONE), {}, ONE),
+    ],
+    ids=["uint8", "float64", "rank 2", "planes", "flat", "a file"],
+)
+def test_serialized_tensors_are_parsed(reader, stored, more, expected):
+    embedding = np.linspace(0, 1, 100, dtype=np.float32)[::-1].reshape(2, 50)
+    record = {"image": tensor(stored), "mask": tensor(MASK), "vector": tensor(embedding)}
+    (row,) = rows(tf_write("a.tfrecord", [record | more]), reader)
+    assert same(row["image"], expected) and same(row["vector"], embedding)
+    assert same(row["mask"], MASK)
+
+
+def test_serialized_tensors_of_any_size_are_checked_and_extracted():
+    images = [ONE, pixels(20, 60)]
+    tf_write("a.tfrecord", [{"x": tensor(one), "label": tensor(n)} for n, one in enumerate(images)])
+    assert deep_findings("a.tfrecord") == []
+    extracted("a.tfrecord")
+    assert all(map(np.array_equal, extracted_pixels(), images))
+    assert [row["label"] for row in metadata()] == [0, 1]
+
+
+def test_a_batch_has_every_key_in_one_form():
+    records = [{"image": jpeg(), "age": 3, "mask": png(MASK[..., 0])}] * 3 + [{"image": jpeg()}] * 3
+    found = list(batches(tf_write("a.tfrecord", records), 2))
+    assert [[age.tolist() for age in batch["age"]] for batch in found] == [
+        [[3], [3]],
+        [[3], []],
+        [[], []],
+    ]
+    assert [mask is None for batch in found for mask in batch["mask"]] == [False] * 3 + [True] * 3
+
+
+def test_an_absent_number_is_not_one_that_is_stored():
+    found = rows(tf_write("a.tfrecord", [{"x": -1, "y": 0}, {"y": 0}]), "tf")
+    assert [row["x"].numpy().tolist() for row in found] == [[-1], []]
+
+
+def test_the_reader_knows_from_the_manifest_what_later_records_lack_or_have():
+    convert(write("t.csv", "id,early,late\n1,5,\n2,,6\n"), "records", shuffle=False, workers=1)
+    _, last = printed("records", "tf", limit=1)()
+    assert (last["early"], last["late"].numpy().tolist()) == (-1, [6])
+
+
+@pytest.mark.parametrize("language", ["tf", "torch"])
+def test_a_reader_picks_a_split_and_says_that_it_mixes_them(language):
+    class_folders("photos/train"), class_folders("photos/test", each=1)
+    convert("photos", "records", workers=1)
+    dataset = printed("records", language)
+    assert [len(list(dataset(split=split))) for split in ("train", "test", None)] == [8, 2, 10]
+    assert "mixes test, train" in tfrec("inspect", "records", "--code", language).stderr
+
+
+def test_splits_of_different_compressions_are_picked_too():
+    tf_write("set/train.tfrecord", [{"x": 1}]), tf_write("set/val.tfrecord.gz", [{"x": 2}], "GZIP")
+    dataset = printed("set", "tf")
+    assert [[row["x"] for row in dataset(split)] for split in ("train", "val")] == [[1], [2]]
+
+
+@pytest.mark.parametrize("kind", [int, float])
+def test_boxes_in_pixels_stay_in_pixels(kind):
+    box = {"xmin": kind(10), "xmax": kind(30), "ymin": kind(4), "ymax": kind(20)}
+    tf_write("a.tfrecord", [{"image": jpeg()} | box])
+    batch = next(batches("a.tfrecord", 1, transforms="flip-left-right", resize=(96, 16)))
+    assert [batch[corner][0].tolist() for corner in box] == [[36], [76], [2], [10]]
+    assert type(batch["xmin"][0].tolist()[0]) is kind
+
+
+def test_every_list_of_objects_follows_a_crop():
+    lists = {"kinds": [b"a", b"b"], "image/object/pair": [1, 2, 3, 4], "tags": [7, 8, 9]}
+    tf_write("a.tfrecord", [detection(boxes=[(0.0, 0.0, 0.1, 0.1), (0.4, 0.4, 0.6, 0.6)]) | lists])
+    batch = next(batches("a.tfrecord", 1, transforms="central-crop=0.5"))
+    assert [batch[key][0].tolist() for key in lists] == [[b"b"], [3, 4], [7, 8, 9]]
+
+
+@pytest.mark.parametrize("sizes", [SHAPE, {}])
+def test_a_similar_key_does_not_state_the_size(sizes):
+    tf_write("a.tfrecord", [{"jpg": jpeg(), "original_width": 640, "original_height": 480} | sizes])
+    assert deep_findings("a.tfrecord") == []
+    assert next(batches("a.tfrecord", 1, resize=8))["original_width"] == [640]

@@ -1,0 +1,162 @@
+"""Every option of `convert`, on every kind of source, changes the result or is refused."""
+
+import json
+from dataclasses import fields
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.helpers.common import contents, encoded, picture, write
+from tests.helpers.detection import CAT, DOG, coco, voc, write_json, yolo
+from tfrec_cli import convert
+from tfrec_cli.core.errors import TfrecError, UsageError
+from tfrec_cli.ops.convert.options import ConvertOptions
+from tfrec_cli.pipeline.executors.base import InlineExecutor
+from tfrec_cli.sources import SOURCE_KINDS
+
+NAMES = [f"{('cat', 'dog')[number % 2]}.{number}" for number in range(6)]
+OUTSIDE = ("cat", 60, 20, 101, 60)
+VALUES = {
+    "from_": "filenames",
+    "images": "elsewhere",
+    "masks": "masks",
+    "labels": "labels.npy",
+    "label_regex": r"(\d)",
+    "columns": "a,b,c",
+    "image_column": "label",
+    "label_column": "age",
+    "mask_column": "age",
+    "split_column": "age",
+    "multi_label": " ",
+    "box_format": "xyxy",
+    "text_encoding": "no-such-encoding",
+    "shape": "16,48,1",
+    "channels_first": True,
+    "instance_masks": True,
+    "unannotated": "fail",
+    "classes": "names.txt",
+    "schema": "imagenet",
+    "encoding": "png",
+    "quality": 30,
+    "color": "gray",
+    "exif": "ignore",
+    "dtype": "float32",
+    "mask_dtype": "int32",
+    "resize": 12,
+    "fit": "pad",
+    "interpolation": "nearest",
+    "transforms": "flip-up-down",
+    "copies": 2,
+    "check": "structure",
+    "bad_boxes": "fail",
+    "mat_key": "seg",
+    "max_pixels": 10,
+    "rename": "label=class",
+    "set": "year=2020",
+    "only": "label",
+    "shards": 2,
+    "shard_size": 100,
+    "shard_name": "{split}.{index}.record",
+    "compression": "gzip",
+    "index": True,
+    "seed": 1,
+    "split_ratio": "a=0.5,b=0.5",
+    "shuffle": False,
+    "limit": 1,
+    "max_record_size": 10,
+    "tfds": True,
+    "dry_run": True,
+}
+# These say where or how the job runs, and what to do about faults, of which there are none here.
+NOT_ABOUT_RECORDS = {"source", "out", "overwrite", "executor", "workers", "on_error", "max_errors"}
+# These hold where the result is the same: the limit is kept, or the word is true of the source.
+ALREADY_TRUE = {
+    "from_": {"filenames"},
+    "unannotated": {"filenames"},
+    "box_format": {"voc", "box table"},
+    "check": {"folders", "filenames", "table", "box table", "coco", "voc", "yolo"},
+    "max_pixels": {"arrays", "plain table"},
+}
+
+
+def photo(path):
+    """A photo that is stored upside down, so that --exif has work."""
+    exif = Image.Exif()
+    exif[0x0112] = 3
+    write(path, encoded(picture(100, 80, seed=list(Path(path).name.encode())), exif=exif))
+
+
+def make_source(kind):
+    if kind == "arrays":
+        images = np.stack([picture(16, 16, seed) for seed in range(6)])
+        np.savez("a.npz", x=images, y=np.arange(6) % 2)
+        return "a.npz"
+    if kind == "plain table":
+        return write("t.jsonl", "\n".join(json.dumps({"label": n, "age": n}) for n in range(6)))
+    for name in NAMES:
+        photo(f"set/{name[:3]}/{name}.jpg" if kind == "folders" else f"set/{name}.jpg")
+    if kind != "filenames":
+        photo("set/stray.jpg")
+    for name in NAMES:
+        if kind == "voc":
+            write(f"set/{name}.xml", voc(CAT, DOG, OUTSIDE))
+        elif kind == "yolo":
+            write(f"set/{name}.txt", yolo(CAT, DOG, OUTSIDE))
+    if kind == "coco":
+        images = {f"{name}.jpg": [CAT, DOG, OUTSIDE] for name in NAMES} | {"stray.jpg": []}
+        write_json("set/a.json", coco(images))
+    elif kind == "table":
+        rows = (f"{name}.jpg,{name[:3]},{name[-1]}" for name in NAMES)
+        write("set/t.csv", "\n".join(["image,label,age", *rows]))
+    elif kind == "box table":
+        rows = (f"{name}.jpg,{name[:3]},10,20,101,60" for name in NAMES)
+        write("set/t.csv", "\n".join(["image,label,xmin,ymin,xmax,ymax", *rows]))
+    return "set"
+
+
+def test_every_option_is_tried():
+    assert {option.name for option in fields(ConvertOptions)} == VALUES.keys() | NOT_ABOUT_RECORDS
+
+
+@pytest.mark.parametrize("kind", [*SOURCE_KINDS, "box table", "plain table"])
+def test_each_option_has_an_effect_or_is_refused(kind, monkeypatch):
+    executor = "tfrec_cli.pipeline.executors.local.ProcessExecutor"
+    monkeypatch.setattr(executor, lambda workers: InlineExecutor())
+    source, numbers = make_source(kind), count()
+    for name in NAMES:
+        write(f"elsewhere/{name}.jpg", picture(100, 80))
+        write(f"masks/{name}.png", picture(100, 80, mode="1"))
+    write("names.txt", "eel\ndog\ncat\n"), np.save("labels.npy", np.arange(6))
+
+    def written(**options):
+        convert(source, out := f"out{next(numbers)}", **options)
+        files = contents(out)
+        return json.loads(files.pop("manifest.json", "{}")).get("features"), files
+
+    plain, idle = written(), []
+    for name, value in VALUES.items():
+        try:
+            is_same = written(**{name: value}) == plain
+        except TfrecError:
+            continue
+        if is_same and kind not in ALREADY_TRUE.get(name, ()):
+            idle.append(name)
+    assert idle == []
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"masks": {"tarin": "set"}}, 'no split "tarin"'),
+        ({"masks": ["set", "set/cat"]}, "given twice"),
+        ({"quality": 50, "encoding": "png"}, "--quality would have no effect"),
+        ({"transforms": "hue=0.1", "color": "gray"}, "--transform would have no effect"),
+        ({"channels_first": False, "from_": "folders"}, "--channels-last does not apply"),
+    ],
+)
+def test_options_that_cancel_each_other_are_refused(options, message):
+    with pytest.raises(UsageError, match=message):
+        convert(make_source("folders"), "out", workers=1, **options)

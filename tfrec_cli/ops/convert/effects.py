@@ -1,0 +1,79 @@
+"""Refusing the options that could change nothing about the source at hand."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+
+from tfrec_cli.core.errors import UsageError
+from tfrec_cli.core.sample import BOXES, IMAGE, LABEL, MASK
+from tfrec_cli.core.text import some_of
+from tfrec_cli.images.recipe import Recipe
+from tfrec_cli.ops.convert.options import ConvertOptions, ParsedOptions
+from tfrec_cli.sources.catalog import Catalog
+from tfrec_cli.sources.locate import is_jpeg_name
+
+_FOR_PIXELS = (
+    *("encoding", "quality", "color", "dtype", "resize", "fit", "interpolation", "transforms"),
+    "copies",
+)
+
+
+def refuse_idle_options(
+    given: ConvertOptions, parsed: ParsedOptions, catalog: Catalog, recipe: Recipe
+) -> None:
+    """An option at its default value asks for nothing, and passes."""
+    defaults = {option.name: option.default for option in fields(given)}
+    for names, is_idle, reason in _rules(parsed, catalog, recipe):
+        for name in names if is_idle else ():
+            value = getattr(given, name)
+            if value and value != defaults[name]:
+                flag = "--transform" if name == "transforms" else "--" + name.replace("_", "-")
+                raise UsageError(f"{flag} would have no effect: {reason}")
+    reading = parsed.reading
+    for flag, paths in (
+        ("images", reading.images),
+        ("masks", reading.masks),
+        ("labels", reading.labels),
+    ):
+        for split, _ in paths:
+            if split and split not in catalog.splits:
+                raise UsageError(
+                    f'--{flag}: there is no split "{split}" (found: {some_of(catalog.splits)})'
+                )
+
+
+def _rules(
+    parsed: ParsedOptions, catalog: Catalog, recipe: Recipe
+) -> Iterator[tuple[Sequence[str], bool, str]]:
+    """Some options, whether they are idle, and why."""
+    found = catalog.fields
+    of_images, of_masks = (
+        {f".{one.lower()}" for one in catalog.suffixes[f]} for f in (IMAGE, MASK)
+    )
+    yield (
+        (*_FOR_PIXELS, "masks", "images"),
+        IMAGE not in found,
+        "no column names image files, so the records hold only the table's cells",
+    )
+    yield ("exif", "check"), not of_images, "the source has no image files"
+    yield ("mask_dtype",), MASK not in found, "the source has no masks"
+    yield ("mat_key",), not of_masks & {".mat", ".npz"}, "no mask is a .mat or .npz file"
+    yield ("bad_boxes", "box_format"), BOXES not in found, "the source has no boxes"
+    is_strict = parsed.reading.unannotated in ("skip", "fail")
+    yield ("unannotated",), is_strict and set(found) == {IMAGE}, "no image has an annotation"
+    is_uniform = not of_images and (IMAGE in found or LABEL not in found)
+    yield ("unannotated",), is_uniform, "no sample of this source can lack its annotation"
+    steps = [step.name for step in recipe.steps]
+    yield ("interpolation",), "resize" not in steps, "nothing is resized; see --resize"
+    is_lossless = recipe.encoding in ("png", "raw")
+    yield ("quality",), is_lossless, f"it is for JPEG, and pixels are stored as {recipe.encoding}"
+    if recipe.encoding == "keep" and "png" in recipe.formats:
+        are_copied = not steps and recipe.color == "keep"
+        has_jpegs = any(map(is_jpeg_name, of_images))
+        yield ("quality",), are_copied, "sound files are copied; add --encoding jpeg"
+        yield ("quality",), not has_jpegs, "only JPEG files stay JPEG; add --encoding jpeg"
+    has_colour_steps = not {"hue", "saturation"}.isdisjoint(steps)
+    yield (
+        ("transforms",),
+        has_colour_steps and recipe.color == "gray",
+        "gray has no hue or saturation",
+    )

@@ -1,0 +1,35 @@
+"""Walking protobuf's wire format in place, for values that are too large to be copied."""
+
+from collections.abc import Iterator
+
+_VARINT, _DELIMITED = 0, 2
+_FIXED_SIZES = {1: 8, 5: 4}
+
+
+def wire_fields(data: memoryview) -> Iterator[tuple[int, int | memoryview, memoryview]]:
+    """Each field's number, its integer or content, and all its bytes. Raises ValueError."""
+    position = 0
+    while (start := position) < len(data):
+        tag, position = _varint(data, position)
+        value: int | memoryview
+        if tag & 7 == _VARINT:
+            value, position = _varint(data, position)
+        elif tag & 7 == _DELIMITED:
+            size, position = _varint(data, position)
+            value = data[position : (position := position + size)]
+        elif size := _FIXED_SIZES.get(tag & 7, 0):
+            value = int.from_bytes(data[position : (position := position + size)], "little")
+        else:
+            raise ValueError("an unknown wire type")
+        if position > len(data):
+            raise ValueError("a field is cut short")
+        yield tag >> 3, value, data[start:position]
+
+
+def _varint(data: memoryview, start: int) -> tuple[int, int]:
+    number = 0
+    for place, byte in enumerate(data[start : start + 10]):
+        number |= (byte & 0x7F) << 7 * place
+        if byte < 0x80:
+            return number, start + place + 1
+    raise ValueError("a number does not end")
