@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.helpers.common import class_folders, tensorflow, tf_write, tfrec, write
+from tests.helpers.detection import photo, voc
 from tests.helpers.reading import (
     deep_findings,
     detection,
@@ -15,7 +16,7 @@ from tests.helpers.reading import (
     pixels,
     png,
 )
-from tfrec_cli import batches, convert
+from tfrec_cli import UsageError, batches, convert, verify
 
 ONE = pixels(seed=1)
 DEEP = ONE.astype(np.uint16) * 15
@@ -160,3 +161,29 @@ def test_a_similar_key_does_not_state_the_size(sizes):
     tf_write("a.tfrecord", [{"jpg": jpeg(), "original_width": 640, "original_height": 480} | sizes])
     assert deep_findings("a.tfrecord") == []
     assert next(batches("a.tfrecord", 1, resize=8))["original_width"] == [640]
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        lambda path: next(batches(path, 1, dtype="float32")),
+        lambda path: next(batches(path, 1, fit="crop")),
+        lambda path: inspected(path, mask_dtype="int32"),
+        lambda path: extracted(path, "a.jsonl", shape="32,48,3"),
+        lambda path: verify(path, image_key="image"),
+    ],
+)
+def test_an_option_that_would_change_nothing_is_refused(job):
+    with pytest.raises(UsageError):
+        job(tf_write("a.tfrecord", [{"image": jpeg()}]))
+
+
+def test_renamed_lists_of_objects_follow_a_crop_and_stay_lists():
+    photo("set/a.jpg"), write("set/a.xml", voc(("cat", 0, 0, 9, 9), ("dog", 40, 30, 60, 50)))
+    names = {"image/object/class/text": "names", "image/object/bbox/xmin": "left"}
+    convert("set", "records", rename=names | {"image/encoded": "x"}, workers=1)
+    batch = next(batches("records", 1, transforms="central-crop=0.5"))
+    assert (batch["names"][0].tolist(), batch["left"][0]) == ([b"dog"], pytest.approx([0.3]))
+    for reader in ("tf", "torch"):
+        (row,) = rows("records", reader)
+        assert (len(row["names"]), tuple(row["x"].shape)) == (2, (80, 100, 3))

@@ -242,3 +242,13 @@ def test_a_second_file_of_images_is_not_passed_over():
 def test_other_arrays_in_an_archive_are_counted():
     np.savez("a.npz", x=np.ones((4, 8, 8)), y=np.arange(4), mean=np.ones(3))
     assert convert("a.npz").not_stored == {"arrays": 1}
+
+
+def test_a_corner_that_is_no_number_leaves_the_other_boxes_as_fractions():
+    photo("set/a.jpg")
+    write(
+        "set/t.csv",
+        "image,label,xmin,ymin,xmax,ymax\na.jpg,cat,nan,.2,.5,.6\na.jpg,cat,.1,.25,.5,.75",
+    )
+    assert convert("set").problems == {"dropped": 1}
+    assert objects() == {"a.jpg": [CAT]}

@@ -77,11 +77,11 @@ def decode_file(data: bytes, max_pixels: int, *, low_bytes: bool = False) -> Dec
 
 def _decode(data: bytes, max_pixels: int, low_bytes: bool) -> DecodedFile:
     image: Any
-    tag, frames = None, 1
     if sniff(data) == "png":
         from PIL.PngImagePlugin import PngImageFile
 
         image = PngImageFile(io.BytesIO(png.essentials(data)))
+        tag, frames = None, png.frame_count(data)
     else:
         Image.init()
         formats = [name for name in Image.ID if name != "EPS"]  # that one runs Ghostscript

@@ -44,6 +44,12 @@ def is_deep(data: bytes) -> bool:
     return data.startswith(_SIGNATURE) and data[24:25] == b"\x10"
 
 
+def frame_count(data: bytes) -> int:
+    """More than one if it is animated."""
+    counts = (int.from_bytes(chunk[8:12]) for name, chunk in _chunks(data) if name == b"acTL")
+    return next(counts, 1)
+
+
 def encode_deep(pixels: Array) -> bytes:
     """A PNG of 16-bit pixels with up to four channels. Pillow writes only gray ones."""
     height, width, channels = pixels.shape

@@ -1,9 +1,10 @@
 """Working out what records hold, from their manifest, their content and the user's options."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from tfrec_cli.core import values
+from tfrec_cli.core.errors import UsageError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,3 +18,11 @@ class Overrides:
     dtype: str | None = None
     mask_dtype: str | None = None
     max_pixels: int = values.MAX_PIXELS
+
+    def refuse_overrides(self, reason: str) -> None:
+        """For a job that does not look into the records. A limit is kept all the same."""
+        for option in fields(Overrides):
+            if option.name != "max_pixels" and getattr(self, option.name) is not None:
+                raise UsageError(
+                    f"--{option.name.replace('_', '-')} would have no effect: {reason}"
+                )

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import islice
 
 from tfrec_cli.core import values
-from tfrec_cli.core.errors import SampleError, TfrecError
+from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
 from tfrec_cli.core.text import found_keys
 from tfrec_cli.dataset.classfiles import classes_of
 from tfrec_cli.dataset.examples import first_examples
@@ -64,6 +64,7 @@ def infer_records(
 
     finder = ImageFinder(examples, spec, overrides, has_manifest=has_roles)
     images, masks = _find_images(finder, spec, [] if has_roles else keys)
+    _refuse_idle_overrides(overrides, images, masks)
     if not has_roles and images and _states_another_size(images[0], spec, examples):
         spec = _with_role(_with_role(spec, "height", None), "width", None)
         images = [replace(image, size_keys=()) for image in images]
@@ -86,6 +87,17 @@ def infer_records(
         guesses=guesses,
         undecided=[] if images else finder.undecided,
     )
+
+
+def _refuse_idle_overrides(
+    overrides: Overrides, images: list[ImageStorage], masks: list[ImageStorage]
+) -> None:
+    if images and all(one.form == "encoded" for one in (*images, *masks)):
+        for flag, value in (("--shape", overrides.shape), ("--dtype", overrides.dtype)):
+            if value:
+                raise UsageError(f'{flag} describes raw pixels, and "{images[0].key}" holds files')
+    if images and overrides.mask_dtype and all(one.form == "encoded" for one in masks):
+        raise UsageError("--mask-dtype describes raw masks, and none were found; see --mask-key")
 
 
 def _with_guessed_roles(spec: RecordSpec, examples: Sequence[Example]) -> RecordSpec:

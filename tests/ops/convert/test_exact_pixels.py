@@ -26,9 +26,10 @@ def test_every_bit_of_a_sixteen_bit_png_is_kept(channels):
     assert converted("set", encoding="jpeg")[0].not_stored["low-byte planes"] == 1
 
 
-def test_frames_and_alpha_that_are_left_out_are_counted():
+@pytest.mark.parametrize("kind", ["tiff", "png"])
+def test_frames_and_alpha_that_are_left_out_are_counted(kind):
     frames = [picture(seed=seed) for seed in range(3)]
-    write("set/a.tif", encoded(frames[0], "TIFF", save_all=True, append_images=frames[1:]))
+    write(f"set/a.{kind}", encoded(frames[0], kind, save_all=True, append_images=frames[1:]))
     write("set/b.png", picture(mode="RGBA"))
     assert converted("set", encoding="jpeg")[0].not_stored == {"frames": 2, "alpha channels": 1}
 

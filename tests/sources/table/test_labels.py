@@ -18,7 +18,7 @@ def table(header, cells, name="t.csv"):
 
 
 def test_one_hot_columns_are_the_label():
-    table("filename, cat, dog", ["0, 1", "1, 0"], "_classes.csv")
+    table("filename, cat, dog", ["0, 1", "1, 0.0e+00"], "_classes.csv")
     _, records = converted(".")
     assert column(records, "label_name") == ["dog", "cat"]
     assert column(records, "cat") == [0, 1]
@@ -52,7 +52,7 @@ def test_tags_are_not_taken_for_one_class(cells, separator):
 
 def test_names_of_several_words_are_one_class():
     cards = [f"{rank} of {suit}" for rank in "AKQJ98" for suit in ("clubs", "hearts", "spades")]
-    names = [*cards, "dog", "hot dog"]
+    names = [*cards, "dog", "hot dog", "ski", "mask", "ski mask"]
     assert len(converted(table("image,label", names))[0].classes) == len(names)
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import IO, Any
 
@@ -122,10 +122,7 @@ def _kind(options: ExtractOptions) -> str:
     if (options.name or options.draw) and kind in ("jsonl", "npz"):
         raise UsageError(f"--name and --draw are for image files, not --as {kind}")
     if kind == "jsonl" and not options.where:
-        for option in fields(Overrides):
-            if getattr(options, option.name) != option.default:
-                flag = "--" + option.name.replace("_", "-")
-                raise UsageError(f"{flag} would have no effect: --as jsonl writes what is stored")
+        options.refuse_overrides("--as jsonl writes what is stored")
     if options.add_mean and kind == "jsonl":
         raise UsageError("--add-mean is for pictures, and --as jsonl writes what is stored")
     return kind

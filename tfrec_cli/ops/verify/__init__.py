@@ -64,6 +64,8 @@ class _ShardReport(NamedTuple):
 
 
 def run(options: VerifyOptions, listener: Listener) -> VerifyResult:
+    if not options.deep:
+        options.refuse_overrides("only --deep looks at images and labels")
     dataset, findings = find_dataset(options), Findings()
     for found in dataset.findings:
         findings.add(found)

@@ -30,7 +30,7 @@ _PATH = re.compile(
     r".*\w\.(json|xml|txt|csv|wav|mp[34]|flac|nii|gz|dcm|pts|h5|bin|pkl)", re.IGNORECASE
 )
 _NUMBER_LIST = re.compile(r"[\[(]?-?[\d.]+([\s,;]+-?[\d.]+){3}.*")
-_HOT, _COLD = ("1", "1.0", "true"), ("0", "0.0", "false")
+_FLAG = re.compile(r"true|false|[01](\.0*)?(e[-+]?0+)?", re.IGNORECASE)
 _SEPARATORS = "|;, "
 _FEWEST_ROWS_TO_JUDGE = 30
 
@@ -99,11 +99,11 @@ def hot_columns(table: Table, others: list[str], *, several: bool) -> tuple[str,
 
 
 def _are_flags(cells: list[Any]) -> bool:
-    return bool(cells) and all(str(cell).lower() in (*_HOT, *_COLD) for cell in cells)
+    return bool(cells) and all(_FLAG.fullmatch(str(cell)) for cell in cells)
 
 
 def hot_names(row: Cells, columns: Iterable[str]) -> tuple[str, ...]:
-    return tuple(name for name in columns if str(row[name]).lower() in _HOT)
+    return tuple(name for name in columns if str(row[name])[0] in "1tT")
 
 
 def tags_in(cell: Any, separator: str | None) -> list[Any]:
@@ -127,7 +127,8 @@ def refuse_tags(labels: Collection[str], path: str) -> None:
         is_varied = max(lengths.values(), default=0) < 0.8 * len(cut)
         tags = set().union(*cut.values())
         are_numbers = combined and None not in map(whole_number, tags)
-        if of_known or are_numbers or (is_varied and len(tags) < len(cut) / 1.5):
+        is_usual = len(of_known) > len(combined) / 5  # ImageNet has "ski", "mask" and "ski mask"
+        if is_usual or are_numbers or (is_varied and len(tags) < len(cut) / 1.5):
             raise _several_tags(path, (of_known or combined)[0], separator)
 
 

@@ -1,6 +1,7 @@
 """Turning the rows of one table into samples."""
 
 import contextlib
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
@@ -223,6 +224,7 @@ class TableReader:
 
     def _box_format(self, samples: Iterable[Sample]) -> BoxFormat:
         corners = [n for sample in samples for box in sample.fields.get(BOXES, ()) for n in box[:4]]
+        corners = list(filter(math.isfinite, corners))  # the others' boxes are dropped
         relative = any(n % 1 for n in corners) and max(corners) <= _LARGEST_FRACTION
         if relative:
             self._source.note(
