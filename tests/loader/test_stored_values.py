@@ -187,3 +187,12 @@ def test_renamed_lists_of_objects_follow_a_crop_and_stay_lists():
     for reader in ("tf", "torch"):
         (row,) = rows("records", reader)
         assert (len(row["names"]), tuple(row["x"].shape)) == (2, (80, 100, 3))
+
+
+def test_only_features_that_describe_the_image_follow_it():
+    others = {"depth": 120, "w": 5, "h": 7}
+    tf_write("a.tfrecord", [{"image": jpeg(), "shape": [32, 48, 3], "bbox": [0.1] * 4} | others])
+    with pytest.warns(UserWarning, match="bbox: given as stored"):
+        batch = next(batches("a.tfrecord", 1, resize=(20, 10)))
+    assert {key: batch[key][0] for key in others} == others
+    assert batch["shape"].tolist() == [[10, 20, 3]]

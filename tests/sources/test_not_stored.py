@@ -12,6 +12,8 @@ from tests.helpers.common import (
     manifest,
     picture,
     problems,
+    shards,
+    tf_examples,
     tfrec,
     tfrec_json,
     write,
@@ -95,6 +97,9 @@ def test_a_readme_or_a_licence_does_not_stop_it(name):
         ("stills/seq_{}.png", "labelsRGB/seq_{}_L.png"),
         ("input/img_{}.png", "target/out_{}.png"),
         ("{}.png", "{}_gt.png"),
+        ("train/{}_sat.jpg", "train/{}_mask.png"),
+        ("ill/images/a{}.png", "ill/masks/a{}.png"),
+        ("images/{}_training.tif", "1st_manual/{}_manual1.gif"),
         ("{}.jpg", "{}.png"),
     ],
 )
@@ -117,6 +122,19 @@ def test_masks_beside_their_images_are_not_listed_as_unannotated(ending):
     assert (result.records, result.unannotated, result.problems, result.not_stored) == (
         2,
         0,
+        {},
+        {},
+    )
+
+
+@pytest.mark.parametrize(("tops", "classes"), [(("train", "test"), 0), (("ill", "well"), 2)])
+def test_a_root_with_folders_of_images_and_masks_can_be_its_own_masks(tops, classes):
+    for top in tops:
+        photo(f"set/{top}/images/0.png"), mask(f"set/{top}/masks/0.png")
+    result = convert("set", masks="set")
+    assert (result.records, len(result.classes), result.problems, result.not_stored) == (
+        2,
+        classes,
         {},
         {},
     )
@@ -252,3 +270,11 @@ def test_a_corner_that_is_no_number_leaves_the_other_boxes_as_fractions():
     )
     assert convert("set").problems == {"dropped": 1}
     assert objects() == {"a.jpg": [CAT]}
+
+
+@pytest.mark.parametrize(("name", "shape"), [("masks", (4, 1, 8, 9)), ("y", (4, 8, 9))])
+def test_an_array_of_masks_is_stored(name, shape):
+    classes = np.arange(4 * 8 * 9, dtype=np.uint8).reshape(shape)
+    np.savez("a.npz", **{name: classes, "x": np.ones((4, 8, 9), np.uint8)})
+    assert convert("a.npz", shuffle=False).not_stored == {}
+    assert [one["mask"] for one in tf_examples(shards("out"))] == [[m.tobytes()] for m in classes]

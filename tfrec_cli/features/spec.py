@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 COLUMN, CONSTANT = "column", "constant"  # the roles of features that mean nothing to tfrec
 # The Object Detection API and TFDS keep their lists of objects under these.
 _OBJECT_PREFIXES = ("image/object/", "objects/")
+_DERIVED_ROLES = (
+    *("format", "height", "width", "channels", "shape", "dtype", "colorspace", "sha256"),
+    *("mask_format", "mask_dtype"),
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,7 @@ class FeatureSpec:
     # Learned from records, and not in a manifest.
     lengths: frozenset[int] = frozenset()
     has_nulls: bool = False
+    is_false: bool = False  # it is named like a property of the image, and has other values
     tensor_dtype: str | None = None  # if its values are from `tf.io.serialize_tensor`
     storage: "ImageStorage | None" = None
 
@@ -77,6 +82,11 @@ class FeatureSpec:
     def has_meaning(self) -> bool:
         """Whether tfrec knows what the feature is, and not only its type."""
         return self.role not in (None, COLUMN, CONSTANT)
+
+    @property
+    def follows_from_image(self) -> bool:
+        """Whether an image file or an array says the same without it."""
+        return self.role in _DERIVED_ROLES and not self.is_false
 
     @cached_property
     def is_ragged(self) -> bool:

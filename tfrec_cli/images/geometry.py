@@ -79,11 +79,6 @@ class Geometry(NamedTuple):
             max(left, top, 1 - right, 1 - bottom) > 0 for left, top, right, bottom in windows
         )
 
-    @property
-    def moves_points(self) -> bool:
-        """A resize alone leaves each fraction as it is."""
-        return any(step.orientation != 1 or step.window != WHOLE for step in self.steps)
-
     def kept(self, values: Sequence[T]) -> list[T]:
         """Of a value for each object, those whose objects are left."""
         return [value for value, corners in zip(values, self.objects, strict=True) if corners]

@@ -1,13 +1,12 @@
 """Working out what anyone's records hold, from a few of them."""
 
-import contextlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
 from tfrec_cli.core import values
-from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
+from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.text import found_keys
 from tfrec_cli.dataset.classfiles import classes_of
 from tfrec_cli.dataset.examples import first_examples
@@ -15,14 +14,12 @@ from tfrec_cli.dataset.finder import Dataset
 from tfrec_cli.features.boxes import CORNERS, corners_of, has_boxes
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.spec import COLUMN, FeatureSpec, RecordSpec
-from tfrec_cli.images import probe
-from tfrec_cli.images.pixels import shape_of
 from tfrec_cli.infer import Overrides
+from tfrec_cli.infer.descriptions import with_true_descriptions
 from tfrec_cli.infer.images import IMAGE_KEY, ImageFinder
 from tfrec_cli.infer.roles import (
     guess_roles,
     is_named_like_object_labels,
-    is_surely_the_size,
     packed_dtype,
     tensor_dtypes,
 )
@@ -65,9 +62,8 @@ def infer_records(
     finder = ImageFinder(examples, spec, overrides, has_manifest=has_roles)
     images, masks = _find_images(finder, spec, [] if has_roles else keys)
     _refuse_idle_overrides(overrides, images, masks)
-    if not has_roles and images and _states_another_size(images[0], spec, examples):
-        spec = _with_role(_with_role(spec, "height", None), "width", None)
-        images = [replace(image, size_keys=()) for image in images]
+    if images and not has_roles:
+        spec, images[0] = with_true_descriptions(spec, images[0], examples)
     # The images come first, so that the likeliest of them is the first with its role.
     specs = {one.key: replace(spec[one.key], role="image", storage=one) for one in images}
     specs |= {one.key: replace(spec[one.key], role="mask", storage=one) for one in masks}
@@ -124,28 +120,6 @@ def _with_lists_of_objects(spec: RecordSpec, examples: Sequence[Example]) -> Rec
             role, has_labels = "object_label", True
         specs[key] = replace(spec[key], role=role, is_list=True, per_object=True)
     return RecordSpec(specs.values())
-
-
-def _states_another_size(
-    image: ImageStorage, spec: RecordSpec, examples: Sequence[Example]
-) -> bool:
-    """Whether keys that are only like `height` and `width` fail to fit the image."""
-    keys = list(filter(None, map(spec.key, ("height", "width"))))
-    if all(map(is_surely_the_size, keys)):
-        return False
-    if image.form != "encoded":
-        return not image.size_keys
-    for example, item in image.samples(examples):
-        with contextlib.suppress(SampleError):
-            header = probe.read_header(image.stored_bytes(item), image.max_pixels, whole=False)
-            size = (
-                (header.height, header.width)
-                if header
-                else shape_of(image.pixels(example, item))[:2]
-            )
-            if image.stated_size(example) != size:
-                return True
-    return False
 
 
 def _with_role(spec: RecordSpec, role: str, key: str | None) -> RecordSpec:

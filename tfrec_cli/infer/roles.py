@@ -112,11 +112,6 @@ def packed_dtype(labels: Sequence[Sequence[Any]]) -> str | None:
     return None
 
 
-def is_surely_the_size(key: str) -> bool:
-    """`original_width` and `crop_height` may be about something other than the stored image."""
-    return re.fullmatch(f"{_OWNER}({_HEIGHT}|{_WIDTH})", key.lower()) is not None
-
-
 def is_named_like_object_labels(key: str) -> bool:
     return _OBJECT_LABEL.fullmatch(key) is not None
 

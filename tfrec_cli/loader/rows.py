@@ -37,7 +37,7 @@ from tfrec_cli.records.tensors import read_tensor
 Row = dict[str, Any]  # a list of values, or a image's array, for each key
 Batch = dict[str, Array]
 _DTYPES: dict[object, Any] = {"int64": np.int64, "float": np.float32, "bytes": object}
-_KEYPOINTS = re.compile("keypoint|landmark")
+_COORDINATES = re.compile(r"box|point|landmark|joint|polygon|(^|[/_])([xy]\d|area)$", re.IGNORECASE)
 _KINDS = {int: "int64", float: "float", bytes: "bytes"}
 
 
@@ -53,6 +53,14 @@ class RowDecoder:
         warn: Callable[[str], None],
     ) -> None:
         self._warn = warn
+        kinds = {key: found.kind for example in examples for key, found in example.features.items()}
+        self._unmoved = [
+            key
+            for key, kind in kinds.items()
+            if _COORDINATES.search(key)
+            and not spec[key].has_meaning
+            and (kind != "bytes" or spec[key].tensor_dtype)
+        ]
         self._tensors = [
             one.key for one in spec.specs.values() if one.tensor_dtype and not one.storage
         ]
@@ -123,8 +131,16 @@ class RowDecoder:
         spec, growth = self._spec, None
         if self._is_changed:
             growth = math.prod(scene.size) / math.prod(old_size)
-            sides = zip(("height", "width", "channels"), shape_of(scene.pixels), strict=True)
-            row.update((key, [side]) for role, side in sides if (key := spec.key(role)))
+            height, width, channels = shape_of(scene.pixels)
+            sides = {"height": [height], "width": [width], "channels": [channels]}
+            if stored := list(example.values(spec.key("shape"))):
+                is_turned = stored[:2] == list(old_size) != list(old_size[::-1])  # as Pillow's size
+                sides["shape"] = [*(scene.size if is_turned else (height, width)), channels][
+                    : len(stored)
+                ]
+            for role, cell in sides.items():
+                if (key := spec.key(role)) and spec[key].follows_from_image:
+                    row[key] = cell
             if self._gives_floats and (key := spec.key("dtype")):
                 row[key] = [b"float32"]
         geometry, decoded = scene.geometry, [kind.decode(example, spec) for kind in self._kinds]
@@ -133,10 +149,8 @@ class RowDecoder:
         target = BatchRow(row, spec, geometry, scene.size, growth)
         for kind, value in zip(self._kinds, decoded, strict=True):
             kind.restate(kind.move(value, geometry), target)
-        if geometry.moves_points and any(
-            _KEYPOINTS.search(key) for key in row if not spec[key].has_meaning
-        ):
-            self._warn("keypoints do not follow flips and crops: they are given as they are stored")
+        if geometry.steps and self._unmoved:
+            self._warn(f"{some_of(self._unmoved)}: given as stored, and not moved with the image")
 
 
 def _tensor_cell(key: str, blobs: Sequence[Any]) -> Any:

@@ -74,6 +74,8 @@ def lay_out(
     layout, specs = Layout({field: {} for field in fields}, {}), {}
     for key in sorted(set(changes.only) or {*owners, *changes.constants}):
         if key in changes.constants:
+            if key in owners:
+                listener.note(f'--set replaces the feature "{key}"')
             layout.defaults[key] = changes.constants[key]
             specs[key] = FeatureSpec(key, changes.constants[key].kind, CONSTANT)
             continue

@@ -15,8 +15,9 @@ from tfrec_cli.features import FEATURE_KINDS, feature_kind
 from tfrec_cli.features.kind import FeatureKind
 from tfrec_cli.sources.classes import SeenLabels
 from tfrec_cli.sources.kind import ClassName, Declaration, Found, Source, SourceKind, Unannotated
-from tfrec_cli.sources.locate import MASK_FOLDER, MaskFolder
+from tfrec_cli.sources.locate import MaskFolder
 from tfrec_cli.sources.samples import SampleColumns, SampleList, labels_in
+from tfrec_cli.sources.survey import MASK_FOLDER
 
 _NO_LABEL = -1
 _PLAIN_ID = re.compile("[0-9]{1,100}")
@@ -114,13 +115,14 @@ class Catalog:
             if isinstance(value, Blob):
                 self._ledger.add(value.path)
                 self.suffixes[field].add(value.path.rpartition(".")[2])
-        # The label that was the last to appear is the rarest.
-        codes.append(
-            max(map(self.labels.code_of, labels_in(sample, self.fields)), default=_NO_LABEL)
-        )
+        codes.append(self._rarest(sample))
         self.objects += len(sample.fields.get(BOXES, ()))
         self.has_filenames |= IMAGE in sample.fields
         self._listener.advance(1)
+
+    def _rarest(self, sample: Sample) -> int:
+        """The code of the sample's label that was the last to appear."""
+        return max(map(self.labels.code_of, labels_in(sample, self.fields)), default=_NO_LABEL)
 
     def _add_problem(self, problem: Problem) -> None:
         self.problems.append(problem)
@@ -158,7 +160,9 @@ class Catalog:
         self._count(samples.columns, len(samples.rows))
         codes = array("i", [_NO_LABEL]) * len(samples.rows)
         if labels := samples.columns.get(LABEL):
-            code_of = {label: self.labels.code_of(label) for label in dict.fromkeys(labels)}
+            code_of = {
+                label: self._rarest(Sample("", {LABEL: label})) for label in dict.fromkeys(labels)
+            }
             codes = array("i", map(code_of.__getitem__, labels))
         self.splits[samples.split] = SplitSamples(samples, codes)
 

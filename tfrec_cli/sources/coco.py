@@ -31,6 +31,19 @@ _COCO_PREAMBLE = re.compile(rb'"(categories|licenses)"\s*:\s*\[')
 _NOT_INSTANCES = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_info_")
 _POLYGONS = re.compile(r'"segmentation": ?(\[(?:\[[-+.,eE 0-9]++\](?:, ?)?)++\])')
 _OWN_KEYS = frozenset(("id", "image_id", "category_id", "bbox", "num_keypoints", *BOX_FIELDS))
+_IMAGE_KEYS = frozenset(  # the last ones say where a file came from, and nothing about it
+    (
+        "id",
+        "file_name",
+        "width",
+        "height",
+        "coco_url",
+        "flickr_url",
+        "url",
+        "license",
+        "date_captured",
+    )
+)
 _REQUIRED_KEYS = {"images": ("id",), "annotations": ("image_id",), "categories": ("id", "name")}
 
 
@@ -121,6 +134,7 @@ class _Document:
             except SampleError as error:
                 yield rejection(error, name, origin)
                 continue
+            omit_other_fields(self._source, image, _IMAGE_KEYS)
             size = stated_size(image.get("width"), image.get("height"))
             fields = {IMAGE: file, SOURCE_ID: image_id} | object_fields(self._source, objects, size)
             sample = Sample(name, fields, origin, self._split)

@@ -14,14 +14,20 @@ from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Blob
 from tfrec_cli.core.text import as_bytes
 from tfrec_cli.images.formats import is_image_name
-from tfrec_cli.sources.survey import IMAGE_FOLDER, is_junk, walk
+from tfrec_cli.sources.survey import (
+    IMAGE_FOLDER,
+    MASK_ENDING,
+    MASK_ENDINGS,
+    MASK_FOLDER,
+    beside_image_folders,
+    is_junk,
+    walk,
+)
 
 PATHS_TRIED = 50  # of an annotation's first ones, for a Locator
 _ANCESTORS = 3
 _DEEPEST_FOLDER = 100  # a cell of base64 is full of slashes
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
-MASK_ENDINGS = ("", "_mask", "_seg", "_segmentation", "_label", "_gt")
-MASK_FOLDER = re.compile(r"(mask|label|annotation|seg(mentation)?|trimap|gt)s?", re.IGNORECASE)
 JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo")
 _FEW_NAMESAKES = 8
 
@@ -92,8 +98,8 @@ class FileFinder:
         stem, listing = storage.stem_of(name), self._listing(storage.parent(path))
         if name.endswith(".png") and any(map(is_jpeg_name, listing.with_stem(stem))):
             return True
-        plain = (stem.removesuffix(ending) for ending in MASK_ENDINGS[1:] if stem.endswith(ending))
-        return any(is_image_name(other) for one in plain for other in listing.with_stem(one))
+        ending = MASK_ENDING.search(name)
+        return bool(ending and any(map(is_image_name, listing.with_stem(name[: ending.start()]))))
 
     def only(self, paths: Sequence[str]) -> Blob | None:
         if len(paths) > 1:
@@ -139,6 +145,13 @@ class StemIndex:
                 self.paths.setdefault(storage.stem_of(name), []).append(
                     storage.join(root, folder, name)
                 )
+
+    def keep_under(self, folders: Set[str]) -> None:
+        def is_under(path: str) -> bool:
+            place = storage.absolute(path)
+            return any(place[: slash.start()] in folders for slash in re.finditer("/", place))
+
+        self.paths = {stem: list(filter(is_under, paths)) for stem, paths in self.paths.items()}
 
     def nearest(self, stem: str, to: str) -> list[str]:
         """Of the files with this stem, those whose folders have most in common with a path's."""
@@ -289,12 +302,27 @@ def _is_top(folder: str) -> bool:
     return folder == "/" or (storage.is_url(folder) and folder.count("/") == 2)
 
 
+def inner_mask_folders(root: str) -> set[str]:
+    """The absolute paths of folders such as `train/masks`, which lies beside `train/images`."""
+    beside = beside_image_folders(
+        folder for folder, names in walk(root) if any(map(is_mask_name, names))
+    )
+    return {
+        storage.absolute(storage.join(root, folder))
+        for folder in beside
+        if MASK_FOLDER.fullmatch(storage.name_of(folder))
+    }
+
+
 class MaskFolder:
     """Pairs images with the masks in a folder, by their stems."""
 
     def __init__(self, root: str, files: FileFinder) -> None:
         self._files = files
+        # In a dataset's own root, the masks are those beside its folders of images.
         self._index = StemIndex(root, is_mask_name)
+        if inner := inner_mask_folders(root):
+            self._index.keep_under(inner)
         paths = (path for same_stem in self._index.paths.values() for path in same_stem)
         self._folders = set(map(storage.parent, paths))
         self._places = set(map(storage.absolute, self._folders))
@@ -306,7 +334,7 @@ class MaskFolder:
 
     def mask_for(self, image: Blob) -> Blob | None:
         stem = storage.stem_of(image.path)
-        for ending in MASK_ENDINGS:
+        for ending in ("", *MASK_ENDINGS):
             nearest = self._index.nearest(stem + ending, image.path)[:_FEW_NAMESAKES]
             if mask := self._files.only([path for path in nearest if self._suits(path, image)]):
                 if (owner := self._owners.setdefault(mask.path, image.path)) != image.path:

@@ -16,7 +16,7 @@ from tfrec_cli.sources import SOURCE_KINDS
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.kind import Source, SourceKind, ambiguity
 from tfrec_cli.sources.ledger import FileLedger
-from tfrec_cli.sources.locate import FileFinder
+from tfrec_cli.sources.locate import FileFinder, inner_mask_folders
 from tfrec_cli.sources.options import PathsBySplit, SourceSettings
 from tfrec_cli.sources.survey import Survey
 from tfrec_cli.sources.unread import refuse_unread_annotations
@@ -41,7 +41,8 @@ def make_sources(
     for path in options.masks.paths + options.images.paths:
         if not storage.is_dir(path):
             raise TfrecError(f"{path}: no such folder")
-    excluded = frozenset(map(storage.absolute, (*own_files, *options.masks.paths)))
+    inner = (folder for path in options.masks.paths for folder in inner_mask_folders(path))
+    excluded = frozenset(map(storage.absolute, (*own_files, *options.masks.paths, *inner)))
     files, ledger = FileFinder(options.text_encoding), FileLedger()
     for path in filter(None, [options.classes]):
         ledger.add(path)

@@ -135,7 +135,9 @@ class SampleColumns:
         return replace(self, columns=columns, rows=indices)
 
     def labels(self, kinds: Mapping[Field, FeatureKind]) -> Iterable[Label]:
-        return self.columns.get(LABEL) or ()
+        return (
+            label for cell in self.columns.get(LABEL) or () for label in kinds[LABEL].labels(cell)
+        )
 
     def identity(self) -> bytes:
         return ascii(self.version).encode()

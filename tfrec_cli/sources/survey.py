@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tfrec_cli import storage
@@ -14,6 +14,23 @@ _NAMES_KEPT = 200
 TEXT_TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".txt", ".lst", ".list")
 HEAD_SIZE, FILES_PEEKED = 1 << 16, 200  # how much is read to recognise a format
 IMAGE_FOLDER = re.compile(r"(jpeg|jpg|png)?_?(images?|imgs?)|photos|pictures|data", re.IGNORECASE)
+
+
+_IMAGES = re.compile("images?|imgs?", re.IGNORECASE)
+MASK_ENDINGS = ("_mask", "_seg", "_segmentation", "_label", "_gt")
+MASK_ENDING = re.compile(
+    rf"(?:{'|'.join(MASK_ENDINGS)})(?:_\d+)?\.\w+$", re.IGNORECASE | re.MULTILINE
+)
+MASK_FOLDER = re.compile(r"(mask|label|annotation|seg(mentation)?|trimap|gt)s?", re.IGNORECASE)
+
+
+def beside_image_folders(folders: Iterable[str]) -> list[str]:
+    """Those of some folders that lie beside one called `images`, and so are no classes."""
+    parts = [folder.split("/") for folder in folders]
+    all_folders = {(tuple(one[:depth]), name) for one in parts for depth, name in enumerate(one)}
+    parents = {parent for parent, name in all_folders if _IMAGES.fullmatch(name)}
+    beside = (f for f in all_folders if f[0] in parents and f[1] and not _IMAGES.fullmatch(f[1]))
+    return sorted("/".join((*parent, name)) for parent, name in beside)
 
 
 def is_junk(name: str) -> bool:
@@ -37,6 +54,19 @@ def walk(root: str, excluded: frozenset[str] = frozenset()) -> Iterator[tuple[st
         yield folder, [name for name in names if not is_junk(name)]
 
 
+def _mask_among(names: list[str]) -> str | None:
+    """One of many files that are named like masks: `a_mask.png`, or `a.png` beside `a.jpg`."""
+    listing = "\n".join(names)
+    marked = MASK_ENDING.findall(listing) if "_" in listing else ()
+    if len(names) / 4 <= len(marked) < len(names):
+        return next(filter(MASK_ENDING.search, names))
+    if ".png" not in listing or ".jp" not in listing:
+        return None
+    photos = {name.rpartition(".")[0] for name in names if not name.endswith(".png")}
+    twins = [name for name in names if name.endswith(".png") and name[:-4] in photos]
+    return twins[0] if len(twins) > max(len(names) / 3, 1) else None
+
+
 class FolderImages(NamedTuple):
     """The images in one folder."""
 
@@ -51,11 +81,14 @@ class Survey:
         self.root = root
         self.images: dict[str, FolderImages] = {}
         self.others: list[str] = []
+        self.masks_beside_images: list[str] = []  # one from each folder that seems to have both
         for folder, names in walk(root, excluded):
             images = list(filter(is_image_name, names))
             if images:
                 step = len(images) // _NAMES_KEPT + 1
                 self.images[folder] = FolderImages(len(images), images[::step])
+                if mask := _mask_among(images):
+                    self.masks_beside_images.append(posixpath.join(folder, mask))
             if len(images) < len(names):
                 self.others += (posixpath.join(folder, n) for n in names if not is_image_name(n))
 

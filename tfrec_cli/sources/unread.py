@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from itertools import accumulate
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError
@@ -9,12 +10,13 @@ from tfrec_cli.core.text import as_text, some_of
 from tfrec_cli.dataset.names import is_named_like_shard
 from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources.kind import Source
-from tfrec_cli.sources.locate import MASK_ENDINGS, is_jpeg_name
+from tfrec_cli.sources.locate import is_jpeg_name
 from tfrec_cli.sources.survey import (
     FILES_PEEKED,
     HEAD_SIZE,
     IMAGE_FOLDER,
     TEXT_TABLE_SUFFIXES,
+    beside_image_folders,
     walk,
 )
 
@@ -100,10 +102,15 @@ def masks_among_images(source: Source, classes: set[str]) -> str | None:
         return some_of(sorted(classes), 3)
     if like_masks and like_masks != classes and (pair := _paired_folders(source, like_masks)):
         return pair
+    if survey.masks_beside_images:
+        return survey.masks_beside_images[0]
+    lossless = (f for f, found in survey.images.items() if not any(map(is_jpeg_name, found.names)))
+    beside = set(beside_image_folders(survey.images))
+    for folder in lossless if beside else ():
+        if not beside.isdisjoint(accumulate(folder.split("/"), "{}/{}".format)):
+            return f"{folder} lies beside a folder of images"
     seen: dict[tuple[str, ...], str] = {}
     for folder, (_, names) in survey.images.items():
-        if mask := _mask_in_folder(source, folder):
-            return mask
         stems = tuple(map(storage.stem_of, names))
         twin = seen.setdefault(stems, folder)
         if twin != folder:
@@ -111,17 +118,6 @@ def masks_among_images(source: Source, classes: set[str]) -> str | None:
             if len(stems) > 1 and {".png"} in suffixes and not suffixes[0] & suffixes[1]:
                 return f"{twin} and {folder} hold the same names"
     return None
-
-
-def _mask_in_folder(source: Source, folder: str) -> str | None:
-    names = source.survey.images[folder].names
-    suspects = [name for name in names if storage.stem_of(name).lower().endswith(MASK_ENDINGS[1:])]
-    pngs = [name for name in names if name.lower().endswith(".png")]
-    if not suspects and any(map(is_jpeg_name, names)) and len(pngs) > max(len(names) / 3, 1):
-        suspects = pngs  # photos from the web can share a stem now and then, but not throughout
-    paths = [storage.join(source.path, folder, name) for name in suspects]
-    masks = list(filter(source.files.is_mask_of_neighbour, paths))
-    return source.survey.relative(masks[0]) if len(masks) > len(paths) / 2 else None
 
 
 def _paired_folders(source: Source, like_masks: set[str]) -> str | None:

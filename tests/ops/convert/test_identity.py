@@ -125,3 +125,14 @@ def test_names_that_are_not_utf8_reach_labels_txt_and_the_reader():
         module = {}
         exec(inspected(out, code=language).code, module)
         assert len(list(module["dataset"]())) == 2
+
+
+def test_coco_does_not_give_two_classes_one_id():
+    tf_write("a.tfrecord", [detection(), detection(text=["dog"])])
+    with pytest.raises(TfrecError, match='the label 1 is "dog" here, and "cat"'):
+        extracted("a.tfrecord", as_="coco")
+
+
+def test_classes_that_no_record_has_are_named_as_lost():
+    convert(class_folders(), "records", classes=write("names.txt", "cat\ndog\neel\n"))
+    assert extracted("records").not_stored == {"unused class names": 1}

@@ -18,7 +18,6 @@ from tfrec_cli.dataset.examples import examples_of
 from tfrec_cli.dataset.finder import DatasetOptions, find_dataset
 from tfrec_cli.infer import Overrides
 from tfrec_cli.infer.records import infer_dataset
-from tfrec_cli.ops.extract.export import DERIVED_ROLES
 
 
 def is_named(result, *endings):
@@ -69,7 +68,7 @@ def assert_back_or_named(dataset, kind, folder):
     after = values_by_key(folder / "back")
     for key, lists in before.items():
         role = spec[key].role
-        if f'"{key}" features' in result.not_stored or role in DERIVED_ROLES:
+        if f'"{key}" features' in result.not_stored or spec[key].follows_from_image:
             continue
         if role in ("image", "mask") and kind != "jsonl":
             is_lossy = is_named(result, " arrays", "bands") or back.problems
@@ -94,6 +93,11 @@ FEATURES = {
     "weight": st.floats(0, 9, width=32),
     "caption": st.sampled_from([b"a cat, asleep", b"007", "\u732b".encode()]),
     "tags": st.lists(st.sampled_from([b"a", b"b"]), min_size=1, max_size=3),
+    "depth": st.integers(100, 200),
+    "w": st.integers(1, 9),
+    "format": st.just(b"portrait"),
+    "scores": st.just([float("nan"), 1.0]),
+    "mask_path": st.just(b"/old/mask.png"),
     "blob": st.just(b"\xff\x00"),
     "split": st.just(b"north"),
     "mask": st.just(png(pixels()[..., 0] // 64)),

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from tests.helpers.common import shards, tf_examples, tfrec, write
@@ -115,3 +116,20 @@ def test_json_lines_from_a_pipe_are_json():
 def test_a_table_whose_name_starts_with_class_is_read():
     table("image,label", ["cat", "dog"], "classification.csv")
     assert converted(".")[0].classes == {"cat": 0, "dog": 1}
+
+
+def test_one_row_that_is_not_one_hot_is_named():
+    with pytest.raises(TfrecError, match=r"t.csv:4: most rows have one 1 among a, b"):
+        converted(table("image,a,b", ["1,0", "0,1", "1,1", "1,0"]))
+
+
+def test_a_row_for_each_tag_is_joined_without_the_absent_ones():
+    photos("a.jpg")
+    source = write("t.csv", "ImageID,LabelName,Confidence\na,cat,1\na,dog,0\na,pet,1\n")
+    result, (record,) = converted(source, multi_label=",")
+    assert (record["label_name"], result.problems) == ([b"cat", b"pet"], {"left out": 1})
+
+
+def test_an_arrays_rows_of_flags_are_several_labels():
+    np.savez("a.npz", x=np.ones((3, 8, 8), np.uint8), y=[[1, 0, 1], [0, 0, 0], [0, 1, 0]])
+    assert column(converted("a.npz", multi_label=",")[1], "label") == [[0, 2], [], 1]

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from tfrec_cli.core.errors import SampleError
 from tfrec_cli.features.boxes import has_boxes
 from tfrec_cli.images.geometry import Size
 from tfrec_cli.ops.extract.export import ExportRecord
@@ -29,6 +30,7 @@ class CocoExport(ImageFilesExport):
         self._images: dict[str, list[_Image]] = defaultdict(list)
         self._categories = dict(self.spec.class_names) if has_boxes(self.spec) else {}
         self._ids = {name: number for number, name in self._categories.items()}
+        self._stored_names: dict[int, str] = {}
         self._last_category = max(self._categories, default=0)
 
     def folder_for(self, record: ExportRecord) -> str:
@@ -85,6 +87,11 @@ class CocoExport(ImageFilesExport):
         if number is None:
             number = self._last_category + 1
         self._last_category = max(self._last_category, number)
+        is_named = name not in ("object", str(number), self.spec.class_names.get(number))
+        if is_named and (first := self._stored_names.setdefault(number, name)) != name:
+            raise SampleError(
+                f'the label {number} is "{name}" here, and "{first}" in an earlier record'
+            )
         self._ids.setdefault(name, number)
         self._categories.setdefault(number, name)
         return number

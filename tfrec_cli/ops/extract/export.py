@@ -12,10 +12,6 @@ from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.records.example import Example
 
 Prepared = TypeVar("Prepared")
-DERIVED_ROLES = (
-    *("format", "height", "width", "channels", "shape", "dtype", "colorspace", "sha256"),
-    *("mask_format", "mask_dtype"),
-)
 
 
 class ExportRecord(NamedTuple):
@@ -67,8 +63,7 @@ class Export(ABC, Generic[Prepared]):
             if any(v != b"" for v in feature.values)
         ]
         for key in (*filled, *(example.sequences or ())):
-            role = spec[key].role
-            if key not in written and not (role in DERIVED_ROLES and key == spec.key(str(role))):
+            if key not in written and not spec[key].follows_from_image:
                 self.left_out[key] += 1
 
     def report(self, record: ExportRecord, fault: str) -> None:

@@ -5,15 +5,16 @@ import os
 from collections.abc import Container
 from typing import IO, Any
 
+from tfrec_cli.core.sample import Label
 from tfrec_cli.features.boxes import BoxesKind, has_boxes
 from tfrec_cli.features.jsonvalues import json_value, text_in
 from tfrec_cli.features.kind import ExportedFile
-from tfrec_cli.features.label import label_name_of
-from tfrec_cli.ops.extract.export import DERIVED_ROLES, ExportRecord
+from tfrec_cli.features.label import label_name_of, labels_of
+from tfrec_cli.ops.extract.export import ExportRecord
 from tfrec_cli.ops.extract.folder import OutputFolder, safe_name
 from tfrec_cli.ops.extract.imagefiles import METADATA, ImageExporter, ImageFile, ImageFilesExport
 from tfrec_cli.records.example import Example, Feature
-from tfrec_cli.schemas import FILENAME_COLUMN, SOURCE_ID_COLUMN
+from tfrec_cli.schemas import FILENAME_COLUMN, RECORD_PREFIX, SOURCE_ID_COLUMN
 
 _METADATA_KEYS = ("file_name", "split", "label", "label_name", "mask", "objects")
 _OBJECT_ROLES = (*BoxesKind.roles, "object_mask")
@@ -27,6 +28,7 @@ class ImageFolderExport(ImageFilesExport):
         super().__init__(folder, exporter, template)
         folder.refuse_existing(METADATA)
         self._metadata: IO[bytes] | None = None
+        self._used_classes: set[Label] = set()
 
     def folder_for(self, record: ExportRecord) -> str:
         split, name = safe_name(record.split), label_name_of(record.example, self.spec)
@@ -56,12 +58,20 @@ class ImageFolderExport(ImageFilesExport):
                 written.add(spec.key(role))
         columns = self._columns(example, written)
         self.account_for(example, spec, written | columns.keys())
-        row |= {f"record/{key}" if key in _METADATA_KEYS else key: c for key, c in columns.items()}
+        if columns:  # which tells `convert` not to look for a label among them
+            row.setdefault("label", None)
+        self._used_classes.update(spec.numbers(example, "object_label"), labels_of(example, spec))
+        row |= {
+            RECORD_PREFIX + key if key in _METADATA_KEYS else key: c for key, c in columns.items()
+        }
         self._metadata = self._metadata or self.folder.create(METADATA)
         for image in image_files:
             self._metadata.write(json.dumps({"file_name": image.name} | row).encode() + b"\n")
 
     def close(self) -> None:
+        self.not_stored["unused class names"] = len(
+            self.spec.class_names.keys() - self._used_classes
+        )
         if self._metadata:
             self._metadata.close()
 
@@ -77,7 +87,7 @@ class ImageFolderExport(ImageFilesExport):
             for key, feature in sorted(example.features.items())
             if feature.kind
             and key not in written
-            and self.spec[key].role not in (*DERIVED_ROLES, *_OBJECT_ROLES)
+            and not (self.spec[key].follows_from_image or self.spec[key].role in _OBJECT_ROLES)
             and _fits_a_cell(feature)
         }
 

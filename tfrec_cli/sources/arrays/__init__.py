@@ -13,7 +13,7 @@ _ARRAY_NAME = re.compile(r"(\.np[yz]|[-.]idx\d?(-\w+)?(\.gz)?|-ubyte(\.gz)?)$", 
 class ArraysSource(SourceKind):
     """Arrays with a row for each image, and arrays of their labels."""
 
-    options = ("labels", "shape", "channels_first")
+    options = ("labels", "shape", "channels_first", "multi_label")
     labels_may_be_ids = gives_raw_pixels = True
 
     def recognise(self, source: Source) -> Match | None:

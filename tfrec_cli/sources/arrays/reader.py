@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 
 from tfrec_cli.core import values
-from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.sample import IMAGE, LABEL, MASK, Field, Label
 from tfrec_cli.core.text import as_text, some_of
+from tfrec_cli.features.label import LabelFormat
 from tfrec_cli.sources.arrays.files import ImageRows, NamedArray, load_arrays
 from tfrec_cli.sources.arrays.shapes import Shape, row_shape
-from tfrec_cli.sources.kind import Source
+from tfrec_cli.sources.kind import Declaration, Found, Source
 from tfrec_cli.sources.samples import SampleColumns
 
 _MASK_NAME = re.compile(r"(?<![a-z])(mask|seg(mentation)?)s?(?![a-z])", re.IGNORECASE)
 _LABEL_NAME = re.compile(r"label|target|class|(^|[^a-z])y([^a-z]|$)", re.IGNORECASE)
 
 
-def read_arrays(source: Source, paths: list[str]) -> Iterator[SampleColumns]:
+def read_arrays(source: Source, paths: list[str]) -> Iterator[Found]:
     by_split = _arrays_by_split(source, paths)
     if source.split and len(by_split) > 1:
         if source.split not in by_split:
@@ -27,6 +28,8 @@ def read_arrays(source: Source, paths: list[str]) -> Iterator[SampleColumns]:
                 f"{source.path} holds the splits {some_of(by_split)}; leave out {source.split}="
             )
         by_split = {source.split: by_split[source.split]}
+    if source.options.multi_label:
+        yield Declaration(LABEL, LabelFormat(is_list=True))
     for split, arrays in by_split.items():
         yield _samples(source.split or split, arrays, source)
 
@@ -76,7 +79,10 @@ def _samples(split: str, arrays: list[NamedArray], source: Source) -> SampleColu
 
     count, columns = len(images.values), dict[Field, Any]()
     if label_array:
-        columns[LABEL] = _read_labels(label_array, count)
+        read = _read_label_lists if source.options.multi_label else _read_labels
+        columns[LABEL] = read(label_array, count)
+    elif source.options.multi_label:
+        raise UsageError(f"--multi-label, but {images} has no labels; see --labels")
     elif not masks:
         source.note(f"{images} has no labels; see --labels")
     if masks:
@@ -96,7 +102,8 @@ def _pass_over(arrays: list[NamedArray], source: Source) -> None:
 
 def _are_masks(array: NamedArray, images: NamedArray, shape: Shape) -> bool:
     sides = len(images.values), *shape[:2]
-    return _is_named_like_masks(array) and array.values.shape in (sides, (*sides, 1))
+    is_named = _is_named_like_masks(array) or _is_named_like_labels(array)
+    return is_named and array.values.shape in (sides, (*sides, 1), (sides[0], 1, *sides[1:]))
 
 
 def _is_named_like_masks(array: NamedArray) -> bool:
@@ -118,13 +125,10 @@ def _refuse_other_images(images: NamedArray, others: list[NamedArray], source: S
 def _choose_images(arrays: list[NamedArray]) -> NamedArray:
     """The largest array, although one-hot labels of many classes can be larger still."""
 
-    def likelihood(array: NamedArray) -> tuple[bool, bool, int]:
+    def likelihood(array: NamedArray) -> tuple[bool, bool, int, bool]:
         could_be_one_hot = array.values.ndim == 2 and _is_named_like_labels(array)
-        return (
-            _has_rows(array),
-            not (could_be_one_hot or _is_named_like_masks(array)),
-            array.values.size,
-        )
+        is_other = could_be_one_hot or _is_named_like_masks(array)
+        return _has_rows(array), not is_other, array.values.size, not _is_named_like_labels(array)
 
     images = max(arrays, key=likelihood)
     if not _has_rows(images):
@@ -150,6 +154,15 @@ def _choose_labels(offered: list[NamedArray], images: NamedArray) -> NamedArray 
     return likely[0] if likely else None
 
 
+def _read_label_lists(array: NamedArray, count: int) -> list[tuple[Label, ...]]:
+    flags = np.asarray(array.values)
+    if flags.ndim != 2 or len(flags) != count or not np.isin(flags, (0, 1)).all():
+        raise TfrecError(
+            f"{array}: --multi-label needs a row of 0 and 1 for each of {count:,} images"
+        )
+    return [tuple(np.flatnonzero(row).tolist()) for row in flags]
+
+
 def _read_labels(array: NamedArray, count: int) -> list[Label]:
     labels = np.asarray(array.values)
     if len(labels) != count:
@@ -161,7 +174,7 @@ def _read_labels(array: NamedArray, count: int) -> list[Label]:
     if labels.size > count:
         one_hot = ((labels == 1).sum(axis=1) == 1) & ((labels != 0).sum(axis=1) == 1)
         if not one_hot.all():
-            raise TfrecError(f"{array}: row {one_hot.argmin()} is not one-hot")
+            raise TfrecError(f"{array}: row {one_hot.argmin()} is not one-hot; see --multi-label")
         labels = labels.argmax(axis=1)
     labels = labels.reshape(count)
     if labels.dtype.kind in "SU":

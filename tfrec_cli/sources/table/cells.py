@@ -16,6 +16,7 @@ from tfrec_cli.sources.kind import Declaration
 
 _WIDTH: dict[values.ValueType, int] = {"int64": 0, "float": 1, "bytes": 2}
 _EXACT_IN_FLOAT32 = 2**24
+_NOT_TEXT = ("", "nan", "inf", "-inf")  # JSON has no other way to write these floats
 _LIKE_A_NUMBER = re.compile(r"[-+]?\d[\d,.'\s]*%?")
 
 
@@ -107,7 +108,10 @@ def flat_cell(cell: Any, *, is_typed: bool) -> Any:
     items = [_decoded(item) for item in (cell if isinstance(cell, list) else [cell])]
     if any(isinstance(item, list | dict | None) for item in items):
         return as_bytes(json.dumps(cell, ensure_ascii=False))
-    items = [as_bytes(item) if item and isinstance(item, str) else item for item in items]
+    items = [
+        as_bytes(item) if isinstance(item, str) and item not in _NOT_TEXT else item
+        for item in items
+    ]
     return items if isinstance(cell, list) else items[0]
 
 

@@ -20,7 +20,7 @@ from tfrec_cli.sources.table.labels import (
     labels_fit_objects,
     refuse_unlikely_classes,
 )
-from tfrec_cli.sources.table.rows import Table, TextTable, folded
+from tfrec_cli.sources.table.rows import JsonTable, Table, TextTable, folded
 
 # Folded names, the likeliest first.
 _IMAGE = ("filename", "image", "imagepath", "filepath", "imagefile", "imagename", "imgpath", "img")
@@ -42,6 +42,7 @@ _CORNERS = (
     ("xywh", ("xmin", "ymin", "w", "h")),
     ("xywh", ("xmin", "ymin", "width", "height")),
 )
+_EXTRACTED = ("label", "label_name", "mask", "objects")
 _NESTED = ("objects", "annotations", "bboxes", "boxes", "bbox")
 KNOWN_NAMES = frozenset(
     (*_IMAGE, *_MAYBE_IMAGE, *LABEL_COLUMNS, *LABEL_NAME_COLUMNS, *_MASK, "split", "xmin")
@@ -64,6 +65,8 @@ class ColumnRoles(NamedTuple):
     hot: tuple[str, ...] = ()  # a column of 0 and 1 for each class; they stay features too
     filename: str | None = None  # what the image was called before `extract` wrote it
     source_id: str | None = None
+    blank: str | None = None  # it only says that there is no label
+    confidence: str | None = None  # Open Images has a row with 0 for a class that is not there
 
     @property
     def has_boxes(self) -> bool:
@@ -72,7 +75,7 @@ class ColumnRoles(NamedTuple):
     def others(self, table: Table) -> list[str]:
         """The columns that have no role."""
         single = self.image, self.label, self.label_name, self.mask, self.split, self.nested
-        taken = {*single, *self.corners, *self.size, self.filename, self.source_id}
+        taken = {*single, *self.corners, *self.size, self.filename, self.source_id, self.blank}
         return [name for name in table.columns if name not in taken]
 
 
@@ -109,6 +112,8 @@ def choose_columns(table: Table, source: Source) -> ColumnRoles:
         if options.label_column is None:
             columns = _with_label(table, columns, source)
         _explain_paths(table, columns, source)
+    if folded(columns.label or "") == "labelname" and not columns.has_boxes:
+        columns = columns._replace(confidence=pick(table.columns, ["confidence"]))
     if options.multi_label and (columns.corners or not (columns.label or columns.hot)):
         raise UsageError(
             f"{table.path}: --multi-label, but no column labels whole images; see --label-column"
@@ -144,10 +149,10 @@ def _holds_images(table: Table) -> bool:
     """As bytes, base64 text or numbers, which is how `extract --as jsonl` writes them."""
     if any(spells_bytes(cell) for row in table.first_rows for cell in row.values()):
         return True
-    if "file_name" in table.columns:
+    if "file_name" in table.columns or not isinstance(table, JsonTable):
         return False
     cells = table.first_cells(pick(table.columns, ("image", "img")) or "")
-    is_long = any(len(str(cell)) > _LONGEST_PATH for cell in cells)
+    is_long = bool(cells) and all(len(str(cell)) > _LONGEST_PATH for cell in cells)
     return is_long or MODEL_KEYS["image"] in table.columns
 
 
@@ -189,8 +194,20 @@ def _find_image(table: Table, source: Source) -> str | None:
     return None
 
 
-def _find_mask(table: Table, columns: ColumnRoles, source: Source) -> str | None:
+def is_from_extract(table: Table) -> bool:
+    """Its columns have their roles by their exact names, and all others are plain features."""
+    is_json = isinstance(table, JsonTable)
+    return is_json and table.columns[:2] == ["file_name", "split"] and "label" in table.columns
+
+
+def _candidates(table: Table, columns: ColumnRoles) -> list[str]:
+    """The columns that may still get a role."""
     others = columns.others(table)
+    return [name for name in others if name in _EXTRACTED] if is_from_extract(table) else others
+
+
+def _find_mask(table: Table, columns: ColumnRoles, source: Source) -> str | None:
+    others = _candidates(table, columns)
     with_paths = [name for name in others if _mostly(table, name, is_mask_name)]
     if by_name := pick(others if source.options.masks else with_paths, _MASK):
         return by_name
@@ -210,7 +227,7 @@ def _explain_paths(table: Table, columns: ColumnRoles, source: Source) -> None:
 
 
 def _with_boxes(table: Table, columns: ColumnRoles) -> ColumnRoles:
-    others = columns.others(table)
+    others = _candidates(table, columns)
     for box_format, names in _CORNERS:
         if corners := _pick_each(others, [[name] for name in names]):
             columns = columns._replace(corners=corners, box_format=box_format)
@@ -221,7 +238,7 @@ def _with_boxes(table: Table, columns: ColumnRoles) -> ColumnRoles:
             return columns
         columns = columns._replace(nested=nested)
     sides = [["width", "imagewidth"], ["height", "imageheight"]]
-    return columns._replace(size=_pick_each(columns.others(table), sides))
+    return columns._replace(size=_pick_each(_candidates(table, columns), sides))
 
 
 def _pick_each(columns: list[str], wanted: list[list[str]]) -> tuple[str, ...]:
@@ -242,7 +259,9 @@ def _with_box_format(table: Table, columns: ColumnRoles, given: str | None) -> C
 
 
 def _with_label(table: Table, columns: ColumnRoles, source: Source) -> ColumnRoles:
-    others = columns.others(table)
+    others = _candidates(table, columns)
+    if is_from_extract(table) and all(row.get("label") is None for _, row in table.rows()):
+        return columns._replace(blank="label")
     several = bool(source.options.multi_label)
     # `extract` writes several labels as two lists.
     takes_lists = several or {"file_name", "label", "label_name"} <= set(table.columns)
@@ -254,7 +273,7 @@ def _with_label(table: Table, columns: ColumnRoles, source: Source) -> ColumnRol
     ]
     if label := pick(usable, (*LABEL_COLUMNS, *LABEL_NAME_COLUMNS)):
         columns = columns._replace(label=label)
-        columns = columns._replace(label_name=pick(columns.others(table), LABEL_NAME_COLUMNS))
+        columns = columns._replace(label_name=pick(_candidates(table, columns), LABEL_NAME_COLUMNS))
         if columns.nested and not labels_fit_objects(table, columns.nested, label):
             return columns._replace(label=None, label_name=None)  # a plain feature, then
         return columns

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from tfrec_cli.core.errors import SampleError, TfrecError
+from tfrec_cli.core.text import some_of
 from tfrec_cli.sources.classes import is_fraction, whole_number
 from tfrec_cli.sources.locate import is_mask_name
 from tfrec_cli.sources.table.rows import (
@@ -90,12 +91,19 @@ def hot_columns(table: Table, others: list[str], *, several: bool) -> tuple[str,
     flags = [name for name in others if _are_flags(table.first_cells(name))]
     if len(flags) < 2:
         return ()
-    for _, row in table.rows():
+    rows, odd_lines = 0, []
+    for line, row in table.rows():
         if not _are_flags([row.get(name) for name in flags]):
             return ()
+        rows += 1
         if not several and len(hot_names(row, flags)) != 1:
-            return ()
-    return tuple(flags)
+            odd_lines.append(line)
+    if 0 < len(odd_lines) <= rows / 4:
+        raise TfrecError(
+            f"{table.path}:{odd_lines[0]}: most rows have one 1 among {some_of(flags)}, and this "
+            "does not; --multi-label , takes any number of them, and --label-column '' none"
+        )
+    return () if odd_lines else tuple(flags)
 
 
 def _are_flags(cells: list[Any]) -> bool:
@@ -124,7 +132,7 @@ def refuse_tags(labels: Collection[str], path: str) -> None:
         of_known = [label for label in combined if all(tag in cut for tag in cut[label])]
         # Names such as "ace of spades" share their words too, but are all of one length.
         lengths = Counter(map(len, cut.values()))
-        is_varied = max(lengths.values(), default=0) < 0.8 * len(cut)
+        is_varied = max(lengths.values(), default=0) < 0.7 * len(cut)
         tags = set().union(*cut.values())
         are_numbers = combined and None not in map(whole_number, tags)
         is_usual = len(of_known) > len(combined) / 5  # ImageNet has "ski", "mask" and "ski mask"

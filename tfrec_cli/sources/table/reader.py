@@ -10,6 +10,7 @@ from typing import Any
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
+from tfrec_cli.core.diagnostics import Problem
 from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
 from tfrec_cli.core.sample import (
     BOXES,
@@ -26,13 +27,14 @@ from tfrec_cli.core.sample import (
 from tfrec_cli.core.text import plural, some_of
 from tfrec_cli.features.label import LabelFormat
 from tfrec_cli.images.formats import is_image_name
+from tfrec_cli.schemas import RECORD_PREFIX
 from tfrec_cli.sources.boxes import declare_boxes, object_fields, stated_size
 from tfrec_cli.sources.kind import ClassName, Declaration, Found, Source, Unannotated
 from tfrec_cli.sources.locate import PATHS_TRIED, FileFinder, Locator, is_mask_name, rejection
 from tfrec_cli.sources.survey import is_junk
 from tfrec_cli.sources.table.boxes import PER_BOX_COLUMNS, label_in, objects_in
 from tfrec_cli.sources.table.cells import ColumnType, flat_cell
-from tfrec_cli.sources.table.columns import KNOWN_NAMES, choose_columns
+from tfrec_cli.sources.table.columns import KNOWN_NAMES, choose_columns, is_from_extract
 from tfrec_cli.sources.table.labels import hot_names, refuse_tags, tags_in
 from tfrec_cli.sources.table.rows import Cells, JsonTable, folded, open_table, parsed_cell
 
@@ -83,7 +85,12 @@ class TableReader:
         self._default_split = source.split_for(path)
         per_box = PER_BOX_COLUMNS if self._columns.has_boxes else ()
         others = self._columns.others(self._table)
-        self._extras = [Field("value", name) for name in others if folded(name) not in per_box]
+        prefix = RECORD_PREFIX if is_from_extract(self._table) else ""
+        self._extras = {
+            Field("value", name.removeprefix(prefix)): name
+            for name in others
+            if prefix or folded(name) not in per_box
+        }
         self._is_typed = isinstance(self._table, JsonTable)
         self._locators: dict[tuple[str, str], Locator] = {}
         self._spoiled: set[str] = set()  # images with a row that was rejected
@@ -100,7 +107,8 @@ class TableReader:
         if self._has_label_lists:
             yield Declaration(LABEL, LabelFormat(is_list=True))
         labelled_splits, labels = self._labelled_splits(), set()
-        for found in self._by_image() if self._columns.has_boxes else self._by_row():
+        joins_rows = self._columns.has_boxes or (self._options.multi_label and self._columns.image)
+        for found in self._by_image() if joins_rows else self._by_row():
             if not isinstance(found, Sample):
                 yield found
                 continue
@@ -150,6 +158,10 @@ class TableReader:
             if isinstance(row, SampleError):
                 yield rejection(row, "", origin)
                 continue
+            if self._columns.confidence and str(_cell(row, self._columns.confidence)) == "0":
+                message = f'its "{self._columns.confidence}" is 0, so its class is absent'
+                yield Problem("left out", "absent-label", "", message, origin)
+                continue
             try:
                 found: Found = self._sample(row, origin, names)
             except SampleError as error:
@@ -185,7 +197,7 @@ class TableReader:
             )
 
     def _by_image(self) -> Iterator[Found]:
-        """Join the rows of each image, as they can hold a box each."""
+        """Join the rows of each image, as they can hold a box or a tag each."""
         images: dict[tuple[str, Blob], Sample] = {}
         varying: set[Field] = set()
         rows = 0
@@ -200,6 +212,10 @@ class TableReader:
                 for field, value in found.fields.items():
                     if field in (BOXES, OBJECT_MASKS):
                         first.fields[field] = first.fields.get(field, ()) + value
+                    elif field == LABEL and self._has_label_lists:
+                        first.fields[LABEL] = tuple(
+                            dict.fromkeys(first.fields.get(LABEL, ()) + value)
+                        )
                     elif field.kind and first.fields.get(field) != value:
                         varying.add(field)
         for field in varying:
@@ -209,11 +225,12 @@ class TableReader:
             self._types[field].compare_with_objects(lengths)
         if varying:
             self._source.note(
-                f"{self._table.path}: left out what differs between the boxes of one image: "
+                f"{self._table.path}: left out what differs between the rows of one image: "
                 f"{some_of(sorted(field.name for field in varying))}"
             )
         # ImageNet's records have lists of boxes, which are often all empty.
         is_only_labelled = self._columns.nested and self._columns.label and not self._options.schema
+        is_only_labelled = is_only_labelled or not self._columns.has_boxes
         if not is_only_labelled or any(BOXES in sample.fields for sample in images.values()):
             yield from declare_boxes(self._source, self._box_format(images.values()))
         for sample in images.values():
@@ -240,8 +257,8 @@ class TableReader:
         columns, split = self._columns, self._split_of(row)
         fields = {
             field: flat_cell(cell, is_typed=self._is_typed)
-            for field in self._extras
-            if (cell := row.get(field.name)) is not None
+            for field, name in self._extras.items()
+            if (cell := row.get(name)) is not None
         }
         if (label := self._label(row, origin, names)) is not None:
             fields[LABEL] = label

@@ -74,7 +74,7 @@ class _Reader:
                 yield from self._read_folder(
                     source.split_within(inner), storage.join(top, inner), names
                 )
-        elif source.is_dir and not named:
+        elif not named:
             self._note_other_images()
         self._rows.refuse_poses()
         if self._images_read and not self._labels_read and not source.options.unannotated:
@@ -178,6 +178,8 @@ class _Reader:
             for folder, found in self._config.survey.images.items()
         }
         if unread := {folder: count for folder, count in unread.items() if count > 0}:
+            if not self._source.is_dir:  # else they are counted with the folder's other files
+                self._source.omit("image files", sum(unread.values()))
             self._source.note(
                 f"{self._config.path}: passed over {plural(sum(unread.values()), 'image')} "
                 f"that no split names, in {some_of(unread, 3)}"
