@@ -1,22 +1,29 @@
 """Working out the shape of raw pixels from the values alone.
 
-Each row of an image resembles the next. So the values differ little from those exactly one row
-further on, and more from those a few pixels to either side of that. Every divisor of the length is
-scored by how deep that dip is. Noise and embeddings have no dip.
+Every reading of the values is priced by the bits that an image coder would need for it, with a
+surcharge for what is unusual. The cheapest stands if it looks like a picture and no other is close.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from tfrec_cli.core.sample import Array
+from tfrec_cli.images import rawcues
+from tfrec_cli.images.rawcost import Cost, Excerpt
 
 _MIN_SIDE, _MAX_ASPECT = 8, 40
-_CLEAR_DIP = 0.87
-_VALUES_KEPT, _VALUES_SCORED = 1_600_000, 100_000
-_SHAPES_OFFERED = 5
+_USUAL_CHANNELS, _MAX_CHANNELS = (1, 2, 3, 4), 16
+_WIDTHS_SCREENED, _SHAPES_OFFERED = 10, 5
+_WIDE_FLOATS = ("float32", "float64")
+_PALETTE = 64  # values
+_RUNS_OF_ONE_DTYPE = 300
+_CODER_BIAS = 0.03  # a share of the modelled bits
+# Surcharges, counted in margins: above 1, a reading loses to a plain one of the same cost.
+_TO_LOSE_A_TIE, _FOR_RARITY, _FOR_ODDITY = 1.5, 6.0, 10.0
+_FOR_CHANNELS = {1: 0.0, 2: _TO_LOSE_A_TIE, 3: 0.0, 4: 0.5}
 
 
 class RawShape(NamedTuple):
@@ -31,6 +38,16 @@ class RawShape(NamedTuple):
         """As `--shape` takes it."""
         return f"{self.height},{self.width},{self.channels}"
 
+    @property
+    def step(self) -> int:
+        """How many values it is from a pixel to the next."""
+        return 1 if self.planar else self.channels
+
+    @property
+    def row(self) -> int:
+        """How many values it is from a pixel to the one below."""
+        return self.width * self.step
+
     def arrange(self, values: Array) -> Array:
         if self.planar:
             return values.reshape(self.channels, self.height, self.width).transpose(1, 2, 0)
@@ -40,122 +57,224 @@ class RawShape(NamedTuple):
         return self._replace(height=self.width, width=self.height)
 
 
+class Reading(NamedTuple):
+    """One way to make a picture of some bytes, and what speaks against it."""
+
+    values: Excerpt
+    shape: RawShape
+    cost: Cost
+    surcharge: float
+
+    @classmethod
+    def of(cls, values: Excerpt, shape: RawShape) -> "Reading":
+        bits, modelled = values.cost(shape.width, shape.channels, shape.planar)
+        cost = Cost(bits + values.bits_of_levels, modelled)
+        return cls(values, shape, cost, _surcharge(values, shape))
+
+    @property
+    def dtype(self) -> str:
+        return self.values.data.dtype.name
+
+    @property
+    def pixel_bytes(self) -> int:
+        return self.shape.step * self.values.data.itemsize
+
+    def __str__(self) -> str:
+        """As the options that choose it."""
+        planes = " (one channel after another)" if self.shape.planar else ""
+        return f"--shape {self.shape} --dtype {self.dtype}{planes}"
+
+
 def guess_shape(samples: Sequence[Array]) -> RawShape | None:
-    """The layout that clearly wins for flat arrays of one length, if any does."""
-    rows = _stacked(samples)
-    channels = _interleaved_channels(rows)
-    pixels = rows.shape[1] // channels
-    width = _width(rows, channels)
-    if width is None or _is_periodic(rows, width * channels, channels):
+    """The layout that clearly wins for the flat values of pictures of one length, if any does."""
+    if len(samples[0]) < _MIN_SIDE**2:
         return None
-    height = pixels // width
-    if channels == 1 and _has_three_planes(rows, height, width):
-        return RawShape(height // 3, width, 3, planar=True)
-    return RawShape(height, width, channels)
+    found = _best_readings([Excerpt.of(samples, _RUNS_OF_ONE_DTYPE)])
+    return found[0].shape if len(found) == 1 else None
+
+
+def plausible_pictures(views: Sequence[Excerpt]) -> list[Reading]:
+    """The best readings of some bytes, given as each dtype that they may have.
+
+    One is a clear winner, several are a tie, and none means that the bytes are no picture.
+    """
+    best = _best_readings(views)
+    is_sound = best and rawcues.is_wave(best[0].values, best[0].shape.width, best[0].shape.step)
+    return [] if is_sound else best
+
+
+def _best_readings(views: Sequence[Excerpt]) -> list[Reading]:
+    readings = [reading for values in views for reading in _readings(values)]
+    if not readings:
+        return []
+    readings += _other_widths(cheapest(readings)[0])
+    readings += _as_gray(cheapest(readings)[0], readings)
+    best = _with_repeats_settled(readings)
+    pictures = [one for one in best if rawcues.is_picture(one.values, *_geometry(one))]
+    # Where the cheapest is no picture, a dearer one only shows a pattern in something else.
+    return pictures if pictures and pictures[0] is best[0] else []
+
+
+def cheapest(readings: Sequence[Reading]) -> list[Reading]:
+    """The cheapest reading, and then those that are too close to it to be ruled out."""
+    margin = _margin(min(reading.cost for reading in readings).modelled)
+    wide_floats = {one.values.data.itemsize for one in readings if one.dtype in _WIDE_FLOATS}
+
+    def price(reading: Reading) -> float:
+        # Channels rarely join into a float of ordinary size by chance.
+        size = reading.values.data.itemsize
+        is_split = any(
+            size < wide and reading.pixel_bytes / wide in (1, 3, 4) for wide in wide_floats
+        )
+        return reading.cost.bits + (reading.surcharge + is_split * _FOR_ODDITY) * margin
+
+    ranked = sorted(readings, key=price)
+    best = ranked[0]
+    return [
+        one for one in ranked if price(one) - price(best) <= margin * _doubt(one.shape, best.shape)
+    ]
 
 
 def fitting_shapes(length: int) -> list[RawShape]:
     """Gray and colour shapes with this many values, the squarest first."""
-    shapes = [
-        RawShape(length // channels // width, width, channels)
-        for channels in (1, 3)
-        if length % channels == 0
-        for width in _widths(length // channels)
-    ]
+    shapes = [shape for channels in (1, 3) for shape in _shapes(length, channels)]
     return sorted(shapes, key=lambda shape: max(shape[:2]) / min(shape[:2]))[:_SHAPES_OFFERED]
 
 
 def smoothest(samples: Sequence[Array], usual: RawShape, others: Sequence[RawShape]) -> RawShape:
-    """The usual reading of some values, unless another makes a far smoother image."""
-    rows = _stacked(samples)
-
-    def roughness(shape: RawShape) -> float:
-        step = 1 if shape.planar else shape.channels
-        return _unlikeness(rows, step) + _unlikeness(rows, step * shape.width)
-
-    best = min(others, key=roughness, default=usual)
-    return best if roughness(best) < 0.7 * roughness(usual) else usual
-
-
-def _stacked(samples: Sequence[Array]) -> Array:
-    count = max(1, _VALUES_KEPT // max(len(samples[0]), 1))
-    with np.errstate(all="ignore"):
-        rows = np.stack(samples[:count]).astype(np.float32)
-    return np.clip(np.nan_to_num(rows, copy=False, posinf=0, neginf=0), -1e12, 1e12)
+    """The usual reading of some values, unless another is clearly cheaper and is a picture."""
+    if not others or not len(samples[0]):
+        return usual
+    values = Excerpt.of(samples, _RUNS_OF_ONE_DTYPE)
+    costs = {one: values.cost(one.width, one.channels, one.planar) for one in (usual, *others)}
+    best = min(costs, key=costs.__getitem__)
+    if not rawcues.has_rows(values, best.width, best.step):
+        return usual
+    margins = _doubt(best, usual) if rawcues.has_rows(values, usual.width, usual.step) else 0.2
+    saved = costs[usual].bits - costs[best].bits
+    return best if saved > margins * _margin(costs[best].modelled) else usual
 
 
-def _interleaved_channels(rows: Array) -> int:
-    """In a gray image, values differ more the further apart they are, whatever their phase."""
-    possible = [channels for channels in (2, 3, 4) if rows.shape[1] % channels == 0]
-    for channels in sorted(possible, key=lambda channels: _unlikeness(rows, channels)):
-        if _unlikeness(rows, channels) < 0.97 * _unlikeness(rows, channels - 1):
-            return channels
-    if 3 in possible:  # pale colours change less within a pixel than from one to the next
-        values = rows.ravel()
-        steps = [np.abs(values[start + 1 :: 3] - values[start:-1:3]).sum() for start in range(3)]
-        if min(steps) < max(steps) / 2:
-            return 3
-    return 1
+def _surcharge(values: Excerpt, shape: RawShape) -> float:
+    """How unusual a reading's channels are."""
+    surcharge = _FOR_CHANNELS.get(shape.channels, _FOR_RARITY)
+    if shape.step == 1:
+        return surcharge
+    if shape.step == 2 and values.data.itemsize == 1:  # 16-bit gray is far commoner
+        surcharge = 0 if rawcues.has_cut_out(values) else _FOR_RARITY
+    elif shape.step == 2 and len(values.levels) <= _PALETTE:  # more likely halves of RGBA colours
+        surcharge = _FOR_RARITY
+    if rawcues.has_like_channels(values, shape.step):
+        surcharge += _TO_LOSE_A_TIE if shape.step == 3 else _FOR_RARITY
+    return surcharge + _FOR_ODDITY * rawcues.has_odd_channel(values, shape.step)
 
 
-def _width(rows: Array, channels: int) -> int | None:
-    changes = np.count_nonzero(_differences(rows, channels)) + 1
-    chance = max(3 / math.sqrt(rows.size), 2 / math.sqrt(changes))  # of few or sparse values
-    clear = _CLEAR_DIP - chance
-    dips = {
-        width: _dip(rows, width * channels, aside=channels * max(2, width // 8))
-        for width in _widths(rows.shape[1] // channels)
-    }
-    depths = {width: 1 - dip for width, dip in dips.items() if dip < clear}
-    if not depths:
-        return None
-    # Every second row is alike too, so the true width can be a divisor of the best.
-    best = max(depths, key=depths.__getitem__)
-    return min(width for width in depths if best % width == 0 and depths[width] > depths[best] / 2)
+def _margin(modelled_bits: float) -> float:
+    """For the coder's own bias, and for chance."""
+    return _CODER_BIAS * modelled_bits + math.sqrt(modelled_bits)
 
 
-def _is_periodic(rows: Array, row: int, channels: int) -> bool:
-    """A tone dips at each multiple of its period: also inside a "row", or just beside its end."""
-    at_row = _unlikeness(rows, row)
-    beside = min(_unlikeness(rows, row - channels), _unlikeness(rows, row + channels))
-    inside = _unlikeness(rows, _likest_lag(rows, row // 4, 3 * row // 4))
-    return beside < 0.6 * at_row or inside < at_row / _CLEAR_DIP
+def _doubt(first: RawShape, second: RawShape) -> float:
+    """How many margins it takes to tell two readings apart."""
+    if first == second:  # two dtypes of one size rank most values alike
+        return math.inf
+    is_shear = first.step == second.step and 0 < abs(first.width - second.width) <= 4
+    return 5 if is_shear else 1  # which sets a slanted object upright, and so can be cheaper
 
 
-def _likest_lag(rows: Array, low: int, high: int) -> int:
-    start = max(rows.shape[1] - _VALUES_SCORED, 0) // 2
-    signals = rows[: max(_VALUES_SCORED // rows.shape[1], 1), start : start + _VALUES_SCORED]
-    signals = signals - signals.mean(axis=1, keepdims=True, dtype=np.float64)
-    power = np.abs(np.fft.rfft(signals, 1 << (signals.shape[1] + high).bit_length())) ** 2
-    likeness = np.fft.irfft(power.sum(axis=0))  # the autocorrelation, for every lag at once
-    return low + int(likeness[low:high].argmax())
+def _geometry(reading: Reading) -> tuple[int, int, int]:
+    return reading.shape.height, reading.shape.width, reading.shape.step
 
 
-def _has_three_planes(rows: Array, height: int, width: int) -> bool:
-    """Planes look like one tall gray image that repeats itself."""
-    if height % 3 or height < 3 * _MIN_SIDE:
-        return False
-    return _dip(rows, height // 3 * width, aside=width * max(2, height // 24)) < _CLEAR_DIP
+def _readings(values: Excerpt) -> Iterator[Reading]:
+    """The likeliest width for each number of channels, interleaved and in planes."""
+    many = [n for n in range(5, _MAX_CHANNELS + 1) if values.length % n == 0]
+    likest = min([*_USUAL_CHANNELS, *many], key=values.rough_unlikeness)
+    for channels in sorted({*_USUAL_CHANNELS, likest}):
+        for shape in _likeliest_shapes(values, channels)[:1]:
+            yield from _in_planes(values, shape) if channels == 1 else [Reading.of(values, shape)]
 
 
-def _dip(rows: Array, lag: int, aside: int) -> float:
-    shoulders = min(_unlikeness(rows, lag - aside), _unlikeness(rows, lag + aside))
-    return _unlikeness(rows, lag) / shoulders if shoulders else 1.0
+def _likeliest_shapes(values: Excerpt, channels: int) -> list[RawShape]:
+    """Those whose rows resemble each other, the most alike first; else the nearest to that."""
+    shapes = _shapes(values.length, channels)
+    rough = {shape: values.rough_unlikeness(shape.row) for shape in shapes}
+    shapes = sorted(shapes, key=rough.__getitem__)[:_WIDTHS_SCREENED]
+
+    def dip(shape: RawShape) -> float:
+        """Short "rows" are alike only as any near values are: more so if they are shorter."""
+        return rough[shape] - values.rough_unlikeness(shape.row * 3 // 4 // channels * channels)
+
+    if len(values.levels) > _PALETTE:  # flat colours have too few edges for a rough measure
+        shapes = list({*shapes[:2], *sorted(shapes, key=dip)[:2]})
+    shapes.sort(key=lambda shape: values.unlikeness(shape.row))
+    return [one for one in shapes if rawcues.has_rows(values, one.width, channels)] or shapes[:1]
 
 
-def _unlikeness(rows: Array, lag: int) -> float:
-    """The mean difference between values that are `lag` apart."""
-    differences = _differences(rows, lag)
-    return float(np.abs(differences).mean()) if differences.size else 0.0
+def _other_widths(best: Reading) -> list[Reading]:
+    """The runners-up, which are priced only for the best dtype and channels."""
+    shapes = _likeliest_shapes(best.values, best.shape.step)[1:3]
+    return [Reading.of(best.values, shape) for shape in shapes]
 
 
-def _differences(rows: Array, lag: int) -> Array:
-    step = rows.size // _VALUES_SCORED // 6 * 6 + 1  # never in step with the channels
-    return rows[:, lag::step] - rows[:, :-lag:step]
+def _as_gray(best: Reading, readings: Sequence[Reading]) -> list[Reading]:
+    """The same rows with one channel, if the screening of widths has passed them over."""
+    gray = RawShape(best.shape.height, best.shape.row, 1)
+    if best.shape.step == 1 or any(one[:2] == (best.values, gray) for one in readings):
+        return []
+    return [Reading.of(best.values, gray)]
 
 
-def _widths(pixels: int) -> list[int]:
-    """The widths at which so many pixels make an image of believable proportions."""
-    shortest = max(_MIN_SIDE, math.isqrt(pixels // _MAX_ASPECT))
-    short_sides = [side for side in range(shortest, math.isqrt(pixels) + 1) if pixels % side == 0]
-    return sorted({*short_sides, *(pixels // side for side in short_sides)})
+def _in_planes(values: Excerpt, gray: RawShape) -> list[Reading]:
+    """Planes look like one tall gray picture, which repeats itself or has seams."""
+    counts = range(2, min(_MAX_CHANNELS, gray.height // _MIN_SIDE) + 1)
+    count, is_sure = rawcues.planes(values, gray.width, [n for n in counts if gray.height % n == 0])
+    tall = Reading.of(values, gray)
+    if count == 1:
+        return [tall]
+    shape = RawShape(gray.height // count, gray.width, count, planar=True)
+    if is_sure and count in (3, 4):  # other numbers may as well be frames
+        return [Reading.of(values, shape)._replace(surcharge=0)]
+    return [tall, tall._replace(shape=shape)]
+
+
+def _with_repeats_settled(readings: list[Reading]) -> list[Reading]:
+    """The cheapest readings, once it is settled why a picture's pixels come in groups.
+
+    They may be the channels of gray or pale colours, or bytes of 8 bits times 257. They may be the
+    blocks of an enlarged picture, or chance where there are few edges. The cost cannot tell.
+    """
+    best = cheapest(readings)
+    winner = best[0]
+    for other in sorted(readings, key=lambda reading: -reading.pixel_bytes):
+        fine, coarse = sorted((winner, other), key=lambda reading: reading.pixel_bytes)
+        times, rest = divmod(coarse.pixel_bytes, fine.pixel_bytes)
+        # The bytes of a float or a long integer come in groups, and are no pixels.
+        if times < 2 or rest or fine.values.data.itemsize < coarse.values.data.itemsize > 2:
+            continue
+        shares_rows = fine.shape.width == coarse.shape.width * times
+        if fine is winner and not (shares_rows and coarse.shape.channels == times == 3):
+            continue
+        cause = rawcues.cause_of_groups(fine.values, fine.shape.width, fine.shape.step, times)
+        is_tinted = fine is winner and cause != "enlarged" and rawcues.has_stripes(fine.values)
+        if fine is winner and (cause == "channels" or is_tinted):
+            return [coarse] if cause == "channels" or coarse in best else [winner, coarse]
+        if cause == "enlarged" and coarse is winner:
+            return _with_repeats_settled(
+                [one for one in readings if one.pixel_bytes <= fine.pixel_bytes]
+            )
+        is_open = cause == "unknown" if coarse is winner else cause == "faint channels"
+        if is_open and shares_rows and other not in best:
+            best.append(other)
+    return best
+
+
+def _shapes(length: int, channels: int) -> list[RawShape]:
+    """The shapes of believable proportions that so many values make."""
+    pixels, rest = divmod(length, channels)
+    if rest:
+        return []
+    sides = np.arange(max(_MIN_SIDE, math.isqrt(pixels // _MAX_ASPECT)), math.isqrt(pixels) + 1)
+    short_sides = sides[pixels % sides == 0].tolist()
+    widths = sorted({*short_sides, *(pixels // side for side in short_sides)})
+    return [RawShape(pixels // width, width, channels) for width in widths]

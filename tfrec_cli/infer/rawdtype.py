@@ -1,101 +1,191 @@
-"""Working out the dtype of raw pixels from their bytes alone.
+"""The dtypes that raw bytes may have, judged by the numbers that they make.
 
-All bytes of 8-bit pixels are alike. In a wider type, each place within a value has a character of
-its own: the top byte hardly moves, and the lowest is noise or zero.
+This only rules dtypes out. Which of the rest is right is decided together with the shape.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from tfrec_cli.core.sample import Array
+from tfrec_cli.images.rawcost import Excerpt
 
-ITEM_SIZES = (8, 4, 2, 1)
-_USUAL_DTYPE = {1: "uint8", 2: "uint16", 4: "float32", 8: "float64"}
-_BYTES_EXAMINED = 200_000
-_WHOLE_PIXELS = 96  # bytes: a whole number of pixels, with 1 to 4 channels of any type
-
-
-def guess_dtype(blobs: Sequence[bytes], item_sizes: Sequence[int] = ITEM_SIZES) -> str:
-    """The first dtype, of those with one of these sizes, that makes ordinary numbers."""
-    sizes = [size for size in item_sizes if all(len(blob) % size == 0 for blob in blobs)]
-    data = b"".join(_excerpt(blob, _BYTES_EXAMINED // len(blobs)) for blob in blobs)
-    if len(data) >= 16 and data.strip(b"\0"):
-        for dtype, is_ordinary in _TESTS:
-            if np.dtype(dtype).itemsize in sizes:
-                with np.errstate(all="ignore"):
-                    if is_ordinary(np.frombuffer(data, np.dtype(dtype).newbyteorder("<"))):
-                        return dtype
-    return _USUAL_DTYPE[min(sizes, default=1)]
+ITEM_SIZES = (1, 2, 4, 8)
+_LARGEST_INTEGER = 1 << 20
+_FEW_LEVELS = 16
 
 
-def _excerpt(blob: bytes, most: int) -> bytes:
-    """Stretches from all over an image, as any one part of it can be blank."""
-    stretch = 8 * _WHOLE_PIXELS
-    if len(blob) <= max(most, stretch):
-        return blob[: len(blob) // 8 * 8]
-    step = len(blob) // max(most // stretch, 1) // _WHOLE_PIXELS * _WHOLE_PIXELS
-    return b"".join(blob[start : start + stretch] for start in range(0, len(blob) - stretch, step))
+def possible_views(octets: Excerpt, item_sizes: Sequence[int] = ITEM_SIZES) -> list[Excerpt]:
+    """The bytes as each dtype, of one of these sizes, that makes numbers such as pixels have."""
+    sizes = [size for size in item_sizes if octets.length % size == 0]
+    if not octets.values.any():  # black, whatever it is
+        sizes = sorted(sizes)[:1]
+    elif 2 in sizes and _is_times_257(octets.values):
+        sizes = [size for size in sizes if size <= 2]
+    dtypes: list[str] = []
+    with np.errstate(all="ignore"):
+        for size in sorted(sizes, reverse=True):
+            if size == min(sizes) or _halves_differ(octets.values, size):
+                found = _dtypes(octets.values, size)
+                dtypes = found + dtypes
+                if found and size > 1 and _is_padded(octets.values, found[0]):
+                    break
+    return [octets if dtype == "uint8" else octets.viewed_as(dtype) for dtype in dtypes]
 
 
-def _are_floats(values: Array) -> bool:
-    numbers = values[(values != 0) & ~np.isnan(values)]
-    if not numbers.size or np.abs(numbers).max() > 1e6 or np.median(np.abs(numbers)) < 1e-5:
-        return False
-    # Dark 8-bit pixels make floats of ordinary size too.
-    places = np.sort(numbers.view(np.uint8).reshape(len(numbers), -1), axis=0).astype(np.int16)
-    return bool(np.abs(places - places[:, -1:]).mean(axis=0).max() > 12)
-
-
-def _are_whole_floats(values: Array) -> bool:
-    """Halves of a wider float pass for floats, but every other one is then mostly zero."""
-    even, odd = np.count_nonzero(values[::2]), np.count_nonzero(values[1::2])
-    return bool(even > odd / 2) and _are_floats(values)
-
-
-def _are_half_floats(values: Array) -> bool:
-    """Most 16-bit integers are valid float16, so only the usual scales of pixels count."""
-    peak = float(np.abs(values).max())
-    is_whole = (values == np.rint(values)).all()
-    is_usual = 0.5 < peak <= 1 or (peak <= 255 and (values.min() < 0 or is_whole))
-    return bool(is_usual) and _are_whole_floats(values)
-
-
-def _are_small_integers(values: Array) -> bool:
-    return bool(values.min() >= -(1 << 15) and values.max() < 1 << 16)
-
-
-def _are_sixteen_bit(values: Array) -> bool:
-    octets = values.view(np.uint8)
-    if (octets[0::2] == octets[1::2]).all():  # 8 bits times 257, or a flat area
-        return bool(np.count_nonzero(np.diff(values)) > len(values) / 8)
-    if not octets[1::2].any():
+def _halves_differ(octets: Array, size: int) -> bool:
+    """Two narrow values are no wide one: its halves would each have a character of their own."""
+    halves = octets.reshape(-1, size // 2).astype(np.int16)
+    low, high = halves[0::2], halves[1::2]
+    if len(low) < 8:
         return True
-    # Both pairs must agree, or a constant alpha channel would pass for a high byte.
-    low, high, next_low, next_high = (_roughness(octets[place::4]) for place in range(4))
-    return min(low, next_low) > 1.5 * max(high, next_high)
+
+    def distance(first: Array, second: Array) -> float:
+        return float(np.abs(first - second).mean())
+
+    inside, between = distance(low, high), distance(low[1:], high[:-1])
+    roughness = [[distance(half[lag:], half[:-lag]) for half in (low, high)] for lag in (1, 3, 4)]
+    if inside and inside + between < 1.3 * min(roughness[0]):  # each lies between its neighbours
+        return False
+    if min(inside, between) < max(inside, between) / 3:
+        return True
+    for first, second in zip(low.T, high.T, strict=True):
+        counts = np.array([np.bincount(one, minlength=256) for one in (first, second)])
+        unequal = first != second
+        chance = np.sqrt(np.bincount(np.r_[first[unequal], second[unequal]])).sum()
+        if np.abs(counts[0] - counts[1]).sum() > 0.5 * unequal.sum() + chance:
+            return True
+    return any(min(pair) < 0.7 * max(pair) for pair in roughness)
 
 
-def _are_signed(values: Array) -> bool:
+def _is_padded(octets: Array, dtype: str) -> bool:
+    """Whether half of each value is only padding, which no narrower dtype would explain."""
+    values = octets.view(np.dtype(dtype).newbyteorder("<"))
+    half = values.itemsize // 2
+    if values.dtype.kind == "f":
+        return not octets.view(f"<u{half}")[0::2].any()
+    low, high = int(values.min()), int(values.max())
+    top = 1 << 8 * half
+    if low >= 0:
+        return high < top
+    return low >= -top // 2 and high < top // 2 and (high >= 0 or low == -top // 2)
+
+
+def _dtypes(octets: Array, size: int) -> list[str]:
+    """The possible dtypes of one size, with integers first."""
+    signed, unsigned = octets.view(f"<i{size}"), octets.view(f"<u{size}")
+    if size == 1:
+        return _one_byte_dtypes(signed, unsigned)
+    if size == 2:
+        return _two_byte_dtypes(octets, signed, unsigned)
+    floats = octets.view(f"<f{size}")
+    if not octets.any():
+        return [floats.dtype.name]
+    if signed.min() >= -(1 << 15) and signed.max() < _LARGEST_INTEGER:
+        return [signed.dtype.name]
+    if _are_ordinary(floats):
+        # Two narrower floats make a wide one too. Most bits make a float16, so that needs more.
+        lows = octets.view(f"<f{size // 2}")[0::2]
+        is_pair = _are_ordinary(lows) and len(np.unique(lows)) > (_FEW_LEVELS if size == 4 else 2)
+        is_pair |= bool(lows.any() and np.isin(lows, octets.view(lows.dtype)[1::2]).all())
+        return [] if is_pair else [floats.dtype.name]
+    integers = signed if signed.min() >= 0 or _wraps_at_zero(signed, unsigned) else unsigned
+    return [integers.dtype.name] if size == 4 and _are_large_integers(octets, integers) else []
+
+
+def _one_byte_dtypes(signed: Array, unsigned: Array) -> list[str]:
+    if _wraps_at_zero(signed, unsigned):
+        return ["int8"]
+    # Once 128 has been subtracted, black and white have the bytes 128 and 127.
+    levels = np.unique(unsigned).tolist()
+    starts_at_black = levels[0] == 128 < levels[-1] < 255
+    has_black_and_white = len(levels) <= _FEW_LEVELS and {127, 128} <= {*levels}
+    return ["uint8", "int8"] if starts_at_black or has_black_and_white else ["uint8"]
+
+
+def _two_byte_dtypes(octets: Array, signed: Array, unsigned: Array) -> list[str]:
+    if _is_times_257(octets):
+        return ["uint16"]
+    if _is_gray_with_alpha(octets) or _is_colour_with_alpha(octets):
+        return []
+    if _wraps_at_zero(signed, unsigned):
+        integers = ["int16"]
+    elif -(1 << 13) < signed.min() < 0 and signed.max() < 1 << 13:
+        is_doubtful = _roughness(unsigned) < 0.75 * _roughness(signed) and signed.min() < -128
+        integers = ["uint16", "int16"] if is_doubtful else ["int16"]
+    else:
+        integers = ["uint16"]
+    floats = octets.view("<f2")
+    if not _are_ordinary(floats):
+        return integers
+    # Many 16-bit integers are ordinary as float16 too, so it takes more to rule them out.
+    levels = np.unique(floats[np.isfinite(floats)]).astype(np.float64)
+    if _are_shades(levels) or _are_shades(levels * 255) or levels[0] < 0 or levels[-1] == 1:
+        return ["float16"]
+    return [*integers, "float16"] if 0.05 < levels[-1] <= 255 else integers
+
+
+def _are_shades(levels: Array) -> bool:
+    """Whether these are whole numbers up to 255, to the precision of float16."""
+    sizes = np.abs(levels)
+    return bool(sizes.max() <= 255 and (np.abs(sizes - np.rint(sizes)) <= sizes / 2000).all())
+
+
+def _is_times_257(octets: Array) -> bool:
+    """That is how 8 bits are stretched to 16."""
+    return bool((octets[0::2] == octets[1::2]).all())
+
+
+def _are_large_integers(octets: Array, integers: Array) -> bool:
+    """Any four bytes make one, but only there is the low half noise below a smooth high half."""
+    low, high = octets.view("<u2").reshape(-1, 2).T
+    is_low_noise = _roughness(low) > 1 and _roughness(octets[0::4]) > 1
+    return is_low_noise and high.max() > high.min() and _roughness(integers) < 0.6 * _roughness(low)
+
+
+def _is_gray_with_alpha(octets: Array) -> bool:
+    """An alpha of 0 or 255 passes for a sign, but a sign changes only as the low byte wraps."""
+    low, high = octets[0::2].astype(np.int16), octets[1::2]
+    if not ((high == 0) | (high == 255)).all() or not (low[high == 255] < 128).any():
+        return False
+    steps = np.abs(np.diff(low))[high[1:] != high[:-1]]
+    return not steps.size or bool(np.median(steps) < 48)
+
+
+def _is_colour_with_alpha(octets: Array) -> bool:
+    """Every fourth byte is 0 or 255, which a high byte would be at every second."""
+    green, alpha = octets[1::4], octets[3::4]
+    if len(green) < 64 or not alpha.any() or _roughness(octets[2::4]) > 1.5:
+        return False
+    if (alpha == 255).all():
+        return bool((green != 255).mean() > 0.1 and (octets[2::4] != 255).any())
+    is_cut_out = np.isin(alpha, (0, 255)).all() and not np.isin(green, (0, 255)).all()
+    return bool(is_cut_out and (octets[2::4] != alpha).any())
+
+
+def _are_ordinary(floats: Array) -> bool:
+    """NaN marks missing data in some pictures, but as the one pattern that NumPy gives it."""
+    smallest, largest = (1e-3, 1024) if floats.itemsize == 2 else (1e-6, 1e7)
+    missing = np.isnan(floats)
+    sizes = np.abs(floats[~missing & (floats != 0)])
+    patterns = floats[missing].view(f"<u{floats.itemsize}")
+    if not sizes.size or len(np.unique(patterns)) > 2:
+        return False
+    return bool(sizes.max() <= largest and np.mean(sizes >= smallest) > 0.75)
+
+
+def _wraps_at_zero(signed: Array, unsigned: Array) -> bool:
     """Read as unsigned, signed values leap wherever they cross zero."""
-    unsigned = values.view("<u2")
-    is_smoother = _roughness(values) < 0.8 * _roughness(unsigned)
-    return is_smoother and _are_sixteen_bit((unsigned + np.uint16(1 << 15)).astype("<u2"))
+    if len(np.unique(signed[signed < 0])) < _FEW_LEVELS // 2:  # such as 255 for "ignore" in a mask
+        return False
+    # Wide signed values seldom reach both ends of their range, as unsigned ones pass its middle.
+    top = 0.97 * np.iinfo(signed.dtype).max
+    is_full = signed.itemsize > 1 and signed.min() < -top and signed.max() > top
+    return _roughness(signed) < (0.3 if is_full else 0.6) * _roughness(unsigned)
 
 
 def _roughness(values: Array) -> float:
-    """How much near neighbours differ, at whichever distance is that of one channel."""
-    wide = values.astype(np.int32)
-    return min(float(np.abs(wide[lag:] - wide[:-lag]).mean()) for lag in (1, 2, 3))
-
-
-# Narrow floats come first, because two of them often make one that is twice as wide.
-_TESTS: tuple[tuple[str, Callable[[Array], bool]], ...] = (
-    ("float16", _are_half_floats),
-    ("float32", _are_whole_floats),
-    ("float64", _are_floats),
-    ("int64", _are_small_integers),
-    ("int32", _are_small_integers),
-    ("int16", _are_signed),
-    ("uint16", _are_sixteen_bit),
-)
+    """The share of the variance that is between neighbours, in the likest number of channels."""
+    wide, lags = values.astype(np.float32), range(1, min(5, len(values)))
+    steps = min((float(np.square(wide[n:] - wide[:-n]).mean()) for n in lags), default=0)
+    return steps / max(float(wide.var()), 1e-9)
