@@ -89,3 +89,10 @@ def test_a_large_value_is_not_copied(dtype):
         tracemalloc.stop()
     assert (field.dtype, field.shape[:3]) == (dtype, (4000, width, 3))
     assert peak < 24e6
+
+
+def test_a_mask_of_no_known_dtype_is_named():
+    noise = np.random.default_rng(0).integers(0, 256, (40, 56, 4), "u1")
+    image = record(scenes(1)[0], **SIZE)
+    view = view_of([Example(image.features | {"mask": record(noise).features["x"]})])
+    assert view.masks == [] and "--mask-dtype" in view.undecided[0]

@@ -142,7 +142,8 @@ def unpack_label(blob: bytes, dtype: str) -> int | None:
     """A label that was stored as an array's raw bytes: one number, or a one-hot row."""
     import numpy as np
 
-    if not blob or len(blob) % np.dtype(dtype).itemsize:
+    size = np.dtype(dtype).itemsize
+    if not 0 < len(blob) <= size * _LARGEST_PACKED_ID or len(blob) % size:
         return None
     numbers: Array = np.frombuffer(blob, np.dtype(dtype).newbyteorder("<"))
     if len(numbers) > 1:

@@ -135,6 +135,11 @@ def planes(values: Excerpt, width: int, counts: Sequence[int]) -> tuple[int, boo
         is_partly_alike = count <= 4 and likeness[count].max() > 1.5 * _PLANES_ALIKE
         if count > 2 and (is_alike or is_partly_alike or seams[count].mean() >= 0.6):
             return count, False
+    # Planes of flat colours need not resemble each other, but are usually about square.
+    is_flat = np.mean(values.differences(1) > 0) < 0.4
+    for count in set(counts) & {3, 4}:
+        if 0.7 < values.length / count / width**2 < 1.4 and (is_flat or seams[count].any()):
+            return count, False
     return 1, True
 
 

@@ -79,6 +79,12 @@ class Reading(NamedTuple):
     def pixel_bytes(self) -> int:
         return self.shape.step * self.values.data.itemsize
 
+    @property
+    def may_be_halves_of_colours(self) -> bool:
+        """Two wide channels of a few values are more likely the four of a palette."""
+        is_wide = self.values.data.itemsize > 1
+        return is_wide and self.shape.step == 2 and len(self.values.levels) <= _PALETTE
+
     def __str__(self) -> str:
         """As the options that choose it."""
         planes = " (one channel after another)" if self.shape.planar else ""

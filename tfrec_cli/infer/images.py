@@ -16,7 +16,7 @@ from tfrec_cli.images.formats import sniff
 from tfrec_cli.images.pixels import shape_of
 from tfrec_cli.images.rawshape import RawShape
 from tfrec_cli.infer import Overrides, rawpixels
-from tfrec_cli.infer.rawpixels import StatedLayout, Undecided
+from tfrec_cli.infer.rawpixels import StatedLayout, Undecided, UnknownDtype
 from tfrec_cli.records.example import Example
 from tfrec_cli.records.tensors import read_tensor
 
@@ -40,6 +40,7 @@ class ImageFinder:
         has_manifest: bool,
     ) -> None:
         self.undecided: list[str] = []  # what could be images, and how to say so
+        self.unread_masks: list[str] = []  # what has a mask's name and size, and why it is none
         self._examples, self._spec, self._has_manifest = examples, spec, has_manifest
         self._mask_key, self._max_pixels = overrides.mask_key, overrides.max_pixels
         self._shape = RawShape(*values.image_shape(overrides.shape)) if overrides.shape else None
@@ -88,6 +89,8 @@ class ImageFinder:
         except Undecided as doubt:
             if key == self._mask_key:
                 raise TfrecError(f"--mask-key: {doubt}") from doubt
+            if isinstance(doubt, UnknownDtype):
+                self.unread_masks.append(str(doubt))
             return None
 
     def _with_depth(self, feature: ImageStorage) -> ImageStorage:

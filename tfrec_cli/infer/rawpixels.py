@@ -49,6 +49,10 @@ class Undecided(TfrecError):
         self.candidates = candidates
 
 
+class UnknownDtype(Undecided):
+    """A feature has the size of a picture, but its bytes make no ordinary numbers."""
+
+
 def lay_out_image(feature: ImageStorage, samples: _Samples, stated: StatedLayout) -> ImageStorage:
     feature = replace(feature, shape=stated.shape)
     per_pixel = _units_per_pixel(feature, samples)
@@ -261,6 +265,10 @@ def _with_guessed_layout(
     varies = varies or _some_differ(feature, groups, first)
     planar = sum(reading.shape.planar for reading in found) > len(found) / 2
     feature = replace(feature, shape=None if varies else first, planar=planar, shape_guessed=True)
+    if planar:
+        feature = replace(
+            feature, channels=next(one.shape.channels for one in found if one.shape.planar)
+        )
     planes = ", one channel after another" if planar else ""
     others = " in the first record; the sizes vary" if varies else ""
     shape = _first_shape(feature, samples) or first
@@ -293,7 +301,10 @@ def _pictures(flats: Sequence[Array], dtype: str | None) -> list[Reading]:
     if not flats or not len(flats[0]):
         return []
     excerpt = Excerpt.of(flats)
-    return plausible_pictures([excerpt] if dtype else possible_views(excerpt))
+    if dtype:
+        return plausible_pictures([excerpt])
+    readings = plausible_pictures(possible_views(excerpt))
+    return [] if len(readings) == 1 and readings[0].may_be_halves_of_colours else readings
 
 
 def _some_differ(feature: ImageStorage, groups: Sequence[_Samples], shape: RawShape) -> bool:
@@ -421,7 +432,7 @@ def _no_picture(feature: ImageStorage, samples: _Samples, dtype: str | None) -> 
 
 
 def _unknown_dtype(feature: ImageStorage, per_pixel: int, option: str) -> Undecided:
-    return Undecided(
+    return UnknownDtype(
         f'"{feature.key}" has {per_pixel} bytes for each pixel, and no dtype makes ordinary '
         f"numbers of them. Give {option}."
     )

@@ -81,7 +81,7 @@ def infer_records(
         specs.values(),
         class_names={number: name for name, number in classes.items()},
         guesses=guesses,
-        undecided=[] if images else finder.undecided,
+        undecided=finder.unread_masks if images else finder.undecided,
     )
 
 

@@ -155,8 +155,9 @@ class ImageStorage:
         if shape is None:
             message = f"no layout clearly fits its {len(flat):,} values; give --shape H,W,C"
             raise SampleError(message, "no-shape")
-        if self.planar and shape.channels == 1 and shape.height % 3 == 0:  # as the others are
-            return RawShape(shape.height // 3, shape.width, 3, planar=True)
+        planes = self.channels or 3
+        if self.planar and shape.channels == 1 and shape.height % planes == 0:  # as the others are
+            return RawShape(shape.height // planes, shape.width, planes, planar=True)
         return shape
 
     def viewable(self, pixels: Pixels) -> Pixels:
