@@ -77,7 +77,7 @@ class RowDecoder:
         row: Row = {key: found.values for key, found in example.features.items() if found.kind}
         for key, features in (example.sequences or {}).items():
             row[key] = [feature.values for feature in features]
-        for key in row.keys() & self._tensors:
+        for key in filter(row.__contains__, self._tensors):
             row[key] = _tensor_cell(key, row[key])
         steps = self._steps
         if steps and values.is_held_out(split):
@@ -144,8 +144,9 @@ class RowDecoder:
             if self._gives_floats and (key := spec.key("dtype")):
                 row[key] = [b"float32"]
         geometry, decoded = scene.geometry, [kind.decode(example, spec) for kind in self._kinds]
-        for kind, value in zip(self._kinds, decoded, strict=True):
-            geometry = kind.narrow(value, geometry)
+        if geometry.objects:
+            for kind, value in zip(self._kinds, decoded, strict=True):
+                geometry = kind.narrow(value, geometry)
         target = BatchRow(row, spec, geometry, scene.size, growth)
         for kind, value in zip(self._kinds, decoded, strict=True):
             kind.restate(kind.move(value, geometry), target)

@@ -89,12 +89,12 @@ class ImageDecoding(NamedTuple):
         """Encoded images have 16 bits if all do, and masks if any does: classes are not scaled."""
         if self.feature.form != "encoded":
             return self.feature.dtype
-        is_deep = self.stats.deep_pngs if self.is_mask else self.feature.dtype == "uint16"
+        is_deep = 16 in self.stats.depths if self.is_mask else self.feature.dtype == "uint16"
         return "uint16" if is_deep else "uint8"
 
     @property
     def mixes_depths(self) -> bool:
-        return 0 < self.stats.deep_pngs < self.stats.blobs
+        return len(self.stats.depths) > 1
 
     @property
     def is_flat(self) -> bool:

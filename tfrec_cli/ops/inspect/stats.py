@@ -31,7 +31,7 @@ _BYTES_PER_VALUE = {"float": 4, "int64": 2}  # varints: roughly
 _RECORDS, _BYTES, _SHARDS = 100_000, 256 << 20, 32
 _SMALL_DATASET = 64 << 20  # all of its shards are opened, however many
 _COUNTED_BYTES = 1 << 30
-_START_BYTES = 4096
+_START_BYTES, _SMALLEST_IMAGE_FILE = 4096, 24
 _SLOW_SIZES = 200  # images that need a guess or a decoder to tell their size
 _THUMBNAILS, _KEPT_BYTES = 48, 32 << 20
 
@@ -48,9 +48,8 @@ class FeatureStats:
     has_blanks: bool = False  # some value is b""
     first: Sequence[Any] = ()  # with a description in place of a large value
     start: bytes = b""  # of the first value that is bytes
-    deep_pngs: int = 0
-    blobs: int = 0
-    lowest: int = 0  # of its integers
+    depths: set[int] = field(default_factory=set)  # the bits of its values, if they are image files
+    has_negatives: bool = False
 
     @property
     def kind(self) -> ValueType | None:
@@ -64,17 +63,18 @@ class FeatureStats:
             self.kinds[kind] += 1
             self.shortest = min(self.shortest, len(found))
             self.longest = max(self.longest, len(found))
-            self.first = self.first or list(map(_small, found))
-            if kind == "int64":
-                self.lowest = min(self.lowest, min(found, default=0))
-            if kind == "bytes":
-                self.start = self.start or b"".join(blob[:_START_BYTES] for blob in found[:1])
-                self.blobs += len(found) - found.count(b"")
-                self.deep_pngs += sum(map(png.is_deep, found))
-                self.size += sum(map(len, found))
-                self.has_blanks |= b"" in found
-            else:
+            if not self.first:
+                self.first = list(map(_small, found))
+                self.start = found[0][:_START_BYTES] if found and kind == "bytes" else b""
+            if kind != "bytes":
                 self.size += len(found) * _BYTES_PER_VALUE[kind]
+                self.has_negatives |= kind == "int64" and bool(found) and min(found) < 0
+                continue
+            for blob in found:
+                self.size += len(blob)
+                self.has_blanks |= not blob
+                if len(blob) > _SMALLEST_IMAGE_FILE:
+                    self.depths.add(16 if png.is_deep(blob) else 8)
         self.present += not steps or any(step.kind for step in steps)
 
 

@@ -150,7 +150,9 @@ def _parser(spec: FeatureSpec, stats: FeatureStats, is_optional: bool, *, in_seq
             return f"FixedLenSequenceFeature({shape}, {dtype}, allow_missing=True)"
         if not is_optional:
             return f"FixedLenFeature({shape}, {dtype})"
-        if stats.longest == 1 and (stats.lowest >= 0 or spec.role == "label"):  # -1 is no value
+        if stats.longest == 1 and (
+            not stats.has_negatives or spec.role == "label"
+        ):  # -1 is no value
             return f"FixedLenFeature([], {dtype}, default_value={_DEFAULTS[kind]})"
     return f"RaggedFeature({dtype})"
 
