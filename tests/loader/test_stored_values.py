@@ -149,6 +149,27 @@ def test_boxes_in_pixels_stay_in_pixels(kind):
     assert type(batch["xmin"][0].tolist()[0]) is kind
 
 
+def test_a_record_without_boxes_passes_among_those_in_pixels():
+    box = {"xmin": 10, "xmax": 30, "ymin": 4, "ymax": 20}
+    tf_write("a.tfrecord", [{"image": jpeg()} | box, {"image": jpeg()}])
+    batch = next(batches("a.tfrecord", 2, transforms="flip-left-right"))
+    assert [cell.tolist() for cell in batch["xmin"]] == [[18], []]
+
+
+def test_a_tensor_with_a_row_for_each_object_follows_a_crop():
+    codes = np.arange(6, dtype=np.int32).reshape(2, 3)
+    record = detection(boxes=[(0.0, 0.0, 0.1, 0.1), (0.4, 0.4, 0.6, 0.6)])
+    tf_write("a.tfrecord", [record | {"image/object/code": tensor(codes)}])
+    batch = next(batches("a.tfrecord", 1, transforms="central-crop=0.5"))
+    assert same(batch["image/object/code"][0], codes[1:])
+
+
+def test_lists_of_tensors_stay_serialized_in_every_record():
+    one = tensor(np.arange(3))
+    tf_write("a.tfrecord", [{"codes": [one, one]}, {"codes": [one]}])
+    assert [cell.tolist() for cell in next(batches("a.tfrecord", 2))["codes"]] == [[one] * 2, [one]]
+
+
 def test_every_list_of_objects_follows_a_crop():
     lists = {"kinds": [b"a", b"b"], "image/object/pair": [1, 2, 3, 4], "tags": [7, 8, 9]}
     tf_write("a.tfrecord", [detection(boxes=[(0.0, 0.0, 0.1, 0.1), (0.4, 0.4, 0.6, 0.6)]) | lists])

@@ -188,13 +188,16 @@ class BoxesKind(FeatureKind):
         return {"bbox": boxes, "category_name": object_names(example, spec), **properties}
 
 
-def _of_kept_objects(cell: Sequence[Any], geometry: Geometry) -> Sequence[Any]:
-    """A list can have several values for each object, as long as all have equally many."""
-    each, rest = divmod(len(cell), len(geometry.objects) or 1)
-    if rest or not each or not geometry.objects:
+def _of_kept_objects(cell: Any, geometry: Geometry) -> Any:
+    """A list or an array can have several items for each object, if all have equally many."""
+    if cell is None or not geometry.objects or getattr(cell, "ndim", 1) == 0:
+        return cell
+    each, rest = divmod(len(cell), len(geometry.objects))
+    if rest or not each:
         return cell
     starts = geometry.kept(range(0, len(cell), each))
-    return [value for start in starts for value in cell[start : start + each]]
+    places = [place for start in starts for place in range(start, start + each)]
+    return [cell[place] for place in places] if isinstance(cell, list) else cell[places]
 
 
 def with_fractions(example: Example, spec: RecordSpec, size: Size) -> Example | None:

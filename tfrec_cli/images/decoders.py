@@ -31,7 +31,7 @@ PILLOW_TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_ORIENTATION_TAG, _BITS_TAG, _BANDS_TAG = 0x0112, 0x0102, 0x0115
+_ORIENTATION_TAG, _BITS_TAG, _BANDS_TAG, _PLANES_TAG = 0x0112, 0x0102, 0x0115, 0x011C
 _PILLOW_LOCK = threading.RLock()  # its pixel limit and the filters of warnings are global
 
 
@@ -63,6 +63,7 @@ class DecodedFile(NamedTuple):
     frames: int
     lost_bands: int
     is_cut_to_eight_bits: bool
+    has_low_bytes: bool  # that `decode_file` can give
 
 
 def decode_file(data: bytes, max_pixels: int, *, low_bytes: bool = False) -> DecodedFile:
@@ -95,25 +96,29 @@ def _decode(data: bytes, max_pixels: int, low_bytes: bool) -> DecodedFile:
     bits = 16 if png.is_deep(data) else max(tags.get(_BITS_TAG, [8]))
     lost_bands = max(tags.get(_BANDS_TAG, 0) - len(image.getbands()), 0)
     is_cut = bits > 8 and not image.mode.startswith(("I", "F"))
+    in_planes = tags.get(_PLANES_TAG) == 2  # there Pillow disregards the layout that it is given
+    if is_cut and in_planes and image.info["compression"] == "raw":
+        raise SampleError("Pillow misreads 16-bit planes in an uncompressed TIFF; save it as a PNG")
+    twins = [_other_byte_order(tile) for tile in image.tile] if is_cut and not in_planes else [None]
     if low_bytes:
-        image.tile = [tile._replace(args=_other_byte_order(tile.args)) for tile in image.tile]
+        image.tile = twins
     image.load()
     if name == "TIFF" and orientation != 1:  # Pillow turns these, and no others
         image = image.transpose(PILLOW_TURNS[inverse_of(orientation)])
-    return DecodedFile(image, name, orientation, frames, lost_bands, is_cut)
+    return DecodedFile(image, name, orientation, frames, lost_bands, is_cut, None not in twins)
 
 
-def _other_byte_order(arguments: Any) -> Any:
-    """A decoder's arguments, which start with the layout of the file's pixels."""
-    layout = arguments if isinstance(arguments, str) else arguments[0]
+def _other_byte_order(tile: Any) -> Any:
+    """The tile with the bytes of each value swapped, or None if Pillow has no such layout."""
+    layout = tile.args if isinstance(tile.args, str) else tile.args[0]
     if layout == "LA;16B":  # Pillow has no twin of it, so all four bytes are taken
         other = "RGBA"
     elif match := re.fullmatch(r"(RGB[AX]?;16)([BLN])", layout):
         is_big = match[2] == "B" or (match[2] == "N" and sys.byteorder == "big")
         other = match[1] + ("L" if is_big else "B")
     else:
-        raise SampleError("Pillow reads only 8 bits of its pixels; save it as a 16-bit PNG")
-    return other if isinstance(arguments, str) else (other, *arguments[1:])
+        return None
+    return tile._replace(args=other if isinstance(tile.args, str) else (other, *tile.args[1:]))
 
 
 @contextlib.contextmanager

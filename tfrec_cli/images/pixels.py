@@ -30,7 +30,7 @@ def decode(data: bytes, max_pixels: int) -> Pixels:
 
 
 def with_all_bits(file: DecodedFile, data: bytes, max_pixels: int) -> Pixels:
-    if not file.is_cut_to_eight_bits:
+    if not file.has_low_bytes:
         return from_pillow(file.image)
     low = np.asarray(decode_file(data, max_pixels, low_bytes=True).image)
     if (header := read_header(data, max_pixels)) and header.channels == 2:

@@ -34,10 +34,13 @@ from tfrec_cli.images.transforms import Transform, gives_floats, open_jpeg, run_
 from tfrec_cli.records.example import Example
 from tfrec_cli.records.tensors import read_tensor
 
-Row = dict[str, Any]  # a list of values, or a image's array, for each key
+Row = dict[str, Any]  # a list of values, or an image's array, for each key
 Batch = dict[str, Array]
 _DTYPES: dict[object, Any] = {"int64": np.int64, "float": np.float32, "bytes": object}
-_COORDINATES = re.compile(r"box|point|landmark|joint|polygon|(^|[/_])([xy]\d|area)$", re.IGNORECASE)
+_COORDINATES = re.compile(
+    r"(?<![a-z])(b?box|bndbox|(key)?point|landmark|joint|polygon)|(^|[/_])([xy]\d|area)$",
+    re.IGNORECASE,
+)
 _KINDS = {int: "int64", float: "float", bytes: "bytes"}
 
 
@@ -62,7 +65,11 @@ class RowDecoder:
             and (kind != "bytes" or spec[key].tensor_dtype)
         ]
         self._tensors = [
-            one.key for one in spec.specs.values() if one.tensor_dtype and not one.storage
+            key
+            for key, one in spec.specs.items()
+            if one.tensor_dtype
+            and not one.storage
+            and all(len(example.values(key)) <= 1 for example in examples)
         ]
         self._spec, self._steps, self._has_boxes = spec, steps, has_boxes(spec)
         self._kinds = kinds_in(spec)
@@ -135,9 +142,8 @@ class RowDecoder:
             sides = {"height": [height], "width": [width], "channels": [channels]}
             if stored := list(example.values(spec.key("shape"))):
                 is_turned = stored[:2] == list(old_size) != list(old_size[::-1])  # as Pillow's size
-                sides["shape"] = [*(scene.size if is_turned else (height, width)), channels][
-                    : len(stored)
-                ]
+                shape = [width, height, channels] if is_turned else [height, width, channels]
+                sides["shape"] = shape[: len(stored)]
             for role, cell in sides.items():
                 if (key := spec.key(role)) and spec[key].follows_from_image:
                     row[key] = cell

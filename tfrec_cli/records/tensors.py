@@ -37,9 +37,8 @@ class Tensor(NamedTuple):
     def array(self) -> Array:
         import numpy as np
 
-        return np.frombuffer(self.content, np.dtype(self.dtype).newbyteorder("<")).reshape(
-            self.shape
-        )
+        little_endian = np.dtype(self.dtype).newbyteorder("<")
+        return np.frombuffer(self.content, little_endian).reshape(self.shape)
 
 
 def read_tensor(data: bytes) -> Tensor | None:
@@ -57,9 +56,8 @@ def read_tensor(data: bytes) -> Tensor | None:
     if code == _STRING:
         return None if shape else Tensor("string", shape, content)
     dtype, size = _DTYPES.get(code, ("", 0))
-    return (
-        Tensor(dtype, shape, content) if dtype and size * math.prod(shape) == len(content) else None
-    )
+    is_whole = dtype and size * math.prod(shape) == len(content)
+    return Tensor(dtype, shape, content) if is_whole else None
 
 
 def _shape(message: int | memoryview) -> tuple[int, ...]:

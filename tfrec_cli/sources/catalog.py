@@ -78,9 +78,8 @@ class Catalog:
                 raise TfrecError(f"{samples.name}: {min(faults.values())}")
             kept, kept_codes = SampleList(), array("i")
             for sample, code in zip(samples, codes, strict=True):
-                if fault := next(
-                    filter(None, map(faults.get, labels_in(sample, self.fields))), None
-                ):
+                if unknown := [one for one in labels_in(sample, self.fields) if one in faults]:
+                    fault = faults[unknown[0]]
                     self.problems.append(sample.problem("skipped", "unknown-label", fault))
                 else:
                     kept.append(sample)

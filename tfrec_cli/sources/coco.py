@@ -31,19 +31,8 @@ _COCO_PREAMBLE = re.compile(rb'"(categories|licenses)"\s*:\s*\[')
 _NOT_INSTANCES = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_info_")
 _POLYGONS = re.compile(r'"segmentation": ?(\[(?:\[[-+.,eE 0-9]++\](?:, ?)?)++\])')
 _OWN_KEYS = frozenset(("id", "image_id", "category_id", "bbox", "num_keypoints", *BOX_FIELDS))
-_IMAGE_KEYS = frozenset(  # the last ones say where a file came from, and nothing about it
-    (
-        "id",
-        "file_name",
-        "width",
-        "height",
-        "coco_url",
-        "flickr_url",
-        "url",
-        "license",
-        "date_captured",
-    )
-)
+_PROVENANCE = ("coco_url", "flickr_url", "url", "license", "date_captured")  # no annotations
+_IMAGE_KEYS = frozenset(("id", "file_name", "width", "height", *_PROVENANCE))
 _REQUIRED_KEYS = {"images": ("id",), "annotations": ("image_id",), "categories": ("id", "name")}
 
 
@@ -220,9 +209,8 @@ class _Document:
             raise SampleError(cause, "bad-box")
         label = self._class_ids[category]
         omit_other_fields(self._source, entry, _OWN_KEYS)
-        return make_box(entry.get("bbox") or [], self._box_format, label, entry), entry.get(
-            "segmentation"
-        )
+        box = make_box(entry.get("bbox") or [], self._box_format, label, entry)
+        return box, entry.get("segmentation")
 
     def _malformed(self, cause: str) -> TfrecError:
         return TfrecError(f"{self._path}: not COCO's layout: {cause}")

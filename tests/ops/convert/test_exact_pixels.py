@@ -1,5 +1,8 @@
 """Bits, bands, frames and orientation are kept, or their loss is counted."""
 
+import struct
+import zlib
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -24,6 +27,40 @@ def test_every_bit_of_a_sixteen_bit_png_is_kept(channels):
     _, (flipped,) = converted("set", transforms="flip-up-down")
     assert np.array_equal(tf.io.decode_png(flipped["image"], dtype=tf.uint16), deep[::-1])
     assert converted("set", encoding="jpeg")[0].not_stored["low-byte planes"] == 1
+
+
+def deep_tiff(order, *, in_planes=False, deflated=False):
+    """Pillow does not write 16-bit colour. The header is followed by three lists of three."""
+    values = DEEP[..., :3].astype(f"{order}u2")
+    strips = [one.tobytes() for one in (values.transpose(2, 0, 1) if in_planes else [values])]
+    strips = list(map(zlib.compress, strips)) if deflated else strips
+    sizes = [len(strip) for strip in strips]
+    starts = np.cumsum([44, *sizes]).tolist()
+    tags = {256: (1, 30), 257: (1, 20), 258: (3, 8), 259: (1, 8 if deflated else 1), 262: (1, 2)}
+    tags |= {273: (3, 20) if in_planes else (1, 44), 277: (1, 3), 278: (1, 20)}
+    tags |= {279: (3, 32) if in_planes else (1, sizes[0]), 284: (1, 1 + in_planes)}
+    lists = [16] * 3 + (starts[:3] + sizes if in_planes else [0] * 6)
+    head = struct.pack(f"{order}2sHI9I", b"II" if order == "<" else b"MM", 42, starts[-1], *lists)
+    entries = [struct.pack(f"{order}HHII", tag, 4, *entry) for tag, entry in tags.items()]
+    return b"".join([head, *strips, struct.pack(f"{order}H", len(tags)), *entries, bytes(4)])
+
+
+@pytest.mark.parametrize("deflated", [False, True])
+@pytest.mark.parametrize("order", "<>")
+def test_every_bit_of_a_sixteen_bit_tiff_is_kept(order, deflated):
+    write("set/a.tif", deep_tiff(order, deflated=deflated))
+    _, (raw,) = converted("set", encoding="raw", dtype="uint16")
+    assert raw["image"] == DEEP[..., :3].tobytes()
+
+
+def test_a_tiff_in_planes_keeps_its_high_bytes_or_is_refused():
+    write("set/a.tif", deep_tiff("<", in_planes=True, deflated=True))
+    result, (record,) = converted("set")
+    assert np.array_equal(tf_decode(record["image"]), DEEP[..., :3] >> 8)
+    assert result.not_stored == {"low-byte planes": 1}
+    write("set/a.tif", deep_tiff("<", in_planes=True))
+    with pytest.raises(TfrecError, match="misreads 16-bit planes"):
+        converted("set", encoding="jpeg")
 
 
 @pytest.mark.parametrize("kind", ["tiff", "png"])

@@ -100,7 +100,7 @@ def _open_other(
     conversion.omit("bands", file.lost_bands)
     wide_raw = recipe.encoding == "raw" and recipe.dtype not in ("uint8", "int8")
     wide_png = _target_format(header, recipe) == "png" and recipe.color != "rgb"
-    if wide_raw or wide_png:
+    if (wide_raw or wide_png) and (file.has_low_bytes or not file.is_cut_to_eight_bits):
         return Scene.of(with_all_bits(file, data, recipe.max_pixels)), header
     pixels = from_pillow(file.image)
     if file.is_cut_to_eight_bits or is_sixteen_bit(pixels):

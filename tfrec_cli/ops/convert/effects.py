@@ -28,13 +28,8 @@ def refuse_idle_options(
             if value and value != defaults[name]:
                 flag = "--transform" if name == "transforms" else "--" + name.replace("_", "-")
                 raise UsageError(f"{flag} would have no effect: {reason}")
-    reading = parsed.reading
-    for flag, paths in (
-        ("images", reading.images),
-        ("masks", reading.masks),
-        ("labels", reading.labels),
-    ):
-        for split, _ in paths:
+    for flag in ("images", "masks", "labels"):
+        for split, _ in getattr(parsed.reading, flag):
             if split and split not in catalog.splits:
                 raise UsageError(
                     f'--{flag}: there is no split "{split}" (found: {some_of(catalog.splits)})'
@@ -46,14 +41,10 @@ def _rules(
 ) -> Iterator[tuple[Sequence[str], bool, str]]:
     """Some options, whether they are idle, and why."""
     found = catalog.fields
-    of_images, of_masks = (
-        {f".{one.lower()}" for one in catalog.suffixes[f]} for f in (IMAGE, MASK)
-    )
-    yield (
-        (*_FOR_PIXELS, "masks", "images"),
-        IMAGE not in found,
-        "no column names image files, so the records hold only the table's cells",
-    )
+    of_images = {f".{suffix.lower()}" for suffix in catalog.suffixes[IMAGE]}
+    of_masks = {f".{suffix.lower()}" for suffix in catalog.suffixes[MASK]}
+    only_cells = "no column names image files, so the records hold only the table's cells"
+    yield (*_FOR_PIXELS, "masks", "images"), IMAGE not in found, only_cells
     yield ("exif", "check"), not of_images, "the source has no image files"
     yield ("mask_dtype",), MASK not in found, "the source has no masks"
     yield ("mat_key",), not of_masks & {".mat", ".npz"}, "no mask is a .mat or .npz file"
@@ -71,9 +62,5 @@ def _rules(
         has_jpegs = any(map(is_jpeg_name, of_images))
         yield ("quality",), are_copied, "sound files are copied; add --encoding jpeg"
         yield ("quality",), not has_jpegs, "only JPEG files stay JPEG; add --encoding jpeg"
-    has_colour_steps = not {"hue", "saturation"}.isdisjoint(steps)
-    yield (
-        ("transforms",),
-        has_colour_steps and recipe.color == "gray",
-        "gray has no hue or saturation",
-    )
+    colours_gray = recipe.color == "gray" and not {"hue", "saturation"}.isdisjoint(steps)
+    yield ("transforms",), colours_gray, "gray has no hue or saturation"

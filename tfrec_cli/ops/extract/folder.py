@@ -65,7 +65,7 @@ class OutputFolder:
         self.is_blank = True  # until a record is written, a failure leaves nothing behind
         self._mark, self._made = self._path_of(mark), set[str]()
         self._listing: BinaryIO | None = None
-        self._drafts: list[str] = []
+        self._drafts: dict[str, BinaryIO] = {}
         self._open_files = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -79,7 +79,8 @@ class OutputFolder:
             if not self._listing:
                 return
             if error_type is None:
-                for name in self._drafts:
+                for name, file in self._drafts.items():
+                    file.close()
                     self.refuse_existing(name)
                     self._list(name)
                     os.rename(self._path_of(name + _DRAFT), self._path_of(name))
@@ -106,8 +107,8 @@ class OutputFolder:
     def create(self, name: str) -> BinaryIO:
         """Open a file that describes or holds many records. It gets its name at the very end."""
         self.refuse_existing(name)
-        self._drafts.append(name)
-        return self._open_files.enter_context(self._create(name + _DRAFT))
+        self._drafts[name] = self._open_files.enter_context(self._create(name + _DRAFT))
+        return self._drafts[name]
 
     def write(self, name: str, data: bytes, index: int) -> str:
         """Write under this name or, if it is taken, with the record's index added. Return which."""

@@ -32,16 +32,14 @@ def _path_literal(path: str) -> str:
 
 def file_constants(dataset: Dataset, glob_call: str) -> str:
     """The lines that set FILES, and SPLITS, which has the files of each split."""
-    lines, splits = (
-        [f"FILES = {file_list(dataset.shards, dataset, glob_call)}"],
-        by_split(dataset.shards),
-    )
+    files = f"FILES = {file_list(dataset.shards, dataset, glob_call)}"
+    splits = by_split(dataset.shards)
     if len(splits) == 1:
-        return f"{lines[0]}\nSPLITS = {{{literal(min(splits))}: FILES}}"
+        return f"{files}\nSPLITS = {{{literal(min(splits))}: FILES}}"
     entries = (
         f"{literal(name)}: {file_list(one, dataset, glob_call)}," for name, one in splits.items()
     )
-    return "\n".join((*lines, "SPLITS = {", indent("\n".join(entries), "    "), "}"))
+    return "\n".join((files, "SPLITS = {", indent("\n".join(entries), "    "), "}"))
 
 
 def file_list(shards: list[Shard], dataset: Dataset, glob_call: str) -> str:

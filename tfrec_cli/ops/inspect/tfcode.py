@@ -114,23 +114,17 @@ def _opening(dataset: Dataset, collected: DatasetStats) -> tuple[list[str], list
 
 def _parsers(name: str, table: dict[str, FeatureStats], collected: DatasetStats) -> Iterator[str]:
     yield f"{name} = {{"
-    unseen = [
-        spec for spec in collected.spec.specs.values() if spec.optional and spec.key not in table
-    ]
-    for spec in (
-        unseen
-        if name == "FEATURES" and collected.examined < sum(collected.records.values())
-        else ()
-    ):
-        yield f"    {literal(spec.key)}: tf.io.RaggedFeature({_TYPES[str(spec.type)]}),"
+    in_sequence = name == "FEATURE_LISTS"
+    if not in_sequence and collected.examined < sum(collected.records.values()):
+        for spec in collected.spec.specs.values():
+            if spec.optional and spec.key not in table:  # only the manifest knows of it
+                yield f"    {literal(spec.key)}: tf.io.RaggedFeature({_TYPES[str(spec.type)]}),"
     for key, stats in sorted(table.items()):
         if obstacle := _obstacle(key, stats):
             yield f"    # {literal(key)} {obstacle}"
         else:
             is_optional = may_be_absent(key, stats, collected)
-            parser = _parser(
-                collected.spec[key], stats, is_optional, in_sequence=name == "FEATURE_LISTS"
-            )
+            parser = _parser(collected.spec[key], stats, is_optional, in_sequence=in_sequence)
             yield f"    {literal(key)}: tf.io.{parser},"
     yield "}"
 
@@ -150,9 +144,8 @@ def _parser(spec: FeatureSpec, stats: FeatureStats, is_optional: bool, *, in_seq
             return f"FixedLenSequenceFeature({shape}, {dtype}, allow_missing=True)"
         if not is_optional:
             return f"FixedLenFeature({shape}, {dtype})"
-        if stats.longest == 1 and (
-            not stats.has_negatives or spec.role == "label"
-        ):  # -1 is no value
+        is_default_free = not stats.has_negatives or spec.role == "label"  # -1 is never a class
+        if stats.longest == 1 and is_default_free:
             return f"FixedLenFeature([], {dtype}, default_value={_DEFAULTS[kind]})"
     return f"RaggedFeature({dtype})"
 

@@ -58,16 +58,13 @@ def reader_code(dataset: Dataset, collected: DatasetStats) -> str:
         records, steps = "read(self.files, parse=False)", ['return {"payload": example}']
     else:
         records, steps = "read(self.files)", list(map(_decode, decodings(collected)))
-        steps += [
-            *(_decode_tensor(*pair) for pair in plain_tensors(collected).items()),
-            "return example",
-        ]
+        steps += (_decode_tensor(key, dtype) for key, dtype in plain_tensors(collected).items())
+        steps.append("return example")
     code = "\n".join(steps)
+    decoders = [name for name in ("decode_image", "decode_tensor") if f"{name}(" in code]
     return _MODULE.format(
         imports=_imports(decodings(collected)),
-        names=", ".join(
-            [*(n for n in ("decode_image", "decode_tensor") if f"{n}(" in code), "read"]
-        ),
+        names=", ".join([*decoders, "read"]),
         files=file_constants(dataset, "{}"),
         parse=indent(code, "    "),
         records=records,

@@ -80,9 +80,8 @@ def labels_fit_objects(table: Table, nested: str, label: str) -> bool:
             cell = parsed_cell(row.get(nested), "bad-box")
             for fields in cell if isinstance(cell, list) else [cell]:
                 by_name = by_folded_name(fields) if isinstance(fields, dict) else {}
-                of_objects.update(
-                    map(str, tags_in(first_field(by_name, OBJECT_CLASS_FIELDS), "\n"))
-                )
+                classes = first_field(by_name, OBJECT_CLASS_FIELDS)
+                of_objects.update(map(str, tags_in(classes, "\n")))
     return of_objects <= of_images
 
 

@@ -213,9 +213,8 @@ class TableReader:
                     if field in (BOXES, OBJECT_MASKS):
                         first.fields[field] = first.fields.get(field, ()) + value
                     elif field == LABEL and self._has_label_lists:
-                        first.fields[LABEL] = tuple(
-                            dict.fromkeys(first.fields.get(LABEL, ()) + value)
-                        )
+                        tags = first.fields.get(LABEL, ()) + value
+                        first.fields[LABEL] = tuple(dict.fromkeys(tags))
                     elif field.kind and first.fields.get(field) != value:
                         varying.add(field)
         for field in varying:
@@ -301,9 +300,8 @@ class TableReader:
             return None if is_for_objects else label_in(cell, name, origin, names)
         tags, tag_names = (tags_in(one, self._options.multi_label) for one in (cell, name))
         pairs = zip_longest(tags, tag_names if len(tag_names) == len(tags) else ())
-        return tuple(
-            dict.fromkeys(filter(None, (label_in(*pair, origin, names) for pair in pairs)))
-        )
+        labels = (label_in(*pair, origin, names) for pair in pairs)
+        return tuple(dict.fromkeys(filter(None, labels)))
 
     def _locator(self, column: str, split: str) -> Locator:
         if (column, split) not in self._locators:
@@ -323,15 +321,12 @@ class TableReader:
         found: dict[tuple[str, str], list[str]] = defaultdict(list)
         rows = (row for _, row in self._table.rows())
         columns = list(filter(None, (self._columns.image, self._columns.mask)))
-        for split, row in self._with_splits(
-            rows if self._columns.split else islice(rows, PATHS_TRIED)
-        ):
+        needed = rows if self._columns.split else islice(rows, PATHS_TRIED)
+        for split, row in self._with_splits(needed):
             for column in columns:
-                if (
-                    len(found[column, split]) < PATHS_TRIED
-                    and (cell := _cell(row, column)) is not None
-                ):
-                    found[column, split].append(str(cell))
+                spellings = found[column, split]
+                if len(spellings) < PATHS_TRIED and (cell := _cell(row, column)) is not None:
+                    spellings.append(str(cell))
         return found
 
     def _with_splits(self, rows: Iterator[Cells]) -> Iterator[tuple[str, Cells]]:

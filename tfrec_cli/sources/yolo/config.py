@@ -66,11 +66,9 @@ def read_config(source: Source) -> YoloConfig:
     ]
     names = _class_names(settings.get("names", ""), path, survey, source)
     source.used(*paths)
-    sides = (
-        (3 if _spellings(settings["kpt_shape"])[-1:] == ["3"] else 2)
-        if "kpt_shape" in settings
-        else None
-    )
+    sides = None
+    if "kpt_shape" in settings:
+        sides = 3 if _spellings(settings["kpt_shape"])[-1:] == ["3"] else 2
     has_polygons = settings.get("task") in ("segment", "obb")
     return YoloConfig(path, survey, parts, names, sides, has_polygons)
 
