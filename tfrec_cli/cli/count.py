@@ -9,9 +9,14 @@ from tfrec_cli.cli.options import option, topical_command
 _BY = option(
     "--by", metavar="file|split|KEY", help="A count for each file, split, or value of a feature."
 )
+_TOPICS = {
+    "Counting": [_BY],
+    "Records": [shared.SPLIT, *shared.SELECTION, shared.SEED],
+    "What the records hold, if --drop guesses wrong": [*shared.OVERRIDES, shared.MAX_PIXELS],
+}
 
 
-@topical_command("count", "dataset", {"Counting": [_BY, shared.SPLIT]})
+@topical_command("count", "dataset", _TOPICS)
 def command(options: dict[str, Any]) -> None:
     """Print the number of records.
 
@@ -22,6 +27,7 @@ def command(options: dict[str, Any]) -> None:
     Examples:
       tfrec count records/
       tfrec count 'records/train-*' --by label_name
+      tfrec count records/ --where 'width<224'
     """
     from tfrec_cli.ops import count
 

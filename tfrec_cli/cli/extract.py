@@ -35,12 +35,8 @@ _TOPICS = {
     ],
     "Records": [
         shared.SPLIT,
-        option(
-            "--where",
-            metavar="KEY=VALUE",
-            multiple=True,
-            help="Only records with this value. Repeatable.",
-        ),
+        *shared.SELECTION,
+        shared.SEED,
         number("--limit", help="At most this many."),
         shared.MAX_PIXELS,
     ],

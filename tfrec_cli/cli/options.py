@@ -110,3 +110,20 @@ SPLIT_RATIO = option(
     metavar="NAME=SHARE,...",
     help="Divide the only split, or train: train=0.8,val=0.2.",
 )
+SELECTION = [
+    option(
+        "--where",
+        metavar="EXPR",
+        multiple=True,
+        help="Only records where this holds: KEY=V, !=, <, <=, >, >=, KEY~REGEX, 'KEY in a,b', "
+        "'KEY in @FILE', 'KEY not in a,b'. Labels go by name too. Repeatable.",
+    ),
+    option(
+        "--drop",
+        metavar="CODE,...",
+        multiple=True,
+        help="Leave out records with these findings of verify --deep, such as duplicate or "
+        "split-leak; also errors and warnings.",
+    ),
+    option("--sample", type=float, metavar="F", help="This share of each split, by the seed."),
+]

@@ -10,17 +10,19 @@ _TOPICS = {
     "Output": shared.OUTPUT,
     "Records": [
         shared.SPLIT,
+        *shared.SELECTION,
         flag("--shuffle", help="Shuffle each split as a whole, however large."),
         shared.SEED,
         shared.SPLIT_RATIO,
         flag("--salvage", help="Keep every intact record of damaged files, and list what is lost."),
     ],
+    "What the records hold, if --drop guesses wrong": [*shared.OVERRIDES, shared.MAX_PIXELS],
 }
 
 
 @topical_command("shard", "dataset", _TOPICS)
 def command(options: dict[str, Any]) -> None:
-    """Split, merge, shuffle, recompress or salvage records.
+    """Split, merge, filter, shuffle, recompress or salvage records.
 
     Payloads are copied untouched and in order, and known splits are kept apart.
 
@@ -28,6 +30,7 @@ def command(options: dict[str, Any]) -> None:
     Examples:
       tfrec shard big.tfrecord -o shards/ --shards 64 --shuffle
       tfrec shard 'parts/*.gz' -o merged.tfrecord
+      tfrec shard records/ -o clean/ --drop duplicate,split-leak,errors
       tfrec shard damaged.tfrecord -o rescued.tfrecord --salvage
     """
     from tfrec_cli.ops import shard

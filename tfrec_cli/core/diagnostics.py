@@ -55,6 +55,14 @@ CODES = {
     "class-sorted": (WARNING, "A split is sorted by class, which a shuffle buffer cannot undo."),
 }
 
+# These are about a file or the whole dataset, so that `--drop` has no record to leave out.
+FILE_CODES = (
+    *("truncated", "length-crc", "record-too-large", "bad-compression", "unreadable"),
+    *("gzip-members", "empty-shard", "no-records", "missing-shard", "stray-shard", "bad-manifest"),
+    *("manifest-mismatch", "unfinished", "unexpected-count", "unexpected-features"),
+    *("not-examples", "no-image", "class-sorted"),
+)
+
 
 class Listener:
     """Collects notes and what is not stored, and ignores progress. The command line prints them."""
@@ -96,10 +104,22 @@ class Problem(NamedTuple):
     message: str
     origin: str = ""
 
+    @classmethod
+    def of_record(
+        cls, action: str, code: str, shard: str, record: int, name: str, message: str
+    ) -> "Problem":
+        named = f" ({name})" if name else ""
+        return cls(action, code, shard, f"record {record}{named}: {message}")
+
     @property
     def is_error(self) -> bool:
         """Whether `--on-error` and `--max-errors` apply to it."""
         return self.action == "skipped"
+
+    def json_line(self) -> bytes:
+        import json
+
+        return f"{json.dumps(self._asdict())}\n".encode()
 
     def __str__(self) -> str:
         return ": ".join(filter(None, (self.origin, self.path, self.message)))

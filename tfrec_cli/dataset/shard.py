@@ -6,6 +6,7 @@ import sys
 from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
+from itertools import compress, count
 from typing import BinaryIO, NamedTuple
 
 from tfrec_cli import storage
@@ -129,32 +130,59 @@ def open_shard(shard: Shard, *, checksum: bool = False) -> Iterator[ShardReader]
 
 
 class OffsetIndex(NamedTuple):
-    """Record records_at[i] of a shard starts at offsets[i]. The last pair is the file's end."""
+    """Record records_at[i] of a shard starts at offsets[i]. The last pair is the file's end.
+
+    With `kept` it stands for only those records, and their sizes are estimates.
+    """
 
     shard: Shard
     compression: str
     records_at: "array[int]"
     offsets: "array[int]"
     difference: Finding | None = None  # from its manifest
+    kept: "array[int] | None" = None
+
+    def only(self, flags: bytes) -> "OffsetIndex":
+        return self._replace(kept=array("q", compress(count(), flags)))
 
     @property
     def records(self) -> int:
-        return self.records_at[-1]
+        return self.records_at[-1] if self.kept is None else len(self.kept)
 
     @property
     def size(self) -> int:
-        return self.offsets[-1]
+        return self.offsets[-1] * self.records // max(self.records_at[-1], 1)
 
     def span(self, start: int, stop: int) -> "Span":
+        flags = None
+        if self.kept is not None:
+            chosen = self.kept[start:stop]
+            start, stop = chosen[0], chosen[-1] + 1
+            flags = bytearray(stop - start)
+            for record in chosen:
+                flags[record - start] = 1
         mark = bisect_right(self.records_at, start) - 1
         entry = (
             Position(self.records_at[mark], self.offsets[mark])
             if self.compression == "none"
             else START
         )
-        return Span(self.shard, entry, start, stop)
+        return Span(self.shard, entry, start, stop, flags)
+
+    def payloads(self) -> Iterator[tuple[Position, bytes]]:
+        """Each payload that is kept, with its position. They have been checked in the choosing."""
+        if not self.records:
+            return
+        span = self.span(0, self.records)
+        for block in span.blocks():
+            for index, payload in enumerate(block.payloads()):
+                position = block.position(index)
+                if span.flags is None or span.flags[position.record - span.start]:
+                    yield position, payload
 
     def bytes_before(self, record: int) -> float:
+        if self.kept is not None:
+            return self.size * record / self.records
         mark = min(bisect_right(self.records_at, record), len(self.records_at) - 1)
         (low, high), (start, end) = (
             self.records_at[mark - 1 : mark + 1],
@@ -188,14 +216,31 @@ class Span(NamedTuple):
     entry: Position
     start: int
     stop: int
+    flags: bytearray | None = None  # for each of them, whether it is one of the span's
+
+    @property
+    def records(self) -> int:
+        return self.stop - self.start if self.flags is None else self.flags.count(1)
 
     def framed(self) -> Iterator[bytes]:
         """The records as they are stored, each with both CRCs checked."""
+        for block in self.blocks():
+            for damage in block.bad_payloads():
+                if self.flags is None or self.flags[damage.record - self.start]:
+                    raise damage.at(self.shard.name)
+            if self.flags is None:
+                yield from block.framed()
+            else:
+                first = block.start.record - self.start
+                yield from compress(block.framed(), self.flags[first : first + block.records])
+
+    def blocks(self) -> Iterator[Block]:
+        """All records from `start` up to `stop`. Their payloads are not checked."""
         reached = self.entry.record
         with open_shard(self.shard) as reader:
             for block in reader.blocks(self.entry):
-                for sound in checked(iter([block.between(self.start, self.stop)])):
-                    yield from sound.framed()
+                if (wanted := block.between(self.start, self.stop)).records:
+                    yield wanted
                 if (reached := block.end.record) >= self.stop:
                     return
         raise TfrecError(

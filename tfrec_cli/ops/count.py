@@ -1,6 +1,7 @@
 """Counting records by walking them. A manifest is never trusted."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -10,7 +11,9 @@ from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.text import as_text, found_keys
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
-from tfrec_cli.dataset.shard import Shard
+from tfrec_cli.dataset.shard import OffsetIndex, Shard
+from tfrec_cli.infer import Overrides
+from tfrec_cli.ops.select import Selection, SelectionOptions
 from tfrec_cli.pipeline.executors import WORTH_WORKERS, each_shard
 from tfrec_cli.pipeline.executors.base import Tick
 
@@ -20,7 +23,7 @@ _SKIMMED_RECORD = 16 << 10
 
 
 @dataclass(frozen=True)
-class CountOptions(DatasetOptions):
+class CountOptions(DatasetOptions, SelectionOptions, Overrides):
     """The options of `count`."""
 
     by: str | None = field(default=None, kw_only=True)
@@ -43,13 +46,23 @@ class _ValueCounts(NamedTuple):
 
 
 def run(options: CountOptions, listener: Listener) -> CountResult:
-    with open_dataset(options, listener, one_pass=True) as dataset:
+    selection = Selection.of(options)
+    selection.refuse_idle(options)
+    selection.refuse_idle_seed()
+    with open_dataset(options, listener, one_pass=not selection) as dataset:
+        chosen: dict[Shard, OffsetIndex] = {}
+        if selection:
+            from tfrec_cli.ops.select.stored import choose_here
+
+            _, files = choose_here(dataset, options, selection, options, listener)
+            chosen = {file.shard: file for file in files}
         if options.by not in (None, "file", "split"):
-            return _count_by_feature(dataset, str(options.by), options.workers, listener)
+            return _count_by_feature(dataset, chosen, str(options.by), options.workers, listener)
         counts: Counter[str] = Counter()
-        for shard, records in _count_shards(dataset, options.workers, listener).items():
-            if difference := shard.difference(records):
-                listener.note(str(difference))
+        of_chosen = {shard: file.records for shard, file in chosen.items()}
+        for shard, records in (
+            of_chosen or _count_shards(dataset, options.workers, listener)
+        ).items():
             counts[shard.split if options.by == "split" else shard.name] += records
     return CountResult(counts.total(), dict(counts) if options.by else {}, listener.notes)
 
@@ -58,7 +71,11 @@ def _count_shards(dataset: Dataset, workers: int | None, listener: Listener) -> 
     slow = (
         dataset.size > WORTH_WORKERS and not dataset.has_pipes and not _is_quickly_skimmed(dataset)
     )
-    return dict(each_shard(_count_records, dataset, workers, listener, worth_workers=slow))
+    counts = dict(each_shard(_count_records, dataset, workers, listener, worth_workers=slow))
+    for shard, records in counts.items():
+        if difference := shard.difference(records):
+            listener.note(str(difference))
+    return counts
 
 
 def _is_quickly_skimmed(dataset: Dataset) -> bool:
@@ -76,12 +93,16 @@ def _count_records(shard: Shard, tick: Tick) -> int:
 
 
 def _count_by_feature(
-    dataset: Dataset, key: str, workers: int | None, listener: Listener
+    dataset: Dataset,
+    chosen: Mapping[Shard, OffsetIndex],
+    key: str,
+    workers: int | None,
+    listener: Listener,
 ) -> CountResult:
     records, counts, keys = 0, Counter[object](), set[str]()
     slow = dataset.size > WORTH_WORKERS // 8
     for _, found in each_shard(
-        partial(_count_values, key), dataset, workers, listener, worth_workers=slow
+        partial(_count_values, key, chosen), dataset, workers, listener, worth_workers=slow
     ):
         records += found.records
         counts.update(found.counts)
@@ -94,13 +115,15 @@ def _count_by_feature(
     return CountResult(records, {str(value): counts[value] for value in ordered}, listener.notes)
 
 
-def _count_values(key: str, shard: Shard, tick: Tick) -> _ValueCounts:
+def _count_values(
+    key: str, chosen: Mapping[Shard, OffsetIndex], shard: Shard, tick: Tick
+) -> _ValueCounts:
     """Each value of a list counts, so this also counts objects by class."""
     from tfrec_cli.records.example import parse
 
     records, counts, keys = 0, Counter[object](), set[str]()
     notes: list[str] = []
-    for _, payload in shard.payloads(notes.append):
+    for _, payload in chosen[shard].payloads() if chosen else shard.payloads(notes.append):
         records += 1
         example = parse(payload)
         keys.update(example.features if example else ())

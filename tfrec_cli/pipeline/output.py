@@ -1,10 +1,9 @@
 """The options that say where records go, and the last stage: from parts to a committed dataset."""
 
-import json
 import math
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import NamedTuple
@@ -27,6 +26,7 @@ from tfrec_cli.pipeline.plan import ShardPlan
 from tfrec_cli.pipeline.scheduler import ErrorPolicy, Scheduler
 
 DEFAULT_SHARD_SIZE = "200MB"
+_STAGED_PROBLEMS = "0.file"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,6 +146,7 @@ class Job(NamedTuple):
     watch: Callable[[Report], None] = lambda _: None
     # Given the manifest of the shards: the final manifest, and any further files.
     finish: Callable[[Manifest], tuple[Manifest, dict[str, bytes]]] = _as_it_is
+    more_problems: Iterable[Problem] = ()  # too many to hold: they are read once
 
 
 def write_dataset(
@@ -170,28 +171,41 @@ def write_dataset(
         )
     entries, moves = _join_shards(job.shards, parts, output, executor)
 
-    actions = dict(Counter(problem.action for problem in problems))
+    actions = _stage_problems(chain(job.more_problems, problems), place)
     not_stored = Counter(listener.not_stored)
     for part in chain.from_iterable(parts):
         not_stored.update(part.report.not_stored)
     manifest, more_files = job.finish(
         replace(job.draft, shards=entries, problems=actions, not_stored=by_count(not_stored))
     )
-    if problems:
-        rows = (json.dumps(problem._asdict()) + "\n" for problem in problems)
-        files[place.sidecar("problems.jsonl")] = "".join(rows).encode()
-    files |= more_files
+    listing = dict.fromkeys([place.sidecar("problems.jsonl")] if actions else [])
     indexes = [move.name for move in moves[len(entries) :]]
-    manifest = replace(manifest, sidecars=[*files, *indexes])
+    manifest = replace(manifest, sidecars=[*files, *listing, *more_files, *indexes])
+    files |= more_files
     files[place.sidecar("manifest.json")] = manifest_bytes = manifest.dumps()
-    for number, (name, data) in enumerate(files.items()):
+    moves += (Move(_STAGED_PROBLEMS, name) for name in listing)
+    for number, (name, data) in enumerate(files.items(), 1):
         storage.store_for(place.staging).write(storage.join(place.staging, f"{number}.file"), data)
         moves.append(Move(f"{number}.file", name))
 
     # Only now are all names known, and hours may have passed.
-    destination.check_room([entry.name for entry in entries], dict.fromkeys(indexes) | files)
+    destination.check_room(
+        [entry.name for entry in entries], dict.fromkeys([*indexes, *listing]) | files
+    )
     destination.commit(moves, manifest_bytes, job.fingerprint)
     return manifest
+
+
+def _stage_problems(problems: Iterator[Problem], place: Place) -> dict[str, int]:
+    """Write the rows of problems.jsonl, if there are any, and count them by action."""
+    if not (first := next(problems, None)):
+        return {}
+    actions, path = Counter[str](), storage.join(place.staging, _STAGED_PROBLEMS)
+    with storage.store_for(path).create(path) as file:
+        for problem in chain([first], problems):
+            actions[problem.action] += 1
+            file.write(problem.json_line())
+    return dict(actions)
 
 
 def _join_shards(

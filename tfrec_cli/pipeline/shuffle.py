@@ -10,14 +10,14 @@ def rng_for(seed: int, *purpose: object) -> Random:
 
 
 def divide(
-    label_codes: Sequence[int], shares: Mapping[str, float], seed: int
+    label_codes: Sequence[int], shares: Mapping[str, float], seed: int, purpose: str = "split"
 ) -> dict[str, "array[int]"]:
     """Deal samples out to splits, class by class, always to the split that is furthest behind.
 
     Each class then has its share to within a sample or so, and the totals are exact too.
     """
     order = array("q", range(len(label_codes)))
-    rng_for(seed, "split").shuffle(order)
+    rng_for(seed, purpose).shuffle(order)
     by_class: dict[int, array[int]] = {}
     for index in order:
         by_class.setdefault(label_codes[index], array("q")).append(index)

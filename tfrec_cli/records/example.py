@@ -30,6 +30,7 @@ _MESSAGES = {
 _LARGE = 8 << 20
 _Example = message_class("Example", _MESSAGES)
 _Features = type(_Example().features)
+_Feature = type(_Features().entries.add().value)
 
 
 class Feature(NamedTuple):
@@ -63,6 +64,28 @@ def serialize_pieces(features: Mapping[str, Feature]) -> list[bytes]:
     return [_start(1, sum(map(len, entries))), *entries]
 
 
+def serialize_example(example: Example) -> list[bytes]:
+    """The pieces of an Example, or of a SequenceExample if it has feature lists."""
+    pieces = serialize_pieces(example.features)
+    if example.sequences is None:
+        return pieces
+    message = _Example()
+    message.feature_lists.SetInParent()
+    for key, steps in sorted(example.sequences.items()):
+        entry = message.feature_lists.entries.add(key=as_bytes(key))
+        entry.value.SetInParent()
+        for step in steps:
+            _fill(entry.value.steps.add(), step)
+    return [*pieces, message.SerializeToString()]
+
+
+def _fill(message: Any, feature: Feature) -> None:
+    if feature.kind:
+        getattr(message, feature.kind).value.extend(feature.values)
+    else:
+        message.SetInParent()
+
+
 def serialize_around(features: Mapping[str, Feature], key: str) -> tuple[bytes, bytes]:
     """The payload before and after one key's bytes, which others of that length can replace."""
     after = b"".join(_entries(features, sorted(other for other in features if other > key)))
@@ -85,11 +108,7 @@ def _entries(features: Mapping[str, Feature], keys: Iterable[str]) -> list[bytes
             pieces += _head(key, len(values[0])), values[0]
             continue
         message = _Features() if message is None else message
-        feature = message.entries.add(key=as_bytes(key)).value
-        if kind:
-            getattr(feature, kind).value.extend(values)
-        else:
-            feature.SetInParent()
+        _fill(message.entries.add(key=as_bytes(key)).value, features[key])
     return pieces if message is None else [*pieces, message.SerializeToString()]
 
 
@@ -180,6 +199,13 @@ def _has_unknown_fields_only_on_top(known: Any, payload: bytes) -> bool:
         getattr(whole, part).ByteSize() == getattr(known, part).ByteSize()
         for part in ("features", "feature_lists")
     )
+
+
+def parse_feature(data: bytes) -> Feature | None:
+    try:
+        return _feature(_Feature.FromString(data))
+    except DecodeError:
+        return None
 
 
 def _feature(message: Any) -> Feature:

@@ -2,14 +2,15 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import IO, Any
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
-from tfrec_cli.core.diagnostics import Listener
+from tfrec_cli.core.diagnostics import Listener, Problem
 from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
 from tfrec_cli.core.resources import map_ahead, worker_count
 from tfrec_cli.core.sample import Array
@@ -27,14 +28,15 @@ from tfrec_cli.ops.extract.folder import OutputFolder, output_folder
 from tfrec_cli.ops.extract.imagefiles import ImageExporter
 from tfrec_cli.ops.extract.imagefolder import ImageFolderExport
 from tfrec_cli.ops.extract.npz import NpzExport
-from tfrec_cli.ops.extract.selection import matching
+from tfrec_cli.ops.extract.selection import chosen_records
+from tfrec_cli.ops.select import Selection, SelectionOptions
 
 STDOUT = "-"
 _KIND_OF_SUFFIX = {".jsonl": "jsonl", ".npz": "npz"}
 
 
 @dataclass(frozen=True)
-class ExtractOptions(DatasetOptions, Overrides):
+class ExtractOptions(DatasetOptions, SelectionOptions, Overrides):
     """The options of `extract`."""
 
     out: values.Path
@@ -42,7 +44,6 @@ class ExtractOptions(DatasetOptions, Overrides):
     name: str | None = field(default=None, kw_only=True)
     draw: bool = field(default=False, kw_only=True)
     limit: int | None = field(default=None, kw_only=True)
-    where: str | Iterable[str] | Mapping[str, object] = field(default=(), kw_only=True)
     add_mean: str | None = field(default=None, kw_only=True)
 
 
@@ -64,7 +65,8 @@ def run(
 ) -> ExtractResult:
     out, kind = os.fspath(options.out), _kind(options)
     values.at_least("--limit", options.limit, 1)
-    where = {key: str(value) for key, value in values.assignments("--where", options.where).items()}
+    selection = Selection.of(options)
+    selection.refuse_idle_seed()
     file_name = storage.name_of(out) if _KIND_OF_SUFFIX.get(storage.suffix_of(out)) else None
 
     with contextlib.ExitStack() as stack:
@@ -74,7 +76,10 @@ def run(
         place = storage.parent(out) if file_name else out
         folder = stack.enter_context(output_folder(place, file_name))
         spec = RecordSpec(dataset.features.values())
-        if kind != "jsonl" or where:
+        chosen, dropped = chosen_records(
+            dataset, options, selection, options, listener, is_limited=bool(options.limit)
+        )
+        if kind != "jsonl" or selection.conditions:
             spec = infer_dataset(dataset, options)
         writer: Export[Any]
         if kind == "jsonl":
@@ -84,7 +89,8 @@ def run(
         else:
             _require_images(spec, dataset)
             for explanation in spec.explanations(scaled=kind != "npz" and not options.add_mean):
-                listener.note(explanation)
+                if explanation not in listener.notes:
+                    listener.note(explanation)
             exporter = ImageExporter(
                 spec, kinds_in(spec)[::-1], _mean(options.add_mean), options.draw
             )
@@ -95,11 +101,12 @@ def run(
                 writer = CocoExport(folder, exporter, options.name)
             else:
                 writer = ImageFolderExport(folder, exporter, options.name)
-        chosen = islice(matching(dataset, spec, where, listener), options.limit)
-        records = _write(chosen, writer, folder, options.workers, listener)
+        records = _write(islice(chosen, options.limit), writer, folder, options.workers, listener)
+        if dropped:
+            _list(dropped, None if file_name or out == STDOUT else folder, listener)
 
     if not records:
-        listener.note("no record matches --where" if where else "there are no records")
+        listener.note("no record matches --where" if selection else "there are no records")
     for note in _shortcomings(writer, kind):
         listener.note(note)
     return ExtractResult(
@@ -121,7 +128,7 @@ def _kind(options: ExtractOptions) -> str:
         raise UsageError(f"-o {out} means --as {implied}, not --as {kind}")
     if (options.name or options.draw) and kind in ("jsonl", "npz"):
         raise UsageError(f"--name and --draw are for image files, not --as {kind}")
-    if kind == "jsonl" and not options.where:
+    if kind == "jsonl" and not (options.where or options.drop):
         options.refuse_overrides("--as jsonl writes what is stored")
     if options.add_mean and kind == "jsonl":
         raise UsageError("--add-mean is for pictures, and --as jsonl writes what is stored")
@@ -174,6 +181,16 @@ def _write(
         listener.omit(f'"{key}" features', count)
     listener.not_stored.update(+writer.not_stored)
     return written
+
+
+def _list(dropped: Iterable[Problem], folder: OutputFolder | None, listener: Listener) -> None:
+    file, codes = folder and folder.create("problems.jsonl"), Counter[str]()
+    for problem in dropped:
+        codes[problem.code] += 1
+        if file:
+            file.write(problem.json_line())
+    tally = ", ".join(f"{count:,} {code}" for code, count in by_count(codes).items())
+    listener.note(f"dropped {tally}" + ("; see problems.jsonl" if file else ""))
 
 
 @contextlib.contextmanager

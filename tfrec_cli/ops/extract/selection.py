@@ -1,65 +1,76 @@
-"""Reading the records that `--where` keeps."""
+"""Reading the records that `extract` is to write."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-import numpy as np
-
-from tfrec_cli.core import values
-from tfrec_cli.core.diagnostics import Listener
-from tfrec_cli.core.errors import TfrecError
-from tfrec_cli.core.text import as_bytes, found_keys
+from tfrec_cli.core.diagnostics import Listener, Problem
 from tfrec_cli.dataset.examples import place_of
-from tfrec_cli.dataset.finder import Dataset
-from tfrec_cli.features.boxes import object_names
-from tfrec_cli.features.label import label_names_of, labels_of
-from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.dataset.finder import Dataset, DatasetOptions
+from tfrec_cli.dataset.shard import OffsetIndex, Shard
+from tfrec_cli.infer import Overrides
 from tfrec_cli.ops.extract.export import ExportRecord
-from tfrec_cli.records.example import Example, parse
+from tfrec_cli.ops.select import Selection
+from tfrec_cli.ops.select.screen import nothing_left
+from tfrec_cli.ops.select.stored import choose_here, rules_for
+from tfrec_cli.ops.select.where import Evidence, RecordFilter, refuse_mistakes, why_none_holds
+from tfrec_cli.records.example import parse
+from tfrec_cli.records.reader import Position
 
 
-def matching(
-    dataset: Dataset, spec: RecordSpec, where: dict[str, str], listener: Listener
+def chosen_records(
+    dataset: Dataset,
+    options: DatasetOptions,
+    selection: Selection,
+    overrides: Overrides,
+    listener: Listener,
+    *,
+    is_limited: bool,
+) -> tuple[Iterator[ExportRecord], Iterable[Problem]]:
+    """The records, and the rows for those that are dropped.
+
+    All records are tested first, unless `--limit` may end the reading early, or a mistake in a
+    condition would show by its keeping nothing.
+    """
+    can_stream = is_limited or all(condition.is_plain for condition in selection.conditions)
+    if can_stream and not selection._replace(conditions=()):
+        return _streamed(dataset, selection, overrides, listener), ()
+    screen, files = choose_here(dataset, options, selection, overrides, listener)
+    screen.refuse_if_empty(dataset.name)
+    return _kept(files, listener), screen.problems() if screen.dropped else ()
+
+
+def _kept(files: list[OffsetIndex], listener: Listener) -> Iterator[ExportRecord]:
+    listener.begin("extracting", sum(file.records for file in files), "records")
+    before = 0
+    for file in files:
+        for position, payload in file.payloads():
+            yield _record(before + position.record, file.shard, position, payload)
+            listener.advance(1)
+        before += file.records_at[-1]
+
+
+def _streamed(
+    dataset: Dataset, selection: Selection, overrides: Overrides, listener: Listener
 ) -> Iterator[ExportRecord]:
     listed = sum(shard.entry.records for shard in dataset.shards if shard.entry)
     listener.begin("extracting", listed, "records")
-    keys: set[str] = set()
-    for record in _records(dataset, listener):
-        if where and record.parsed:
-            keys.update(record.parsed.features)
-        if all(_holds(record, key, wanted, spec) for key, wanted in where.items()):
-            yield record
-        listener.advance(1)
-    for key in where:
-        if key not in keys and key != "split":
-            raise TfrecError(f'--where: no record has "{key}" {found_keys(key, keys)}')
-
-
-def _records(dataset: Dataset, listener: Listener) -> Iterator[ExportRecord]:
-    number = 0
+    rules = rules_for(dataset, selection, overrides, listener) if selection else None
+    evidence, number, kept = Evidence(), 0, 0
     for shard in dataset.shards:
+        test = rules and RecordFilter(rules.conditions, rules.spec, shard.split)
         for position, payload in shard.payloads(listener.note):
-            yield ExportRecord(
-                number, shard.split, place_of(shard, position), parse(payload), payload
-            )
+            if not test or test.holds(payload):
+                kept += 1
+                yield _record(number, shard, position, payload)
             number += 1
+            listener.advance(1)
+        if test:
+            evidence.merge(test.evidence)
+    if rules:
+        refuse_mistakes(rules.conditions, evidence, rules.spec, rules.keys)
+        # Scripts rely on exit code 0 where a sound KEY=VALUE matches nothing.
+        if not kept and not all(condition.is_plain for condition in rules.conditions):
+            raise nothing_left(dataset.name, why_none_holds(rules.conditions, evidence))
 
 
-def _holds(record: ExportRecord, key: str, wanted: str, spec: RecordSpec) -> bool:
-    """A label also goes by its class's name."""
-    example = record.parsed or Example({})
-    if key == "split" and key not in example.features:
-        return record.split == wanted
-    if key == spec.key("label"):
-        return wanted in (*map(str, labels_of(example, spec)), *label_names_of(example, spec))
-    names = object_names(example, spec) if key == spec.key("object_label") else []
-    return wanted in names or _has_value(example, key, wanted)
-
-
-def _has_value(example: Example, key: str, wanted: str) -> bool:
-    found, kind = example.values(key), values.type_of_text(wanted)
-    if kind == "bytes" or (found and isinstance(found[0], bytes)):
-        return as_bytes(wanted) in found
-    if kind == "int64" and int(wanted) in found:
-        return True
-    with np.errstate(over="ignore"):  # records hold 32-bit floats
-        return bool(found) and isinstance(found[0], float) and float(np.float32(wanted)) in found
+def _record(number: int, shard: Shard, position: Position, payload: bytes) -> ExportRecord:
+    return ExportRecord(number, shard.split, place_of(shard, position), parse(payload), payload)

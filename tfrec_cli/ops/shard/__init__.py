@@ -1,6 +1,7 @@
-"""Split, merge, shuffle, recompress or salvage records. Payloads are never changed."""
+"""Split, merge, filter, shuffle, recompress or salvage records. Payloads are never changed."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from tfrec_cli import storage
@@ -11,13 +12,15 @@ from tfrec_cli.core.text import plural
 from tfrec_cli.dataset.classfiles import classes_of, refuse_mixed_classes
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
 from tfrec_cli.dataset.manifest import Manifest
-from tfrec_cli.dataset.shard import OffsetIndex, Shard, index_offsets
+from tfrec_cli.dataset.shard import OffsetIndex, Shard
 from tfrec_cli.dataset.tfds import TFDS_FILES
+from tfrec_cli.infer import Overrides
+from tfrec_cli.ops.select import Selection, SelectionOptions
 from tfrec_cli.ops.shard.buckets import BucketFeed, BucketPlan, plan_sorting, sort_into_runs
 from tfrec_cli.ops.shard.salvage import salvage_shard
 from tfrec_cli.ops.shard.spans import SpanFeed
 from tfrec_cli.pipeline.commit import Destination
-from tfrec_cli.pipeline.executors import make_executor, run_all
+from tfrec_cli.pipeline.executors import index_shards, make_executor, run_all
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.output import Job, Output, OutputOptions, write_dataset
 from tfrec_cli.pipeline.plan import PIECE_BYTES, ShardPlan, plan_shards
@@ -29,7 +32,7 @@ _PROBLEMS_NOTED = 10
 
 
 @dataclass(frozen=True)
-class ShardOptions(DatasetOptions, OutputOptions):
+class ShardOptions(DatasetOptions, OutputOptions, SelectionOptions, Overrides):
     """The options of `shard`."""
 
     out: values.Path
@@ -38,25 +41,28 @@ class ShardOptions(DatasetOptions, OutputOptions):
 
 
 def run(options: ShardOptions, listener: Listener) -> WriteResult:
-    output = Output.of(options.out, options)
+    output, selection = Output.of(options.out, options), Selection.of(options)
+    selection.refuse_idle(options)
     destination = Destination(output.place, overwrite=options.overwrite)
     destination.refuse_if_taken()
     with (
         open_dataset(options, listener) as dataset,
         make_executor(options.executor, options.workers) as executor,
     ):
-        _check_output(dataset, output, destination)
+        _check_output(dataset, output, destination, selection)
         described = _description(dataset, listener)
         _omit_sidecars(dataset, output, listener)
         draft = replace(
             described, compression=output.compression, options=recorded_options(options)
         )
-        identity = fingerprint(draft, [(shard.file, shard.split) for shard in dataset.shards])
+        files = [(shard.file, shard.split) for shard in dataset.shards]
+        identity = fingerprint(draft, files, selection)
 
         def write() -> Manifest:
-            planner = _Planner(options, output, executor, listener, identity)
+            planner = _Planner(options, output, selection, executor, listener, identity)
             policy = ErrorPolicy(has_option=False)
             job = Job(planner.plan(dataset), identity, draft, planner.problems, policy)
+            job = job._replace(more_problems=planner.dropped)
             return write_dataset(job, output, destination, executor, listener)
 
         try:
@@ -67,9 +73,11 @@ def run(options: ShardOptions, listener: Listener) -> WriteResult:
     return WriteResult(**summary_of(manifest, output.place), notes=listener.notes)
 
 
-def _check_output(dataset: Dataset, output: Output, destination: Destination) -> None:
-    destination.protect((shard.source_path for shard in dataset.shards), {})
-    if output.place.file:  # this refuses several splits
+def _check_output(
+    dataset: Dataset, output: Output, destination: Destination, selection: Selection
+) -> None:
+    destination.protect([*(shard.source_path for shard in dataset.shards), *selection.inputs], {})
+    if output.place.file and not selection.conditions:  # this refuses several splits
         output.shard_names([shard.split for shard in dataset.shards])
 
 
@@ -121,26 +129,24 @@ class _Planner:
         self,
         options: ShardOptions,
         output: Output,
+        selection: Selection,
         executor: Executor,
         listener: Listener,
         origin: str,
     ) -> None:
         self.problems: list[Problem] = []
+        self.dropped: Iterable[Problem] = ()
+        self._selection = selection
         self._options, self._output, self._executor = options, output, executor
         self._listener, self._origin = listener, origin
         self._scratch = Staging(output.place.staging).scratch
 
     def plan(self, dataset: Dataset) -> list[ShardPlan]:
         shards = self._salvaged(dataset.shards) if self._options.salvage else dataset.shards
-        self._listener.begin("counting", sum(shard.file.size for shard in shards), "B")
         spacing = max(min(PIECE_BYTES, self._output.shard_size // 16), 1)
-        counted = run_all(
-            self._executor,
-            index_offsets,
-            [(s, spacing) for s in shards],
-            lambda item: item[0].name,
-            self._listener.advance,
-        )
+        counted = index_shards(shards, self._executor, self._listener, spacing)
+        if self._selection and any(index.records for index in counted):
+            counted = self._chosen(replace(dataset, shards=shards), counted)
         differences = [index.difference for index in counted if index.difference]
         self._admit(_missing_shards(dataset, self._options.split) + differences)
         by_split: dict[str, list[OffsetIndex]] = {}
@@ -160,6 +166,19 @@ class _Planner:
                 split, files, self._output.shares if split == divided else {split: 1.0}
             )
         ]
+
+    def _chosen(self, dataset: Dataset, counted: list[OffsetIndex]) -> list[OffsetIndex]:
+        from tfrec_cli.ops.select.stored import choose, rules_for
+
+        options, listener = self._options, self._listener
+        rules = rules_for(dataset, self._selection, options, listener)
+        splits = dict.fromkeys(shard.split for shard in dataset.shards)
+        divided = self._output.split_to_divide(splits, Listener())
+        screen, chosen = choose(rules, dataset, options, counted, self._executor, listener, divided)
+        screen.refuse_if_empty(dataset.name)
+        screen.account(listener)
+        self.dropped = screen.problems()
+        return chosen
 
     def _admit(self, differences: list[Finding]) -> None:
         """A new manifest would vouch for records that the old one shows to be lost or changed."""

@@ -102,14 +102,12 @@ def plan_sorting(
         )
         for start in range(0, file.records, step):
             span = file.span(start, min(start + step, file.records))
-            weight += (added := (span.stop - start) * per_record)
+            weight += (added := span.records * per_record)
             if weight > plan.run_bytes and groups[-1]:
                 groups.append([])
                 weight = added
             groups[-1].append(span)
-    firsts = accumulate(
-        (sum(span.stop - span.start for span in group) for group in groups), initial=0
-    )
+    firsts = accumulate((sum(span.records for span in group) for group in groups), initial=0)
     name = hashlib.sha256(ascii((origin, plan, files[0].shard.split)).encode()).hexdigest()[:20]
     return [
         SortTask(group, first, plan, f"{scratch}/{name}-{first}")

@@ -195,24 +195,33 @@ def _check_presence(
     check: ContentCheck, split: str, shards: Sequence[ShardContent]
 ) -> Iterator[Finding]:
     total = sum(shard.signatures.total() for shard in shards)
-    present, described = _presence(shards), RecordSpec(check.described.values())
-    vital = [check.spec.key(role) for role in ("image", "label")] if check.spec else []
+    present = _presence(shards)
     keys = sorted({*present, *check.described})
     without, holders = _first_without(keys, shards), dict[str, RecordPlace]()
     for signature, _, first in _signatures(shards):
         for key, _ in signature:
             holders.setdefault(key, first)
     for key in keys:
-        may_be_absent = described[key].per_object or described[key].optional
-        if may_be_absent or not (place := without.get(key)):
+        code = presence_fault(check, key, present[key], total)
+        if not code or not (place := without.get(key)):
             continue
         records = f"of the {total:,} records of {split}"
-        if key in check.described or key in vital or present[key] > total / 2:
+        if code == "missing-feature":
             message = f'"{key}" is missing here, and from {total - present[key]:,} {records}'
-            yield place.finding("missing-feature", message)
+            yield place.finding(code, message)
         else:
             message = f'"{key}" is here, but in only {present[key]:,} {records}'
-            yield holders[key].finding("optional-feature", message)
+            yield holders[key].finding(code, message)
+
+
+def presence_fault(check: ContentCheck, key: str, present: int, total: int) -> str | None:
+    """The code for a feature that is in `present` of a split's records."""
+    described = check.described.get(key) or RecordSpec()[key]
+    if described.per_object or described.optional or present == total:
+        return None
+    vital = [check.spec.key(role) for role in ("image", "label")] if check.spec else []
+    is_needed = key in check.described or key in vital or present > total / 2
+    return "missing-feature" if is_needed else "optional-feature"
 
 
 def _signatures(shards: Sequence[ShardContent]) -> Iterator[tuple[Signature, int, RecordPlace]]:

@@ -99,13 +99,15 @@ class ShardContent:
             message = "it is not an Example or a SequenceExample"
             self.unparsed.add(place.finding("bad-payload", message))
             return None
-        signature = _signature(example, spec)
+        signature = signature_of(example, spec)
         if signature in self.first_with or len(self.first_with) < _MOST_TRACKED:
             self.first_with.setdefault(signature, place)
             self.signatures[signature] += 1
         if spec:
             self._check(RecordCheck(example, spec, self._max_pixels), place)
-            self._remember_image(example, spec, position.record)
+            if (digest := image_digest(example, spec)) is not None:
+                self.digests.append(digest)
+                self.digest_records.append(position.record)
         return example
 
     def _check(self, record: RecordCheck, place: RecordPlace) -> None:
@@ -119,18 +121,17 @@ class ShardContent:
         if (label := label_of(record.example, record.spec)) is not None:
             self.labels.add(label)
 
-    def _remember_image(self, example: Example, spec: RecordSpec, record: int) -> None:
-        items = spec.images[0].items(example) if spec.images else ()
-        if not items:
-            return
-        digest = hashlib.sha1(usedforsecurity=False)
-        for item in items:
-            digest.update(item if isinstance(item, bytes) else array("d", item))
-        self.digests.append(int.from_bytes(digest.digest()[:8]))
-        self.digest_records.append(record)
+
+def image_digest(example: Example, spec: RecordSpec) -> int | None:
+    """64 bits that tell one record's main image from another's."""
+    items = spec.images[0].items(example) if spec.images else ()
+    digest = hashlib.sha1(usedforsecurity=False)
+    for item in items:
+        digest.update(item if isinstance(item, bytes) else array("d", item))
+    return int.from_bytes(digest.digest()[:8]) if items else None
 
 
-def _signature(example: Example, spec: RecordSpec | None) -> Signature:
+def signature_of(example: Example, spec: RecordSpec | None) -> Signature:
     """An empty image or label is as good as none."""
     vital = (spec.key("image"), has_label_lists(spec) or spec.key("label")) if spec else ()
     kinds = {

@@ -8,7 +8,7 @@ from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.resources import worker_count
 from tfrec_cli.dataset.finder import Dataset
-from tfrec_cli.dataset.shard import Shard
+from tfrec_cli.dataset.shard import OffsetIndex, Shard, index_offsets
 from tfrec_cli.pipeline.executors.base import (
     Executor,
     InlineExecutor,
@@ -31,6 +31,11 @@ def make_executor(kind: str, workers: int | None) -> Executor:
     from tfrec_cli.pipeline.executors.local import ProcessExecutor
 
     return ProcessExecutor(worker_count(workers))
+
+
+def local_executor(workers: int | None, *, worth_workers: bool) -> Executor:
+    is_inline = worker_count(workers) < 2 or not worth_workers
+    return InlineExecutor() if is_inline else make_executor("local", workers)
 
 
 def try_all(
@@ -75,10 +80,17 @@ def each_shard(
 ) -> Iterator[tuple[Shard, R]]:
     """Run a function on every shard, in other processes only where starting them pays."""
     listener.begin("reading", dataset.size, "B")
-    workers = min(worker_count(workers), len(dataset.shards))
-    inline = workers < 2 or not worth_workers or dataset.has_pipes
-    with InlineExecutor() if inline else make_executor("local", workers) as executor:
+    workers = min(worker_count(workers), len(dataset.shards) or 1)
+    with local_executor(workers, worth_workers=worth_workers and not dataset.has_pipes) as executor:
         results = run_all(
             executor, function, dataset.shards, lambda shard: shard.name, listener.advance
         )
     return zip(dataset.shards, results, strict=True)
+
+
+def index_shards(
+    shards: Sequence[Shard], executor: Executor, listener: Listener, spacing: int
+) -> list[OffsetIndex]:
+    listener.begin("counting", sum(shard.file.size for shard in shards), "B")
+    tasks = [(shard, spacing) for shard in shards]
+    return run_all(executor, index_offsets, tasks, lambda task: task[0].name, listener.advance)

@@ -1,0 +1,90 @@
+"""What the keys of records mean, as far as that shows without a look at any pixels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.text import found_keys
+from tfrec_cli.features.boxes import CORNERS, corners_of, has_boxes
+from tfrec_cli.features.spec import COLUMN, FeatureSpec, RecordSpec
+from tfrec_cli.infer import Overrides
+from tfrec_cli.infer.roles import (
+    guess_roles,
+    is_named_like_object_labels,
+    packed_dtype,
+    tensor_dtypes,
+)
+from tfrec_cli.records.example import Example
+
+
+def keys_in(examples: Sequence[Example]) -> list[str]:
+    return sorted({key for one in examples for key in (*one.features, *(one.sequences or ()))})
+
+
+def has_roles(described: Mapping[str, FeatureSpec]) -> bool:
+    """A plain table's manifest gives types, and no meanings."""
+    return any(spec.role != COLUMN for spec in described.values())
+
+
+def infer_meanings(
+    examples: Sequence[Example],
+    described: Mapping[str, FeatureSpec],
+    classes: Mapping[str, int],
+    overrides: Overrides,
+) -> RecordSpec:
+    keys, spec = keys_in(examples), RecordSpec(described.values())
+    if not has_roles(described):
+        spec = _with_guessed_roles(spec, examples)
+    tensors = {
+        key: replace(spec[key], tensor_dtype=d) for key, d in tensor_dtypes(examples).items()
+    }
+    spec = RecordSpec((spec.specs | tensors).values())
+    if overrides.label_key not in (None, spec.key("label")):  # the names are another label's
+        spec, classes = _with_role(spec, "label_name", None), {}
+    told = {"image": overrides.image_key, "mask": overrides.mask_key, "label": overrides.label_key}
+    for role, key in told.items():
+        if key is not None:
+            if key not in keys:
+                raise TfrecError(f'--{role}-key: no feature "{key}" {found_keys(key, keys)}')
+            spec = _with_role(spec, role, key)
+    specs, guesses, label = dict(spec.specs), [], spec.key("label")
+    if label and label not in tensors:
+        dtype = packed_dtype([example.values(label) for example in examples])
+        if dtype:
+            specs[label] = replace(specs[label], dtype=dtype)
+            guesses.append(f'"{label}" is read as the raw bytes of {dtype} values.')
+    return RecordSpec(specs.values(), {number: name for name, number in classes.items()}, guesses)
+
+
+def _with_guessed_roles(spec: RecordSpec, examples: Sequence[Example]) -> RecordSpec:
+    guessed = {
+        key: replace(spec[key], role=role, is_list=spec[key].is_list or role in CORNERS)
+        for key, role in guess_roles(examples).items()
+    }
+    spec = RecordSpec((spec.specs | guessed).values())
+    return _with_lists_of_objects(spec, examples) if has_boxes(spec) else spec
+
+
+def _with_lists_of_objects(spec: RecordSpec, examples: Sequence[Example]) -> RecordSpec:
+    """A list that is always as long as the boxes has a value for each, whatever it is called."""
+    counts = [len(corners_of(example, spec)) for example in examples]
+    if set(counts) <= {0} or set(counts) == {1}:  # then any single value would fit
+        return spec
+    specs, has_labels = dict(spec.specs), bool(spec.key("object_label"))
+    for key, (kind, _) in sorted(examples[counts.index(max(counts))].features.items()):
+        lengths = (len(example.values(key)) for example in examples)
+        if spec[key].role not in (None, COLUMN, "label", "label_name") or list(lengths) != counts:
+            continue
+        role = COLUMN if spec[key].role == COLUMN else None
+        if kind == "int64" and not has_labels and is_named_like_object_labels(key):
+            role, has_labels = "object_label", True
+        specs[key] = replace(spec[key], role=role, is_list=True, per_object=True)
+    return RecordSpec(specs.values())
+
+
+def _with_role(spec: RecordSpec, role: str, key: str | None) -> RecordSpec:
+    """Give a role to one key alone, or to none."""
+    changed = {one.key: replace(one, role=None) for one in spec.with_role(role)}
+    if key is not None:
+        changed[key] = replace(spec[key], role=role)
+    return RecordSpec((spec.specs | changed).values())

@@ -1,0 +1,105 @@
+"""Reading the expressions of `--where` and `--split-by`. They are taken apart, and never run."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from tfrec_cli import storage
+from tfrec_cli.core.errors import TfrecError, UsageError
+from tfrec_cli.storage.textfiles import read_lines
+
+ORDERINGS = ("<", "<=", ">", ">=")
+_EXPRESSION = re.compile(
+    r"(.*?)(?:(!=|!~|<=|>=|=|<|>|~)|\s((?i:not\s+in|in))(?:\s|$))(.*)", re.DOTALL
+)
+_SECOND_COMPARISON = re.compile(r"[<>=]|&&|\|\||\s(and|or)\s", re.IGNORECASE)
+_FORMS = "KEY=V, KEY!=V, KEY<V, KEY<=V, KEY>V, KEY>=V, KEY~REGEX, 'KEY in a,b' or 'KEY not in a,b'"
+
+
+class Condition(NamedTuple):
+    """One `--where`. It holds if any of a feature's values passes, or if negated, if none does."""
+
+    text: str
+    key: str
+    operator: str  # "=", "in", "~" or one of ORDERINGS
+    wanted: tuple[str, ...]  # with "=", the ways to read its one value
+    is_negated: bool = False
+    file: str | None = None  # that lists the values
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is `KEY=VALUE`."""
+        return self.operator == "=" and not self.is_negated
+
+
+def parse_conditions(given: str | Iterable[str] | Mapping[str, object]) -> tuple[Condition, ...]:
+    if isinstance(given, Mapping):
+        return tuple(_from_pair(key, value) for key, value in given.items())
+    return tuple(map(_parse, [given] if isinstance(given, str) else given))
+
+
+def _from_pair(key: str, value: object) -> Condition:
+    if isinstance(value, list | tuple | set | frozenset):
+        return Condition(f"{key} in ...", key, "in", tuple(sorted(map(str, value))))
+    return Condition(f"{key}={value}", key, "=", (str(value),))
+
+
+def _parse(text: str) -> Condition:
+    match = _EXPRESSION.fullmatch(text)
+    if not match or not match[1].strip():
+        advice = "; quote it, or the shell takes < and >" if re.fullmatch(r"[\w/]+", text) else ""
+        raise UsageError(f'--where: expected {_FORMS}, not "{text}"{advice}')
+    key, sign, word, rest = match[1].strip(), match[2], match[3], match[4]
+    if word:
+        return _membership(text, key, rest.strip(), is_negated=word.lower() != "in")
+    operator, is_negated = sign.removeprefix("!"), sign.startswith("!")
+    if operator == "=":  # people write `a = 1` and `a == 1` too
+        readings = dict.fromkeys((rest, rest.removeprefix("=").strip() or rest))
+        return Condition(text, key, operator, tuple(readings), is_negated)
+    if not rest.strip():
+        raise UsageError(f'--where: "{text}" needs a value after {sign}')
+    if operator == "~":
+        checked_regex("--where", rest.strip())
+    elif _SECOND_COMPARISON.search(rest):
+        raise UsageError(f'--where: "{text}" is not one comparison; give each its own --where')
+    return Condition(text, key, operator, (rest.strip(),), is_negated)
+
+
+def _membership(text: str, key: str, listed: str, *, is_negated: bool) -> Condition:
+    file = listed[1:] if listed.startswith("@") else None
+    if file and not (storage.is_file(file) or storage.is_dir(file)):
+        raise TfrecError(f"--where: {file}: no such file")
+    items = read_lines(file) if file else map(str.strip, listed.split(","))
+    wanted = tuple(sorted(set(filter(None, items))))
+    if listed == "@" or not (wanted or file):
+        raise UsageError(f'--where: "{text}" needs values, as a,b or as @FILE with one a line')
+    return Condition(text, key, "in", wanted, is_negated, file)
+
+
+class Grouping(NamedTuple):
+    """`--split-by`: the feature, and the part of its value, that names a record's group."""
+
+    key: str
+    pattern: re.Pattern[str] | None
+
+    @classmethod
+    def of(cls, option: str, text: str) -> "Grouping":
+        key, tilde, regex = (part.strip() for part in text.partition("~"))
+        if not key or (tilde and not regex):
+            raise UsageError(f'{option}: expected KEY or KEY~REGEX, not "{text}"')
+        return cls(key, checked_regex(option, regex) if tilde else None)
+
+    def group_in(self, value: str) -> str | None:
+        """The pattern's first group, or else all that it matches."""
+        if self.pattern is None:
+            return value
+        match = self.pattern.search(value)
+        return match[min(self.pattern.groups, 1)] if match else None
+
+
+def checked_regex(option: str, text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except (re.error, OverflowError) as error:
+        advice = "; write .* for the shell's *" if text.startswith("*") else ""
+        raise UsageError(f'{option}: "{text}" is no regular expression: {error}{advice}') from error

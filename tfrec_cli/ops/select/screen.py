@@ -1,0 +1,240 @@
+"""Passing all records through `--where`, `--drop` and `--sample`, which leaves a flag for each."""
+
+import hashlib
+from array import array
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import compress, count
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from tfrec_cli.core.diagnostics import Listener, Problem
+from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
+from tfrec_cli.core.text import as_bytes, found_keys, plural, some_of
+from tfrec_cli.features import kinds_in
+from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.ops.select import DUPLICATE, LEAK, Selection
+from tfrec_cli.ops.select.conditions import Condition, Grouping
+from tfrec_cli.ops.select.where import (
+    Evidence,
+    RecordFilter,
+    bound,
+    key_for,
+    refuse_mistakes,
+    stored_values,
+    why_none_holds,
+)
+from tfrec_cli.ops.verify.records import ContentCheck
+from tfrec_cli.pipeline.executors import run_all
+from tfrec_cli.pipeline.executors.base import Executor, Tick
+from tfrec_cli.pipeline.shuffle import divide
+from tfrec_cli.records.picker import FeaturePicker
+
+if TYPE_CHECKING:
+    from tfrec_cli.ops.select.faults import FaultLog, Verdicts
+
+NO_GROUP = -1.0
+_TICK_RECORDS = 2000
+
+
+class Part(Protocol):
+    """A run of one split's records, which one worker tests."""
+
+    @property
+    def split(self) -> str: ...
+
+    @property
+    def is_wanted(self) -> bool:
+        """If not, it is read only to find what leaks into it."""
+
+    def __len__(self) -> int: ...
+
+    def payloads(self) -> Iterator[bytes | SampleError]:
+        """Each record's payload, or what keeps it from having one."""
+
+    def place(self, position: int) -> str: ...
+
+    def dropped(self, position: int, name: str, code: str, message: str) -> Problem: ...
+
+
+class Rules(NamedTuple):
+    """What records are tested against."""
+
+    selection: Selection
+    check: ContentCheck
+    keys: Collection[str]  # those that the records are known to have
+    grouping: Grouping | None = None
+
+    @property
+    def spec(self) -> RecordSpec:
+        return self.check.spec or RecordSpec()
+
+    @property
+    def conditions(self) -> list[Condition]:
+        return [bound(one, self.spec, self.keys) for one in self.selection.conditions]
+
+    @property
+    def group_key(self) -> str | None:
+        return key_for(self.grouping.key, self.spec, self.keys) if self.grouping else None
+
+
+class _Tested(NamedTuple):
+    flags: bytearray
+    evidence: Evidence
+    log: "FaultLog | None"
+    groups: "array[float]"
+
+
+def _test_part(task: tuple[Rules, Part], tick: Tick) -> _Tested:
+    rules, part = task
+    records, codes = RecordFilter(rules.conditions, rules.spec, part.split), rules.selection.codes
+    flags, groups, log = bytearray(), array("d"), None
+    if codes:
+        from tfrec_cli.ops.select.faults import FaultLog
+
+        log = FaultLog(part.split)
+    picker = FeaturePicker(filter(None, [rules.group_key]))
+    for done, found in enumerate(part.payloads(), 1):
+        # A bad sample passes, so that it is reported when its turn comes to be written.
+        flags.append(not isinstance(found, bytes) or records.holds(found))
+        if log:
+            log.add(found, rules.check, codes)
+        if rules.grouping:
+            groups.append(_lot(found, picker, rules, part.split))
+        if done % _TICK_RECORDS == 0:
+            tick(_TICK_RECORDS)
+    tick(len(flags) % _TICK_RECORDS)
+    if log:
+        log.pack()
+    return _Tested(
+        flags if part.is_wanted else bytearray(len(flags)), records.evidence, log, groups
+    )
+
+
+def _lot(found: bytes | SampleError, picker: FeaturePicker, rules: Rules, split: str) -> float:
+    """A number from 0 to 1 that depends only on the seed and the record's group."""
+    if not isinstance(found, bytes):
+        return 0.0
+    assert rules.grouping
+    example = picker.example(picker.pick(found))
+    stored = stored_values(example, str(rules.group_key), rules.spec, split)
+    # A column of whole numbers can be one of floats in next week's table.
+    texts = (str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in stored)
+    if not (group := rules.grouping.group_in(",".join(texts))):
+        return NO_GROUP
+    digest = hashlib.sha256(as_bytes(f"{rules.selection.seed}/{group}")).digest()
+    return int.from_bytes(digest[:6]) / 2**48
+
+
+class Screen:
+    """Tests the records of some parts. `flags` then has a 1 for each record that is kept."""
+
+    def __init__(
+        self,
+        rules: Rules,
+        parts: Sequence[Part],
+        executor: Executor,
+        listener: Listener,
+        divided: str | None = None,
+    ) -> None:
+        selection, self._rules, self._parts = rules.selection, rules, parts
+        self.flags = [bytearray(b"\1") * len(part) for part in parts]
+        self.groups: list[array[float]] = []
+        self._verdicts: Verdicts | None = None
+        self._evidence = Evidence()
+        if selection.conditions or selection.codes or rules.grouping:
+            self._test(executor, listener, divided)
+        self._passed = self.kept
+
+    def _test(self, executor: Executor, listener: Listener, divided: str | None) -> None:
+        rules, parts, codes = self._rules, self._parts, self._rules.selection.codes
+        if codes and set(codes) <= {DUPLICATE, LEAK} and not rules.spec.images:
+            raise UsageError(
+                f"--drop {codes[0]} compares images, and none were found; --image-key names them"
+            )
+        if codes:
+            only_twins = set(codes) <= {DUPLICATE, LEAK}  # then no image needs decoding
+            kinds = () if only_twins else kinds_in(rules.spec)
+            rules = rules._replace(check=rules.check._replace(kinds=kinds))
+        listener.begin("choosing", sum(map(len, parts)), "records")
+        tasks = [(rules, part) for part in parts]
+        tested = run_all(executor, _test_part, tasks, lambda t: t[1].place(0), listener.advance)
+        self.flags, self.groups = [one.flags for one in tested], [one.groups for one in tested]
+        for one in tested:
+            self._evidence.merge(one.evidence)
+        if parts:
+            refuse_mistakes(rules.conditions, self._evidence, rules.spec, rules.keys)
+        if logs := [one.log for one in tested if one.log]:
+            from tfrec_cli.ops.select.faults import Verdicts
+
+            self._verdicts = Verdicts(logs, self.flags, rules.check, codes, divided)
+
+    @property
+    def kept(self) -> int:
+        return sum(flags.count(1) for flags in self.flags)
+
+    @property
+    def dropped(self) -> int:
+        return self._verdicts.count if self._verdicts else 0
+
+    def account(self, listener: Listener) -> None:
+        """Count what `--where` and `--sample` have left out, and name the splits that are gone."""
+        wanted = [part for part in self._parts if part.is_wanted]
+        listener.omit("unselected records", sum(map(len, wanted)) - self.kept - self.dropped)
+        left = {
+            part.split for part, flags in zip(self._parts, self.flags, strict=True) if 1 in flags
+        }
+        if gone := [name for name in dict.fromkeys(p.split for p in wanted) if name not in left]:
+            listener.note(f"no records are left of {some_of(gone)}")
+
+    def sample(self, classes: Mapping[str, Sequence[int]] | None = None) -> None:
+        """Keep a share of each split, and given a code for each of its records, of each class."""
+        share, seed = self._rules.selection.share, self._rules.selection.seed
+        by_split: dict[str, list[bytearray]] = {}
+        for part, flags in zip(self._parts, self.flags, strict=True) if share < 1 else ():
+            by_split.setdefault(part.split, []).append(flags)
+        for split, group in by_split.items():
+            joined = bytearray().join(group)
+            members = array("q", compress(count(), joined))
+            codes = array("i", compress(classes[split], joined)) if classes else bytes(len(members))
+            shares = {"in": share, "out": 1 - share}
+            for number in divide(codes, shares, seed, f"sample of {split}")["out"]:
+                joined[members[number]] = 0
+            for flags in group:
+                flags[:] = joined[: len(flags)]
+                del joined[: len(flags)]
+
+    def refuse_if_empty(self, name: str) -> None:
+        if self.kept:
+            return
+        selection = self._rules.selection
+        remarks: Iterable[str] = why_none_holds(self._rules.conditions, self._evidence)
+        if self._passed:
+            remarks = [f"--sample {selection.share:g} of {self._passed:,} is none; raise it"]
+        elif self.dropped:
+            first = next(self.problems())
+            remarks = [f"--drop takes {plural(self.dropped, 'record')}, such as {first}"]
+        raise nothing_left(name, remarks)
+
+    def refuse_ungrouped(self) -> None:
+        """Stop at a kept record that `--split-by` cannot place."""
+        key, keys, grouping = str(self._rules.group_key), self._rules.keys, self._rules.grouping
+        for part, flags, groups in zip(self._parts, self.flags, self.groups, strict=True):
+            for position in compress(count(), flags) if NO_GROUP in groups else ():
+                if groups[position] != NO_GROUP:
+                    continue
+                if key not in keys:
+                    raise TfrecError(f'--split-by: there is no "{key}" {found_keys(key, keys)}')
+                lack = "does not match the pattern" if grouping and grouping.pattern else "is empty"
+                raise TfrecError(
+                    f'--split-by: {part.place(position)}: its "{key}" {lack}; '
+                    "--where leaves such samples out"
+                )
+
+    def problems(self) -> Iterator[Problem]:
+        """A row for each dropped record. They can be millions, so each is made when read."""
+        for part, position, name, code, message, twin in self._verdicts or ():
+            other = f" {self._parts[twin[0]].place(twin[1])}" if twin else ""
+            yield self._parts[part].dropped(position, name, code, message + other)
+
+
+def nothing_left(name: str, remarks: Iterable[str]) -> TfrecError:
+    return TfrecError(f"{name}: no record is left, so nothing is written; {'; '.join(remarks)}")

@@ -1,0 +1,141 @@
+"""Choosing among the records of a dataset, for `shard`, `extract` and `count`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice, pairwise
+
+from tfrec_cli.core.diagnostics import Listener, Problem
+from tfrec_cli.core.errors import SampleError
+from tfrec_cli.dataset.classfiles import classes_of
+from tfrec_cli.dataset.examples import first_examples
+from tfrec_cli.dataset.finder import Dataset, DatasetOptions, find_dataset
+from tfrec_cli.dataset.shard import OffsetIndex, Span
+from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.infer import Overrides
+from tfrec_cli.infer.meanings import infer_meanings
+from tfrec_cli.ops.select import LEAK, Selection
+from tfrec_cli.ops.select.screen import Rules, Screen
+from tfrec_cli.ops.verify.records import ContentCheck
+from tfrec_cli.pipeline.executors import index_shards, local_executor
+from tfrec_cli.pipeline.executors.base import Executor
+from tfrec_cli.pipeline.plan import PIECE_BYTES
+
+_PART_BYTES = 32 << 20
+_WORTH_WORKERS = 2 << 20
+_DAMAGED = "payload-crc"
+
+
+@dataclass(frozen=True)
+class SpanPart:
+    """Some records of one shard."""
+
+    span: Span
+    is_wanted: bool
+    takes_damage: bool
+
+    @property
+    def split(self) -> str:
+        return self.span.shard.split
+
+    def __len__(self) -> int:
+        return self.span.records
+
+    def payloads(self) -> Iterator[bytes | SampleError]:
+        for block in self.span.blocks():
+            found: list[bytes | SampleError] = list(block.payloads())
+            for damage in block.bad_payloads():
+                if not self.takes_damage:
+                    raise damage.at(self.span.shard.name)
+                found[damage.record - block.start.record] = SampleError(damage.cause, damage.code)
+            yield from found
+
+    def place(self, position: int) -> str:
+        return f"record {self.span.start + position} of {self.span.shard.name}"
+
+    def dropped(self, position: int, name: str, code: str, message: str) -> Problem:
+        return Problem.of_record(
+            "dropped", code, self.span.shard.name, self.span.start + position, name, message
+        )
+
+
+def rules_for(
+    dataset: Dataset, selection: Selection, overrides: Overrides, listener: Listener
+) -> Rules:
+    examples, described, classes = first_examples(dataset), dataset.features, classes_of(dataset)
+    spec: RecordSpec
+    if selection.codes:
+        from tfrec_cli.infer.records import infer_records
+
+        spec = infer_records(examples, described, classes, overrides)
+        for guess in filter(None, spec.guesses):
+            if guess not in listener.notes:
+                listener.note(guess)
+    else:
+        spec = infer_meanings(examples, described, classes, overrides)
+    keys = {*described, *(key for example in examples for key in example.features)}
+    check = ContentCheck(dataset.name, spec, described, None, overrides.max_pixels)
+    return Rules(selection, check, keys)
+
+
+def choose(
+    rules: Rules,
+    dataset: Dataset,
+    options: DatasetOptions,
+    files: Sequence[OffsetIndex],
+    executor: Executor,
+    listener: Listener,
+    divided: str | None = None,
+) -> tuple[Screen, list[OffsetIndex]]:
+    """Test the files' records. Return the screen, and the files with only those that are kept."""
+    beside, codes = [], rules.selection.codes
+    if options.split and LEAK in codes:  # a leak is into the splits that are left out, too
+        names = {shard.name for shard in dataset.shards}
+        whole = find_dataset(replace(options, split=None)).shards
+        others = [shard for shard in whole if shard.name not in names]
+        beside = index_shards(others, executor, listener, PIECE_BYTES)
+    parts = [
+        [SpanPart(span, number < len(files), _DAMAGED in codes) for span in _spans(file, executor)]
+        for number, file in enumerate((*files, *beside))
+    ]
+    screen = Screen(rules, [part for some in parts for part in some], executor, listener, divided)
+    screen.sample()
+    flags = iter(screen.flags)
+    chosen = [
+        file.only(b"".join(islice(flags, len(some))))
+        for file, some in zip(files, parts, strict=False)
+    ]
+    if _DAMAGED in codes and any(file.difference for file in files):
+        # A damaged record that is dropped explains why its file has another checksum.
+        damaged = {row.path for row in screen.problems() if row.code == _DAMAGED}
+        chosen = [_excused(file) if file.shard.name in damaged else file for file in chosen]
+    return screen, chosen
+
+
+def _excused(file: OffsetIndex) -> OffsetIndex:
+    return file._replace(difference=file.shard.difference(file.records_at[-1]))
+
+
+def choose_here(
+    dataset: Dataset,
+    options: DatasetOptions,
+    selection: Selection,
+    overrides: Overrides,
+    listener: Listener,
+) -> tuple[Screen, list[OffsetIndex]]:
+    """`choose` for a command that has no executor, and only warns of a wrong manifest."""
+    rules = rules_for(dataset, selection, overrides, listener)
+    with local_executor(options.workers, worth_workers=dataset.size > _WORTH_WORKERS) as executor:
+        files = index_shards(dataset.shards, executor, listener, PIECE_BYTES)
+        screen, chosen = choose(rules, dataset, options, files, executor, listener)
+    for file in chosen:
+        if file.difference:
+            listener.note(str(file.difference))
+    return screen, chosen
+
+
+def _spans(file: OffsetIndex, executor: Executor) -> list[Span]:
+    """A compressed file cannot be entered in the middle."""
+    fair = min(_PART_BYTES, max(file.size // executor.workers, PIECE_BYTES))
+    count = min(-(-file.size // fair) if file.compression == "none" else 1, file.records)
+    cuts = (file.records * number // max(count, 1) for number in range(count + 1))
+    return [file.span(start, stop) for start, stop in pairwise(cuts)]

@@ -1,0 +1,222 @@
+"""Testing records against the conditions of `--where`, and saying why none has passed."""
+
+import contextlib
+import math
+import operator
+import re
+from array import array
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tfrec_cli.core import values
+from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.text import as_text, found_keys, some_of, suggestion
+from tfrec_cli.features.boxes import object_names
+from tfrec_cli.features.label import label_names_of, labels_of
+from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.ops.select.conditions import ORDERINGS, Condition
+from tfrec_cli.records.example import Example
+from tfrec_cli.records.picker import FeaturePicker, Picked
+
+SPLIT = "split"
+_COMPARE = dict(zip(ORDERINGS, (operator.lt, operator.le, operator.gt, operator.ge), strict=True))
+# A role's own name stands for its key, where no feature has that name.
+_ROLES_BY_NAME = {
+    "label": ("label", "object_label", "label_name", "object_name"),
+    "label_name": ("label_name", "label", "object_name", "object_label"),
+    **{role: (role,) for role in ("filename", "width", "height", "source_id")},
+}
+_HELPERS = {  # the roles that go into the names of a role's classes
+    "label": ("label_name",),
+    "object_label": ("object_name", "boxes", "xmin", "ymin", "xmax", "ymax"),
+}
+_CLASS_ROLES = _ROLES_BY_NAME["label"]
+_MOST_VALUES_KEPT, _LONGEST_KEPT = 5000, 200
+_MOST_VERDICTS_KEPT = 20_000
+
+
+def key_for(name: str, spec: RecordSpec, known: Collection[str]) -> str:
+    keys = () if name in known else map(spec.key, _ROLES_BY_NAME.get(name, ()))
+    return next(filter(None, keys), name)
+
+
+def bound(condition: Condition, spec: RecordSpec, known: Collection[str]) -> Condition:
+    """The condition with the records' own key, even if that has a sign such as < in it."""
+    whole, equals, value = condition.text.partition("=")
+    if equals and whole != condition.key and whole in known:
+        return Condition(condition.text, whole, "=", (value,))
+    return condition._replace(key=key_for(condition.key, spec, known))
+
+
+def keys_read_for(key: str, spec: RecordSpec) -> list[str]:
+    return [key, *filter(None, map(spec.key, _HELPERS.get(str(spec[key].role), ())))]
+
+
+def stored_values(example: Example, key: str, spec: RecordSpec, split: str) -> Sequence[Any]:
+    """A feature's numbers or texts. A label is its class's id, however that is stored."""
+    if key == SPLIT and key not in example.features:
+        return [split]
+    found = (key == spec.key("label") and labels_of(example, spec)) or example.values(key)
+    return [as_text(value) if isinstance(value, bytes) else value for value in found]
+
+
+@dataclass
+class Evidence:
+    """What the conditions have met with, by the number of each. It explains a wrong one."""
+
+    held: Counter[int] = field(default_factory=Counter)
+    keys: set[str] = field(default_factory=set)
+    numbers: dict[str, tuple[float, float]] = field(default_factory=dict)  # the least and most
+    texts: dict[str, set[str]] = field(default_factory=dict)  # some of each key's
+    found: set[tuple[str, str]] = field(default_factory=set)  # the keys and texts that are wanted
+
+    def add_numbers(self, key: str, numbers: Sequence[float]) -> None:
+        known = (*self.numbers.get(key, ()), *numbers)
+        self.numbers[key] = min(known), max(known)
+
+    def add_texts(self, key: str, texts: Collection[str]) -> None:
+        if len(kept := self.texts.setdefault(key, set())) < _MOST_VALUES_KEPT:
+            kept.update(text[:_LONGEST_KEPT] for text in texts)
+
+    def merge(self, other: "Evidence") -> None:
+        self.held += other.held
+        self.keys |= other.keys
+        self.found |= other.found
+        for key, numbers in other.numbers.items():
+            self.add_numbers(key, numbers)
+        for key, texts in other.texts.items():
+            self.add_texts(key, texts)
+
+
+class RecordFilter:
+    """Tests one split's payloads. Labels repeat, so a verdict is kept for the same few bytes."""
+
+    def __init__(self, conditions: Sequence[Condition], spec: RecordSpec, split: str) -> None:
+        self.evidence = Evidence()
+        self._conditions, self._spec, self._split = conditions, spec, split
+        self._tests = list(map(_test_for, conditions))
+        self._wanted = [set(condition.wanted) for condition in conditions]
+        keys = (key for condition in conditions for key in keys_read_for(condition.key, spec))
+        self._picker = FeaturePicker(dict.fromkeys(keys))
+        self._verdicts: dict[Picked, bool] = {}
+
+    def holds(self, payload: bytes) -> bool:
+        picked = self._picker.pick(payload)
+        if (verdict := self._verdicts.get(picked)) is None:
+            verdict = self._judge(self._picker.example(picked))
+            is_small = sum(map(len, filter(None, picked))) < _LONGEST_KEPT
+            if is_small and len(self._verdicts) < _MOST_VERDICTS_KEPT:
+                self._verdicts[picked] = verdict
+        return verdict
+
+    def _judge(self, example: Example) -> bool:
+        evidence, verdict = self.evidence, True
+        evidence.keys.update(example.features)
+        for number, condition in enumerate(self._conditions):
+            key = condition.key
+            found = stored_values(example, key, self._spec, self._split)
+            names = _class_names(example, key, self._spec)
+            if texts := [value for value in (*found, *names) if isinstance(value, str)]:
+                evidence.add_texts(key, texts)
+                if self._spec[key].role in _CLASS_ROLES or key == SPLIT:
+                    evidence.found.update((key, one) for one in self._wanted[number] & set(texts))
+            if found and not isinstance(found[0], str):
+                evidence.add_numbers(key, found)
+            tried = found if condition.operator in ORDERINGS else (*found, *names)
+            holds = any(map(self._tests[number], tried)) != condition.is_negated
+            evidence.held[number] += holds
+            verdict &= holds
+        return verdict
+
+
+def _class_names(example: Example, key: str, spec: RecordSpec) -> list[str]:
+    if key == spec.key("label"):
+        return label_names_of(example, spec)
+    return object_names(example, spec) if key == spec.key("object_label") else []
+
+
+def _number(text: str) -> float | None:
+    with contextlib.suppress(ValueError):
+        return int(text) if text.lstrip("+-").isdigit() else float(text)
+    return None
+
+
+def _as_stored(number: float) -> float:
+    """Records hold 32-bit floats, in which 0.1 is not Python's 0.1."""
+    return array("f", [number if abs(number) < 1e300 else math.inf * (1 if number > 0 else -1)])[0]
+
+
+def _test_for(condition: Condition) -> Callable[[Any], bool]:
+    """A test of one value, which is text or a number."""
+    if condition.operator == "~":
+        search = re.compile(condition.wanted[0]).search
+        return lambda value: search(str(value)) is not None
+    if condition.operator in ORDERINGS:
+        return _comparison(_COMPARE[condition.operator], condition.wanted[0])
+    numbers = [number for text in condition.wanted if (number := _number(text)) is not None]
+    wanted: dict[type, set[Any]] = {str: set(condition.wanted), int: set(numbers)}
+    wanted[float] = set(map(_as_stored, numbers))
+    wants_nan = any(number != number for number in numbers)
+    return lambda value: value in wanted[type(value)] or (wants_nan and value != value)
+
+
+def _comparison(compare: Callable[[Any, Any], bool], text: str) -> Callable[[Any], bool]:
+    """Numbers are compared as numbers, even if they are stored as text. Other text is by letter."""
+    number = _number(text)
+    rounded = None if number is None else _as_stored(number)
+
+    def test(value: Any) -> bool:
+        if not isinstance(value, str):
+            limit = rounded if isinstance(value, float) else number
+            return limit is not None and compare(value, limit)
+        own = None if number is None else _number(value)
+        return bool(value) and (compare(value, text) if own is None else compare(own, number))
+
+    return test
+
+
+def refuse_mistakes(
+    conditions: Sequence[Condition], evidence: Evidence, spec: RecordSpec, known: Collection[str]
+) -> None:
+    """Stop at a key, class or split that is not there, once all records have been tested."""
+    for condition in conditions:
+        key, is_class = condition.key, spec[condition.key].role in _CLASS_ROLES
+        if key not in evidence.keys and key != SPLIT:
+            raise TfrecError(f'--where: no record has "{key}" {found_keys(key, known)}')
+        words = [text for text in condition.wanted if _number(text) is None]
+        if condition.operator == "=":  # one reading of the value is enough
+            is_met = any((key, word) in evidence.found for word in words)
+            words = [] if is_met or len(words) < len(condition.wanted) else words[-1:]
+        if condition.operator == "~" or not words:
+            continue
+        names = {*evidence.texts.get(key, ()), *(spec.class_names.values() if is_class else ())}
+        has_names = any(values.type_of_text(name) == "bytes" for name in names)
+        if key in evidence.numbers and (condition.operator in ORDERINGS or not has_names):
+            raise TfrecError(f'--where: "{key}" holds numbers, and "{words[0]}" is none')
+        unknown = [
+            word for word in words if word not in names and (key, word) not in evidence.found
+        ]
+        is_named = is_class or (key == SPLIT and key not in evidence.keys)
+        if unknown and is_named and condition.operator not in ORDERINGS:
+            noun = "class" if is_class else SPLIT
+            raise TfrecError(
+                f'--where: there is no {noun} "{unknown[0]}" (found: {some_of(sorted(names), 20)})'
+                f"{suggestion(unknown[0], names)}"
+            )
+
+
+def why_none_holds(conditions: Sequence[Condition], evidence: Evidence) -> Iterator[str]:
+    failing = [one for number, one in enumerate(conditions) if not evidence.held[number]]
+    for condition in failing:
+        key, texts = condition.key, evidence.texts.get(condition.key, set())
+        remark = f'none has {condition.text}: "{key}"'
+        if key in evidence.numbers:
+            least, most = evidence.numbers[key]
+            yield f"{remark} runs from {least:.7g} to {most:.7g}"
+        else:
+            near = suggestion(condition.wanted[0], texts) if condition.wanted else ""
+            yield f"{remark} holds {some_of(sorted(texts), 5) or 'nothing'}{near}"
+    if not failing:
+        yield "each --where holds for some, and none has them all; for either, use 'KEY in a,b'"
