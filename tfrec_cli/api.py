@@ -1,6 +1,6 @@
 """The commands as Python functions. Their keyword arguments are the fields of their options."""
 
-import inspect
+import inspect as reflection
 from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, TypeVar
 
@@ -17,6 +17,12 @@ from tfrec_cli.ops.convert import ConvertOptions
 from tfrec_cli.ops.convert import run as run_convert
 from tfrec_cli.ops.count import CountOptions
 from tfrec_cli.ops.count import run as run_count
+from tfrec_cli.ops.diff import DiffOptions
+from tfrec_cli.ops.diff import run as run_diff
+from tfrec_cli.ops.extract import ExtractOptions
+from tfrec_cli.ops.extract import run as run_extract
+from tfrec_cli.ops.inspect import InspectOptions
+from tfrec_cli.ops.inspect import run as run_inspect
 from tfrec_cli.ops.shard import ShardOptions
 from tfrec_cli.ops.shard import run as run_shard
 from tfrec_cli.ops.verify import VerifyOptions
@@ -29,6 +35,9 @@ __all__ = [
     "count",
     "decode_image",
     "decode_tensor",
+    "diff",
+    "extract",
+    "inspect",
     "read",
     "shard",
     "verify",
@@ -57,7 +66,7 @@ def _count(options: CountOptions, listener: Listener) -> Count:
 def _function(
     name: str, options: Callable[P, Options], run: Callable[[Options, Listener], Result], doc: str
 ) -> Callable[P, Result]:
-    signature = inspect.signature(options)
+    signature = reflection.signature(options)
 
     def call(*arguments: P.args, **keywords: P.kwargs) -> Result:
         for key in keywords.keys() - signature.parameters.keys():
@@ -68,8 +77,8 @@ def _function(
         return run(make(**{key: _plain(key, value) for key, value in given.items()}), Listener())
 
     call.__name__ = call.__qualname__ = name
-    call.__doc__ = inspect.cleandoc(doc)
-    returned = inspect.signature(run).return_annotation
+    call.__doc__ = reflection.cleandoc(doc)
+    returned = reflection.signature(run).return_annotation
     call.__dict__["__signature__"] = signature.replace(return_annotation=returned)  # for help()
     return call
 
@@ -87,7 +96,7 @@ convert = _function(
     "convert",
     ConvertOptions,
     run_convert,
-    """Turn images, tables, arrays or annotations into records, as `tfrec convert` does.
+    """Turn images, tables, arrays, annotations or records into records, as `tfrec convert` does.
 
     `source` is a path, a list of paths, or a dict from split to path. Keywords are named like the
     options, with `from_` for --from, `transforms` for -t and `shuffle=False` for --no-shuffle.
@@ -104,7 +113,7 @@ shard = _function(
     "shard",
     ShardOptions,
     run_shard,
-    """Split, merge, shuffle, recompress or salvage records, as `tfrec shard` does.""",
+    """Split, merge, filter, shuffle, recompress or salvage records, as `tfrec shard` does.""",
 )
 verify = _function(
     "verify",
@@ -112,6 +121,29 @@ verify = _function(
     run_verify,
     """Check a dataset, as `tfrec verify` does. Bad data is not raised but reported: the result has
     `ok`, `records` and `findings`, and is true if all is well.
+    """,
+)
+extract = _function(
+    "extract",
+    ExtractOptions,
+    run_extract,
+    """Turn records back into images and labels, as `tfrec extract` does, with `as_` for --as.
+
+    The result has `records`, `files`, and `unwritten`, the images of which no file could be made.
+    """,
+)
+inspect = _function(
+    "inspect",
+    InspectOptions,
+    run_inspect,
+    """Say what is in records, as `tfrec inspect --json` does. `code="tf"` adds a reader.""",
+)
+diff = _function(
+    "diff",
+    DiffOptions,
+    run_diff,
+    """Compare two datasets, as `tfrec diff` does. The result has `same`, the numbers `added`,
+    `removed`, `changed` and `moved`, and `features`, `classes` and `examples`.
     """,
 )
 batches = _function(

@@ -17,6 +17,7 @@ _TOPICS = {
     "Output": [
         *shared.OUTPUT,
         flag("--tfds", help="Add the files that tfds.builder_from_directory loads."),
+        flag("--append", help="Add to the dataset in OUT, with its options and class ids."),
     ],
     "Source": [
         option(
@@ -47,16 +48,15 @@ _TOPICS = {
             "--label-regex", metavar="REGEX", help="Its first group in a file's name is the label."
         ),
         path("--labels", metavar="[SPLIT=]FILE", multiple=True, help="The labels of an array."),
-        option("--shape", metavar="H,W,C", help="The shape of an array's flat rows."),
+        option(
+            "--shape",
+            metavar="H,W,C",
+            help="The shape of an array's flat rows, or of records' raw pixels.",
+        ),
         option(
             "--channels-first/--channels-last",
             default=None,
             help="Whether an array's rows hold one whole channel after another.",
-        ),
-        path(
-            "--classes",
-            metavar="FILE",
-            help="Fix the class map: names a line each, a .pbtxt, or a manifest.",
         ),
         option(
             "--unannotated",
@@ -80,6 +80,27 @@ _TOPICS = {
         option("--mask-column", metavar="NAME", help="The column of mask paths."),
         option("--split-column", metavar="NAME", help="The column of splits. Default: split."),
     ],
+    "Records as a source, if tfrec guesses wrong": [
+        *shared.OVERRIDES[:3],
+        option("--source-dtype", metavar="DTYPE", help="The type of their raw pixels."),
+    ],
+    "Classes": [
+        path(
+            "--classes",
+            metavar="FILE",
+            help="Fix the class map: names a line each, a .pbtxt, or a manifest.",
+        ),
+        option(
+            "--map-class", metavar="OLD=NEW", multiple=True, help="Rename or merge. Repeatable."
+        ),
+        option(
+            "--keep-classes",
+            metavar="A,B",
+            multiple=True,
+            help="Leave out the objects, or the samples, of all other classes.",
+        ),
+        option("--drop-classes", metavar="A,B", multiple=True, help="Leave out those of these."),
+    ],
     "Boxes": [
         option(
             "--box-format",
@@ -91,11 +112,21 @@ _TOPICS = {
         ),
         flag("--instance-masks", help="Store a PNG mask for each object."),
     ],
-    "Order": [
-        option("--shuffle/--no-shuffle", default=True, help="Shuffle across all shards (default)."),
+    "Choice and order": [
+        *shared.SELECTION,
+        option(
+            "--shuffle/--no-shuffle",
+            default=None,
+            help="Shuffle across all shards. That is the default, except for one set of records.",
+        ),
         shared.SEED,
         number("--limit", help="At most this many samples of each split."),
         shared.SPLIT_RATIO,
+        option(
+            "--split-by",
+            metavar="KEY[~REGEX]",
+            help="Keep samples with the same value in one split, now and as the data grows.",
+        ),
     ],
     "Pixels": [
         option(
@@ -134,7 +165,9 @@ _TOPICS = {
         ),
     ],
     "Layout": [
-        option("--schema", help="Default: detection with boxes, else simple."),
+        option(
+            "--schema", help="Default: detection with boxes, else simple. Records keep their keys."
+        ),
         option("--rename", metavar="OLD=NEW", multiple=True, help="Rename a feature. Repeatable."),
         option(
             "--set", metavar="KEY=VALUE", multiple=True, help="Add a constant feature. Repeatable."
@@ -145,6 +178,11 @@ _TOPICS = {
             multiple=True,
             help="Keep only these features, by their new names.",
         ),
+        option("--without", metavar="KEY,KEY", multiple=True, help="Leave out these features."),
+        path(
+            "--join", metavar="TABLE", help="Replace or add features, or the label, from its rows."
+        ),
+        option("--on", metavar="KEY", help="What --join matches. Default: the file name."),
     ],
     "Checks": [
         option("--check", help="Decode each copied image (default), or only walk its structure."),
@@ -158,7 +196,7 @@ _TOPICS = {
 
 @topical_command("convert", "source", _TOPICS)
 def command(options: dict[str, Any]) -> None:
-    """Turn images, tables, arrays or annotations into records.
+    """Turn images, tables, arrays or annotations into records, or change records.
 
     SOURCE is a folder, a file, an s3:// or gs:// URL, or SPLIT=PATH.
 
@@ -167,22 +205,32 @@ def command(options: dict[str, Any]) -> None:
       tfrec convert photos/ -o records/ --resize 224 --split-ratio train=0.9,val=0.1
       tfrec convert train=train.csv val=val.csv --images photos/ -o records/
       tfrec convert coco/ -o records/ --instance-masks
+      tfrec convert records/ -o small/ --resize 224 --keep-classes cat,dog
+      tfrec convert week42/ -o records/ --append
     """
     from tfrec_cli.ops import convert
 
     console = Console(options)
     result = convert.run(convert.ConvertOptions(**options), console)
-    console.show(result, _lines(result), is_summary=not result.dry_run)
+    console.show(result, _lines(result, appends=options["append"]), is_summary=not result.dry_run)
 
 
-def _lines(result: "ConvertResult") -> Iterator[str]:
+def _lines(result: "ConvertResult", *, appends: bool) -> Iterator[str]:
     first, *rest = summary_lines(result, "would write" if result.dry_run else "wrote")
+    if appends:
+        there = (
+            f", and left out {result.already_there:,} that it has" if result.already_there else ""
+        )
+        verb = "would add" if result.dry_run else "added"
+        first = f"{verb} {plural(result.added, 'record')} to {result.out}{there}"
+        first += f" ({result.records:,} in all)"
+    layout = f"as the {result.schema} schema" if result.schema else "under their own keys"
     unannotated = (
         f"; {plural(result.unannotated, 'image')} without annotation" if result.unannotated else ""
     )
     yield from (
         first,
-        f"  source    {result.kind}, as the {result.schema} schema{unannotated}",
+        f"  source    {result.kind}, {layout}{unannotated}",
         *rest,
     )
     if result.missing:

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 import click
 
-from tfrec_cli.cli import convert, count, extract, inspect, shard, verify
+from tfrec_cli.cli import convert, count, diff, extract, inspect, shard, verify
 from tfrec_cli.cli.console import complain
 from tfrec_cli.core.errors import TfrecError, UsageError, describe_os_error
 from tfrec_cli.core.resources import tune_memory
@@ -77,7 +77,7 @@ def _abandon_stdout() -> None:
 @click.group(
     "tfrec",
     cls=_Commands,
-    commands=[module.command for module in (convert, inspect, extract, count, shard, verify)],
+    commands=[module.command for module in (convert, inspect, extract, count, shard, verify, diff)],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(VERSION, message="tfrec %(version)s")

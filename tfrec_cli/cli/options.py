@@ -40,17 +40,24 @@ class TopicalCommand(click.Command):
 
 
 def topical_command(
-    name: str, argument: str, topics: Mapping[str, Sequence[click.Option]]
+    name: str, arguments: str | tuple[str, ...], topics: Mapping[str, Sequence[click.Option]]
 ) -> Callable[[Callable[[dict[str, Any]], None]], click.Command]:
-    """Make a command whose function gets the options that were given. Defaults live in `ops`."""
+    """Make a command whose function gets the options that were given. Defaults live in `ops`.
+
+    A lone argument takes any number of paths, and each of several takes one.
+    """
 
     def decorate(function: Callable[[dict[str, Any]], None]) -> click.Command:
         def call(**options: Any) -> None:
             function({key: value for key, value in options.items() if value not in (None, ())})
 
         all_topics = {**topics, "General": [*topics.get("General", ()), *GENERAL]}
-        paths = click.Argument([argument], nargs=-1, required=True, type=click.Path(readable=False))
-        parameters = [paths, *(one for options in all_topics.values() for one in options)]
+        counts = {arguments: -1} if isinstance(arguments, str) else dict.fromkeys(arguments, 1)
+        paths = [
+            click.Argument([argument], nargs=count, required=True, type=click.Path(readable=False))
+            for argument, count in counts.items()
+        ]
+        parameters = [*paths, *(one for options in all_topics.values() for one in options)]
         command = TopicalCommand(name, callback=call, params=parameters, help=function.__doc__)
         command.topics = all_topics
         return command

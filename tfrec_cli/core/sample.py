@@ -36,6 +36,11 @@ IMAGE, LABEL, MASK = Field("image", "image"), Field("label", "label"), Field("ma
 BOXES, OBJECT_MASKS = Field("boxes", "boxes"), Field("object_masks", "object_masks")
 STATED_SIZE = Field(None, "stated_size")  # the image's width and height by its annotation
 SOURCE_ID = Field(None, "source_id")  # the image's id in its annotation
+# A sample that is a record already is read in a worker. Its origin is the name of its shard.
+RECORD = Field(None, "record")  # the Blob of the framed record
+RECORD_NUMBER = Field(None, "record_number")  # in its shard
+OBJECT_CLASSES = Field(None, "object_classes")  # those that its objects have
+JOIN_KEY = Field(None, "join_key")  # the value by which `--join` finds its row
 
 
 class Box(NamedTuple):
@@ -67,6 +72,7 @@ class Sample(NamedTuple):
     fields: dict[Field, Any]
     origin: str = ""  # the annotation that mentions it, such as `labels.csv:14`
     split: str = DEFAULT_SPLIT
+    source: int = 0  # the number of its SOURCE argument, as each has its own class ids and units
 
     @property
     def file(self) -> Blob | None:
@@ -80,4 +86,6 @@ class Sample(NamedTuple):
         return self._replace(fields={**self.fields, **more})
 
     def problem(self, action: str, code: str, message: str) -> Problem:
+        if (number := self.fields.get(RECORD_NUMBER)) is not None:
+            return Problem.of_record(action, code, self.origin, number, self.name, message)
         return Problem(action, code, file.path if (file := self.file) else "", message, self.origin)

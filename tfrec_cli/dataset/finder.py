@@ -15,7 +15,7 @@ from tfrec_cli.dataset import names
 from tfrec_cli.dataset.manifest import Manifest, ShardEntry, read_manifest
 from tfrec_cli.dataset.names import Numbered, Place
 from tfrec_cli.dataset.shard import STDIN, Shard, is_pipe
-from tfrec_cli.features.spec import FeatureSpec
+from tfrec_cli.features.spec import FeatureSpec, merged_features
 from tfrec_cli.records import compression
 
 _MOST_MISSING_LISTED = 1000
@@ -61,13 +61,7 @@ class Dataset:
         described = [manifest.features for manifest in self.manifests] if is_listed else []
         if not described or any(_shapeless(d) != _shapeless(described[0]) for d in described):
             return {}
-        merged = dict(described[0])
-        for key, spec in merged.items():
-            if spec.shape:
-                sides = zip(*(features[key].shape or () for features in described), strict=False)
-                shape = tuple(side[0] if len(set(side)) == 1 else None for side in sides)
-                merged[key] = replace(spec, shape=shape)
-        return merged
+        return merged_features(described)
 
 
 def _shapeless(features: dict[str, FeatureSpec]) -> dict[str, FeatureSpec]:
@@ -311,3 +305,14 @@ def has_records(file: Blob) -> bool:
         return False
     head = storage.read(file.path, compression.SNIFF_SIZE)
     return compression.holds_records(head, compression.recognise(head))
+
+
+def missing_shards(dataset: Dataset, split: str | None) -> list[Finding]:
+    """The shards that a manifest lists in vain. A numbering may be of a part taken on purpose."""
+    listed = {
+        storage.join(storage.parent(path), entry.name)
+        for path, manifest in dataset.manifest_files.items()
+        for entry in manifest.shards
+        if not split or entry.split == values.split_name(split)
+    }
+    return [one for one in dataset.findings if one.code == "missing-shard" and one.path in listed]

@@ -36,6 +36,7 @@ class Manifest:
     options: dict[str, Any] = field(default_factory=dict)
     problems: dict[str, int] = field(default_factory=dict)  # rows of problems.jsonl, by action
     not_stored: dict[str, int] = field(default_factory=dict)
+    inherited: dict[str, Any] = field(default_factory=dict)  # the options of the dataset it is from
 
     @property
     def splits(self) -> dict[str, int]:
@@ -55,6 +56,8 @@ class Manifest:
             "shards": [shard._asdict() for shard in self.shards],
             "features": {key: spec.to_json() for key, spec in self.features.items()},
         }
+        if not self.inherited:
+            del body["inherited"]
         return json.dumps(head | totals | body, indent=2).encode() + b"\n"
 
 
@@ -86,6 +89,7 @@ def read_manifest(path: str) -> Manifest | None:
             options=dict(stored["options"]),
             problems=dict(stored["problems"]),
             not_stored=dict(stored.get("not_stored", {})),
+            inherited=dict(stored.get("inherited", {})),
         )
         check_names(manifest.files)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:

@@ -24,6 +24,8 @@ def refuse_unreadable(splits: Iterable[str], template: str, described: Manifest)
     for split in splits:
         if split == "all" or not re.fullmatch(r"[\w-]+", split, re.ASCII):
             raise UsageError(f'--tfds: TFDS cannot have a split named "{split}"')
+    if not described.features:
+        raise UsageError("--tfds: nothing describes these records' features; add --schema")
     if described.compression != "none":
         raise UsageError("--tfds: TFDS cannot read compressed shards; leave out --compression")
     fields = re.findall(r"\{index\}-of-\{total\}|\{split\}|[{}]", template)

@@ -12,7 +12,7 @@ from tfrec_cli.core.sample import STATED_SIZE, Box, BoxFormat, Label
 from tfrec_cli.core.text import as_bytes, printable, size_text
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.kind import BatchRow, Conversion, Encoded, FeatureKind, RecordCheck
-from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.images.geometry import (
     MIN_SIDE,
     Geometry,
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from tfrec_cli.images.draw import Canvas
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
+UNSELECTED_BOXES = "unselected boxes"
 # COCO's and Pascal VOC's name for each property of an object, and its role.
 _PROPERTIES = {
     "category": "object_label",
@@ -66,13 +67,13 @@ class BoxesKind(FeatureKind):
     per_object = True
     details = BoxFormat("")  # until a source declares it
 
-    def declare(self, details: BoxFormat) -> None:
-        if self.details.convention and details.relative != self.details.relative:
+    def declare(self, details: BoxFormat, source: int) -> None:
+        if details.relative != self.details_of.get(source, details).relative:
             raise TfrecError(
-                "one source has its boxes in pixels and another in fractions; "
-                "convert them separately"
+                "one table has its boxes in pixels and another in fractions; "
+                "give each as a source of its own"
             )
-        self.details = details
+        super().declare(details, source)
 
     def labels(self, value: Sequence[Box]) -> Iterable[Label]:
         return (box.label for box in value)
@@ -84,17 +85,23 @@ class BoxesKind(FeatureKind):
         return tuple(map(Box._make, packed))
 
     def load(self, value: Sequence[Box], conversion: Conversion) -> list[Box | None]:
-        """A box that has no area becomes None. The others are the objects of the geometry."""
+        """A box without area, or of a class that is left out, becomes None."""
         stated = conversion.sample.fields.get(STATED_SIZE)
         seen = conversion.annotated_orientation(stated)
         size, back = turned_size(conversion.size, seen), Geometry().turned(inverse_of(seen))
         if stated and stated != size:
             message = f"annotated as {size_text(stated)}, but it is {size_text(size)}"
             conversion.tell("mended", "stated-size", message)
-        boxes = []
+        boxes: list[Box | None] = []
+        convention, is_relative = self.details_of.get(conversion.sample.source, self.details)
+        classes = conversion.classes
         for number, given in enumerate(value):
-            box = _in_pixels(given, size) if self.details.relative else given
-            _weigh(box, size, self.details.convention, conversion.tally)
+            if not classes[given.label]:
+                conversion.omit(UNSELECTED_BOXES)
+                boxes.append(None)
+                continue
+            box = _in_pixels(given, size) if is_relative else given
+            _weigh(box, size, convention, conversion.tally)
             mended = _mended(box, number, size, conversion)
             boxes.append(mended and _moved(mended, back))
         conversion.geometry = Geometry([box and box[:4] for box in boxes])
@@ -106,7 +113,7 @@ class BoxesKind(FeatureKind):
     def encode(self, value: Sequence[Box], conversion: Conversion) -> Encoded:
         assert conversion.shape
         height, width = conversion.shape[:2]
-        classes = [conversion.settings.classes[box.label] for box in value]
+        classes = list(filter(None, (conversion.classes[box.label] for box in value)))
         shares = (area_of(box[:4]) if box.area is None else box.area for box in value)
         return {
             **{corner: [box[place] for box in value] for place, corner in enumerate(CORNERS)},
@@ -136,9 +143,8 @@ class BoxesKind(FeatureKind):
         cells, spec = row.cells, row.spec
         for key in cells:
             feature = spec[key]
-            is_list = feature.per_object or feature.role in self.roles
-            if is_list and feature.role not in _MOVED_ROLES:
-                cells[key] = _of_kept_objects(cells[key], row.geometry)
+            if lists_objects(feature) and feature.role not in _MOVED_ROLES:
+                cells[key] = of_kept_objects(cells[key], row.geometry)
         if (areas := spec.key("object_area")) and cells.get(areas):
             pairs = zip(cells[areas], value, strict=False)
             cells[areas] = [area * row.growth * (box.area or 0) for area, box in pairs]
@@ -151,7 +157,7 @@ class BoxesKind(FeatureKind):
     def check(self, record: RecordCheck) -> None:
         if not has_boxes(record.spec):
             return
-        lengths = _list_lengths(record.example, record.spec)
+        lengths = list_lengths(record.example, record.spec)
         if len(set(lengths.values())) > 1:
             listed = ", ".join(f"{key} {length}" for key, length in lengths.items())
             record.report("box-lists", f"the lists of its objects differ in length: {listed}")
@@ -169,7 +175,7 @@ class BoxesKind(FeatureKind):
                 record.report("box-empty", f"{name} has no area")
 
     def draw(self, example: Example, spec: RecordSpec, canvas: "Canvas") -> None:
-        boxes = _as_fractions(corners_of(example, spec), canvas.full_size)
+        boxes = as_fractions(corners_of(example, spec), canvas.full_size)
         names, classes = object_names(example, spec), object_classes(example, spec)
         for corners, name, label in zip(boxes, names, classes, strict=True):
             caption = printable(name)[:_LONGEST_CAPTION]
@@ -180,7 +186,7 @@ class BoxesKind(FeatureKind):
         self, example: Example, spec: RecordSpec, size: Size
     ) -> dict[str, Sequence[Any]]:
         (width, height), boxes = size, []
-        for xmin, ymin, xmax, ymax in _as_fractions(corners_of(example, spec), size):
+        for xmin, ymin, xmax, ymax in as_fractions(corners_of(example, spec), size):
             left, top = xmin * width, ymin * height
             sides = left, top, xmax * width - left, ymax * height - top
             boxes.append([round(side, 3) for side in sides])
@@ -188,7 +194,11 @@ class BoxesKind(FeatureKind):
         return {"bbox": boxes, "category_name": object_names(example, spec), **properties}
 
 
-def _of_kept_objects(cell: Any, geometry: Geometry) -> Any:
+def lists_objects(feature: FeatureSpec) -> bool:
+    return feature.per_object or feature.role in (*BoxesKind.roles, *_MOVED_ROLES)
+
+
+def of_kept_objects(cell: Any, geometry: Geometry) -> Any:
     """A list or an array can have several items for each object, if all have equally many."""
     if cell is None or not geometry.objects or getattr(cell, "ndim", 1) == 0:
         return cell
@@ -265,7 +275,7 @@ def _corner_lists(example: Example, spec: RecordSpec) -> list[list[float]]:
     return [spec.numbers(example, corner) for corner in CORNERS]
 
 
-def _as_fractions(boxes: list[Window], size: Size) -> list[Window]:
+def as_fractions(boxes: list[Window], size: Size) -> list[Window]:
     """Some records have their boxes in pixels."""
     if not _are_pixels(boxes):
         return boxes
@@ -273,7 +283,7 @@ def _as_fractions(boxes: list[Window], size: Size) -> list[Window]:
     return [(x0 / width, y0 / height, x1 / width, y1 / height) for x0, y0, x1, y1 in boxes]
 
 
-def _list_lengths(example: Example, spec: RecordSpec) -> dict[str, int]:
+def list_lengths(example: Example, spec: RecordSpec) -> dict[str, int]:
     """A list other than the corners may be left empty, but detectors need one of the classes."""
     lengths = dict(zip(CORNERS, map(len, _corner_lists(example, spec)), strict=True))
     for key, feature in spec.specs.items():

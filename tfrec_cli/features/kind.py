@@ -18,17 +18,21 @@ if TYPE_CHECKING:
     from tfrec_cli.images.draw import Canvas
 
 Encoded = Mapping[str, Sequence[Any]]  # for each role, its integers, floats or bytes
+Classes = Mapping[
+    Label, tuple[int, str] | None
+]  # each label's id and name, or None to leave it out
+ALL_SOURCES = -1
 
 
 class ConvertSettings(NamedTuple):
     """What holds for all samples of a split."""
 
     recipe: Recipe
-    classes: Mapping[Label, tuple[int, str]]  # the id and name of each label
-    has_class_names: bool
-    has_filenames: bool
-    always_names: bool  # an image without a name gets its number for one
-    stores_hash: bool
+    classes: Mapping[int, Classes]  # for ALL_SOURCES, or where their ids disagree, by source
+    has_class_names: bool = False
+    has_filenames: bool = False
+    always_names: bool = False  # an image without a name gets its number for one
+    stores_hash: bool = False
     last_given_id: int = 0  # samples without an image id are numbered from the next
     ids_per_copy: int = 0
 
@@ -49,7 +53,12 @@ class Conversion:
     shape: tuple[int, int, int, str] | None = None  # as stored: height, width, channels, format
     changes: list[Problem] = dataclasses.field(default_factory=list)
     not_stored: dict[str, int] = dataclasses.field(default_factory=dict)
-    _annotated_orientation: int | None = None
+    annotated_as: int | None = None  # the orientation of its annotations, once that is known
+
+    @property
+    def classes(self) -> Classes:
+        by_source = self.settings.classes
+        return by_source[ALL_SOURCES if ALL_SOURCES in by_source else self.sample.source]
 
     def omit(self, what: str, count: int = 1) -> None:
         """Count a part of the sample that its record lacks. `what` ends in a plural noun."""
@@ -64,10 +73,10 @@ class Conversion:
         """The orientation in which the image was annotated. The annotation's size may tell."""
         upright = turned_size(self.size, self.orientation)
         if upright != self.size and stated_size in (self.size, upright):
-            self._annotated_orientation = self.orientation if stated_size == upright else 1
-        elif self._annotated_orientation is None:
-            self._annotated_orientation = self._assumed_orientation()
-        return self._annotated_orientation
+            self.annotated_as = self.orientation if stated_size == upright else 1
+        elif self.annotated_as is None:
+            self.annotated_as = self._assumed_orientation()
+        return self.annotated_as
 
     def _assumed_orientation(self) -> int:
         applies = self.settings.recipe.apply_exif
@@ -127,9 +136,12 @@ class FeatureKind:
     per_object: ClassVar[bool] = False
     details: Any = None
 
-    def declare(self, details: Any) -> None:
+    def __init__(self) -> None:
+        self.details_of: dict[int, Any] = {}  # by source
+
+    def declare(self, details: Any, source: int) -> None:
         """Take what a source says about all values of a field, such as their unit."""
-        self.details = details
+        self.details = self.details_of[source] = details
 
     def labels(self, value: Any) -> Iterable[Label]:
         """The classes that a sample's value names. They all go into one class map."""

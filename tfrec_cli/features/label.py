@@ -35,7 +35,7 @@ class LabelKind(FeatureKind):
     details = LabelFormat(is_list=False)
 
     def labels(self, value: Label | tuple[Label, ...]) -> Iterable[Label]:
-        return value if isinstance(value, tuple) else (value,)
+        return as_tuple(value)
 
     def describe(self, settings: ConvertSettings, *, optional: bool) -> dict[str, FeatureSpec]:
         specs = super().describe(settings, optional=optional)
@@ -44,7 +44,7 @@ class LabelKind(FeatureKind):
         return specs if settings.has_class_names else {"label": specs["label"]}
 
     def encode(self, value: Label | tuple[Label, ...], conversion: Conversion) -> Encoded:
-        classes = [conversion.settings.classes[label] for label in self.labels(value)]
+        classes = classes_for(value, conversion)
         names = [as_bytes(name) for _, name in classes]
         return {"label": [number for number, _ in classes], "label_name": names, "synset": names}
 
@@ -77,6 +77,19 @@ class LabelKind(FeatureKind):
         if label is None:
             return {} if name is None else {"label": name}
         return {"label": label} if name == str(label) else {"label": label, "label_name": name}
+
+
+def as_tuple(value: Label | tuple[Label, ...] | None) -> tuple[Label, ...]:
+    return value if isinstance(value, tuple) else () if value is None else (value,)
+
+
+def classes_for(value: Label | tuple[Label, ...], conversion: Conversion) -> list[tuple[int, str]]:
+    """The id and name of each class of an image. Two of its labels may have been merged."""
+    if not isinstance(value, tuple):
+        return list(filter(None, [conversion.classes[value]]))
+    found = [conversion.classes[label] for label in value]
+    conversion.omit("unselected labels", found.count(None))
+    return list(dict.fromkeys(filter(None, found)))
 
 
 def has_label_lists(spec: RecordSpec) -> bool:

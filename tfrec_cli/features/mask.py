@@ -47,8 +47,12 @@ class MaskKind(FeatureKind):
         return specs | {"mask": replace(specs["mask"], encoding="raw" if is_raw else "png")}
 
     def load(self, value: bytes | Array, conversion: Conversion) -> Array:
-        if not isinstance(value, bytes):  # a row of an array, whose shape has been checked
-            return class_values(value)
+        if not isinstance(value, bytes):
+            mask = class_values(value)
+            if conversion.size not in ((0, 0), size := mask.shape[::-1]):
+                cause = f"its mask is {size_text(size)}, but it is {size_text(conversion.size)}"
+                raise SampleError(cause, "mask-size")
+            return mask
         recipe, path = conversion.settings.recipe, conversion.sample.fields[MASK].path
         try:
             mask = read_mask(value, recipe.mat_key, recipe.max_pixels)
@@ -67,7 +71,7 @@ class MaskKind(FeatureKind):
         if dtype := conversion.settings.recipe.mask_dtype:
             raw = cast(value, dtype, "choose a wider --mask-dtype").tobytes()
             return {"mask": [raw], "mask_dtype": [dtype.encode()]}
-        dtype = _png_dtype(value)
+        dtype = png_dtype(value)
         conversion.tally[f"{dtype} masks"] += 1
         if dtype == "uint16":
             message = "its mask has values over 255: decode that PNG with dtype=tf.uint16"
@@ -114,7 +118,7 @@ class MaskKind(FeatureKind):
             return {"mask": ExportedFile("masks", suffix_for(sniff(data) or "bin"), data)}
         mask = stored.mask(example, items[0])
         try:
-            suffix, data = ".png", mask_png(cast(mask, _png_dtype(mask), ""))
+            suffix, data = ".png", mask_png(cast(mask, png_dtype(mask), ""))
         except SampleError:
             np.save(buffer := io.BytesIO(), mask)
             suffix, data = ".npy", buffer.getvalue()
@@ -130,5 +134,5 @@ def mask_png(mask: Array) -> bytes:
     return encode(mask[..., None], "png")[0]
 
 
-def _png_dtype(mask: Array) -> str:
+def png_dtype(mask: Array) -> str:
     return "uint16" if mask.max() > 255 else "uint8"

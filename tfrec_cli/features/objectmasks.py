@@ -38,12 +38,15 @@ class ObjectMasksKind(FeatureKind):
     per_object = True
     details: BoxFormat
 
-    def load(self, value: Sequence[str | None], conversion: Conversion) -> _LazyMasks:
+    def load(self, value: Sequence[Any], conversion: Conversion) -> _LazyMasks:
         seen = conversion.annotated_orientation(conversion.sample.fields.get(STATED_SIZE))
         size = turned_size(conversion.size, seen)
 
-        def make(outline: str | None) -> Array:
-            return turn(_rasterize(outline, size, relative=self.details.relative), inverse_of(seen))
+        def make(outline: str | Callable[[], Array] | None) -> Array:
+            if callable(outline):  # it is from a record
+                return outline()
+            is_relative = self.details_of.get(conversion.sample.source, self.details).relative
+            return turn(_rasterize(outline, size, relative=is_relative), inverse_of(seen))
 
         return [partial(make, outline) for outline in value]
 

@@ -181,3 +181,21 @@ class RecordSpec:
 @functools.lru_cache(maxsize=1024)
 def _undescribed(key: str) -> FeatureSpec:
     return FeatureSpec.from_json(key, {})
+
+
+def merged_features(datasets: Sequence[Mapping[str, FeatureSpec]]) -> dict[str, FeatureSpec]:
+    """What is true of several datasets together, whose keys have the same meanings."""
+    merged = {}
+    for key in dict.fromkeys(chain(*datasets)):
+        first, *others = specs = [features[key] for features in datasets if key in features]
+        is_rare = len(specs) < len(datasets) and not first.per_object
+        spec = replace(first, optional=is_rare or any(one.optional for one in specs))
+        if all(one.shape for one in specs):
+            sides = zip(*(one.shape or () for one in specs), strict=False)
+            spec = replace(spec, shape=tuple(s[0] if len(set(s)) == 1 else None for s in sides))
+        if any(one.encoding != first.encoding for one in others):
+            spec = replace(spec, encoding="mixed")
+        if any(one.dtype != first.dtype for one in others):
+            spec = replace(spec, dtype="uint8" if first.role == "image" else None)
+        merged[key] = replace(spec, is_list=any(one.is_list for one in specs))
+    return merged

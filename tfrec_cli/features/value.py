@@ -4,9 +4,12 @@ from typing import Any, NamedTuple
 
 from tfrec_cli.core.text import as_bytes
 from tfrec_cli.core.values import ValueType
+from tfrec_cli.features.boxes import of_kept_objects
 from tfrec_cli.features.kind import Conversion, ConvertSettings, Encoded, FeatureKind
 from tfrec_cli.features.spec import COLUMN, FeatureSpec
 from tfrec_cli.images.geometry import Geometry
+
+WIDTHS: tuple[ValueType, ...] = ("int64", "float", "bytes")  # each can hold those before it
 
 
 class ValueFormat(NamedTuple):
@@ -22,14 +25,23 @@ class ValueKind(FeatureKind):
 
     details: ValueFormat
 
+    def declare(self, details: ValueFormat, source: int) -> None:
+        """Several sources can have one column. It gets the type that holds the values of all."""
+        known = self.details or details
+        widest = max(known.type, details.type, key=WIDTHS.index)
+        is_list, per_object = (
+            known.is_list or details.is_list,
+            known.per_object and details.per_object,
+        )
+        super().declare(ValueFormat(widest, is_list, per_object), source)
+
     def describe(self, settings: ConvertSettings, *, optional: bool) -> dict[str, FeatureSpec]:
         value_type, is_list, per_object = self.details
         optional = optional and not per_object
         return {COLUMN: FeatureSpec(COLUMN, value_type, COLUMN, is_list, per_object, optional)}
 
     def move(self, value: Any, geometry: Geometry) -> Any:
-        is_aligned = self.details.per_object and len(value) == len(geometry.objects)
-        return geometry.kept(value) if is_aligned else value
+        return of_kept_objects(value, geometry) if self.details.per_object else value
 
     def encode(self, value: Any, conversion: Conversion) -> Encoded:
         is_blank = value == "" and self.details.type != "bytes"

@@ -1,8 +1,6 @@
 """From records to a batch: each is decoded into a row, and the rows are joined into arrays."""
 
 import contextlib
-import math
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import chain
@@ -17,7 +15,7 @@ from tfrec_cli.core.text import some_of
 from tfrec_cli.features import kinds_in
 from tfrec_cli.features.boxes import corners_of, has_boxes, in_pixels, with_fractions
 from tfrec_cli.features.image.storage import ImageStorage
-from tfrec_cli.features.kind import BatchRow
+from tfrec_cli.features.restate import may_hold_coordinates, restate_annotations, restate_size
 from tfrec_cli.features.spec import COLUMN, RecordSpec
 from tfrec_cli.images import probe
 from tfrec_cli.images.geometry import Geometry, Size
@@ -37,10 +35,6 @@ from tfrec_cli.records.tensors import read_tensor
 Row = dict[str, Any]  # a list of values, or an image's array, for each key
 Batch = dict[str, Array]
 _DTYPES: dict[object, Any] = {"int64": np.int64, "float": np.float32, "bytes": object}
-_COORDINATES = re.compile(
-    r"(?<![a-z])(b?box|bndbox|(key)?point|landmark|joint|polygon)|(^|[/_])([xy]\d|area)$",
-    re.IGNORECASE,
-)
 _KINDS = {int: "int64", float: "float", bytes: "bytes"}
 
 
@@ -57,13 +51,7 @@ class RowDecoder:
     ) -> None:
         self._warn = warn
         kinds = {key: found.kind for example in examples for key, found in example.features.items()}
-        self._unmoved = [
-            key
-            for key, kind in kinds.items()
-            if _COORDINATES.search(key)
-            and not spec[key].has_meaning
-            and (kind != "bytes" or spec[key].tensor_dtype)
-        ]
+        self._unmoved = [key for key in kinds if may_hold_coordinates(key, kinds[key], spec)]
         self._tensors = [
             key
             for key, one in spec.specs.items()
@@ -135,27 +123,12 @@ class RowDecoder:
 
     def _restate(self, row: Row, example: Example, old_size: Size, scene: Scene) -> None:
         """Make the other features true of the transformed image."""
-        spec, growth = self._spec, None
+        spec, sizes = self._spec, (old_size if self._is_changed else None, scene.size)
         if self._is_changed:
-            growth = math.prod(scene.size) / math.prod(old_size)
-            height, width, channels = shape_of(scene.pixels)
-            sides = {"height": [height], "width": [width], "channels": [channels]}
-            if stored := list(example.values(spec.key("shape"))):
-                is_turned = stored[:2] == list(old_size) != list(old_size[::-1])  # as Pillow's size
-                shape = [width, height, channels] if is_turned else [height, width, channels]
-                sides["shape"] = shape[: len(stored)]
-            for role, cell in sides.items():
-                if (key := spec.key(role)) and spec[key].follows_from_image:
-                    row[key] = cell
+            restate_size(row, example, spec, old_size, shape_of(scene.pixels))
             if self._gives_floats and (key := spec.key("dtype")):
                 row[key] = [b"float32"]
-        geometry, decoded = scene.geometry, [kind.decode(example, spec) for kind in self._kinds]
-        if geometry.objects:
-            for kind, value in zip(self._kinds, decoded, strict=True):
-                geometry = kind.narrow(value, geometry)
-        target = BatchRow(row, spec, geometry, scene.size, growth)
-        for kind, value in zip(self._kinds, decoded, strict=True):
-            kind.restate(kind.move(value, geometry), target)
+        geometry = restate_annotations(row, example, spec, self._kinds, scene.geometry, sizes)
         if geometry.steps and self._unmoved:
             self._warn(f"{some_of(self._unmoved)}: given as stored, and not moved with the image")
 

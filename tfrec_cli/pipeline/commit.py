@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError, UsageError
@@ -12,7 +12,7 @@ from tfrec_cli.dataset.classfiles import class_sidecars
 from tfrec_cli.dataset.finder import has_records
 from tfrec_cli.dataset.manifest import Manifest, begins_like_manifest, read_manifest
 from tfrec_cli.dataset.names import Place
-from tfrec_cli.pipeline.journal import Journal, Move, digest
+from tfrec_cli.pipeline.journal import Journal, Move, Rename, digest
 from tfrec_cli.pipeline.staging import Staging
 from tfrec_cli.storage.base import Identity
 
@@ -25,9 +25,9 @@ _BEGINNINGS = {  # of the sidecars whose content is known only at the end
 class Destination:
     """The place that a job writes to. It removes only what tfrec wrote, and never an input."""
 
-    def __init__(self, place: Place, *, overwrite: bool) -> None:
+    def __init__(self, place: Place, *, overwrite: bool, appends: bool = False) -> None:
         self.place, self.staging, self._overwrite = place, Staging(place.staging), overwrite
-        self._store = storage.store_for(place.folder)
+        self._store, self._appends = storage.store_for(place.folder), appends
         self._interrupted: Journal | None = None  # an earlier run's commit
         self._inputs: dict[Identity, str] = {}
         self._sidecars: Mapping[str, bytes] = {}
@@ -41,6 +41,8 @@ class Destination:
         self.staging.refuse_if_foreign(has_journal=has_journal)
         if place.file:
             self._refuse_namesake()
+        if has_journal and not (self._overwrite or self._appends):
+            self._refuse_unfinished_append()
         if self._overwrite or has_journal:
             return
         if place.file and storage.is_file(str(place)):
@@ -52,19 +54,37 @@ class Destination:
                 raise TfrecError(f"{error}; --overwrite replaces it") from error
             return  # it is somebody else's file, which `check_room` refuses
         stat = self._store.bulk_stat()
-        if old and (held := [shard.name for shard in old.shards if stat(place.path(shard.name))]):
+        held = [shard.name for shard in old.shards if stat(place.path(shard.name))] if old else []
+        if held and not self._appends:
             raise TfrecError(
                 f"{place.manifest} describes a finished dataset ({some_of(held, 2)}); "
                 "--overwrite removes that dataset and puts the new one in its place"
             )
         for name, data in class_sidecars(old or Manifest(), place).items():
             if stat(place.path(name)) and not self._holds(name, data):
-                raise TfrecError(f"{place.path(name)} has been edited; --overwrite replaces it")
+                advice = "move it away" if self._appends else "--overwrite replaces it"
+                raise TfrecError(f"{place.path(name)} has been edited; {advice}")
 
-    def protect(self, inputs: Iterable[str], sidecars: Mapping[str, bytes]) -> None:
+    def _refuse_unfinished_append(self) -> None:
+        """Nobody has asked for its old records to be replaced."""
+        if (journal := Journal.find(self.place)) and journal.renames:
+            raise TfrecError(
+                f"{self.place}: an --append is unfinished; run that command again, "
+                "or pass --overwrite to replace the whole dataset"
+            )
+
+    def finish_interrupted(self) -> None:
+        """Complete an earlier run's commit, so that the dataset can be read and added to."""
+        if storage.is_file(self.place.journal):
+            with self.claimed():
+                if not (self._interrupted and self._interrupted.result(self.place)):
+                    raise TfrecError(f"{self.place} is unfinished; run its command again first")
+                self._clean_up(self._interrupted)
+
+    def protect(self, inputs: Iterable[str], sidecars: Mapping[str, bytes] | None = None) -> None:
         """Refuse, now and later, to remove an input. One that is also a new sidecar just stays."""
-        self._inputs = {entry: path for path in inputs for entry in storage.identities(path)}
-        self._sidecars = sidecars
+        self._inputs |= {entry: path for path in inputs for entry in storage.identities(path)}
+        self._sidecars = sidecars or self._sidecars
         self._refuse_to_remove_inputs([self.place.file] if self.place.file else [])
 
     @contextlib.contextmanager
@@ -103,7 +123,7 @@ class Destination:
             self._clean_up(journal)
             return manifest
         # OUT stays unfinished until one of the jobs ends. The staged names are about to be reused.
-        journal._replace(old=journal.names, moves=[]).write(self.place)
+        journal._replace(old=journal.names, moves=[], renames=()).write(self.place)
         return None
 
     def check_room(
@@ -139,7 +159,9 @@ class Destination:
         self._refuse_to_remove_inputs(namesakes | taken)
         return others
 
-    def commit(self, moves: list[Move], manifest: bytes, fingerprint: str) -> None:
+    def commit(
+        self, moves: list[Move], manifest: bytes, fingerprint: str, renames: Sequence[Rename] = ()
+    ) -> None:
         """Move staged files to their names. The manifest is the last of them."""
         staged = set(self.staging.names())
         if lost := [move.name for move in moves if move.staged not in staged]:
@@ -150,7 +172,7 @@ class Destination:
         unchanged = self._unchanged_inputs()
         old = sorted(self.old_files() - unchanged)
         moves = [move for move in moves if move.name not in unchanged]
-        journal = Journal(fingerprint, digest(manifest), old, moves)
+        journal = Journal(fingerprint, digest(manifest), old, moves, renames or ())
         journal.write(self.place)
         journal.replay(self.place)
         self._clean_up(journal)

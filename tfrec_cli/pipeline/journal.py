@@ -6,6 +6,8 @@ describes can be repeated, so whoever finds one finishes the swap.
 
 import hashlib
 import json
+from collections.abc import Sequence
+from itertools import chain, starmap
 from typing import NamedTuple
 
 from tfrec_cli import storage
@@ -22,6 +24,13 @@ class Move(NamedTuple):
     name: str
 
 
+class Rename(NamedTuple):
+    """A file in OUT that stays in the new dataset. Its two names may be the same."""
+
+    old: str
+    new: str
+
+
 class Journal(NamedTuple):
     """The files that a commit removes and moves in."""
 
@@ -29,6 +38,7 @@ class Journal(NamedTuple):
     manifest_digest: str
     old: list[str]
     moves: list[Move]  # the manifest is the last
+    renames: Sequence[Rename] = ()
 
     @classmethod
     def find(cls, place: Place) -> "Journal | None":
@@ -36,7 +46,8 @@ class Journal(NamedTuple):
             return None
         try:
             stored = cls(**json.loads(storage.read(place.journal)))
-            journal = stored._replace(moves=[Move(*move) for move in stored.moves])
+            moves, renames = starmap(Move, stored.moves), starmap(Rename, stored.renames)
+            journal = stored._replace(moves=list(moves), renames=tuple(renames))
             check_names([*journal.names, *(move.staged for move in journal.moves)])
         except (ValueError, TypeError, AttributeError) as error:
             raise TfrecError(
@@ -47,11 +58,12 @@ class Journal(NamedTuple):
     @property
     def names(self) -> list[str]:
         """The files of both datasets."""
-        return [*self.old, *(move.name for move in self.moves)]
+        return [*self.old, *(move.name for move in self.moves), *chain(*self.renames)]
 
     def write(self, place: Place) -> None:
         store, draft = storage.store_for(place.folder), storage.join(place.staging, "journal")
-        store.write(draft, json.dumps(self._asdict()).encode())
+        fields = {name: value for name, value in self._asdict().items() if value != ()}
+        store.write(draft, json.dumps(fields).encode())
         store.sync(place.staging)
         store.move(draft, place.journal)
         store.sync(place.folder)
@@ -69,13 +81,23 @@ class Journal(NamedTuple):
         return not waiting or name not in self.old or name in (move.name for move in self.moves)
 
     def replay(self, place: Place) -> None:
-        """Remove all that is old, then move in what is still staged."""
+        """Remove all that is old, rename what stays, then move in what is still staged."""
         store, waiting = storage.store_for(place.folder), self.waiting(place)
         if not waiting:
             return
         arrived = {move.name for move in set(self.moves).difference(waiting)}
         store.remove(place.manifest)
-        store.remove_all(map(place.path, sorted(set(self.names) - arrived)))
+        store.remove_all(
+            map(place.path, sorted(set(self.names).difference(arrived, *self.renames)))
+        )
+
+        def rename(pair: Rename) -> None:
+            if pair.old != pair.new and storage.is_file(place.path(pair.old)):
+                store.move(place.path(pair.old), place.path(pair.new))
+
+        list(store.overlap(rename, self.renames))
+        if any("/" in pair.new for pair in self.renames):
+            store.sync(place.path("index"))
 
         def move_in(move: Move) -> None:
             store.move(storage.join(place.staging, move.staged), place.path(move.name))

@@ -2,10 +2,11 @@
 
 import math
 import os
+import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 from tfrec_cli import storage
@@ -20,7 +21,7 @@ from tfrec_cli.dataset.names import Place
 from tfrec_cli.pipeline.commit import Destination
 from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor
-from tfrec_cli.pipeline.journal import Move
+from tfrec_cli.pipeline.journal import Move, Rename
 from tfrec_cli.pipeline.parts import JoinTask, Receipt, join_parts
 from tfrec_cli.pipeline.plan import ShardPlan
 from tfrec_cli.pipeline.scheduler import ErrorPolicy, Scheduler
@@ -125,7 +126,7 @@ class Output(NamedTuple):
         if "train" not in splits or self.shares.keys() & others:
             raise UsageError(
                 f"--split-ratio: the data already has the splits {some_of(splits)}; "
-                "give the one to divide on its own"
+                "give the one to divide on its own, or pool them with convert data=DATASET"
             )
         listener.note(f"--split-ratio divides train, and leaves {some_of(others)} alone")
         return "train"
@@ -133,6 +134,15 @@ class Output(NamedTuple):
 
 def _as_it_is(manifest: Manifest) -> tuple[Manifest, dict[str, bytes]]:
     return manifest, {}
+
+
+class NothingWritten(TfrecError):
+    """Every sample was skipped."""
+
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        message = "no records were written: every sample was skipped"
+        super().__init__(message, [str(problem) for problem in problems[:10]])
+        self.skipped = sum(problem.is_error for problem in problems)
 
 
 class Job(NamedTuple):
@@ -147,6 +157,7 @@ class Job(NamedTuple):
     # Given the manifest of the shards: the final manifest, and any further files.
     finish: Callable[[Manifest], tuple[Manifest, dict[str, bytes]]] = _as_it_is
     more_problems: Iterable[Problem] = ()  # too many to hold: they are read once
+    earlier: Manifest = Manifest()  # the dataset that the shards are added to
 
 
 def write_dataset(
@@ -155,7 +166,9 @@ def write_dataset(
     """Encode, join and commit, inside a claimed destination."""
     place = output.place
     files = class_sidecars(job.draft, place)
-    planned = output.shard_names([plan.feed.split for plan in job.shards])
+    earlier = job.earlier
+    splits = [entry.split for entry in earlier.shards] + [plan.feed.split for plan in job.shards]
+    planned = output.shard_names(splits)
     later = [place.sidecar(name) for name in ("manifest.json", "problems.jsonl")]
     later += map(names.index_name, planned if output.with_index else ())
     others = destination.check_room(planned, dict.fromkeys(later) | files)
@@ -166,20 +179,18 @@ def write_dataset(
     parts = scheduler.run(executor, listener)
     problems = job.problems + [p for shard in parts for part in shard for p in part.report.problems]
     if not any(map(_records, parts)):
-        raise TfrecError(
-            "no records were written: every sample was skipped", [str(p) for p in problems[:10]]
-        )
-    entries, moves = _join_shards(job.shards, parts, output, executor)
+        raise NothingWritten(problems)
+    entries, moves, renames = _join_shards(job.shards, parts, earlier.shards, output, executor)
 
-    actions = _stage_problems(chain(job.more_problems, problems), place)
-    not_stored = Counter(listener.not_stored)
+    actions = _stage_problems(chain(job.more_problems, problems), earlier, place)
+    not_stored = listener.not_stored + Counter(earlier.not_stored)
     for part in chain.from_iterable(parts):
         not_stored.update(part.report.not_stored)
     manifest, more_files = job.finish(
         replace(job.draft, shards=entries, problems=actions, not_stored=by_count(not_stored))
     )
     listing = dict.fromkeys([place.sidecar("problems.jsonl")] if actions else [])
-    indexes = [move.name for move in moves[len(entries) :]]
+    indexes = [names.index_name(entry.name) for entry in entries if output.with_index]
     manifest = replace(manifest, sidecars=[*files, *listing, *more_files, *indexes])
     files |= more_files
     files[place.sidecar("manifest.json")] = manifest_bytes = manifest.dumps()
@@ -192,41 +203,58 @@ def write_dataset(
     destination.check_room(
         [entry.name for entry in entries], dict.fromkeys([*indexes, *listing]) | files
     )
-    destination.commit(moves, manifest_bytes, job.fingerprint)
+    destination.commit(moves, manifest_bytes, job.fingerprint, renames)
     return manifest
 
 
-def _stage_problems(problems: Iterator[Problem], place: Place) -> dict[str, int]:
+def _stage_problems(problems: Iterator[Problem], earlier: Manifest, place: Place) -> dict[str, int]:
     """Write the rows of problems.jsonl, if there are any, and count them by action."""
-    if not (first := next(problems, None)):
+    store, old_path = storage.store_for(place.folder), place.path(place.sidecar("problems.jsonl"))
+    has_rows = bool(earlier.problems) and storage.is_file(old_path)
+    if not ((first := list(islice(problems, 1))) or has_rows):
         return {}
-    actions, path = Counter[str](), storage.join(place.staging, _STAGED_PROBLEMS)
-    with storage.store_for(path).create(path) as file:
-        for problem in chain([first], problems):
+    actions = Counter(earlier.problems if has_rows else {})
+    with store.create(storage.join(place.staging, _STAGED_PROBLEMS)) as file:
+        if has_rows:
+            with store.open(old_path) as old_rows:
+                shutil.copyfileobj(old_rows, file)
+        for problem in chain(first, problems):
             actions[problem.action] += 1
             file.write(problem.json_line())
     return dict(actions)
 
 
 def _join_shards(
-    plans: list[ShardPlan], parts: list[list[Receipt]], output: Output, executor: Executor
-) -> tuple[list[ShardEntry], list[Move]]:
-    """Join the parts of each shard that has records. The indexes' moves follow the shards'."""
+    plans: list[ShardPlan],
+    parts: list[list[Receipt]],
+    earlier: list[ShardEntry],
+    output: Output,
+    executor: Executor,
+) -> tuple[list[ShardEntry], list[Move], list[Rename]]:
+    """Join the parts of each shard that has records. Earlier shards come first in their splits."""
     filled = [number for number, shard in enumerate(parts) if _records(shard)]
-    splits = [plans[number].feed.split for number in filled]
-    staging = output.place.staging
+    splits = [entry.split for entry in earlier] + [plans[number].feed.split for number in filled]
+    staging, final_names = output.place.staging, output.shard_names(splits)
     tasks = [JoinTask(parts[n], output.compression, staging, output.with_index) for n in filled]
     joined = run_all(executor, join_parts, tasks, lambda task: task.staging)
-    entries, shard_moves, index_moves = [], [], []
-    for name, split, task, done in zip(
-        output.shard_names(splits), splits, tasks, joined, strict=True
-    ):
+    kept = list(zip(earlier, final_names, strict=False))
+    entries = [entry._replace(name=name) for entry, name in kept]
+    renames = [Rename(entry.name, name) for entry, name in kept]
+    if {old for old, new in renames if old != new}.intersection(final_names):
+        raise TfrecError(f"{output.place}: --shard-name would give one shard another's old name")
+    if output.with_index:
+        renames += [Rename(*map(names.index_name, pair)) for pair in renames]
+    shard_moves, index_moves = [], []
+    new = zip(final_names[len(kept) :], splits[len(kept) :], tasks, joined, strict=True)
+    for name, split, task, done in new:
         records = _records(task.parts)
         entries.append(ShardEntry(name, split, records, done.size, checksum_text(done.crc)))
         shard_moves.append(Move(done.name, name))
         if done.index_name:
             index_moves.append(Move(done.index_name, names.index_name(name)))
-    return entries, shard_moves + index_moves
+    ranks = {split: rank for rank, split in enumerate(dict.fromkeys(splits))}
+    entries.sort(key=lambda entry: ranks[entry.split])
+    return entries, shard_moves + index_moves, renames
 
 
 def _records(parts: list[Receipt]) -> int:

@@ -12,7 +12,7 @@ from tfrec_cli.pipeline.parts import library_versions
 
 _NOT_ABOUT_CONTENT = (
     *("source", "dataset", "out", "workers", "executor"),
-    *("overwrite", "dry_run", "on_error", "max_errors"),
+    *("overwrite", "append", "dry_run", "on_error", "max_errors"),
 )
 
 

@@ -1,7 +1,9 @@
 """The order of samples: seeded, stratified, and the same on every run."""
 
 from array import array
-from collections.abc import Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 from random import Random
 
 
@@ -50,3 +52,13 @@ def arrange(
         if rng:
             rng.shuffle(members)
     return members
+
+
+def deal(lots: Iterable[float], shares: Mapping[str, float]) -> dict[str, "array[int]"]:
+    """Give each sample to the split in whose stretch of 0 to 1 its lot falls."""
+    names = sorted(shares)  # so that the order in which they are given does not matter
+    edges = list(accumulate(shares[name] for name in names[:-1]))
+    dealt = {name: array("q") for name in shares}
+    for index, lot in enumerate(lots):
+        dealt[names[bisect_right(edges, lot)]].append(index)
+    return dealt

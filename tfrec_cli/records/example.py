@@ -5,6 +5,7 @@ when writing, and shows entries that TensorFlow refuses when reading.
 """
 
 import functools
+import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from google.protobuf.message import DecodeError
 from tfrec_cli.core.text import as_bytes, as_text
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.records.messages import message_class
-from tfrec_cli.records.wire import wire_fields
+from tfrec_cli.records.wire import field_start, wire_fields
 
 _MESSAGES = {
     "BytesList": ["repeated bytes value"],
@@ -61,7 +62,7 @@ def serialize(features: Mapping[str, Feature]) -> bytes:
 
 def serialize_pieces(features: Mapping[str, Feature]) -> list[bytes]:
     entries = _entries(features, sorted(features))
-    return [_start(1, sum(map(len, entries))), *entries]
+    return [field_start(1, sum(map(len, entries))), *entries]
 
 
 def serialize_example(example: Example) -> list[bytes]:
@@ -77,6 +78,14 @@ def serialize_example(example: Example) -> list[bytes]:
         for step in steps:
             _fill(entry.value.steps.add(), step)
     return [*pieces, message.SerializeToString()]
+
+
+def content_digest(example: Example) -> int:
+    """64 bits that are the same for the same features, in whatever order they were written."""
+    digest = hashlib.sha1(usedforsecurity=False)
+    for piece in serialize_example(example):
+        digest.update(piece)
+    return int.from_bytes(digest.digest()[:8])
 
 
 def _fill(message: Any, feature: Feature) -> None:
@@ -115,19 +124,10 @@ def _entries(features: Mapping[str, Feature], keys: Iterable[str]) -> list[bytes
 @functools.lru_cache(maxsize=4096)
 def _head(key: str, size: int) -> bytes:
     """All of an entry but its one value of `size` bytes, from the inside out."""
-    name, head = as_bytes(key), _start(1, size)  # BytesList.value
-    head = _start(1, len(head) + size) + head  # Feature.bytes
-    head = _start(1, len(name)) + name + _start(2, len(head) + size) + head  # Entry
-    return _start(1, len(head) + size) + head  # Features.entries
-
-
-def _start(number: int, size: int) -> bytes:
-    """The tag and the length that begin a field of `size` bytes."""
-    start = [number << 3 | 2]
-    while size > 0x7F:
-        start.append(size & 0x7F | 0x80)
-        size >>= 7
-    return bytes((*start, size))
+    name, head = as_bytes(key), field_start(1, size)  # BytesList.value
+    head = field_start(1, len(head) + size) + head  # Feature.bytes
+    head = field_start(1, len(name)) + name + field_start(2, len(head) + size) + head  # Entry
+    return field_start(1, len(head) + size) + head  # Features.entries
 
 
 def parse(payload: bytes) -> Example | None:
@@ -160,7 +160,7 @@ def _without_large_values(payload: memoryview) -> tuple[bytes, dict[str, list[me
             if len(feature) >= _LARGE // 8 and feature[0] == 0x0A:  # a BytesList
                 large[name] = _contents(_contents(feature, (1,))[0], None)
                 kept = _head(name, 0)
-            pieces += _start(1, len(kept)), kept
+            pieces += field_start(1, len(kept)), kept
     return b"".join(pieces), large
 
 

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from tfrec_cli.core.sample import Array
-from tfrec_cli.records.wire import wire_fields
+from tfrec_cli.records.wire import wire_field, wire_fields
 
 # TensorFlow's number for each dtype, with its name and size.
 _DTYPES = {
@@ -58,6 +58,14 @@ def read_tensor(data: bytes) -> Tensor | None:
     dtype, size = _DTYPES.get(code, ("", 0))
     is_whole = dtype and size * math.prod(shape) == len(content)
     return Tensor(dtype, shape, content) if is_whole else None
+
+
+def tensor_bytes(tensor: Tensor) -> bytes:
+    """What `tf.io.serialize_tensor` would write."""
+    codes = {name: code for code, (name, _) in _DTYPES.items()} | {"string": _STRING}
+    sides = b"".join(wire_field(2, wire_field(1, side)) for side in tensor.shape)
+    content = wire_field(_STRING_VALUE if tensor.dtype == "string" else _CONTENT, tensor.content)
+    return wire_field(_DTYPE, codes[tensor.dtype]) + wire_field(_SHAPE, sides) + content
 
 
 def _shape(message: int | memoryview) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""Walking protobuf's wire format in place, for values that are too large to be copied."""
+"""Protobuf's wire format by hand, for values that are too large to be copied."""
 
 from collections.abc import Iterator
 
@@ -24,6 +24,26 @@ def wire_fields(data: memoryview) -> Iterator[tuple[int, int | memoryview, memor
         if position > len(data):
             raise ValueError("a field is cut short")
         yield tag >> 3, value, data[start:position]
+
+
+def wire_field(number: int, value: int | bytes | memoryview) -> bytes:
+    """One field, which holds an integer that is not negative, or some bytes."""
+    if isinstance(value, int):
+        return _varint_bytes(number << 3 | _VARINT) + _varint_bytes(value)
+    return field_start(number, len(value)) + value
+
+
+def field_start(number: int, size: int) -> bytes:
+    """The tag and the length that begin a field of `size` bytes."""
+    return _varint_bytes(number << 3 | _DELIMITED) + _varint_bytes(size)
+
+
+def _varint_bytes(number: int) -> bytes:
+    groups = []
+    while number > 0x7F:
+        groups.append(number & 0x7F | 0x80)
+        number >>= 7
+    return bytes((*groups, number))
 
 
 def _varint(data: memoryview, start: int) -> tuple[int, int]:

@@ -1,7 +1,7 @@
-"""A record's final keys: the schema's, those of other fields, then --rename, --set and --only."""
+"""A record's final keys: the schema's, those of other fields, then the user's changes."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import NamedTuple
@@ -27,26 +27,54 @@ class LayoutOptions:
     rename: str | Iterable[str] | Mapping[str, str] = ()
     set: str | Iterable[str] | Mapping[str, str | bytes | int | float] = ()
     only: str | Iterable[str] = ()
+    without: str | Iterable[str] = ()
 
 
 class KeyChanges(NamedTuple):
     """LayoutOptions, parsed and checked."""
 
-    renames: dict[str, str]
-    constants: dict[str, Feature]
-    only: list[str]
+    renames: Mapping[str, str] = {}
+    constants: Mapping[str, Feature] = {}
+    only: Sequence[str] = ()
+    without: Sequence[str] = ()
 
     @classmethod
     def of(cls, options: LayoutOptions) -> "KeyChanges":
         pairs = values.assignments("--rename", options.rename)
         renames = {old: str(new) for old, new in pairs.items()}
         if not all(renames.values()):
-            raise UsageError("--rename: expected OLD=NEW; to leave a key out, use --only")
+            raise UsageError(
+                "--rename: expected OLD=NEW; to leave a key out, use --only or --without"
+            )
         settings = values.assignments("--set", options.set)
         constants = {key: _constant(key, value) for key, value in settings.items()}
         if clashes := sorted(constants.keys() & renames.values()):
             raise UsageError(f'--rename and --set both give a feature "{clashes[0]}"')
-        return cls(renames, constants, values.names(options.only))
+        return cls(renames, constants, values.names(options.only), values.names(options.without))
+
+    def final_keys(self, keys: Collection[str], listener: Listener) -> dict[str, str]:
+        """The new key of each feature that stays. The constants are not among them."""
+        _check_known("--rename", self.renames, keys)
+        renamed = {key: self.renames.get(key, key) for key in keys}
+        if twice := [key for key, count in Counter(renamed.values()).items() if count > 1]:
+            raise UsageError(f'--rename: two features would be called "{twice[0]}"')
+        known = [*renamed.values(), *self.constants]
+        _check_known("--only", self.only, known)
+        _check_known("--without", self.without, known)
+        if known and not any(map(self.keeps, known)):
+            raise UsageError("--without leaves no feature")
+        for key in filter(self.keeps, sorted(self.constants.keys() & renamed.values())):
+            listener.note(f'--set replaces the feature "{key}"')
+        return {
+            k: new for k, new in renamed.items() if self.keeps(new) and new not in self.constants
+        }
+
+    def keeps(self, key: str) -> bool:
+        return key not in self.without and (not self.only or key in self.only)
+
+    @property
+    def kept_constants(self) -> dict[str, Feature]:
+        return {key: feature for key, feature in self.constants.items() if self.keeps(key)}
 
 
 class Layout(NamedTuple):
@@ -64,19 +92,10 @@ def lay_out(
 ) -> tuple[Layout, dict[str, FeatureSpec]]:
     """Give keys to the roles of some fields. Return the layout, and the spec of each key."""
     owners = _first_keys(fields, schema, listener)
-    _check_known("--rename", changes.renames, owners)
-    renamed = [changes.renames.get(key, key) for key in owners]
-    if twice := [key for key, count in Counter(renamed).items() if count > 1]:
-        raise UsageError(f'--rename: two features would be called "{twice[0]}"')
-    owners = dict(zip(renamed, owners.values(), strict=True))
-    _check_known("--only", changes.only, owners | changes.constants)
-
-    layout, specs = Layout({field: {} for field in fields}, {}), {}
-    for key in sorted(set(changes.only) or {*owners, *changes.constants}):
-        if key in changes.constants:
-            if key in owners:
-                listener.note(f'--set replaces the feature "{key}"')
-            layout.defaults[key] = changes.constants[key]
+    owners = {new: owners[key] for key, new in changes.final_keys(owners, listener).items()}
+    layout, specs = Layout({field: {} for field in fields}, changes.kept_constants), {}
+    for key in sorted((*owners, *layout.defaults)):
+        if key not in owners:
             specs[key] = FeatureSpec(key, changes.constants[key].kind, CONSTANT)
             continue
         field, role = owners[key]
@@ -117,7 +136,7 @@ def _constant(key: str, value: object) -> Feature:
     return Feature(value_type, typed_values(text, value_type))
 
 
-def _check_known(option: str, keys: Iterable[str], known: Mapping[str, object]) -> None:
+def _check_known(option: str, keys: Iterable[str], known: Collection[str]) -> None:
     for key in keys:
         if key not in known:
             raise UsageError(

@@ -8,4 +8,5 @@ SOURCE_KINDS = {
     "coco": "tfrec_cli.sources.coco:CocoSource",
     "voc": "tfrec_cli.sources.voc:VocSource",
     "yolo": "tfrec_cli.sources.yolo:YoloSource",
+    "records": "tfrec_cli.sources.records:RecordsSource",
 }

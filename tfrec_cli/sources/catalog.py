@@ -3,20 +3,34 @@
 import re
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence, Set
+from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Problem
 from tfrec_cli.core.errors import SampleError, TfrecError
-from tfrec_cli.core.sample import BOXES, IMAGE, LABEL, MASK, SOURCE_ID, Blob, Field, Label, Sample
+from tfrec_cli.core.sample import (
+    BOXES,
+    IMAGE,
+    LABEL,
+    MASK,
+    RECORD,
+    SOURCE_ID,
+    Blob,
+    Field,
+    Sample,
+)
 from tfrec_cli.features import FEATURE_KINDS, feature_kind
 from tfrec_cli.features.kind import FeatureKind
-from tfrec_cli.sources.classes import SeenLabels
+from tfrec_cli.features.label import has_label_lists
+from tfrec_cli.sources.classes import SeenLabels, SourceLabels
+from tfrec_cli.sources.join import Join
 from tfrec_cli.sources.kind import ClassName, Declaration, Found, Source, SourceKind, Unannotated
 from tfrec_cli.sources.locate import MaskFolder
-from tfrec_cli.sources.samples import SampleColumns, SampleList, labels_in
+from tfrec_cli.sources.samples import SampleChain, SampleColumns, SampleList, labels_in
+from tfrec_cli.sources.stored import StoredRecords
 from tfrec_cli.sources.survey import MASK_FOLDER
 
 _NO_LABEL = -1
@@ -26,30 +40,41 @@ _PLAIN_ID = re.compile("[0-9]{1,100}")
 class SplitSamples(NamedTuple):
     """The samples of one split."""
 
-    samples: SampleList | SampleColumns
+    samples: SampleList | SampleColumns | SampleChain
     label_codes: "array[int]"  # what `--split-ratio` balances
 
 
 class Catalog:
     """All that a run's sources hold. `--masks` and `--unannotated` apply here, to every kind."""
 
-    def __init__(self, source: Source, kinds: Sequence[SourceKind]) -> None:
-        """`source` is any of the run's sources, for what they share."""
-        self.splits: dict[str, SplitSamples] = {}
-        self.labels = SeenLabels(may_be_ids=any(kind.labels_may_be_ids for kind in kinds))
+    def __init__(
+        self, sources: Sequence[Source], kinds: Sequence[SourceKind], taken_ids: Set[int]
+    ) -> None:
+        """`taken_ids` are those of the images of a dataset that grows."""
+        source = sources[0]  # for what they all share
+        self.splits: dict[str, SplitSamples] = {}  # once it is closed
+        self._parts: dict[str, tuple[list[SampleList | SampleColumns], array[int]]] = {}
+        pairs = zip(sources, kinds, strict=True)
+        self.labels = SeenLabels([SourceLabels(s.path, k.labels_may_be_ids) for s, k in pairs])
+        self.stored: dict[int, StoredRecords] = {}  # the sources that are records, by number
+        self.join = Join(source) if source.options.join else None
+        self.sources_of: dict[str, set[int]] = defaultdict(set)  # by split
         self.fields: dict[Field, FeatureKind] = {}
-        self.counts: Counter[Field] = Counter()  # of the samples that have each field
+        self._counts: Counter[Field] = Counter()  # of the samples that have each field
+        self._blanks: Counter[Field] = Counter()  # of those among them with an empty cell
+        self._unlisted: set[tuple[int, Field]] = set()  # what a source's records have inside
         self.problems: list[Problem] = []
-        self.total = self.unannotated = self.objects = 0
+        self.total = self.unannotated = self.objects = self._source = 0
         self.has_filenames = False
         self.has_only_raw_pixels = all(kind.gives_raw_pixels for kind in kinds)
         self.suffixes: dict[Field, set[str]] = defaultdict(set)  # of each field's files
-        self.source_ids: dict[str, set[int]] = defaultdict(set)  # by split
+        self.source_ids: dict[str, set[int]] = defaultdict(lambda: set(taken_ids))  # by split
         self._options, self._listener = source.options, source.listener
         self._files, self._ledger = source.files, source.ledger
         self._mask_folder = cache(partial(MaskFolder, files=source.files))
 
-    def add(self, found: Found) -> None:
+    def add(self, found: Found, source: int) -> None:
+        self._source = source
         match found:
             case Sample():
                 self._add_sample(found)
@@ -62,29 +87,36 @@ class Catalog:
                 self._add_problem(found)
                 self.unannotated += found.code == "unannotated"
             case ClassName():
-                self.labels.name_class(*found)
+                self.labels.sources[source].name_class(*found)
             case Declaration():
                 self._declare(found)
+            case StoredRecords():
+                self._add_stored(found)
+
+    def count(self, field: Field) -> int:
+        """The samples that will store a field. A column of numbers has no place for a blank."""
+        is_text = not self._blanks[field] or self.fields[field].details.type == "bytes"
+        return self._counts[field] - (0 if is_text else self._blanks[field])
+
+    def rename_split(self, old: str, new: str) -> None:
+        self.splits[new], self.source_ids[new] = self.splits.pop(old), self.source_ids[old]
 
     def kinds(self) -> dict[Field, FeatureKind]:
         """The kind of each field, in the order in which they are converted."""
         order = list(FEATURE_KINDS)
         return dict(sorted(self.fields.items(), key=lambda item: order.index(str(item[0].kind))))
 
-    def reject_labels(self, faults: Mapping[Label, str]) -> None:
-        """Make a problem of each sample that has one of these labels."""
-        for split, (samples, codes) in list(self.splits.items()):
-            if isinstance(samples, SampleColumns):
-                raise TfrecError(f"{samples.name}: {min(faults.values())}")
-            kept, kept_codes = SampleList(), array("i")
-            for sample, code in zip(samples, codes, strict=True):
-                if unknown := [one for one in labels_in(sample, self.fields) if one in faults]:
-                    fault = faults[unknown[0]]
-                    self.problems.append(sample.problem("skipped", "unknown-label", fault))
-                else:
-                    kept.append(sample)
-                    kept_codes.append(code)
-            self.splits[split] = SplitSamples(kept, kept_codes)
+    def _add_stored(self, stored: StoredRecords) -> None:
+        spec = stored.form.spec
+        self.stored[self._source] = stored
+        self.labels.sources[self._source].is_stored = True
+        self.objects += stored.census.objects
+        self.has_filenames |= bool(spec.images and spec.key("filename"))
+        self.has_only_raw_pixels &= stored.formats <= {"raw"}
+        self.suffixes[IMAGE] |= stored.formats - {"raw"}
+        if self.join:
+            self.join.give_roles(spec, stored.form.plain_keys)
+            self.join.has_label_lists |= has_label_lists(spec)
 
     def _add_sample(self, sample: Sample) -> None:
         folder = self._options.masks and self._options.masks.for_split(sample.split)
@@ -101,27 +133,46 @@ class Catalog:
                 sample = sample.with_fields({MASK: mask})
             elif not self._keeps(Unannotated(sample, f"no mask in {folder}")):
                 return
-        if sample.split not in self.splits:
-            self.splits[sample.split] = SplitSamples(SampleList(), array("i"))
-        samples, codes = self.splits[sample.split]
-        if not isinstance(samples, SampleList):
-            raise TfrecError(f'the split "{sample.split}" cannot hold both arrays and files')
+        if self._source:
+            sample = sample._replace(source=self._source)
+        if self.join:
+            sample = self.join.apply(sample)
         if SOURCE_ID in sample.fields:
             sample = self._with_unique_id(sample)
         self._count(sample.fields, 1)
-        samples.append(sample)
         for field, value in sample.fields.items():
             if isinstance(value, Blob):
-                self._ledger.add(value.path)
-                self.suffixes[field].add(value.path.rpartition(".")[2])
+                if field != RECORD:
+                    self._ledger.add(value.path)
+                    self.suffixes[field].add(value.path.rpartition(".")[2])
+            elif field.kind == "value" and value == "":
+                self._blanks[field] += 1
+        parts, codes = self._parts_of(sample.split)
+        if not (parts and isinstance(last := parts[-1], SampleList)):
+            parts.append(last := SampleList())
+        last.append(sample)
         codes.append(self._rarest(sample))
         self.objects += len(sample.fields.get(BOXES, ()))
         self.has_filenames |= IMAGE in sample.fields
         self._listener.advance(1)
 
+    def _parts_of(self, split: str) -> tuple[list[SampleList | SampleColumns], "array[int]"]:
+        if split not in self._parts:
+            self._parts[split] = [], array("i")
+        self.sources_of[split].add(self._source)
+        return self._parts[split]
+
+    def close(self) -> None:
+        """All sources have been read."""
+        for declaration in self.join.finish() if self.join else ():
+            self._declare(declaration)
+        for split, (parts, codes) in self._parts.items():
+            self.splits[split] = SplitSamples(SampleChain(parts) if parts[1:] else parts[0], codes)
+
     def _rarest(self, sample: Sample) -> int:
         """The code of the sample's label that was the last to appear."""
-        return max(map(self.labels.code_of, labels_in(sample, self.fields)), default=_NO_LABEL)
+        codes = [self.labels.code_of(one, self._source) for one in labels_in(sample, self.fields)]
+        return max(codes, default=_NO_LABEL)
 
     def _add_problem(self, problem: Problem) -> None:
         self.problems.append(problem)
@@ -151,11 +202,8 @@ class Catalog:
         return sample._replace(fields={f: v for f, v in sample.fields.items() if f != SOURCE_ID})
 
     def _add_columns(self, samples: SampleColumns) -> None:
-        if samples.split in self.splits:
-            raise TfrecError(
-                f'{samples.name}: the split "{samples.split}" already has an array; '
-                "give each its own SPLIT=PATH"
-            )
+        if self.join:
+            raise TfrecError(f"--join: the rows of {samples.name} have no names to match")
         self._count(samples.columns, len(samples.rows))
         codes = array("i", [_NO_LABEL]) * len(samples.rows)
         if labels := samples.columns.get(LABEL):
@@ -163,22 +211,25 @@ class Catalog:
                 label: self._rarest(Sample("", {LABEL: label})) for label in dict.fromkeys(labels)
             }
             codes = array("i", map(code_of.__getitem__, labels))
-        self.splits[samples.split] = SplitSamples(samples, codes)
+        parts, all_codes = self._parts_of(samples.split)
+        parts.append(replace(samples, source=self._source))
+        all_codes.extend(codes)
 
     def _count(self, fields: Iterable[Field], samples: int) -> None:
         self.total += samples
         for field in fields:
-            self.counts[field] += samples
+            self._counts[field] += samples * ((self._source, field) not in self._unlisted)
             if field.kind and field not in self.fields:
                 self.fields[field] = feature_kind(field.kind)
 
     def _declare(self, declaration: Declaration) -> None:
-        field, details, filled = declaration
+        field, details, unlisted = declaration
         if field not in self.fields:
             self.fields[field] = feature_kind(str(field.kind))
-        self.fields[field].declare(details)
-        if filled is not None:
-            self.counts[field] = filled
+        self.fields[field].declare(details, self._source)
+        if unlisted:
+            self._counts[field] += unlisted
+            self._unlisted.add((self._source, field))
 
     def _keeps(self, unannotated: Unannotated) -> bool:
         sample, reason, default = unannotated

@@ -2,46 +2,103 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Label
-from tfrec_cli.core.text import some_of, valid_text
+from tfrec_cli.core.text import some_of, suggestion, valid_text
 from tfrec_cli.dataset.classfiles import ClassFile, listed_name
+from tfrec_cli.features.kind import ALL_SOURCES, Classes
+from tfrec_cli.sources.classchanges import ClassChanges
 
+JOINED = "\0"  # it starts a label from `--join`, which is in no source's own terms
+_MOST_NOTED = 10
 _WHOLE_NUMBER = re.compile(r"([-+]?(?:0|[1-9][0-9]{0,17}))(\.0+)?")  # pandas writes 3 as 3.0
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
 _FRACTION = re.compile(r"[-+]?[0-9]*\.[0-9]*[1-9][0-9]*([eE]-[0-9]+)?")
 _BACKGROUND = re.compile(r"_*(background|bg)_*", re.IGNORECASE)
 
 
-class SeenLabels:
-    """The labels that occur in a run's sources, and the names that the sources give to them."""
+@dataclass
+class SourceLabels:
+    """The labels that occur in one source, and the names that it gives to them."""
 
-    def __init__(self, *, may_be_ids: bool) -> None:
-        self.codes: dict[Label, int] = {}  # in the order of their first appearance
-        self.names: dict[int, str] = {}
-        self.may_be_ids = may_be_ids  # they are text from a file, such as "3"
-
-    def code_of(self, label: Label) -> int:
-        return self.codes.setdefault(label, len(self.codes))
+    path: str
+    may_be_ids: bool  # they are text from a file, such as "3"
+    is_stored: bool = False  # they are from records
+    labels: dict[Label, None] = field(default_factory=dict)
+    names: dict[int, str] = field(default_factory=dict)
 
     def name_class(self, number: int, name: str, place: str) -> None:
         if self.names.setdefault(number, name) != name:
             raise TfrecError(
                 f'{place}: the id {number} is "{name}" here but "{self.names[number]}" elsewhere; '
-                "convert each file on its own, with one --classes file for all"
+                "give each file as a source of its own, and classes are merged by name"
             )
+
+    @property
+    def is_named(self) -> bool:
+        """A manifest names each class by its number, where there is no other name."""
+        are_numbers = self.is_stored and all(name == str(n) for n, name in self.names.items())
+        return bool(self.names) and not are_numbers
+
+    @property
+    def ids(self) -> dict[Label, int] | None:
+        """The labels as numbers, if all are integers that a file gives. A folder is no id."""
+        ids = {}
+        for label in self.labels:
+            number = whole_number(label)
+            if number is None or (isinstance(label, str) and not self.may_be_ids):
+                return None
+            ids[label] = number
+        return ids
+
+
+class SeenLabels:
+    """The labels of all of a run's sources."""
+
+    def __init__(self, sources: Sequence[SourceLabels]) -> None:
+        self.sources = sources
+        self.codes: dict[Label, int] = {}  # in the order of their first appearance
+        self.joined: dict[str, None] = {}
+
+    def code_of(self, label: Label, source: int) -> int:
+        if is_joined(label):
+            self.joined[str(label)] = None
+        else:
+            self.sources[source].labels[label] = None
+        return self.codes.setdefault(label, len(self.codes))
 
 
 class ClassMap(NamedTuple):
     """The classes of a dataset, and the class of each label."""
 
-    labels: dict[Label, tuple[int, str]]  # a label that `--classes` does not know is left out
+    # By source, or for ALL_SOURCES. A label that `--classes` does not know is missing.
+    labels: dict[int, Classes]
     classes: dict[str, int]
     has_names: bool  # false where the classes are only numbers
+    unknown: dict[int, dict[Label, str]]  # the missing labels, with their names
+
+    def of_source(self, source: int) -> Classes:
+        return self.labels[ALL_SOURCES if ALL_SOURCES in self.labels else source]
+
+
+class _Naming(NamedTuple):
+    """Some sources' labels by name, and the ids that they would have on their own."""
+
+    names: dict[Label, str]
+    classes: dict[str, int]
+    has_ids: bool
+    has_names: bool
+
+
+def is_joined(value: object) -> bool:
+    """Whether a sample's label, or its tuple of them, is from `--join`."""
+    first = value[0] if isinstance(value, tuple) and value else value
+    return isinstance(first, str) and first.startswith(JOINED)
 
 
 def whole_number(label: Label) -> int | None:
@@ -56,56 +113,167 @@ def is_fraction(text: str) -> bool:
 
 
 def make_class_map(
-    seen: SeenLabels, given: ClassFile | None, first_id: int, listener: Listener
+    seen: SeenLabels,
+    given: ClassFile | None,
+    first_id: int,
+    changes: ClassChanges,
+    earlier: Mapping[str, int] | None,
+    listener: Listener,
 ) -> ClassMap:
-    fixed = given.classes if given else None
-    ids = _given_ids(seen)
-    if ids is None:
-        names = {label: _name_of(label, seen) for label in seen.codes}
-        classes = {name: number for number, name in enumerate(_in_order(set(names.values())))}
-        if fixed is None:
-            _note_surprises(seen, classes, listener)
-    else:
-        by_id = {number: str(number) for number in ids.values()} | _distinct(seen.names, listener)
-        classes = {name: number for number, name in by_id.items()}
-        if fixed is not None and not seen.names and not classes.keys() <= fixed.keys():
-            by_id = {number: name for name, number in fixed.items()}  # it names the ids
-        names = {label: by_id[number] for label, number in ids.items() if number in by_id}
-
-    if fixed is not None:
-        classes = dict(fixed)
-        aliases = given.aliases if given else {}
-        known = aliases | {name: name for name in fixed}
-        spellings = {_as_listed(spelling): name for spelling, name in known.items()}
-        names = {label: spellings.get(_as_listed(name), name) for label, name in names.items()}
-    if first_id:
-        has_ids = ids is not None or fixed is not None
-        classes = _from_one(classes, set(names.values()), listener, given=has_ids)
+    """`earlier` has the classes of a dataset that grows. They keep their ids."""
+    fixed, groups = given.classes if given else None, _groups(seen, has_file=bool(given))
+    lookup = fixed or _as_names_of_ids(earlier, groups, first_id)
+    namings = {number: _naming(own, lookup, listener) for number, own in groups.items()}
+    classes, has_ids = _together(list(namings.values()), listener)
+    names = {number: naming.names for number, naming in namings.items()}
+    used = {name for own in names.values() for name in own.values()}
+    if first_id and not (fixed or earlier):
+        classes = _from_one(classes, used, listener, given=has_ids)
+    joined = _joined_names(seen.joined, classes, dict(fixed or earlier or classes), listener)
+    names = {number: own | joined for number, own in names.items()}
+    if given:
+        names = _as_in_file(names, given)
+    outcomes = changes.outcomes({**classes, **(fixed or {})}, listener)
+    if earlier is not None:
+        left = (outcomes.get(name, name) for name in classes)
+        classes = _grown(earlier, [n for n in left if n and (not fixed or n in fixed)], first_id)
+    elif fixed:
+        classes = _from_one(dict(fixed), used, listener, given=True) if first_id else dict(fixed)
+    elif changes:
+        classes = changes.dense(classes, outcomes, first_id)
     if garbled := [name for name in classes if valid_text(name) != name]:
         listener.note(
             f'the class "{valid_text(garbled[0])}" is not UTF-8, so labels.txt spells out its '
             "bytes; --text-encoding names its encoding"
         )
+    labels, unknown = dict[int, Classes](), dict[int, dict[Label, str]]()
+    for number, own in names.items():
+        final = {label: outcomes.get(name, name) for label, name in own.items()}
+        unknown[number] = {label: str(label) for label in groups[number].labels if label not in own}
+        unknown[number] |= {label: n for label, n in final.items() if n and n not in classes}
+        labels[number] = {
+            label: (classes[name], name) if name else None
+            for label, name in final.items()
+            if label not in unknown[number]
+        }
+    is_renamed = bool(changes or joined) and any(name != str(n) for name, n in classes.items())
     return ClassMap(
-        labels={label: (classes[name], name) for label, name in names.items() if name in classes},
-        classes=dict(sorted(classes.items(), key=lambda item: item[1])),
-        has_names=ids is None or bool(seen.names) or fixed is not None,
+        labels,
+        dict(sorted(classes.items(), key=lambda item: item[1])),
+        has_names=bool(fixed) or is_renamed or any(one.has_names for one in namings.values()),
+        unknown=unknown,
     )
 
 
-def _given_ids(seen: SeenLabels) -> dict[Label, int] | None:
-    """The labels as numbers, if all are integers that a file gives. A folder's name is no id."""
-    ids = {}
-    for label in seen.codes:
-        number = whole_number(label)
-        if number is None or (isinstance(label, str) and not seen.may_be_ids):
-            return None
-        ids[label] = number
-    return ids
+def _groups(seen: SeenLabels, *, has_file: bool) -> dict[int, SourceLabels]:
+    """All sources as one if an id means the same in each, and else each on its own."""
+    sources = {number: one for number, one in enumerate(seen.sources) if one.labels or one.names}
+    together = SourceLabels(
+        "",
+        may_be_ids=any(one.may_be_ids for one in seen.sources),
+        is_stored=all(one.is_stored for one in sources.values()),
+    )
+    pairs: set[tuple[int, str]] = set()
+    for one in sources.values():
+        together.labels |= one.labels
+        together.names |= one.names
+        pairs |= set(distinct_names(one.names).items())
+    agree = len(pairs) == len(dict(pairs)) == len({name for _, name in pairs})
+    bare = [one for one in sources.values() if one.ids and not one.is_named]
+    has_stored = any(one.is_stored for one in sources.values())
+    if bare and len(bare) < len(sources) and (has_stored or not agree):
+        if not has_file:
+            raise TfrecError(
+                f"{bare[0].path} has class ids without names, so they cannot be merged with the "
+                "classes of the other sources; --classes FILE names them"
+            )
+        agree = False
+    return {ALL_SOURCES: together} if agree else dict(enumerate(seen.sources))
 
 
-def _name_of(label: Label, seen: SeenLabels) -> str:
-    return seen.names.get(label, str(label)) if isinstance(label, int) else _composed(label)
+def _as_names_of_ids(
+    earlier: Mapping[str, int] | None, groups: Mapping[int, SourceLabels], first_id: int
+) -> Mapping[str, int] | None:
+    """Bare ids that are added to a dataset with named classes are that dataset's ids."""
+    if not earlier or None not in map(whole_number, earlier):
+        return None
+    if first_id and any(own.ids and not own.is_named for own in groups.values()):
+        raise TfrecError(
+            "the source has class ids without names, and the dataset's ids may have been shifted; "
+            "--classes FILE names them"
+        )
+    return earlier
+
+
+def _naming(own: SourceLabels, lookup: Mapping[str, int] | None, listener: Listener) -> _Naming:
+    """`lookup` names ids for which the source has no names."""
+    if (ids := own.ids) is None:
+        names = {label: _name_of(label, own) for label in own.labels}
+        classes = {name: number for number, name in enumerate(_in_order(set(names.values())))}
+        if lookup is None:
+            _note_surprises(own, classes, listener)
+        return _Naming(names, classes, has_ids=False, has_names=True)
+    by_id = {number: str(number) for number in ids.values()} | distinct_names(own.names)
+    if renamed := [name for n, name in by_id.items() if name != own.names.get(n, name)]:
+        listener.note(f"some classes share a name, so there is also {some_of(renamed, 3)}")
+    if lookup is not None and not own.is_named and not set(by_id.values()) <= lookup.keys():
+        by_id = {number: name for name, number in lookup.items()}
+    names = {label: by_id[number] for label, number in ids.items() if number in by_id}
+    return _Naming(names, {name: n for n, name in by_id.items()}, True, own.is_named)
+
+
+def _together(namings: Sequence[_Naming], listener: Listener) -> tuple[dict[str, int], bool]:
+    """The classes of all sources, and whether they have the ids that the sources give them."""
+    if len(namings) == 1:
+        return dict(namings[0].classes), namings[0].has_ids
+    listener.note("the sources' class ids disagree, so classes are merged by name and renumbered")
+    names = _in_order({name for naming in namings for name in naming.classes})
+    _note_twins(names, listener)
+    return {name: number for number, name in enumerate(names)}, False
+
+
+def _joined_names(
+    labels: Iterable[str], classes: dict[str, int], known: Mapping[str, int], listener: Listener
+) -> dict[Label, str]:
+    """A label from `--join` is a class's name, or its id, or a new class, which joins `classes`."""
+    by_id, names = {number: name for name, number in known.items()}, dict[Label, str]()
+    for label in labels:
+        name = _composed(label.removeprefix(JOINED))
+        if name not in known and (number := whole_number(name)) is not None:
+            if number not in by_id and None in map(whole_number, known):
+                raise TfrecError(f"--join: no class has the id {number}; give a new class by name")
+            name = by_id.get(number, str(number))
+        names[label] = name
+    new = _in_order(set(names.values()) - classes.keys())
+    for name in [name for name in new if known and name not in known][:_MOST_NOTED]:
+        listener.note(f'--join adds the class "{name}"{suggestion(name, known)}')
+    classes |= _grown(classes, new, 0)
+    return names
+
+
+def _as_in_file(
+    names: Mapping[int, Mapping[Label, str]], given: ClassFile
+) -> dict[int, dict[Label, str]]:
+    known = given.aliases | {name: name for name in given.classes}
+    spellings = {_as_listed(spelling): name for spelling, name in known.items()}
+    return {
+        number: {label: spellings.get(_as_listed(name), name) for label, name in own.items()}
+        for number, own in names.items()
+    }
+
+
+def _grown(classes: Mapping[str, int], names: Iterable[str], first_id: int) -> dict[str, int]:
+    """Each new class gets the next id, or where classes are only numbers, its own number."""
+    grown, next_id = dict(classes), max(classes.values(), default=first_id - 1) + 1
+    are_numbers = not first_id and all(name == str(n) for name, n in classes.items())
+    new = [name for name in dict.fromkeys(names) if name not in classes]
+    if are_numbers and all(name == str(whole_number(name)) for name in new):
+        return grown | {name: int(name) for name in new}
+    return grown | {name: number for number, name in enumerate(new, next_id)}
+
+
+def _name_of(label: Label, own: SourceLabels) -> str:
+    return own.names.get(label, str(label)) if isinstance(label, int) else _composed(label)
 
 
 def _composed(name: str) -> str:
@@ -122,13 +290,10 @@ def _in_order(names: Iterable[str]) -> list[str]:
     return sorted(ordered, key=float) if all(map(_NUMBER.fullmatch, ordered)) else ordered
 
 
-def _distinct(names: Mapping[int, str], listener: Listener) -> dict[int, str]:
+def distinct_names(names: Mapping[int, str]) -> dict[int, str]:
     """ImageNet has two classes called "crane"; the later one gets its id added."""
     first = {name: number for number, name in sorted(names.items(), reverse=True)}
-    renamed = {n: f"{name} ({n})" for n, name in names.items() if first[name] != n}
-    if renamed:
-        listener.note(f"some classes share a name, so there is also {some_of(renamed.values(), 3)}")
-    return {**names, **renamed}
+    return {n: name if first[name] == n else f"{name} ({n})" for n, name in names.items()}
 
 
 def _from_one(
@@ -149,8 +314,18 @@ def _from_one(
     return {name: number + 1 for name, number in classes.items()}
 
 
-def _note_surprises(seen: SeenLabels, names: Collection[str], listener: Listener) -> None:
+def _note_surprises(own: SourceLabels, names: Collection[str], listener: Listener) -> None:
     """A slip in one cell makes a class of its own, and moves the ids of others."""
+    _note_twins(names, listener)
+    others = [name for name in names if whole_number(name) is None]
+    if own.may_be_ids and 0 < len(others) < len(names):
+        listener.note(
+            f'the label "{others[0]}" is no integer, so all labels are taken for names '
+            "and numbered anew"
+        )
+
+
+def _note_twins(names: Iterable[str], listener: Listener) -> None:
     first_spellings: dict[str, str] = {}
     twins = []
     for name in names:
@@ -159,9 +334,3 @@ def _note_surprises(seen: SeenLabels, names: Collection[str], listener: Listener
             twins.append(f'"{twin}" and "{name}"')
     if twins:
         listener.note(f"these names are nearly the same, but are two classes: {some_of(twins, 3)}")
-    others = [name for name in names if whole_number(name) is None]
-    if seen.may_be_ids and 0 < len(others) < len(names):
-        listener.note(
-            f'the label "{others[0]}" is no integer, so all labels are taken for names '
-            "and numbered anew"
-        )

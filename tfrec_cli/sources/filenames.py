@@ -19,9 +19,10 @@ class FilenamesSource(SourceKind):
     options = ("label_regex", "masks")
 
     def recognise(self, source: Source) -> Match | None:
-        if source.is_dir and not class_names(source) and _has_labels_in_names(source.survey):
-            return Match(source.path, Certainty.HINT)
-        return None
+        if not source.is_dir or class_names(source):
+            return None
+        has_labels = source.options.label_regex or _has_labels_in_names(source.survey)
+        return Match(source.path, Certainty.HINT) if has_labels else None
 
     def read(self, source: Source) -> Iterator[Found]:
         refuse_if_in_doubt(source, "filenames")

@@ -15,6 +15,7 @@ from tfrec_cli.sources.ledger import FileLedger
 from tfrec_cli.sources.locate import FileFinder
 from tfrec_cli.sources.options import SourceSettings
 from tfrec_cli.sources.samples import SampleColumns
+from tfrec_cli.sources.stored import RecordAccess, StoredRecords
 from tfrec_cli.sources.survey import Survey
 from tfrec_cli.storage.textfiles import read_lines
 
@@ -31,6 +32,8 @@ class Source:
     files: FileFinder
     listener: Listener
     ledger: FileLedger
+    records: RecordAccess
+    more_paths: tuple[str, ...] = ()  # the other shards of a numbered set, if `path` is one
     name_files: list[str] = dataclasses.field(default_factory=list)
 
     @cached_property
@@ -114,10 +117,10 @@ class Declaration(NamedTuple):
 
     field: Field
     details: Any
-    filled: int | None = None  # how many samples have a value, if some have only a blank
+    unlisted: int = 0  # how many samples have it in their records, and not among their fields
 
 
-Found = Sample | SampleColumns | Unannotated | Problem | ClassName | Declaration
+Found = Sample | SampleColumns | Unannotated | Problem | ClassName | Declaration | StoredRecords
 
 
 class SourceKind:

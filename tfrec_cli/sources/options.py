@@ -38,6 +38,12 @@ class SourceOptions:
     unannotated: str | None = None
     classes: values.Path | None = None
     schema: str | None = None
+    image_key: str | None = None
+    mask_key: str | None = None
+    label_key: str | None = None
+    source_dtype: str | None = None
+    join: values.Path | None = None
+    on: str | None = None
 
 
 class PathsBySplit(list[tuple[str | None, str]]):
@@ -90,14 +96,33 @@ class SourceSettings(NamedTuple):
     unannotated: str | None
     schema: str | None
     classes: str | None
+    image_key: str | None
+    mask_key: str | None
+    label_key: str | None
+    source_dtype: str | None
+    join: str | None
+    on: str | None
+    inherited: frozenset[str]  # from a dataset that grows: they hold where the kind takes them
 
     def is_given(self, option: str) -> bool:
-        value = getattr(self, option)
+        value = None if option in self.inherited else getattr(self, option)
         return value is not None if option == "channels_first" else bool(value)
 
     @classmethod
-    def of(cls, options: SourceOptions) -> "SourceSettings":
+    def of(
+        cls, options: SourceOptions, inherited: frozenset[str] = frozenset()
+    ) -> "SourceSettings":
+        if options.on is not None and not options.join:
+            raise UsageError("--on names the key of --join, which is not given")
+        dtype = options.source_dtype
         return cls(
+            image_key=options.image_key,
+            mask_key=options.mask_key,
+            label_key=options.label_key,
+            source_dtype=dtype and values.choice("--source-dtype", dtype, values.DTYPES),
+            join=os.fspath(options.join) if options.join else None,
+            on=options.on,
+            inherited=inherited,
             from_=options.from_ and values.choice("--from", options.from_, SOURCE_KINDS),
             images=_one_for_each_split("--images", options.images),
             masks=_one_for_each_split("--masks", options.masks),

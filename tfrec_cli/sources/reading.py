@@ -3,21 +3,23 @@
 Where two readings of a source are plausible, neither is chosen.
 """
 
-from collections.abc import Iterable, Mapping
-from itertools import chain
+from collections.abc import Iterable, Mapping, Set
 
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.imports import import_name
 from tfrec_cli.core.sample import IMAGE
-from tfrec_cli.dataset.names import UNFINISHED_EXTRACT
+from tfrec_cli.dataset.finder import has_records
+from tfrec_cli.dataset.names import UNFINISHED_EXTRACT, is_named_like_shard, numbered
+from tfrec_cli.dataset.shard import STDIN
 from tfrec_cli.sources import SOURCE_KINDS
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.kind import Source, SourceKind, ambiguity
 from tfrec_cli.sources.ledger import FileLedger
 from tfrec_cli.sources.locate import FileFinder, inner_mask_folders
 from tfrec_cli.sources.options import PathsBySplit, SourceSettings
+from tfrec_cli.sources.stored import RecordAccess
 from tfrec_cli.sources.survey import Survey
 from tfrec_cli.sources.unread import refuse_unread_annotations
 
@@ -25,7 +27,6 @@ _ADVICE = {
     **dict.fromkeys((".zip", ".tar", ".tgz", ".gz", ".rar", ".7z"), "unpack it first"),
     **dict.fromkeys((".xlsx", ".xls", ".ods", ".parquet"), "save it as CSV"),
     **dict.fromkeys((".pkl", ".pickle", ".p"), "pickles are never read; save it as .npz"),
-    **dict.fromkeys((".tfrecord", ".record", ".tfrec"), "records go to tfrec shard"),
 }
 
 
@@ -35,6 +36,7 @@ def make_sources(
     out: str,
     own_files: Iterable[str],
     listener: Listener,
+    records: RecordAccess,
 ) -> list[Source]:
     if not given:
         raise UsageError("no source is given")
@@ -46,38 +48,58 @@ def make_sources(
     files, ledger = FileFinder(options.text_encoding), FileLedger()
     for path in filter(None, [options.classes]):
         ledger.add(path)
+    shared = options, excluded, storage.absolute(out), files, listener, ledger, records
     sources = [
-        Source(path, split, options, excluded, storage.absolute(out), files, listener, ledger)
-        for split, path in dict.fromkeys(given)
+        Source(path, split, *shared, tuple(more)) for split, (path, *more) in _grouped(given)
     ]
     for source in sources:
-        if not source.is_dir and not storage.is_file(source.path):
+        is_pattern = any(sign in source.path for sign in "*?[")  # only a DATASET can be these
+        is_stdin = source.path == STDIN and options.from_ == "records"
+        if not (source.is_dir or storage.is_file(source.path) or is_pattern or is_stdin):
             raise TfrecError(f"{source.path}: no such file or folder")
         _refuse_unfinished(source)
     return sources
 
 
-def read_sources(sources: list[Source], listener: Listener) -> tuple[str, Catalog]:
+def _grouped(given: PathsBySplit) -> Iterable[tuple[str | None, list[str]]]:
+    """The shards of one numbered set, as a shell's * lists them, are one source."""
+    groups: dict[tuple[str | None, object], list[str]] = {}
+    for split, path in dict.fromkeys(given):
+        parts = numbered(path) if is_named_like_shard(storage.name_of(path)) else None
+        is_shard = parts and (file := storage.store_for(path).stat(path)) and has_records(file)
+        key = parts._replace(number="") if parts and is_shard else path
+        groups.setdefault((split, key), []).append(path)
+    return ((split, paths) for (split, _), paths in groups.items())
+
+
+def read_sources(
+    sources: list[Source], listener: Listener, taken_ids: Set[int] = frozenset()
+) -> tuple[str, Catalog]:
     """Return the names of the kinds that were recognised, and all that was found."""
     kinds: dict[str, SourceKind] = {
         name: import_name(path)() for name, path in SOURCE_KINDS.items()
     }
     names = [_kind_of(source, kinds) for source in sources]
     used = {name: kinds[name] for name in names}
-    catalog = Catalog(sources[0], list(used.values()))
+    catalog = Catalog(sources, [kinds[name] for name in names], taken_ids)
     listener.begin("listing", 0, "samples")
-    readings = [kinds[name].read(source) for name, source in zip(names, sources, strict=True)]
-    for found in chain(*readings, *(kind.finish() for kind in used.values())):
-        catalog.add(found)
+    for number, (name, source) in enumerate(zip(names, sources, strict=True)):
+        for found in kinds[name].read(source):
+            catalog.add(found, number)
+    for name, kind in used.items():
+        for found in kind.finish():
+            catalog.add(found, names.index(name))
+    catalog.close()
+    listed = [(name, one) for name, one in zip(names, sources, strict=True) if name != "records"]
     has_validation = any(split.startswith("val") for split in catalog.splits)
-    if has_validation and {"train", "trainval"} <= catalog.splits.keys():
+    if has_validation and {"train", "trainval"} <= catalog.splits.keys() and listed:
         listener.note("passed over trainval, which repeats train and val")
         del catalog.splits["trainval"]
     if set(catalog.fields) == {IMAGE} and not sources[0].options.from_:
-        for name, source in zip(names, sources, strict=True):
+        for name, source in listed:
             if source.is_dir:  # such as a list that only names the images
                 refuse_unread_annotations(source, name, has_labels=False)
-    surveys = [source.survey for source in sources if source.is_dir]
+    surveys = [source.survey for _, source in listed if source.is_dir]
     surveys += (Survey(path, frozenset()) for path in sources[0].options.masks.paths)
     listener.not_stored.update(sources[0].ledger.unread(surveys))
     return "+".join(used), catalog
@@ -100,6 +122,8 @@ def _kind_of(source: Source, kinds: Mapping[str, SourceKind]) -> str:
     for name, kind in kinds.items():
         for option in filter(source.options.is_given, kind.options):
             takers.setdefault(option, []).append(name)
+    if source.options.join:  # that table's labels can be lists too
+        takers.pop("multi_label", None)
     implied = (names[0] for names in takers.values() if len(names) == 1)
     chosen = source.options.from_ or next(implied, None) or _recognised(source, kinds)
     for option, names in takers.items():
@@ -111,6 +135,8 @@ def _kind_of(source: Source, kinds: Mapping[str, SourceKind]) -> str:
 
 
 def _recognised(source: Source, kinds: Mapping[str, SourceKind]) -> str:
+    if not (source.is_dir or storage.is_file(source.path)):  # a pattern
+        return "records"
     matches = {name: match for name, kind in kinds.items() if (match := kind.recognise(source))}
     if not matches:
         usual = f"name its kind with --from {'|'.join(kinds)}"

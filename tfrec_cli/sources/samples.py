@@ -3,21 +3,25 @@
 import hashlib
 import marshal
 from array import array
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any, Protocol
 
 from tfrec_cli.core.diagnostics import Problem
-from tfrec_cli.core.sample import LABEL, Blob, Field, Label, Sample
+from tfrec_cli.core.sample import LABEL, OBJECT_CLASSES, RECORD, Blob, Field, Label, Sample
 from tfrec_cli.features import feature_kind
 from tfrec_cli.features.kind import FeatureKind
+
+_NO_SHARD = -1
 
 
 def labels_in(sample: Sample, kinds: Mapping[Field, FeatureKind]) -> list[Label]:
     stored = sample.fields.items()
-    return [label for field, value in stored if field.kind for label in kinds[field].labels(value)]
+    own = [label for field, value in stored if field.kind for label in kinds[field].labels(value)]
+    return [*own, *sample.fields[OBJECT_CLASSES]] if OBJECT_CLASSES in sample.fields else own
 
 
 class Samples(Protocol):
@@ -38,12 +42,12 @@ class Samples(Protocol):
     def identity(self) -> bytes:
         """A value that changes when any of them does."""
 
-    def problem(self, index: int, code: str, message: str) -> Problem:
-        """The row of problems.jsonl for one that is skipped."""
+    def problem(self, index: int, code: str, message: str, name: str = "") -> Problem:
+        """The row of problems.jsonl for one that is skipped. A record's name is not known here."""
 
 
 class SampleList:
-    """Samples packed into one buffer, at about 150 bytes each.
+    """Samples packed into one buffer, at about 150 bytes each, or 80 for records.
 
     They pass between tfrec's own processes in this form, and are never stored.
     """
@@ -53,9 +57,19 @@ class SampleList:
         self._packed, self._bounds = bytearray(), array("q", [0])
         self._numbers: dict[Field, int] = {}  # a field's number takes less room than its name
         self._kinds: list[FeatureKind] = []
+        # Records share their shard's path, version and name, and are read for their own names.
+        self._shards: dict[int, tuple[str, int | str, str]] = {}
+        self._shard_numbers = array("i")
 
     def append(self, sample: Sample) -> None:
-        blobs, others = {}, {}
+        blobs, others, shard = {}, {}, _NO_SHARD
+        if record := sample.fields.get(RECORD):
+            shard = len(self._shards) - 1
+            if self._shards.get(shard) != (whole := (record.path, record.version, sample.origin)):
+                self._shards[shard := shard + 1] = whole
+            fields = sample.fields | {RECORD: (record.size, record.offset)}
+            sample = Sample("", fields, source=sample.source)
+        self._shard_numbers.append(shard)
         for field, value in sample.fields.items():
             if (number := self._numbers.get(field)) is None:
                 number = self._numbers[field] = len(self._kinds)
@@ -65,18 +79,23 @@ class SampleList:
             else:
                 others[number] = self._kinds[number].pack(value)
         # Format 2 gives equal bytes for equal values.
-        self._packed += marshal.dumps((sample.name, sample.origin, blobs, others), 2)
+        self._packed += marshal.dumps((sample.name, sample.origin, sample.source, blobs, others), 2)
         self._bounds.append(len(self._packed))
-        self.sizes.append(file.size if (file := sample.file) else 1)
+        self.sizes.append(file.size if (file := record or sample.file) else 1)
 
     def __iter__(self) -> Iterator[Sample]:
         fields, kinds = list(self._numbers), self._kinds
-        for start, stop in pairwise(self._bounds):
-            name, origin, blobs, others = marshal.loads(self._packed[start:stop])
-            found = {fields[number]: Blob(*blob) for number, blob in blobs.items()}
+        for (start, stop), shard in zip(pairwise(self._bounds), self._shard_numbers, strict=True):
+            name, origin, source, blobs, others = marshal.loads(self._packed[start:stop])
+            found: dict[Field, Any] = {
+                fields[number]: Blob(*blob) for number, blob in blobs.items()
+            }
             for number, packed in others.items():
                 found[fields[number]] = kinds[number].unpack(packed)
-            yield Sample(name, found, origin)
+            if shard != _NO_SHARD:
+                (path, version, origin), (size, offset) = self._shards[shard], found[RECORD]
+                found[RECORD] = Blob(path, size, version, offset)
+            yield Sample(name, found, origin, source=source)
 
     def take(self, indices: Sequence[int]) -> "SampleList":
         some, bounds = SampleList(), self._bounds
@@ -85,17 +104,21 @@ class SampleList:
             some._packed += self._packed[bounds[index] : bounds[index + 1]]
             some._bounds.append(len(some._packed))
             some.sizes.append(self.sizes[index])
+            some._shard_numbers.append(self._shard_numbers[index])
+        some._shards = {n: self._shards[n] for n in sorted({*some._shard_numbers} - {_NO_SHARD})}
         return some
 
     def labels(self, kinds: Mapping[Field, FeatureKind]) -> Iterable[Label]:
         return (label for sample in self for label in labels_in(sample, kinds))
 
     def identity(self) -> bytes:
-        return hashlib.sha256(self._packed).digest() + ascii(self._numbers).encode()
+        digest = hashlib.sha256(self._packed)
+        digest.update(self._shard_numbers)
+        return digest.digest() + ascii((self._numbers, self._shards)).encode()
 
-    def problem(self, index: int, code: str, message: str) -> Problem:
+    def problem(self, index: int, code: str, message: str, name: str = "") -> Problem:
         (sample,) = self.take([index])
-        return sample.problem("skipped", code, message)
+        return sample._replace(name=name).problem("skipped", code, message)
 
 
 class Column(Protocol):
@@ -116,6 +139,7 @@ class SampleColumns:
     rows: Sequence[int]  # the number of each
     row_size: int
     version: str  # it changes when their content does
+    source: int = 0
 
     @cached_property
     def sizes(self) -> Sequence[int]:
@@ -123,7 +147,7 @@ class SampleColumns:
 
     def __iter__(self) -> Iterator[Sample]:
         for row in zip(*self.columns.values(), strict=True):
-            yield Sample("", dict(zip(self.columns, row, strict=True)))
+            yield Sample("", dict(zip(self.columns, row, strict=True)), source=self.source)
 
     def take(self, indices: Sequence[int]) -> "SampleColumns":
         columns = {
@@ -142,5 +166,51 @@ class SampleColumns:
     def identity(self) -> bytes:
         return ascii(self.version).encode()
 
-    def problem(self, index: int, code: str, message: str) -> Problem:
+    def problem(self, index: int, code: str, message: str, name: str = "") -> Problem:
         return Problem("skipped", code, self.name, f"row {self.rows[index]}: {message}")
+
+
+class SampleChain:
+    """The samples of one split where they are of several forms, such as arrays and files."""
+
+    def __init__(self, parts: Sequence[Samples], order: Sequence[int] | None = None) -> None:
+        """`order` has the number of each sample's part, unless they come one part after another."""
+        self.parts, self._order = parts, order
+        self._starts = [0, *accumulate(len(part.sizes) for part in parts)]
+
+    @cached_property
+    def sizes(self) -> Sequence[int]:
+        return array("q", self._merged([part.sizes for part in self.parts]))
+
+    def __iter__(self) -> Iterator[Sample]:
+        return self._merged(self.parts)
+
+    def _merged(self, by_part: Sequence[Iterable[Any]]) -> Iterator[Any]:
+        if self._order is None:
+            return chain.from_iterable(by_part)
+        return map(next, map(list(map(iter, by_part)).__getitem__, self._order))
+
+    def _place(self, index: int) -> tuple[int, int]:
+        if self._order is not None:
+            return self._order[index], self._order[:index].count(self._order[index])
+        part = bisect_right(self._starts, index) - 1
+        return part, index - self._starts[part]
+
+    def take(self, indices: Sequence[int]) -> "SampleChain":
+        wanted: list[list[int]] = [[] for _ in self.parts]
+        order = array("i")
+        for part, index in map(self._place, indices):
+            wanted[part].append(index)
+            order.append(part)
+        pairs = zip(self.parts, wanted, strict=True)
+        return SampleChain([part.take(own) if own else SampleList() for part, own in pairs], order)
+
+    def labels(self, kinds: Mapping[Field, FeatureKind]) -> Iterable[Label]:
+        return chain.from_iterable(part.labels(kinds) for part in self.parts)
+
+    def identity(self) -> bytes:
+        return b"".join(part.identity() for part in self.parts) + ascii(self._order).encode()
+
+    def problem(self, index: int, code: str, message: str, name: str = "") -> Problem:
+        part, index = self._place(index)
+        return self.parts[part].problem(index, code, message, name)

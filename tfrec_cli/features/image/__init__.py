@@ -17,6 +17,7 @@ from tfrec_cli.features.kind import Conversion, ConvertSettings, Encoded, Featur
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.images import png, probe
 from tfrec_cli.images.formats import ImageHeader, StoredImage
+from tfrec_cli.images.geometry import Size
 from tfrec_cli.images.recipe import Recipe
 
 _DEEP, _SHALLOW = "16-bit images", "8-bit images"
@@ -54,6 +55,7 @@ class ImageKind(FeatureKind):
                 return StoredImage(value, header.format, *shape)
         elif is_stored_unchanged(value, recipe):
             height, width, channels = value.shape
+            conversion.size = width, height
             return StoredImage(value.tobytes(), "raw", height, width, channels, value.dtype.name)
         from tfrec_cli.features.image.render import DecodedImage
 
@@ -70,7 +72,7 @@ class ImageKind(FeatureKind):
             conversion.tally[_DEEP] += 1
         elif not dtype:
             conversion.tally[_SHALLOW] += 1
-        source_id = _source_id(conversion)
+        source_id = source_id_for(conversion)
         encoded: dict[str, Sequence[Any]] = {
             "image": [data],
             "format": [image_format.encode()],
@@ -105,11 +107,17 @@ class ImageKind(FeatureKind):
         check_images(record)
 
 
-def _source_id(conversion: Conversion) -> str:
+def source_id_for(conversion: Conversion) -> str:
     """A number, as EfficientDet needs, that no other record of the split has."""
     settings = conversion.settings
     own = conversion.sample.fields.get(SOURCE_ID) or settings.last_given_id + conversion.number + 1
     return str(int(own) + conversion.copy * settings.ids_per_copy if conversion.copy else own)
+
+
+def for_stored_image(recipe: Recipe, size: Size | None) -> Recipe:
+    """A record's image is seen as TensorFlow sees it, and not resized to its own size."""
+    is_idle = all(one.name == "resize" and one.arguments[0] == size for one in recipe.steps)
+    return recipe._replace(apply_exif=False, steps=() if is_idle else recipe.steps)
 
 
 def is_stored_unchanged(pixels: Array, recipe: Recipe) -> bool:

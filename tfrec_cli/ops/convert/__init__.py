@@ -1,24 +1,32 @@
-"""`convert`: turning images, tables, arrays or annotations into records."""
+"""`convert`: turning images, tables, arrays, annotations or records into records."""
 
+import contextlib
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
+from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.text import by_count
 from tfrec_cli.dataset import tfds
 from tfrec_cli.dataset.classfiles import class_sidecars
 from tfrec_cli.dataset.manifest import Manifest
-from tfrec_cli.ops.convert.design import RecordDesign
+from tfrec_cli.features.spec import merged_features
+from tfrec_cli.ops.convert import append
+from tfrec_cli.ops.convert.access import Claim, JobAccess
+from tfrec_cli.ops.convert.design import Design, SchemaDesign
 from tfrec_cli.ops.convert.effects import refuse_idle_options
 from tfrec_cli.ops.convert.options import ConvertOptions, ParsedOptions
-from tfrec_cli.ops.convert.plan import make_feeds, plan_all_shards
+from tfrec_cli.ops.convert.plan import Choice, choose_by_class, make_feeds, plan_all_shards
+from tfrec_cli.ops.convert.work import SampleFeed
+from tfrec_cli.ops.derived import inherited_options, omit_sidecars
 from tfrec_cli.pipeline.commit import Destination
 from tfrec_cli.pipeline.executors import make_executor
-from tfrec_cli.pipeline.output import Job, write_dataset
+from tfrec_cli.pipeline.executors.base import Executor
+from tfrec_cli.pipeline.output import Job, NothingWritten, Output, write_dataset
 from tfrec_cli.pipeline.result import WriteResult, fingerprint, recorded_options, summary_of
 from tfrec_cli.pipeline.scheduler import MOST_LISTED, missing_files_advice
-from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.reading import make_sources, read_sources
 
 __all__ = ["ConvertOptions", "ConvertResult", "run"]
@@ -29,80 +37,221 @@ class ConvertResult(WriteResult):
     """What `convert` wrote, or in a dry run, would write."""
 
     kind: str
-    schema: str
+    schema: str | None  # None for records that keep a layout of their own
     skipped: int  # bad samples
     unannotated: int  # images without annotation, kept or left out
+    added: int  # with `append`, the other figures are of the whole dataset
+    already_there: int
     dry_run: bool = False  # if so, `shards` and `bytes` are estimates
     missing: list[str] = field(default_factory=list)  # in a dry run: what cannot be stored
 
 
 def run(options: ConvertOptions, listener: Listener) -> ConvertResult:
-    parsed = ParsedOptions.of(options)
-    output, policy = parsed.output, parsed.policy
-    destination = Destination(output.place, overwrite=options.overwrite)
-    own_files = map(output.place.path, destination.old_files())
-    sources = make_sources(parsed.source, parsed.reading, str(output.place), own_files, listener)
-    if not options.dry_run:
-        destination.refuse_if_taken()
+    parsed = None if options.append else ParsedOptions.of(options)
+    place = (parsed.output if parsed else Output.of(options.out, options)).place
+    destination = Destination(place, overwrite=options.overwrite, appends=options.append)
+    if options.append:
+        append.refuse_unfit(options, place)
+    # A dry run's scratch files are on this machine.
+    kind = "local" if options.dry_run else values.choice("--executor", options.executor)
+    # The workers stop before the lock is let go.
+    with contextlib.ExitStack() as held, make_executor(kind, options.workers) as executor:
+        claim = Claim(destination, held, dry_run=options.dry_run)
+        if parsed:
+            return _Run(options, options, parsed, None, claim, executor, listener).write()
+        if not options.dry_run:
+            destination.finish_interrupted()
+        claim.take()
+        earlier = append.read_earlier(place)
+        merged, inherited = append.with_options_of(earlier, options)
+        parsed = ParsedOptions.of(merged, inherited)
+        return _Run(options, merged, parsed, earlier, claim, executor, listener).write()
 
-    with make_executor(options.executor, options.workers) as executor:
-        kind, catalog = read_sources(sources, listener)
-        if not catalog.splits:
-            raise _no_samples(kind, catalog)
-        design = RecordDesign(parsed, catalog, listener)
-        refuse_idle_options(options, parsed, catalog, design.settings.recipe)
-        if not (feeds := make_feeds(parsed, catalog, design, listener)):
-            raise _no_samples(kind, catalog)
-        draft = Manifest(
+
+class _Run:
+    """One conversion: it lists the sources and designs the records, and then writes them."""
+
+    def __init__(
+        self,
+        given: ConvertOptions,
+        options: ConvertOptions,
+        parsed: ParsedOptions,
+        earlier: Manifest | None,
+        claim: Claim,
+        executor: Executor,
+        listener: Listener,
+    ) -> None:
+        """`options` are the given ones, and with `--append`, those of the `earlier` dataset."""
+        self._options, self._parsed, self._earlier = options, parsed, earlier
+        self._claim, self._executor, self._listener = claim, executor, listener
+        destination, place = claim.destination, parsed.output.place
+        own_files = map(place.path, destination.old_files())
+        access = JobAccess(parsed, claim, executor, listener, appends=bool(earlier))
+        self._sources = make_sources(
+            parsed.source, parsed.reading, str(place), own_files, listener, access
+        )
+        if not options.dry_run:
+            destination.refuse_if_taken()
+        self._known, self._already_there = None, 0
+        if earlier:
+            from tfrec_cli.ops.convert.append.known import KnownRecords
+
+            self._known = KnownRecords(append.earlier_dataset(parsed), executor, listener)
+        taken_ids = self._known.source_ids if self._known else set()
+        self._kind, self._catalog = read_sources(self._sources, listener, taken_ids)
+        if not self._catalog.splits:
+            raise self._no_samples()
+        if earlier:
+            append.place_unsplit(self._catalog, parsed, earlier)
+        self._design = self._designed(parsed, listener)
+        refuse_idle_options(given, parsed, self._catalog, self._design.encoder)
+        for stored in self._catalog.stored.values():
+            omit_sidecars(stored.dataset, parsed.output, listener, tfds=options.tfds)
+
+    def _designed(self, parsed: ParsedOptions, listener: Listener) -> Design:
+        catalog = self._catalog
+        if len(catalog.stored) == len(self._sources) and not parsed.reading.schema:
+            from tfrec_cli.ops.convert.ownkeys import OwnKeysDesign, have_one_layout
+
+            if have_one_layout(catalog.stored.values()):
+                return OwnKeysDesign(parsed, catalog, self._earlier, listener)
+            listener.note("the sources have different layouts, so all are laid out anew")
+        return SchemaDesign(parsed, catalog, self._earlier, listener)
+
+    def _choose(self, divided: str | None) -> Choice:
+        parsed, catalog, listener = self._parsed, self._catalog, self._listener
+        choice = choose_by_class(catalog, self._design.class_map, listener)
+        if not any(choice.members.values()):
+            raise self._no_samples()
+        if parsed.selection or parsed.grouping:
+            from tfrec_cli.ops.convert.choose import select
+
+            plain = self._designed(parsed.without_changes(), Listener())
+            select(choice, parsed, catalog, plain, divided, self._executor, listener)
+        if self._known:
+            encoder = self._design.encoder._replace(copies=1)
+            self._already_there = self._known.leave_out(
+                choice, catalog, encoder, parsed.selection.codes
+            )
+        return choice
+
+    def _draft(self) -> Manifest:
+        design, earlier, output = self._design, self._earlier, self._parsed.output
+        if earlier and self._known:
+            append.refuse_other_layout(earlier, self._known.features, design, output.place)
+            both = [earlier.features, design.features]
+            features = merged_features(both) if all(both) else {}
+            return replace(earlier, classes=design.classes or earlier.classes, features=features)
+        stored = [one.dataset for one in self._catalog.stored.values()]
+        return Manifest(
             compression=output.compression,
             schema=design.schema_name,
-            classes=design.class_map.classes,
+            classes=design.classes,
             features=design.features,
-            options=recorded_options(options),
+            options=recorded_options(self._options),
+            inherited=inherited_options(stored) if len(stored) == len(self._sources) else {},
         )
+
+    def write(self) -> ConvertResult:
+        options, parsed, catalog = self._options, self._parsed, self._catalog
+        output, listener, earlier = parsed.output, self._listener, self._earlier or Manifest()
+        draft = self._draft()
+        divided = append.split_to_divide(parsed, catalog.splits, listener)
+        choice = self._choose(divided)
+        feeds = make_feeds(parsed, catalog, self._design.encoder, choice, divided, listener)
         if options.tfds:
             tfds.refuse_unreadable((feed.split for feed in feeds), output.template, draft)
         if not options.dry_run:
-            policy.admit(catalog.problems)
-            inputs = chain(parsed.inputs, *(source.name_files for source in sources))
-            destination.protect(inputs, class_sidecars(draft, output.place))
-        shards, estimate = plan_all_shards(feeds, output, executor, listener)
-        output.shard_names([plan.feed.split for plan in shards])
-
-        def result(manifest: Manifest) -> ConvertResult:
-            return ConvertResult(
-                **summary_of(manifest, output.place),
-                kind=kind,
-                schema=design.schema_name,
-                skipped=manifest.problems.get("skipped", 0),
-                unannotated=catalog.unannotated,
-                notes=listener.notes,
-            )
-
+            parsed.policy.admit(catalog.problems)
+            inputs = chain(parsed.inputs, *(source.name_files for source in self._sources))
+            self._claim.destination.protect(inputs, class_sidecars(draft, output.place))
+        if not feeds:
+            return self._unchanged(sum(problem.is_error for problem in catalog.problems))
+        shards, estimate = plan_all_shards(feeds, output, self._executor, listener)
+        output.shard_names([one.split for one in earlier.shards] + [p.feed.split for p in shards])
         if options.dry_run:
-            missing = [str(problem) for problem in catalog.problems if problem.is_error]
-            splits = {feed.split: len(feed) for feed in feeds}
-            planned = replace(
-                result(draft), records=sum(splits.values()), splits=splits, shards=len(shards)
-            )
-            planned = replace(planned, not_stored=by_count(listener.not_stored))
-            return replace(
-                planned, bytes=estimate, dry_run=True, missing=missing, skipped=len(missing)
-            )
-
-        def finish(manifest: Manifest) -> tuple[Manifest, dict[str, bytes]]:
-            manifest = replace(manifest, features=design.completed_features())
-            return manifest, tfds.tfds_files(manifest, output.template) if options.tfds else {}
+            return self._foreseen(draft, feeds, len(shards), estimate)
 
         identity = fingerprint(draft, [feed.fingerprint() for feed in feeds])
-        job = Job(shards, identity, draft, catalog.problems, policy, design.watch, finish)
-        with destination.claimed(), executor:  # the workers stop before the lock is let go
-            finished = destination.already_holds(identity)
-            return result(finished or write_dataset(job, output, destination, executor, listener))
+        watch, dropped = self._design.watch, chain.from_iterable(choice.dropped)
+        job = Job(
+            shards,
+            identity,
+            draft,
+            catalog.problems,
+            parsed.policy,
+            watch,
+            self._finish,
+            dropped,
+            earlier,
+        )
+        self._claim.take()
+        destination = self._claim.destination
+        try:
+            finished = not self._earlier and destination.already_holds(identity)
+            manifest = finished or write_dataset(job, output, destination, self._executor, listener)
+        except NothingWritten as nothing:
+            if not self._already_there:  # else these are the bad samples of an earlier run
+                raise
+            return self._unchanged(nothing.skipped)
+        return self._result(manifest)
 
+    def _finish(self, manifest: Manifest) -> tuple[Manifest, dict[str, bytes]]:
+        try:
+            features = self._design.completed_features()
+            if self._earlier:
+                features = append.grown_features(
+                    self._earlier, features, self._parsed, self._listener
+                )
+        except TfrecError:
+            self._claim.destination.staging.remove_stale(())  # a rerun would end the same way
+            raise
+        manifest, template = replace(manifest, features=features), self._parsed.output.template
+        return manifest, tfds.tfds_files(manifest, template) if self._options.tfds else {}
 
-def _no_samples(kind: str, catalog: Catalog) -> TfrecError:
-    message = (
-        f"the source, read as {kind}, gives no samples{missing_files_advice(catalog.problems)}"
-    )
-    return TfrecError(message, [str(problem) for problem in catalog.problems[:MOST_LISTED]])
+    def _result(self, manifest: Manifest) -> ConvertResult:
+        earlier = self._earlier or Manifest()
+        return ConvertResult(
+            **summary_of(manifest, self._parsed.output.place),
+            kind=self._kind,
+            schema=self._design.schema_name,
+            skipped=manifest.problems.get("skipped", 0) - earlier.problems.get("skipped", 0),
+            unannotated=self._catalog.unannotated,
+            added=sum(manifest.splits.values()) - sum(earlier.splits.values()),
+            already_there=self._already_there,
+            notes=self._listener.notes,
+        )
+
+    def _unchanged(self, skipped: int) -> ConvertResult:
+        """The dataset has all the samples already."""
+        assert self._earlier
+        if not self._options.dry_run:
+            self._claim.destination.staging.remove()
+        return replace(self._result(self._earlier), skipped=skipped, dry_run=self._options.dry_run)
+
+    def _foreseen(
+        self, draft: Manifest, feeds: list[SampleFeed], shards: int, size: int
+    ) -> ConvertResult:
+        missing = [str(problem) for problem in self._catalog.problems if problem.is_error]
+        before, added = self._result(draft), Counter({feed.split: len(feed) for feed in feeds})
+        return replace(
+            before,
+            records=before.records + added.total(),
+            added=added.total(),
+            splits=dict(Counter(before.splits) + added),
+            shards=before.shards + shards,
+            bytes=before.bytes + size,
+            not_stored=by_count(self._listener.not_stored),
+            dry_run=True,
+            missing=missing,
+            skipped=len(missing),
+        )
+
+    def _no_samples(self) -> TfrecError:
+        problems = self._catalog.problems
+        if self._listener.not_stored["unselected records"]:
+            return TfrecError("no sample is of a class that is kept, so nothing is written")
+        message = (
+            f"the source, read as {self._kind}, gives no samples{missing_files_advice(problems)}"
+        )
+        return TfrecError(message, [str(problem) for problem in problems[:MOST_LISTED]])

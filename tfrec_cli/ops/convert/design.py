@@ -1,65 +1,125 @@
 """What the records will look like: their schema, classes, images and keys."""
 
+from collections.abc import Mapping
+
 from tfrec_cli.core.diagnostics import Listener, Report
-from tfrec_cli.core.errors import UsageError
+from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.imports import require
-from tfrec_cli.core.sample import BOXES, IMAGE, MASK
+from tfrec_cli.core.sample import BOXES, IMAGE, MASK, Field
 from tfrec_cli.core.text import plural
+from tfrec_cli.core.values import ValueType
 from tfrec_cli.dataset.classfiles import read_classes
-from tfrec_cli.features.kind import ConvertSettings
-from tfrec_cli.features.spec import FeatureSpec
+from tfrec_cli.dataset.manifest import Manifest
+from tfrec_cli.features.kind import ALL_SOURCES, ConvertSettings, FeatureKind
+from tfrec_cli.features.spec import COLUMN, FeatureSpec, RecordSpec
+from tfrec_cli.features.value import ValueFormat
 from tfrec_cli.images.recipe import Recipe
+from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.options import ParsedOptions
 from tfrec_cli.schemas import SCHEMAS
 from tfrec_cli.schemas.layout import lay_out
 from tfrec_cli.sources.catalog import Catalog
-from tfrec_cli.sources.classes import make_class_map
+from tfrec_cli.sources.classes import ClassMap, make_class_map
 
 _NEEDS = {IMAGE: "images", BOXES: "boxes", MASK: "masks"}
 
 
-class RecordDesign:
+class Design:
     """The design of one job's records. The workers' reports complete it."""
 
-    def __init__(self, options: ParsedOptions, catalog: Catalog, listener: Listener) -> None:
+    schema_name: str | None
+    class_map: ClassMap
+    classes: dict[str, int]  # for the manifest
+    features: dict[str, FeatureSpec]  # likewise; there are none for a stranger's own keys
+    types: Mapping[str, ValueType | None]  # of each key that is written
+    spec: RecordSpec  # for choosing among the records
+    encoder: Encoder
+
+    def __init__(self, listener: Listener) -> None:
         self._listener, self._report = listener, Report()
-        self.schema_name = _choose_schema(options.reading.schema, catalog, listener)
-        schema = SCHEMAS[self.schema_name]
-        recipe = _fit_recipe(options, self.schema_name, catalog)
-        reading = options.reading
-        fixed = read_classes(reading.classes, reading.text_encoding) if reading.classes else None
-        self.class_map = make_class_map(catalog.labels, fixed, schema.first_label, listener)
-        self.settings = ConvertSettings(
-            recipe,
-            self.class_map.labels,
-            has_class_names=self.class_map.has_names or schema.always_names,
-            has_filenames=catalog.has_filenames,
-            always_names=schema.always_names,
-            stores_hash="sha256" in schema.keys,
-        )
-        self.kinds = catalog.kinds()
-        described = {
-            field: kind.describe(self.settings, optional=catalog.counts[field] < catalog.total)
-            for field, kind in self.kinds.items()
-        }
-        self.layout, self.features = lay_out(described, schema, options.key_changes, listener)
 
     def watch(self, report: Report) -> None:
         """Take in what one task has seen."""
         self._report.tally += report.tally
         for shape in report.shapes:
             self._report.add_shape(shape)
-        for kind in self.kinds.values():
+
+    def completed_features(self) -> dict[str, FeatureSpec]:
+        raise NotImplementedError
+
+
+def class_map_for(
+    options: ParsedOptions,
+    catalog: Catalog,
+    first_id: int,
+    earlier: Manifest | None,
+    listener: Listener,
+) -> ClassMap:
+    reading, changes = options.reading, options.class_changes
+    fixed = read_classes(reading.classes, reading.text_encoding) if reading.classes else None
+    if changes and MASK in catalog.fields:
+        listener.note("the masks keep their values: only labels and objects get the new classes")
+    grown = earlier.classes if earlier else None
+    return make_class_map(catalog.labels, fixed, first_id, changes, grown, listener)
+
+
+class SchemaDesign(Design):
+    """Records whose keys a schema gives."""
+
+    def __init__(
+        self, options: ParsedOptions, catalog: Catalog, earlier: Manifest | None, listener: Listener
+    ) -> None:
+        super().__init__(listener)
+        _check_stored(catalog, listener)
+        self.schema_name = _choose_schema(options.reading.schema, catalog, listener)
+        schema = SCHEMAS[self.schema_name]
+        recipe = _fit_recipe(options, self.schema_name, catalog)
+        self.class_map = class_map_for(options, catalog, schema.first_label, earlier, listener)
+        has_names, kinds = self.class_map.has_names, catalog.kinds()
+        if earlier and earlier.features:
+            has_names = any(spec.role == "label_name" for spec in earlier.features.values())
+            has_names |= "label_name" in (
+                *options.key_changes.without,
+                *options.key_changes.renames,
+            )
+            _take_column_types(kinds, earlier)
+        settings = ConvertSettings(
+            recipe,
+            self.class_map.labels,
+            has_class_names=has_names or schema.always_names,
+            has_filenames=catalog.has_filenames,
+            always_names=schema.always_names,
+            stores_hash="sha256" in schema.keys,
+        )
+        described = {
+            field: kind.describe(settings, optional=catalog.count(field) < catalog.total)
+            for field, kind in kinds.items()
+        }
+        layout, self.features = lay_out(described, schema, options.key_changes, listener)
+        self.classes = self.class_map.classes
+        self.types = {key: spec.type for key, spec in self.features.items()}
+        self.spec = RecordSpec(self.features.values(), {n: c for c, n in self.classes.items()})
+        forms = {number: stored.form for number, stored in catalog.stored.items()}
+        self.encoder = Encoder(
+            kinds, layout, settings, options.seed, options.copies, options.max_record_size, forms
+        )
+        if "source_id" not in schema.keys:
+            for form, census, *_ in catalog.stored.values():
+                listener.omit("image ids", census.present[str(form.spec.key("source_id"))])
+
+    def watch(self, report: Report) -> None:
+        super().watch(report)
+        for kind in self.encoder.kinds.values():
             kind.review(self._report, is_final=False)
 
     def completed_features(self) -> dict[str, FeatureSpec]:
-        features = dict(self.features)
-        for field, kind in self.kinds.items():
+        features, settings = dict(self.features), self.encoder.settings
+        for field, kind in self.encoder.kinds.items():
             kind.review(self._report, is_final=True)
-            for key, _ in self.layout.keys[field].values():
-                features[key] = kind.complete(features[key], self._report, self.settings)
+            for key, _ in self.encoder.layout.keys[field].values():
+                features[key] = kind.complete(features[key], self._report, settings)
         roles = {spec.role for spec in features.values()}
-        is_raw = self.settings.recipe.encoding == "raw" and "image" in roles
+        is_raw = settings.recipe.encoding == "raw" and "image" in roles
         if is_raw and None in self._report.shared_shape()[:2] and not roles >= {"height", "width"}:
             self._listener.note(
                 "the raw pictures differ in size and --only leaves out height or width, "
@@ -68,13 +128,37 @@ class RecordDesign:
         return features
 
 
+def _check_stored(catalog: Catalog, listener: Listener) -> None:
+    for form, census, dataset, _ in catalog.stored.values():
+        if census.sequences is not None:
+            raise TfrecError(
+                f"{dataset.name} holds SequenceExamples, for which no schema has a place; "
+                "convert it on its own, without --schema"
+            )
+        for guess in form.spec.explanations(scaled=False):
+            listener.note(f"{dataset.name}: {for_convert(guess)}")
+
+
+def for_convert(explanation: str) -> str:
+    """In `convert`, `--dtype` is about the output."""
+    return explanation.replace("--dtype", "--source-dtype")
+
+
+def _take_column_types(kinds: Mapping[Field, FeatureKind], earlier: Manifest) -> None:
+    """This week's values may all be whole numbers, where the dataset has floats or text."""
+    for field, kind in kinds.items():
+        old = earlier.features.get(field.name)
+        if field.kind == "value" and old and old.role == COLUMN and old.type:
+            kind.declare(ValueFormat(old.type, old.is_list, old.per_object), ALL_SOURCES)
+
+
 def _choose_schema(given: str | None, catalog: Catalog, listener: Listener) -> str:
     has_boxes = BOXES in catalog.fields
     name = given or ("detection" if has_boxes else "simple")
     for field in SCHEMAS[name].needs:
         if field not in catalog.fields:
             raise UsageError(f"--schema {name} needs {_NEEDS[field]}, and the source has none")
-    if IMAGE in SCHEMAS[name].needs and (without := catalog.total - catalog.counts[IMAGE]):
+    if IMAGE in SCHEMAS[name].needs and (without := catalog.total - catalog.count(IMAGE)):
         raise UsageError(
             f"--schema {name} needs images, and there is none in {plural(without, 'row')}"
         )

@@ -6,8 +6,9 @@ from dataclasses import fields
 from tfrec_cli.core.errors import UsageError
 from tfrec_cli.core.sample import BOXES, IMAGE, LABEL, MASK
 from tfrec_cli.core.text import some_of
-from tfrec_cli.images.recipe import Recipe
+from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.options import ConvertOptions, ParsedOptions
+from tfrec_cli.ops.convert.plan import shuffles
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.locate import is_jpeg_name
 
@@ -18,11 +19,11 @@ _FOR_PIXELS = (
 
 
 def refuse_idle_options(
-    given: ConvertOptions, parsed: ParsedOptions, catalog: Catalog, recipe: Recipe
+    given: ConvertOptions, parsed: ParsedOptions, catalog: Catalog, encoder: Encoder
 ) -> None:
     """An option at its default value asks for nothing, and passes."""
     defaults = {option.name: option.default for option in fields(given)}
-    for names, is_idle, reason in _rules(parsed, catalog, recipe):
+    for names, is_idle, reason in _rules(parsed, catalog, encoder):
         for name in names if is_idle else ():
             value = getattr(given, name)
             if value and value != defaults[name]:
@@ -37,15 +38,27 @@ def refuse_idle_options(
 
 
 def _rules(
-    parsed: ParsedOptions, catalog: Catalog, recipe: Recipe
+    parsed: ParsedOptions, catalog: Catalog, encoder: Encoder
 ) -> Iterator[tuple[Sequence[str], bool, str]]:
     """Some options, whether they are idle, and why."""
-    found = catalog.fields
+    found, recipe = catalog.fields, encoder.settings.recipe
     of_images = {f".{suffix.lower()}" for suffix in catalog.suffixes[IMAGE]}
     of_masks = {f".{suffix.lower()}" for suffix in catalog.suffixes[MASK]}
     only_cells = "no column names image files, so the records hold only the table's cells"
+    only_cells = "no images were found in the records" if catalog.stored else only_cells
     yield (*_FOR_PIXELS, "masks", "images"), IMAGE not in found, only_cells
     yield ("exif", "check"), not of_images, "the source has no image files"
+    are_stored = len(catalog.stored) == len(catalog.labels.sources)
+    yield ("exif",), are_stored, "the images in records stay as TensorFlow sees them"
+    yield ("unannotated",), are_stored, "records are kept as they are; see --where"
+    kept = "records that keep their keys are not checked; see --drop"
+    yield ("check", "bad_boxes"), encoder.edits is not None, kept
+    is_random = (
+        parsed.output.shares or parsed.selection.share < 1 or any(s.is_random for s in recipe.steps)
+    )
+    is_fixed = are_stored and not (is_random or shuffles(parsed, catalog))
+    yield ("seed",), is_fixed, "records keep their order; see --shuffle"
+    yield ("classes",), are_stored and not catalog.labels.codes, "the records have no labels"
     yield ("mask_dtype",), MASK not in found, "the source has no masks"
     yield ("mat_key",), not of_masks & {".mat", ".npz"}, "no mask is a .mat or .npz file"
     yield ("bad_boxes", "box_format"), BOXES not in found, "the source has no boxes"

@@ -6,20 +6,27 @@ from typing import NamedTuple
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import UsageError
 from tfrec_cli.images.recipe import ImageOptions, Recipe
+from tfrec_cli.ops.select import Selection, SelectionOptions
+from tfrec_cli.ops.select.conditions import Grouping
 from tfrec_cli.pipeline.output import Output, OutputOptions
 from tfrec_cli.pipeline.scheduler import ErrorPolicy
 from tfrec_cli.schemas.layout import KeyChanges, LayoutOptions
+from tfrec_cli.sources.classchanges import ClassChanges, ClassOptions
 from tfrec_cli.sources.options import BySplit, PathsBySplit, SourceOptions, SourceSettings
 
 
 @dataclass(frozen=True)
-class ConvertOptions(SourceOptions, ImageOptions, LayoutOptions, OutputOptions):
+class ConvertOptions(
+    SourceOptions, ClassOptions, ImageOptions, LayoutOptions, SelectionOptions, OutputOptions
+):
     """The options of `convert`, as the user gives them."""
 
     source: BySplit
     out: values.Path
     _: KW_ONLY
-    shuffle: bool = True
+    append: bool = False
+    split_by: str | None = None
+    shuffle: bool | None = None
     limit: int | None = None
     on_error: str | None = None
     max_errors: int | None = None
@@ -40,9 +47,13 @@ class ParsedOptions(NamedTuple):
     reading: SourceSettings
     max_record_size: int
     seed: int
-    shuffle: bool
+    shuffle: bool | None  # None shuffles, unless the source is records that only need changing
     limit: int | None
     copies: int
+    class_changes: ClassChanges
+    selection: Selection
+    grouping: Grouping | None
+    inherited: frozenset[str]  # the options that a dataset which grows has given
 
     @property
     def inputs(self) -> list[str]:
@@ -50,11 +61,28 @@ class ParsedOptions(NamedTuple):
         return [
             *self.source.paths,
             *self.reading.labels.paths,
-            *filter(None, [self.reading.classes]),
+            *filter(None, [self.reading.classes, self.reading.join]),
+            *self.selection.inputs,
         ]
 
+    def without_changes(self) -> "ParsedOptions":
+        """The options that store each sample as plainly as can be, for choosing among them."""
+        recipe = Recipe.of(ImageOptions(check="structure", max_pixels=self.recipe.max_pixels))
+        recipe = recipe._replace(apply_exif=self.recipe.apply_exif, mat_key=self.recipe.mat_key)
+        # With changes, `--classes` need not know the names that the source has.
+        reading = self.reading._replace(classes=None) if self.class_changes else self.reading
+        return self._replace(
+            recipe=recipe,
+            reading=reading,
+            key_changes=KeyChanges(),
+            class_changes=ClassChanges(),
+            copies=1,
+        )
+
     @classmethod
-    def of(cls, options: ConvertOptions) -> "ParsedOptions":
+    def of(
+        cls, options: ConvertOptions, inherited: frozenset[str] = frozenset()
+    ) -> "ParsedOptions":
         values.at_least("--limit", options.limit, 1)
         parsed = cls(
             source=PathsBySplit.of(options.source),
@@ -62,13 +90,19 @@ class ParsedOptions(NamedTuple):
             policy=ErrorPolicy(options.on_error, options.max_errors),
             key_changes=KeyChanges.of(options),
             recipe=Recipe.of(options),
-            reading=SourceSettings.of(options),
+            reading=SourceSettings.of(options, inherited),
             max_record_size=values.byte_size("--max-record-size", options.max_record_size),
             seed=options.seed,
             shuffle=options.shuffle,
             limit=options.limit,
             copies=options.copies,
+            class_changes=ClassChanges.of(options, inherited),
+            selection=Selection.of(options),
+            grouping=Grouping.of("--split-by", options.split_by) if options.split_by else None,
+            inherited=inherited,
         )
+        if options.split_by and not options.split_ratio:
+            raise UsageError("--split-by needs the shares, such as --split-ratio train=0.8,val=0.2")
         if options.tfds and parsed.output.place.file:
             raise UsageError("--tfds: TFDS loads a folder; give a folder as OUT")
         return parsed

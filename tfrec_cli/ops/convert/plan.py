@@ -4,23 +4,29 @@ Shards are cut before any record exists, by file sizes or by a few records made 
 """
 
 from array import array
-from itertools import accumulate
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import accumulate, compress
 from typing import NamedTuple
 
 from tfrec_cli.core import values
-from tfrec_cli.core.diagnostics import Listener
+from tfrec_cli.core.diagnostics import Listener, Problem
+from tfrec_cli.core.sample import LABEL, Label
 from tfrec_cli.core.text import human_size, some_of, suggestion
-from tfrec_cli.ops.convert.design import RecordDesign
+from tfrec_cli.features.kind import ALL_SOURCES
+from tfrec_cli.features.label import as_tuple
+from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.options import ParsedOptions
-from tfrec_cli.ops.convert.work import Encoder, SampleFeed
+from tfrec_cli.ops.convert.work import SampleFeed
 from tfrec_cli.pipeline.executors import try_all
 from tfrec_cli.pipeline.executors.base import Executor, WorkerDeath
 from tfrec_cli.pipeline.output import Output
 from tfrec_cli.pipeline.parts import try_work
 from tfrec_cli.pipeline.plan import ShardPlan, plan_shards
-from tfrec_cli.pipeline.shuffle import arrange, divide, rng_for
+from tfrec_cli.pipeline.shuffle import arrange, deal, divide, rng_for
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.classes import ClassMap
+from tfrec_cli.sources.samples import labels_in
 
 _Members = tuple[str, "array[int]"]  # a split of the source, and the numbers of some of its samples
 _MOST_SUGGESTIONS = 50  # each looks through all classes
@@ -29,67 +35,117 @@ _GROWTH_WORTH_A_NOTE = 2
 _SIZE_FIXING_STEPS = ("resize", "crop-or-pad", "random-crop")
 
 
+@dataclass
+class Choice:
+    """The samples that are to be written, by their numbers in each split of the sources."""
+
+    members: dict[str, "array[int]"]
+    lots: dict[str, "array[float]"] = field(default_factory=dict)  # from `--split-by`, for each
+    dropped: list[Iterable[Problem]] = field(default_factory=list)
+
+    def keep(self, split: str, flags: bytes | bytearray) -> None:
+        self.members[split] = array("q", compress(self.members[split], flags))
+        if split in self.lots:
+            self.lots[split] = array("d", compress(self.lots[split], flags))
+
+
+def choose_by_class(catalog: Catalog, class_map: ClassMap, listener: Listener) -> Choice:
+    """Leave out the samples of classes that are not kept, and list those of unknown ones."""
+    choice = Choice(
+        {name: array("q", range(len(one.label_codes))) for name, one in catalog.splits.items()}
+    )
+    faults = {source: _faults(names, class_map) for source, names in class_map.unknown.items()}
+    if not (any(faults.values()) or any(None in one.values() for one in class_map.labels.values())):
+        return choice
+    for split, (samples, _) in catalog.splits.items():
+        flags = bytearray()
+        for index, sample in enumerate(samples):
+            classes, own = class_map.of_source(sample.source), faults.get(sample.source)
+            unknown = [one for one in labels_in(sample, catalog.fields) if one not in classes]
+            labels = as_tuple(sample.fields.get(LABEL))
+            flags.append(not unknown and (not labels or any(map(classes.get, labels))))
+            if unknown:
+                fault = (own or faults[ALL_SOURCES])[unknown[0]]
+                catalog.problems.append(samples.problem(index, "unknown-label", fault))
+            elif not flags[-1]:
+                listener.omit("unselected records")
+        choice.keep(split, flags)
+    return choice
+
+
+def _faults(names: Mapping[Label, str], class_map: ClassMap) -> dict[Label, str]:
+    faults = {}
+    for number, (label, name) in enumerate(names.items()):
+        near = suggestion(name, class_map.classes) if number < _MOST_SUGGESTIONS else ""
+        near = near or f" ({some_of(class_map.classes)})"
+        faults[label] = f'the label "{name}" is not in --classes{near}'
+    return faults
+
+
 def make_feeds(
-    options: ParsedOptions, catalog: Catalog, design: RecordDesign, listener: Listener
+    options: ParsedOptions,
+    catalog: Catalog,
+    encoder: Encoder,
+    choice: Choice,
+    divided: str | None,
+    listener: Listener,
 ) -> list[SampleFeed]:
-    _reject_unknown_labels(catalog, design.class_map)
-    feeds = []
+    feeds, is_shuffled = [], shuffles(options, catalog)
     for split, (origin, members) in _split_members(
-        catalog, options.output, options.seed, listener
+        options, catalog, choice, divided, listener
     ).items():
         samples = catalog.splits[origin].samples
-        recipe, copies = design.settings.recipe, options.copies
+        recipe, copies = encoder.settings.recipe, options.copies
         if values.is_held_out(split) and any(step.is_random for step in recipe.steps):
             listener.note(f"random transforms and --copies leave {split} alone")
             recipe, copies = recipe.for_held_out_data(), 1
-        rng = rng_for(options.seed, split) if options.shuffle else None
+        rng = rng_for(options.seed, split) if is_shuffled else None
         entries = arrange(members, rng, options.limit, copies)
         last_id = max(catalog.source_ids[origin], default=0)
-        settings = design.settings._replace(
+        settings = encoder.settings._replace(
             recipe=recipe,
             last_given_id=last_id,
             ids_per_copy=10 ** len(str(last_id + len(samples.sizes))),
         )
-        encoder = Encoder(
-            design.kinds,
-            design.layout,
-            settings,
-            options.seed,
-            copies,
-            options.max_record_size,
-        )
-        feeds.append(SampleFeed(split, samples, entries, encoder))
+        own = encoder._replace(settings=settings, copies=copies)
+        feeds.append(SampleFeed(split, samples, entries, own))
     return feeds
 
 
-def _reject_unknown_labels(catalog: Catalog, class_map: ClassMap) -> None:
-    faults = {}
-    unknown = (label for label in catalog.labels.codes if label not in class_map.labels)
-    for number, label in enumerate(unknown):
-        name = catalog.labels.names.get(label, str(label)) if isinstance(label, int) else label
-        near = suggestion(name, class_map.classes) if number < _MOST_SUGGESTIONS else ""
-        near = near or f" ({some_of(class_map.classes)})"
-        faults[label] = f'the label "{name}" is not in --classes{near}'
-    if faults:
-        catalog.reject_labels(faults)
+def shuffles(options: ParsedOptions, catalog: Catalog) -> bool:
+    """Records keep their order, unless they are merged, copied or cut short."""
+    if options.shuffle is not None:
+        return options.shuffle
+    are_stored = len(catalog.stored) == len(catalog.labels.sources)
+    are_merged = any(len(sources) > 1 for sources in catalog.sources_of.values())
+    return not are_stored or are_merged or options.copies > 1 or options.limit is not None
 
 
 def _split_members(
-    catalog: Catalog, output: Output, seed: int, listener: Listener
+    options: ParsedOptions,
+    catalog: Catalog,
+    choice: Choice,
+    divided: str | None,
+    listener: Listener,
 ) -> dict[str, _Members]:
-    divided = output.split_to_divide(catalog.splits, listener)
     found: dict[str, _Members] = {}
-    for split, (_, label_codes) in catalog.splits.items():
-        if split == divided:
-            dealt = divide(label_codes, output.shares, seed)
-            found |= {name: (split, members) for name, members in dealt.items()}
+    for split, members in choice.members.items():
+        if split != divided:
+            found[split] = split, members
+            continue
+        shares, codes = options.output.shares, catalog.splits[split].label_codes
+        if options.grouping:
+            dealt = deal(choice.lots[split], shares)
         else:
-            found[split] = split, array("q", range(len(label_codes)))
-    if empty := [split for split, (_, members) in found.items() if not members]:
-        listener.note(f"no samples are left for {some_of(empty)}")
+            dealt = divide(array("i", map(codes.__getitem__, members)), shares, options.seed)
+        found |= {
+            name: (split, array("q", map(members.__getitem__, own))) for name, own in dealt.items()
+        }
+        if empty := [name for name, own in dealt.items() if not own]:
+            listener.note(f"no samples are left for {some_of(empty)}")
     usual = {name: rank for rank, name in enumerate(values.USUAL_SPLITS)}
     ordered = sorted(found, key=lambda split: usual.get(split, len(usual)))
-    return {split: found[split] for split in ordered if split not in empty}
+    return {split: found[split] for split in ordered if found[split][1]}
 
 
 class _Model(NamedTuple):
@@ -133,6 +189,8 @@ def plan_all_shards(
 
 def _fit_model(feed: SampleFeed, executor: Executor) -> _Model:
     recipe = feed.encoder.settings.recipe
+    if feed.encoder.edits is not None and not feed.encoder.edits.recipe:
+        return _Model(0, 1)
     if feed.has_files and recipe.encoding == "keep" and not recipe.steps:
         return _COPIED
     count = min(max(len(feed) // 100, _TRIED_AT_LEAST), _TRIED_AT_MOST, len(feed))

@@ -65,6 +65,8 @@ def run(
 ) -> ExtractResult:
     out, kind = os.fspath(options.out), _kind(options)
     values.at_least("--limit", options.limit, 1)
+    if out == STDOUT and stdout is None:
+        raise UsageError("only the command writes to standard output; `read` yields records")
     selection = Selection.of(options)
     selection.refuse_idle_seed()
     file_name = storage.name_of(out) if _KIND_OF_SUFFIX.get(storage.suffix_of(out)) else None

@@ -214,11 +214,11 @@ class Screen:
             remarks = [f"--drop takes {plural(self.dropped, 'record')}, such as {first}"]
         raise nothing_left(name, remarks)
 
-    def refuse_ungrouped(self) -> None:
+    def refuse_ungrouped(self, split: str | None) -> None:
         """Stop at a kept record that `--split-by` cannot place."""
         key, keys, grouping = str(self._rules.group_key), self._rules.keys, self._rules.grouping
         for part, flags, groups in zip(self._parts, self.flags, self.groups, strict=True):
-            for position in compress(count(), flags) if NO_GROUP in groups else ():
+            for position in compress(count(), flags) if part.split == split else ():
                 if groups[position] != NO_GROUP:
                     continue
                 if key not in keys:

@@ -10,11 +10,11 @@ from tfrec_cli.core.diagnostics import Finding, Listener, Problem
 from tfrec_cli.core.errors import Damage, TfrecError
 from tfrec_cli.core.text import plural
 from tfrec_cli.dataset.classfiles import classes_of, refuse_mixed_classes
-from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
+from tfrec_cli.dataset.finder import Dataset, DatasetOptions, missing_shards, open_dataset
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.dataset.shard import OffsetIndex, Shard
-from tfrec_cli.dataset.tfds import TFDS_FILES
 from tfrec_cli.infer import Overrides
+from tfrec_cli.ops.derived import inherited_options, omit_sidecars
 from tfrec_cli.ops.select import Selection, SelectionOptions
 from tfrec_cli.ops.shard.buckets import BucketFeed, BucketPlan, plan_sorting, sort_into_runs
 from tfrec_cli.ops.shard.salvage import salvage_shard
@@ -51,7 +51,7 @@ def run(options: ShardOptions, listener: Listener) -> WriteResult:
     ):
         _check_output(dataset, output, destination, selection)
         described = _description(dataset, listener)
-        _omit_sidecars(dataset, output, listener)
+        omit_sidecars(dataset, output, listener, tfds=False)
         draft = replace(
             described, compression=output.compression, options=recorded_options(options)
         )
@@ -76,7 +76,7 @@ def run(options: ShardOptions, listener: Listener) -> WriteResult:
 def _check_output(
     dataset: Dataset, output: Output, destination: Destination, selection: Selection
 ) -> None:
-    destination.protect([*(shard.source_path for shard in dataset.shards), *selection.inputs], {})
+    destination.protect([*(shard.source_path for shard in dataset.shards), *selection.inputs])
     if output.place.file and not selection.conditions:  # this refuses several splits
         output.shard_names([shard.split for shard in dataset.shards])
 
@@ -94,32 +94,8 @@ def _description(dataset: Dataset, listener: Listener) -> Manifest:
             "convert the sources together for ids that are unique"
         )
     schema = dataset.manifests[0].schema if features else None
-    return Manifest(schema=schema, classes=classes, features=features)
-
-
-def _omit_sidecars(dataset: Dataset, output: Output, listener: Listener) -> None:
-    """They describe the old shards, and would be wrong for the new."""
-    folders = {storage.parent(shard.name) for shard in dataset.shards}
-    beside = (name for folder in folders for name in dataset.folders.get(folder, ()))
-    if described := sum(name in TFDS_FILES for name in beside):
-        listener.omit("TFDS files", described)
-        listener.note(
-            f"{' and '.join(TFDS_FILES)} are left behind, so TFDS cannot load {output.place}"
-        )
-    if not output.with_index:
-        listed = (name for manifest in dataset.manifests for name in manifest.sidecars)
-        listener.omit("index files", sum(name.startswith("index/") for name in listed))
-
-
-def _missing_shards(dataset: Dataset, split: str | None) -> list[Finding]:
-    """Those that a manifest lists. A numbering alone may be that of a part taken on purpose."""
-    listed = {
-        storage.join(storage.parent(path), entry.name)
-        for path, manifest in dataset.manifest_files.items()
-        for entry in manifest.shards
-        if not split or entry.split == values.split_name(split)
-    }
-    return [one for one in dataset.findings if one.code == "missing-shard" and one.path in listed]
+    inherited = inherited_options([dataset])
+    return Manifest(schema=schema, classes=classes, features=features, inherited=inherited)
 
 
 class _Planner:
@@ -148,7 +124,7 @@ class _Planner:
         if self._selection and any(index.records for index in counted):
             counted = self._chosen(replace(dataset, shards=shards), counted)
         differences = [index.difference for index in counted if index.difference]
-        self._admit(_missing_shards(dataset, self._options.split) + differences)
+        self._admit(missing_shards(dataset, self._options.split) + differences)
         by_split: dict[str, list[OffsetIndex]] = {}
         for index in counted:
             if index.records:

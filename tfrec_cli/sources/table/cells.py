@@ -11,10 +11,9 @@ from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Field
 from tfrec_cli.core.text import as_bytes, as_text
-from tfrec_cli.features.value import ValueFormat
+from tfrec_cli.features.value import WIDTHS, ValueFormat
 from tfrec_cli.sources.kind import Declaration
 
-_WIDTH: dict[values.ValueType, int] = {"int64": 0, "float": 1, "bytes": 2}
 _EXACT_IN_FLOAT32 = 2**24
 _NOT_TEXT = ("", "nan", "inf", "-inf")  # JSON has no other way to write these floats
 _LIKE_A_NUMBER = re.compile(r"[-+]?\d[\d,.'\s]*%?")
@@ -26,7 +25,6 @@ class ColumnType:
 
     type: values.ValueType = "int64"
     is_list: bool = False
-    seen: int = 0
     filled: int = 0
     per_object: bool | None = None  # until a table with boxes shows it
     _like_numbers: int = 0
@@ -35,7 +33,6 @@ class ColumnType:
 
     def add(self, cell: Any, place: str) -> None:
         """Widen the type to hold a cell from `flat_cell`."""
-        self.seen += 1
         self.filled += cell != ""
         if isinstance(cell, list):
             self.is_list = True
@@ -46,7 +43,7 @@ class ColumnType:
 
     def _add_item(self, item: Any, place: str) -> None:
         own = _type_of(item)
-        if _WIDTH[own] > _WIDTH[self.type]:
+        if own != self.type and WIDTHS.index(own) > WIDTHS.index(self.type):
             self.type = own
         if own == "bytes":
             if not self._first_text:
@@ -74,7 +71,7 @@ class ColumnType:
         details = ValueFormat(
             "bytes" if is_text else self.type, self.is_list, bool(self.per_object)
         )
-        return Declaration(field, details, self.seen if is_text else self.filled)
+        return Declaration(field, details)
 
     def surprise(self, name: str) -> str | None:
         """What to say if the type is not what a glance at the column would suggest."""

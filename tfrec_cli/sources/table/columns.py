@@ -44,8 +44,9 @@ _CORNERS = (
 )
 _EXTRACTED = ("label", "label_name", "mask", "objects")
 _NESTED = ("objects", "annotations", "bboxes", "boxes", "bbox")
+IMAGE_COLUMNS = (*_IMAGE, *_MAYBE_IMAGE)
 KNOWN_NAMES = frozenset(
-    (*_IMAGE, *_MAYBE_IMAGE, *LABEL_COLUMNS, *LABEL_NAME_COLUMNS, *_MASK, "split", "xmin")
+    (*IMAGE_COLUMNS, *LABEL_COLUMNS, *LABEL_NAME_COLUMNS, *_MASK, "split", "xmin")
 )
 _FILES_TRIED, _LONGEST_PATH = 20, 1024
 
@@ -164,7 +165,7 @@ def _find_image(table: Table, source: Source) -> str | None:
     if "file_name" in candidates and FILENAME_COLUMN in candidates:
         candidates.remove(FILENAME_COLUMN)
     if with_paths := [name for name in candidates if _mostly(table, name, is_image_name)]:
-        return pick(with_paths, (*_IMAGE, *_MAYBE_IMAGE)) or with_paths[0]
+        return pick(with_paths, IMAGE_COLUMNS) or with_paths[0]
 
     # Without extensions, only the files can tell.
     split = source.split_for(table.path)

@@ -1,0 +1,61 @@
+"""What `convert` lends to a source of records: its workers, and its staging folder."""
+
+import contextlib
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from tfrec_cli.core.diagnostics import Listener
+from tfrec_cli.ops.convert.options import ParsedOptions
+from tfrec_cli.pipeline.commit import Destination
+from tfrec_cli.pipeline.executors import run_all
+from tfrec_cli.pipeline.executors.base import Executor
+
+
+class Claim:
+    """Claims OUT when that is first needed, and holds it until the job ends."""
+
+    def __init__(
+        self, destination: Destination, held: contextlib.ExitStack, *, dry_run: bool
+    ) -> None:
+        self.destination, self._held, self._dry_run = destination, held, dry_run
+        self._scratch: str | None = None
+
+    def take(self, inputs: Iterable[str] = ()) -> str:
+        """Return a folder for scratch files. A dry run leaves OUT alone, and gets another."""
+        if not self._dry_run:
+            self.destination.protect(inputs)
+        if self._scratch is None:
+            if self._dry_run:
+                self._scratch = self._held.enter_context(tempfile.TemporaryDirectory())
+            else:
+                self._held.enter_context(self.destination.claimed())
+                self._scratch = self.destination.staging.scratch
+        return self._scratch
+
+
+class JobAccess:
+    """A `RecordAccess`."""
+
+    def __init__(
+        self,
+        options: ParsedOptions,
+        claim: Claim,
+        executor: Executor,
+        listener: Listener,
+        *,
+        appends: bool,
+    ) -> None:
+        self.max_record_size, self.max_pixels = options.max_record_size, options.recipe.max_pixels
+        self.takes_damage = "payload-crc" in options.selection.codes
+        is_merged = len(options.source) > 1 or appends
+        self.tracks_ids = is_merged or options.copies > 1 or bool(options.reading.schema)
+        self._claim = claim
+        self._executor, self._listener = executor, listener
+
+    def scratch(self, inputs: Iterable[str]) -> str:
+        return self._claim.take(inputs)
+
+    def run(self, function: Callable[..., Any], items: Sequence[Any]) -> list[Any]:
+        advance = self._listener.advance
+        return run_all(self._executor, function, items, lambda task: task.shard.name, advance)

@@ -1,0 +1,181 @@
+"""What a dataset holds already, in 32 bytes a record, so that `--append` adds nothing twice."""
+
+import hashlib
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tfrec_cli.core.diagnostics import Listener, Problem
+from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.sample import Array
+from tfrec_cli.core.text import as_bytes, plural
+from tfrec_cli.dataset.examples import parsed
+from tfrec_cli.dataset.finder import Dataset
+from tfrec_cli.dataset.shard import Shard
+from tfrec_cli.features.spec import FeatureSpec, RecordSpec
+from tfrec_cli.infer import Overrides
+from tfrec_cli.infer.records import infer_dataset
+from tfrec_cli.ops.convert.choose import SamplePart, parts_of
+from tfrec_cli.ops.convert.encoder import Encoder
+from tfrec_cli.ops.convert.plan import Choice
+from tfrec_cli.ops.convert.work import SampleFeed
+from tfrec_cli.ops.select import DUPLICATE, LEAK
+from tfrec_cli.ops.verify.records import image_digest
+from tfrec_cli.pipeline.executors import run_all
+from tfrec_cli.pipeline.executors.base import Executor, Tick
+from tfrec_cli.records.example import Example, content_digest, parse
+from tfrec_cli.sources.catalog import Catalog
+from tfrec_cli.sources.samples import Samples
+from tfrec_cli.sources.stored import Census
+
+_NAME, _IMAGE, _BOTH, _WHOLE = range(4)  # the digests of one record
+_OWN_ROLES = ("source_id", "constant")  # they do not make a sample another one
+
+
+def _digests(example: Example, spec: RecordSpec) -> tuple[int, ...]:
+    features = {k: v for k, v in example.features.items() if spec[k].role not in _OWN_ROLES}
+    whole, name = (
+        content_digest(example._replace(features=features)),
+        _of_name(spec.filename(example)),
+    )
+    content = image_digest(example, spec) or whole
+    return name, content, name ^ content, whole
+
+
+def _of_name(name: str | None) -> int:
+    return int.from_bytes(hashlib.sha256(as_bytes(name or "")).digest()[:8])
+
+
+class _Held(NamedTuple):
+    digests: "array[int]"
+    source_ids: set[int]
+    census: Census
+
+
+def _read_shard(task: tuple[Shard, RecordSpec], tick: Tick) -> _Held:
+    (shard, spec), held = task, _Held(array("Q"), set(), Census())
+
+    def refuse(difference: str) -> None:
+        raise TfrecError(f"--append: {difference}; see tfrec verify")
+
+    for position, payload in shard.payloads(refuse):
+        example = parsed(payload, shard, position)
+        held.digests.extend(_digests(example, spec))
+        held.census.add(example, spec)
+        held.source_ids.update(
+            int(n) for n in spec.values(example, "source_id") if str(n).isdecimal()
+        )
+    tick(shard.file.size)
+    return held
+
+
+def _make_digests(task: tuple[SamplePart, RecordSpec], tick: Tick) -> "array[int]":
+    (part, spec), digests = task, array("Q")
+    for payload in part.payloads():
+        example = parse(payload) if isinstance(payload, bytes) else None
+        digests.extend(_digests(example, spec) if example else (0,) * 4)
+    tick(len(digests) // 4)
+    return digests
+
+
+def _table(digests: Iterable["array[int]"]) -> Array:
+    return np.frombuffer(bytearray().join(digests), np.uint64).reshape(-1, 4)
+
+
+class KnownRecords:
+    """The records of the dataset that grows."""
+
+    def __init__(self, dataset: Dataset, executor: Executor, listener: Listener) -> None:
+        self._executor, self._listener = executor, listener
+        self.spec, self._census = infer_dataset(dataset, Overrides()), Census()
+        listener.begin("reading the dataset", dataset.size, "B")
+        tasks = [(shard, self.spec) for shard in dataset.shards]
+        held = run_all(executor, _read_shard, tasks, lambda task: task[0].name, listener.advance)
+        self.source_ids = set[int]().union(*(one.source_ids for one in held))
+        for one in held:
+            self._census.merge(one.census)
+        self._columns = _table(one.digests for one in held).T.copy()
+        self._columns.sort()  # each kind of digest on its own
+
+    @property
+    def features(self) -> dict[str, FeatureSpec]:
+        """The keys and types, for a dataset whose manifest has none."""
+        census = self._census
+        keys = {*census.types, *(census.sequences or ())}
+        return {
+            key: FeatureSpec(
+                key,
+                min(census.types.get(key, ()), default=None),
+                optional=census.present[key] < census.examples,
+            )
+            for key in sorted(keys)
+        }
+
+    def _has(self, kind: int, digests: Array) -> Array:
+        column = self._columns[kind]
+        return np.asarray(column[np.searchsorted(column, digests) % len(column)] == digests)
+
+    def leave_out(
+        self, choice: Choice, catalog: Catalog, encoder: Encoder, codes: Sequence[str]
+    ) -> int:
+        """Take the samples that are there already out of a choice, and count them."""
+        drops_twins, tally = bool({DUPLICATE, LEAK}.intersection(codes)), Counter[str]()
+        for split, members in choice.members.items():
+            samples = catalog.splits[split].samples
+            suspects = np.ones(len(members), bool)
+            if self.spec.key("filename") and not drops_twins:  # only a known name needs a look
+                names = np.fromiter((_of_name(one.name) for one in samples), np.uint64)[members]
+                suspects = (names == _of_name("")) | self._has(_NAME, names)
+            entries = array("q", np.asarray(members)[suspects].tobytes())
+            found = np.zeros((4, len(entries)), bool)
+            for variant in _variants(encoder) if entries else ():
+                table = self._made(SampleFeed(split, samples, entries, variant))
+                found |= [self._has(kind, table[:, kind]) for kind in range(4)]
+            is_twin = found[_IMAGE] & ~found[_BOTH] & drops_twins
+            tally["there"] += int(found[_BOTH].sum())
+            tally["otherwise"] += int((found[_BOTH] & ~found[_WHOLE]).sum())
+            if self.spec.key("filename"):
+                tally["namesakes"] += int((found[_NAME] & ~found[_BOTH] & ~is_twin).sum())
+            choice.dropped.append(_twins(samples, np.asarray(entries)[is_twin], codes))
+            suspects[suspects] = found[_BOTH] | is_twin
+            choice.keep(split, (~suspects).tobytes())
+        self._remark(tally)
+        return tally["there"]
+
+    def _made(self, feed: SampleFeed) -> Array:
+        self._listener.begin("comparing", len(feed), "samples")
+        tasks = [(part, self.spec) for part in parts_of(feed, self._executor.workers)]
+        advance = self._listener.advance
+        return _table(
+            run_all(self._executor, _make_digests, tasks, lambda t: t[0].place(0), advance)
+        )
+
+    def _remark(self, tally: Counter[str]) -> None:
+        if count := tally["otherwise"]:
+            self._listener.note(
+                f"{plural(count, 'image')} that the dataset has come with other labels or features "
+                "now, and its own stay; convert --join changes them"
+            )
+        if count := tally["namesakes"]:
+            self._listener.note(
+                f"the dataset has the names of {plural(count, 'new sample')} for other images; "
+                "it now has both"
+            )
+
+
+def _variants(encoder: Encoder) -> Iterator[Encoder]:
+    """The ways in which a sample may have been stored: for training, held out, or as it came."""
+    recipe = encoder.settings.recipe
+    recipes = [recipe, recipe.for_held_out_data(), recipe._replace(steps=())]
+    for one in {len(one.steps): one for one in recipes[: 3 if encoder.forms else 2]}.values():
+        yield encoder._replace(settings=encoder.settings._replace(recipe=one))
+
+
+def _twins(samples: Samples, numbers: Array, codes: Sequence[str]) -> Iterator[Problem]:
+    for number in numbers.tolist():
+        code = DUPLICATE if DUPLICATE in codes else LEAK
+        row = samples.problem(number, code, "the dataset has the same image under another name")
+        yield row._replace(action="dropped")

@@ -1,0 +1,158 @@
+"""`--where`, `--drop`, `--sample` and `--split-by` for the samples of any source.
+
+These see a sample as it would be stored if no option changed its pixels, keys or classes.
+"""
+
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, NamedTuple
+
+from tfrec_cli.core.diagnostics import Listener, Problem, Report
+from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.sample import IMAGE
+from tfrec_cli.core.text import as_bytes, some_of
+from tfrec_cli.features.kind import Conversion, Encoded, FeatureKind
+from tfrec_cli.infer import Overrides
+from tfrec_cli.ops.convert.design import Design
+from tfrec_cli.ops.convert.encoder import Encoder
+from tfrec_cli.ops.convert.options import ParsedOptions
+from tfrec_cli.ops.convert.plan import Choice
+from tfrec_cli.ops.convert.work import SampleFeed, SampleWork
+from tfrec_cli.ops.select.screen import Rules, Screen
+from tfrec_cli.ops.verify.records import ContentCheck
+from tfrec_cli.pipeline.executors import run_all
+from tfrec_cli.pipeline.executors.base import Executor, Tick
+from tfrec_cli.records.example import Example, parse
+from tfrec_cli.records.framing import FOOTER_SIZE, HEADER_SIZE
+from tfrec_cli.sources.catalog import Catalog
+
+_PART_SAMPLES, _PART_BYTES = 20_000, 64 << 20
+_EXAMPLES = 8
+_LISTED_ROLES = ("filename", "label", "label_name", "synset", "column", "constant")
+
+
+@dataclass(frozen=True)
+class SamplePart:
+    """Some of a feed's samples. They are taken out of it only on their way to a worker."""
+
+    feed: SampleFeed
+    start: int
+    stop: int
+    is_wanted = True
+
+    @property
+    def split(self) -> str:
+        return self.feed.split
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _SentPart, (self.split, self.feed.work(self.start, self.stop))
+
+    def payloads(self) -> Iterator[bytes | SampleError]:
+        return payloads_of(self.feed.work(self.start, self.stop))
+
+    def place(self, position: int) -> str:
+        row = self.dropped(position, "", "", "")
+        return ": ".join(filter(None, (row.origin, row.path, row.message.removesuffix(": "))))
+
+    def dropped(self, position: int, name: str, code: str, message: str) -> Problem:
+        row = self.feed.samples.problem(
+            self.feed.entries[self.start + position], code, message, name
+        )
+        return row._replace(action="dropped")
+
+
+class _SentPart(NamedTuple):
+    split: str
+    work: SampleWork
+    is_wanted: bool = True
+
+    def payloads(self) -> Iterator[bytes | SampleError]:
+        return payloads_of(self.work)
+
+
+def payloads_of(work: SampleWork) -> Iterator[bytes | SampleError]:
+    for outcome in work.outcomes(Report()):
+        yield outcome[HEADER_SIZE:-FOOTER_SIZE] if isinstance(outcome, bytes) else outcome
+
+
+def parts_of(feed: SampleFeed, workers: int) -> list[SamplePart]:
+    by_bytes = len(feed) * _PART_BYTES // max(sum(feed.source_sizes()), 1)
+    step = max(min(-(-len(feed) // (2 * workers)), _PART_SAMPLES, by_bytes), 1)
+    return [SamplePart(feed, n, min(n + step, len(feed))) for n in range(0, len(feed), step)]
+
+
+def select(
+    choice: Choice,
+    options: ParsedOptions,
+    catalog: Catalog,
+    plain: Design,
+    divided: str | None,
+    executor: Executor,
+    listener: Listener,
+) -> None:
+    """Narrow a choice by `--where`, `--drop` and `--sample`, and draw the lots of `--split-by`."""
+    max_pixels, name = options.recipe.max_pixels, some_of(options.source.paths, 3)
+    check = ContentCheck(name, plain.spec, plain.features, None, max_pixels)
+    rules = Rules(options.selection, check, plain.types, options.grouping)
+    encoder = _only_for(rules, plain.encoder)
+    parts = [
+        part
+        for split, members in choice.members.items()
+        for part in parts_of(
+            SampleFeed(split, catalog.splits[split].samples, members, encoder), executor.workers
+        )
+    ]
+    if options.selection.codes and not plain.spec.images:
+        from tfrec_cli.infer.records import infer_records
+
+        first = [parts[0].feed.work(0, min(_EXAMPLES, len(parts[0])))]
+        (examples,) = run_all(executor, _examples, first, lambda _: parts[0].place(0))
+        spec = infer_records(
+            examples, plain.features, plain.classes, Overrides(max_pixels=max_pixels)
+        )
+        rules = rules._replace(check=check._replace(spec=spec))
+    screen = Screen(rules, parts, executor, listener, divided)
+    codes = {split: catalog.splits[split].label_codes for split in choice.members}
+    screen.sample({s: array("i", map(codes[s].__getitem__, m)) for s, m in choice.members.items()})
+    screen.refuse_if_empty(name)
+    screen.account(listener)
+    if options.grouping:
+        screen.refuse_ungrouped(divided)
+    for split in choice.members:
+        own = [number for number, part in enumerate(parts) if part.split == split]
+        if options.grouping:
+            choice.lots[split] = array("d", chain.from_iterable(screen.groups[n] for n in own))
+        choice.keep(split, b"".join(screen.flags[number] for number in own))
+    choice.dropped.append(screen.problems())
+
+
+def _examples(work: SampleWork, _: Tick) -> list[Example]:
+    payloads = (one for one in payloads_of(work) if isinstance(one, bytes))
+    return list(filter(None, map(parse, payloads)))
+
+
+class _NameKind(FeatureKind):
+    """Stands in for an image of which only the name matters."""
+
+    def encode(self, value: Any, conversion: Conversion) -> Encoded:
+        return {"filename": [as_bytes(conversion.sample.name)]}
+
+
+def _only_for(rules: Rules, encoder: Encoder) -> Encoder:
+    """An encoder that opens no file, if the listing says all that the rules ask."""
+    spec, keys = (
+        rules.spec,
+        [*(one.key for one in rules.conditions), *filter(None, [rules.group_key])],
+    )
+    if rules.selection.codes or encoder.forms:
+        return encoder
+    if any(spec[key].role not in (None, *_LISTED_ROLES) for key in keys):
+        return encoder
+    kinds = {f: kind for f, kind in encoder.kinds.items() if f.kind in ("label", "value")}
+    names = {IMAGE: _NameKind()} if IMAGE in encoder.kinds else {}
+    return encoder._replace(kinds=kinds | names, reads_files=False)

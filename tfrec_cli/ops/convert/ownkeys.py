@@ -1,0 +1,236 @@
+"""The design of records that are made from records, and keep their own keys."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from tfrec_cli.core.diagnostics import Listener
+from tfrec_cli.core.errors import TfrecError, UsageError
+from tfrec_cli.core.sample import LABEL, Field
+from tfrec_cli.core.values import ValueType
+from tfrec_cli.dataset.manifest import Manifest
+from tfrec_cli.features.boxes import has_boxes
+from tfrec_cli.features.image import ImageKind
+from tfrec_cli.features.image.storage import SPELLINGS
+from tfrec_cli.features.kind import ConvertSettings
+from tfrec_cli.features.label import has_label_lists
+from tfrec_cli.features.spec import COLUMN, CONSTANT, FeatureSpec, RecordSpec, merged_features
+from tfrec_cli.features.value import WIDTHS
+from tfrec_cli.images.recipe import Recipe
+from tfrec_cli.ops.convert.design import Design, class_map_for, for_convert
+from tfrec_cli.ops.convert.encoder import Encoder
+from tfrec_cli.ops.convert.options import ParsedOptions
+from tfrec_cli.ops.convert.rewrite import Edits
+from tfrec_cli.schemas import MODEL_KEYS
+from tfrec_cli.schemas.layout import Layout
+from tfrec_cli.sources.catalog import Catalog
+from tfrec_cli.sources.classes import ClassMap
+from tfrec_cli.sources.stored import StoredRecords
+
+_Types = dict[str, ValueType | None]
+
+
+def have_one_layout(sources: Collection[StoredRecords]) -> bool:
+    """Whether one reader would read all these records."""
+    first, *others = map(_layout, sources)
+    return all(other == first for other in others)
+
+
+def _layout(stored: StoredRecords) -> object:
+    spec, types = stored.form.spec, stored.census.types
+    meant = {key: (one.role, types.get(key)) for key, one in spec.specs.items() if one.has_meaning}
+    forms = [
+        (one.form, one.wrapping) if one.form == "encoded" else (one.wrapping, one.dtype, one.shape)
+        for one in (*spec.images, *spec.masks)
+    ]
+    return meant, forms, spec.key("label") in stored.census.lists
+
+
+class OwnKeysDesign(Design):
+    """Only what an option is about is changed, and a record that none is about is copied."""
+
+    def __init__(
+        self, options: ParsedOptions, catalog: Catalog, earlier: Manifest | None, listener: Listener
+    ) -> None:
+        super().__init__(listener)
+        sources, changes = list(catalog.stored.values()), options.key_changes
+        spec = sources[0].form.spec
+        self.class_map = class_map_for(options, catalog, _first_id(catalog), earlier, listener)
+        self._given_recipe = _pixel_changes(options.recipe, sources, listener)
+        is_raw = not spec.images or spec.images[0].form != "encoded"
+        recipe = options.recipe.for_source(keeps_raw=is_raw)
+
+        types = _types(sources)
+        added = _joined_features(catalog, spec, types)
+        types |= {key: one.type for key, one in added.items()}
+        if is_raw and recipe.encoding != "raw":
+            types.pop(str(spec.key("dtype")), None)
+        keys, constants = changes.final_keys(types, listener), changes.kept_constants
+        self.types = {new: types[key] for key, new in keys.items()}
+        self.types |= {key: feature.kind for key, feature in constants.items()}
+        self.features = {}
+        if all(described := [stored.dataset.features for stored in sources]):
+            specs = merged_features(described) | added
+            kept = [replace(one, key=keys[key]) for key, one in specs.items() if key in keys]
+            kept += (FeatureSpec(key, one.kind, CONSTANT) for key, one in constants.items())
+            self.features = {one.key: one for one in kept}
+        self.schema_name = _schema_name(sources, is_described=bool(self.features))
+
+        renumbers = _renumbers(catalog, self.class_map)
+        self.classes = (
+            self.class_map.classes if renumbers or _has_map(catalog, self.class_map) else {}
+        )
+        if any(isinstance(label, str) for one in catalog.labels.sources for label in one.labels):
+            self.classes = {}  # the records have names, and no ids
+        names = {number: name for name, number in self.classes.items()}
+        self.spec = RecordSpec((spec.specs | added).values(), names)
+        may_repeat_ids = len(sources) > 1 or options.copies > 1 or earlier is not None
+        edits = Edits(
+            self._given_recipe,
+            renumbers,
+            max(names, default=0) + 1 if renumbers else None,
+            {key: one.type for key, one in added.items() if one.type},
+            {key: keys.get(key) for key in types if keys.get(key) != key},
+            constants,
+            may_repeat_ids and bool(spec.key("source_id")),
+        )
+        self.encoder = Encoder(
+            catalog.kinds(),
+            Layout({}, {}),
+            ConvertSettings(recipe, self.class_map.labels),
+            options.seed,
+            options.copies,
+            options.max_record_size,
+            {number: stored.form for number, stored in catalog.stored.items()},
+            edits,
+        )
+
+    def completed_features(self) -> dict[str, FeatureSpec]:
+        features, settings = dict(self.features), self.encoder.settings
+        if not self._given_recipe:
+            return features
+        is_raw, sides = settings.recipe.encoding == "raw", self._report.shared_shape()[:2]
+        image = self.spec.images[0]
+        if is_raw and None in sides and not (image.size_keys or image.tensor_rank):
+            raise TfrecError(
+                "the raw pictures would differ in size, and no feature holds it; "
+                "give them one with --resize, or add the features with --schema simple"
+            )
+        for key, spec in features.items():
+            if spec.role == "image":
+                spec = replace(spec, encoding="raw" if is_raw else None)
+                features[key] = ImageKind().complete(spec, self._report, settings)
+            elif spec.role == "mask":
+                features[key] = replace(spec, shape=sides)
+        return features
+
+
+def _first_id(catalog: Catalog) -> int:
+    """TensorFlow's models keep 0 for the background, where these records have done so."""
+    spec = catalog.stored[0].form.spec
+    has_zero = any(0 in one.labels or 0 in one.names for one in catalog.labels.sources)
+    return int(not has_zero and (has_boxes(spec) or spec.key("label") == MODEL_KEYS["label"]))
+
+
+def _pixel_changes(
+    recipe: Recipe, sources: Sequence[StoredRecords], listener: Listener
+) -> Recipe | None:
+    """The recipe if it asks for anything, and if that can be done."""
+    spec, name = sources[0].form.spec, sources[0].dataset.name
+    if recipe.mask_dtype:
+        raise UsageError("--mask-dtype: masks keep their form, unless --schema lays them out anew")
+    asks = recipe.steps or recipe.dtype or recipe.color not in ("", "keep")
+    if not (asks or recipe.encoding not in ("", "keep")):
+        return None
+    if not spec.images:
+        raise TfrecError(
+            f"{name}: no images were found in the records; --image-key names them",
+            list(map(for_convert, spec.undecided)),
+        )
+    for image in (*spec.images, *spec.masks):
+        if image.wrapping in SPELLINGS:
+            raise TfrecError(
+                f'{name}: "{image.key}" is {SPELLINGS[image.wrapping]} text; '
+                "--schema simple stores such images anew"
+            )
+    for guess in spec.explanations(scaled=False):
+        listener.note(for_convert(guess))
+    return recipe
+
+
+def _types(sources: Sequence[StoredRecords]) -> _Types:
+    """The type of each key. It raises if two sources disagree."""
+    types: _Types = {}
+    for _, census, dataset, _ in sources:
+        for key, found in sorted(census.types.items()):
+            own, known = max(found, key=WIDTHS.index, default=None), types.get(key)
+            if own and known and own != known:
+                raise TfrecError(
+                    f'"{key}" is {own} in {dataset.name} and {known} before; '
+                    "--schema lays the sources out alike"
+                )
+            types[key] = known or own
+        types |= {key: types.get(key) for key in sorted(census.sequences or ())}
+    return types
+
+
+def _joined_features(catalog: Catalog, spec: RecordSpec, types: _Types) -> dict[str, FeatureSpec]:
+    """The features that `--join` replaces, which keep their types, and those that it adds."""
+    added = {}
+    for key, (value_type, is_list, _) in (catalog.join.formats if catalog.join else {}).items():
+        if spec[key].has_meaning and spec[key].role not in ("filename", "source_id", "synset"):
+            raise TfrecError(
+                f'--join: "{key}" follows from the image or its objects; drop that column'
+            )
+        if (old := types.get(key)) and WIDTHS.index(old) < WIDTHS.index(value_type):
+            raise TfrecError(
+                f'--join: "{key}" is {old} in the records, and {value_type} in the table'
+            )
+        is_rare = catalog.count(Field("value", key)) < catalog.total
+        if spec[key].has_meaning:
+            added[key] = replace(spec[key], type=old)
+        else:
+            is_list |= spec[key].is_list
+            added[key] = FeatureSpec(
+                key, old or value_type, COLUMN, is_list, spec[key].per_object, is_rare
+            )
+    if catalog.labels.joined and not (spec.key("label") or spec.key("label_name")):
+        if taken := sorted({"label", "label_name"} & types.keys()):
+            raise TfrecError(f'--join: "{taken[0]}" does not hold classes; see --label-key')
+        is_rare, is_list = (
+            catalog.count(LABEL) < catalog.total,
+            catalog.fields[LABEL].details.is_list,
+        )
+        added["label"] = FeatureSpec("label", "int64", "label", is_list, optional=is_rare)
+        added["label_name"] = replace(
+            added["label"], key="label_name", type="bytes", role="label_name"
+        )
+    return added
+
+
+def _renumbers(catalog: Catalog, class_map: ClassMap) -> bool:
+    """Whether some class is left out, renamed or given another id, or a one-hot row grows."""
+    for number, (form, census, *_) in catalog.stored.items():
+        own, classes = catalog.labels.sources[number], class_map.of_source(number)
+        has_names = bool(census.namings)
+        for label in own.labels.keys() & classes.keys():
+            if not (new := classes[label]):
+                return True
+            is_renamed = (has_names or isinstance(label, str)) and new[1] != form.name_of(label)
+            if is_renamed or (isinstance(label, int) and new[0] != label):
+                return True
+        is_one_hot = form.spec.key("label") in census.lists and not has_label_lists(form.spec)
+        if is_one_hot and len(class_map.classes) != len({*own.labels, *own.names}):
+            return True
+    return False
+
+
+def _has_map(catalog: Catalog, class_map: ClassMap) -> bool:
+    return class_map.has_names or any(one.form.is_closed for one in catalog.stored.values())
+
+
+def _schema_name(sources: Sequence[StoredRecords], *, is_described: bool) -> str | None:
+    """The Object Detection API's records get a label map, whoever wrote them."""
+    if is_described:
+        return sources[0].dataset.manifests[0].schema
+    is_detection = sources[0].form.spec.key("object_label") == MODEL_KEYS["object_label"]
+    return "detection" if is_detection else None

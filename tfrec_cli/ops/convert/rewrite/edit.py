@@ -1,0 +1,63 @@
+"""One record, changed under its own keys. All that no option is about stays as it is."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+from tfrec_cli.core.sample import LABEL
+from tfrec_cli.core.text import as_bytes, as_text
+from tfrec_cli.features.image import source_id_for
+from tfrec_cli.features.kind import Conversion
+from tfrec_cli.features.value import typed_values
+from tfrec_cli.ops.convert.rewrite import Edits
+from tfrec_cli.ops.convert.rewrite.classes import with_image_classes, with_object_classes
+from tfrec_cli.records.example import Example, Feature
+from tfrec_cli.sources.classes import is_joined
+from tfrec_cli.sources.stored import RecordForm
+
+T = TypeVar("T")
+
+
+def edited(example: Example, form: RecordForm, edits: Edits, conversion: Conversion) -> Example:
+    fields, spec = conversion.sample.fields, form.spec
+    # What is left out need not stay true, unless the others are read by it.
+    gone = (key for key, new in edits.new_keys.items() if new is None)
+    unread = (key for key in gone if key in form.plain_keys or key not in example.features)
+    example = _with_keys(example, dict.fromkeys(unread))
+    if edits.renumbers or is_joined(fields.get(LABEL)):
+        example = with_image_classes(example, form, edits.class_count, conversion)
+    if edits.renumbers:
+        example = with_object_classes(example, form, conversion)
+    changes = {
+        field.name: Feature(edits.joined[field.name], typed_values(cell, edits.joined[field.name]))
+        for field, cell in fields.items()
+        if field.kind == "value"
+    }
+    if edits.tracks_ids and (key := spec.key("source_id")):
+        changes |= _with_unique_id(example, key, conversion)
+    example = example._replace(features=example.features | changes)
+    if edits.recipe:
+        from tfrec_cli.ops.convert.rewrite.pixels import repainted
+
+        example = repainted(example, spec, edits.recipe, conversion)
+    example = _with_keys(example, edits.new_keys)
+    return example._replace(features={**example.features, **edits.constants})
+
+
+def _with_keys(example: Example, new_keys: Mapping[str, str | None]) -> Example:
+    sequences = example.sequences and _renamed(example.sequences, new_keys)
+    return Example(_renamed(example.features, new_keys), sequences)
+
+
+def _with_unique_id(example: Example, key: str, conversion: Conversion) -> dict[str, Feature]:
+    """An id that is no number, such as a hash, is taken to be unique already."""
+    stored = example.first(key)
+    if not str(as_text(stored) if isinstance(stored, bytes) else stored).isdecimal():
+        return {}
+    own = source_id_for(conversion)
+    value = as_bytes(own) if isinstance(stored, bytes) else int(own)
+    return {key: example.features[key]._replace(values=[value])}
+
+
+def _renamed(features: Mapping[str, T], new_keys: Mapping[str, str | None]) -> dict[str, T]:
+    pairs = ((new_keys.get(key, key), feature) for key, feature in features.items())
+    return {key: feature for key, feature in pairs if key is not None}

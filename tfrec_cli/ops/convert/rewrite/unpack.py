@@ -1,0 +1,87 @@
+"""Taking a record apart into a sample's fields, so that a schema can lay it out anew."""
+
+from typing import Any
+
+from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.sample import BOXES, IMAGE, LABEL, MASK, OBJECT_MASKS, Box, Field
+from tfrec_cli.core.text import as_text
+from tfrec_cli.features.boxes import as_fractions, corners_of, has_boxes, list_lengths
+from tfrec_cli.features.image import for_stored_image
+from tfrec_cli.features.kind import Conversion
+from tfrec_cli.features.label import as_tuple
+from tfrec_cli.features.mask import mask_of
+from tfrec_cli.features.objectmasks import ObjectMasksKind
+from tfrec_cli.features.restate import has_shares_for_areas
+from tfrec_cli.images import probe
+from tfrec_cli.images.geometry import Size
+from tfrec_cli.images.pixels import as_array, shape_of
+from tfrec_cli.ops.convert.rewrite.classes import refuse_wrong_classes
+from tfrec_cli.records.example import Example
+from tfrec_cli.sources.classes import is_joined
+from tfrec_cli.sources.stored import RecordForm, classes_of_objects, image_classes
+
+_PROPERTIES = {
+    "crowd": "object_crowd",
+    "area": "object_area",
+    "difficult": "object_difficult",
+    "truncated": "object_truncated",
+    "view": "object_view",
+}
+
+
+def unpacked(example: Example, form: RecordForm, conversion: Conversion) -> dict[Field, Any]:
+    """The record's fields, under those that its sample has already."""
+    spec, given = form.spec, conversion.sample.fields
+    if not is_joined(given.get(LABEL)):
+        refuse_wrong_classes(example, form, as_tuple(image_classes(example, spec)))
+    fields: dict[Field, Any] = {
+        Field("value", key): list(feature.values)
+        for key in form.plain_keys
+        if (feature := example.features.get(key)) and feature.kind
+    }
+    if not spec.images:
+        return fields | given
+    if len(items := spec.images[0].items(example)) != 1:
+        raise SampleError(f'it has {len(items)} images under "{spec.images[0].key}", and not one')
+    fields[IMAGE], size = _image(example, form, items[0])
+    recipe = for_stored_image(conversion.settings.recipe, size)
+    conversion.settings, conversion.annotated_as = conversion.settings._replace(recipe=recipe), 1
+    if (mask := mask_of(example, spec)) is not None:
+        fields[MASK] = mask
+    if has_boxes(spec) and (boxes := _boxes(example, form, size)):
+        fields[BOXES] = boxes
+        if masks := ObjectMasksKind().decode(example, spec):
+            fields[OBJECT_MASKS] = masks
+    source_id = example.first(spec.key("source_id"))
+    if isinstance(source_id, bytes) and not as_text(source_id).isdecimal():
+        conversion.omit("non-numeric image ids")
+    return fields | given
+
+
+def _image(example: Example, form: RecordForm, item: Any) -> tuple[Any, Size]:
+    image = form.spec.images[0]
+    if image.form != "encoded":
+        pixels = as_array(image.pixels(example, item))
+        return pixels, shape_of(pixels)[1::-1]
+    data = image.stored_bytes(item)
+    if header := probe.read_header(data, image.max_pixels, whole=False):
+        return data, (header.width, header.height)
+    return data, shape_of(image.pixels(example, item))[1::-1]
+
+
+def _boxes(example: Example, form: RecordForm, size: Size) -> tuple[Box, ...]:
+    spec = form.spec
+    if len(set(list_lengths(example, spec).values())) > 1:
+        raise SampleError("the lists of its objects differ in length", "box-lists")
+    labels = classes_of_objects(example, spec)
+    refuse_wrong_classes(example, form, labels)
+    if not all(map(form.is_class, labels)):
+        raise SampleError("an object has no class", "unlabelled-object")
+    columns = {name: spec.values(example, role) for name, role in _PROPERTIES.items()}
+    if has_shares_for_areas(example, spec, size):
+        columns["area"] = [area * size[0] * size[1] for area in columns["area"]]
+    corners = as_fractions(corners_of(example, spec), size)
+    return tuple(
+        Box(*box, label, **{name: cells[place] for name, cells in columns.items() if cells})
+        for place, (box, label) in enumerate(zip(corners, labels, strict=True))
+    )

@@ -1,0 +1,93 @@
+"""What a dataset that is made from others takes over from them, and what it leaves behind."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from tfrec_cli import storage
+from tfrec_cli.core import values
+from tfrec_cli.core.diagnostics import Listener
+from tfrec_cli.dataset.finder import Dataset
+from tfrec_cli.dataset.manifest import Manifest
+from tfrec_cli.dataset.tfds import TFDS_FILES
+from tfrec_cli.pipeline.output import Output
+
+# The options that `--append` takes over, so that new records are made as the old ones were.
+PIXEL_OPTIONS = (
+    *("encoding", "color", "exif", "dtype", "mask_dtype"),
+    *("resize", "fit", "interpolation", "transforms", "copies"),
+)
+KEY_OPTIONS = ("rename", "only", "without")
+SPLIT_OPTIONS = ("seed", "split_ratio", "split_by")
+_ADJUSTABLE = (
+    *("quality", "check", "max_pixels", "max_record_size", "bad_boxes", "shuffle", "set"),
+    *("map_class", "keep_classes", "drop_classes", "instance_masks", "unannotated", "mat_key"),
+    *("label_regex", "columns", "image_column", "label_column", "mask_column", "split_column"),
+    *("multi_label", "box_format", "text_encoding", "shape", "channels_first"),
+)
+_REPLACED_WITH = {  # an option, and those that lose their meaning when it is given again
+    "encoding": ("dtype", "mask_dtype", "quality"),
+    "resize": ("fit", "interpolation"),
+    "split_ratio": SPLIT_OPTIONS,
+    "schema": (*KEY_OPTIONS, "set"),
+}
+
+
+def lasting_options(manifest: Manifest) -> dict[str, Any]:
+    """The options that have shaped a dataset's records, in its own run and in those before."""
+    own, lasting = manifest.options, (*PIXEL_OPTIONS, *KEY_OPTIONS, *SPLIT_OPTIONS, *_ADJUSTABLE)
+    gone = {name for option in own for name in _REPLACED_WITH.get(option, ())}
+    before = {name: value for name, value in manifest.inherited.items() if name not in gone}
+    merged = before | {name: value for name, value in own.items() if name in lasting}
+    if "split_ratio" in before:  # a later shuffle's seed has not dealt the splits
+        merged["seed"] = before.get("seed", 0)
+    for name in before.keys() & own.keys() & {"transforms", "without"}:
+        merged[name] = [*as_list(before[name]), *as_list(own[name])]
+    for name in before.keys() & own.keys() & {"set", "rename", "map_class"}:
+        first, then = values.assignments(name, before[name]), values.assignments(name, own[name])
+        if name == "rename":  # a key that the first has made is none of the schema's
+            merged[name] = {
+                k: v for k, v in _chained(first, then).items() if k not in first.values()
+            }
+        else:
+            merged[name] = first | then if name == "set" else _chained(first, then)
+    for name, renaming in (("keep_classes", "map_class"), ("only", "rename")):
+        if name in before and name not in own and renaming in own:
+            renames = values.assignments(renaming, own[renaming])
+            merged[name] = [renames.get(word, word) for word in values.names(before[name])]
+    return merged
+
+
+def as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _chained(first: Mapping[str, Any], then: Mapping[str, Any]) -> dict[str, Any]:
+    """One renaming that does what two have done."""
+    return {**then} | {old: then.get(new, new) for old, new in first.items()}
+
+
+def inherited_options(datasets: Iterable[Dataset]) -> dict[str, Any]:
+    """The lasting options in which all of a new dataset's inputs agree."""
+    found: list[dict[str, Any]] = []
+    for dataset in datasets:
+        found += map(lasting_options, dataset.manifests)
+        found += ({} for shard in dataset.shards if not shard.entry)
+    first, *others = found or [{}]
+    shared = {k: v for k, v in first.items() if all(other.get(k) == v for other in others)}
+    if "split_ratio" not in shared or "seed" not in shared:
+        return {name: value for name, value in shared.items() if name not in SPLIT_OPTIONS}
+    return shared
+
+
+def omit_sidecars(dataset: Dataset, output: Output, listener: Listener, *, tfds: bool) -> None:
+    """They describe the old shards, and would be wrong for the new."""
+    folders = {storage.parent(shard.name) for shard in dataset.shards}
+    beside = (name for folder in folders for name in dataset.folders.get(folder, ()))
+    if not tfds and (described := sum(name in TFDS_FILES for name in beside)):
+        listener.omit("TFDS files", described)
+        listener.note(
+            f"{' and '.join(TFDS_FILES)} are left behind, so TFDS cannot load {output.place}"
+        )
+    if not output.with_index:
+        listed = (name for manifest in dataset.manifests for name in manifest.sidecars)
+        listener.omit("index files", sum(name.startswith("index/") for name in listed))

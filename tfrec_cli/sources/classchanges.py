@@ -1,0 +1,99 @@
+"""`--map-class`, `--keep-classes` and `--drop-classes`: what becomes of each class."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tfrec_cli.core import values
+from tfrec_cli.core.diagnostics import Listener
+from tfrec_cli.core.errors import TfrecError, UsageError
+from tfrec_cli.core.text import some_of, suggestion
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassOptions:
+    """The options that change classes, as the user gives them."""
+
+    map_class: str | Iterable[str] | Mapping[str, str] = ()
+    keep_classes: str | Iterable[str] = ()
+    drop_classes: str | Iterable[str] = ()
+
+
+class ClassChanges(NamedTuple):
+    """ClassOptions, parsed and checked. It is false if all classes stay as they are."""
+
+    renames: Mapping[str, str] = {}
+    kept: tuple[str, ...] = ()  # each may be a list, or one name with commas in it
+    dropped: tuple[str, ...] = ()
+    inherited: frozenset[str] = frozenset()  # a dataset's own options may name absent classes
+
+    @classmethod
+    def of(cls, options: ClassOptions, inherited: frozenset[str] = frozenset()) -> "ClassChanges":
+        pairs = values.assignments("--map-class", options.map_class)
+        renames = {str(old).strip(): str(new).strip() for old, new in pairs.items()}
+        if not all(renames.values()):
+            raise UsageError("--map-class: expected OLD=NEW; --drop-classes leaves a class out")
+        kept, dropped = (
+            tuple(map(str, [one] if isinstance(one, str | int) else one))
+            for one in (options.keep_classes, options.drop_classes)
+        )
+        if kept and dropped and not inherited & {"keep_classes", "drop_classes"}:
+            raise UsageError("give --keep-classes or --drop-classes, not both")
+        return cls(renames, kept, dropped, inherited)
+
+    def __bool__(self) -> bool:
+        return bool(self.renames or self.kept or self.dropped)
+
+    def outcomes(self, classes: Mapping[str, int], listener: Listener) -> dict[str, str | None]:
+        """The new name of each class, or None. Classes are renamed first, and then chosen."""
+        if not self:
+            return {}
+        by_id = {str(number): name for name, number in classes.items()}
+        renames = {
+            name: new
+            for old, new in self.renames.items()
+            for name in self._named("map_class", old, classes, by_id)
+        }
+        names = {name: renames.get(name, name) for name in classes}
+        by_id, new_names = {n: names[name] for n, name in by_id.items()}, set(names.values())
+        kept = self._chosen("keep_classes", self.kept, new_names, by_id) if self.kept else new_names
+        kept = kept - self._chosen("drop_classes", self.dropped, new_names, by_id)
+        for new in sorted(set(renames.values()) - classes.keys()):
+            if near := suggestion(new, classes.keys() - renames.keys()):
+                listener.note(f'--map-class makes the new class "{new}"{near}')
+        return {name: new if new in kept else None for name, new in names.items()}
+
+    def _chosen(
+        self, option: str, lists: Iterable[str], names: set[str], by_id: Mapping[str, str]
+    ) -> set[str]:
+        words = (word for one in lists for word in ([one] if one in names else values.names(one)))
+        return {name for word in words for name in self._named(option, word, names, by_id)}
+
+    def _named(
+        self, option: str, word: str, names: Collection[str], by_id: Mapping[str, str]
+    ) -> list[str]:
+        """The class that a name, or else an id, stands for."""
+        if word in names:
+            return [word]
+        if option in self.inherited:
+            return []
+        if word in by_id:
+            return [by_id[word]]
+        hint = f'; it is "{self.renames[word]}" by then' if word in self.renames else ""
+        hint = suggestion(word, names) if option == "map_class" or not hint else hint
+        raise TfrecError(
+            f'--{option.replace("_", "-")}: there is no class "{word}" '
+            f"(found: {some_of(sorted(names), 20) or 'none'}){hint}"
+        )
+
+    @staticmethod
+    def dense(
+        classes: Mapping[str, int], outcomes: Mapping[str, str | None], first_id: int
+    ) -> dict[str, int]:
+        """Number the classes that are left in their old order, without gaps."""
+        places = {name: number for name, number in classes.items() if outcomes[name] == name}
+        for name in sorted(classes, key=classes.__getitem__):
+            if new := outcomes[name]:
+                places.setdefault(new, classes[name])
+        ordered = sorted(places, key=places.__getitem__)
+        return {name: number for number, name in enumerate(ordered, first_id)}

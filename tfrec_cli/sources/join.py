@@ -1,0 +1,195 @@
+"""`--join`: a table whose rows replace or add features of the samples that they name."""
+
+import posixpath
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from tfrec_cli import storage
+from tfrec_cli.core import values
+from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
+from tfrec_cli.core.sample import JOIN_KEY, LABEL, RECORD, SOURCE_ID, Field, Sample
+from tfrec_cli.core.text import as_text, plural, some_of, suggestion
+from tfrec_cli.features.label import LabelFormat
+from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.features.value import ValueFormat
+from tfrec_cli.schemas import MODEL_KEYS
+from tfrec_cli.sources.classes import JOINED, is_fraction, whole_number
+from tfrec_cli.sources.kind import Declaration, Source
+from tfrec_cli.sources.table.cells import ColumnType, flat_cell
+from tfrec_cli.sources.table.columns import IMAGE_COLUMNS, KNOWN_NAMES, pick
+from tfrec_cli.sources.table.labels import LABEL_NAME_COLUMNS, tags_in
+from tfrec_cli.sources.table.rows import Cells, JsonTable, folded, open_table
+
+_LABELS = ("label", "labels", "class", "category", "classid", "labelid", *LABEL_NAME_COLUMNS)
+_FILENAME_KEYS = (None, "filename", MODEL_KEYS["filename"])
+_SOURCE_ID_KEYS = ("source_id", MODEL_KEYS["source_id"])
+_MOST_LISTED, _NAMES_KEPT = 10, 5000
+
+
+class Join:
+    """The table's rows by their keys. An empty cell changes nothing."""
+
+    def __init__(self, source: Source) -> None:
+        options = source.options
+        self.path, self._on, self._source = str(options.join), options.on, source
+        if not storage.is_file(self.path):
+            raise TfrecError(f"--join: {self.path}: no such file")
+        plain = replace(source, options=options._replace(columns=[]))
+        self._table = open_table(self.path, plain, {*KNOWN_NAMES, folded(self._on or "label")})
+        self._key_column = self._find_key_column()
+        self._rows = self._read_rows()
+        self._owners: dict[str, str] = {}  # the name of the sample that each row has matched
+        self._names: set[str] = set()  # of some samples, for a suggestion
+        self._types: dict[Field, ColumnType] = defaultdict(ColumnType)
+        self._label_column: str | None = None
+        self._split_column: str | None = None
+        self._has_roles = False
+        self.has_label_lists = bool(options.multi_label)
+
+    def _find_key_column(self) -> str:
+        table, on = self._table, self._on
+        if not table.has_header:
+            raise TfrecError(f"{self.path}: --join needs a first row that names the columns")
+        wanted = [folded(on), folded(on.rpartition("/")[2])] if on else []
+        wanted += (folded(MODEL_KEYS["filename"]), *IMAGE_COLUMNS) if on in _FILENAME_KEYS else ()
+        column = on if on in table.columns else pick(table.columns, wanted)
+        if not column:
+            what = f'"{on}"' if on else "of file names"
+            raise UsageError(
+                f"{self.path} has no column {what} (there are: {some_of(table.columns, 20)}); "
+                f"--on names the feature and column{suggestion(on or '', table.columns)}"
+            )
+        if len(table.columns) < 2:
+            raise TfrecError(f'{self.path}: it has no column but "{column}", so nothing to join')
+        return column
+
+    def _read_rows(self) -> dict[str, tuple[int, Cells]]:
+        rows: dict[str, tuple[int, Cells]] = {}
+        for line, row in self._table.rows_and_misfits():
+            if isinstance(row, SampleError):
+                raise TfrecError(f"{self.path}:{line}: {row}")
+            cells = {
+                name: cell.strip() if isinstance(cell, str) else cell for name, cell in row.items()
+            }
+            cells = {name: cell for name, cell in cells.items() if cell not in ("", None)}
+            if (key := cells.pop(self._key_column, None)) is None:
+                raise TfrecError(f'{self.path}:{line}: its "{self._key_column}" is empty')
+            first, known = rows.setdefault(self._spelled(key), (line, cells))
+            if any(known.setdefault(name, cell) != cell for name, cell in cells.items()):
+                raise TfrecError(f'{self.path}:{line}: line {first} says otherwise about "{key}"')
+        return rows
+
+    def _spelled(self, key: Any) -> str:
+        """One spelling for 3 and 3.0, and for the paths of Windows and of Unix."""
+        text = as_text(key) if isinstance(key, bytes) else str(key)
+        if (number := whole_number(text)) is not None:
+            return str(number)
+        text = unicodedata.normalize("NFC", text)
+        return text.replace("\\", "/").removeprefix("./") if self._on in _FILENAME_KEYS else text
+
+    def give_roles(self, spec: RecordSpec, plain_keys: Collection[str]) -> None:
+        """Find the columns of labels and splits. A plain feature of the same name comes first."""
+        if self._has_roles:
+            return
+        free = [c for c in self._table.columns if c != self._key_column and c not in plain_keys]
+        own = [folded(spec.key(role) or MODEL_KEYS[role]) for role in ("label", "label_name")]
+        labels = [column for column in free if folded(column) in (*own, *_LABELS)]
+        if len(labels) > 1:
+            raise TfrecError(
+                f"{self.path}: {' and '.join(labels[:2])} could both be the label; keep one of them"
+            )
+        self._label_column, self._split_column = next(iter(labels), None), pick(free, ["split"])
+        self._has_roles = True
+        if labels and labels[0] != "label":
+            self._source.note(f'{self.path}: "{labels[0]}" replaces the label')
+
+    def apply(self, sample: Sample) -> Sample:
+        name = self._key_of(sample)
+        fields = {field: value for field, value in sample.fields.items() if field != JOIN_KEY}
+        if not self._has_roles:
+            self.give_roles(RecordSpec(), [field.name for field in fields if field.kind == "value"])
+        if name is None or not (key := self._match(name)):
+            return sample._replace(fields=fields)
+        line, cells = self._rows[key]
+        try:
+            return self._joined(sample._replace(fields=fields), cells, f"{self.path}:{line}")
+        except (SampleError, UsageError) as error:
+            raise TfrecError(f"{self.path}:{line}: {error}") from error
+
+    def _key_of(self, sample: Sample) -> str | None:
+        if RECORD in sample.fields:
+            value = sample.fields.get(JOIN_KEY)
+        elif (column := Field("value", self._on or "")) in sample.fields:
+            value = sample.fields[column]
+        elif self._on in _FILENAME_KEYS:
+            value = sample.name or None
+        else:
+            by_key = {"label": LABEL, **dict.fromkeys(_SOURCE_ID_KEYS, SOURCE_ID)}
+            value = sample.fields.get(by_key.get(str(self._on), JOIN_KEY))
+        return None if value is None else self._spelled(value)
+
+    def _match(self, name: str) -> str | None:
+        """A file is also found by the end of its path, and without its extension."""
+        if len(self._names) < _NAMES_KEPT:
+            self._names.add(name)
+        spellings = [name]
+        if self._on in _FILENAME_KEYS:
+            parts = name.split("/")
+            ends = ["/".join(parts[start:]) for start in range(len(parts))]
+            spellings = [*ends, *(posixpath.splitext(end)[0] for end in ends)]
+        key = next((one for one in spellings if one in self._rows), None)
+        if key is not None and (owner := self._owners.setdefault(key, name)) != name:
+            raise TfrecError(
+                f'{self.path}:{self._rows[key][0]}: "{key}" can be {owner} or {name}; '
+                "give the whole name"
+            )
+        return key
+
+    def _joined(self, sample: Sample, cells: Mapping[str, Any], place: str) -> Sample:
+        for column, cell in cells.items():
+            if column == self._split_column:
+                sample = sample._replace(split=values.split_name(str(cell)))
+            elif column == self._label_column:
+                sample.fields[LABEL] = self._label(cell, sample)
+            else:
+                field, is_typed = Field("value", column), isinstance(self._table, JsonTable)
+                sample.fields[field] = flat_cell(cell, is_typed=is_typed)
+                self._types[field].add(sample.fields[field], place)
+        return sample
+
+    def _label(self, cell: Any, sample: Sample) -> str | tuple[str, ...]:
+        if self.has_label_lists or isinstance(sample.fields.get(LABEL), tuple):
+            tags = tags_in(cell, self._source.options.multi_label or ",")
+            return tuple(JOINED + str(tag) for tag in tags if tag != "")
+        if isinstance(cell, list | dict) or is_fraction(str(cell)):
+            raise SampleError(f"{cell!s:.40} is not one class")
+        return JOINED + str(cell)
+
+    def finish(self) -> Iterator[Declaration]:
+        unmatched = [key for key in self._rows if key not in self._owners]
+        if unmatched and not self._names:
+            lack = f'no sample has "{self._on}"' if self._on else "the samples have no file names"
+            raise TfrecError(f"--join: {lack}; --on names the feature to match")
+        if unmatched:
+            lines = [
+                f'{self.path}:{self._rows[key][0]}: "{key}"{suggestion(key, self._names)}'
+                for key in unmatched[:_MOST_LISTED]
+            ]
+            raise TfrecError(
+                f"--join: no sample is matched by {plural(len(unmatched), 'row')} of {self.path}",
+                lines,
+            )
+        for field, column in self._types.items():
+            if surprise := column.surprise(field.name):
+                self._source.note(surprise)
+            yield column.declaration(field)
+        if self.has_label_lists and self._label_column:
+            yield Declaration(LABEL, LabelFormat(is_list=True))
+
+    @property
+    def formats(self) -> dict[str, ValueFormat]:
+        """The type of each plain column that has a value somewhere."""
+        return {field.name: one.declaration(field).details for field, one in self._types.items()}
