@@ -16,7 +16,7 @@ from tfrec_cli.core.text import some_of
 _LOCK, _SCRATCH = "lock", "scratch"
 _DISTINCTIVE = re.compile(
     r"([0-9a-f]{20}\.part(\.joined)?(\.index|\.receipt)?"
-    r"|scratch/(salvaged-\d+|[0-9a-f]{20}-\d+(-\d+|\.json)))~?"
+    r"|scratch/(salvaged-\d+|copy-[0-9a-f]{20}|[0-9a-f]{20}-\d+(-\d+|\.json)))~?"
 )
 _ORDINARY = re.compile(r"(\d+\.file|journal)~?")  # a person could choose these names too
 
@@ -26,7 +26,7 @@ class Staging:
 
     def __init__(self, folder: str) -> None:
         self.folder, self._store = folder, storage.store_for(folder)
-        self.scratch = self.path(_SCRATCH)  # for what `shard` sorts or salvages
+        self.scratch = self.path(_SCRATCH)  # for records that are sorted, salvaged or unpacked
 
     def path(self, name: str) -> str:
         return storage.join(self.folder, name)

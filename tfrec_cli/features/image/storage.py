@@ -1,6 +1,7 @@
 """Reading images out of a feature: encoded files, raw bytes, numbers, or text that spells bytes."""
 
 import ast
+import base64
 import binascii
 import re
 import warnings
@@ -14,6 +15,7 @@ from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.images.arrayfiles import read_mask
+from tfrec_cli.images.formats import sniff
 from tfrec_cli.images.pixels import Pixels, as_array, decode
 from tfrec_cli.images.rawshape import RawShape, guess_shape
 from tfrec_cli.records.example import Example
@@ -198,3 +200,17 @@ def unwrap(data: bytes, wrapping: str | None) -> bytes:
             return bytes(ast.literal_eval(data.decode("ascii")))
     except (ValueError, SyntaxError) as error:
         raise SampleError(f"its {SPELLINGS[wrapping]} text is damaged") from error
+
+
+def spelled_like(data: bytes, old: bytes, wrapping: str | None) -> bytes:
+    """Bytes as text of the kind that `old` is, if it is any."""
+    if wrapping not in SPELLINGS or wrapping_of(old) != wrapping:
+        return data
+    if wrapping == "repr":
+        return repr(data).encode()
+    prefix, comma, text = old.rpartition(b",")
+    if comma:
+        prefix = f"data:image/{sniff(data)};base64".encode() if sniff(data) else prefix
+    # TensorFlow decodes only the alphabet for URLs, so that is the one if nothing tells.
+    is_standard = comma or re.search(rb"[+/]", text)
+    return prefix + comma + (base64.b64encode if is_standard else base64.urlsafe_b64encode)(data)

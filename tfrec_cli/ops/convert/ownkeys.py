@@ -10,7 +10,6 @@ from tfrec_cli.core.values import ValueType
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.features.boxes import has_boxes
 from tfrec_cli.features.image import ImageKind
-from tfrec_cli.features.image.storage import SPELLINGS
 from tfrec_cli.features.kind import ConvertSettings
 from tfrec_cli.features.label import has_label_lists
 from tfrec_cli.features.spec import COLUMN, CONSTANT, FeatureSpec, RecordSpec, merged_features
@@ -146,12 +145,6 @@ def _pixel_changes(
             f"{name}: no images were found in the records; --image-key names them",
             list(map(for_convert, spec.undecided)),
         )
-    for image in (*spec.images, *spec.masks):
-        if image.wrapping in SPELLINGS:
-            raise TfrecError(
-                f'{name}: "{image.key}" is {SPELLINGS[image.wrapping]} text; '
-                "--schema simple stores such images anew"
-            )
     for guess in spec.explanations(scaled=False):
         listener.note(for_convert(guess))
     return recipe

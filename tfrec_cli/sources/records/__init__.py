@@ -130,7 +130,7 @@ def _list(dataset: Dataset, spec: RecordSpec, keys: list[str], source: Source) -
         key = spec.key(key) or key
     tasks = []
     for shard in dataset.shards:
-        copy = f"{scratch}/{hashlib.sha256(as_bytes(shard.name)).hexdigest()[:20]}-0"
+        copy = f"{scratch}/copy-{hashlib.sha256(as_bytes(shard.name)).hexdigest()[:20]}"
         is_passing = is_pipe(shard.source_path)
         flags = is_passing, access.takes_damage, access.tracks_ids
         tasks.append(ListingTask(shard, spec, copy, key, *flags))

@@ -15,7 +15,7 @@ from tfrec_cli.core.text import as_text
 from tfrec_cli.features import kinds_in
 from tfrec_cli.features.boxes import corners_of, has_boxes, in_pixels, with_fractions
 from tfrec_cli.features.image import ImageKind, for_stored_image
-from tfrec_cli.features.image.storage import TENSOR, ImageStorage
+from tfrec_cli.features.image.storage import TENSOR, ImageStorage, spelled_like
 from tfrec_cli.features.kind import Conversion, RecordCheck
 from tfrec_cli.features.label import LabelKind
 from tfrec_cli.features.mask import mask_png, png_dtype
@@ -121,30 +121,30 @@ def _changed(
 
 def _stored(feature: Feature, image: ImageStorage, changes: Iterator[_Change]) -> Feature:
     """A feature with each of its images replaced."""
-    if not any(feature.values if feature.kind == "bytes" else [feature.values]):
+    if image.form == "numbers" and feature.values and feature.kind != "bytes":
+        return _stored_one(feature, image, next(changes))
+    if feature.kind != "bytes":
         return feature
-    if image.form == "numbers":
-        change = next(changes)
-        return (
-            _in_form(image, _pixels(change), feature)
-            if change.dtype
-            else Feature("bytes", [change.new])
-        )
-    items = [_wrapped(image, next(changes), feature) if item else item for item in feature.values]
-    return Feature("bytes", items)
+    alone = (Feature("bytes", [item]) for item in feature.values)
+    items = (_stored_one(one, image, next(changes)) if one.values[0] else one for one in alone)
+    return Feature("bytes", [one.values[0] for one in items])
 
 
-def _pixels(change: _Change) -> Array:
-    return np.frombuffer(change.new, np.dtype(str(change.dtype)).newbyteorder("<")).reshape(
-        change.shape
-    )
+def _stored_one(old: Feature, image: ImageStorage, change: _Change) -> Feature:
+    if change.new is change.old:
+        return old
+    if (image.form == "encoded") == bool(change.dtype):  # `--encoding` has changed its form
+        return Feature("bytes", [change.new])
+    if change.dtype:
+        pixels = np.frombuffer(change.new, np.dtype(change.dtype).newbyteorder("<"))
+        return _in_form(image, pixels.reshape(change.shape), old)
+    return _file_in_form(image, change.new, old)
 
 
-def _wrapped(image: ImageStorage, change: _Change, feature: Feature) -> bytes:
-    if change.dtype and image.form != "encoded":
-        return bytes(_in_form(image, _pixels(change), feature).values[0])
-    is_tensor = image.wrapping == TENSOR and image.form == "encoded" and not change.dtype
-    return tensor_bytes(Tensor("string", (), memoryview(change.new))) if is_tensor else change.new
+def _file_in_form(image: ImageStorage, data: bytes, old: Feature) -> Feature:
+    if image.wrapping == TENSOR:
+        return Feature("bytes", [tensor_bytes(Tensor("string", (), memoryview(data)))])
+    return Feature("bytes", [spelled_like(data, old.values[0], image.wrapping)])
 
 
 def _in_form(image: ImageStorage, pixels: Array, old: Feature) -> Feature:
@@ -154,7 +154,7 @@ def _in_form(image: ImageStorage, pixels: Array, old: Feature) -> Feature:
     if image.form == "numbers":
         return Feature("float" if values.dtype.kind == "f" else old.kind, values.ravel().tolist())
     if image.wrapping != TENSOR:
-        return Feature("bytes", [values.tobytes()])
+        return Feature("bytes", [spelled_like(values.tobytes(), old.values[0], image.wrapping)])
     is_gray = image.tensor_rank == 2 and pixels.shape[2] == 1
     shape = values.shape[:2] if is_gray else values.shape if image.tensor_rank else (values.size,)
     was = read_tensor(old.values[0])
@@ -230,6 +230,8 @@ def _annotations(
     for mask in spec.masks[:1]:
         if (moved := cells.pop(mask.key, None)) is not None:
             features[mask.key] = _stored_mask(mask, moved, example.features[mask.key])
+            if mask.form == "encoded" and (key := spec.key("mask_format")) in cells:
+                cells[str(key)] = [b"png"]
     if (key := spec.key("object_mask")) in cells:
         cells[str(key)] = list(map(mask_png, cells[str(key)]))
     changed = {key: cell for key, cell in cells.items() if cell is not example.values(key)}
@@ -240,9 +242,7 @@ def _stored_mask(storage: ImageStorage, mask: Array, old: Feature) -> Feature:
     advice = "padding is marked with that value"
     if storage.form != "encoded":
         return _in_form(storage, cast(mask, storage.dtype, advice)[..., None], old)
-    if sniff(storage.stored_bytes(old.values[0])) != "png" or storage.wrapping:
-        raise TfrecError(f'"{storage.key}" is no plain PNG; --schema stores such masks anew')
-    return Feature("bytes", [mask_png(cast(mask, png_dtype(mask), advice))])
+    return _file_in_form(storage, mask_png(cast(mask, png_dtype(mask), advice)), old)
 
 
 def _refuse_what_cannot_follow(
