@@ -103,7 +103,7 @@ def _doubt_about_folder(source: Source, kind: str) -> str | None:
             f'{path} can be read as class folders or as splits, because of "{splits[0]}"; '
             "choose with --from folders, or name each split as SPLIT=PATH"
         )
-    if len(classes) == 1 and not source.options.masks:
+    if len(classes) == 1 and not (source.options.masks or classes <= source.known_classes):
         top, name = next(
             (top, min(names)) for top, names in _class_folders(source).items() if names
         )

@@ -35,6 +35,8 @@ class Source:
     records: RecordAccess
     more_paths: tuple[str, ...] = ()  # the other shards of a numbered set, if `path` is one
     name_files: list[str] = dataclasses.field(default_factory=list)
+    # Those of the sources before it, and of a dataset that grows.
+    known_classes: set[str] = dataclasses.field(default_factory=set)
 
     @cached_property
     def is_dir(self) -> bool:

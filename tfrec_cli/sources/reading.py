@@ -73,9 +73,12 @@ def _grouped(given: PathsBySplit) -> Iterable[tuple[str | None, list[str]]]:
 
 
 def read_sources(
-    sources: list[Source], listener: Listener, taken_ids: Set[int] = frozenset()
+    sources: list[Source], listener: Listener, taken_ids: Set[int], classes: Iterable[str]
 ) -> tuple[str, Catalog]:
-    """Return the names of the kinds that were recognised, and all that was found."""
+    """Return the names of the kinds that were recognised, and all that was found.
+
+    `taken_ids` and `classes` are those of a dataset that grows.
+    """
     kinds: dict[str, SourceKind] = {
         name: import_name(path)() for name, path in SOURCE_KINDS.items()
     }
@@ -83,9 +86,13 @@ def read_sources(
     used = {name: kinds[name] for name in names}
     catalog = Catalog(sources, [kinds[name] for name in names], taken_ids)
     listener.begin("listing", 0, "samples")
+    known = set(classes)
     for number, (name, source) in enumerate(zip(names, sources, strict=True)):
+        source.known_classes.update(known if name == "folders" else ())
         for found in kinds[name].read(source):
             catalog.add(found, number)
+        own = catalog.labels.sources[number]
+        known.update(own.names.values(), (one for one in own.labels if isinstance(one, str)))
     for name, kind in used.items():
         for found in kind.finish():
             catalog.add(found, names.index(name))

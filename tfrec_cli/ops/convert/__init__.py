@@ -98,7 +98,8 @@ class _Run:
 
             self._known = KnownRecords(append.earlier_dataset(parsed), executor, listener)
         taken_ids = self._known.source_ids if self._known else set()
-        self._kind, self._catalog = read_sources(self._sources, listener, taken_ids)
+        classes = earlier.classes if earlier else ()
+        self._kind, self._catalog = read_sources(self._sources, listener, taken_ids, classes)
         if not self._catalog.splits:
             raise self._no_samples()
         if earlier:
