@@ -18,7 +18,7 @@ SHORT_JOB_SECONDS = 1.5  # such a job is repeated more, as noise weighs more
 MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
-def measure(command: list[str], out: Path) -> tuple[float, float]:
+def measure(command: list[str], out: Path, code: int = 0) -> tuple[float, float]:
     """The seconds that a process takes, and the megabytes of the largest process in its tree."""
     out.mkdir()
     with tempfile.TemporaryFile("w+") as log:
@@ -27,7 +27,7 @@ def measure(command: list[str], out: Path) -> tuple[float, float]:
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
+        if process.returncode != code:
             log.seek(0)
             sys.exit(f"{' '.join(command)} failed:\n{log.read()}")
     shutil.rmtree(out)

@@ -81,9 +81,10 @@ def main(work: Path, scale: float, given: Path | None) -> None:
     tfrec_cli.convert(work / "photos", work / "photo-shards", shards=8, check="structure")
     tfrec_cli.shard(work / "photo-shards", work / "photo-file/all.tfrecord")
     tfrec_cli.convert(work / "idx", work / "once.tfrecord")
-    (work / "small-shards").mkdir()
-    for number in range(20):
-        shutil.copy(work / "once.tfrecord", work / f"small-shards/{number}.tfrecord")
+    for folder, copies in (("small-shards", 20), ("five-shards", 5)):
+        (work / folder).mkdir()
+        for number in range(copies):
+            shutil.copy(work / "once.tfrecord", work / f"{folder}/{number}.tfrecord")
 
 
 if __name__ == "__main__":

@@ -103,6 +103,13 @@ def make_jobs(work: Path, rival_python: str) -> list[Job]:
             "`shard --shuffle`, the same",
             ours("shard", "photo-file", "--shards", "16", "--shuffle") | copying,
         ),
+        Job(
+            "where",
+            "`shard --where`, 300,000 small records, keeping a tenth",
+            ours("shard", "five-shards", "--where", "label=3")
+            | rivals("five-shards", tfrecord="where"),
+            (0.4, "tfrecord"),
+        ),
         Job("batches", "`batches` of 64 at 224x224", batches),
         Job("help", "`tfrec --help`", starting, (2, "click")),
     ]

@@ -112,6 +112,6 @@ def test_one_dataset_goes_through_every_step():
 
     printed = run_section("Compare").splitlines()
     shown = re.search(r"```text\n(.*?)```", PAGE, re.DOTALL)[1].splitlines()
-    assert printed[:3] == shown[:3]
+    assert set(shown) <= set(printed)
     changed = sum(grown[name] != one for name, one in small.items())
     assert f"{new} added, {changed} changed" in printed[0]

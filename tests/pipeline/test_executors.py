@@ -11,7 +11,7 @@ import pytest
 
 from tests.helpers import executor_tasks
 from tests.helpers.clusters import SETTINGS, ray_cluster
-from tests.helpers.common import contents, tfrec, write
+from tests.helpers.common import class_folders, contents, tfrec, write
 from tests.helpers.faults import photos, running, wait_for
 from tests.helpers.objectstores import LOOPBACK, free_port, serving
 from tfrec_cli.core.errors import Damage, TfrecError
@@ -95,6 +95,19 @@ def test_convert_and_shard_on_a_shared_path_give_the_bytes_of_a_local_run(cluste
         name, *arguments = job.split()
         tfrec(name, *arguments, "-o", f"local/{name}")
         tfrec(name, *arguments, "-o", f"ray/{name}", "--executor", "ray", env=cluster.env)
+    assert contents("ray") == contents("local")
+
+
+def test_the_cluster_changes_and_grows_records_as_this_machine_does(cluster):
+    tfrec("convert", photos(each=4), "-o", "ds", "--compression", "gzip", "--shards", 2)
+    class_folders("more", ("dog", "eel"), 2)
+    for executor in ("local", "ray"):
+        for job in (
+            "shard ds -o {}/a --where filename~[12] --drop errors,duplicate",
+            "convert ds -o {}/b --resize 8 --split-ratio train=0.5,val=0.5 --split-by filename",
+            "convert more -o {}/b --append",
+        ):
+            tfrec(*job.format(executor).split(), "--executor", executor, env=cluster.env)
     assert contents("ray") == contents("local")
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers.common import contents, picture, shards, tf_examples, tfrec, write
+from tests.helpers.common import class_folders, contents, picture, shards, tf_examples, tfrec, write
 from tests.helpers.faults import ANY_IMAGE, Sabotage, photos, running, survivors, wait_for, watching
 from tfrec_cli import TfrecError, verify
 
@@ -24,6 +24,16 @@ JOBS = {
     "convert over the same names": (
         "convert photos -o out --shards 2 --seed 1",
         "convert photos -o out --shards 2 --overwrite",
+        "out",
+    ),
+    "convert from compressed records": (
+        "convert photos -o out",
+        "convert packed.tfrecord.gz -o out --resize 8 --drop duplicate --overwrite",
+        "out",
+    ),
+    "append": (
+        "convert train=photos val=photos -o out --shards 2 --index --tfds",
+        "convert train=more -o out --append",
         "out",
     ),
     "shard into one new file": (
@@ -54,6 +64,8 @@ def test_a_kill_before_each_step_of_the_parent_loses_nothing(job):
     earlier, command, dataset = JOBS[job]
     command = [*command.split(), "-j", 1]
     tfrec("convert", photos(each=3), "-o", "source")
+    tfrec("shard", "source", "-o", "packed.tfrecord.gz")
+    class_folders("more", ("dog", "eel"), 1)
     os.mkdir("out")
     if earlier:
         tfrec(*earlier.split())
@@ -70,7 +82,11 @@ def test_a_kill_before_each_step_of_the_parent_loses_nothing(job):
                 break
         assert run.returncode == -signal.SIGKILL
         found = dataset_in("out")
-        assert found.items() <= old.items() or found.items() <= new.items(), fault.steps()
+        if job == "append":  # the old shards are being renamed, and none may be missing
+            assert found.items() <= old.items() | new.items(), fault.steps()
+            assert {old[name] for name in old if "-of-" in name} <= set(found.values())
+        else:
+            assert found.items() <= old.items() or found.items() <= new.items(), fault.steps()
         if passes(dataset):
             assert found in (old, new), fault.steps()
         else:
@@ -80,6 +96,15 @@ def test_a_kill_before_each_step_of_the_parent_loses_nothing(job):
         assert contents("out") == new, fault.steps()
         assert not list(Path("out").glob("_*"))
     assert states == {"old", "between", "new"}
+
+
+def test_an_unfinished_append_is_not_replaced_unasked():
+    tfrec("convert", photos(each=2), "-o", "out")
+    command = "convert", class_folders("more"), "-o", "out"
+    kill_at(r"^os.rename out/data-", *command, "--append")
+    assert "--append is unfinished" in tfrec(*command, code=1).stderr
+    tfrec(*command, "--overwrite")
+    assert len(tf_examples(shards("out"))) == 8 and verify("out")
 
 
 @pytest.mark.parametrize("spawn", [False, True], ids=["default start", "spawn"])

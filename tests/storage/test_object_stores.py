@@ -9,7 +9,16 @@ from uuid import uuid4
 
 import pytest
 
-from tests.helpers.common import contents, encoded, picture, shards, tf_examples, tfrec, write
+from tests.helpers.common import (
+    class_folders,
+    contents,
+    encoded,
+    picture,
+    shards,
+    tf_examples,
+    tfrec,
+    write,
+)
 from tests.helpers.faults import photos, running, wait_for
 from tests.helpers.objectstores import LOOPBACK, free_port, serving
 from tfrec_cli.records.framing import frame
@@ -54,6 +63,22 @@ def test_a_dataset_goes_from_bucket_to_bucket_and_every_command_reads_it(store, 
     one = f"{store.url}/{here}/one/all.tfrecord.gz"
     tfrec("shard", out, "-o", one, "--shuffle", "-j", 1, env=store.env)
     assert store.contents(f"{here}/one") == contents("one")
+
+
+def test_a_dataset_in_a_bucket_is_filtered_changed_grown_and_compared(store, here):
+    photos(each=3), class_folders("more", ("dog", "eel"), 1)
+    for root in ("local", f"{store.url}/{here}"):
+        for job in (
+            "convert photos -o {0}/a --compression gzip",
+            "shard {0}/a -o {0}/b --where label=cat --drop errors",
+            "convert {0}/a -o {0}/c --resize 8 --index",
+            "convert {0}/b {0}/c -o {0}/d",
+            "convert more -o {0}/c --append",
+        ):
+            tfrec(*job.format(root).split(), "-j", 1, env=store.env)
+    assert store.contents(here) == contents("local")
+    assert len(tf_examples(shards("local/c"))) == 8
+    tfrec("diff", f"{store.url}/{here}/c", "local/c", env=store.env)
 
 
 def test_a_table_finds_its_images_in_the_bucket(store, here):

@@ -42,6 +42,7 @@ class Join:
         self._key_column = self._find_key_column()
         self._rows = self._read_rows()
         self._owners: dict[str, str] = {}  # the name of the sample that each row has matched
+        self._passed_over: dict[str, str] = {}  # the rows that a more exact one has beaten
         self._names: set[str] = set()  # of some samples, for a suggestion
         self._types: dict[Field, ColumnType] = defaultdict(ColumnType)
         self._label_column: str | None = None
@@ -140,8 +141,11 @@ class Join:
             parts = name.split("/")
             ends = ["/".join(parts[start:]) for start in range(len(parts))]
             spellings = [*ends, *(posixpath.splitext(end)[0] for end in ends)]
-        key = next((one for one in spellings if one in self._rows), None)
-        if key is not None and (owner := self._owners.setdefault(key, name)) != name:
+        if not (keys := [one for one in dict.fromkeys(spellings) if one in self._rows]):
+            return None
+        key = keys[0]
+        self._passed_over |= dict.fromkeys(keys[1:], f'it and "{key}" both match {name}')
+        if (owner := self._owners.setdefault(key, name)) != name:
             raise TfrecError(
                 f'{self.path}:{self._rows[key][0]}: "{key}" can be {owner} or {name}; '
                 "give the whole name"
@@ -173,6 +177,8 @@ class Join:
         if unmatched and not self._names:
             lack = f'no sample has "{self._on}"' if self._on else "the samples have no file names"
             raise TfrecError(f"--join: {lack}; --on names the feature to match")
+        for key in filter(self._passed_over.__contains__, unmatched):
+            raise TfrecError(f"{self.path}:{self._rows[key][0]}: {self._passed_over[key]}")
         if unmatched:
             lines = [
                 f'{self.path}:{self._rows[key][0]}: "{key}"{suggestion(key, self._names)}'

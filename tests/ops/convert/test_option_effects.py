@@ -69,6 +69,21 @@ VALUES = {
     "max_record_size": 10,
     "tfds": True,
     "dry_run": True,
+    "append": True,
+    "split_by": "label",
+    "where": "filename~cat",
+    "sample": 0.5,
+    "drop": "duplicate",
+    "map_class": "1=eel",
+    "keep_classes": "1",
+    "drop_classes": "1",
+    "join": "fixes.csv",
+    "on": "label",
+    "without": "label",
+    "image_key": "filename",
+    "mask_key": "filename",
+    "label_key": "height",
+    "source_dtype": "uint16",
 }
 # These say where or how the job runs, and what to do about faults, of which there are none here.
 NOT_ABOUT_RECORDS = {"source", "out", "overwrite", "executor", "workers", "on_error", "max_errors"}
@@ -78,7 +93,9 @@ ALREADY_TRUE = {
     "unannotated": {"filenames"},
     "box_format": {"voc", "box table"},
     "check": {"folders", "filenames", "table", "box table", "coco", "voc", "yolo"},
-    "max_pixels": {"arrays", "plain table"},
+    "max_pixels": {"arrays", "plain table", "records"},
+    "shuffle": {"records"},
+    "drop": {*SOURCE_KINDS, "box table"},
 }
 
 
@@ -94,6 +111,8 @@ def make_source(kind):
         images = np.stack([picture(16, 16, seed) for seed in range(6)])
         np.savez("a.npz", x=images, y=np.arange(6) % 2)
         return "a.npz"
+    if kind == "records":
+        return convert(make_source("folders"), "ds").out
     if kind == "plain table":
         return write("t.jsonl", "\n".join(json.dumps({"label": n, "age": n}) for n in range(6)))
     for name in NAMES:
@@ -129,6 +148,7 @@ def test_each_option_has_an_effect_or_is_refused(kind, monkeypatch):
     for name in NAMES:
         write(f"elsewhere/{name}.jpg", picture(100, 80))
         write(f"masks/{name}.png", picture(100, 80, mode="1"))
+    write("fixes.csv", "filename,age\ncat.0.jpg,77\n")
     write("names.txt", "eel\ndog\ncat\n"), np.save("labels.npy", np.arange(6))
 
     def written(**options):

@@ -85,7 +85,7 @@ class _Run:
         self._options, self._parsed, self._earlier = options, parsed, earlier
         self._claim, self._executor, self._listener = claim, executor, listener
         destination, place = claim.destination, parsed.output.place
-        own_files = map(place.path, destination.old_files())
+        own_files = [*map(place.path, destination.old_files()), *parsed.side_inputs]
         access = JobAccess(parsed, claim, executor, listener, appends=bool(earlier))
         self._sources = make_sources(
             parsed.source, parsed.reading, str(place), own_files, listener, access

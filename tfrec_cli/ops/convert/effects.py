@@ -53,6 +53,9 @@ def _rules(
     yield ("unannotated",), are_stored, "records are kept as they are; see --where"
     kept = "records that keep their keys are not checked; see --drop"
     yield ("check", "bad_boxes"), encoder.edits is not None, kept
+    is_unseen = encoder.edits is not None and not (encoder.edits.recipe or parsed.selection.codes)
+    of_pixels = "image_key", "mask_key", "shape", "source_dtype"
+    yield of_pixels, is_unseen, "no option asks for a look at the pixels"
     is_random = (
         parsed.output.shares or parsed.selection.share < 1 or any(s.is_random for s in recipe.steps)
     )

@@ -61,9 +61,14 @@ class ParsedOptions(NamedTuple):
         return [
             *self.source.paths,
             *self.reading.labels.paths,
-            *filter(None, [self.reading.classes, self.reading.join]),
-            *self.selection.inputs,
+            *filter(None, [self.reading.classes]),
+            *self.side_inputs,
         ]
+
+    @property
+    def side_inputs(self) -> list[str]:
+        """Files that may lie in a source's folder, and are no part of it."""
+        return [*filter(None, [self.reading.join]), *self.selection.inputs]
 
     def without_changes(self) -> "ParsedOptions":
         """The options that store each sample as plainly as can be, for choosing among them."""

@@ -12,7 +12,7 @@ ORDERINGS = ("<", "<=", ">", ">=")
 _EXPRESSION = re.compile(
     r"(.*?)(?:(!=|!~|<=|>=|=|<|>|~)|\s((?i:not\s+in|in))(?:\s|$))(.*)", re.DOTALL
 )
-_SECOND_COMPARISON = re.compile(r"[<>=]|&&|\|\||\s(and|or)\s", re.IGNORECASE)
+_SECOND_COMPARISON = re.compile(r"[<>]|^\s*=|&&|\|\||\s(and|or)\s", re.IGNORECASE)
 _FORMS = "KEY=V, KEY!=V, KEY<V, KEY<=V, KEY>V, KEY>=V, KEY~REGEX, 'KEY in a,b' or 'KEY not in a,b'"
 
 

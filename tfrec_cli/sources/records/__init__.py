@@ -62,6 +62,9 @@ class RecordsSource(SourceKind):
         survey = source.survey
         if survey.images:  # records that lie among images are likelier to be made from them
             return None
+        if not survey.others and storage.absolute(source.path) == source.out:
+            is_dataset = storage.is_file(names.Place(source.path).manifest)
+            return Match(source.path) if is_dataset else None  # it is refused as its own input
         near = [path for path in survey.files("", depth=1) if not _is_in_other_folder(path, source)]
         for path in near:
             name = storage.name_of(path)

@@ -1,0 +1,170 @@
+"""`--drop` leaves out just the records for which `verify --deep` has a finding."""
+
+import base64
+import io
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.helpers.common import (
+    class_folders,
+    encoded,
+    picture,
+    problems,
+    shards,
+    tf_examples,
+    tf_payloads,
+    tf_write,
+    write,
+)
+from tests.helpers.reading import deep_findings, detection, jpeg, png
+from tfrec_cli import TfrecError, convert, count, extract, shard, verify
+from tfrec_cli.core.diagnostics import CODES, FILE_CODES
+
+MASK = "image/segmentation/class/encoded"
+
+
+def sound(seed, **changes):
+    return detection(seed, **changes) | {MASK: png(np.zeros((32, 48), np.uint8)), "year": 2020}
+
+
+def palette_mask():
+    (image := Image.new("P", (48, 32))).putpalette([0, 0, 0, 255, 0, 0])
+    image.save(buffer := io.BytesIO(), "PNG")
+    return buffer.getvalue()
+
+
+def planted():
+    """One record for each code. Its file name is the code."""
+    faults = {
+        "payload-crc": sound(100),
+        "missing-feature": {key: value for key, value in sound(101).items() if key != "year"},
+        "optional-feature": sound(102) | {"note": "odd"},
+        "feature-type": sound(103) | {"year": "2020"},
+        "bad-image": sound(104, encoded=jpeg(104)[:-200]),
+        "risky-image": sound(105, encoded=encoded(picture(seed=105), "GIF")),
+        "image-as-text": sound(106, encoded=base64.b64encode(jpeg(106))),
+        "size-mismatch": sound(107, width=50),
+        "label-range": sound(108, label=[9]),
+        "unlabelled-object": sound(109, label=[0], text=[""]),
+        "label-conflict": sound(110, text=["dog"]),
+        "box-range": sound(111, xmax=[30.0]),
+        "box-reversed": sound(112, xmin=[0.9]),
+        "box-empty": sound(113, xmin=[0.75]),
+        "box-lists": sound(114, ymin=[0.1, 0.2]),
+        "mask-size": sound(115) | {MASK: png(np.zeros((8, 8), np.uint8))},
+        "mask-palette": sound(116) | {MASK: palette_mask()},
+        "duplicate": sound(1),
+        "split-leak": sound(50),
+    }
+    records = [record | {"image/filename": code} for code, record in faults.items()]
+    # The conflict comes first, where it could pass for the right name.
+    records.sort(key=lambda record: record["image/filename"] != "label-conflict")
+    good = [sound(seed) for seed in range(20)]
+    path = tf_write("in/train.tfrecord", [records[0], *good, *records[1:], b"\xff no Example"])
+    data = bytearray(path.read_bytes())
+    data[data.index(b"payload-crc") + 8] ^= 1
+    path.write_bytes(data)
+    tf_write("in/val.tfrecord", [sound(50), sound(51)])
+    write("in/label_map.pbtxt", "item { id: 1 name: 'cat' } item { id: 2 name: 'dog' }")
+    return {*faults, "bad-payload"}
+
+
+@pytest.mark.parametrize("command", [shard, convert])
+def test_a_set_with_one_fault_of_each_kind_passes_strictly_afterwards(command):
+    codes = planted()
+    assert codes == CODES.keys() - {*FILE_CODES, "raw-as-text"}
+    assert codes <= {found.code for found in deep_findings("in")}
+    result = command("in", "out", drop=",".join(codes))
+    assert verify("out", deep=True, strict=True).findings == []
+    assert result.splits == {"train": 20, "val": 2}
+    assert tf_examples(shards("out", "train")) == tf_examples(
+        tf_write("good", map(sound, range(20)))
+    )
+    assert sorted(row["code"] for row in problems("out")) == sorted(codes)
+    for row in problems("out"):
+        assert "payload" in row["code"] or f"({row['code']})" in row["message"]
+        assert (row["action"], row["path"]) == ("dropped", "in/train.tfrecord")
+
+
+def test_each_code_drops_only_its_own_record():
+    codes = planted()
+    for code in codes - {"payload-crc"}:
+        shard("in", code, drop=["payload-crc", code])
+        assert {row["code"] for row in problems(code)} == {"payload-crc", code}
+        assert len(problems(code)) == 2
+
+
+def test_errors_and_warnings_name_all_of_theirs():
+    errors = [code for code in planted() if CODES[code][0] == "error"]
+    assert count("in", drop="errors") == 42 - len(errors)
+    assert extract("in", "out", drop="errors,warnings").records == 22
+    assert len(problems("out")) == 20
+    with pytest.raises(TfrecError, match="checksum"):
+        shard("in", "other", drop="duplicate")
+
+
+def test_a_damaged_record_explains_its_manifests_checksum():
+    convert(class_folders(), "ds")
+    data = bytearray(shards("ds")[0].read_bytes())
+    data[200] ^= 1
+    shards("ds")[0].write_bytes(data)
+    assert shard("ds", "a", drop="errors").records == convert("ds", "b", drop="errors").records == 7
+
+
+def images(folder, split):
+    return [example["n"][0] for example in tf_examples(shards(folder, split))]
+
+
+@pytest.fixture
+def twins():
+    for split, seeds in {"train": [0, 0, 1, 1, 2, 3], "val": [1, 1, 2], "test": [2]}.items():
+        records = [
+            {"image": jpeg(seed), "n": 10 * seed + place} for place, seed in enumerate(seeds)
+        ]
+        tf_write(f"in/{split}.tfrecord", records)
+
+
+@pytest.mark.parametrize(
+    ("options", "train", "val"),
+    [
+        ({"drop": "duplicate"}, [0, 12, 24, 35], [10, 22]),
+        ({"drop": "split-leak"}, [0, 1, 35], [10, 11]),
+        ({"drop": "duplicate,split-leak"}, [0, 35], [10]),
+        ({"drop": "duplicate", "where": "n!=0"}, [1, 12, 24, 35], [10, 22]),
+        ({"drop": "split-leak", "split": "train"}, [0, 1, 35], None),
+        ({"drop": "split-leak", "where": "split=train"}, [0, 1, 35], None),
+    ],
+)
+def test_the_first_and_the_held_out_copy_stay(twins, options, train, val):
+    result = shard("in", "out", **options)
+    assert images("out", "train") == train
+    assert (images("out", "val") if "val" in result.splits else None) == val
+
+
+@pytest.mark.parametrize("command", [shard, convert])
+def test_no_leak_is_made_by_dividing(command):
+    tf_write("a.tfrecord", [{"image": jpeg(seed % 10)} for seed in range(40)])
+    command("a.tfrecord", "out", drop="split-leak", split_ratio="train=0.5,val=0.5")
+    assert len(set(tf_payloads(shards("out")))) == len(tf_payloads(shards("out"))) == 10
+
+
+def test_image_files_are_dropped_by_the_same_codes():
+    write(class_folders() / "dog/again.jpg", Path("photos/cat/0.jpg").read_bytes())
+    write("photos/dog/cut.jpg", jpeg()[:-200])
+    assert convert("photos", "out", drop="duplicate,errors", resize=16).records == 8
+    rows = {row["path"]: row for row in problems("out")}
+    assert {path: row["code"] for path, row in rows.items()} == {
+        "photos/dog/again.jpg": "duplicate",
+        "photos/dog/cut.jpg": "bad-image",
+    }
+    assert rows["photos/dog/again.jpg"]["message"] == "the same image as photos/cat/0.jpg"
+
+
+def test_raw_pixels_as_text_are_dropped():
+    raw = base64.b64encode(np.asarray(picture()).tobytes())
+    tf_write("a.tfrecord", [{"image": raw, "height": 32, "width": 48}])
+    with pytest.raises(TfrecError, match=r"takes 1 record, such as .* base64 text"):
+        shard("a.tfrecord", "out", drop="raw-as-text")
