@@ -5,7 +5,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 from tfrec_cli.features.boxes import corners_of
@@ -15,21 +15,28 @@ from tfrec_cli.images.geometry import Geometry, Size, area_of
 from tfrec_cli.records.example import Example
 
 _COORDINATES = re.compile(
-    r"(?<![a-z])(b?box|bndbox|(key)?point|landmark|joint|polygon|contour)"
+    r"(?<![a-z])(b?box|bndbox|(key)?point|landmark|joint|polygon|contour|rois?\b|kps\b)"
     r"|(^|[/_])([xy]\d|[xy]_?(min|max)|area)$",
     re.IGNORECASE,
 )
 _NO_PLACE = re.compile(
-    r"(?<![a-z])(n|num|count|visib[a-z]*|text|names?|labels?|class|ids?|scores?|is|has)(?![a-z])",
+    r"(?<![a-z])(n|num|count|visib[a-z]*|text|names?|labels?|class|ids?|scores?|is|has"
+    r"|difficult|truncated|occluded|crowd)(?![a-z])",
     re.IGNORECASE,
 )
+_PARTNERS = {"x": "y", "cx": "cy", "left": "top"}  # one alone can be anything
 _FEW_PIXELS = 4
 
 
-def may_hold_coordinates(key: str, value_type: str | None, spec: RecordSpec) -> bool:
+def may_hold_coordinates(
+    key: str, value_type: str | None, spec: RecordSpec, keys: Container[str]
+) -> bool:
     """Whether a feature is named like places in the image, which no kind knows how to move."""
     is_numeric = value_type != "bytes" or spec[key].tensor_dtype
-    is_named = _COORDINATES.search(key) and not _NO_PLACE.search(key)
+    word = re.split("[/_]", key)[-1]
+    partner = key.removesuffix(word) + _PARTNERS.get(word, word)
+    has_partner = partner != key and partner in keys and not spec[partner].has_meaning
+    is_named = has_partner or (_COORDINATES.search(key) and not _NO_PLACE.search(key))
     return bool(is_numeric and is_named and not spec[key].has_meaning)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import UsageError
-from tfrec_cli.core.text import suggestion
+from tfrec_cli.core.text import size_text, suggestion
 from tfrec_cli.images import colour, scene
 from tfrec_cli.images.arrayfiles import read_mean
 from tfrec_cli.images.decoders import decode_jpeg
@@ -41,6 +41,11 @@ def _between(low: float, high: float, text: str) -> float:
 
 def _size(text: str) -> tuple[Any, ...]:
     return (values.width_height("--transform", text),)
+
+
+def _size_and_fit(text: str) -> tuple[Any, ...]:
+    size, _, fit = text.partition(":")
+    return *_size(size), values.choice("--fit", fit.strip() or "stretch")
 
 
 def _share(text: str) -> tuple[Any, ...]:
@@ -79,7 +84,7 @@ class _Operation(NamedTuple):
 
 
 _OPERATIONS = {
-    "resize": _Operation("geometry", scene.resize, _size, "=WxH"),
+    "resize": _Operation("geometry", scene.resize, _size_and_fit, "=WxH[:FIT]"),
     "crop-or-pad": _Operation("geometry", scene.crop_or_pad, _size, "=WxH"),
     "central-crop": _Operation(
         "geometry", scene.central_crop, lambda t: (_between(1e-6, 1, t),), "=F, above 0, up to 1"
@@ -109,29 +114,38 @@ def parse_steps(
     fit: str,
     interpolation: str,
 ) -> tuple[Transform, ...]:
-    """Read the transforms, and put `--resize` right after the last one that moves pixels."""
-    texts = [transforms] if isinstance(transforms, str) else transforms
-    steps = [_parse_step(text, interpolation) for text in texts]
+    return tuple(_parse_step(text, interpolation) for text in in_order(transforms, resize, fit))
+
+
+def in_order(
+    transforms: str | Iterable[str], resize: str | int | Sequence[int] | None, fit: str
+) -> list[str]:
+    """The transforms, with `--resize` right after the last one that moves pixels."""
+    texts = [transforms] if isinstance(transforms, str) else list(transforms)
     if resize is not None:
-        moving = [i for i, step in enumerate(steps) if _OPERATIONS[step.name].kind == "geometry"]
-        step = Transform("resize", (values.width_height("--resize", resize), fit, interpolation))
-        steps.insert(moving[-1] + 1 if moving else 0, step)
-    return tuple(steps)
+        kinds = [_OPERATIONS[_name_of(text)].kind for text in texts]
+        place = max((n for n, kind in enumerate(kinds, 1) if kind == "geometry"), default=0)
+        texts.insert(place, f"resize={size_text(values.width_height('--resize', resize))}:{fit}")
+    return texts
 
 
-def _parse_step(text: str, interpolation: str) -> Transform:
-    name, _, argument = text.partition("=")
-    name = name.strip().lower().replace("_", "-")
+def _name_of(text: str) -> str:
+    name = text.partition("=")[0].strip().lower().replace("_", "-")
     if name not in _OPERATIONS:
         hint = suggestion(name, _OPERATIONS) or f"; there are {', '.join(_OPERATIONS)}"
         raise UsageError(f'--transform: there is no "{name}"{hint}')
+    return name
+
+
+def _parse_step(text: str, interpolation: str) -> Transform:
+    name, argument = _name_of(text), text.partition("=")[2]
     operation = _OPERATIONS[name]
     try:
         arguments = operation.read(argument.strip())
     except (ValueError, ZeroDivisionError) as error:
         raise UsageError(f'--transform: expected {name}{operation.form}, not "{text}"') from error
     if name == "resize":
-        arguments += ("stretch", interpolation)
+        arguments += (interpolation,)
     is_random = (
         name in ("random-crop", "distorted-crop")
         or (name.startswith("flip") and 0 < arguments[0] < 1)

@@ -51,7 +51,7 @@ class RowDecoder:
     ) -> None:
         self._warn = warn
         kinds = {key: found.kind for example in examples for key, found in example.features.items()}
-        self._unmoved = [key for key in kinds if may_hold_coordinates(key, kinds[key], spec)]
+        self._unmoved = [key for key in kinds if may_hold_coordinates(key, kinds[key], spec, kinds)]
         self._tensors = [
             key
             for key, one in spec.specs.items()

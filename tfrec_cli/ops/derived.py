@@ -26,7 +26,6 @@ _ADJUSTABLE = (
 )
 _REPLACED_WITH = {  # an option, and those that lose their meaning when it is given again
     "encoding": ("dtype", "mask_dtype", "quality"),
-    "resize": ("fit", "interpolation"),
     "split_ratio": SPLIT_OPTIONS,
     "schema": (*KEY_OPTIONS, "set"),
 }
@@ -40,7 +39,12 @@ def lasting_options(manifest: Manifest) -> dict[str, Any]:
     merged = before | {name: value for name, value in own.items() if name in lasting}
     if "split_ratio" in before:  # a later shuffle's seed has not dealt the splits
         merged["seed"] = before.get("seed", 0)
-    for name in before.keys() & own.keys() & {"transforms", "without"}:
+    if all(one.keys() & {"resize", "transforms"} for one in (before, own)):
+        merged = {name: value for name, value in merged.items() if name not in ("resize", "fit")}
+        merged["transforms"] = steps_in(before) + steps_in(own)
+    if "copies" in before and "copies" in own:
+        merged["copies"] *= before["copies"]
+    for name in before.keys() & own.keys() & {"without", "drop_classes"}:
         merged[name] = [*as_list(before[name]), *as_list(own[name])]
     for name in before.keys() & own.keys() & {"set", "rename", "map_class"}:
         first, then = values.assignments(name, before[name]), values.assignments(name, own[name])
@@ -55,6 +59,14 @@ def lasting_options(manifest: Manifest) -> dict[str, Any]:
             renames = values.assignments(renaming, own[renaming])
             merged[name] = [renames.get(word, word) for word in values.names(before[name])]
     return merged
+
+
+def steps_in(options: Mapping[str, Any]) -> list[str]:
+    from tfrec_cli.images.transforms import in_order
+
+    return in_order(
+        options.get("transforms", ()), options.get("resize"), options.get("fit", "stretch")
+    )
 
 
 def as_list(value: Any) -> list[Any]:

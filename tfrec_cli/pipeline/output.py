@@ -142,7 +142,7 @@ class NothingWritten(TfrecError):
     def __init__(self, problems: Sequence[Problem]) -> None:
         message = "no records were written: every sample was skipped"
         super().__init__(message, [str(problem) for problem in problems[:10]])
-        self.skipped = sum(problem.is_error for problem in problems)
+        self.problems = problems
 
 
 class Job(NamedTuple):

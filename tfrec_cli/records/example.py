@@ -6,6 +6,7 @@ when writing, and shows entries that TensorFlow refuses when reading.
 
 import functools
 import hashlib
+import marshal
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -83,9 +84,19 @@ def serialize_example(example: Example) -> list[bytes]:
 def content_digest(example: Example) -> int:
     """64 bits that are the same for the same features, in whatever order they were written."""
     digest = hashlib.sha1(usedforsecurity=False)
-    for piece in serialize_example(example):
-        digest.update(piece)
+    for key, content in sorted(contents_of(example).items()):
+        digest.update(marshal.dumps((key, len(content)), 2))
+        digest.update(content)
     return int.from_bytes(digest.digest()[:8])
+
+
+def contents_of(example: Example) -> dict[str, bytes]:
+    """For each key, bytes that are equal for equal values. They are compared, and never stored."""
+    features: Any = example.features.items()
+    found = {key: marshal.dumps((one.kind, one.values), 2) for key, one in features}
+    for key, steps in (example.sequences or {}).items():
+        found[key] = found.get(key, b"") + marshal.dumps(list(map(tuple, steps)), 2)
+    return found
 
 
 def _fill(message: Any, feature: Feature) -> None:

@@ -122,7 +122,7 @@ def make_class_map(
 ) -> ClassMap:
     """`earlier` has the classes of a dataset that grows. They keep their ids."""
     fixed, groups = given.classes if given else None, _groups(seen, has_file=bool(given))
-    lookup = fixed or _as_names_of_ids(earlier, groups, first_id)
+    lookup = fixed or _as_names_of_ids(earlier, groups, bool(first_id or changes), listener)
     namings = {number: _naming(own, lookup, listener) for number, own in groups.items()}
     classes, has_ids = _together(list(namings.values()), listener)
     names = {number: naming.names for number, naming in namings.items()}
@@ -192,16 +192,22 @@ def _groups(seen: SeenLabels, *, has_file: bool) -> dict[int, SourceLabels]:
 
 
 def _as_names_of_ids(
-    earlier: Mapping[str, int] | None, groups: Mapping[int, SourceLabels], first_id: int
+    earlier: Mapping[str, int] | None,
+    groups: Mapping[int, SourceLabels],
+    is_renumbered: bool,
+    listener: Listener,
 ) -> Mapping[str, int] | None:
     """Bare ids that are added to a dataset with named classes are that dataset's ids."""
     if not earlier or None not in map(whole_number, earlier):
         return None
-    if first_id and any(own.ids and not own.is_named for own in groups.values()):
+    if not any(own.ids and not own.is_named for own in groups.values()):
+        return earlier
+    if is_renumbered:
         raise TfrecError(
-            "the source has class ids without names, and the dataset's ids may have been shifted; "
+            "the source has class ids without names, and the dataset's ids may have been changed; "
             "--classes FILE names them"
         )
+    listener.note("the source's class ids are taken for the dataset's own; --classes names others")
     return earlier
 
 

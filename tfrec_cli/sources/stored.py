@@ -1,6 +1,6 @@
 """What a source that is records already tells `convert`, beside its samples."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
@@ -12,6 +12,7 @@ from tfrec_cli.features.boxes import has_boxes, object_classes
 from tfrec_cli.features.label import UNLABELLED_ID, has_label_lists, label_of, labels_of
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.records.example import Example
+from tfrec_cli.sources.classes import distinct_names
 
 _MOST_TRACKED = 100_000  # keys and names: records can be made to have any number
 
@@ -36,6 +37,7 @@ class Census:
 
     examples: int = 0
     objects: int = 0
+    label_width: int = 1  # more for one-hot rows
     present: Counter[str] = field(default_factory=Counter)
     types: dict[str, set[ValueType]] = field(default_factory=dict)
     lists: set[str] = field(default_factory=set)  # the keys with other than one value somewhere
@@ -52,6 +54,8 @@ class Census:
                     types.add(kind)
                     if len(found) != 1:
                         self.lists.add(key)
+        if not has_label_lists(spec):
+            self.label_width = max(self.label_width, len(example.values(spec.key("label"))))
         if example.sequences is not None:
             self.sequences = {*(self.sequences or ()), *example.sequences}
         if len(self.namings) < _MOST_TRACKED:
@@ -60,6 +64,7 @@ class Census:
     def merge(self, other: "Census") -> None:
         self.examples += other.examples
         self.objects += other.objects
+        self.label_width = max(self.label_width, other.label_width)
         self.present.update(other.present)
         self.namings.update(other.namings)
         self.lists |= other.lists
@@ -67,6 +72,21 @@ class Census:
             self.types.setdefault(key, set()).update(types)
         if other.sequences is not None:
             self.sequences = other.sequences | (self.sequences or set())
+
+    def usual_names(self, spec: RecordSpec) -> dict[int, str]:
+        """The name that records give to each id: that of the class map, or else of the majority."""
+        counts: dict[int, Counter[str]] = defaultdict(Counter)
+        for (number, name), count in sorted(self.namings.items()):
+            counts[number][name] = count
+        mapped = set(spec.class_names.values())
+        return {
+            n: names.most_common(1)[0][0] if mapped.isdisjoint(names) else spec.class_name(n)
+            for n, names in counts.items()
+        }
+
+    def class_names(self, spec: RecordSpec) -> dict[int, str]:
+        usual = {n: name for n, name in self.usual_names(spec).items() if name and n >= 0}
+        return distinct_names(spec.class_names or usual)
 
 
 class RecordForm(NamedTuple):
@@ -77,6 +97,7 @@ class RecordForm(NamedTuple):
     stored_names: Mapping[int, str]  # the name that most records give to each id
     is_closed: bool  # there is a class map, and an id that it lacks is wrong
     plain_keys: tuple[str, ...]  # those that are stored as they are under any schema
+    maps: tuple[str, ...]  # the keys of further images whose values are no shades, such as ids
 
     def name_of(self, label: Label) -> str:
         return self.class_names.get(label, str(label)) if isinstance(label, int) else label
@@ -95,6 +116,7 @@ class StoredRecords(NamedTuple):
     census: Census
     dataset: Dataset
     formats: set[str]  # of the first images, such as "jpeg" or "raw"
+    class_copies: list[str]  # the keys of features that seem to repeat the classes
 
 
 def image_classes(example: Example, spec: RecordSpec) -> Label | tuple[Label, ...] | None:

@@ -12,6 +12,7 @@ from tests.helpers.common import (
     class_folders,
     contents,
     manifest,
+    mean_difference,
     picture,
     problems,
     shards,
@@ -223,3 +224,66 @@ def test_a_dataset_of_the_first_release_grows():
         "green": 2,
     }
     assert deep_findings("ds") == []
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        {"resize": "32x16"},
+        {"transforms": "central-crop=0.5"},
+        {"transforms": "flip-up-down", "resize": 24},
+    ],
+)
+def test_a_chain_of_changes_is_repeated_in_order_and_old_photos_are_known(second):
+    def chained(source, out):
+        convert(source, f"{out}-first", resize=40, fit="pad")
+        convert(f"{out}-first", out, **second)
+
+    chained(class_folders(), "ds"), chained(week(), "wanted")
+    result = convert(["photos", "week"], "ds", append=True)
+    assert (result.added, result.already_there) == (6, 8)
+    found = {one["filename"][0]: tf_decode(one["image"][0]) for one in tf_examples(shards("ds"))}
+    for one in tf_examples(shards("wanted")):
+        assert mean_difference(found[one["filename"][0]], tf_decode(one["image"][0])) < 4
+    write("photos/cat/0.jpg", picture(seed=99))
+    assert convert("photos", "ds", append=True).added == 1
+
+
+def test_records_do_not_get_the_transforms_twice():
+    options = {"transforms": "flip-left-right=0.5", "copies": 2, "resize": 16}
+    convert(class_folders(), "ds", **options), convert(week(), "more", **options)
+    convert("more", "ds", append=True)
+    images = [[one["image"] for one in tf_examples(shards(out))] for out in ("ds", "more")]
+    assert sorted(images[0][16:]) == sorted(images[1])
+    convert("week", "other", transforms="transpose")
+    with pytest.raises(TfrecError, match="have had some already"):
+        convert("other", "ds", append=True)
+
+
+def test_every_earlier_choice_of_classes_holds():
+    convert(class_folders(classes=("ant", "cat", "dog")), "a", drop_classes="ant")
+    convert("a", "ds", drop_classes="cat")
+    assert convert(week(classes=("ant", "cat", "dog")), "ds", append=True).classes == {"dog": 0}
+    with pytest.raises(TfrecError, match="ids may have been changed"):
+        convert(write("week/t.csv", "image,label\nant/week0.jpg,0\n"), "ds", append=True)
+
+
+def test_a_strangers_labels_keep_their_names_and_their_length():
+    for name, labels in (("a", ["cat", "dog"]), ("b", ["dog", "eel"])):
+        tf_write(
+            f"{name}.record",
+            [{"n": name, "label": n, "label_name": s} for n, s in enumerate(labels)],
+        )
+    shard("a.record", "named"), convert("b.record", "named", append=True)
+    assert [one["label"][0] for one in tf_examples(shards("named"))] == [0, 1, 1, 2]
+    convert(tf_write("c.record", [{"label": row} for row in np.eye(2).tolist()]), "hot")
+    with pytest.raises(TfrecError, match="a label has 3 values, and not 2"):
+        convert(tf_write("d.record", [{"label": [0.0, 0.0, 1.0]}]), "hot", append=True)
+
+
+def test_what_is_dropped_is_told_even_if_nothing_is_added():
+    convert(class_folders(), "ds")
+    write("week/cat/again.jpg", Path("photos/cat/0.jpg").read_bytes())
+    assert noted(
+        convert("week", "ds", append=True, drop="duplicate"), "dropped: week/cat/again.jpg"
+    )

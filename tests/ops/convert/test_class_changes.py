@@ -16,7 +16,7 @@ from tests.helpers.common import (
 )
 from tests.helpers.converting import column, converted, noted
 from tests.helpers.detection import CAT, DOG, coco, objects, photo, records, voc, write_json, yolo
-from tests.helpers.reading import deep_findings, detection, jpeg, pixels
+from tests.helpers.reading import deep_findings, detection, jpeg, pixels, png
 from tfrec_cli import TfrecError, convert
 
 ANIMALS = ("cat", "dog", "eel", "puppy")
@@ -216,3 +216,34 @@ def test_arrays_share_a_split_with_each_other_and_with_files():
     }
     assert [found[image.tobytes()] for image in images[1:]] == [[1], [0], [1]]
     assert len(found) == 4 and manifest("out")["classes"] == {"dog": 0, "eel": 1}
+
+
+def test_a_second_copy_of_the_classes_is_never_left_stale():
+    rows = [
+        {"label": n % 4, "one_hot": np.eye(4)[n % 4].tolist(), "superclass": n % 2}
+        for n in range(8)
+    ]
+    tf_write("a.tfrecord", rows)
+    with pytest.raises(TfrecError, match="--without one_hot"):
+        convert("a.tfrecord", "out", drop_classes="0")
+    assert converted("a.tfrecord", drop_classes="0", without="one_hot")[1][0] == {
+        "label": 0,
+        "superclass": 1,
+    }
+    assert converted("a.tfrecord", drop_classes="3")[1][:3] == rows[:3]
+
+
+def test_our_own_detection_datasets_are_merged():
+    photo("a/1.jpg"), write("a/1.xml", voc(DOG, ("ant", 1, 1, 9, 9)))
+    photo("b/2.jpg"), write_json("b/a.json", coco({"2.jpg": [CAT]}))
+    sources = [convert(name, f"{name}{n}").out for n, name in enumerate("abbb")]
+    assert convert(sources, "out").classes == {"ant": 1, "cat": 2, "dog": 3}
+    labels = sorted(one["image/object/class/label"] for one in tf_examples(shards("out")))
+    assert labels == [[2], [2], [2], [3, 1]]
+
+
+def test_boxes_are_not_left_without_the_masks_that_others_have():
+    photo("voc/1.jpg"), write("voc/1.xml", voc(DOG))
+    tf_write("a.record", [detection() | {"image/object/mask": [png(np.ones((32, 48), np.uint8))]}])
+    with pytest.raises(TfrecError, match="--without image/object/mask"):
+        convert(["a.record", "voc"], "out")

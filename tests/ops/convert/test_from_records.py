@@ -257,10 +257,48 @@ def test_fractions_stay_true_under_a_stretch():
     ]
 
 
-def test_a_second_mask_is_refused():
+@pytest.mark.parametrize("key", ["instance", "depth"])
+def test_a_further_map_is_neither_blended_nor_recoloured(key):
+    ids = ONE // 128 * 7
+    record = {"image": jpeg(), "mask": png(ids[..., 0]), key: png(ids)}
+    found = changed(record, resize="20x10", transforms="brightness=0.3", encoding="jpeg")
+    assert np.array_equal(
+        tf_decode(found[key]), tensorflow().image.resize(ids, (10, 20), "nearest")
+    )
+    with pytest.raises(TfrecError, match=f"--without {key}"):
+        changed(record, resize=16, schema="simple")
+
+
+def test_a_second_mask_and_an_unread_array_of_the_images_size_are_refused():
     mask = png(ONE[..., 0] // 64)
-    with pytest.raises(TfrecError, match="looks like a picture or a mask"):
+    with pytest.raises(TfrecError, match="--without mask2"):
         changed({"image": jpeg(), "mask": mask, "mask2": mask}, resize=16)
+    noise = np.random.default_rng(0).bytes(32 * 48 * 7)
+    with pytest.raises(TfrecError, match="looks like a picture or a mask"):
+        changed({"image": jpeg(), "blob": noise}, resize=16, image_key="image")
+
+
+def test_every_feature_that_states_a_size_follows():
+    def sizes(height, width):
+        packed = {
+            "shape": np.int32([height, width, 3]).tobytes(),
+            "x/dims": np.int64([3, height, width]).tobytes(),
+        }
+        of_mask = {"mask/height": height, "mask/width": width, "mask_shape": [height, width, 1]}
+        return (
+            packed
+            | of_mask
+            | {"crop_size": [width, height], "source_size": [32, 48], "font_size": 32}
+        )
+
+    found = changed({"image": jpeg()} | sizes(32, 48), resize="20x10")
+    assert {key: found[key] for key in sizes(1, 1)} == sizes(10, 20)
+
+
+def test_a_pair_of_plain_coordinates_is_refused_and_a_flag_is_not():
+    with pytest.raises(TfrecError, match="--without left"):
+        changed({"image": jpeg(), "left": 3, "top": 4}, resize=16)
+    assert changed(detection() | {"image/object/bbox/difficult": [2]}, **CROP)["image/width"] == 24
 
 
 @pytest.mark.parametrize("fault", [{"ymin": [0.1, 0.2]}, {"encoded": b"\xff\xd8\xff junk"}])

@@ -116,3 +116,9 @@ def test_unlabelled_images_get_their_first_labels(from_records):
     result, found = converted(source, join=write("labels.csv", "id,label\nx,dog\ny,cat\n"))
     assert (column(found, "label"), column(found, "label_name")) == ([1, 0], ["dog", "cat"])
     assert manifest(result.out)["features"]["label"] == {"type": "int64", "role": "label"}
+
+
+def test_a_cell_does_not_replace_a_list():
+    tf_write("a.tfrecord", [{"id": n, "label": [1, 1, 0]} for n in range(2)])
+    with pytest.raises(TfrecError, match="is a list in the records"):
+        convert("a.tfrecord", "out", join=write("fixes.csv", "id,label\n0,1\n"), on="id")

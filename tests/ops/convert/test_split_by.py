@@ -56,3 +56,10 @@ def test_a_pattern_takes_the_group_from_a_name():
 def test_a_sample_without_a_group_stops_the_run(options, message):
     with pytest.raises(TfrecError, match=message):
         convert(visits([0, 1, ""]), "out", **{"split_ratio": RATIO} | options)
+
+
+def test_a_class_keeps_its_split_when_its_id_changes():
+    for out, names in (("a", "mnopqrst"), ("b", "amnopqrst")):
+        photos(*(f"{out}-set/{name}/1.jpg" for name in names))
+        convert(f"{out}-set", out, split_ratio="train=0.5,val=0.5", split_by="label")
+    assert splits_of("a", "label_name").items() < splits_of("b", "label_name").items()

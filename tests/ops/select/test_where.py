@@ -194,3 +194,10 @@ def test_convert_opens_only_the_chosen_files_where_the_listing_decides():
         "photos/dog/0.jpg",
         "photos/dog/1.jpg",
     ]
+
+
+def test_a_word_that_is_one_classs_name_and_anothers_id_is_refused():
+    convert(class_folders(classes="12"), "ds", without="label_name")
+    with pytest.raises(UsageError, match="label_name=1 or label_name=2"):
+        count("ds", where="label=1")
+    assert count("ds", where="label_name=1", by="label").counts == {"0": 4}

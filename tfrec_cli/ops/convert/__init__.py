@@ -2,11 +2,12 @@
 
 import contextlib
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from tfrec_cli.core import values
-from tfrec_cli.core.diagnostics import Listener
+from tfrec_cli.core.diagnostics import Listener, Problem
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.text import by_count
 from tfrec_cli.dataset import tfds
@@ -40,7 +41,7 @@ class ConvertResult(WriteResult):
     schema: str | None  # None for records that keep a layout of their own
     skipped: int  # bad samples
     unannotated: int  # images without annotation, kept or left out
-    added: int  # with `append`, the other figures are of the whole dataset
+    added: int  # with `append`, `records` is of the whole dataset
     already_there: int
     dry_run: bool = False  # if so, `shards` and `bytes` are estimates
     missing: list[str] = field(default_factory=list)  # in a dry run: what cannot be stored
@@ -82,7 +83,7 @@ class _Run:
         listener: Listener,
     ) -> None:
         """`options` are the given ones, and with `--append`, those of the `earlier` dataset."""
-        self._options, self._parsed, self._earlier = options, parsed, earlier
+        self._given, self._options, self._parsed, self._earlier = given, options, parsed, earlier
         self._claim, self._executor, self._listener = claim, executor, listener
         destination, place = claim.destination, parsed.output.place
         own_files = [*map(place.path, destination.old_files()), *parsed.side_inputs]
@@ -97,6 +98,9 @@ class _Run:
             from tfrec_cli.ops.convert.append.known import KnownRecords
 
             self._known = KnownRecords(append.earlier_dataset(parsed), executor, listener)
+            self._earlier = earlier = replace(
+                earlier, classes=earlier.classes or self._known.classes
+            )
         taken_ids = self._known.source_ids if self._known else set()
         classes = earlier.classes if earlier else ()
         self._kind, self._catalog = read_sources(self._sources, listener, taken_ids, classes)
@@ -104,6 +108,7 @@ class _Run:
             raise self._no_samples()
         if earlier:
             append.place_unsplit(self._catalog, parsed, earlier)
+            self._parsed = parsed = append.for_changed_records(parsed, self._catalog, earlier)
         self._design = self._designed(parsed, listener)
         refuse_idle_options(given, parsed, self._catalog, self._design.encoder)
         for stored in self._catalog.stored.values():
@@ -139,7 +144,9 @@ class _Run:
     def _draft(self) -> Manifest:
         design, earlier, output = self._design, self._earlier, self._parsed.output
         if earlier and self._known:
-            append.refuse_other_layout(earlier, self._known.features, design, output.place)
+            append.refuse_other_layout(
+                earlier, self._known.features, self._known.label_width, design, output.place
+            )
             both = [earlier.features, design.features]
             features = merged_features(both) if all(both) else {}
             return replace(earlier, classes=design.classes or earlier.classes, features=features)
@@ -167,7 +174,7 @@ class _Run:
             inputs = chain(parsed.inputs, *(source.name_files for source in self._sources))
             self._claim.destination.protect(inputs, class_sidecars(draft, output.place))
         if not feeds:
-            return self._unchanged(sum(problem.is_error for problem in catalog.problems))
+            return self._unchanged(catalog.problems, choice)
         shards, estimate = plan_all_shards(feeds, output, self._executor, listener)
         output.shard_names([one.split for one in earlier.shards] + [p.feed.split for p in shards])
         if options.dry_run:
@@ -194,7 +201,7 @@ class _Run:
         except NothingWritten as nothing:
             if not self._already_there:  # else these are the bad samples of an earlier run
                 raise
-            return self._unchanged(nothing.skipped)
+            return self._unchanged(nothing.problems, choice)
         return self._result(manifest)
 
     def _finish(self, manifest: Manifest) -> tuple[Manifest, dict[str, bytes]]:
@@ -202,7 +209,7 @@ class _Run:
             features = self._design.completed_features()
             if self._earlier:
                 features = append.grown_features(
-                    self._earlier, features, self._parsed, self._listener
+                    self._earlier, features, self._given, self._listener
                 )
         except TfrecError:
             self._claim.destination.staging.remove_stale(())  # a rerun would end the same way
@@ -212,20 +219,28 @@ class _Run:
 
     def _result(self, manifest: Manifest) -> ConvertResult:
         earlier = self._earlier or Manifest()
+        problems = dict(Counter(manifest.problems) - Counter(earlier.problems))  # of this run alone
+        not_stored = dict(Counter(manifest.not_stored) - Counter(earlier.not_stored))
+        own = replace(manifest, problems=problems, not_stored=not_stored)
         return ConvertResult(
-            **summary_of(manifest, self._parsed.output.place),
+            **summary_of(own, self._parsed.output.place),
             kind=self._kind,
             schema=self._design.schema_name,
-            skipped=manifest.problems.get("skipped", 0) - earlier.problems.get("skipped", 0),
+            skipped=problems.get("skipped", 0),
             unannotated=self._catalog.unannotated,
             added=sum(manifest.splits.values()) - sum(earlier.splits.values()),
             already_there=self._already_there,
             notes=self._listener.notes,
         )
 
-    def _unchanged(self, skipped: int) -> ConvertResult:
-        """The dataset has all the samples already."""
+    def _unchanged(self, problems: Sequence[Problem], choice: Choice) -> ConvertResult:
+        """There is nothing to add, so there is no new row for problems.jsonl either."""
         assert self._earlier
+        rows = chain(problems, *choice.dropped)
+        if first := next(rows, None):
+            more = sum(1 for _ in rows)
+            self._listener.note(f"{first.action}: {first}" + f"; and {more:,} more" * bool(more))
+        skipped = sum(problem.is_error for problem in problems)
         if not self._options.dry_run:
             self._claim.destination.staging.remove()
         return replace(self._result(self._earlier), skipped=skipped, dry_run=self._options.dry_run)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from tfrec_cli.core.diagnostics import Listener, Report
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.imports import require
-from tfrec_cli.core.sample import BOXES, IMAGE, MASK, Field
+from tfrec_cli.core.sample import BOXES, IMAGE, MASK, OBJECT_MASKS, Field
 from tfrec_cli.core.text import plural
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.dataset.classfiles import read_classes
@@ -14,10 +14,11 @@ from tfrec_cli.features.kind import ALL_SOURCES, ConvertSettings, FeatureKind
 from tfrec_cli.features.spec import COLUMN, FeatureSpec, RecordSpec
 from tfrec_cli.features.value import ValueFormat
 from tfrec_cli.images.recipe import Recipe
+from tfrec_cli.ops.convert.classcopies import refuse_stale_copies
 from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.options import ParsedOptions
 from tfrec_cli.schemas import SCHEMAS
-from tfrec_cli.schemas.layout import lay_out
+from tfrec_cli.schemas.layout import Layout, lay_out
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.classes import ClassMap, make_class_map
 
@@ -34,6 +35,7 @@ class Design:
     types: Mapping[str, ValueType | None]  # of each key that is written
     spec: RecordSpec  # for choosing among the records
     encoder: Encoder
+    label_width: int = 1  # more for a one-hot row
 
     def __init__(self, listener: Listener) -> None:
         self._listener, self._report = listener, Report()
@@ -103,6 +105,9 @@ class SchemaDesign(Design):
         self.encoder = Encoder(
             kinds, layout, settings, options.seed, options.copies, options.max_record_size, forms
         )
+        _refuse_boxes_without_masks(kinds, layout)
+        kept = {field.name for field, keys in layout.keys.items() if keys}
+        refuse_stale_copies(catalog, self.class_map, kept)
         if "source_id" not in schema.keys:
             for form, census, *_ in catalog.stored.values():
                 listener.omit("image ids", census.present[str(form.spec.key("source_id"))])
@@ -128,8 +133,18 @@ class SchemaDesign(Design):
         return features
 
 
+def _refuse_boxes_without_masks(kinds: Mapping[Field, FeatureKind], layout: Layout) -> None:
+    """A trainer that loads masks needs one for every box."""
+    masks = layout.keys.get(OBJECT_MASKS)
+    if masks and kinds[BOXES].details_of.keys() - kinds[OBJECT_MASKS].details_of.keys():
+        raise UsageError(
+            "some sources have a mask for each object and others have none; add --instance-masks "
+            f"if they have outlines, or --without {masks['object_mask'][0]}"
+        )
+
+
 def _check_stored(catalog: Catalog, listener: Listener) -> None:
-    for form, census, dataset, _ in catalog.stored.values():
+    for form, census, dataset, *_ in catalog.stored.values():
         if census.sequences is not None:
             raise TfrecError(
                 f"{dataset.name} holds SequenceExamples, for which no schema has a place; "

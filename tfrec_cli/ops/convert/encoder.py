@@ -54,7 +54,9 @@ class Encoder(NamedTuple):
     def fingerprint(self) -> bytes:
         pickler = pickle.Pickler(buffer := io.BytesIO(), protocol=4)
         pickler.fast = True  # no memo, so that equal values give equal bytes
-        pickler.dump(self)
+        # In that mode, Python's pickler fails after some fifty frozensets, and specs have those.
+        forms = [(n, list(form.spec.specs.values()), *form[1:]) for n, form in self.forms.items()]
+        pickler.dump((self._replace(forms={}), ascii(forms)))
         return hashlib.sha256(buffer.getbuffer()).digest()
 
     def for_samples(self, samples: Samples) -> "Encoder":

@@ -1,6 +1,6 @@
 """The design of records that are made from records, and keep their own keys."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from tfrec_cli.core.diagnostics import Listener
@@ -11,10 +11,11 @@ from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.features.boxes import has_boxes
 from tfrec_cli.features.image import ImageKind
 from tfrec_cli.features.kind import ConvertSettings
-from tfrec_cli.features.label import has_label_lists
+from tfrec_cli.features.label import LabelKind
 from tfrec_cli.features.spec import COLUMN, CONSTANT, FeatureSpec, RecordSpec, merged_features
 from tfrec_cli.features.value import WIDTHS
 from tfrec_cli.images.recipe import Recipe
+from tfrec_cli.ops.convert.classcopies import refuse_stale_copies
 from tfrec_cli.ops.convert.design import Design, class_map_for, for_convert
 from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.options import ParsedOptions
@@ -23,7 +24,7 @@ from tfrec_cli.schemas import MODEL_KEYS
 from tfrec_cli.schemas.layout import Layout
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.classes import ClassMap
-from tfrec_cli.sources.stored import StoredRecords
+from tfrec_cli.sources.stored import RecordForm, StoredRecords
 
 _Types = dict[str, ValueType | None]
 
@@ -74,6 +75,7 @@ class OwnKeysDesign(Design):
             self.features = {one.key: one for one in kept}
         self.schema_name = _schema_name(sources, is_described=bool(self.features))
 
+        refuse_stale_copies(catalog, self.class_map, keys)
         renumbers = _renumbers(catalog, self.class_map)
         self.classes = (
             self.class_map.classes if renumbers or _has_map(catalog, self.class_map) else {}
@@ -82,11 +84,16 @@ class OwnKeysDesign(Design):
             self.classes = {}  # the records have names, and no ids
         names = {number: name for name, number in self.classes.items()}
         self.spec = RecordSpec((spec.specs | added).values(), names)
+        self.label_width = max(stored.census.label_width for stored in sources)
+        class_count = max(names, default=0) + 1 if renumbers else None
+        if class_count and self.label_width > 1:
+            is_dense = bool(options.class_changes) and not earlier
+            self.label_width = class_count = max(class_count, 0 if is_dense else self.label_width)
         may_repeat_ids = len(sources) > 1 or options.copies > 1 or earlier is not None
         edits = Edits(
             self._given_recipe,
             renumbers,
-            max(names, default=0) + 1 if renumbers else None,
+            class_count,
             {key: one.type for key, one in added.items() if one.type},
             {key: keys.get(key) for key in types if keys.get(key) != key},
             constants,
@@ -99,7 +106,7 @@ class OwnKeysDesign(Design):
             options.seed,
             options.copies,
             options.max_record_size,
-            {number: stored.form for number, stored in catalog.stored.items()},
+            {n: _with_features(stored.form, added) for n, stored in catalog.stored.items()},
             edits,
         )
 
@@ -121,6 +128,12 @@ class OwnKeysDesign(Design):
             elif spec.role == "mask":
                 features[key] = replace(spec, shape=sides)
         return features
+
+
+def _with_features(form: RecordForm, added: Mapping[str, FeatureSpec]) -> RecordForm:
+    """`--join` may give the first labels."""
+    new = {key: one for key, one in added.items() if one.role in LabelKind.roles}
+    return form._replace(spec=RecordSpec((form.spec.specs | new).values(), form.spec.class_names))
 
 
 def _first_id(catalog: Catalog) -> int:
@@ -153,7 +166,7 @@ def _pixel_changes(
 def _types(sources: Sequence[StoredRecords]) -> _Types:
     """The type of each key. It raises if two sources disagree."""
     types: _Types = {}
-    for _, census, dataset, _ in sources:
+    for _, census, dataset, *_ in sources:
         for key, found in sorted(census.types.items()):
             own, known = max(found, key=WIDTHS.index, default=None), types.get(key)
             if own and known and own != known:
@@ -178,6 +191,8 @@ def _joined_features(catalog: Catalog, spec: RecordSpec, types: _Types) -> dict[
             raise TfrecError(
                 f'--join: "{key}" is {old} in the records, and {value_type} in the table'
             )
+        if not is_list and any(key in one.census.lists for one in catalog.stored.values()):
+            raise TfrecError(f'--join: "{key}" is a list in the records; give lists, in JSON Lines')
         is_rare = catalog.count(Field("value", key)) < catalog.total
         if spec[key].has_meaning:
             added[key] = replace(spec[key], type=old)
@@ -187,21 +202,19 @@ def _joined_features(catalog: Catalog, spec: RecordSpec, types: _Types) -> dict[
                 key, old or value_type, COLUMN, is_list, spec[key].per_object, is_rare
             )
     if catalog.labels.joined and not (spec.key("label") or spec.key("label_name")):
-        if taken := sorted({"label", "label_name"} & types.keys()):
-            raise TfrecError(f'--join: "{taken[0]}" does not hold classes; see --label-key')
-        is_rare, is_list = (
-            catalog.count(LABEL) < catalog.total,
-            catalog.fields[LABEL].details.is_list,
-        )
-        added["label"] = FeatureSpec("label", "int64", "label", is_list, optional=is_rare)
-        added["label_name"] = replace(
-            added["label"], key="label_name", type="bytes", role="label_name"
-        )
+        has_model_keys = MODEL_KEYS["image"] in types
+        is_rare = catalog.count(LABEL) < catalog.total
+        for role in ("label", "label_name"):
+            if (key := MODEL_KEYS[role] if has_model_keys else role) in types:
+                raise TfrecError(f'--join: "{key}" does not hold classes; see --label-key')
+            is_list = catalog.fields[LABEL].details.is_list
+            added[key] = FeatureSpec(key, LabelKind.roles[role], role, is_list, optional=is_rare)
     return added
 
 
 def _renumbers(catalog: Catalog, class_map: ClassMap) -> bool:
     """Whether some class is left out, renamed or given another id, or a one-hot row grows."""
+    width = max(stored.census.label_width for stored in catalog.stored.values())
     for number, (form, census, *_) in catalog.stored.items():
         own, classes = catalog.labels.sources[number], class_map.of_source(number)
         has_names = bool(census.namings)
@@ -211,8 +224,7 @@ def _renumbers(catalog: Catalog, class_map: ClassMap) -> bool:
             is_renamed = (has_names or isinstance(label, str)) and new[1] != form.name_of(label)
             if is_renamed or (isinstance(label, int) and new[0] != label):
                 return True
-        is_one_hot = form.spec.key("label") in census.lists and not has_label_lists(form.spec)
-        if is_one_hot and len(class_map.classes) != len({*own.labels, *own.names}):
+        if 1 < census.label_width < max(width, max(class_map.classes.values(), default=0) + 1):
             return True
     return False
 

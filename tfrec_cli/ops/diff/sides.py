@@ -24,7 +24,7 @@ from tfrec_cli.ops.select.where import key_for
 from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor, Tick
 from tfrec_cli.records.crc import crc32c
-from tfrec_cli.records.example import Example, Feature, content_digest, parse, serialize
+from tfrec_cli.records.example import Example, Feature, content_digest, contents_of, parse
 
 R = TypeVar("R")
 _PAYLOAD = "(payload)"  # stands for the key of a record that is no Example
@@ -160,10 +160,7 @@ def _wanted(task: _Task) -> Iterator[tuple[int, Example]]:
 
 def _checksums(example: Example) -> dict[str, int]:
     """None is 0, which stands for an absent feature."""
-    sums = {key: crc32c(serialize({"": one})) for key, one in example.features.items()}
-    for key, steps in (example.sequences or {}).items():
-        sums[key] = crc32c(b"".join(serialize({"": step}) for step in steps), sums.get(key, 1))
-    return {key: checksum or 1 for key, checksum in sums.items()}
+    return {key: crc32c(content) or 1 for key, content in contents_of(example).items()}
 
 
 def _checksum_columns(task: _Task, _: Tick) -> dict[str, Array]:

@@ -25,6 +25,7 @@ class Condition(NamedTuple):
     wanted: tuple[str, ...]  # with "=", the ways to read its one value
     is_negated: bool = False
     file: str | None = None  # that lists the values
+    by_name: bool = False  # the key holds ids, and only their classes' names are meant
 
     @property
     def is_plain(self) -> bool:

@@ -17,7 +17,9 @@ from tfrec_cli.ops.select.where import (
     Evidence,
     RecordFilter,
     bound,
+    class_names,
     key_for,
+    keys_read_for,
     refuse_mistakes,
     stored_values,
     why_none_holds,
@@ -91,7 +93,7 @@ def _test_part(task: tuple[Rules, Part], tick: Tick) -> _Tested:
         from tfrec_cli.ops.select.faults import FaultLog
 
         log = FaultLog(part.split)
-    picker = FeaturePicker(filter(None, [rules.group_key]))
+    picker = FeaturePicker(keys_read_for(rules.group_key, rules.spec) if rules.group_key else ())
     for done, found in enumerate(part.payloads(), 1):
         # A bad sample passes, so that it is reported when its turn comes to be written.
         flags.append(not isinstance(found, bytes) or records.holds(found))
@@ -115,7 +117,9 @@ def _lot(found: bytes | SampleError, picker: FeaturePicker, rules: Rules, split:
         return 0.0
     assert rules.grouping
     example = picker.example(picker.pick(found))
-    stored = stored_values(example, str(rules.group_key), rules.spec, split)
+    key = str(rules.group_key)
+    # A class goes by its name, as its id changes when other classes come.
+    stored = class_names(example, key, rules.spec) or stored_values(example, key, rules.spec, split)
     # A column of whole numbers can be one of floats in next week's table.
     texts = (str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in stored)
     if not (group := rules.grouping.group_in(",".join(texts))):

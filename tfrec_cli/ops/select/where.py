@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tfrec_cli.core import values
-from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.text import as_text, found_keys, some_of, suggestion
 from tfrec_cli.features.boxes import object_names
 from tfrec_cli.features.label import label_names_of, labels_of
@@ -47,7 +47,19 @@ def bound(condition: Condition, spec: RecordSpec, known: Collection[str]) -> Con
     whole, equals, value = condition.text.partition("=")
     if equals and whole != condition.key and whole in known:
         return Condition(condition.text, whole, "=", (value,))
-    return condition._replace(key=key_for(condition.key, spec, known))
+    key = key_for(condition.key, spec, known)
+    has_ids = spec[key].role in _HELPERS and condition.operator in ("=", "in")
+    if has_ids and condition.key == "label_name":
+        return condition._replace(key=key, by_name=True)
+    by_id = {str(number): name for number, name in spec.class_names.items()} if has_ids else {}
+    names = set(by_id.values())
+    for word in condition.wanted:
+        if word in names and (other := by_id.get(word, word)) != word:
+            raise UsageError(
+                f'--where: {word} is the name of one class and the id of "{other}"; '
+                f"write label_name={word} or label_name={other}"
+            )
+    return condition._replace(key=key)
 
 
 def keys_read_for(key: str, spec: RecordSpec) -> list[str]:
@@ -117,7 +129,7 @@ class RecordFilter:
         for number, condition in enumerate(self._conditions):
             key = condition.key
             found = stored_values(example, key, self._spec, self._split)
-            names = _class_names(example, key, self._spec)
+            names = class_names(example, key, self._spec)
             if texts := [value for value in (*found, *names) if isinstance(value, str)]:
                 evidence.add_texts(key, texts)
                 if self._spec[key].role in _CLASS_ROLES or key == SPLIT:
@@ -125,13 +137,14 @@ class RecordFilter:
             if found and not isinstance(found[0], str):
                 evidence.add_numbers(key, found)
             tried = found if condition.operator in ORDERINGS else (*found, *names)
+            tried = names if condition.by_name else tried
             holds = any(map(self._tests[number], tried)) != condition.is_negated
             evidence.held[number] += holds
             verdict &= holds
         return verdict
 
 
-def _class_names(example: Example, key: str, spec: RecordSpec) -> list[str]:
+def class_names(example: Example, key: str, spec: RecordSpec) -> list[str]:
     if key == spec.key("label"):
         return label_names_of(example, spec)
     return object_names(example, spec) if key == spec.key("object_label") else []

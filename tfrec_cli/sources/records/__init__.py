@@ -1,14 +1,12 @@
 """Records as a source: any DATASET. Each is listed by its place, and read when its turn comes."""
 
 import hashlib
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import Damage, TfrecError
-from tfrec_cli.core.sample import BOXES, IMAGE, LABEL, MASK, OBJECT_MASKS, BoxFormat, Field
 from tfrec_cli.core.text import as_bytes
 from tfrec_cli.dataset import names
 from tfrec_cli.dataset.classfiles import classes_of, refuse_mixed_classes
@@ -22,29 +20,24 @@ from tfrec_cli.dataset.finder import (
 )
 from tfrec_cli.dataset.manifest import begins_like_manifest
 from tfrec_cli.dataset.shard import is_pipe
-from tfrec_cli.features.boxes import BoxesKind, has_boxes
-from tfrec_cli.features.label import LabelFormat, has_label_lists
+from tfrec_cli.features.boxes import has_boxes
 from tfrec_cli.features.spec import RecordSpec
-from tfrec_cli.features.value import WIDTHS, ValueFormat
-from tfrec_cli.images.formats import sniff
 from tfrec_cli.infer import Overrides
 from tfrec_cli.infer.meanings import keys_in
 from tfrec_cli.records.example import Example
-from tfrec_cli.sources.classes import distinct_names
 from tfrec_cli.sources.kind import (
     Certainty,
     ClassName,
-    Declaration,
     Found,
     Match,
     Source,
     SourceKind,
 )
+from tfrec_cli.sources.records.contents import class_copies, declarations, form_of, formats_of
 from tfrec_cli.sources.records.listing import ListedShard, ListingTask, list_shard, samples_of
-from tfrec_cli.sources.stored import Census, RecordForm, StoredRecords
+from tfrec_cli.sources.stored import Census, StoredRecords
 
 _SALVAGE = "tfrec shard --salvage keeps the records that are intact"
-_BOX_ROLES = (*BoxesKind.roles, "boxes", "object_mask")
 _FILES_TRIED = 20
 
 
@@ -87,12 +80,14 @@ class RecordsSource(SourceKind):
         census = Census()
         for listing in listings:
             census.merge(listing.census)
-        form = _form(spec, census, examples)
-        yield StoredRecords(form, census, dataset, _formats(spec, examples))
+        form = form_of(spec, census, examples)
+        yield StoredRecords(
+            form, census, dataset, formats_of(spec, examples), class_copies(form, examples)
+        )
         yield from (
             ClassName(number, name, source.path) for number, name in form.class_names.items()
         )
-        yield from _declarations(form, census)
+        yield from declarations(form, census)
         for shard in dataset.shards:
             yield from samples_of(listings.pop(0), shard, form, source.split or shard.split)
 
@@ -145,57 +140,3 @@ def _list(dataset: Dataset, spec: RecordSpec, keys: list[str], source: Source) -
     for difference in filter(None, (listing.difference for listing in listings)):
         raise TfrecError(f"{difference}; {_SALVAGE}")
     return listings
-
-
-def _form(spec: RecordSpec, census: Census, examples: Sequence[Example]) -> RecordForm:
-    counts: dict[int, Counter[str]] = defaultdict(Counter)
-    for (number, name), count in sorted(census.namings.items()):
-        counts[number][name] = count
-    usual = {number: names.most_common(1)[0][0] for number, names in counts.items()}
-    mapped = set(spec.class_names.values())
-    usual |= {n: spec.class_name(n) for n in counts if not mapped.isdisjoint(counts[n])}
-    named = spec.class_names or {n: name for n, name in usual.items() if name and n >= 0}
-    plain = tuple(key for key in sorted(census.types) if _is_plain(key, spec, examples))
-    return RecordForm(spec, distinct_names(named), usual, bool(spec.class_names), plain)
-
-
-def _is_plain(key: str, spec: RecordSpec, examples: Sequence[Example]) -> bool:
-    """Whether a schema knows no better than to carry a feature along."""
-    feature = spec[key]
-    if feature.role == "synset":
-        name = spec.key("label_name")
-        return any(example.values(key) != example.values(name) for example in examples)
-    if feature.storage:
-        return feature.storage not in (*spec.images[:1], *spec.masks[:1])
-    if feature.role in _BOX_ROLES:
-        return not (has_boxes(spec) and spec.images)
-    if feature.role in ("label", "label_name", "mask", "image"):
-        return feature.role in ("mask", "image")  # they could not be read as such
-    return not (feature.has_meaning and spec.images) or feature.is_false
-
-
-def _formats(spec: RecordSpec, examples: Sequence[Example]) -> set[str]:
-    if not spec.images or spec.images[0].form != "encoded":
-        return {"raw"} if spec.images else set()
-    starts = (spec.images[0].stored_bytes(item) for _, item in spec.images[0].samples(examples))
-    return {sniff(start) or "bin" for start in starts} or {"jpeg"}
-
-
-def _declarations(form: RecordForm, census: Census) -> Iterator[Declaration]:
-    """The fields that the records have when they are laid out anew."""
-    spec, fractions = form.spec, BoxFormat("xyxy", relative=True)
-    if spec.images:
-        yield Declaration(IMAGE, None, census.examples)
-    if spec.masks:
-        yield Declaration(MASK, None, census.present[spec.masks[0].key])
-    if spec.images and has_boxes(spec):
-        yield Declaration(BOXES, fractions)
-        if spec.key("object_mask"):
-            yield Declaration(OBJECT_MASKS, fractions)
-    if has_label_lists(spec):
-        yield Declaration(LABEL, LabelFormat(is_list=True))
-    for key in form.plain_keys:
-        widest = max(census.types[key], key=WIDTHS.index, default=WIDTHS[0])
-        is_list = key in census.lists or spec[key].is_list or spec[key].per_object
-        details = ValueFormat(widest, is_list, spec[key].per_object and has_boxes(spec))
-        yield Declaration(Field("value", key), details, census.present[key])

@@ -20,7 +20,9 @@ from tfrec_cli.ops.derived import (
     PIXEL_OPTIONS,
     SPLIT_OPTIONS,
     as_list,
+    inherited_options,
     lasting_options,
+    steps_in,
 )
 from tfrec_cli.sources.catalog import Catalog
 
@@ -125,6 +127,23 @@ def split_to_divide(
     return divided
 
 
+def for_changed_records(
+    options: ParsedOptions, catalog: Catalog, earlier: Manifest
+) -> ParsedOptions:
+    """Records that have been through the dataset's transforms must not go through them again."""
+    own = lasting_options(earlier)
+    made = [inherited_options([stored.dataset]) for stored in catalog.stored.values()]
+    if "transforms" not in own or not any("transforms" in one for one in made):
+        return options
+    if len(made) < len(catalog.labels.sources) or any(steps_in(m) != steps_in(own) for m in made):
+        raise UsageError(
+            f"--append: the dataset's transforms ({some_of(steps_in(own))}) would be applied to "
+            "records that have had some already; give their source instead, or give records that "
+            "had the very same ones on their own"
+        )
+    return options._replace(recipe=options.recipe._replace(steps=()), copies=1)
+
+
 def earlier_dataset(options: ParsedOptions) -> Dataset:
     place, size = options.output.place, options.max_record_size
     dataset = find_dataset(DatasetOptions(place.folder, max_record_size=size))
@@ -145,9 +164,12 @@ def place_unsplit(catalog: Catalog, options: ParsedOptions, earlier: Manifest) -
 
 
 def refuse_other_layout(
-    earlier: Manifest, found: Mapping[str, FeatureSpec], design: Design, place: Place
+    earlier: Manifest, found: Mapping[str, FeatureSpec], width: int, design: Design, place: Place
 ) -> None:
-    """`found` has the old records' keys and types, which do where a manifest describes none."""
+    """`found` has the old records' keys and types, which do where a manifest describes none.
+
+    `width` is the length of their labels, if those are one-hot rows.
+    """
     old, new = earlier.features, design.features
     if not (old and new):
         old, new = dict(found), {key: FeatureSpec(key, kind) for key, kind in design.types.items()}
@@ -157,6 +179,8 @@ def refuse_other_layout(
             differences += [] if spec.optional else [f'they lack "{key}"']
         elif (own := _form(new[key])) != _form(spec) and spec.type and new[key].type:
             differences.append(f'"{key}" is {own}, and not {_form(spec)}')
+    if width != design.label_width:
+        differences.append(f"a label has {design.label_width} values, and not {width}")
     if design.class_map.has_names and design.classes and not earlier.classes:
         differences.append("it has no class map to give their classes its ids")
     if differences:
@@ -172,10 +196,10 @@ def _form(spec: FeatureSpec) -> str:
 
 
 def grown_features(
-    earlier: Manifest, new: Mapping[str, FeatureSpec], options: ParsedOptions, listener: Listener
+    earlier: Manifest, new: Mapping[str, FeatureSpec], given: ConvertOptions, listener: Listener
 ) -> dict[str, FeatureSpec]:
     """The features of old and new records together, once the new images' shape is known."""
-    is_newly_sized = options.recipe.steps and not options.inherited & {"resize", "transforms"}
+    is_newly_sized = given.resize or given.transforms
     for key in earlier.features.keys() & new.keys():
         old, spec = earlier.features[key], new[key]
         sides = list(zip(old.shape or (), spec.shape or (), strict=False))

@@ -18,6 +18,7 @@ from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.infer import Overrides
 from tfrec_cli.infer.records import infer_dataset
+from tfrec_cli.ops.convert.append.likeness import look_alike
 from tfrec_cli.ops.convert.choose import SamplePart, parts_of
 from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.plan import Choice
@@ -89,7 +90,7 @@ class KnownRecords:
     """The records of the dataset that grows."""
 
     def __init__(self, dataset: Dataset, executor: Executor, listener: Listener) -> None:
-        self._executor, self._listener = executor, listener
+        self._dataset, self._executor, self._listener = dataset, executor, listener
         self.spec, self._census = infer_dataset(dataset, Overrides()), Census()
         listener.begin("reading the dataset", dataset.size, "B")
         tasks = [(shard, self.spec) for shard in dataset.shards]
@@ -114,6 +115,16 @@ class KnownRecords:
             for key in sorted(keys)
         }
 
+    @property
+    def classes(self) -> dict[str, int]:
+        return {
+            name: number for number, name in sorted(self._census.class_names(self.spec).items())
+        }
+
+    @property
+    def label_width(self) -> int:
+        return self._census.label_width
+
     def _has(self, kind: int, digests: Array) -> Array:
         column = self._columns[kind]
         return np.asarray(column[np.searchsorted(column, digests) % len(column)] == digests)
@@ -134,6 +145,13 @@ class KnownRecords:
             for variant in _variants(encoder) if entries else ():
                 table = self._made(SampleFeed(split, samples, entries, variant))
                 found |= [self._has(kind, table[:, kind]) for kind in range(4)]
+            doubtful = found[_NAME] & ~found[_BOTH]
+            if self.spec.key("filename") and _changes_pixels(encoder) and doubtful.any():
+                own = array("q", np.asarray(entries)[doubtful].tobytes())
+                feeds = [SampleFeed(split, samples, own, one) for one in _variants(encoder)]
+                alike = look_alike(feeds, self._dataset, self.spec, self._executor)
+                found[_BOTH, doubtful] = found[_WHOLE, doubtful] = alike
+                tally["alike"] += sum(alike)
             is_twin = found[_IMAGE] & ~found[_BOTH] & drops_twins
             tally["there"] += int(found[_BOTH].sum())
             tally["otherwise"] += int((found[_BOTH] & ~found[_WHOLE]).sum())
@@ -159,11 +177,21 @@ class KnownRecords:
                 f"{plural(count, 'image')} that the dataset has come with other labels or features "
                 "now, and its own stay; convert --join changes them"
             )
+        if count := tally["alike"]:
+            self._listener.note(
+                f"{plural(count, 'sample')} with other bytes than the dataset's, but the same name "
+                "and look, count as there already"
+            )
         if count := tally["namesakes"]:
             self._listener.note(
                 f"the dataset has the names of {plural(count, 'new sample')} for other images; "
                 "it now has both"
             )
+
+
+def _changes_pixels(encoder: Encoder) -> bool:
+    recipe = encoder.settings.recipe
+    return bool(recipe.steps) or recipe.encoding == "jpeg" or recipe.color != "keep"
 
 
 def _variants(encoder: Encoder) -> Iterator[Encoder]:

@@ -45,8 +45,6 @@ def with_image_classes(
     names = [as_bytes(name) for _, name in classes]
     is_renamed = [name for _, name in classes] != [form.name_of(label) for label in old]
     label_key, name_key = spec.key("label"), spec.key("label_name")
-    if not (label_key or name_key):  # `--join` gives the first labels
-        label_key, name_key = "label", "label_name"
     features = dict(example.features)
     if label_key:
         stored = example.features.get(label_key)

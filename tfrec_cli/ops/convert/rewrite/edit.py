@@ -38,7 +38,7 @@ def edited(example: Example, form: RecordForm, edits: Edits, conversion: Convers
     if edits.recipe:
         from tfrec_cli.ops.convert.rewrite.pixels import repainted
 
-        example = repainted(example, spec, edits.recipe, conversion)
+        example = repainted(example, form, edits.recipe, conversion)
     example = _with_keys(example, edits.new_keys)
     return example._replace(features={**example.features, **edits.constants})
 

@@ -24,15 +24,21 @@ from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images import probe
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.images.geometry import WHOLE, Geometry, Size
-from tfrec_cli.images.pixels import as_array, cast, shape_of
+from tfrec_cli.images.pixels import as_array, cast, encode, shape_of
 from tfrec_cli.images.recipe import Recipe
 from tfrec_cli.ops.convert.rewrite.classes import counts_of_objects
 from tfrec_cli.records.example import Example, Feature
 from tfrec_cli.records.tensors import Tensor, read_tensor, tensor_bytes
+from tfrec_cli.sources.stored import RecordForm
 
 Shape = tuple[int, int, int]
 _DIGEST_KEY = re.compile(r"hash|md5|sha_?\d|checksum|digest", re.IGNORECASE)
 _LENGTH_KEY = re.compile(r"size|bytes|len", re.IGNORECASE)
+_SIZE_KEY = re.compile(
+    r"(?!.*(orig|source|object|box))(.*[/_.])?"
+    r"(?:(?P<height>height|rows|h)|(?P<width>width|cols|columns|w)|(?P<both>shape|size|dims?))",
+    re.IGNORECASE,
+)
 _DIGESTS = {16: "md5", 20: "sha1", 32: "sha256", 64: "sha512"}  # by their bytes
 _UNMOVABLE = ("box-lists", "mask-size", "bad-image")
 _FEWEST_PIXELS, _MOST_BYTES_A_PIXEL = 64, 32
@@ -52,20 +58,20 @@ class _Change(NamedTuple):
 
 
 def repainted(
-    example: Example, spec: RecordSpec, recipe: Recipe, conversion: Conversion
+    example: Example, form: RecordForm, recipe: Recipe, conversion: Conversion
 ) -> Example:
     """All of a record's images get the same steps, by the same chance."""
     features, sequences = dict(example.features), dict(example.sequences or {})
-    main: _Change | None = None
+    spec, everything = form.spec, list[_Change]()
     for image in spec.images:
-        changes = [
-            _changed(example, spec, image, item, recipe, conversion)
-            for item in image.items(example)
-        ]
-        if changes and image is spec.images[0]:
-            main = changes[0]
-        elif not changes and image is spec.images[0]:
+        items = image.items(example)
+        if not (items or everything):
             raise SampleError(f'it has no image under "{image.key}"')
+        if image.key in form.maps:
+            changes = [_moved_map(example, image, item, everything[0]) for item in items]
+        else:
+            changes = [_changed(example, spec, image, item, recipe, conversion) for item in items]
+        everything += changes
         remaining = iter(changes)
         if image.in_sequence and image.key in sequences:
             sequences[image.key] = [
@@ -73,7 +79,8 @@ def repainted(
             ]
         elif image.key in features:
             features[image.key] = _stored(features[image.key], image, remaining)
-    assert main
+    main = everything[0]
+    features |= _other_sizes(example, spec, everything)
     conversion.shape = *main.shape, main.dtype or main.format
     if main.new is not main.old:
         features |= _descriptions(example, spec, main)
@@ -117,6 +124,61 @@ def _changed(
     return _Change(
         old, shape, old_format, new, own.shape[:3], new_format.decode(), dtype, own.geometry
     )
+
+
+def _moved_map(example: Example, image: ImageStorage, item: Any, main: _Change) -> _Change:
+    """Ids and depths follow the image's geometry, and are neither blended nor recoloured."""
+    pixels = as_array(image.pixels(example, item))
+    old_shape = shape_of(pixels)
+    if not main.geometry.steps:
+        return _Change(b"", old_shape, "", b"", old_shape, "", None, main.geometry)
+    if old_shape[:2] != main.old_shape[:2]:
+        raise SampleError(f'"{image.key}" is not the size of its image', "mask-size")
+    moved = np.ascontiguousarray(main.geometry.grid(pixels, 0))
+    dtype = None if image.form == "encoded" else moved.dtype.name
+    data = moved.tobytes() if dtype else encode(moved, "png")[0]
+    return _Change(pixels, old_shape, "", data, shape_of(moved), "", dtype, main.geometry)
+
+
+def _other_sizes(
+    example: Example, spec: RecordSpec, changes: Sequence[_Change]
+) -> dict[str, Feature]:
+    """The further features that are named like a size, and have that of one of the images."""
+    found = {}
+    for key, (kind, cell) in example.features.items():
+        if spec[key].has_meaning or not (match := _SIZE_KEY.fullmatch(key)):
+            continue
+        packing = _packing(cell) if kind == "bytes" else None
+        numbers = np.frombuffer(cell[0], packing).tolist() if packing else list(cell)
+        resized = (_resized(numbers, match.lastgroup, change) for change in changes)
+        if new := next(filter(None, resized), None):
+            found[key] = Feature(kind, [np.array(new, packing).tobytes()] if packing else new)
+    return found
+
+
+def _packing(cell: Sequence[bytes]) -> str | None:
+    """The dtype of a shape that is stored as an array's bytes."""
+    is_wide = len(cell) == 1 and len(cell[0]) in (16, 24) and not any(cell[0][4:8])
+    return "<i8" if is_wide else "<i4" if len(cell) == 1 and len(cell[0]) in (8, 12) else None
+
+
+def _resized(numbers: list[Any], side: str | None, change: _Change) -> list[Any] | None:
+    (height, width, channels), (new_height, new_width, new_channels) = (
+        change.old_shape,
+        change.shape,
+    )
+    if side != "both":
+        old, new = (height, new_height) if side == "height" else (width, new_width)
+        return [new] if numbers == [old] else None
+    for old_pair, new_pair in (
+        ([height, width], [new_height, new_width]),
+        ([width, height], [new_width, new_height]),
+    ):
+        for start in (0, 1) if len(numbers) == 3 else (0,) * (len(numbers) == 2):
+            if numbers[start : start + 2] == old_pair:
+                rest = [new_channels if n == channels else n for n in numbers]
+                return [*rest[:start], *new_pair, *rest[start + 2 :]]
+    return None
 
 
 def _stored(feature: Feature, image: ImageStorage, changes: Iterator[_Change]) -> Feature:
@@ -272,7 +334,7 @@ def refuse_unmoved(
         feature = spec[key]
         if not found or key in moved or (feature.has_meaning and feature.role != "image"):
             continue
-        if may_hold_coordinates(key, kind, spec):
+        if may_hold_coordinates(key, kind, spec, example.features):
             if only_stretches and kind == "float" and not any(abs(n) > 1.05 for n in found):
                 continue
             what = "is named like coordinates"

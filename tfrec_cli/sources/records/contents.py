@@ -1,0 +1,95 @@
+"""What the features of a source's records are to `convert`."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from tfrec_cli.core.sample import BOXES, IMAGE, LABEL, MASK, OBJECT_MASKS, BoxFormat, Field
+from tfrec_cli.features.boxes import BoxesKind, has_boxes
+from tfrec_cli.features.label import LabelFormat, has_label_lists
+from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.features.value import WIDTHS, ValueFormat
+from tfrec_cli.images.formats import sniff
+from tfrec_cli.records.example import Example
+from tfrec_cli.sources.kind import (
+    Declaration,
+)
+from tfrec_cli.sources.stored import Census, RecordForm, classes_of_objects, image_classes
+
+_BOX_ROLES = (*BoxesKind.roles, "boxes", "object_mask")
+_MAP_KEY = re.compile(
+    r"mask|seg|label|annot|trimap|truth|instance|panoptic|semantic|depth|disparity|(^|[/_])gt",
+    re.IGNORECASE,
+)
+_CLASS_KEY = re.compile(r"label|class|categor|target|one_?hot|synset", re.IGNORECASE)
+
+
+def form_of(spec: RecordSpec, census: Census, examples: Sequence[Example]) -> RecordForm:
+    return RecordForm(
+        spec,
+        census.class_names(spec),
+        census.usual_names(spec),
+        is_closed=bool(spec.class_names),
+        plain_keys=tuple(key for key in sorted(census.types) if _is_plain(key, spec, examples)),
+        maps=tuple(image.key for image in spec.images[1:] if _MAP_KEY.search(image.key)),
+    )
+
+
+def class_copies(form: RecordForm, examples: Sequence[Example]) -> list[str]:
+    """The keys that are named like classes, and go with the classes in all these records."""
+    spec, copies = form.spec, []
+    classes = [(image_classes(one, spec), *classes_of_objects(one, spec)) for one in examples]
+    for key in filter(_CLASS_KEY.search, form.plain_keys):
+        pairs = {(own, tuple(one.values(key))) for own, one in zip(classes, examples, strict=True)}
+        cells = {cell for _, cell in pairs}
+        # One value for several classes is a superclass, and stays true.
+        is_one_to_one = len(cells) == len(pairs) or any(len(own) > 1 for own in classes)
+        if (
+            len(pairs) == len(set(classes))
+            and is_one_to_one
+            and any(cells)
+            and not spec[key].storage
+        ):
+            copies.append(key)
+    return copies
+
+
+def _is_plain(key: str, spec: RecordSpec, examples: Sequence[Example]) -> bool:
+    """Whether a schema knows no better than to carry a feature along."""
+    feature = spec[key]
+    if feature.role == "synset":
+        name = spec.key("label_name")
+        return any(example.values(key) != example.values(name) for example in examples)
+    if feature.storage:
+        return feature.storage not in (*spec.images[:1], *spec.masks[:1])
+    if feature.role in _BOX_ROLES:
+        return not (has_boxes(spec) and spec.images)
+    if feature.role in ("label", "label_name", "mask", "image"):
+        return feature.role in ("mask", "image")  # they could not be read as such
+    return not (feature.has_meaning and spec.images) or feature.is_false
+
+
+def formats_of(spec: RecordSpec, examples: Sequence[Example]) -> set[str]:
+    if not spec.images or spec.images[0].form != "encoded":
+        return {"raw"} if spec.images else set()
+    starts = (spec.images[0].stored_bytes(item) for _, item in spec.images[0].samples(examples))
+    return {sniff(start) or "bin" for start in starts} or {"jpeg"}
+
+
+def declarations(form: RecordForm, census: Census) -> Iterator[Declaration]:
+    """The fields that the records have when they are laid out anew."""
+    spec, fractions = form.spec, BoxFormat("xyxy", relative=True)
+    if spec.images:
+        yield Declaration(IMAGE, None, census.examples)
+    if spec.masks:
+        yield Declaration(MASK, None, census.present[spec.masks[0].key])
+    if spec.images and has_boxes(spec):
+        yield Declaration(BOXES, fractions)
+        if spec.key("object_mask"):
+            yield Declaration(OBJECT_MASKS, fractions)
+    if has_label_lists(spec):
+        yield Declaration(LABEL, LabelFormat(is_list=True))
+    for key in form.plain_keys:
+        widest = max(census.types[key], key=WIDTHS.index, default=WIDTHS[0])
+        is_list = key in census.lists or spec[key].is_list or spec[key].per_object
+        details = ValueFormat(widest, is_list, spec[key].per_object and has_boxes(spec))
+        yield Declaration(Field("value", key), details, census.present[key])
