@@ -118,7 +118,7 @@ class Encoder(NamedTuple):
     def _laid_out_anew(
         self, example: Example, form: RecordForm, conversion: Conversion
     ) -> dict[str, Feature]:
-        from tfrec_cli.ops.convert.rewrite.pixels import refuse_unmoved
+        from tfrec_cli.ops.convert.rewrite.annotations import refuse_unmoved
         from tfrec_cli.ops.convert.rewrite.unpack import unpacked
 
         features = self.features(unpacked(example, form, conversion), conversion)

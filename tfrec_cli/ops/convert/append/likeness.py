@@ -13,7 +13,7 @@ from tfrec_cli.dataset.finder import Dataset
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images.geometry import WHOLE
-from tfrec_cli.images.pixels import as_array, eight_bit
+from tfrec_cli.images.pixels import as_array, eight_bit, with_color
 from tfrec_cli.images.resize import resample
 from tfrec_cli.ops.convert.choose import SamplePart, parts_of
 from tfrec_cli.ops.convert.work import SampleFeed
@@ -21,7 +21,7 @@ from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor, Tick
 from tfrec_cli.records.example import Example, parse
 
-Thumbnail = tuple[str, bytes]  # a record's name, and its picture
+Thumbnail = tuple[str, bytes]  # a record's name, and its picture in gray
 _SIDES = 8, 8
 _MOST_APART, _MOST_APART_ON_AVERAGE = 16, 4  # of 255: a little over what a second JPEG costs
 
@@ -68,6 +68,6 @@ def _thumbnail(example: Example, spec: RecordSpec) -> Thumbnail:
     for image in spec.images[:1]:
         for item in image.items(example)[:1]:
             with contextlib.suppress(SampleError):
-                pixels = eight_bit(image.viewable(image.pixels(example, item)))
+                pixels = with_color(eight_bit(image.viewable(image.pixels(example, item))), "gray")
                 return name, as_array(resample(pixels, _SIDES, "area", WHOLE)).tobytes()
     return name, b""
