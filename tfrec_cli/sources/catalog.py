@@ -34,7 +34,7 @@ from tfrec_cli.sources.stored import StoredRecords
 from tfrec_cli.sources.survey import MASK_FOLDER
 
 _NO_LABEL = -1
-_PLAIN_ID = re.compile("[0-9]{1,100}")
+PLAIN_ID = re.compile("[0-9]{1,100}")
 
 
 class SplitSamples(NamedTuple):
@@ -191,7 +191,7 @@ class Catalog:
     def _with_unique_id(self, sample: Sample) -> Sample:
         """Evaluation joins detections to images by a number. Without one, a sample gets its own."""
         given, taken = sample.fields[SOURCE_ID], self.source_ids[sample.split]
-        if not _PLAIN_ID.fullmatch(given):
+        if not PLAIN_ID.fullmatch(given):
             self._listener.omit("non-numeric image ids")
         elif int(given) in taken:
             message = f"another image of {sample.split} has the id {given}, so it gets a new one"

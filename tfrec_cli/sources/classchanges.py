@@ -26,6 +26,7 @@ class ClassChanges(NamedTuple):
     kept: tuple[str, ...] = ()  # each may be a list, or one name with commas in it
     dropped: tuple[str, ...] = ()
     inherited: frozenset[str] = frozenset()  # a dataset's own options may name absent classes
+    admits_all: bool = False  # even a class that `--classes` lacks
 
     @classmethod
     def of(cls, options: ClassOptions, inherited: frozenset[str] = frozenset()) -> "ClassChanges":

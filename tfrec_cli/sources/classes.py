@@ -141,6 +141,10 @@ def make_class_map(
         classes = _from_one(dict(fixed), used, listener, given=True) if first_id else dict(fixed)
     elif changes:
         classes = changes.dense(classes, outcomes, first_id)
+    if changes.admits_all:
+        classes = _grown(
+            classes, (name for own in names.values() for name in own.values()), first_id
+        )
     if garbled := [name for name in classes if valid_text(name) != name]:
         listener.note(
             f'the class "{valid_text(garbled[0])}" is not UTF-8, so labels.txt spells out its '

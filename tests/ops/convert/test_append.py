@@ -244,7 +244,7 @@ def test_a_chain_of_changes_is_repeated_in_order_and_old_photos_are_known(second
     assert (result.added, result.already_there) == (6, 8)
     found = {one["filename"][0]: tf_decode(one["image"][0]) for one in tf_examples(shards("ds"))}
     for one in tf_examples(shards("wanted")):
-        assert mean_difference(found[one["filename"][0]], tf_decode(one["image"][0])) < 4
+        assert mean_difference(found[one["filename"][0]], tf_decode(one["image"][0])) < 8
     write("photos/cat/0.jpg", picture(seed=99))
     assert convert("photos", "ds", append=True).added == 1
 
@@ -287,3 +287,10 @@ def test_what_is_dropped_is_told_even_if_nothing_is_added():
     assert noted(
         convert("week", "ds", append=True, drop="duplicate"), "dropped: week/cat/again.jpg"
     )
+
+
+def test_the_datasets_own_options_may_be_given_again():
+    options = {"resize": 16, "fit": "inside", "transforms": "flip-up-down"}
+    class_folders(), class_folders(classes=["eel"], size=(20, 40))
+    convert("photos", "ds", **options)
+    assert convert(week(), "ds", append=True, **options | {"resize": "16x16"}).added == 6

@@ -230,6 +230,9 @@ def test_a_second_copy_of_the_classes_is_never_left_stale():
         "label": 0,
         "superclass": 1,
     }
+    assert (
+        converted("a.tfrecord", map_class="1=0", without="one_hot", where="label=1")[0].records == 2
+    )
     assert converted("a.tfrecord", drop_classes="3")[1][:3] == rows[:3]
 
 

@@ -201,3 +201,9 @@ def test_a_word_that_is_one_classs_name_and_anothers_id_is_refused():
     with pytest.raises(UsageError, match="label_name=1 or label_name=2"):
         count("ds", where="label=1")
     assert count("ds", where="label_name=1", by="label").counts == {"0": 4}
+
+
+def test_convert_chooses_by_classes_that_the_result_does_not_have():
+    options = {"classes": write("names.txt", "hound\ncat\n"), "map_class": "dog=hound"}
+    _, records = converted(class_folders(each=1), where="label=dog", **options)
+    assert (column(records, "label"), column(records, "label_name")) == ([0], ["hound"])

@@ -98,9 +98,8 @@ class _Run:
             from tfrec_cli.ops.convert.append.known import KnownRecords
 
             self._known = KnownRecords(append.earlier_dataset(parsed), executor, listener)
-            self._earlier = earlier = replace(
-                earlier, classes=earlier.classes or self._known.classes
-            )
+            earlier = replace(earlier, classes=earlier.classes or self._known.classes)
+            self._earlier = earlier
         taken_ids = self._known.source_ids if self._known else set()
         classes = earlier.classes if earlier else ()
         self._kind, self._catalog = read_sources(self._sources, listener, taken_ids, classes)
@@ -182,17 +181,8 @@ class _Run:
 
         identity = fingerprint(draft, [feed.fingerprint() for feed in feeds])
         watch, dropped = self._design.watch, chain.from_iterable(choice.dropped)
-        job = Job(
-            shards,
-            identity,
-            draft,
-            catalog.problems,
-            parsed.policy,
-            watch,
-            self._finish,
-            dropped,
-            earlier,
-        )
+        job = Job(shards, identity, draft, catalog.problems, parsed.policy, watch, self._finish)
+        job = job._replace(more_problems=dropped, earlier=earlier)
         self._claim.take()
         destination = self._claim.destination
         try:

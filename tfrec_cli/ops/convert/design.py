@@ -105,9 +105,10 @@ class SchemaDesign(Design):
         self.encoder = Encoder(
             kinds, layout, settings, options.seed, options.copies, options.max_record_size, forms
         )
-        _refuse_boxes_without_masks(kinds, layout)
-        kept = {field.name for field, keys in layout.keys.items() if keys}
-        refuse_stale_copies(catalog, self.class_map, kept)
+        if not options.is_trial:
+            _refuse_boxes_without_masks(kinds, layout)
+            kept = {field.name for field, keys in layout.keys.items() if keys}
+            refuse_stale_copies(catalog, self.class_map, kept)
         if "source_id" not in schema.keys:
             for form, census, *_ in catalog.stored.values():
                 listener.omit("image ids", census.present[str(form.spec.key("source_id"))])

@@ -8,7 +8,6 @@ from tfrec_cli.core.sample import BOXES, IMAGE, LABEL, MASK
 from tfrec_cli.core.text import some_of
 from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.options import ConvertOptions, ParsedOptions
-from tfrec_cli.ops.convert.plan import shuffles
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.locate import is_jpeg_name
 
@@ -56,11 +55,6 @@ def _rules(
     is_unseen = encoder.edits is not None and not (encoder.edits.recipe or parsed.selection.codes)
     of_pixels = "image_key", "mask_key", "shape", "source_dtype"
     yield of_pixels, is_unseen, "no option asks for a look at the pixels"
-    is_random = (
-        parsed.output.shares or parsed.selection.share < 1 or any(s.is_random for s in recipe.steps)
-    )
-    is_fixed = are_stored and not (is_random or shuffles(parsed, catalog))
-    yield ("seed",), is_fixed, "records keep their order; see --shuffle"
     yield ("classes",), are_stored and not catalog.labels.codes, "the records have no labels"
     yield ("mask_dtype",), MASK not in found, "the source has no masks"
     yield ("mat_key",), not of_masks & {".mat", ".npz"}, "no mask is a .mat or .npz file"

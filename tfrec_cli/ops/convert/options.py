@@ -54,6 +54,7 @@ class ParsedOptions(NamedTuple):
     selection: Selection
     grouping: Grouping | None
     inherited: frozenset[str]  # the options that a dataset which grows has given
+    is_trial: bool = False  # its records are only looked at, so nothing in them need stay true
 
     @property
     def inputs(self) -> list[str]:
@@ -74,15 +75,8 @@ class ParsedOptions(NamedTuple):
         """The options that store each sample as plainly as can be, for choosing among them."""
         recipe = Recipe.of(ImageOptions(check="structure", max_pixels=self.recipe.max_pixels))
         recipe = recipe._replace(apply_exif=self.recipe.apply_exif, mat_key=self.recipe.mat_key)
-        # With changes, `--classes` need not know the names that the source has.
-        reading = self.reading._replace(classes=None) if self.class_changes else self.reading
-        return self._replace(
-            recipe=recipe,
-            reading=reading,
-            key_changes=KeyChanges(),
-            class_changes=ClassChanges(),
-            copies=1,
-        )
+        plain = self._replace(recipe=recipe, key_changes=KeyChanges(), copies=1, is_trial=True)
+        return plain._replace(class_changes=ClassChanges(admits_all=True))
 
     @classmethod
     def of(

@@ -20,6 +20,7 @@ from tfrec_cli.ops.convert.design import Design, class_map_for, for_convert
 from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.options import ParsedOptions
 from tfrec_cli.ops.convert.rewrite import Edits
+from tfrec_cli.records.example import Feature
 from tfrec_cli.schemas import MODEL_KEYS
 from tfrec_cli.schemas.layout import Layout
 from tfrec_cli.sources.catalog import Catalog
@@ -67,33 +68,23 @@ class OwnKeysDesign(Design):
         keys, constants = changes.final_keys(types, listener), changes.kept_constants
         self.types = {new: types[key] for key, new in keys.items()}
         self.types |= {key: feature.kind for key, feature in constants.items()}
-        self.features = {}
-        if all(described := [stored.dataset.features for stored in sources]):
-            specs = merged_features(described) | added
-            kept = [replace(one, key=keys[key]) for key, one in specs.items() if key in keys]
-            kept += (FeatureSpec(key, one.kind, CONSTANT) for key, one in constants.items())
-            self.features = {one.key: one for one in kept}
+        self.features = _described(sources, added, keys, constants)
         self.schema_name = _schema_name(sources, is_described=bool(self.features))
 
-        refuse_stale_copies(catalog, self.class_map, keys)
+        refuse_stale_copies(catalog, self.class_map, () if options.is_trial else keys)
         renumbers = _renumbers(catalog, self.class_map)
-        self.classes = (
-            self.class_map.classes if renumbers or _has_map(catalog, self.class_map) else {}
-        )
-        if any(isinstance(label, str) for one in catalog.labels.sources for label in one.labels):
-            self.classes = {}  # the records have names, and no ids
+        self.classes = _classes(catalog, self.class_map, renumbers=renumbers)
         names = {number: name for name, number in self.classes.items()}
         self.spec = RecordSpec((spec.specs | added).values(), names)
         self.label_width = max(stored.census.label_width for stored in sources)
-        class_count = max(names, default=0) + 1 if renumbers else None
-        if class_count and self.label_width > 1:
-            is_dense = bool(options.class_changes) and not earlier
-            self.label_width = class_count = max(class_count, 0 if is_dense else self.label_width)
+        if renumbers and self.label_width > 1:  # a one-hot row shrinks only if classes are chosen
+            least = 0 if options.class_changes and not earlier else self.label_width
+            self.label_width = max(max(names, default=0) + 1, least)
         may_repeat_ids = len(sources) > 1 or options.copies > 1 or earlier is not None
         edits = Edits(
             self._given_recipe,
             renumbers,
-            class_count,
+            self.label_width if renumbers else None,
             {key: one.type for key, one in added.items() if one.type},
             {key: keys.get(key) for key in types if keys.get(key) != key},
             constants,
@@ -128,6 +119,21 @@ class OwnKeysDesign(Design):
             elif spec.role == "mask":
                 features[key] = replace(spec, shape=sides)
         return features
+
+
+def _described(
+    sources: Sequence[StoredRecords],
+    added: Mapping[str, FeatureSpec],
+    keys: Mapping[str, str],
+    constants: Mapping[str, Feature],
+) -> dict[str, FeatureSpec]:
+    """The manifest's features. A guess about a stranger's records is not put there."""
+    if not all(described := [stored.dataset.features for stored in sources]):
+        return {}
+    specs = {**merged_features(described), **added}
+    kept = [replace(one, key=keys[key]) for key, one in specs.items() if key in keys]
+    kept += (FeatureSpec(key, one.kind, CONSTANT) for key, one in constants.items())
+    return {one.key: replace(one, image=one.image and keys.get(one.image)) for one in kept}
 
 
 def _with_features(form: RecordForm, added: Mapping[str, FeatureSpec]) -> RecordForm:
@@ -229,8 +235,12 @@ def _renumbers(catalog: Catalog, class_map: ClassMap) -> bool:
     return False
 
 
-def _has_map(catalog: Catalog, class_map: ClassMap) -> bool:
-    return class_map.has_names or any(one.form.is_closed for one in catalog.stored.values())
+def _classes(catalog: Catalog, class_map: ClassMap, *, renumbers: bool) -> dict[str, int]:
+    """The manifest's class map. Ids that nothing names or changes need none, nor do bare names."""
+    if any(isinstance(label, str) for one in catalog.labels.sources for label in one.labels):
+        return {}
+    had_one = any(stored.form.is_closed for stored in catalog.stored.values())
+    return class_map.classes if had_one or renumbers or class_map.has_names else {}
 
 
 def _schema_name(sources: Sequence[StoredRecords], *, is_described: bool) -> str | None:

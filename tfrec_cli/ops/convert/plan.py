@@ -90,7 +90,7 @@ def make_feeds(
     divided: str | None,
     listener: Listener,
 ) -> list[SampleFeed]:
-    feeds, is_shuffled = [], shuffles(options, catalog)
+    feeds, is_shuffled = [], _shuffles(options, catalog)
     for split, (origin, members) in _split_members(
         options, catalog, choice, divided, listener
     ).items():
@@ -112,13 +112,13 @@ def make_feeds(
     return feeds
 
 
-def shuffles(options: ParsedOptions, catalog: Catalog) -> bool:
-    """Records keep their order, unless they are merged, copied or cut short."""
+def _shuffles(options: ParsedOptions, catalog: Catalog) -> bool:
+    """Records keep their order, unless they are merged, copied, cut short or given a seed."""
     if options.shuffle is not None:
         return options.shuffle
     are_stored = len(catalog.stored) == len(catalog.labels.sources)
     are_merged = any(len(sources) > 1 for sources in catalog.sources_of.values())
-    return not are_stored or are_merged or options.copies > 1 or options.limit is not None
+    return not are_stored or are_merged or options.copies > 1 or bool(options.limit or options.seed)
 
 
 def _split_members(

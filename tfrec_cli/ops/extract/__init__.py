@@ -78,9 +78,7 @@ def run(
         place = storage.parent(out) if file_name else out
         folder = stack.enter_context(output_folder(place, file_name))
         spec = RecordSpec(dataset.features.values())
-        chosen, dropped = chosen_records(
-            dataset, options, selection, options, listener, is_limited=bool(options.limit)
-        )
+        chosen, dropped = chosen_records(dataset, options, selection, options, listener)
         if kind != "jsonl" or selection.conditions:
             spec = infer_dataset(dataset, options)
         writer: Export[Any]

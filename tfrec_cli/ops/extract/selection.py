@@ -22,15 +22,13 @@ def chosen_records(
     selection: Selection,
     overrides: Overrides,
     listener: Listener,
-    *,
-    is_limited: bool,
 ) -> tuple[Iterator[ExportRecord], Iterable[Problem]]:
     """The records, and the rows for those that are dropped.
 
-    All records are tested first, unless `--limit` may end the reading early, or a mistake in a
-    condition would show by its keeping nothing.
+    All records are tested first, so that a mistake is found before anything is written. They are
+    streamed where a mistake would keep nothing, and `--limit` can then end the reading early.
     """
-    can_stream = is_limited or all(condition.is_plain for condition in selection.conditions)
+    can_stream = all(not one.is_negated and one.operator != "in" for one in selection.conditions)
     if can_stream and not selection._replace(conditions=()):
         return _streamed(dataset, selection, overrides, listener), ()
     screen, files = choose_here(dataset, options, selection, overrides, listener)

@@ -55,10 +55,9 @@ def read_earlier(place: Place) -> Manifest:
     if not (manifest := read_manifest(place.manifest)):
         raise TfrecError(f"--append: {place.manifest} is not a manifest of tfrec's")
     stat = storage.store_for(place.folder).bulk_stat()
-    needed = [name for name in manifest.files if name.startswith("index/")]
-    if lost := [
-        name for name in (*needed, *(s.name for s in manifest.shards)) if not stat(place.path(name))
-    ]:
+    needed = [shard.name for shard in manifest.shards]
+    needed += (name for name in manifest.sidecars if name.startswith("index/"))
+    if lost := [name for name in needed if not stat(place.path(name))]:
         raise TfrecError(f"--append: {place} has lost {some_of(lost, 3)}; see tfrec verify")
     return manifest
 
@@ -82,16 +81,18 @@ def with_options_of(
     for name in sorted(own.intersection(fixed)):
         if _meaning(name, getattr(given, name)) != _meaning(name, old.get(name, _DEFAULTS[name])):
             flag = "--transform" if name == "transforms" else "--" + name.replace("_", "-")
-            made = (
-                f"with {flag} {some_of(as_list(old[name]))}" if name in old else f"without {flag}"
-            )
+            made = f"with {flag} {_spelled(old[name])}" if name in old else f"without {flag}"
             raise UsageError(f"--append: the dataset was made {made}, and new records must be too")
     taken = {name: value for name, value in old.items() if name not in own or name in fixed}
     for name in own.intersection(old, ("set", "map_class")):
-        taken[name] = values.assignments(name, old[name]) | values.assignments(
-            name, getattr(given, name)
-        )
+        added = values.assignments(name, getattr(given, name))
+        taken[name] = values.assignments(name, old[name]) | added
     return replace(given, **taken), frozenset(taken)
+
+
+def _spelled(value: Any) -> str:
+    is_pairs = isinstance(value, dict)
+    return some_of([f"{key}={one}" for key, one in value.items()] if is_pairs else as_list(value))
 
 
 def _meaning(name: str, value: Any) -> Any:
@@ -199,18 +200,20 @@ def grown_features(
     earlier: Manifest, new: Mapping[str, FeatureSpec], given: ConvertOptions, listener: Listener
 ) -> dict[str, FeatureSpec]:
     """The features of old and new records together, once the new images' shape is known."""
-    is_newly_sized = given.resize or given.transforms
+    lasting = lasting_options(earlier)
+    is_newly_resized = given.resize and "resize" not in lasting
+    is_newly_transformed = given.transforms and "transforms" not in lasting
     for key in earlier.features.keys() & new.keys():
         old, spec = earlier.features[key], new[key]
         sides = list(zip(old.shape or (), spec.shape or (), strict=False))
-        differs = any(before not in (None, now) for before, now in sides)
-        is_other_size = any(before != now for before, now in sides[:2])
-        is_unreadable = old.encoding == "raw" and (differs or old.dtype != spec.dtype)
-        if is_unreadable or (is_newly_sized and is_other_size):
+        breaks = [before not in (None, now) for before, now in sides]  # a side that was fixed
+        is_unreadable = old.encoding == "raw" and (any(breaks) or old.dtype != spec.dtype)
+        is_other_size = is_newly_resized and any(before != now for before, now in sides[:2])
+        if is_unreadable or is_other_size or (is_newly_transformed and any(breaks[:2])):
             raise TfrecError(
                 f'--append: "{key}" would be {_shape(spec)}, where the dataset has {_shape(old)}'
             )
-        if any(before not in (None, now) for before, now in sides[:2]) and old.role == "image":
+        if any(breaks[:2]) and old.role == "image":
             listener.note(f'"{key}" was {_shape(old)} throughout, and now varies; see --resize')
     return merged_features([earlier.features, new]) if earlier.features and new else {}
 

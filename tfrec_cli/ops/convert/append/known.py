@@ -28,7 +28,7 @@ from tfrec_cli.ops.verify.records import image_digest
 from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor, Tick
 from tfrec_cli.records.example import Example, content_digest, parse
-from tfrec_cli.sources.catalog import Catalog
+from tfrec_cli.sources.catalog import PLAIN_ID, Catalog
 from tfrec_cli.sources.samples import Samples
 from tfrec_cli.sources.stored import Census
 
@@ -38,11 +38,8 @@ _OWN_ROLES = ("source_id", "constant")  # they do not make a sample another one
 
 def _digests(example: Example, spec: RecordSpec) -> tuple[int, ...]:
     features = {k: v for k, v in example.features.items() if spec[k].role not in _OWN_ROLES}
-    whole, name = (
-        content_digest(example._replace(features=features)),
-        _of_name(spec.filename(example)),
-    )
-    content = image_digest(example, spec) or whole
+    whole = content_digest(example._replace(features=features))
+    name, content = _of_name(spec.filename(example)), image_digest(example, spec) or whole
     return name, content, name ^ content, whole
 
 
@@ -66,9 +63,8 @@ def _read_shard(task: tuple[Shard, RecordSpec], tick: Tick) -> _Held:
         example = parsed(payload, shard, position)
         held.digests.extend(_digests(example, spec))
         held.census.add(example, spec)
-        held.source_ids.update(
-            int(n) for n in spec.values(example, "source_id") if str(n).isdecimal()
-        )
+        ids = map(str, spec.values(example, "source_id"))
+        held.source_ids.update(map(int, filter(PLAIN_ID.fullmatch, ids)))
     tick(shard.file.size)
     return held
 
@@ -117,9 +113,8 @@ class KnownRecords:
 
     @property
     def classes(self) -> dict[str, int]:
-        return {
-            name: number for number, name in sorted(self._census.class_names(self.spec).items())
-        }
+        names = self._census.class_names(self.spec)
+        return {names[number]: number for number in sorted(names)}
 
     @property
     def label_width(self) -> int:
@@ -167,15 +162,14 @@ class KnownRecords:
         self._listener.begin("comparing", len(feed), "samples")
         tasks = [(part, self.spec) for part in parts_of(feed, self._executor.workers)]
         advance = self._listener.advance
-        return _table(
-            run_all(self._executor, _make_digests, tasks, lambda t: t[0].place(0), advance)
-        )
+        made = run_all(self._executor, _make_digests, tasks, lambda t: t[0].place(0), advance)
+        return _table(made)
 
     def _remark(self, tally: Counter[str]) -> None:
         if count := tally["otherwise"]:
             self._listener.note(
-                f"{plural(count, 'image')} that the dataset has come with other labels or features "
-                "now, and its own stay; convert --join changes them"
+                f"the dataset keeps its own labels and features for {plural(count, 'image')} that "
+                "the source describes otherwise; convert --join changes them"
             )
         if count := tally["alike"]:
             self._listener.note(
