@@ -1,5 +1,7 @@
 """Class labels: that of a whole image, and the check of the objects' labels."""
 
+import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import zip_longest
@@ -125,6 +127,19 @@ def label_of(example: Example, spec: RecordSpec) -> Label | None:
             label, dtype = bytes(tensor.content), None if tensor.dtype == "string" else tensor.dtype
         return unpack_label(label, dtype) if dtype else as_text(label)
     return int(label) if float(label).is_integer() else None
+
+
+def label_width(example: Example, spec: RecordSpec) -> int:
+    """The length of a one-hot row, even if it is packed into bytes. Other labels give 1."""
+    key = spec.key("label")
+    if key is None or has_label_lists(spec) or not (found := example.values(key)):
+        return 1
+    if not isinstance(found[0], bytes):
+        return len(found)
+    if spec[key].tensor_dtype and (tensor := read_tensor(found[0])):
+        return math.prod(tensor.shape)
+    bits = re.sub(r"\D", "", spec[key].dtype or "")
+    return len(found[0]) * 8 // int(bits) if bits else 1
 
 
 def label_name_of(example: Example, spec: RecordSpec) -> str | None:

@@ -9,7 +9,13 @@ from tfrec_cli.core.sample import Label
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.dataset.finder import Dataset
 from tfrec_cli.features.boxes import has_boxes, object_classes
-from tfrec_cli.features.label import UNLABELLED_ID, has_label_lists, label_of, labels_of
+from tfrec_cli.features.label import (
+    UNLABELLED_ID,
+    has_label_lists,
+    label_of,
+    label_width,
+    labels_of,
+)
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.records.example import Example
 from tfrec_cli.sources.classes import distinct_names
@@ -54,8 +60,7 @@ class Census:
                     types.add(kind)
                     if len(found) != 1:
                         self.lists.add(key)
-        if not has_label_lists(spec):
-            self.label_width = max(self.label_width, len(example.values(spec.key("label"))))
+        self.label_width = max(self.label_width, label_width(example, spec))
         if example.sequences is not None:
             self.sequences = {*(self.sequences or ()), *example.sequences}
         if len(self.namings) < _MOST_TRACKED:

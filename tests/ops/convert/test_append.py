@@ -117,7 +117,7 @@ def test_a_sample_with_a_known_name_or_image_is_told_apart():
         ("duplicate", "week/cat/again.jpg")
     ]
     table = write("photos/t.csv", "image,label\ncat/2.jpg,dog\n")
-    assert noted(convert(table, "ds", append=True), "other labels")
+    assert noted(convert(table, "ds", append=True), "describes otherwise")
 
 
 def test_problems_add_up_and_an_old_bad_sample_changes_nothing():

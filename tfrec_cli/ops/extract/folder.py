@@ -64,6 +64,7 @@ class OutputFolder:
         self.path, self.files = path, 0
         self.is_blank = True  # until a record is written, a failure leaves nothing behind
         self._mark, self._made = self._path_of(mark), set[str]()
+        self._existed = os.path.isdir(path)
         self._listing: BinaryIO | None = None
         self._drafts: dict[str, BinaryIO] = {}
         self._open_files = contextlib.ExitStack()
@@ -87,6 +88,8 @@ class OutputFolder:
                 os.remove(self._mark)
             elif self.is_blank:
                 self._remove_listed()
+                if not self._existed:
+                    storage.store_for(self.path).remove_if_empty(self.path)
 
     def _remove_listed(self) -> None:
         store, names = storage.store_for(self.path), _listed_in(self._mark)
