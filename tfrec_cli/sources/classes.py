@@ -247,8 +247,11 @@ def _joined_names(
 ) -> dict[Label, str]:
     """A label from `--join` is a class's name, or its id, or a new class, which joins `classes`."""
     by_id, names = {number: name for name, number in known.items()}, dict[Label, str]()
+    by_plain = {_plain(name): name for name in known}
+    by_plain = by_plain if len(by_plain) == len(known) else {}  # else the spelling does matter
     for label in labels:
         name = _composed(label.removeprefix(JOINED))
+        name = by_plain.get(_plain(name), name)
         if name not in known and (number := whole_number(name)) is not None:
             if number not in by_id and None in map(whole_number, known):
                 raise TfrecError(f"--join: no class has the id {number}; give a new class by name")
@@ -289,6 +292,10 @@ def _name_of(label: Label, own: SourceLabels) -> str:
 def _composed(name: str) -> str:
     """macOS stores an accent apart from its letter, and the name is the same."""
     return unicodedata.normalize("NFC", name)
+
+
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().strip(" .")
 
 
 def _as_listed(name: str) -> str:
@@ -339,8 +346,7 @@ def _note_twins(names: Iterable[str], listener: Listener) -> None:
     first_spellings: dict[str, str] = {}
     twins = []
     for name in names:
-        plain = unicodedata.normalize("NFKC", name).casefold().strip(" .")
-        if (twin := first_spellings.setdefault(plain, name)) != name:
+        if (twin := first_spellings.setdefault(_plain(name), name)) != name:
             twins.append(f'"{twin}" and "{name}"')
     if twins:
         listener.note(f"these names are nearly the same, but are two classes: {some_of(twins, 3)}")

@@ -48,6 +48,7 @@ class Join:
         self._label_column: str | None = None
         self._split_column: str | None = None
         self._has_roles = False
+        self._keys: dict[str, str] = {}  # the feature of each column
         self.has_label_lists = bool(options.multi_label)
 
     def _find_key_column(self) -> str:
@@ -79,7 +80,7 @@ class Join:
             if (key := cells.pop(self._key_column, None)) is None:
                 raise TfrecError(f'{self.path}:{line}: its "{self._key_column}" is empty')
             first, known = rows.setdefault(self._spelled(key), (line, cells))
-            if any(known.setdefault(name, cell) != cell for name, cell in cells.items()):
+            if any(str(known.setdefault(name, cell)) != str(cell) for name, cell in cells.items()):
                 raise TfrecError(f'{self.path}:{line}: line {first} says otherwise about "{key}"')
         return rows
 
@@ -95,7 +96,14 @@ class Join:
         """Find the columns of labels and splits. A plain feature of the same name comes first."""
         if self._has_roles:
             return
-        free = [c for c in self._table.columns if c != self._key_column and c not in plain_keys]
+        by_folded = {folded(key): key for key in (*spec.specs, *plain_keys)}
+        columns = [column for column in self._table.columns if column != self._key_column]
+        # A column is a feature's even in other letters, unless another column is spelled like it.
+        self._keys = {column: by_folded.get(folded(column), column) for column in columns}
+        self._keys = {
+            c: c if key in columns or c in plain_keys else key for c, key in self._keys.items()
+        }
+        free = [column for column in columns if self._keys[column] not in plain_keys]
         own = [folded(spec.key(role) or MODEL_KEYS[role]) for role in ("label", "label_name")]
         labels = [column for column in free if folded(column) in (*own, *_LABELS)]
         if len(labels) > 1:
@@ -159,7 +167,10 @@ class Join:
             elif column == self._label_column:
                 sample.fields[LABEL] = self._label(cell, sample)
             else:
-                field, is_typed = Field("value", column), isinstance(self._table, JsonTable)
+                field, is_typed = (
+                    Field("value", self._keys[column]),
+                    isinstance(self._table, JsonTable),
+                )
                 sample.fields[field] = flat_cell(cell, is_typed=is_typed)
                 self._types[field].add(sample.fields[field], place)
         return sample

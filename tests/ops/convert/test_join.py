@@ -30,7 +30,7 @@ def pets(request):
     "text",
     [
         "filename,label,age,vet\na/1.jpg,cat,,Lee\nb/3.jpg,,9,\n",
-        "\ufeffFixes\r\n\r\nFile Name;Label;age;vet\r\na\\1.jpg; cat ;;Lee\r\n;;;\r\n3;;9;\r\n",
+        "\ufeffFixes\r\n\r\nFile Name;Label;Age;vet\r\na\\1.jpg; Cat ;;Lee\r\n;;;\r\n3;;9;\r\n",
         "image\tclass\tage\tvet\n1.jpg\t0\t\tLee\n./b/3.jpg\t\t9\t\n1.jpg\t0\t\t\n",
         '{"file_name": "1.jpg", "label": "cat", "vet": "Lee"}\n{"file_name": "3.jpg", "age": 9}',
     ],
@@ -122,3 +122,8 @@ def test_a_cell_does_not_replace_a_list():
     tf_write("a.tfrecord", [{"id": n, "label": [1, 1, 0]} for n in range(2)])
     with pytest.raises(TfrecError, match="is a list in the records"):
         convert("a.tfrecord", "out", join=write("fixes.csv", "id,label\n0,1\n"), on="id")
+
+
+def test_a_cell_may_be_no_number(pets):
+    _, found = converted(pets, join=write("fixes.jsonl", '{"filename": "3.jpg", "age": NaN}'))
+    assert str(column(found, "age")) == "[1.5, 2.0, 3.0, nan]"
