@@ -124,7 +124,7 @@ def test_ctrl_c_while_a_spawned_worker_starts_prints_no_traceback():
 
 @pytest.mark.parametrize(
     "step",
-    [r"\.part w", r"\.receipt~ w", r"0\.file~ w", r"journal~ w", r"^os.rename \S* out/labels"],
+    [r"\.part w", r"\.receipt~ w", r"\d\.file~ w", r"journal~ w", r"^os.rename \S* out/labels"],
 )
 def test_a_full_disk_is_reported_and_the_job_can_be_finished(undisturbed, step):
     tfrec(*CONVERT, "out", "--seed", 1)
@@ -196,7 +196,7 @@ def test_two_files_in_one_folder_can_be_written_at_once():
 
 
 def test_the_old_dataset_stays_if_staged_files_are_lost_before_the_commit(undisturbed):
-    fault = Sabotage("hold", r"^open \S*/0\.file")
+    fault = Sabotage("hold", r"^open \S*/\d+\.file")
     with running(*CONVERT, "undisturbed", "--overwrite", "--seed", 1, env=fault.env) as run:
         fault.wait_until_held()
         next(Path("undisturbed/_staging").glob("*.part")).unlink()

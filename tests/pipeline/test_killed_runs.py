@@ -132,13 +132,13 @@ def test_workers_end_with_their_parent_and_only_unfinished_work_is_redone(spawn,
 def test_a_shard_that_was_being_joined_is_cut_back_and_joined_again():
     command = "convert", photos(), "--encoding", "raw", "--resize", 300, "--compression", "gzip"
     tfrec(*command, "-o", "undisturbed", "-j", 1)
-    kill_at(r"^open \S*/0\.file", *command, "-o", "out", "-j", 3)
+    kill_at(r"^open \S*/\d+\.file", *command, "-o", "out", "-j", 3)
     assert len(list(Path("out/_staging").glob("*.part"))) > 1
     assert "24 records from an earlier run" in tfrec(*command, "-o", "out").stderr
     assert contents("out") == contents("undisturbed")
 
 
-@pytest.mark.parametrize("step", [r"^open \S*/0\.file", r"^os.rename \S* out/labels"])
+@pytest.mark.parametrize("step", [r"^open \S*/\d+\.file", r"^os.rename \S* out/labels"])
 @pytest.mark.parametrize("change", ["rewritten", "removed", "added", "other options"])
 def test_what_changes_between_two_runs_is_not_taken_from_the_first(change, step):
     command = ["convert", photos(), "--shards", 4]
@@ -156,7 +156,7 @@ def test_what_changes_between_two_runs_is_not_taken_from_the_first(change, step)
 
 def test_one_changed_file_costs_only_its_own_shard():
     command = "convert", photos(), "--shards", 4, "-j", 1, "-o", "out"
-    kill_at(r"^open \S*/0\.file", *command)
+    kill_at(r"^open \S*/\d+\.file", *command)
     write("photos/cat/3.jpg", picture(seed=99))
     watch = watching()
     tfrec(*command, env=watch.env)
@@ -167,7 +167,7 @@ def test_shard_resumes_without_sorting_again():
     tfrec("convert", photos(), "-o", "source", "--shards", 3)
     command = "shard", "source", "--shuffle", "--shards", 4, "-o"
     tfrec(*command, "undisturbed")
-    kill_at(r"^open \S*/0\.file", *command, "out")
+    kill_at(r"^open \S*/\d+\.file", *command, "out")
     watch = watching(r"^open \S*(scratch/|\.part)\S* w")
     tfrec(*command, "out", env=watch.env)
     assert watch.steps() == []
@@ -189,7 +189,7 @@ def test_a_journal_whose_staging_folder_was_removed_does_not_pass_for_the_result
 def test_damage_in_the_staging_folder_is_written_again(damage):
     command = "convert", photos(), "--shards", 2, "-o"
     tfrec(*command, "undisturbed")
-    kill_at(r"^open \S*/0\.file", *command, "out")
+    kill_at(r"^open \S*/\d+\.file", *command, "out")
     part = next(Path("out/_staging").glob("*.part"))
     if damage == "cut part":
         os.truncate(part, 100)

@@ -78,6 +78,15 @@ def test_a_dataset_can_be_a_glob_a_list_of_shards_or_standard_input():
     assert [tf_payloads(shards(out)) for out in "abc"] == [wanted] * 3
 
 
+@pytest.mark.parametrize("has_manifest", [True, False])
+def test_the_indexes_of_shards_are_not_taken_for_idx_arrays(has_manifest):
+    convert(class_folders(), "ds", index=True)
+    if not has_manifest:
+        os.remove("ds/manifest.json")
+    convert("ds", "out")
+    assert tf_payloads(shards("out")) == tf_payloads(shards("ds"))
+
+
 def test_the_same_bytes_come_from_any_number_of_workers():
     convert(class_folders(each=10), "ds", compression="gzip", shards=3)
     options = {"transforms": "random-crop=16x16", "copies": 2, "shards": 2, "compression": "gzip"}

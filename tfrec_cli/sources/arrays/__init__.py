@@ -28,7 +28,13 @@ class ArraysSource(SourceKind):
 
 
 def _array_files(survey: Survey) -> list[str]:
-    return [path for path in survey.files("", depth=1) if _ARRAY_NAME.search(path)]
+    named = filter(_ARRAY_NAME.search, survey.files("", depth=1))
+    return [path for path in named if not _is_record_index(path)]
+
+
+def _is_record_index(path: str) -> bool:
+    """The index of a shard is named .idx too. It is text, and its first offset is 0."""
+    return path.endswith(".idx") and storage.read(path, 2) in (b"0 ", b"")
 
 
 def _paths(source: Source) -> list[str]:
