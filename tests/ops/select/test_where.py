@@ -35,6 +35,7 @@ def pets():
             "score": n / 10,
             "day": f"2020-01-{n + 1:02}",
             "code": str(n * 5),
+            "age": ["NA", "?", "unknown"][n] if n < 3 else str(n * 10),
             "tags": [n, n + 1],
         }
         | ({"a<b": 1} if n < 2 else {})
@@ -67,6 +68,9 @@ def numbers(folder):
         ("label_name!~a", [1, 4, 7, 10]),
         ("day>2020-01-10", [10, 11]),
         ("code<10", [0, 1]),
+        ("age>90", [10, 11]),
+        ("age<40", [3]),
+        ("day>=2020", range(12)),
         ("tags=3", [2, 3]),
         ("tags!=1", range(2, 12)),
         ("n in @list.txt", [1, 5]),

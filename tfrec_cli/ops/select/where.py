@@ -184,8 +184,11 @@ def _comparison(compare: Callable[[Any, Any], bool], text: str) -> Callable[[Any
         if not isinstance(value, str):
             limit = rounded if isinstance(value, float) else number
             return limit is not None and compare(value, limit)
-        own = None if number is None else _number(value)
-        return bool(value) and (compare(value, text) if own is None else compare(own, number))
+        if number is None:
+            return bool(value) and compare(value, text)
+        if (own := _number(value)) is not None:
+            return compare(own, number)
+        return value[:1].isdecimal() and compare(value, text)  # a date is after 2020, and NA is not
 
     return test
 
