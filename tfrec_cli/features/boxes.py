@@ -244,6 +244,12 @@ def _are_pixels(boxes: list[Window]) -> bool:
     return any(max(box) > _SURELY_PIXELS or isinstance(box[0], int) for box in boxes)
 
 
+def box_unit(examples: Iterable[Example], spec: RecordSpec) -> str | None:
+    """What the boxes of some records are in, if there are any."""
+    boxes = [box for example in examples for box in corners_of(example, spec)]
+    return ("pixels" if _are_pixels(boxes) else "fractions") if boxes else None
+
+
 def has_boxes(spec: RecordSpec) -> bool:
     return bool(spec.key("xmin") or spec.key("boxes"))
 

@@ -62,7 +62,18 @@ class ClassChanges(NamedTuple):
         for new in sorted(set(renames.values()) - classes.keys()):
             if near := suggestion(new, classes.keys() - renames.keys()):
                 listener.note(f'--map-class makes the new class "{new}"{near}')
-        return {name: new if new in kept else None for name, new in names.items()}
+        outcomes = {name: new if new in kept else None for name, new in names.items()}
+        self._note_inherited(outcomes, listener)
+        return outcomes
+
+    def _note_inherited(self, outcomes: Mapping[str, str | None], listener: Listener) -> None:
+        """The user has not typed these options, and may not remember them."""
+        renamed = [f"{name}={new}" for name, new in outcomes.items() if new and new != name]
+        if renamed and "map_class" in self.inherited:
+            listener.note(f"the dataset's --map-class holds: {some_of(renamed)}")
+        lost = [name for name, new in outcomes.items() if not new]
+        if lost and self.inherited & {"keep_classes", "drop_classes"}:
+            listener.note(f"the dataset's choice of classes holds, and leaves out {some_of(lost)}")
 
     def _chosen(
         self, option: str, lists: Iterable[str], names: set[str], by_id: Mapping[str, str]
@@ -91,8 +102,12 @@ class ClassChanges(NamedTuple):
     def dense(
         classes: Mapping[str, int], outcomes: Mapping[str, str | None], first_id: int
     ) -> dict[str, int]:
-        """Number the classes that are left in their old order, without gaps."""
-        places = {name: number for name, number in classes.items() if outcomes[name] == name}
+        """Number the classes that are left in their old order, without gaps.
+
+        A name that is still in use keeps its place, so a swap of names swaps the records' ids.
+        """
+        used = set(outcomes.values())
+        places = {name: number for name, number in classes.items() if name in used}
         for name in sorted(classes, key=classes.__getitem__):
             if new := outcomes[name]:
                 places.setdefault(new, classes[name])

@@ -129,7 +129,9 @@ def make_class_map(
     used = {name for own in names.values() for name in own.values()}
     if first_id and not (fixed or earlier):
         classes = _from_one(classes, used, listener, given=has_ids)
-    joined = _joined_names(seen.joined, classes, dict(fixed or earlier or classes), listener)
+    is_text = not (has_ids or fixed or earlier) and all(one.is_stored for one in groups.values())
+    known = dict(fixed or earlier or classes)
+    joined = _joined_names(seen.joined, classes, known, listener, takes_ids=not is_text)
     names = {number: own | joined for number, own in names.items()}
     if given:
         names = _as_in_file(names, given)
@@ -141,6 +143,7 @@ def make_class_map(
         classes = _from_one(dict(fixed), used, listener, given=True) if first_id else dict(fixed)
     elif changes:
         classes = changes.dense(classes, outcomes, first_id)
+        _note_other_ids(changes, classes, listener)
     if changes.admits_all:
         classes = _grown(
             classes, (name for own in names.values() for name in own.values()), first_id
@@ -243,10 +246,16 @@ def _together(namings: Sequence[_Naming], listener: Listener) -> tuple[dict[str,
 
 
 def _joined_names(
-    labels: Iterable[str], classes: dict[str, int], known: Mapping[str, int], listener: Listener
+    labels: Iterable[str],
+    classes: dict[str, int],
+    known: Mapping[str, int],
+    listener: Listener,
+    *,
+    takes_ids: bool,
 ) -> dict[Label, str]:
     """A label from `--join` is a class's name, or its id, or a new class, which joins `classes`."""
-    by_id, names = {number: name for name, number in known.items()}, dict[Label, str]()
+    by_id = {number: name for name, number in known.items()} if takes_ids else {}
+    names = dict[Label, str]()
     by_plain = {_plain(name): name for name in known}
     by_plain = by_plain if len(by_plain) == len(known) else {}  # else the spelling does matter
     for label in labels:
@@ -257,6 +266,10 @@ def _joined_names(
                 raise TfrecError(f"--join: no class has the id {number}; give a new class by name")
             name = by_id.get(number, str(number))
         names[label] = name
+    for number, owner in by_id.items():
+        if owner != str(number) and names.get(f"{JOINED}{number}") == str(number):
+            listener.note(f'--join: {number} is taken for a name, and not for the id of "{owner}"')
+            break
     new = _in_order(set(names.values()) - classes.keys())
     for name in [name for name in new if known and name not in known][:_MOST_NOTED]:
         listener.note(f'--join adds the class "{name}"{suggestion(name, known)}')
@@ -329,6 +342,17 @@ def _from_one(
     if given:
         listener.note("class ids are shifted up by one, because this schema keeps 0 for background")
     return {name: number + 1 for name, number in classes.items()}
+
+
+def _note_other_ids(changes: ClassChanges, classes: Mapping[str, int], listener: Listener) -> None:
+    """`--map-class 0=5` gives a name, where the user may expect an id."""
+    for name in changes.renames.values():
+        if name in classes and whole_number(name) not in (None, classes[name]):
+            listener.note(
+                f'ids have no gaps, so the class "{name}" has the id {classes[name]}; '
+                "--classes FILE gives others"
+            )
+            break
 
 
 def _note_surprises(own: SourceLabels, names: Collection[str], listener: Listener) -> None:

@@ -122,6 +122,7 @@ class StoredRecords(NamedTuple):
     dataset: Dataset
     formats: set[str]  # of the first images, such as "jpeg" or "raw"
     class_copies: list[str]  # the keys of features that seem to repeat the classes
+    box_unit: str | None
 
 
 def image_classes(example: Example, spec: RecordSpec) -> Label | tuple[Label, ...] | None:

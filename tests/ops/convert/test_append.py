@@ -24,7 +24,7 @@ from tests.helpers.common import (
 )
 from tests.helpers.converting import noted
 from tests.helpers.detection import CAT, DOG, coco, objects, photo, records, voc, write_json
-from tests.helpers.reading import deep_findings, jpeg, pixels
+from tests.helpers.reading import deep_findings, detection, jpeg, pixels
 from tfrec_cli import TfrecError, convert, diff, shard, verify
 
 GROUPED = {"split_ratio": "train=0.7,val=0.3", "split_by": "filename", "seed": 3}
@@ -294,3 +294,63 @@ def test_the_datasets_own_options_may_be_given_again():
     class_folders(), class_folders(classes=["eel"], size=(20, 40))
     convert("photos", "ds", **options)
     assert convert(week(), "ds", append=True, **options | {"resize": "16x16"}).added == 6
+
+
+@pytest.mark.parametrize("renames", [["cat=dog", "dog=cat"], ["cat=dog", "dog=wolf"]])
+def test_records_do_not_get_new_class_names_twice(renames):
+    convert(class_folders(), "ds", map_class=renames)
+    convert(week(classes=("cat", "dog")), "new", map_class=renames)
+    convert("new", "ds", append=True)
+    found = labels("ds")
+    assert found[b"cat/week0.jpg"] == found[b"cat/0.jpg"] != found[b"dog/week0.jpg"]
+    with pytest.raises(TfrecError, match="renamed already"):
+        convert(["new", week("more")], "ds", append=True)
+
+
+@pytest.mark.parametrize(
+    ("first", "then"),
+    [
+        ({"keep_classes": "cat,dog"}, {"keep_classes": "ant"}),
+        ({"drop_classes": "ant,bee"}, {"drop_classes": "bee"}),
+    ],
+)
+def test_a_class_that_the_dataset_has_gained_is_wanted(first, then):
+    convert(class_folders(classes=("ant", "bee", "cat", "dog")), "ds", **first)
+    convert(week(classes=("ant", "bee")), "ds", append=True, **then)
+    result = convert(week("more", ("ant", "bee")), "ds", append=True)
+    assert result.added == 3 and noted(result, "leaves out bee")
+
+
+@pytest.mark.parametrize(
+    ("new", "options"),
+    [
+        (pixels(24, 16, 9), {}),
+        (pixels(seed=9).astype("float32") / 255, {}),
+        (pixels(seed=9), {"resize": 16, "shape": "32,48,3"}),
+    ],
+    ids=["size", "dtype", "resize"],
+)
+def test_a_strangers_raw_pixels_keep_their_shape(new, options):
+    tf_write("a.tfrecord", [{"img_raw": pixels(seed=n).tobytes()} for n in range(8)])
+    tf_write("b.tfrecord", [{"img_raw": new.tobytes()}])
+    tf_write("c.tfrecord", [{"img_raw": pixels(seed=10).tobytes()}])
+    convert("a.tfrecord", "ds")
+    before = contents("ds")
+    with pytest.raises(TfrecError, match=r"another layout.*img_raw"):
+        convert("b.tfrecord", "ds", append=True, **options)
+    assert contents("ds") == before and convert("c.tfrecord", "ds", append=True).added == 1
+
+
+def test_a_strangers_boxes_keep_their_unit_and_late_ones_get_its_ids():
+    tf_write("a.tfrecord", [detection()])
+    tf_write("b.tfrecord", [detection(1, boxes=[(12.0, 8.0, 36.0, 16.0)])])
+    convert("a.tfrecord", "ds")
+    with pytest.raises(TfrecError, match="boxes are in pixels, and not in fractions"):
+        convert("b.tfrecord", "ds", append=True)
+    backgrounds = [
+        {key: value for key, value in detection(n).items() if "object" not in key}
+        for n in range(1, 120)
+    ]
+    tf_write("c.tfrecord", [*backgrounds, detection(120, text=["dog"])])
+    assert convert("c.tfrecord", "ds", append=True).classes == {"cat": 1, "dog": 2}
+    assert tf_examples(shards("ds"))[-1]["image/object/class/label"] == [2]

@@ -40,7 +40,7 @@ def animals(request):
         (
             {"map_class": ["cat=dog", "dog=cat"], "drop_classes": "eel,3"},
             ["dog", "cat"],
-            ["dog", "cat"],
+            ["cat", "dog"],
         ),
         ({"keep_classes": "puppy,dog"}, ["dog", "puppy"], ["dog", "puppy"]),
         ({"map_class": "puppy=dog", "keep_classes": "dog"}, ["dog", "dog"], ["dog"]),
@@ -250,3 +250,37 @@ def test_boxes_are_not_left_without_the_masks_that_others_have():
     tf_write("a.record", [detection() | {"image/object/mask": [png(np.ones((32, 48), np.uint8))]}])
     with pytest.raises(TfrecError, match="--without image/object/mask"):
         convert(["a.record", "voc"], "out")
+
+
+def test_ids_without_names_can_be_swapped_and_a_gap_is_told():
+    tf_write("a.tfrecord", [{"image": jpeg(n), "target": n % 2} for n in range(3)])
+    result, found = converted("a.tfrecord", map_class=["0=1", "1=0"])
+    assert column(found, "target") == [1, 0, 1] and not result.notes
+    assert noted(convert("a.tfrecord", "gap", map_class="1=5"), 'the class "5" has the id 1')
+
+
+def test_unnamed_ids_of_two_layouts_are_pooled_with_a_note():
+    tf_write("a.tfrecord", [{"image": jpeg(), "target": 1}])
+    tf_write("b.tfrecord", [{"image": jpeg(1), "class": 1}])
+    assert noted(convert(["a.tfrecord", "b.tfrecord"], "out"), "equal ids are taken for one class")
+
+
+@pytest.mark.parametrize("compression", ["", "GZIP"])
+def test_boxes_that_begin_after_many_backgrounds_are_merged_by_name(compression):
+    backgrounds = [{"image/encoded": jpeg(), "image/filename": f"b{n}.jpg"} for n in range(120)]
+    tf_write("a.tfrecord", [*backgrounds, detection(1, text=["dog"])], compression)
+    tf_write("b.tfrecord", [detection(2)])
+    result = convert(["a.tfrecord", "b.tfrecord"], "out")
+    found = {
+        one["image/filename"][0]: one.get("image/object/class/label")
+        for one in tf_examples(shards("out"))
+    }
+    assert result.classes == {"cat": 1, "dog": 2}
+    assert (found[b"1.jpg"], found[b"2.jpg"]) == ([2], [1])
+
+
+def test_boxes_in_pixels_and_in_fractions_are_merged_as_fractions():
+    tf_write("a.tfrecord", [detection(1)])
+    tf_write("b.tfrecord", [detection(2, boxes=[(12.0, 8.0, 36.0, 16.0)])])
+    convert(["a.tfrecord", "b.tfrecord"], "out")
+    assert [one["image/object/bbox/xmax"] for one in tf_examples(shards("out"))] == [[0.75]] * 2

@@ -24,7 +24,7 @@ from tests.helpers.common import (
     tfrec,
     write,
 )
-from tests.helpers.converting import converted
+from tests.helpers.converting import converted, noted
 from tests.helpers.detection import CAT, DOG, coco, objects, photo, records, write_json
 from tests.helpers.reading import deep_findings, detection, jpeg, pixels, png, sequence_example
 from tfrec_cli import TfrecError, UsageError, convert
@@ -249,6 +249,11 @@ def test_every_frame_of_a_sequence_is_changed_alike():
         ("landmarks", [12.0, 30.0], {"resize": 16}),
         ("keypoints", [0.1, 0.9], {"transforms": "flip-left-right"}),
         ("x1", 12, {"resize": 16}),
+        ("bbox", "[12, 8, 36, 16]", {"resize": 16}),
+        ("bbox_raw", np.int32([12, 8, 36, 16]).tobytes(), {"resize": 16}),
+        ("EncodedPixels", "10 5 74 5", {"resize": 16}),
+        ("segmentation", "[[10,8,30,8,30,32]]", {"resize": 16}),
+        ("mask", np.packbits(ONE[..., 0] > 128).tobytes(), {"resize": 16}),
     ],
 )
 def test_what_cannot_stay_true_is_refused_until_it_is_left_out(key, value, options, schema):
@@ -367,3 +372,28 @@ def test_tfds_files_are_written_anew_or_counted():
     assert convert("ds", "a").not_stored == {"TFDS files": 2}
     convert("ds", "b", tfds=True, keep_classes="dog")
     assert json.loads(Path("b/dataset_info.json").read_text())["splits"][0]["shardLengths"] == ["4"]
+
+
+@pytest.mark.parametrize("key", ["answer", "target"])  # before and after the photo's key
+def test_a_mask_is_known_by_its_few_values(key):
+    ids = ONE[..., :1] // 100 * 20
+    tf_write("a.tfrecord", [{"input": jpeg(), key: png(ids[..., 0])}])
+    result, (found,) = converted("a.tfrecord", resize="20x10", encoding="jpeg")
+    wanted = tensorflow().image.resize(ids, (10, 20), "nearest")
+    assert np.array_equal(tensorflow().io.decode_png(found[key]), wanted)
+    assert noted(result, "taken for a mask")
+
+
+def test_a_pair_of_two_scales_is_never_cropped_apart():
+    tf_write("a.tfrecord", [{"hr": jpeg(0, 96, 64), "lr": jpeg()}])
+    with pytest.raises(TfrecError, match="different parts of the scene"):
+        convert("a.tfrecord", "out", transforms="random-crop=16x16")
+    assert noted(convert("a.tfrecord", "out", resize=16, fit="crop"), "gives them one size")
+
+
+@pytest.mark.parametrize(
+    "value", [b"img/2020_01_02_03/7.png", b"yes", 1], ids=["path", "word", "flag"]
+)
+def test_a_feature_that_only_speaks_of_a_mask_passes_through(value):
+    record = {"image": jpeg(), "mask": value, "attention_mask": [1, 1, 1, 1, 0, 0]}
+    assert changed(record, resize=16)["attention_mask"] == [1, 1, 1, 1, 0, 0]

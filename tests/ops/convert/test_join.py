@@ -127,3 +127,15 @@ def test_a_cell_does_not_replace_a_list():
 def test_a_cell_may_be_no_number(pets):
     _, found = converted(pets, join=write("fixes.jsonl", '{"filename": "3.jpg", "age": NaN}'))
     assert str(column(found, "age")) == "[1.5, 2.0, 3.0, nan]"
+
+
+def test_a_number_is_no_id_where_labels_are_text():
+    tf_write("a.tfrecord", [{"filename": f"{name}.jpg", "label": name} for name in ("cat", "dog")])
+    with pytest.raises(TfrecError, match="no class has the id 1"):
+        convert("a.tfrecord", "out", join=write("fixes.csv", "filename,label\ncat.jpg,1\n"))
+
+
+def test_a_number_that_is_a_name_and_an_id_is_the_name_with_a_note():
+    photos("set/1/a.jpg", "set/3/b.jpg", "set/3/c.jpg")
+    result, found = converted("set", join=write("fixes.csv", "filename,label\nb.jpg,1\n"))
+    assert column(found, "label") == [0, 0, 1] and noted(result, 'not for the id of "3"')

@@ -121,6 +121,8 @@ class _Run:
             if have_one_layout(catalog.stored.values()):
                 return OwnKeysDesign(parsed, catalog, self._earlier, listener)
             listener.note("the sources have different layouts, so all are laid out anew")
+            if sum(bool(one.ids) and not one.is_named for one in catalog.labels.sources) > 1:
+                listener.note("their class ids have no names, so equal ids are taken for one class")
         return SchemaDesign(parsed, catalog, self._earlier, listener)
 
     def _choose(self, divided: str | None) -> Choice:
@@ -143,9 +145,9 @@ class _Run:
     def _draft(self) -> Manifest:
         design, earlier, output = self._design, self._earlier, self._parsed.output
         if earlier and self._known:
-            append.refuse_other_layout(
-                earlier, self._known.features, self._known.label_width, design, output.place
-            )
+            from tfrec_cli.ops.convert.append.layout import refuse_other_layout
+
+            refuse_other_layout(earlier, self._known, design, output.place)
             both = [earlier.features, design.features]
             features = merged_features(both) if all(both) else {}
             return replace(earlier, classes=design.classes or earlier.classes, features=features)
@@ -166,6 +168,10 @@ class _Run:
         divided = append.split_to_divide(parsed, catalog.splits, listener)
         choice = self._choose(divided)
         feeds = make_feeds(parsed, catalog, self._design.encoder, choice, divided, listener)
+        if self._known and not draft.features:
+            from tfrec_cli.ops.convert.append.layout import refuse_other_pixels
+
+            refuse_other_pixels(self._known, feeds, output.place)
         if options.tfds:
             tfds.refuse_unreadable((feed.split for feed in feeds), output.template, draft)
         if not options.dry_run:
@@ -198,9 +204,9 @@ class _Run:
         try:
             features = self._design.completed_features()
             if self._earlier:
-                features = append.grown_features(
-                    self._earlier, features, self._given, self._listener
-                )
+                from tfrec_cli.ops.convert.append.layout import grown_features
+
+                features = grown_features(self._earlier, features, self._given, self._listener)
         except TfrecError:
             self._claim.destination.staging.remove_stale(())  # a rerun would end the same way
             raise

@@ -36,6 +36,7 @@ class Design:
     spec: RecordSpec  # for choosing among the records
     encoder: Encoder
     label_width: int = 1  # more for a one-hot row
+    box_unit: str | None = "fractions"
 
     def __init__(self, listener: Listener) -> None:
         self._listener, self._report = listener, Report()

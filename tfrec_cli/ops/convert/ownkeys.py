@@ -6,6 +6,7 @@ from dataclasses import replace
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.sample import LABEL, Field
+from tfrec_cli.core.text import some_of
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.features.boxes import has_boxes
@@ -33,7 +34,8 @@ _Types = dict[str, ValueType | None]
 def have_one_layout(sources: Collection[StoredRecords]) -> bool:
     """Whether one reader would read all these records."""
     first, *others = map(_layout, sources)
-    return all(other == first for other in others)
+    units = {one.box_unit for one in sources} - {None}
+    return len(units) < 2 and all(other == first for other in others)
 
 
 def _layout(stored: StoredRecords) -> object:
@@ -69,6 +71,7 @@ class OwnKeysDesign(Design):
         self.types = {new: types[key] for key, new in keys.items()}
         self.types |= {key: feature.kind for key, feature in constants.items()}
         self.features = _described(sources, added, keys, constants)
+        self.box_unit = next(filter(None, (stored.box_unit for stored in sources)), None)
         self.schema_name = _schema_name(sources, is_described=bool(self.features))
 
         refuse_stale_copies(catalog, self.class_map, () if options.is_trial else keys)
@@ -166,6 +169,12 @@ def _pixel_changes(
         )
     for guess in spec.explanations(scaled=False):
         listener.note(for_convert(guess))
+    pictures = [one.key for one in spec.images if one.key not in sources[0].form.maps]
+    if len(pictures) > 1:
+        listener.note(
+            f"{some_of(pictures)} are all changed as pictures, and a resize gives them one size; "
+            "--mask-key names a mask"
+        )
     return recipe
 
 

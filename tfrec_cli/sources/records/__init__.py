@@ -1,8 +1,10 @@
 """Records as a source: any DATASET. Each is listed by its place, and read when its turn comes."""
 
 import hashlib
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
@@ -20,11 +22,11 @@ from tfrec_cli.dataset.finder import (
 )
 from tfrec_cli.dataset.manifest import begins_like_manifest
 from tfrec_cli.dataset.shard import is_pipe
-from tfrec_cli.features.boxes import has_boxes
+from tfrec_cli.features.boxes import box_unit, has_boxes
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.infer import Overrides
-from tfrec_cli.infer.meanings import keys_in
-from tfrec_cli.records.example import Example
+from tfrec_cli.infer.meanings import has_roles, keys_in
+from tfrec_cli.records.example import Example, parse
 from tfrec_cli.sources.kind import (
     Certainty,
     ClassName,
@@ -33,12 +35,18 @@ from tfrec_cli.sources.kind import (
     Source,
     SourceKind,
 )
-from tfrec_cli.sources.records.contents import class_copies, declarations, form_of, formats_of
+from tfrec_cli.sources.records.contents import (
+    class_copies,
+    declarations,
+    form_of,
+    formats_of,
+    unnamed_maps,
+)
 from tfrec_cli.sources.records.listing import ListedShard, ListingTask, list_shard, samples_of
 from tfrec_cli.sources.stored import Census, StoredRecords
 
 _SALVAGE = "tfrec shard --salvage keeps the records that are intact"
-_FILES_TRIED = 20
+_FILES_TRIED, _MOST_LATE = 20, 32
 
 
 class RecordsSource(SourceKind):
@@ -76,14 +84,18 @@ class RecordsSource(SourceKind):
             refuse_mixed_classes(dataset)
             examples = first_examples(dataset)
             spec = _infer(dataset, examples, source)
-            listings = _list(dataset, spec, keys_in(examples), source)
+            listings = _list(dataset, spec, examples, source)
+            if late := _with_late_keys(listings):  # such as the first box after many backgrounds
+                examples += late
+                first, spec = spec, _infer(dataset, examples, source)
+                if spec.specs != first.specs:
+                    listings = _list(dataset, spec, examples, source)
         census = Census()
         for listing in listings:
             census.merge(listing.census)
         form = form_of(spec, census, examples)
-        yield StoredRecords(
-            form, census, dataset, formats_of(spec, examples), class_copies(form, examples)
-        )
+        formats, copies = formats_of(spec, examples), class_copies(form, examples)
+        yield StoredRecords(form, census, dataset, formats, copies, box_unit(examples, spec))
         yield from (
             ClassName(number, name, source.path) for number, name in form.class_names.items()
         )
@@ -110,7 +122,13 @@ def _infer(dataset: Dataset, examples: Sequence[Example], source: Source) -> Rec
         dtype=given.source_dtype,
         max_pixels=source.records.max_pixels,
     )
-    spec = infer_records(examples, dataset.features, classes_of(dataset), overrides)
+    classes = classes_of(dataset)
+    spec = infer_records(examples, dataset.features, classes, overrides)
+    if not (spec.masks or has_roles(dataset.features)) and (maps := unnamed_maps(spec, examples)):
+        spec = infer_records(
+            examples, dataset.features, classes, replace(overrides, mask_key=maps[0])
+        )
+        spec.guesses = [*spec.guesses, f'"{maps[0]}" has few values, and is taken for a mask.']
     if has_boxes(spec) and not spec.key("object_area") and "objects/area" in keys_in(examples):
         area = replace(spec["objects/area"], role="object_area")  # TFDS has whole numbers here
         specs = spec.specs | {area.key: area}
@@ -118,20 +136,30 @@ def _infer(dataset: Dataset, examples: Sequence[Example], source: Source) -> Rec
     return spec
 
 
-def _list(dataset: Dataset, spec: RecordSpec, keys: list[str], source: Source) -> list[ListedShard]:
+def _with_late_keys(listings: Sequence[ListedShard]) -> list[Example]:
+    """A record for each key that has no value in the first records."""
+    firsts = ChainMap(*(listing.late_keys for listing in listings))
+    places = dict.fromkeys(firsts[key] for key in sorted(firsts))
+    return list(filter(None, (parse(storage.read_blob(one)) for one in islice(places, _MOST_LATE))))
+
+
+def _list(
+    dataset: Dataset, spec: RecordSpec, examples: Sequence[Example], source: Source
+) -> list[ListedShard]:
     access, options = source.records, source.options
     for lost in missing_shards(dataset, None):
         raise TfrecError(f"{lost}; {_SALVAGE}")
     scratch = access.scratch(shard.source_path for shard in dataset.shards)
     key = options.join and (options.on or spec.key("filename"))
-    if key and key not in keys:
+    if key and key not in keys_in(examples):
         key = spec.key(key) or key
+    seen = frozenset(own for one in examples for own in filter(one.values, one.features))
     tasks = []
     for shard in dataset.shards:
         copy = f"{scratch}/copy-{hashlib.sha256(as_bytes(shard.name)).hexdigest()[:20]}"
         is_passing = is_pipe(shard.source_path)
         flags = is_passing, access.takes_damage, access.tracks_ids
-        tasks.append(ListingTask(shard, spec, copy, key, *flags))
+        tasks.append(ListingTask(shard, spec, copy, key, seen, *flags))
     try:
         listings: list[ListedShard] = access.run(list_shard, tasks)
     except Damage as damage:

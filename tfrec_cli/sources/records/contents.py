@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
+from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import BOXES, IMAGE, LABEL, MASK, OBJECT_MASKS, BoxFormat, Field
 from tfrec_cli.features.boxes import BoxesKind, has_boxes
 from tfrec_cli.features.label import LabelFormat, has_label_lists
@@ -15,23 +17,53 @@ from tfrec_cli.sources.kind import (
 )
 from tfrec_cli.sources.stored import Census, RecordForm, classes_of_objects, image_classes
 
+if TYPE_CHECKING:
+    from tfrec_cli.features.image.storage import ImageStorage
+
 _BOX_ROLES = (*BoxesKind.roles, "boxes", "object_mask")
 _MAP_KEY = re.compile(
     r"mask|seg|label|annot|trimap|truth|instance|panoptic|semantic|depth|disparity|(^|[/_])gt",
     re.IGNORECASE,
 )
+_MAPS_TRIED, _MOST_IDS = 8, 32
 _CLASS_KEY = re.compile(r"label|class|categor|target|one_?hot|synset", re.IGNORECASE)
 
 
 def form_of(spec: RecordSpec, census: Census, examples: Sequence[Example]) -> RecordForm:
+    unnamed = unnamed_maps(spec, examples)
     return RecordForm(
         spec,
         census.class_names(spec),
         census.usual_names(spec),
         is_closed=bool(spec.class_names),
         plain_keys=tuple(key for key in sorted(census.types) if _is_plain(key, spec, examples)),
-        maps=tuple(image.key for image in spec.images[1:] if _MAP_KEY.search(image.key)),
+        maps=tuple(
+            one.key for one in spec.images[1:] if _MAP_KEY.search(one.key) or one.key in unnamed
+        ),
     )
+
+
+def unnamed_maps(spec: RecordSpec, examples: Sequence[Example]) -> list[str]:
+    """The keys of the images that hold ids by their look, where another is a picture."""
+    if len(spec.images) < 2:
+        return []
+    maps = [one.key for one in spec.images if _has_few_values(one, examples)]
+    return maps if len(maps) < len(spec.images) else []
+
+
+def _has_few_values(image: "ImageStorage", examples: Sequence[Example]) -> bool:
+    import numpy as np
+
+    from tfrec_cli.images.pixels import as_array
+
+    samples = image.samples(examples)[:_MAPS_TRIED]
+    try:
+        arrays = (as_array(image.pixels(example, item)) for example, item in samples)
+        return bool(samples) and all(
+            one.shape[2] == 1 and len(np.unique(one)) <= _MOST_IDS for one in arrays
+        )
+    except SampleError:
+        return False
 
 
 def class_copies(form: RecordForm, examples: Sequence[Example]) -> list[str]:

@@ -23,10 +23,11 @@ from tfrec_cli.core.text import as_text
 from tfrec_cli.dataset.shard import Shard, open_shard
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.records.example import Example, parse
-from tfrec_cli.records.framing import OVERHEAD
+from tfrec_cli.records.framing import HEADER_SIZE, OVERHEAD
 from tfrec_cli.sources.stored import Census, RecordForm, classes_of_objects, image_classes
 
 _ROWS_PACKED_TOGETHER = 4096
+_MOST_LATE_KEYS = 64
 _NOTHING = None, (), None, None
 
 
@@ -37,6 +38,7 @@ class ListingTask(NamedTuple):
     spec: RecordSpec
     copy: str  # where its records go, if they cannot be read at an offset where they are
     join_key: str | None
+    seen_keys: frozenset[str]  # those with a value in the records that the spec was inferred from
     is_passing: bool  # it came through a pipe
     takes_damage: bool
     tracks_ids: bool
@@ -49,14 +51,16 @@ class ListedShard(NamedTuple):
     packed_rows: list[bytes]
     census: Census
     difference: Finding | None  # from its manifest
+    late_keys: dict[str, Blob]  # of the keys that were not seen, the first payload with a value
 
 
 def list_shard(task: ListingTask, tick: Callable[[int], None]) -> ListedShard:
     shard, census, packed, rows = task.shard, Census(), [], list[tuple[Any, ...]]()
-    records, is_damaged = 0, False
+    records, offset, is_damaged, late = 0, 0, False, dict[str, Blob]()
     with contextlib.ExitStack() as stack:
         reader = stack.enter_context(open_shard(shard, checksum=bool(shard.entry)))
         is_copied = reader.compression != "none" or task.is_passing
+        path = task.copy if is_copied else shard.file.path
         copy = is_copied and stack.enter_context(storage.store_for(task.copy).create(task.copy))
         for block in reader.blocks():
             damages = {damage.record: damage for damage in block.bad_payloads()}
@@ -68,6 +72,11 @@ def list_shard(task: ListingTask, tick: Callable[[int], None]) -> ListedShard:
             for number, payload in enumerate(block.payloads(), records):
                 example = None if number in damages else parse(payload)
                 rows.append((len(payload), *(_row(example, task, census) if example else _NOTHING)))
+                if example and len(late) < _MOST_LATE_KEYS:
+                    for key in filter(example.values, example.features.keys() - task.seen_keys):
+                        start = offset + HEADER_SIZE
+                        late.setdefault(key, Blob(path, len(payload), shard.file.version, start))
+                offset += len(payload) + OVERHEAD
             records += block.records
             tick(block.records)
             if len(rows) >= _ROWS_PACKED_TOGETHER:
@@ -75,7 +84,7 @@ def list_shard(task: ListingTask, tick: Callable[[int], None]) -> ListedShard:
                 rows = []
     packed.append(zlib.compress(marshal.dumps(rows), 1))
     difference = shard.difference(records, None if is_damaged else reader.crc)
-    return ListedShard(task.copy if is_copied else shard.file.path, packed, census, difference)
+    return ListedShard(path, packed, census, difference, late)
 
 
 def _row(example: Example, task: ListingTask, census: Census) -> tuple[Any, ...]:

@@ -1,6 +1,6 @@
-"""`--append`: the dataset that grows, the options that it passes on, and what it can take."""
+"""`--append`: the dataset that grows, and the options that it passes on."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
@@ -12,8 +12,6 @@ from tfrec_cli.core.text import some_of
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, find_dataset
 from tfrec_cli.dataset.manifest import Manifest, read_manifest
 from tfrec_cli.dataset.names import Place
-from tfrec_cli.features.spec import FeatureSpec, merged_features
-from tfrec_cli.ops.convert.design import Design
 from tfrec_cli.ops.convert.options import ConvertOptions, ParsedOptions
 from tfrec_cli.ops.derived import (
     KEY_OPTIONS,
@@ -25,6 +23,7 @@ from tfrec_cli.ops.derived import (
     steps_in,
 )
 from tfrec_cli.sources.catalog import Catalog
+from tfrec_cli.sources.classchanges import ClassChanges
 
 _OF_FILES = ("shard_name", "shard_size", "index", "tfds")
 _ALWAYS_FIXED = ("compression", "shard_name", "index", "tfds", "schema", "split_by")
@@ -87,7 +86,19 @@ def with_options_of(
     for name in own.intersection(old, ("set", "map_class")):
         added = values.assignments(name, getattr(given, name))
         taken[name] = values.assignments(name, old[name]) | added
+    taken |= _with_gained_classes(taken, earlier.classes)
     return replace(given, **taken), frozenset(taken)
+
+
+def _with_gained_classes(taken: Mapping[str, Any], classes: Collection[str]) -> dict[str, Any]:
+    """A class that the dataset has now is wanted, whatever was chosen before."""
+    choices = {}
+    if kept := taken.get("keep_classes"):
+        choices["keep_classes"] = [*as_list(kept), *classes]
+    dropped = values.names(map(str, as_list(taken.get("drop_classes", ()))))
+    if any(name in classes for name in dropped):
+        choices["drop_classes"] = [name for name in dropped if name not in classes]
+    return choices
 
 
 def _spelled(value: Any) -> str:
@@ -131,18 +142,39 @@ def split_to_divide(
 def for_changed_records(
     options: ParsedOptions, catalog: Catalog, earlier: Manifest
 ) -> ParsedOptions:
-    """Records that have been through the dataset's transforms must not go through them again."""
+    """Records that have had the dataset's transforms or class names must not get them again."""
     own = lasting_options(earlier)
     made = [inherited_options([stored.dataset]) for stored in catalog.stored.values()]
+    made += [{}] * (len(catalog.labels.sources) - len(made))
+    options = options._replace(class_changes=_without_done(options.class_changes, own, made))
     if "transforms" not in own or not any("transforms" in one for one in made):
         return options
-    if len(made) < len(catalog.labels.sources) or any(steps_in(m) != steps_in(own) for m in made):
+    if any(steps_in(one) != steps_in(own) for one in made):
         raise UsageError(
             f"--append: the dataset's transforms ({some_of(steps_in(own))}) would be applied to "
             "records that have had some already; give their source instead, or give records that "
             "had the very same ones on their own"
         )
     return options._replace(recipe=options.recipe._replace(steps=()), copies=1)
+
+
+def _without_done(
+    changes: ClassChanges, own: Mapping[str, Any], made: Sequence[Mapping[str, Any]]
+) -> ClassChanges:
+    """A swap or a chain of `--map-class` would rename a class for a second time."""
+    first, *done = (
+        values.assignments("--map-class", one.get("map_class", ())) for one in (own, *made)
+    )
+    if not any(new in first for one in done for new in one.values()):
+        return changes
+    if any(one != first for one in done):
+        raise UsageError(
+            f"--append: the dataset's --map-class ({_spelled(first)}) would be applied to records "
+            "whose classes were renamed already; give their source instead, or give records that "
+            "had the very same option on their own"
+        )
+    left = {old: new for old, new in changes.renames.items() if first.get(old) != new}
+    return changes._replace(renames=left)
 
 
 def earlier_dataset(options: ParsedOptions) -> Dataset:
@@ -162,62 +194,3 @@ def place_unsplit(catalog: Catalog, options: ParsedOptions, earlier: Manifest) -
             f"give it as {only}=PATH, or deal it out with --split-ratio"
         )
     catalog.rename_split(unsplit, only)
-
-
-def refuse_other_layout(
-    earlier: Manifest, found: Mapping[str, FeatureSpec], width: int, design: Design, place: Place
-) -> None:
-    """`found` has the old records' keys and types, which do where a manifest describes none.
-
-    `width` is the length of their labels, if those are one-hot rows.
-    """
-    old, new = earlier.features, design.features
-    if not (old and new):
-        old, new = dict(found), {key: FeatureSpec(key, kind) for key, kind in design.types.items()}
-    differences = [f'they add "{key}"' for key in new if key not in old]
-    for key, spec in old.items():
-        if key not in new:
-            differences += [] if spec.optional else [f'they lack "{key}"']
-        elif (own := _form(new[key])) != _form(spec) and spec.type and new[key].type:
-            differences.append(f'"{key}" is {own}, and not {_form(spec)}')
-    if width != design.label_width:
-        differences.append(f"a label has {design.label_width} values, and not {width}")
-    if design.class_map.has_names and design.classes and not earlier.classes:
-        differences.append("it has no class map to give their classes its ids")
-    if differences:
-        raise TfrecError(
-            f"--append: the new records have another layout than {place}: "
-            f"{some_of(differences, 4)}; convert both together into a new dataset"
-        )
-
-
-def _form(spec: FeatureSpec) -> str:
-    is_list = spec.is_list and spec.role in ("label", "label_name")
-    return ("raw " if spec.encoding == "raw" else "a list of " if is_list else "") + str(spec.type)
-
-
-def grown_features(
-    earlier: Manifest, new: Mapping[str, FeatureSpec], given: ConvertOptions, listener: Listener
-) -> dict[str, FeatureSpec]:
-    """The features of old and new records together, once the new images' shape is known."""
-    lasting = lasting_options(earlier)
-    is_newly_resized = given.resize and "resize" not in lasting
-    is_newly_transformed = given.transforms and "transforms" not in lasting
-    for key in earlier.features.keys() & new.keys():
-        old, spec = earlier.features[key], new[key]
-        sides = list(zip(old.shape or (), spec.shape or (), strict=False))
-        breaks = [before not in (None, now) for before, now in sides]  # a side that was fixed
-        is_unreadable = old.encoding == "raw" and (any(breaks) or old.dtype != spec.dtype)
-        is_other_size = is_newly_resized and any(before != now for before, now in sides[:2])
-        if is_unreadable or is_other_size or (is_newly_transformed and any(breaks[:2])):
-            raise TfrecError(
-                f'--append: "{key}" would be {_shape(spec)}, where the dataset has {_shape(old)}'
-            )
-        if any(breaks[:2]) and old.role == "image":
-            listener.note(f'"{key}" was {_shape(old)} throughout, and now varies; see --resize')
-    return merged_features([earlier.features, new]) if earlier.features and new else {}
-
-
-def _shape(spec: FeatureSpec) -> str:
-    sides = "x".join(str(side or "any") for side in spec.shape or ())
-    return f"{sides} {spec.dtype}" if spec.encoding == "raw" else sides

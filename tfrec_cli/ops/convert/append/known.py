@@ -12,9 +12,10 @@ from tfrec_cli.core.diagnostics import Listener, Problem
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import as_bytes, plural
-from tfrec_cli.dataset.examples import parsed
+from tfrec_cli.dataset.examples import first_examples, parsed
 from tfrec_cli.dataset.finder import Dataset
 from tfrec_cli.dataset.shard import Shard
+from tfrec_cli.features.boxes import box_unit
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.infer import Overrides
 from tfrec_cli.infer.records import infer_dataset
@@ -88,6 +89,7 @@ class KnownRecords:
     def __init__(self, dataset: Dataset, executor: Executor, listener: Listener) -> None:
         self._dataset, self._executor, self._listener = dataset, executor, listener
         self.spec, self._census = infer_dataset(dataset, Overrides()), Census()
+        self.box_unit = box_unit(first_examples(dataset), self.spec)
         listener.begin("reading the dataset", dataset.size, "B")
         tasks = [(shard, self.spec) for shard in dataset.shards]
         held = run_all(executor, _read_shard, tasks, lambda task: task[0].name, listener.advance)

@@ -1,6 +1,7 @@
 """A record's boxes and masks after its image has moved, and the features that cannot follow."""
 
 import functools
+import re
 from collections.abc import Collection, Sequence
 from itertools import chain
 from typing import Any
@@ -25,6 +26,13 @@ from tfrec_cli.records.tensors import read_tensor
 
 _UNMOVABLE = ("box-lists", "mask-size", "bad-image")
 _FEWEST_PIXELS, _MOST_BYTES_A_PIXEL = 64, 32
+_FEWEST_NUMBERS = 4
+_OUTLINE_KEY = re.compile(
+    r"(?!.*(attention|input|token|text|pad))(.*[/_])?(masks?|segmentations?|rle|encoded_?pixels)"
+    r"([/_](raw|bytes|encoded|counts|rle))?",
+    re.IGNORECASE,
+)
+_FILE_NAME = re.compile(r"\.[a-z]\w{1,4}$", re.IGNORECASE)
 _kinds_in = functools.lru_cache(maxsize=64)(kinds_in)
 
 
@@ -79,21 +87,39 @@ def refuse_unmoved(
     only_stretches = all(one.window == WHOLE and one.orientation == 1 for one in geometry.steps)
     steps = ((key, step) for key, steps in (example.sequences or {}).items() for step in steps)
     for key, (kind, found) in chain(example.features.items(), steps):
-        feature = spec[key]
+        feature, advice = spec[key], ""
         if not found or key in moved or (feature.has_meaning and feature.role != "image"):
             continue
-        if may_hold_coordinates(key, kind, spec, example.features):
+        is_data = kind != "bytes" or _is_data(found[0])
+        if may_hold_coordinates(key, "float" if is_data else kind, spec, example.features):
             if only_stretches and kind == "float" and not any(abs(n) > 1.05 for n in found):
                 continue
             what = "is named like coordinates"
         elif feature.storage or _covers_image(found, kind, size):
-            what = "looks like a picture or a mask"
+            what, advice = (
+                "looks like a picture or a mask",
+                ", or name it with --mask-key if it is a mask",
+            )
+        elif (
+            is_data
+            and _OUTLINE_KEY.fullmatch(key)
+            and (kind == "bytes" or len(found) > _FEWEST_NUMBERS)
+        ):
+            what = "is named like a mask"
         else:
             continue
         raise TfrecError(
             f'"{key}" {what}, and would not be true of the changed image; leave it out with '
-            f"--without {key}, or name it with --mask-key if it is a mask"
+            f"--without {key}{advice}"
         )
+
+
+def _is_data(value: bytes) -> bool:
+    """Whether bytes are binary, or text full of numbers, such as run lengths. A path is neither."""
+    text = as_text(value)
+    if not "".join(text.split()).isprintable():
+        return True
+    return len(re.findall(r"\d+", text)) >= _FEWEST_NUMBERS and not _FILE_NAME.search(text)
 
 
 def _covers_image(found: Sequence[Any], kind: str | None, size: Size) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.features.boxes import corners_of, has_boxes, with_fractions
 from tfrec_cli.features.image import ImageKind, for_stored_image
@@ -23,6 +23,8 @@ from tfrec_cli.ops.convert.rewrite.forms import ImageChange, with_new_images
 from tfrec_cli.records.example import Example
 from tfrec_cli.sources.stored import RecordForm
 
+_MOST_APART = 0.05  # of a side: a window is rounded to whole pixels
+
 
 def repainted(
     example: Example, form: RecordForm, recipe: Recipe, conversion: Conversion
@@ -39,6 +41,11 @@ def repainted(
         else:
             changes = [_changed(example, spec, image, item, recipe, conversion) for item in items]
         everything += changes
+        if not all(_shows_same_part(one, everything[0]) for one in changes):
+            raise TfrecError(
+                f'"{image.key}" and "{spec.images[0].key}" are of two scales, and would show '
+                "different parts of the scene; resize them before they are cropped or padded"
+            )
         remaining = iter(changes)
         if image.in_sequence and image.key in sequences:
             sequences[image.key] = [
@@ -56,6 +63,15 @@ def repainted(
     if not main.dtype and main.old_format == "raw":
         features.pop(str(spec.key("dtype")), None)
     return Example(features, None if example.sequences is None else sequences)
+
+
+def _shows_same_part(other: ImageChange, main: ImageChange) -> bool:
+    """Images of the same proportions may be a pair, such as those for super-resolution."""
+    (height, width), (main_height, main_width) = other.old_shape[:2], main.old_shape[:2]
+    if height == main_height or height * main_width != width * main_height:
+        return True
+    own, first = ([one.geometry.point(side, side) for side in (0, 1)] for one in (other, main))
+    return bool(np.allclose(own, first, atol=_MOST_APART))
 
 
 def _changed(
