@@ -119,11 +119,13 @@ class RecordSpec:
         class_names: Mapping[int, str] | None = None,
         guesses: Sequence[str] = (),
         undecided: Sequence[str] = (),
+        sampled_keys: frozenset[str] | None = None,
     ) -> None:
         self.specs = {spec.key: spec for spec in specs}
         self.class_names = class_names or {}
         self.guesses = guesses  # what inference guessed, and how to override it
         self.undecided = undecided  # what could be images, and how to say so
+        self.sampled_keys = sampled_keys  # with a value in the records that roles were guessed from
         self._first_keys: dict[str | None, str] = {}
         self._by_role: dict[str | None, list[FeatureSpec]] = {}
         for spec in self.specs.values():

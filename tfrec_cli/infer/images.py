@@ -21,6 +21,7 @@ from tfrec_cli.records.example import Example
 from tfrec_cli.records.tensors import read_tensor
 
 IMAGE_KEY = re.compile(r"(^|/)(encoded|image|img|jpe?g|png)$|image_?(bytes|data)", re.IGNORECASE)
+MASK_KEY = re.compile(r"mask|seg|label|annot|trimap|truth|(^|[/_])gt", re.IGNORECASE)
 _STANDARD_KEY = "image/encoded"
 _TENSOR_KEY = re.compile(r"image|img|pixel|pic|mask|seg|label|depth|^[xy]$", re.IGNORECASE)
 _SMALLEST_IMAGE, _SMALLEST_SIDE = 64, 8

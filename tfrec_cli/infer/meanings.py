@@ -21,6 +21,16 @@ def keys_in(examples: Sequence[Example]) -> list[str]:
     return sorted({key for one in examples for key in (*one.features, *(one.sequences or ()))})
 
 
+def keys_with_values(examples: Sequence[Example]) -> frozenset[str]:
+    """Empty bytes are as good as no value."""
+    return frozenset(
+        key
+        for example in examples
+        for key, (_, found) in example.features.items()
+        if any(value != b"" for value in found)
+    )
+
+
 def has_roles(described: Mapping[str, FeatureSpec]) -> bool:
     """A plain table's manifest gives types, and no meanings."""
     return any(spec.role != COLUMN for spec in described.values())

@@ -1,6 +1,5 @@
 """Working out what anyone's records hold, from a few of them."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -14,11 +13,9 @@ from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.spec import COLUMN, FeatureSpec, RecordSpec
 from tfrec_cli.infer import Overrides
 from tfrec_cli.infer.descriptions import with_true_descriptions
-from tfrec_cli.infer.images import IMAGE_KEY, ImageFinder
-from tfrec_cli.infer.meanings import has_roles, infer_meanings, keys_in
+from tfrec_cli.infer.images import IMAGE_KEY, MASK_KEY, ImageFinder
+from tfrec_cli.infer.meanings import has_roles, infer_meanings, keys_in, keys_with_values
 from tfrec_cli.records.example import Example
-
-_MASK_KEY = re.compile(r"mask|seg|label|annot|trimap|truth|(^|[/_])gt", re.IGNORECASE)
 
 
 def infer_dataset(dataset: Dataset, overrides: Overrides) -> RecordSpec:
@@ -48,7 +45,8 @@ def infer_records(
     if any(one.role == "label" for one in specs.values()):  # it may have turned out to be a mask
         guesses += meant.guesses
     undecided = finder.unread_masks if images else finder.undecided
-    return RecordSpec(specs.values(), meant.class_names, guesses, undecided)
+    sampled = None if is_described else keys_with_values(examples)
+    return RecordSpec(specs.values(), meant.class_names, guesses, undecided, sampled)
 
 
 def _refuse_idle_overrides(
@@ -68,7 +66,7 @@ def _find_images(
     """The images and the masks. Where no key has one of these roles, any of `keys` may."""
     named_images, named_masks = ([one.key for one in spec.with_role(r)] for r in ("image", "mask"))
     free = [key for key in keys if spec[key].role in (None, COLUMN)]
-    mask_keys = named_masks or list(filter(_MASK_KEY.search, free))
+    mask_keys = named_masks or list(filter(MASK_KEY.search, free))
     image_keys = named_images or sorted(set(free) - set(mask_keys))
     images = list(filter(None, map(finder.image, image_keys)))
     if not named_images:

@@ -79,7 +79,7 @@ def _batches(
         splits = list(dict.fromkeys(shard.split for shard in dataset.shards))
         if len(splits) > 1 and any(map(values.is_held_out, splits)):
             warner.note(f"{dataset.name}: batches mix {some_of(splits)}; split= picks one")
-        decoder = RowDecoder(spec, examples, steps, color, warner.note)
+        decoder = RowDecoder(spec, examples, steps, color, options.max_pixels, warner.note)
         collator = Collator(spec, examples)
 
         def make_batch(group: list[_Record]) -> Batch:

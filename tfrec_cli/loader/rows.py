@@ -12,7 +12,6 @@ from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import some_of
-from tfrec_cli.features import kinds_in
 from tfrec_cli.features.boxes import corners_of, has_boxes, in_pixels, with_fractions
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.restate import may_hold_coordinates, restate_annotations, restate_size
@@ -29,6 +28,7 @@ from tfrec_cli.images.pixels import (
 )
 from tfrec_cli.images.scene import Scene
 from tfrec_cli.images.transforms import Transform, gives_floats, open_jpeg, run_steps
+from tfrec_cli.infer.late import LateAnnotations, RecordMeaning
 from tfrec_cli.records.example import Example
 from tfrec_cli.records.tensors import read_tensor
 
@@ -47,6 +47,7 @@ class RowDecoder:
         examples: Sequence[Example],
         steps: tuple[Transform, ...],
         color: str | None,
+        max_pixels: int,
         warn: Callable[[str], None],
     ) -> None:
         self._warn = warn
@@ -59,8 +60,7 @@ class RowDecoder:
             and not one.storage
             and all(len(example.values(key)) <= 1 for example in examples)
         ]
-        self._spec, self._steps, self._has_boxes = spec, steps, has_boxes(spec)
-        self._kinds = kinds_in(spec)
+        self._annotations, self._steps = LateAnnotations(spec, max_pixels), steps
         self._held_out_steps = tuple(step for step in steps if not step.is_random)
         self._gives_floats = any(map(gives_floats, steps))
         self._is_changed = bool(steps or color)
@@ -74,11 +74,12 @@ class RowDecoder:
             row[key] = [feature.values for feature in features]
         for key in filter(row.__contains__, self._tensors):
             row[key] = _tensor_cell(key, row[key])
-        steps = self._steps
+        meaning, steps = self._annotations.meaning_of(example), self._steps
+        spec = meaning.spec
         if steps and values.is_held_out(split):
             steps = self._held_out_steps
-        for image in self._spec.images:
-            is_main = image is self._spec.images[0]
+        for image in spec.images:
+            is_main = image is spec.images[0]
             opened = [self._open(example, image, item, steps) for item in image.items(example)]
             if not (opened or is_main):
                 row[image.key] = None
@@ -86,16 +87,16 @@ class RowDecoder:
             if not opened:
                 raise SampleError(f'it has no image under "{image.key}"')
             relative = None
-            if is_main and self._has_boxes:
-                relative = with_fractions(example, self._spec, opened[0].size) if steps else None
-                geometry = Geometry(corners_of(relative or example, self._spec))
+            if is_main and has_boxes(spec):
+                relative = with_fractions(example, spec, opened[0].size) if steps else None
+                geometry = Geometry(corners_of(relative or example, spec))
                 opened = [scene._replace(geometry=geometry) for scene in opened]
             scenes = [run_steps(scene, steps, seed) for scene in opened]
             row[image.key] = self._pixels(image, scenes)
             if is_main:
-                self._restate(row, relative or example, opened[0].size, scenes[0])
+                self._restate(row, relative or example, meaning, opened[0].size, scenes[0])
             if relative:
-                in_pixels(row, example, self._spec, scenes[0].size)
+                in_pixels(row, example, spec, scenes[0].size)
         return row
 
     def _open(
@@ -121,16 +122,24 @@ class RowDecoder:
         pixels = np.stack(frames) if len(frames) > 1 or image.in_sequence else frames[0]
         return pixels.astype(np.float32) if self._gives_floats else pixels
 
-    def _restate(self, row: Row, example: Example, old_size: Size, scene: Scene) -> None:
+    def _restate(
+        self, row: Row, example: Example, meaning: RecordMeaning, old_size: Size, scene: Scene
+    ) -> None:
         """Make the other features true of the transformed image."""
-        spec, sizes = self._spec, (old_size if self._is_changed else None, scene.size)
+        spec, sizes = meaning.spec, (old_size if self._is_changed else None, scene.size)
         if self._is_changed:
             restate_size(row, example, spec, old_size, shape_of(scene.pixels))
             if self._gives_floats and (key := spec.key("dtype")):
                 row[key] = [b"float32"]
-        geometry = restate_annotations(row, example, spec, self._kinds, scene.geometry, sizes)
-        if geometry.steps and self._unmoved:
-            self._warn(f"{some_of(self._unmoved)}: given as stored, and not moved with the image")
+        geometry = restate_annotations(row, example, spec, meaning.kinds, scene.geometry, sizes)
+        unmoved = self._unmoved + [
+            key
+            for key in meaning.late_keys
+            if key not in self._unmoved
+            and may_hold_coordinates(key, example.features[key].kind, spec, example.features)
+        ]
+        if geometry.steps and unmoved:
+            self._warn(f"{some_of(unmoved)}: given as stored, and not moved with the image")
 
 
 def _tensor_cell(key: str, blobs: Sequence[Any]) -> Any:

@@ -19,7 +19,6 @@ from tfrec_cli.dataset.examples import by_split
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
 from tfrec_cli.dataset.manifest import begins_like_manifest
 from tfrec_cli.dataset.shard import STDIN
-from tfrec_cli.features import kinds_in
 from tfrec_cli.features.jsonvalues import json_record, json_value
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.infer import Overrides
@@ -87,9 +86,8 @@ def run(options: InspectOptions, listener: Listener) -> InspectResult:
         if page:
             _refuse_to_replace_input(page, dataset)
         spec = infer_dataset(dataset, options)
-        check = ContentCheck(
-            dataset.name, spec, dataset.features, None, options.max_pixels, kinds_in(spec)
-        )
+        check = ContentCheck(dataset.name, spec, dataset.features, None, options.max_pixels)
+        check = check.with_annotations()
         collected = collect_stats(dataset, spec, options.limit, listener, check if page else None)
         if not any(collected.records.values()) and not collected.findings.summarised():
             collected.findings.add(no_records(dataset.name))

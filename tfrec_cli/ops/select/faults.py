@@ -18,7 +18,6 @@ from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import CODES
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
-from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.ops.select import DUPLICATE, LEAK
 from tfrec_cli.ops.verify.dataset import presence_fault
@@ -55,9 +54,7 @@ class FaultLog:
             fault = _UNPARSED if isinstance(found, bytes) else _fault_in(found)
             self._add_row(0, "", fault if fault[0] in codes else None, -1, ())
             return
-        record = RecordCheck(example, check.spec, check.max_pixels)
-        for kind in check.kinds:
-            kind.check(record)
+        record = check.apply(example)
         signature, namings = signature_of(example, check.spec), tuple(set(record.namings))
         self.signatures[signature] += 1
         self.namings.update(namings)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from tfrec_cli.core.diagnostics import Listener, Problem
 from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
 from tfrec_cli.core.text import as_bytes, found_keys, plural, some_of
-from tfrec_cli.features import kinds_in
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.ops.select import DUPLICATE, LEAK, Selection
 from tfrec_cli.ops.select.conditions import Condition, Grouping
@@ -154,10 +153,8 @@ class Screen:
             raise UsageError(
                 f"--drop {codes[0]} compares images, and none were found; --image-key names them"
             )
-        if codes:
-            only_twins = set(codes) <= {DUPLICATE, LEAK}  # then no image needs decoding
-            kinds = () if only_twins else kinds_in(rules.spec)
-            rules = rules._replace(check=rules.check._replace(kinds=kinds))
+        if set(codes) - {DUPLICATE, LEAK}:  # twins are found without decoding an image
+            rules = rules._replace(check=rules.check.with_annotations())
         listener.begin("choosing", sum(map(len, parts)), "records")
         tasks = [(rules, part) for part in parts]
         tested = run_all(executor, _test_part, tasks, lambda t: t[1].place(0), listener.advance)

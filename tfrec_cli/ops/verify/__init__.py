@@ -20,7 +20,6 @@ from tfrec_cli.core.errors import Damage, describe_os_error
 from tfrec_cli.core.resources import worker_count
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, find_dataset, pipes_copied
 from tfrec_cli.dataset.shard import Shard, ShardReader, open_shard
-from tfrec_cli.features import kinds_in
 from tfrec_cli.infer import Overrides
 from tfrec_cli.ops.verify.ranges import check_in_ranges, is_divisible
 from tfrec_cli.pipeline.executors import WORTH_WORKERS, each_shard, make_executor
@@ -139,8 +138,8 @@ def _plan_content_check(
     if spec and spec.images:
         for explanation in spec.explanations():
             listener.note(explanation)
-    kinds = kinds_in(spec) if spec else ()
-    return ContentCheck(dataset.name, spec, dataset.features, expected, options.max_pixels, kinds)
+    check = ContentCheck(dataset.name, spec, dataset.features, expected, options.max_pixels)
+    return check.with_annotations() if spec else check
 
 
 def _check_shard(check: "ContentCheck | None", shard: Shard, tick: Tick) -> _ShardReport:

@@ -3,17 +3,20 @@
 import hashlib
 from array import array
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tfrec_cli.core.diagnostics import Finding, Findings, finding
 from tfrec_cli.core.sample import Label
 from tfrec_cli.dataset.shard import Shard
-from tfrec_cli.features.kind import FeatureKind, RecordCheck
+from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.features.label import has_label_lists, label_of
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.records.example import Example, parse
 from tfrec_cli.records.reader import Position
+
+if TYPE_CHECKING:
+    from tfrec_cli.infer.late import LateAnnotations
 
 NULL = "null"  # the type of a feature that has no kind
 Signature = tuple[tuple[str, str], ...]  # a record's keys, with the type of each
@@ -35,7 +38,24 @@ class ContentCheck(NamedTuple):
     described: Mapping[str, FeatureSpec]  # by the manifest
     expected: dict[str, Expected] | None
     max_pixels: int
-    kinds: Sequence[FeatureKind] = ()
+    annotations: "LateAnnotations | None" = None  # None opens no image, box or label
+
+    def with_annotations(self) -> "ContentCheck":
+        from tfrec_cli.infer.late import LateAnnotations
+
+        assert self.spec
+        return self._replace(annotations=LateAnnotations(self.spec, self.max_pixels))
+
+    def apply(self, example: Example) -> RecordCheck:
+        """Let each kind of feature check its part of a record."""
+        assert self.spec
+        if not self.annotations:
+            return RecordCheck(example, self.spec, self.max_pixels)
+        spec, kinds, _ = self.annotations.meaning_of(example)
+        record = RecordCheck(example, spec, self.max_pixels)
+        for kind in kinds:
+            kind.check(record)
+        return record
 
     def begin(self, shard: Shard) -> "ShardContent":
         return ShardContent(self, shard)
@@ -77,8 +97,7 @@ class ShardContent:
     """Checks one shard's records, and keeps what the checks across shards need."""
 
     def __init__(self, check: ContentCheck, shard: Shard) -> None:
-        self.shard, self._spec, self._max_pixels = shard, check.spec, check.max_pixels
-        self._kinds = check.kinds
+        self.shard, self._check = shard, check
         self.findings = Findings()
         self.unparsed = Findings()  # kept apart, as they count only where others are Examples
         self.signatures: Counter[Signature] = Counter()
@@ -89,10 +108,10 @@ class ShardContent:
 
     def __getstate__(self) -> dict[str, Any]:
         """What a worker sends back. The parent has the spec, whose class map can be large."""
-        return vars(self) | {"_spec": None}
+        return vars(self) | {"_check": None}
 
     def add(self, position: Position, payload: bytes) -> Example | None:
-        example, spec = parse(payload), self._spec
+        example, spec = parse(payload), self._check.spec
         filename = spec.filename(example) if spec and example else None
         place = RecordPlace(self.shard.name, position.record, position.offset, filename)
         if example is None:
@@ -104,15 +123,13 @@ class ShardContent:
             self.first_with.setdefault(signature, place)
             self.signatures[signature] += 1
         if spec:
-            self._check(RecordCheck(example, spec, self._max_pixels), place)
+            self._keep(self._check.apply(example), place)
             if (digest := image_digest(example, spec)) is not None:
                 self.digests.append(digest)
                 self.digest_records.append(position.record)
         return example
 
-    def _check(self, record: RecordCheck, place: RecordPlace) -> None:
-        for kind in self._kinds:
-            kind.check(record)
+    def _keep(self, record: RecordCheck, place: RecordPlace) -> None:
         for code, message in record.found:
             self.findings.add(place.finding(code, message))
         for naming in record.namings:

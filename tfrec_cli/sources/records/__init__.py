@@ -25,7 +25,7 @@ from tfrec_cli.dataset.shard import is_pipe
 from tfrec_cli.features.boxes import box_unit, has_boxes
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.infer import Overrides
-from tfrec_cli.infer.meanings import has_roles, keys_in
+from tfrec_cli.infer.meanings import has_roles, keys_in, keys_with_values
 from tfrec_cli.records.example import Example, parse
 from tfrec_cli.sources.kind import (
     Certainty,
@@ -153,7 +153,7 @@ def _list(
     key = options.join and (options.on or spec.key("filename"))
     if key and key not in keys_in(examples):
         key = spec.key(key) or key
-    seen = frozenset(own for one in examples for own in filter(one.values, one.features))
+    seen = keys_with_values(examples)
     tasks = []
     for shard in dataset.shards:
         copy = f"{scratch}/copy-{hashlib.sha256(as_bytes(shard.name)).hexdigest()[:20]}"

@@ -22,6 +22,7 @@ from tfrec_cli.core.sample import (
 from tfrec_cli.core.text import as_text
 from tfrec_cli.dataset.shard import Shard, open_shard
 from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.infer.meanings import keys_with_values
 from tfrec_cli.records.example import Example, parse
 from tfrec_cli.records.framing import HEADER_SIZE, OVERHEAD
 from tfrec_cli.sources.stored import Census, RecordForm, classes_of_objects, image_classes
@@ -72,8 +73,9 @@ def list_shard(task: ListingTask, tick: Callable[[int], None]) -> ListedShard:
             for number, payload in enumerate(block.payloads(), records):
                 example = None if number in damages else parse(payload)
                 rows.append((len(payload), *(_row(example, task, census) if example else _NOTHING)))
-                if example and len(late) < _MOST_LATE_KEYS:
-                    for key in filter(example.values, example.features.keys() - task.seen_keys):
+                is_usual = not example or example.features.keys() <= task.seen_keys
+                if example and not is_usual and len(late) < _MOST_LATE_KEYS:
+                    for key in keys_with_values([example]) - task.seen_keys:
                         start = offset + HEADER_SIZE
                         late.setdefault(key, Blob(path, len(payload), shard.file.version, start))
                 offset += len(payload) + OVERHEAD
