@@ -1,11 +1,15 @@
 """Boxes and masks that first appear after the records from which meanings are guessed."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from tests.helpers.common import problems, tensorflow, tf_examples, tf_write, tfrec
-from tests.helpers.reading import CORNERS, deep_findings, detection, jpeg, pixels, png
-from tfrec_cli import batches, convert
+from tests.helpers.converting import noted
+from tests.helpers.reading import CORNERS, deep_findings, detection, extracted, jpeg, pixels, png
+from tfrec_cli import TfrecError, batches, convert, count
 
 BACKGROUNDS = 100
 MASK = pixels(seed=1)[..., 0] // 64
@@ -67,3 +71,60 @@ def test_batches_name_the_coordinates_that_they_cannot_move():
     dataset = after_backgrounds({"image/encoded": jpeg(), "landmarks": [0.1, 0.2]})
     with pytest.warns(UserWarning, match="landmarks: given as stored"):
         last_row(dataset, "flip-left-right")
+
+
+@pytest.mark.parametrize("before", [{}, {"truth": b""}], ids=["absent", "empty"])
+def test_a_mask_can_be_named(before):
+    dataset = after_backgrounds({"image/encoded": jpeg(), "truth": png(MASK)}, **before)
+    convert(dataset, "out.tfrecord", transforms="flip-left-right", mask_key="truth")
+    (stored,) = tf_examples("out.tfrecord")[-1]["truth"]
+    assert np.array_equal(tensorflow().io.decode_png(stored)[..., 0], MASK[:, ::-1])
+    with pytest.raises(TfrecError, match='no feature "trut"'):
+        convert(dataset, "other", resize=16, mask_key="trut")
+
+
+@pytest.mark.parametrize(
+    "early",
+    [detection(boxes=[LEFT, RIGHT]), detection() | {"score": [0.25]}],
+    ids=["no list", "one box"],
+)
+def test_a_list_that_shows_late_that_it_goes_with_the_boxes_is_cut(early):
+    last = detection(1, boxes=[LEFT, RIGHT]) | {"score": [0.25, 0.5]}
+    tf_write("a.tfrecord", [*[early] * BACKGROUNDS, last])
+    result = convert("a.tfrecord", "out.tfrecord", transforms="central-crop=0.5")
+    assert tf_examples("out.tfrecord")[-1]["score"] == [0.5]
+    assert noted(result, "score: taken to have a value for each box")
+
+
+def test_one_faulty_list_does_not_keep_the_others_from_being_cut():
+    good = [detection(boxes=[RIGHT] * n) | {"score": [0.5] * n} for n in (1, 2)]
+    cut = detection(boxes=[LEFT, RIGHT]) | {"score": [0.25, 0.5]}
+    faulty = detection(boxes=[RIGHT] * 2) | {"score": [0.5]}
+    tf_write("a.tfrecord", [*good * BACKGROUNDS, faulty, cut])
+    convert("a.tfrecord", "out.tfrecord", transforms="central-crop=0.5")
+    assert tf_examples("out.tfrecord")[-1]["score"] == [0.5]
+
+
+def test_a_size_is_not_cut_where_all_records_have_two_boxes():
+    tf_write("a.tfrecord", [detection(boxes=[LEFT, RIGHT]) | {"orig_size": [480, 640]}])
+    convert("a.tfrecord", "out.tfrecord", transforms="central-crop=0.5")
+    assert tf_examples("out.tfrecord")[0]["orig_size"] == [480, 640]
+
+
+@pytest.mark.parametrize("key", ["label", "image/object/class/label"])
+def test_where_finds_the_classes(key):
+    dataset = after_backgrounds(detection(0), detection(1, label=[2], text=["dog"]))
+    assert count(dataset, where=f"{key}=dog").records == 1
+
+
+def test_coco_gets_the_boxes():
+    assert not extracted(after_backgrounds(detection()), as_="coco").not_stored
+    (path,) = Path("out/annotations").glob("*.json")
+    assert [one["bbox"] for one in json.loads(path.read_text())["annotations"]] == [[12, 8, 24, 8]]
+
+
+def test_append_keeps_the_unit_of_the_boxes():
+    convert(after_backgrounds(detection(0, boxes=[(12.0, 8.0, 36.0, 16.0)])), "ds")
+    tf_write("b.tfrecord", [detection(1)])
+    with pytest.raises(TfrecError, match="boxes are in fractions, and not in pixels"):
+        convert("b.tfrecord", "ds", append=True)

@@ -11,6 +11,7 @@ from tfrec_cli.records.example import Example, parse
 from tfrec_cli.records.reader import Position
 
 _RECORDS, _BYTES, _SHARDS = 96, 32 << 20, 4
+_MOST_ADDED = 32
 
 
 def by_split(shards: Iterable[Shard]) -> dict[str, list[Shard]]:
@@ -43,6 +44,24 @@ def first_examples(dataset: Dataset) -> list[Example]:
                     break
         if (total := total + size) > 2 * _BYTES:  # records so large that a few must do
             break
+    return examples
+
+
+def examples_until(dataset: Dataset, is_enough: Callable[[list[Example]], bool]) -> list[Example]:
+    """The first records, and for as long as they are not enough, each that has a further key."""
+    examples = first_examples(dataset)
+    if dataset.features or is_enough(examples):
+        return examples
+    seen = {key for one in examples for key in filter(one.values, one.features)}
+    most = len(examples) + _MOST_ADDED
+    payloads = (payload for shard in dataset.shards for _, payload in shard.payloads())
+    with contextlib.suppress(Damage):
+        for example in filter(None, map(parse, payloads)):
+            if keys := set(filter(example.values, example.features.keys() - seen)):
+                seen |= keys
+                examples.append(example)
+                if len(examples) == most or is_enough(examples):
+                    break
     return examples
 
 

@@ -1,5 +1,6 @@
 """What the keys of records mean, as far as that shows without a look at any pixels."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -16,6 +17,9 @@ from tfrec_cli.infer.roles import (
 )
 from tfrec_cli.records.example import Example
 
+Trait = tuple[str, bool | None]
+_IMAGE_SIZE = re.compile(r"(size|shape|dims?|resolution)$", re.IGNORECASE)
+
 
 def keys_in(examples: Sequence[Example]) -> list[str]:
     return sorted({key for one in examples for key in (*one.features, *(one.sequences or ()))})
@@ -29,6 +33,19 @@ def keys_with_values(examples: Sequence[Example]) -> frozenset[str]:
         for key, (_, found) in example.features.items()
         if any(value != b"" for value in found)
     )
+
+
+def traits_of(example: Example, spec: RecordSpec) -> set[Trait]:
+    """Each key with a value, and where there are several boxes, whether it has one for each.
+
+    A record can change what is inferred if it has a trait that the sampled records lack.
+    """
+    count = len(corners_of(example, spec)) if has_boxes(spec) else 0
+    return {
+        (key, len(found) == count if count > 1 else None)
+        for key, (_, found) in example.features.items()
+        if found and (found[0] != b"" or len(found) > 1)
+    }
 
 
 def has_roles(described: Mapping[str, FeatureSpec]) -> bool:
@@ -81,15 +98,29 @@ def _with_lists_of_objects(spec: RecordSpec, examples: Sequence[Example]) -> Rec
     if set(counts) <= {0} or set(counts) == {1}:  # then any single value would fit
         return spec
     specs, has_labels = dict(spec.specs), bool(spec.key("object_label"))
-    for key, (kind, _) in sorted(examples[counts.index(max(counts))].features.items()):
-        lengths = (len(example.values(key)) for example in examples)
-        if spec[key].role not in (None, COLUMN, "label", "label_name") or list(lengths) != counts:
+    kinds = {key: kind for one in examples for key, (kind, found) in one.features.items() if found}
+    for key, kind in sorted(kinds.items()):
+        lengths = [len(example.values(key)) for example in examples]
+        is_free = spec[key].role in (None, COLUMN, "label", "label_name")
+        if not (is_free and _goes_with_boxes(key, lengths, counts)):
             continue
         role = COLUMN if spec[key].role == COLUMN else None
         if kind == "int64" and not has_labels and is_named_like_object_labels(key):
             role, has_labels = "object_label", True
         specs[key] = replace(spec[key], role=role, is_list=True, per_object=True)
     return RecordSpec(specs.values())
+
+
+def _goes_with_boxes(key: str, lengths: Sequence[int], counts: Sequence[int]) -> bool:
+    """A list that some records lack must show it with several boxes."""
+    held = set(filter(None, lengths))
+    if held in ({2}, {3}) and _IMAGE_SIZE.search(key):
+        return False
+    pairs = [(length, count) for length, count in zip(lengths, counts, strict=True) if length]
+    fitting = [length for length, count in pairs if length == count]
+    if len(fitting) == len(pairs):
+        return lengths == counts or max(held) > 1
+    return len(set(fitting)) > 1 and len(fitting) >= 0.9 * len(pairs)  # the others are faulty
 
 
 def _with_role(spec: RecordSpec, role: str, key: str | None) -> RecordSpec:

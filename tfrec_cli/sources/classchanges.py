@@ -1,8 +1,8 @@
 """`--map-class`, `--keep-classes` and `--drop-classes`: what becomes of each class."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar
 
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener
@@ -19,6 +19,9 @@ class ClassOptions:
     drop_classes: str | Iterable[str] = ()
 
 
+_Options = TypeVar("_Options", bound=ClassOptions)
+
+
 class ClassChanges(NamedTuple):
     """ClassOptions, parsed and checked. It is false if all classes stay as they are."""
 
@@ -26,6 +29,7 @@ class ClassChanges(NamedTuple):
     kept: tuple[str, ...] = ()  # each may be a list, or one name with commas in it
     dropped: tuple[str, ...] = ()
     inherited: frozenset[str] = frozenset()  # a dataset's own options may name absent classes
+    typed: frozenset[str] = frozenset()  # the OLD names that the user has added to those
     admits_all: bool = False  # even a class that `--classes` lacks
 
     @classmethod
@@ -45,20 +49,40 @@ class ClassChanges(NamedTuple):
     def __bool__(self) -> bool:
         return bool(self.renames or self.kept or self.dropped)
 
-    def outcomes(self, classes: Mapping[str, int], listener: Listener) -> dict[str, str | None]:
-        """The new name of each class, or None. Classes are renamed first, and then chosen."""
-        if not self:
-            return {}
+    def by_name(self, classes: Mapping[str, int]) -> "ClassChanges":
+        """The same for these classes, with names for ids. Classes are renamed, and then chosen."""
         by_id = {str(number): name for name, number in classes.items()}
         renames = {
-            name: new
+            # After an id comes an id, unless a class has that name.
+            name: new if name == old or new in classes else by_id.get(new, new)
             for old, new in self.renames.items()
             for name in self._named("map_class", old, classes, by_id)
         }
+        by_id = {number: renames.get(name, name) for number, name in by_id.items()}
+        names = {renames.get(name, name) for name in classes}
+        kept = self._chosen("keep_classes", self.kept, names, by_id)
+        dropped = self._chosen("drop_classes", self.dropped, names, by_id)
+        return self._replace(renames=renames, kept=kept, dropped=dropped)
+
+    def put_in(self, options: _Options) -> _Options:
+        """The options with these changes, where they say something else."""
+        given = ClassChanges.of(options)
+        changed: dict[str, Any] = {}
+        if self.renames != given.renames:
+            changed["map_class"] = self.renames
+        if set(self.kept) != set(values.names(given.kept)):
+            changed["keep_classes"] = self.kept
+        if set(self.dropped) != set(values.names(given.dropped)):
+            changed["drop_classes"] = self.dropped
+        return replace(options, **changed)
+
+    def outcomes(self, classes: Mapping[str, int], listener: Listener) -> dict[str, str | None]:
+        """The new name of each class, or None."""
+        if not self:
+            return {}
+        renames, chosen, dropped, *_ = self.by_name(classes)
         names = {name: renames.get(name, name) for name in classes}
-        by_id, new_names = {n: names[name] for n, name in by_id.items()}, set(names.values())
-        kept = self._chosen("keep_classes", self.kept, new_names, by_id) if self.kept else new_names
-        kept = kept - self._chosen("drop_classes", self.dropped, new_names, by_id)
+        kept = set(chosen if self.kept else names.values()) - set(dropped)
         for new in sorted(set(renames.values()) - classes.keys()):
             if near := suggestion(new, classes.keys() - renames.keys()):
                 listener.note(f'--map-class makes the new class "{new}"{near}')
@@ -77,9 +101,9 @@ class ClassChanges(NamedTuple):
 
     def _chosen(
         self, option: str, lists: Iterable[str], names: set[str], by_id: Mapping[str, str]
-    ) -> set[str]:
+    ) -> tuple[str, ...]:
         words = (word for one in lists for word in ([one] if one in names else values.names(one)))
-        return {name for word in words for name in self._named(option, word, names, by_id)}
+        return tuple(name for word in words for name in self._named(option, word, names, by_id))
 
     def _named(
         self, option: str, word: str, names: Collection[str], by_id: Mapping[str, str]
@@ -87,7 +111,7 @@ class ClassChanges(NamedTuple):
         """The class that a name, or else an id, stands for."""
         if word in names:
             return [word]
-        if option in self.inherited:
+        if option in self.inherited and not (option == "map_class" and word in self.typed):
             return []
         if word in by_id:
             return [by_id[word]]

@@ -81,6 +81,7 @@ class ClassMap(NamedTuple):
     classes: dict[str, int]
     has_names: bool  # false where the classes are only numbers
     unknown: dict[int, dict[Label, str]]  # the missing labels, with their names
+    changes: ClassChanges  # by name, as the ids that the user may have given no longer hold
 
     def of_source(self, source: int) -> Classes:
         return self.labels[ALL_SOURCES if ALL_SOURCES in self.labels else source]
@@ -135,7 +136,8 @@ def make_class_map(
     names = {number: own | joined for number, own in names.items()}
     if given:
         names = _as_in_file(names, given)
-    outcomes = changes.outcomes({**classes, **(fixed or {})}, listener)
+    before = {**classes, **(fixed or {})}
+    outcomes = changes.outcomes(before, listener)
     if earlier is not None:
         left = (outcomes.get(name, name) for name in classes)
         classes = _grown(earlier, [n for n in left if n and (not fixed or n in fixed)], first_id)
@@ -169,6 +171,7 @@ def make_class_map(
         dict(sorted(classes.items(), key=lambda item: item[1])),
         has_names=bool(fixed) or is_renamed or any(one.has_names for one in namings.values()),
         unknown=unknown,
+        changes=changes.by_name(before) if changes else changes,
     )
 
 

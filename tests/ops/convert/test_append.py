@@ -354,3 +354,42 @@ def test_a_strangers_boxes_keep_their_unit_and_late_ones_get_its_ids():
     tf_write("c.tfrecord", [*backgrounds, detection(120, text=["dog"])])
     assert convert("c.tfrecord", "ds", append=True).classes == {"cat": 1, "dog": 2}
     assert tf_examples(shards("ds"))[-1]["image/object/class/label"] == [2]
+
+
+def test_raw_portraits_do_not_join_landscapes():
+    tf_write("a.tfrecord", [{"img_raw": pixels(seed=n).tobytes()} for n in range(8)])
+    tf_write("b.tfrecord", [{"img_raw": pixels(32, 48, n).tobytes()} for n in range(8)])
+    convert("a.tfrecord", "ds")
+    with pytest.raises(TfrecError, match="is 32x48, and not 48x32"):
+        convert("b.tfrecord", "ds", append=True)
+
+
+def test_raw_records_that_state_one_shape_keep_it():
+    size = {"height": 32, "width": 48}
+    tf_write("a.tfrecord", [{"img_raw": pixels().tobytes(), "depth": 3, **size}])
+    tf_write("b.tfrecord", [{"img_raw": pixels(mode="L").tobytes(), "depth": 1, **size}])
+    convert("a.tfrecord", "ds")
+    with pytest.raises(TfrecError, match="is 32x48x1, and not 32x48x3"):
+        convert("b.tfrecord", "ds", append=True)
+
+
+@pytest.mark.parametrize(
+    ("options", "classes"),
+    [
+        ({"map_class": "0=dog"}, {"dog": 0, "eel": 1}),
+        ({"drop_classes": "0"}, {"dog": 0, "eel": 1}),
+        ({"keep_classes": "0,2"}, {"cat": 0, "eel": 1}),
+    ],
+)
+def test_classes_that_were_given_by_id_hold_by_name(options, classes):
+    convert(class_folders(classes=("cat", "dog", "eel")), "ds", **options)
+    assert convert(week(classes=("cat", "dog")), "ds", append=True).classes == classes
+
+
+def test_a_further_renaming_must_name_a_class_of_the_source():
+    convert(class_folders(), "ds", map_class="cat=dog")
+    new = week(classes=["dog", "puppy"])
+    with pytest.raises(TfrecError, match='no class "pupy"'):
+        convert(new, "ds", append=True, map_class="pupy=dog")
+    result = convert(new, "ds", append=True, map_class=["cat=dog", "puppy=dog"])
+    assert result.classes == {"dog": 0}

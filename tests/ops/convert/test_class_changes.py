@@ -284,3 +284,14 @@ def test_boxes_in_pixels_and_in_fractions_are_merged_as_fractions():
     tf_write("b.tfrecord", [detection(2, boxes=[(12.0, 8.0, 36.0, 16.0)])])
     convert(["a.tfrecord", "b.tfrecord"], "out")
     assert [one["image/object/bbox/xmax"] for one in tf_examples(shards("out"))] == [[0.75]] * 2
+
+
+@pytest.mark.parametrize(
+    ("renames", "ids", "names"),
+    [(["0=1", "1=0"], [1, 0], ["dog", "cat"]), (["0=1"], [0, 0], ["dog", "dog"])],
+)
+def test_named_classes_can_be_mapped_from_id_to_id(renames, ids, names):
+    pairs = enumerate(["cat", "dog"])
+    tf_write("a.tfrecord", [{"image": jpeg(n), "label": n, "label_name": c} for n, c in pairs])
+    _, found = converted("a.tfrecord", map_class=renames)
+    assert (column(found, "label"), column(found, "label_name")) == (ids, names)

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import io
 import json
 import os
 from pathlib import Path
@@ -37,6 +38,11 @@ CROPPED = ONE[8:24, 12:36][:, ::-1]
 
 def tensor(value):
     return tensorflow().io.serialize_tensor(value).numpy()
+
+
+def npy(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
 
 
 def changed(record, **options):
@@ -253,6 +259,7 @@ def test_every_frame_of_a_sequence_is_changed_alike():
         ("bbox_raw", np.int32([12, 8, 36, 16]).tobytes(), {"resize": 16}),
         ("EncodedPixels", "10 5 74 5", {"resize": 16}),
         ("segmentation", "[[10,8,30,8,30,32]]", {"resize": 16}),
+        ("gt", npy(ONE[..., 0]), {"resize": 16}),
         ("mask", np.packbits(ONE[..., 0] > 128).tobytes(), {"resize": 16}),
     ],
 )

@@ -66,6 +66,7 @@ def run(options: ConvertOptions, listener: Listener) -> ConvertResult:
         earlier = append.read_earlier(place)
         merged, inherited = append.with_options_of(earlier, options)
         parsed = ParsedOptions.of(merged, inherited)
+        parsed = append.with_typed_renames(parsed, earlier)
         return _Run(options, merged, parsed, earlier, claim, executor, listener).write()
 
 
@@ -157,7 +158,7 @@ class _Run:
             schema=design.schema_name,
             classes=design.classes,
             features=design.features,
-            options=recorded_options(self._options),
+            options=recorded_options(design.class_map.changes.put_in(self._options)),
             inherited=inherited_options(stored) if len(stored) == len(self._sources) else {},
         )
 

@@ -59,6 +59,8 @@ class OwnKeysDesign(Design):
         spec = sources[0].form.spec
         self.class_map = class_map_for(options, catalog, _first_id(catalog), earlier, listener)
         self._given_recipe = _pixel_changes(options.recipe, sources, listener)
+        if options.class_changes or options.recipe.steps:
+            _note_guessed_lists(sources[0], listener)
         is_raw = not spec.images or spec.images[0].form != "encoded"
         recipe = options.recipe.for_source(keeps_raw=is_raw)
 
@@ -176,6 +178,15 @@ def _pixel_changes(
             "--mask-key names a mask"
         )
     return recipe
+
+
+def _note_guessed_lists(stored: StoredRecords, listener: Listener) -> None:
+    specs = () if stored.dataset.features else stored.form.spec.specs.values()
+    guessed = [one.key for one in specs if one.per_object and not one.has_meaning]
+    if keys := [key for key in guessed if not RecordSpec()[key].per_object]:
+        listener.note(
+            f"{some_of(keys)}: taken to have a value for each box, which is left out with it"
+        )
 
 
 def _types(sources: Sequence[StoredRecords]) -> _Types:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import IO, Any
@@ -15,13 +15,16 @@ from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
 from tfrec_cli.core.resources import map_ahead, worker_count
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import by_count, plural, some_of
-from tfrec_cli.dataset.classfiles import refuse_mixed_classes
+from tfrec_cli.dataset.classfiles import classes_of, refuse_mixed_classes
+from tfrec_cli.dataset.examples import examples_until
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
 from tfrec_cli.features import kinds_in
+from tfrec_cli.features.boxes import has_boxes
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images.arrayfiles import read_mean
 from tfrec_cli.infer import Overrides
-from tfrec_cli.infer.records import infer_dataset
+from tfrec_cli.infer.meanings import infer_meanings
+from tfrec_cli.infer.records import infer_dataset, infer_records
 from tfrec_cli.ops.extract.coco import CocoExport
 from tfrec_cli.ops.extract.export import Export, ExportRecord, JsonLinesExport
 from tfrec_cli.ops.extract.folder import OutputFolder, output_folder
@@ -30,6 +33,7 @@ from tfrec_cli.ops.extract.imagefolder import ImageFolderExport
 from tfrec_cli.ops.extract.npz import NpzExport
 from tfrec_cli.ops.extract.selection import chosen_records
 from tfrec_cli.ops.select import Selection, SelectionOptions
+from tfrec_cli.records.example import Example
 
 STDOUT = "-"
 _KIND_OF_SUFFIX = {".jsonl": "jsonl", ".npz": "npz"}
@@ -79,7 +83,10 @@ def run(
         folder = stack.enter_context(output_folder(place, file_name))
         spec = RecordSpec(dataset.features.values())
         chosen, dropped = chosen_records(dataset, options, selection, options, listener)
-        if kind != "jsonl" or selection.conditions:
+        if kind == "coco" and not options.limit:
+            examples = examples_until(dataset, _show_boxes)
+            spec = infer_records(examples, dataset.features, classes_of(dataset), options)
+        elif kind != "jsonl" or selection.conditions:
             spec = infer_dataset(dataset, options)
         writer: Export[Any]
         if kind == "jsonl":
@@ -140,6 +147,10 @@ def _mean(text: str | None) -> Array | None:
         return read_mean(text) if text else None
     except ValueError as error:
         raise UsageError(f'--add-mean: expected FILE[:VARIABLE] or R,G,B, not "{text}"') from error
+
+
+def _show_boxes(examples: Sequence[Example]) -> bool:
+    return has_boxes(infer_meanings(examples, {}, {}, Overrides()))
 
 
 def _require_images(spec: RecordSpec, dataset: Dataset) -> None:

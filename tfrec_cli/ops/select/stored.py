@@ -2,23 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice, pairwise
 
 from tfrec_cli.core.diagnostics import Listener, Problem
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.dataset.classfiles import classes_of
-from tfrec_cli.dataset.examples import first_examples
+from tfrec_cli.dataset.examples import examples_until
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, find_dataset
 from tfrec_cli.dataset.shard import OffsetIndex, Span
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.infer import Overrides
-from tfrec_cli.infer.meanings import infer_meanings
+from tfrec_cli.infer.meanings import infer_meanings, keys_in
 from tfrec_cli.ops.select import LEAK, Selection
 from tfrec_cli.ops.select.screen import Rules, Screen
+from tfrec_cli.ops.select.where import key_for, needs_meaning
 from tfrec_cli.ops.verify.records import ContentCheck
 from tfrec_cli.pipeline.executors import index_shards, local_executor
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.plan import PIECE_BYTES
+from tfrec_cli.records.example import Example
 
 _PART_BYTES = 32 << 20
 _WORTH_WORKERS = 2 << 20
@@ -61,7 +64,8 @@ class SpanPart:
 def rules_for(
     dataset: Dataset, selection: Selection, overrides: Overrides, listener: Listener
 ) -> Rules:
-    examples, described, classes = first_examples(dataset), dataset.features, classes_of(dataset)
+    examples = examples_until(dataset, partial(_show_meant_keys, selection, overrides))
+    described, classes = dataset.features, classes_of(dataset)
     spec: RecordSpec
     if selection.codes:
         from tfrec_cli.infer.records import infer_records
@@ -75,6 +79,18 @@ def rules_for(
     keys = {*described, *(key for example in examples for key in example.features)}
     check = ContentCheck(dataset.name, spec, described, None, overrides.max_pixels)
     return Rules(selection, check, keys)
+
+
+def _show_meant_keys(
+    selection: Selection, overrides: Overrides, examples: Sequence[Example]
+) -> bool:
+    """`label` stands for a key, and a class's name for an id, only once a record has shown them."""
+    if not (names := [one.key for one in selection.conditions if needs_meaning(one.key)]):
+        return True
+    keys = keys_in(examples)
+    label_key = overrides.label_key if overrides.label_key in keys else None
+    spec = infer_meanings(examples, {}, {}, Overrides(label_key=label_key))
+    return all(key_for(name, spec, keys) in keys for name in names)
 
 
 def choose(

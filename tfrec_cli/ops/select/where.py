@@ -19,6 +19,7 @@ from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.ops.select.conditions import ORDERINGS, Condition
 from tfrec_cli.records.example import Example
 from tfrec_cli.records.picker import FeaturePicker, Picked
+from tfrec_cli.schemas import MODEL_KEYS
 
 SPLIT = "split"
 _COMPARE = dict(zip(ORDERINGS, (operator.lt, operator.le, operator.gt, operator.ge), strict=True))
@@ -35,6 +36,10 @@ _HELPERS = {  # the roles that go into the names of a role's classes
 _CLASS_ROLES = _ROLES_BY_NAME["label"]
 _MOST_VALUES_KEPT, _LONGEST_KEPT = 5000, 200
 _MOST_VERDICTS_KEPT = 20_000
+
+
+def needs_meaning(name: str) -> bool:
+    return name in _ROLES_BY_NAME or name in (MODEL_KEYS["label"], MODEL_KEYS["object_label"])
 
 
 def key_for(name: str, spec: RecordSpec, known: Collection[str]) -> str:

@@ -25,7 +25,7 @@ from tfrec_cli.dataset.shard import is_pipe
 from tfrec_cli.features.boxes import box_unit, has_boxes
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.infer import Overrides
-from tfrec_cli.infer.meanings import has_roles, keys_in, keys_with_values
+from tfrec_cli.infer.meanings import has_roles, keys_in, keys_with_values, traits_of
 from tfrec_cli.records.example import Example, parse
 from tfrec_cli.sources.kind import (
     Certainty,
@@ -46,7 +46,7 @@ from tfrec_cli.sources.records.listing import ListedShard, ListingTask, list_sha
 from tfrec_cli.sources.stored import Census, StoredRecords
 
 _SALVAGE = "tfrec shard --salvage keeps the records that are intact"
-_FILES_TRIED, _MOST_LATE = 20, 32
+_FILES_TRIED, _MOST_LATE, _MOST_RELISTINGS = 20, 32, 2
 
 
 class RecordsSource(SourceKind):
@@ -82,14 +82,7 @@ class RecordsSource(SourceKind):
         options = DatasetOptions(paths, max_record_size=access.max_record_size)
         with open_dataset(options, source.listener) as dataset:
             refuse_mixed_classes(dataset)
-            examples = first_examples(dataset)
-            spec = _infer(dataset, examples, source)
-            listings = _list(dataset, spec, examples, source)
-            if late := _with_late_keys(listings):  # such as the first box after many backgrounds
-                examples += late
-                first, spec = spec, _infer(dataset, examples, source)
-                if spec.specs != first.specs:
-                    listings = _list(dataset, spec, examples, source)
+            examples, spec, listings = _understood(dataset, source)
         census = Census()
         for listing in listings:
             census.merge(listing.census)
@@ -110,11 +103,28 @@ def _is_in_other_folder(path: str, source: Source) -> bool:
     return bool(folder) and not values.split_of_folder(folder.removeprefix("Split-"))
 
 
-def _infer(dataset: Dataset, examples: Sequence[Example], source: Source) -> RecordSpec:
-    from tfrec_cli.infer.records import infer_records
+def _understood(
+    dataset: Dataset, source: Source
+) -> tuple[list[Example], RecordSpec, list[ListedShard]]:
+    """Infer and list, and again if later records show more, as a box after many backgrounds."""
+    examples, overrides = first_examples(dataset), _overrides(source)
+    is_mask_late = overrides.mask_key and overrides.mask_key not in keys_with_values(examples)
+    early = replace(overrides, mask_key=None) if is_mask_late else overrides
+    spec = _infer(dataset, examples, early)
+    listings = _list(dataset, spec, examples, source)
+    for _ in range(_MOST_RELISTINGS):
+        late = _late_examples(listings)
+        examples += late
+        before, spec = spec, _infer(dataset, examples, overrides) if late or is_mask_late else spec
+        if spec.specs == before.specs:
+            break
+        listings = _list(dataset, spec, examples, source)
+    return examples, spec, listings
 
+
+def _overrides(source: Source) -> Overrides:
     given = source.options
-    overrides = Overrides(
+    return Overrides(
         image_key=given.image_key,
         mask_key=given.mask_key,
         label_key=given.label_key,
@@ -122,6 +132,11 @@ def _infer(dataset: Dataset, examples: Sequence[Example], source: Source) -> Rec
         dtype=given.source_dtype,
         max_pixels=source.records.max_pixels,
     )
+
+
+def _infer(dataset: Dataset, examples: Sequence[Example], overrides: Overrides) -> RecordSpec:
+    from tfrec_cli.infer.records import infer_records
+
     classes = classes_of(dataset)
     spec = infer_records(examples, dataset.features, classes, overrides)
     if not (spec.masks or has_roles(dataset.features)) and (maps := unnamed_maps(spec, examples)):
@@ -136,10 +151,10 @@ def _infer(dataset: Dataset, examples: Sequence[Example], source: Source) -> Rec
     return spec
 
 
-def _with_late_keys(listings: Sequence[ListedShard]) -> list[Example]:
-    """A record for each key that has no value in the first records."""
-    firsts = ChainMap(*(listing.late_keys for listing in listings))
-    places = dict.fromkeys(firsts[key] for key in sorted(firsts))
+def _late_examples(listings: Sequence[ListedShard]) -> list[Example]:
+    """A record for each trait that the sampled records lack."""
+    firsts = ChainMap(*(listing.late for listing in listings))
+    places = dict.fromkeys(firsts[trait] for trait in sorted(firsts, key=str))
     return list(filter(None, (parse(storage.read_blob(one)) for one in islice(places, _MOST_LATE))))
 
 
@@ -153,7 +168,7 @@ def _list(
     key = options.join and (options.on or spec.key("filename"))
     if key and key not in keys_in(examples):
         key = spec.key(key) or key
-    seen = keys_with_values(examples)
+    seen = frozenset(trait for example in examples for trait in traits_of(example, spec))
     tasks = []
     for shard in dataset.shards:
         copy = f"{scratch}/copy-{hashlib.sha256(as_bytes(shard.name)).hexdigest()[:20]}"

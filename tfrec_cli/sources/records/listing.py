@@ -22,13 +22,13 @@ from tfrec_cli.core.sample import (
 from tfrec_cli.core.text import as_text
 from tfrec_cli.dataset.shard import Shard, open_shard
 from tfrec_cli.features.spec import RecordSpec
-from tfrec_cli.infer.meanings import keys_with_values
+from tfrec_cli.infer.meanings import Trait, traits_of
 from tfrec_cli.records.example import Example, parse
 from tfrec_cli.records.framing import HEADER_SIZE, OVERHEAD
 from tfrec_cli.sources.stored import Census, RecordForm, classes_of_objects, image_classes
 
 _ROWS_PACKED_TOGETHER = 4096
-_MOST_LATE_KEYS = 64
+_MOST_LATE_TRAITS = 64
 _NOTHING = None, (), None, None
 
 
@@ -39,7 +39,7 @@ class ListingTask(NamedTuple):
     spec: RecordSpec
     copy: str  # where its records go, if they cannot be read at an offset where they are
     join_key: str | None
-    seen_keys: frozenset[str]  # those with a value in the records that the spec was inferred from
+    seen: frozenset[Trait]  # in the records that the spec was inferred from
     is_passing: bool  # it came through a pipe
     takes_damage: bool
     tracks_ids: bool
@@ -52,12 +52,12 @@ class ListedShard(NamedTuple):
     packed_rows: list[bytes]
     census: Census
     difference: Finding | None  # from its manifest
-    late_keys: dict[str, Blob]  # of the keys that were not seen, the first payload with a value
+    late: dict[Trait, Blob]  # the first payload with each trait that was not seen
 
 
 def list_shard(task: ListingTask, tick: Callable[[int], None]) -> ListedShard:
     shard, census, packed, rows = task.shard, Census(), [], list[tuple[Any, ...]]()
-    records, offset, is_damaged, late = 0, 0, False, dict[str, Blob]()
+    records, offset, is_damaged, late = 0, 0, False, dict[Trait, Blob]()
     with contextlib.ExitStack() as stack:
         reader = stack.enter_context(open_shard(shard, checksum=bool(shard.entry)))
         is_copied = reader.compression != "none" or task.is_passing
@@ -73,11 +73,10 @@ def list_shard(task: ListingTask, tick: Callable[[int], None]) -> ListedShard:
             for number, payload in enumerate(block.payloads(), records):
                 example = None if number in damages else parse(payload)
                 rows.append((len(payload), *(_row(example, task, census) if example else _NOTHING)))
-                is_usual = not example or example.features.keys() <= task.seen_keys
-                if example and not is_usual and len(late) < _MOST_LATE_KEYS:
-                    for key in keys_with_values([example]) - task.seen_keys:
+                if example and len(late) < _MOST_LATE_TRAITS:
+                    for trait in traits_of(example, task.spec) - task.seen:
                         start = offset + HEADER_SIZE
-                        late.setdefault(key, Blob(path, len(payload), shard.file.version, start))
+                        late.setdefault(trait, Blob(path, len(payload), shard.file.version, start))
                 offset += len(payload) + OVERHEAD
             records += block.records
             tick(block.records)

@@ -90,6 +90,14 @@ def with_options_of(
     return replace(given, **taken), frozenset(taken)
 
 
+def with_typed_renames(options: ParsedOptions, earlier: Manifest) -> ParsedOptions:
+    """A class that only this run's `--map-class` names must be in the source."""
+    own = values.assignments("--map-class", lasting_options(earlier).get("map_class", ()))
+    changes = options.class_changes
+    typed = frozenset(changes.renames) - {old.strip() for old in own}
+    return options._replace(class_changes=changes._replace(typed=typed))
+
+
 def _with_gained_classes(taken: Mapping[str, Any], classes: Collection[str]) -> dict[str, Any]:
     """A class that the dataset has now is wanted, whatever was chosen before."""
     choices = {}

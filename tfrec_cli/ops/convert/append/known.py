@@ -12,12 +12,14 @@ from tfrec_cli.core.diagnostics import Listener, Problem
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import as_bytes, plural
-from tfrec_cli.dataset.examples import first_examples, parsed
+from tfrec_cli.core.values import MAX_PIXELS
+from tfrec_cli.dataset.examples import parsed
 from tfrec_cli.dataset.finder import Dataset
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.features.boxes import box_unit
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.infer import Overrides
+from tfrec_cli.infer.late import LateAnnotations
 from tfrec_cli.infer.records import infer_dataset
 from tfrec_cli.ops.convert.append.likeness import look_alike
 from tfrec_cli.ops.convert.choose import SamplePart, parts_of
@@ -33,6 +35,7 @@ from tfrec_cli.sources.catalog import PLAIN_ID, Catalog
 from tfrec_cli.sources.samples import Samples
 from tfrec_cli.sources.stored import Census
 
+RawSize = tuple[int, ...]
 _NAME, _IMAGE, _BOTH, _WHOLE = range(4)  # the digests of one record
 _OWN_ROLES = ("source_id", "constant")  # they do not make a sample another one
 
@@ -48,14 +51,25 @@ def _of_name(name: str | None) -> int:
     return int.from_bytes(hashlib.sha256(as_bytes(name or "")).digest()[:8])
 
 
+def raw_sizes(example: Example, spec: RecordSpec) -> Iterator[RawSize]:
+    """What a record says of its first image's size, if that is raw and can vary."""
+    for image in spec.images[:1]:
+        if image.form != "encoded" and image.size_keys and image.items(example):
+            keys = (*image.size_keys, image.channels_key)
+            yield tuple(side for key in keys for side in example.values(key))
+
+
 class _Held(NamedTuple):
     digests: "array[int]"
     source_ids: set[int]
     census: Census
+    box_units: set[str | None]
+    raw_sizes: set[RawSize]
 
 
 def _read_shard(task: tuple[Shard, RecordSpec], tick: Tick) -> _Held:
-    (shard, spec), held = task, _Held(array("Q"), set(), Census())
+    (shard, spec), held = task, _Held(array("Q"), set(), Census(), set(), set())
+    annotations = LateAnnotations(spec, MAX_PIXELS)
 
     def refuse(difference: str) -> None:
         raise TfrecError(f"--append: {difference}; see tfrec verify")
@@ -64,6 +78,9 @@ def _read_shard(task: tuple[Shard, RecordSpec], tick: Tick) -> _Held:
         example = parsed(payload, shard, position)
         held.digests.extend(_digests(example, spec))
         held.census.add(example, spec)
+        held.box_units.add(box_unit([example], annotations.meaning_of(example).spec))
+        if len(held.raw_sizes) < 2:
+            held.raw_sizes.update(raw_sizes(example, spec))
         ids = map(str, spec.values(example, "source_id"))
         held.source_ids.update(map(int, filter(PLAIN_ID.fullmatch, ids)))
     tick(shard.file.size)
@@ -89,11 +106,14 @@ class KnownRecords:
     def __init__(self, dataset: Dataset, executor: Executor, listener: Listener) -> None:
         self._dataset, self._executor, self._listener = dataset, executor, listener
         self.spec, self._census = infer_dataset(dataset, Overrides()), Census()
-        self.box_unit = box_unit(first_examples(dataset), self.spec)
         listener.begin("reading the dataset", dataset.size, "B")
         tasks = [(shard, self.spec) for shard in dataset.shards]
         held = run_all(executor, _read_shard, tasks, lambda task: task[0].name, listener.advance)
         self.source_ids = set[int]().union(*(one.source_ids for one in held))
+        units = {unit for one in held for unit in one.box_units if unit}
+        self.box_unit = max(units, default=None)  # a tiny box in pixels looks like fractions
+        sizes = set[RawSize]().union(*(one.raw_sizes for one in held))
+        self.raw_size = sizes.pop() if len(sizes) == 1 else None  # if all records have the same
         for one in held:
             self._census.merge(one.census)
         self._columns = _table(one.digests for one in held).T.copy()

@@ -1,17 +1,17 @@
 """Whether a reader of the dataset's records would read the new ones too."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import SampleError, TfrecError
-from tfrec_cli.core.text import some_of
+from tfrec_cli.core.text import size_text, some_of
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.dataset.names import Place
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.spec import FeatureSpec, merged_features
 from tfrec_cli.images.formats import sniff
-from tfrec_cli.ops.convert.append.known import KnownRecords
+from tfrec_cli.ops.convert.append.known import KnownRecords, raw_sizes
 from tfrec_cli.ops.convert.choose import SamplePart
 from tfrec_cli.ops.convert.design import Design
 from tfrec_cli.ops.convert.options import ConvertOptions
@@ -42,10 +42,20 @@ def refuse_other_layout(
         differences.append(f"a label has {design.label_width} values, and not {width}")
     if known.box_unit and design.box_unit not in (None, known.box_unit):
         differences.append(f"their boxes are in {design.box_unit}, and not in {known.box_unit}")
+    if not design.encoder.settings.recipe.steps:
+        differences += _other_sides(known.spec.images, design.spec.images)
     if design.class_map.has_names and design.classes and not earlier.classes:
         differences.append("it has no class map to give their classes its ids")
     if differences:
         raise _other_layout(place, differences)
+
+
+def _other_sides(old: Sequence[ImageStorage], new: Sequence[ImageStorage]) -> Iterator[str]:
+    """Portraits have as many bytes as landscapes, and no feature may tell them apart."""
+    for before, now in zip(old, new, strict=False):
+        if before.shape and now.shape and before.shape[:2] != now.shape[:2]:
+            own, usual = (size_text(shape[1::-1]) for shape in (now.shape, before.shape))
+            yield f'"{now.key}" is {own}, and not {usual}'
 
 
 def refuse_other_pixels(known: KnownRecords, feeds: Sequence[SampleFeed], place: Place) -> None:
@@ -56,6 +66,11 @@ def refuse_other_pixels(known: KnownRecords, feeds: Sequence[SampleFeed], place:
         for image in (*known.spec.images, *known.spec.masks):
             if difference := _misfit(image, example):
                 raise _other_layout(place, [f'"{image.key}": {difference}'])
+        for size in raw_sizes(example, known.spec):
+            if (usual := known.raw_size) and size != usual:
+                new, old = ("x".join(map(str, sides)) for sides in (size, usual))
+                key = known.spec.images[0].key
+                raise _other_layout(place, [f'"{key}" is {new}, and not {old}'])
 
 
 def _misfit(image: ImageStorage, example: Example) -> str | None:

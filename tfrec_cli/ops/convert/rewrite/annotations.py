@@ -88,7 +88,8 @@ def refuse_unmoved(
     steps = ((key, step) for key, steps in (example.sequences or {}).items() for step in steps)
     for key, (kind, found) in chain(example.features.items(), steps):
         feature, advice = spec[key], ""
-        if not found or key in moved or (feature.has_meaning and feature.role != "image"):
+        is_unread = feature.role == "image" or (feature.role == "mask" and not feature.storage)
+        if not found or key in moved or (feature.has_meaning and not is_unread):
             continue
         is_data = kind != "bytes" or _is_data(found[0])
         if may_hold_coordinates(key, "float" if is_data else kind, spec, example.features):
@@ -125,6 +126,8 @@ def _is_data(value: bytes) -> bool:
 def _covers_image(found: Sequence[Any], kind: str | None, size: Size) -> bool:
     if kind == "bytes" and sniff(found[0]) in ("jpeg", "png"):
         return True
+    if kind == "bytes" and found[0].startswith(b"\x93NUMPY"):
+        return len(found[0]) > size[0] * size[1]
     tensor = read_tensor(found[0]) if kind == "bytes" else None
     length = len(tensor.content if tensor else found[0] if kind == "bytes" else found)
     each, rest = divmod(length, size[0] * size[1])
