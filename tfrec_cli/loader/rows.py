@@ -132,13 +132,15 @@ class RowDecoder:
             if self._gives_floats and (key := spec.key("dtype")):
                 row[key] = [b"float32"]
         geometry = restate_annotations(row, example, spec, meaning.kinds, scene.geometry, sizes)
+        if not geometry.steps:
+            return
         unmoved = self._unmoved + [
             key
             for key in meaning.late_keys
             if key not in self._unmoved
             and may_hold_coordinates(key, example.features[key].kind, spec, example.features)
         ]
-        if geometry.steps and unmoved:
+        if unmoved:
             self._warn(f"{some_of(unmoved)}: given as stored, and not moved with the image")
 
 

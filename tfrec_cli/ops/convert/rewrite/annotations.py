@@ -91,8 +91,9 @@ def refuse_unmoved(
         is_unread = feature.role == "image" or (feature.role == "mask" and not feature.storage)
         if not found or key in moved or (feature.has_meaning and not is_unread):
             continue
-        is_data = kind != "bytes" or _is_data(found[0])
-        if may_hold_coordinates(key, "float" if is_data else kind, spec, example.features):
+        # The key is tested first, as it takes milliseconds to look through a large value.
+        is_named = may_hold_coordinates(key, "float", spec, example.features)
+        if is_named and (kind != "bytes" or feature.tensor_dtype or _is_data(found[0])):
             if only_stretches and kind == "float" and not any(abs(n) > 1.05 for n in found):
                 continue
             what = "is named like coordinates"
@@ -101,10 +102,8 @@ def refuse_unmoved(
                 "looks like a picture or a mask",
                 ", or name it with --mask-key if it is a mask",
             )
-        elif (
-            is_data
-            and _OUTLINE_KEY.fullmatch(key)
-            and (kind == "bytes" or len(found) > _FEWEST_NUMBERS)
+        elif _OUTLINE_KEY.fullmatch(key) and (
+            _is_data(found[0]) if kind == "bytes" else len(found) > _FEWEST_NUMBERS
         ):
             what = "is named like a mask"
         else:
@@ -131,5 +130,6 @@ def _covers_image(found: Sequence[Any], kind: str | None, size: Size) -> bool:
     tensor = read_tensor(found[0]) if kind == "bytes" else None
     length = len(tensor.content if tensor else found[0] if kind == "bytes" else found)
     each, rest = divmod(length, size[0] * size[1])
-    is_text = kind == "bytes" and not tensor and as_text(found[0]).isprintable()
-    return length >= _FEWEST_PIXELS and not rest and each <= _MOST_BYTES_A_PIXEL and not is_text
+    if length < _FEWEST_PIXELS or rest or each > _MOST_BYTES_A_PIXEL:
+        return False
+    return kind != "bytes" or bool(tensor) or not as_text(found[0]).isprintable()
