@@ -10,7 +10,7 @@ from tfrec_cli.features.kind import FeatureKind
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.infer import Overrides
 from tfrec_cli.infer.images import MASK_KEY, ImageFinder
-from tfrec_cli.infer.meanings import infer_meanings, keys_with_values
+from tfrec_cli.infer.meanings import infer_meanings
 from tfrec_cli.records.example import Example
 
 _MOST_REMEMBERED = 1000
@@ -36,7 +36,7 @@ class LateAnnotations:
         sampled = self._usual.spec.sampled_keys
         if sampled is None or example.features.keys() <= sampled:
             return self._usual
-        late = sorted(keys_with_values([example]) - sampled)
+        late = sorted(set(example.filled_keys()) - sampled)
         lengths = tuple((key, len(example.values(key))) for key in late)
         if not (meaning := self._meanings.get(lengths)):
             spec = self._extended(example, late)

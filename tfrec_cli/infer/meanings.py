@@ -26,13 +26,7 @@ def keys_in(examples: Sequence[Example]) -> list[str]:
 
 
 def keys_with_values(examples: Sequence[Example]) -> frozenset[str]:
-    """Empty bytes are as good as no value."""
-    return frozenset(
-        key
-        for example in examples
-        for key, (_, found) in example.features.items()
-        if any(value != b"" for value in found)
-    )
+    return frozenset(key for example in examples for key in example.filled_keys())
 
 
 def traits_of(example: Example, spec: RecordSpec) -> set[Trait]:

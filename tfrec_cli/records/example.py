@@ -56,6 +56,10 @@ class Example(NamedTuple):
         values = self.values(key)
         return values[0] if values else None
 
+    def filled_keys(self) -> list[str]:
+        """Empty bytes are as good as no value."""
+        return [key for key, one in self.features.items() if any(v != b"" for v in one.values)]
+
 
 def serialize(features: Mapping[str, Feature]) -> bytes:
     return b"".join(serialize_pieces(features))

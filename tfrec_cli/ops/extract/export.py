@@ -57,12 +57,7 @@ class Export(ABC, Generic[Prepared]):
         self, example: Example, spec: RecordSpec, written: Container[str | None]
     ) -> None:
         """Count each feature that is not written, and does not follow from the image."""
-        filled = [
-            key
-            for key, feature in example.features.items()
-            if any(v != b"" for v in feature.values)
-        ]
-        for key in (*filled, *(example.sequences or ())):
+        for key in (*example.filled_keys(), *(example.sequences or ())):
             if key not in written and not spec[key].follows_from_image:
                 self.left_out[key] += 1
 

@@ -57,7 +57,7 @@ class ListedShard(NamedTuple):
 
 def list_shard(task: ListingTask, tick: Callable[[int], None]) -> ListedShard:
     shard, census, packed, rows = task.shard, Census(), [], list[tuple[Any, ...]]()
-    records, offset, is_damaged, late = 0, 0, False, dict[Trait, Blob]()
+    records, is_damaged, late = 0, False, dict[Trait, Blob]()
     with contextlib.ExitStack() as stack:
         reader = stack.enter_context(open_shard(shard, checksum=bool(shard.entry)))
         is_copied = reader.compression != "none" or task.is_passing
@@ -75,9 +75,8 @@ def list_shard(task: ListingTask, tick: Callable[[int], None]) -> ListedShard:
                 rows.append((len(payload), *(_row(example, task, census) if example else _NOTHING)))
                 if example and len(late) < _MOST_LATE_TRAITS:
                     for trait in traits_of(example, task.spec) - task.seen:
-                        start = offset + HEADER_SIZE
+                        start = block.position(number - records).offset + HEADER_SIZE
                         late.setdefault(trait, Blob(path, len(payload), shard.file.version, start))
-                offset += len(payload) + OVERHEAD
             records += block.records
             tick(block.records)
             if len(rows) >= _ROWS_PACKED_TOGETHER:

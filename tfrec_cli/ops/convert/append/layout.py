@@ -68,8 +68,7 @@ def refuse_other_pixels(known: KnownRecords, feeds: Sequence[SampleFeed], place:
                 raise _other_layout(place, [f'"{image.key}": {difference}'])
         for size in raw_sizes(example, known.spec):
             if (usual := known.raw_size) and size != usual:
-                new, old = ("x".join(map(str, sides)) for sides in (size, usual))
-                key = known.spec.images[0].key
+                key, new, old = known.spec.images[0].key, size_text(size), size_text(usual)
                 raise _other_layout(place, [f'"{key}" is {new}, and not {old}'])
 
 
