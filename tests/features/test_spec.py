@@ -23,7 +23,7 @@ RELEASED = manifest(REPOSITORY / "tests/released/version-1")["features"]
         {"type": "int64", "role": "column", "list": True, "optional": True},
         {"type": "int64", "role": "label", "list": True, "per_object": False},
         {"type": "bytes", "role": "mask", "encoding": "png", "shape": [4, None], "dtype": None},
-        {"type": "int64", "role": "height", "image": "depth", "of a later version": [1]},
+        {"type": "int64", "role": "paired_height", "image": "depth", "of a later version": [1]},
     ],
 )
 def test_a_manifests_entry_is_written_back_as_it_was(stored):

@@ -40,6 +40,18 @@ _TOPICS = {
             help="Masks (PNG, .npy, .mat) named like their images; or the base of the mask column.",
         ),
         option(
+            "--pair",
+            metavar="NAME=DIR",
+            multiple=True,
+            help="A further image for each, with the same stem, stored as NAME. Repeatable.",
+        ),
+        option(
+            "--files",
+            metavar="GLOB",
+            multiple=True,
+            help="Take a folder's files with such names, and store them as they are: '*.wav'.",
+        ),
+        option(
             "--mat-key",
             metavar="VARIABLE",
             help="The mask in a .mat file: groundTruth.0.Segmentation.",
@@ -70,7 +82,18 @@ _TOPICS = {
     ],
     "Tables": [
         option("--columns", metavar="A,B,C", help="Name the columns of a table without a header."),
-        option("--image-column", metavar="NAME", help="The column of image paths."),
+        option(
+            "--image-column",
+            metavar="NAME",
+            multiple=True,
+            help="The column of images. Repeat it for further images of each sample.",
+        ),
+        option(
+            "--file-column",
+            metavar="NAME",
+            multiple=True,
+            help="A column of any files, which are stored as they are. Repeatable.",
+        ),
         option("--label-column", metavar="NAME", help="The column of labels."),
         option(
             "--multi-label",
@@ -80,7 +103,7 @@ _TOPICS = {
         option("--mask-column", metavar="NAME", help="The column of mask paths."),
         option("--split-column", metavar="NAME", help="The column of splits. Default: split."),
     ],
-    "Records as a source, if tfrec guesses wrong": [
+    "Records or arrays as a source, if tfrec guesses wrong": [
         *shared.OVERRIDES[:3],
         option("--source-dtype", metavar="DTYPE", help="The type of their raw pixels."),
     ],
@@ -198,18 +221,20 @@ _TOPICS = {
 def command(options: dict[str, Any]) -> None:
     """Turn images, tables, arrays or annotations into records, or change records.
 
-    SOURCE is a folder, a file, an s3:// or gs:// URL, or SPLIT=PATH.
+    SOURCE is a folder, a file, a zip or tar, an s3:// or gs:// URL, or SPLIT=PATH.
 
     \b
     Examples:
       tfrec convert photos/ -o records/ --resize 224 --split-ratio train=0.9,val=0.1
       tfrec convert train=train.csv val=val.csv --images photos/ -o records/
-      tfrec convert coco/ -o records/ --instance-masks
+      tfrec convert coco.zip -o records/ --instance-masks
       tfrec convert records/ -o small/ --resize 224 --keep-classes cat,dog
       tfrec convert week42/ -o records/ --append
     """
     from tfrec_cli.ops import convert
 
+    if len(options.get("image_column", ())) == 1:  # the manifest records one as a string
+        options["image_column"] = options["image_column"][0]
     console = Console(options)
     result = convert.run(convert.ConvertOptions(**options), console)
     console.show(result, _lines(result, appends=options["append"]), is_summary=not result.dry_run)

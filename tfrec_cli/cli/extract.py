@@ -26,6 +26,8 @@ _TOPICS = {
             help="The path under DIR, from {index}, {split}, {label}, {label_name}, {filename}, "
             "{stem} or any feature. Its extension picks the format.",
         ),
+        number("--shards", help="For a container: shards for each split."),
+        option("--shard-size", metavar="SIZE", help="Or about this much in each. Default: 200MB."),
         flag("--draw", help="Draw boxes and masks on the images."),
         option(
             "--add-mean",
@@ -54,6 +56,7 @@ def command(options: dict[str, Any]) -> None:
     Examples:
       tfrec extract records/ -o images/
       tfrec extract records/ -o look/ --draw --limit 20
+      tfrec extract records/ -o hub/ --as parquet
       tfrec extract records/ -o - --where label_name=cat
     """
     from tfrec_cli.ops import extract

@@ -37,6 +37,7 @@ CODES = {
     "feature-type": (ERROR, "A feature changes its type from record to record."),
     "bad-image": (ERROR, "TensorFlow would refuse or misread an image."),
     "risky-image": (WARNING, "An image needs care: GIF, BMP, WebP, CMYK, or an EXIF rotation."),
+    "bad-file": (ERROR, "A stored file is empty, a Git LFS pointer, or a WAV or AVI cut short."),
     "image-as-text": (ERROR, "An encoded image is stored as base64 or `b'...'` text."),
     "raw-as-text": (WARNING, "Raw pixels are stored as such text, which a reader must undo."),
     "no-image": (WARNING, "No record holds anything under its image key."),
@@ -131,7 +132,7 @@ class Report:
 
     problems: list[Problem] = field(default_factory=list)
     tally: Counter[str] = field(default_factory=Counter)
-    shapes: set[tuple[Any, ...]] = field(default_factory=set)  # of the images
+    shapes: set[tuple[Any, ...]] = field(default_factory=set)  # each ends with its image's name
     errors: int = 0
 
     def skip(self, problem: Problem) -> None:
@@ -146,16 +147,20 @@ class Report:
         marked = (what for what in self.tally if what.startswith(_NOT_STORED))
         return Counter({what.removeprefix(_NOT_STORED): self.tally[what] for what in marked})
 
-    def add_shape(self, shape: tuple[Any, ...]) -> None:
-        self.shapes.add(shape)
+    def add_shape(self, shape: tuple[Any, ...], image: str = "") -> None:
+        """`image` is the name of a further image."""
+        self.shapes.add((*shape, image))
         if len(self.shapes) > _SHAPES_KEPT:  # the extremes are enough to tell which sides vary
-            sides = list(zip(*self.shapes, strict=True))
-            self.shapes = {tuple(map(min, sides)), tuple(map(max, sides))}
+            sides = [self._sides(name) for name in {one[-1] for one in self.shapes}]
+            self.shapes = {tuple(map(pick, own)) for own in sides for pick in (min, max)}
 
-    def shared_shape(self) -> tuple[Any, ...]:
+    def shared_shape(self, image: str = "") -> tuple[Any, ...]:
         """The height, width, channels and format of all images, with None for what varies."""
-        sides = zip(*self.shapes or [(None,) * 4], strict=True)
+        sides = self._sides(image)[:-1] or [(None,)] * 4
         return tuple(side[0] if len(set(side)) == 1 else None for side in sides)
+
+    def _sides(self, image: str) -> list[tuple[Any, ...]]:
+        return list(zip(*(one for one in self.shapes if one[-1] == image), strict=True))
 
 
 class Finding(NamedTuple):

@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.errors import SampleError, TfrecError
 
 
 def import_name(path: str) -> Any:
@@ -21,3 +21,11 @@ def require(module: str, extra: str, purpose: str) -> Any:
             f"{purpose} needs {module.partition('.')[0]}, which is not installed; "
             f"in a checkout of tfrec-cli, run: pip install '.[{extra}]'"
         ) from error
+
+
+def require_for_sample(module: str, extra: str, purpose: str) -> Any:
+    """For what only some files need: `--on-error skip` goes on without those."""
+    try:
+        return require(module, extra, purpose)
+    except TfrecError as error:
+        raise SampleError(error.message, "missing-extra") from error

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import contextvars
 import gc
 import math
 import os
@@ -42,7 +43,7 @@ def map_ahead(
     pending: deque[Future[R]] = deque()
     try:
         for item in items:
-            pending.append(pool.submit(function, item))
+            pending.append(pool.submit(contextvars.copy_context().run, function, item))
             if len(pending) > threads + 1:
                 yield pending.popleft().result()
         while pending:

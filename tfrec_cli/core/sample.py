@@ -16,13 +16,31 @@ else:
 Label = str | int
 
 
+BARE = -1
+
+
+class Member(NamedTuple):
+    """Where a file lies inside another, such as an archive."""
+
+    container: str
+    offset: int
+    size: int  # as it is stored
+    method: int = BARE  # or a zip's method of compression, and then `offset` is of its header
+    crc: int = 0
+
+
 class Blob(NamedTuple):
-    """Where some bytes are: a whole file, or `size` bytes of it from `offset`."""
+    """Where some bytes are: a whole file, `size` bytes of it from `offset`, or a member of one."""
 
     path: str
     size: int
     version: int | str  # modification time or object tag: it changes when the content does
     offset: int | None = None
+    member: Member | None = None  # with it, `path` is only the name that the user sees
+
+    @property
+    def stored_in(self) -> str:
+        return self.member.container if self.member else self.path
 
 
 class Field(NamedTuple):
@@ -34,6 +52,7 @@ class Field(NamedTuple):
 
 IMAGE, LABEL, MASK = Field("image", "image"), Field("label", "label"), Field("mask", "mask")
 BOXES, OBJECT_MASKS = Field("boxes", "boxes"), Field("object_masks", "object_masks")
+FILE, FILENAME = Field("file", "file"), Field("filename", "filename")
 STATED_SIZE = Field(None, "stated_size")  # the image's width and height by its annotation
 SOURCE_ID = Field(None, "source_id")  # the image's id in its annotation
 # A sample that is a record already is read in a worker. Its origin is the name of its shard.
@@ -76,7 +95,9 @@ class Sample(NamedTuple):
 
     @property
     def file(self) -> Blob | None:
-        """Its first Blob, which is its image if it has one."""
+        """Its image's Blob, or else its first."""
+        if isinstance(image := self.fields.get(IMAGE), Blob):
+            return image
         for value in self.fields.values():
             if isinstance(value, Blob):
                 return value

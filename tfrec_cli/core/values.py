@@ -17,7 +17,7 @@ DTYPES = (
     *("float16", "float32", "float64"),
 )
 CHOICES = {
-    "--as": ("images", "jsonl", "npz", "coco"),
+    "--as": ("images", "jsonl", "npz", "coco", "parquet", "webdataset", "arrayrecord"),
     "--bad-boxes": ("fix", "fail"),
     "--box-format": ("xywh", "xyxy"),
     "--check": ("decode", "structure"),
@@ -136,6 +136,7 @@ def split_shares(value: str | Mapping[str, float]) -> dict[str, float]:
 DEFAULT_SPLIT = "data"
 HELD_OUT_SPLITS = ("val", "valid", "validation", "dev", "eval", "test")
 USUAL_SPLITS = ("train", "trainval", *HELD_OUT_SPLITS)
+ARCHIVE_SUFFIX = r"\.(?:zip|tar(?:\.(?:gz|bz2|xz|zst))?|tgz|tbz2?|txz)"
 _LONG_SPLITS = {"training": "train", "testing": "test"}
 
 
@@ -146,9 +147,13 @@ def split_name(name: str) -> str:
     return name.lower() if name.lower() in USUAL_SPLITS else name
 
 
+def without_archive_suffix(name: str) -> str:
+    return re.sub(rf"(?i)(?<=[^/]){ARCHIVE_SUFFIX}$", "", name)
+
+
 def split_of_folder(name: str) -> str | None:
-    """The split that a folder such as `Train` or `val2017` stands for."""
-    word = re.sub(r"[-_]?(\d+|set|data|images)$", "", name.lower())
+    """The split that a folder such as `Train`, `val2017` or `test.zip` stands for."""
+    word = re.sub(r"[-_]?(\d+|set|data|images)$", "", without_archive_suffix(name).lower())
     word = _LONG_SPLITS.get(word, word)
     return word if word in USUAL_SPLITS else None
 

@@ -45,12 +45,16 @@ def read_classes(path: str, encoding: str | None = None) -> ClassFile:
     return found
 
 
+def is_placeholder(name: str) -> bool:
+    return _PLACEHOLDER.fullmatch(name) is not None
+
+
 def _parse_names(lines: list[str], path: str) -> dict[str, int]:
     numbered = [re.fullmatch(r"([0-9]{1,9}):(.+)", line) for line in lines]
     if all(numbered):  # TF-Slim's form
         return _distinct(((m[2].strip(), int(m[1])) for m in numbered if m), path)
     pairs = ((name, number) for number, name in enumerate(lines))
-    return _distinct((pair for pair in pairs if not _PLACEHOLDER.fullmatch(pair[0])), path)
+    return _distinct((pair for pair in pairs if not is_placeholder(pair[0])), path)
 
 
 def _distinct(pairs: Iterable[tuple[str, int]], path: str) -> dict[str, int]:
@@ -136,9 +140,12 @@ def listed_name(name: str) -> str:
 
 
 def label_lines(classes: Mapping[str, int]) -> bytes:
-    names = {number: listed_name(name) for name, number in classes.items()}
-    lines = (names.get(number, f"_unused_{number}") for number in range(max(names) + 1))
-    return as_bytes("\n".join(lines) + "\n")
+    return as_bytes("".join(f"{listed_name(name)}\n" for name in names_by_id(classes)))
+
+
+def names_by_id(classes: Mapping[str, int]) -> list[str]:
+    names = {number: name for name, number in classes.items()}
+    return [names.get(number, f"_unused_{number}") for number in range(max(names) + 1)]
 
 
 def classes_of(dataset: Dataset) -> dict[str, int]:

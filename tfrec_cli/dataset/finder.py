@@ -157,7 +157,7 @@ class ShardFinder:
             stdin = Blob(STDIN, 0, 0)
             self.shards.append(Shard("stdin", stdin, values.DEFAULT_SPLIT, self._max_record_size))
             return
-        store, path = storage.store_for(argument), storage.normal(argument)
+        store, path = storage.reader_for(argument), storage.normal(argument)
         if file := store.stat(path):
             self._add_file(file)
         elif store.is_dir(path):
@@ -170,7 +170,7 @@ class ShardFinder:
             raise TfrecError(f"{argument}: no such file or folder")
 
     def _add_matches(self, pattern: str) -> None:
-        store = storage.store_for(pattern)
+        store = storage.reader_for(pattern)
         matches = [p for p in store.glob(pattern) if not names.is_sidecar(storage.name_of(p))]
         if not matches:
             raise TfrecError(f"{pattern}: no file matches")
@@ -184,7 +184,7 @@ class ShardFinder:
                 self._add_folder(folder)
 
     def _add_folder(self, folder: str) -> None:
-        store, place = storage.store_for(folder), Place(folder)
+        store, place = storage.reader_for(folder), Place(folder)
         subfolders, files = store.entries(folder)
         self.folders[folder] = set(files)
         listed, stat, before = self._listed_in(place), store.bulk_stat(), len(self.shards)
@@ -243,7 +243,7 @@ class ShardFinder:
     def _names_in(self, folder: str) -> set[str]:
         if folder not in self.folders:
             try:
-                self.folders[folder] = set(storage.store_for(folder).entries(folder)[1])
+                self.folders[folder] = set(storage.reader_for(folder).entries(folder)[1])
             except PermissionError:  # a file can be open to us and its folder not
                 self.folders[folder] = set()
         return self.folders[folder]

@@ -77,24 +77,26 @@ def read_manifest(path: str) -> Manifest | None:
             return None
         if stored["format_version"] > FORMAT_VERSION:
             raise TfrecError(f"{path}: written by a newer tfrec; upgrade to read it")
-        manifest = Manifest(
-            shards=[_shard_entry(shard) for shard in stored["shards"]],
-            sidecars=[str(name) for name in stored["sidecars"]],
-            compression=str(stored["compression"]),
-            schema=stored["schema"],
-            classes={name: int(number) for name, number in stored["classes"].items()},
-            features={
-                key: FeatureSpec.from_json(key, one) for key, one in stored["features"].items()
-            },
-            options=dict(stored["options"]),
-            problems=dict(stored["problems"]),
-            not_stored=dict(stored.get("not_stored", {})),
-            inherited=dict(stored.get("inherited", {})),
-        )
-        check_names(manifest.files)
+        return manifest_of(stored)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise TfrecError(f"{path}: the manifest is damaged: {cause}") from error
+
+
+def manifest_of(stored: dict[str, Any]) -> Manifest:
+    manifest = Manifest(
+        shards=[_shard_entry(shard) for shard in stored["shards"]],
+        sidecars=[str(name) for name in stored["sidecars"]],
+        compression=str(stored["compression"]),
+        schema=stored["schema"],
+        classes={name: int(number) for name, number in stored["classes"].items()},
+        features={key: FeatureSpec.from_json(key, one) for key, one in stored["features"].items()},
+        options=dict(stored["options"]),
+        problems=dict(stored["problems"]),
+        not_stored=dict(stored.get("not_stored", {})),
+        inherited=dict(stored.get("inherited", {})),
+    )
+    check_names(manifest.files)
     return manifest
 
 

@@ -13,6 +13,7 @@ from tfrec_cli.records.compression import SUFFIXES
 
 DEFAULT_SHARD_NAME = "{split}-{index}-of-{total}.tfrecord"
 UNFINISHED_EXTRACT = "_unfinished-extract.txt"  # in a folder that `extract` is filling
+LAYOUT_FILE = "export.json"  # beside the shards of another container
 _SINGLE_FILE = re.compile(r"(.*)\.(?:tfrecords?|tfrec|record)(\.gz|\.zz)?", re.IGNORECASE)
 _NUMBERED = re.compile(r"(.*?)(\d+)-of-(\d+)(.*)")
 _SHARD_LIKE = re.compile(r"\.(tfrec|records?(?![a-z]))|\d-of-\d", re.IGNORECASE)

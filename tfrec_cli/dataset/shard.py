@@ -22,7 +22,9 @@ STDIN = "-"
 
 
 def is_pipe(path: str) -> bool:
-    return path == STDIN or not (storage.is_url(path) or os.path.isfile(path))
+    return path == STDIN or not (
+        storage.is_url(path) or os.path.isfile(path) or storage.is_mounted(path)
+    )
 
 
 class Shard(NamedTuple):
@@ -118,9 +120,7 @@ def open_shard(shard: Shard, *, checksum: bool = False) -> Iterator[ShardReader]
     """Damage that is raised inside the block gets the file's name."""
     path = shard.file.path
     opened = (
-        contextlib.nullcontext(sys.stdin.buffer)
-        if path == STDIN
-        else storage.store_for(path).open(path)
+        contextlib.nullcontext(sys.stdin.buffer) if path == STDIN else storage.open_blob(shard.file)
     )
     with opened as stream:
         try:

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 # exported in the reverse order. A kind is imported when it is used: a copy needs no NumPy.
 FEATURE_KINDS = {
     "image": "tfrec_cli.features.image:ImageKind",
+    "paired_image": "tfrec_cli.features.image.paired:PairedImageKind",
+    "file": "tfrec_cli.features.file:FileKind",
+    "filename": "tfrec_cli.features.file:FilenameKind",
     "mask": "tfrec_cli.features.mask:MaskKind",
     "object_masks": "tfrec_cli.features.objectmasks:ObjectMasksKind",
     "boxes": "tfrec_cli.features.boxes:BoxesKind",
@@ -20,8 +23,9 @@ FEATURE_KINDS = {
 }
 
 
-def feature_kind(name: str) -> "FeatureKind":
+def feature_kind(name: str, field_name: str = "") -> "FeatureKind":
     kind: FeatureKind = import_name(FEATURE_KINDS[name])()
+    kind.name = field_name
     return kind
 
 

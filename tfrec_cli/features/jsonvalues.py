@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tfrec_cli.features.filetypes import file_type
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.records.example import Example, Feature
@@ -61,6 +62,8 @@ def brief_value(value: Any) -> Any:
     size = f"{len(value):,} bytes"
     if tensor := read_tensor(value):
         return f"<{tensor.dtype} tensor of shape {list(tensor.shape)}, {size}>"
+    if found := file_type(value):
+        return f"<{found}, {size}>"
     # A long value is judged by its start, cut between two characters.
     cuts = (value[: _JUDGED_BYTES + more] for more in range(4))
     text = next((text for text in map(text_in, cuts) if text is not None), None)

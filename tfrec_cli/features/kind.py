@@ -16,6 +16,7 @@ from tfrec_cli.records.example import Example
 
 if TYPE_CHECKING:
     from tfrec_cli.images.draw import Canvas
+    from tfrec_cli.images.scene import Partner
 
 Encoded = Mapping[str, Sequence[Any]]  # for each role, its integers, floats or bytes
 Classes = Mapping[
@@ -35,6 +36,8 @@ class ConvertSettings(NamedTuple):
     stores_hash: bool = False
     last_given_id: int = 0  # samples without an image id are numbered from the next
     ids_per_copy: int = 0
+    has_pairs: bool = False  # some samples have further images
+    channels_first: bool | None = None  # of an image that is a .npy file
 
 
 @dataclass(slots=True)
@@ -54,6 +57,8 @@ class Conversion:
     changes: list[Problem] = dataclasses.field(default_factory=list)
     not_stored: dict[str, int] = dataclasses.field(default_factory=dict)
     annotated_as: int | None = None  # the orientation of its annotations, once that is known
+    partners: "list[Partner]" = dataclasses.field(default_factory=list)  # its further images
+    other_shapes: dict[str, tuple[Any, ...]] = dataclasses.field(default_factory=dict)  # theirs
 
     @property
     def classes(self) -> Classes:
@@ -135,6 +140,7 @@ class FeatureKind:
     roles: ClassVar[Mapping[str, ValueType]] = {}  # the features that it stores, the main one first
     per_object: ClassVar[bool] = False
     details: Any = None
+    name = ""  # of its field
 
     def __init__(self) -> None:
         self.details_of: dict[int, Any] = {}  # by source

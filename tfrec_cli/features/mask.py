@@ -1,6 +1,5 @@
 """Class masks: a class for each pixel of the image."""
 
-import io
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -23,7 +22,7 @@ from tfrec_cli.features.kind import (
     RecordCheck,
 )
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
-from tfrec_cli.images.arrayfiles import class_values, read_mask
+from tfrec_cli.images.arrayfiles import class_values, npy_bytes, read_mask
 from tfrec_cli.images.draw import Canvas
 from tfrec_cli.images.formats import sniff, suffix_for
 from tfrec_cli.images.geometry import Geometry, inverse_of, turn, turned_size
@@ -120,8 +119,7 @@ class MaskKind(FeatureKind):
         try:
             suffix, data = ".png", mask_png(cast(mask, png_dtype(mask), ""))
         except SampleError:
-            np.save(buffer := io.BytesIO(), mask)
-            suffix, data = ".npy", buffer.getvalue()
+            suffix, data = ".npy", npy_bytes(mask)
         return {"mask": ExportedFile("masks", suffix, data)}
 
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 COLUMN, CONSTANT = "column", "constant"  # the roles of features that mean nothing to tfrec
 # The Object Detection API and TFDS keep their lists of objects under these.
 _OBJECT_PREFIXES = ("image/object/", "objects/")
+_PAIRED = "paired_"  # in a manifest, so that no reader takes such a role for the first image's
 _DERIVED_ROLES = (
     *("format", "height", "width", "channels", "shape", "dtype", "colorspace", "sha256"),
     *("mask_format", "mask_dtype"),
@@ -53,6 +54,7 @@ class FeatureSpec:
         """Read a manifest's entry. With an empty one, only the key says anything."""
         rest = dict(stored)
         role, is_list = rest.pop("role", None), bool(rest.pop("list", False))
+        role = role.removeprefix(_PAIRED) if role and rest.get("image") else role
         per_object = rest.pop("per_object", _is_usually_per_object(key, role, is_list))
         shape = rest.pop("shape", None)
         return cls(
@@ -67,7 +69,8 @@ class FeatureSpec:
         )
 
     def to_json(self) -> dict[str, Any]:
-        stored: dict[str, Any] = {"type": self.type, "role": self.role}
+        role = _PAIRED + self.role if self.image and self.role else self.role
+        stored: dict[str, Any] = {"type": self.type, "role": role}
         if self.is_list:
             stored["list"] = True
             if self.per_object != _is_usually_per_object(self.key, self.role, True):
@@ -128,12 +131,17 @@ class RecordSpec:
         self.sampled_keys = sampled_keys  # with a value in the records that roles were guessed from
         self._first_keys: dict[str | None, str] = {}
         self._by_role: dict[str | None, list[FeatureSpec]] = {}
-        for spec in self.specs.values():
+        for spec in sorted(self.specs.values(), key=lambda spec: spec.image is not None):
             self._by_role.setdefault(spec.role, []).append(spec)
             if spec.image is None:
                 self._first_keys.setdefault(spec.role, spec.key)
         self.images = [spec.storage for spec in self.with_role("image") if spec.storage]
         self.masks = [spec.storage for spec in self.with_role("mask") if spec.storage]
+        self.pairs = [image for image in self.images[1:] if self.specs[image.key].image]
+
+    def of_pair(self, image: str) -> dict[str, str]:
+        """The key of each feature of a further image, by its role."""
+        return {str(one.role): one.key for one in self.specs.values() if one.image == image}
 
     def __getitem__(self, key: str) -> FeatureSpec:
         return self.specs.get(key) or _undescribed(key)

@@ -2,12 +2,14 @@
 
 from typing import Any, NamedTuple
 
+from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.text import as_bytes
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.boxes import of_kept_objects
 from tfrec_cli.features.kind import Conversion, ConvertSettings, Encoded, FeatureKind
 from tfrec_cli.features.spec import COLUMN, FeatureSpec
 from tfrec_cli.images.geometry import Geometry
+from tfrec_cli.records.example import parse_feature
 
 WIDTHS: tuple[ValueType, ...] = ("int64", "float", "bytes")  # each can hold those before it
 
@@ -21,7 +23,10 @@ class ValueFormat(NamedTuple):
 
 
 class ValueKind(FeatureKind):
-    """A sample's value is a number, text or bytes, or a list of them. Numbers may be text."""
+    """A sample's value is a number, text or bytes, or a list of them. Numbers may be text.
+
+    A long one is the Blob of a serialized feature, which `spooled_values` reads.
+    """
 
     details: ValueFormat
 
@@ -46,6 +51,12 @@ class ValueKind(FeatureKind):
     def encode(self, value: Any, conversion: Conversion) -> Encoded:
         is_blank = value == "" and self.details.type != "bytes"
         return {} if is_blank else {COLUMN: typed_values(value, self.details.type)}
+
+
+def spooled_values(data: bytes) -> list[Any]:
+    if not (feature := parse_feature(data)):
+        raise SampleError("its copy in the staging folder is damaged", "unreadable")
+    return list(feature.values)
 
 
 def typed_values(value: Any, value_type: ValueType) -> list[Any]:

@@ -13,10 +13,12 @@ from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import some_of
 from tfrec_cli.core.values import MAX_PIXELS
 from tfrec_cli.images.decoders import open_image
-from tfrec_cli.images.formats import sniff
+from tfrec_cli.images.formats import NUMPY_MAGIC, check_pixel_count, sniff
 from tfrec_cli.images.pixels import as_array, decode
 
-_NUMPY_MAGIC = (b"\x93NUMPY", b"PK")
+USUAL_CHANNELS = (1, 3, 4)
+CHANNELS_CHOICE = "choose with --channels-first or --channels-last"
+_NUMPY_MAGIC = (NUMPY_MAGIC, b"PK")
 
 
 def read_mask(data: bytes, key: str | None, max_pixels: int) -> Array:
@@ -45,6 +47,41 @@ def class_values(mask: Array) -> Array:
     if mask.ndim != 2:
         raise SampleError(f"it has the shape {mask.shape}, not height x width")
     return (mask != 0).astype(np.uint8) if mask.dtype == bool else mask
+
+
+def read_image_array(data: bytes, channels_first: bool | None, max_pixels: int) -> Array:
+    """One sample's .npy file as height x width x channels."""
+    pixels = _read_array(data, None, "")
+    if pixels.ndim not in (2, 3) or not pixels.size:
+        raise SampleError(
+            f"an array of shape {pixels.shape} is no picture; --files stores any file"
+        )
+    if pixels.ndim == 3:
+        first = has_channels_first(pixels.shape) if channels_first is None else channels_first
+        if first is None:
+            raise SampleError(doubt_about_channels(pixels.shape))
+        pixels = pixels.transpose(1, 2, 0) if first else pixels
+    check_pixel_count(pixels.shape[1], pixels.shape[0], max_pixels)
+    return np.atleast_3d(pixels)
+
+
+def npy_bytes(values: Array) -> bytes:
+    np.save(buffer := io.BytesIO(), values, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def has_channels_first(sides: tuple[int, ...]) -> bool | None:
+    """None if both readings of the three sides are plausible."""
+    a, b, c = sides
+    if c <= max(USUAL_CHANNELS) or (a == b and a not in USUAL_CHANNELS):
+        return False
+    return True if a in USUAL_CHANNELS else False if c < min(a, b) else None
+
+
+def doubt_about_channels(sides: tuple[int, ...]) -> str:
+    a, b, c = sides
+    readings = f"{a} channels of {c}x{b} pixels, or {c} channels of {b}x{a}"
+    return f"a row can be {readings}; {CHANNELS_CHOICE}"
 
 
 def read_mean(text: str) -> Array:

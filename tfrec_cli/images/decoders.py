@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from PIL import Image, UnidentifiedImageError
 
 from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.imports import require_for_sample
 from tfrec_cli.images import png
 from tfrec_cli.images.formats import (
     ImageHeader,
@@ -69,11 +70,33 @@ class DecodedFile(NamedTuple):
 def decode_file(data: bytes, max_pixels: int, *, low_bytes: bool = False) -> DecodedFile:
     """Pillow keeps the high bytes of 16-bit colour. `low_bytes` asks for the others."""
     with _as_sample_error(data):
+        if sniff(data) == "heic":
+            return _decode_heic(data, max_pixels)
         try:
             return _decode(data, max_pixels, low_bytes)
         except (Image.DecompressionBombError, Image.DecompressionBombWarning):
             with _pillow_limit(max_pixels):
                 return _decode(data, max_pixels, low_bytes)
+
+
+def _open_heic(data: bytes, max_pixels: int, **settings: bool) -> Any:
+    """The pixels come upright, so the EXIF tag, which says the same turn, is not looked at."""
+    library = require_for_sample("pillow_heif", "heic", "reading HEIC")
+    file = library.open_heif(io.BytesIO(data), **settings)
+    check_pixel_count(file.size[0], file.size[1], max_pixels)
+    return file
+
+
+def _decode_heic(data: bytes, max_pixels: int) -> DecodedFile:
+    file = _open_heic(data, max_pixels)
+    image = Image.frombytes(file.mode, file.size, file.data, "raw", file.mode, file.stride)
+    is_deep = file.info["bit_depth"] > 8
+    return DecodedFile(image, "HEIC", 1, len(file), 0, is_deep, is_deep)
+
+
+def decode_deep_heic(data: bytes, max_pixels: int) -> Any:
+    """10 or 12 bits as the high bits of 16, in a form that NumPy takes."""
+    return _open_heic(data, max_pixels, convert_hdr_to_8bit=False)
 
 
 def _decode(data: bytes, max_pixels: int, low_bytes: bool) -> DecodedFile:
@@ -145,6 +168,5 @@ def _as_sample_error(data: bytes) -> Iterator[None]:
         if isinstance(error, UnidentifiedImageError) and not found:
             raise SampleError(describe_impostor(data), "not-an-image") from error
         cause = "" if isinstance(error, UnidentifiedImageError) else f": {error}"
-        raise SampleError(
-            f"a {(found or 'file').upper()} that Pillow cannot decode{cause}"
-        ) from error
+        verdict = "cannot be decoded" if found == "heic" else "Pillow cannot decode"
+        raise SampleError(f"a {(found or 'file').upper()} that {verdict}{cause}") from error

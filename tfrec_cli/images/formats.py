@@ -8,26 +8,40 @@ from tfrec_cli.core.errors import SampleError
 IMAGE_SUFFIXES = frozenset(
     (
         *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".gif", ".bmp", ".dib"),
-        *(".webp", ".tif", ".tiff", ".avif", ".heic", ".heif", ".jp2", ".j2k", ".ico", ".tga"),
+        *(
+            ".webp",
+            ".tif",
+            ".tiff",
+            ".avif",
+            ".heic",
+            ".heif",
+            ".hif",
+            ".jp2",
+            ".j2k",
+            ".ico",
+            ".tga",
+        ),
         *(".ppm", ".pgm", ".pbm", ".pnm", ".pcx", ".qoi"),
     )
 )
 _SIGNATURES = re.compile(
     rb"(?P<jpeg>\xff\xd8\xff)|(?P<png>\x89PNG\r\n\x1a\n)|(?P<gif>GIF8[79]a)"
     rb"|(?P<bmp>BM.{12}[\x0c-\x7c]\0\0\0)|(?P<webp>RIFF....WEBP)|(?P<tiff>II\*\0|MM\0\*)"
+    rb"|(?P<bigtiff>II\+\0\x08\0\0\0|MM\0\+\0\x08\0\0)"
+    rb"|(?P<heic>....ftyp(?:he[iv][cxms]|m[is]f1.{4,24}he[iv][cx]))"
     rb"|(?P<avif>....ftypavi[fs])|(?P<jp2>\0\0\0\x0cjP  )|(?P<ppm>P[1-6]\n[#\d])",
     re.DOTALL,
 )
+LFS_POINTER, NUMPY_MAGIC = b"version https://git-lfs", b"\x93NUMPY"
 _IMPOSTORS = (
     (rb"\Z", "an empty file"),
-    (rb"version https://git-lfs", "a Git LFS pointer; fetch the real file with: git lfs pull"),
+    (LFS_POINTER, "a Git LFS pointer; fetch the real file with: git lfs pull"),
     (rb"(?is)(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)", "an HTML page"),
     (rb"\s*<(\?xml|svg)", "XML or SVG text"),
     (rb"/9j/|_9j_|iVBORw0KGgo|data:image/", "base64 text of an image, which must be decoded first"),
     (rb"b['\"]\\x", "Python's b'...' text of some bytes"),
     (rb"%PDF", "a PDF document"),
     (rb"PK\x03\x04", "a ZIP archive"),
-    (rb"(?s)....ftyp(hei[cx]|mif1)", "a HEIC photo; export it as JPEG"),
     (rb"\0\x05\x16\x07", "a macOS resource file"),
     (rb"[\t\n\r -~]+\Z", "plain text"),
 )
@@ -70,7 +84,7 @@ def too_many_pixels(size: str, max_pixels: int) -> SampleError:
 
 def sniff(data: bytes) -> str | None:
     match = _SIGNATURES.match(data)
-    return match.lastgroup if match else None
+    return match and str(match.lastgroup).removeprefix("big")
 
 
 def suffix_for(image_format: str) -> str:

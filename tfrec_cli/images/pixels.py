@@ -12,8 +12,8 @@ from PIL import Image
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.images import png
-from tfrec_cli.images.decoders import DecodedFile, decode_file, decode_jpeg
-from tfrec_cli.images.formats import ImageHeader
+from tfrec_cli.images.decoders import DecodedFile, decode_deep_heic, decode_file, decode_jpeg
+from tfrec_cli.images.formats import ImageHeader, sniff
 from tfrec_cli.images.probe import read_header
 
 Pixels = Image.Image | Array
@@ -26,12 +26,19 @@ def decode(data: bytes, max_pixels: int) -> Pixels:
     header = read_header(data, max_pixels, whole=False)
     if header and is_plain_jpeg(header):
         return decode_jpeg(data, header, "L" if header.channels == 1 else "RGB")
+    if sniff(data) == "tiff":
+        from tfrec_cli.images import tiff
+
+        if tiff.band_count(data) > 4:
+            return tiff.read_bands(data, max_pixels).pixels
     return with_all_bits(decode_file(data, max_pixels), data, max_pixels)
 
 
 def with_all_bits(file: DecodedFile, data: bytes, max_pixels: int) -> Pixels:
     if not file.has_low_bytes:
         return from_pillow(file.image)
+    if file.format == "HEIC":
+        return np.atleast_3d(np.array(decode_deep_heic(data, max_pixels)))
     low = np.asarray(decode_file(data, max_pixels, low_bytes=True).image)
     if (header := read_header(data, max_pixels)) and header.channels == 2:
         return low.view(">u2").astype(np.uint16)

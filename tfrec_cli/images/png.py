@@ -39,6 +39,10 @@ def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
     raise SampleError(f"a PNG that is cut short: no end chunk in its {len(data):,} bytes")
 
 
+def colour_type(data: bytes) -> int | None:
+    return data[25] if len(data) > 25 else None
+
+
 def is_deep(data: bytes) -> bool:
     """Whether some bytes are a PNG with 16 bits a value."""
     return data.startswith(_SIGNATURE) and data[24:25] == b"\x10"

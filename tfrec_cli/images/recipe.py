@@ -49,6 +49,7 @@ class Recipe(NamedTuple):
     mat_key: str | None
     max_pixels: int
     formats: tuple[str, ...] = ("jpeg", "png")  # what `keep` may store
+    is_moved: bool = False  # by the steps of another image, which this one follows
 
     @classmethod
     def of(cls, options: ImageOptions) -> "Recipe":
@@ -89,10 +90,11 @@ class Recipe(NamedTuple):
         if (self.dtype or self.mask_dtype) and encoding != "raw":
             raise UsageError(_NEEDS_RAW)
         raw_from_files = encoding == "raw" and not keeps_raw
+        is_eight_bit = raw_from_files and self.color != "keep"
         return self._replace(
             encoding=encoding,
             color=self.color or ("rgb" if raw_from_files else "keep"),
-            dtype=self.dtype or ("uint8" if raw_from_files else None),
+            dtype=self.dtype or ("uint8" if is_eight_bit else None),
             mask_dtype=self.mask_dtype or ("uint8" if encoding == "raw" else None),
         )
 

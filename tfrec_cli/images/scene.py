@@ -1,6 +1,8 @@
 """Cropping, resizing and flipping an image. Each rounds as its `tf.image` namesake does."""
 
 import math
+from collections.abc import Callable, Iterable
+from fractions import Fraction
 from random import Random
 from typing import NamedTuple
 
@@ -29,6 +31,7 @@ from tfrec_cli.images.resize import nearest, resample
 _ASPECT_RANGE = (0.75, 1.33)
 _AREA_RANGE = (0.05, 1.0)
 _ATTEMPTS = 100
+_COARSEST_GRID = 16
 
 
 class Scene(NamedTuple):
@@ -38,6 +41,7 @@ class Scene(NamedTuple):
     size: Size  # the image's true size: a JPEG about to be shrunk is decoded smaller
     geometry: Geometry = Geometry()
     extent: tuple[float, float] = (1.0, 1.0)  # the part of such pixels that is not padding
+    partners: "tuple[Partner, ...]" = ()
 
     @classmethod
     def of(cls, pixels: Pixels) -> "Scene":
@@ -51,21 +55,78 @@ class Scene(NamedTuple):
             pixels: Pixels = self.pixels.transpose(PILLOW_TURNS[orientation])
         else:
             pixels = turn(self.pixels, orientation)
-        return Scene.of(pixels)._replace(geometry=self.geometry.turned(orientation))
+        partners = self._partners(lambda one: one.scene.turned(orientation))
+        geometry = self.geometry.turned(orientation)
+        return Scene.of(pixels)._replace(geometry=geometry, partners=partners)
 
     def cut(self, left: int, top: int, size: Size) -> "Scene":
         """Take a rectangle of pixels, which may reach past the edges."""
         width, height = self.size
+        if self.partners:
+            left, top = self._on_all_grids(left), self._on_all_grids(top)
         window = left / width, top / height, (left + size[0]) / width, (top + size[1]) / height
         step = GeometryStep(lambda values, fill: _cut(values, left, top, size, fill), window=window)
-        return Scene(step.grid(as_array(self.pixels), 0), size, self.geometry.then(step))
+
+        def follow(one: Partner) -> Scene:
+            return one.scene.cut(*one.scaled((left, top)), one.size_for(size))
+
+        pixels = step.grid(as_array(self.pixels), 0)
+        return Scene(pixels, size, self.geometry.then(step), partners=self._partners(follow))
 
     def resampled(self, size: Size, interpolation: str, window: Window = WHOLE) -> "Scene":
         across, down = self.extent
         source = window[0] * across, window[1] * down, window[2] * across, window[3] * down
         step = GeometryStep(lambda values, _: nearest(values, size, window), window=window)
+
+        def follow(one: Partner) -> Scene:
+            manner = "nearest" if one.is_map else interpolation
+            return one.scene.resampled(one.size_for(size), manner, window)
+
         pixels = resample(self.pixels, size, interpolation, source)
-        return Scene(pixels, size, self.geometry.then(step))
+        return Scene(pixels, size, self.geometry.then(step), partners=self._partners(follow))
+
+    def recoloured(self, change: Callable[[Array], Array]) -> "Scene":
+        partners = self._partners(lambda p: p.scene if p.is_map else p.scene.recoloured(change))
+        return self._replace(pixels=change(as_array(self.pixels)), partners=partners)
+
+    def with_partners(self, partners: "Iterable[Partner]") -> "Scene":
+        """Only an image of the same proportions can show the same scene."""
+        return self._replace(partners=tuple(one.beside(self.size) for one in partners))
+
+    def _partners(self, follow: "Callable[[Partner], Scene]") -> "tuple[Partner, ...]":
+        return tuple(p._replace(scene=follow(p)) if p.follows else p for p in self.partners)
+
+    def _on_all_grids(self, start: int) -> int:
+        """A cut starts between two pixels of each smaller partner, or the pair would be shifted."""
+        unit = math.lcm(*(one.scale.denominator for one in self.partners if one.follows))
+        return int(start / unit) * unit if unit <= _COARSEST_GRID else start
+
+
+class Partner(NamedTuple):
+    """A further image of a sample, to which all is done that is done to the first."""
+
+    scene: Scene
+    is_map: bool = False  # its values are ids or distances
+    follows: bool = True
+    scale: Fraction = Fraction(1)  # of its sides to those of the first
+
+    def beside(self, size: Size) -> "Partner":
+        """The scale is the simplest that gives its sides, which may have been rounded."""
+        exact = Fraction(sum(self.scene.size), sum(size))
+        simple = (exact.limit_denominator(limit) for limit in (1, 2, 4, _COARSEST_GRID))
+        for scale in (*simple, exact):
+            pairs = zip(size, self.scene.size, strict=True)
+            if all(abs(first * scale - own) < max(scale, Fraction(1)) for first, own in pairs):
+                return self._replace(scale=scale)
+        return self._replace(follows=False)
+
+    def scaled(self, sides: Size) -> Size:
+        width, height = (round(side * self.scale) for side in sides)
+        return width, height
+
+    def size_for(self, size: Size) -> Size:
+        width, height = self.scaled(size)
+        return max(width, 1), max(height, 1)
 
 
 def _cut(values: Array, left: int, top: int, size: Size, fill: int) -> Array:

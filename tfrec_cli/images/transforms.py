@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from random import Random
 from typing import Any, NamedTuple
 
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import UsageError
+from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import size_text, suggestion
 from tfrec_cli.images import colour, scene
 from tfrec_cli.images.arrayfiles import read_mean
 from tfrec_cli.images.decoders import decode_jpeg
 from tfrec_cli.images.formats import ImageHeader
 from tfrec_cli.images.geometry import turned_size
-from tfrec_cli.images.pixels import as_array
-from tfrec_cli.images.scene import Scene, plan_fit
+from tfrec_cli.images.scene import Partner, Scene, plan_fit
 
 
 class Transform(NamedTuple):
@@ -170,10 +171,29 @@ def run_steps(image: Scene, steps: Sequence[Transform], seed: str) -> Scene:
             image = run(image, rng, *arguments)
         elif kind == "colour":
             amount = rng.uniform(*arguments)
-            image = image._replace(pixels=colour.adjusted(as_array(image.pixels), run, amount))
+            image = image.recoloured(partial(colour.adjusted, adjust=run, amount=amount))
         else:
-            image = image._replace(pixels=run(as_array(image.pixels), *arguments))
-    return image
+            image = image.recoloured(partial(_applied, run, arguments))
+    if not image.partners:
+        return image
+    alone = (p if p.follows else _run_alone(p, steps, seed) for p in image.partners)
+    return image._replace(partners=tuple(alone))
+
+
+def _applied(run: Callable[..., Array], arguments: tuple[Any, ...], pixels: Array) -> Array:
+    return run(pixels, *arguments)
+
+
+def _run_alone(partner: Partner, steps: Sequence[Transform], seed: str) -> Partner:
+    if partner.is_map:
+        steps = [
+            step._replace(arguments=(*step.arguments[:2], "nearest"))
+            if step.name == "resize"
+            else step
+            for step in steps
+            if _OPERATIONS[step.name].kind == "geometry"
+        ]
+    return partner._replace(scene=run_steps(partner.scene, steps, seed))
 
 
 def _starts_with_smooth_resize(steps: Sequence[Transform]) -> bool:

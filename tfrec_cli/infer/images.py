@@ -9,6 +9,7 @@ import numpy as np
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.text import as_text
+from tfrec_cli.features.filetypes import file_type
 from tfrec_cli.features.image.storage import TENSOR, ImageStorage, unwrap, wrapping_of
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images import png
@@ -58,6 +59,13 @@ class ImageFinder:
             return rawpixels.with_value_range(shaped, shaped.samples(self._examples))
         dtype = self._dtype or self._tensor_dtype(key) or self._stored_dtype("dtype", key)
         stated, samples = self._stated(key, dtype, self._shape), feature.samples(self._examples)
+        if (
+            self._spec[key].encoding == "raw"
+            and dtype
+            and not (self._dtype or self._spec[key].dtype)
+        ):
+            feature = replace(feature, dtype_key=self._key_of("dtype", key))
+            samples = [one for one in samples if one[0].first(feature.dtype_key) == dtype.encode()]
         try:
             feature = rawpixels.lay_out_image(feature, samples, stated)
         except Undecided as doubt:
@@ -144,11 +152,22 @@ class ImageFinder:
             starts = [_start(item, feature.wrapping) for item in items]
             if sum(1 for start in starts if sniff(start)) >= len(items) / 4:
                 return replace(feature, form="encoded")
+            if self._are_files(key, starts):
+                return replace(feature, form="encoded") if key == _STANDARD_KEY else None
             if not self._is_named(key) and all(map(_is_text, starts)):
                 is_impostor = IMAGE_KEY.search(key) and max(map(len, items)) > _LONGEST_PATH
                 return replace(feature, form="encoded") if is_impostor else None
         least = 1 if self._is_named(key) else _SMALLEST_IMAGE
         return feature if max(map(len, items), default=0) >= least else None
+
+    def holds_files(self, key: str) -> bool:
+        """Whether a feature holds sounds, videos, scans or other files that are no pictures."""
+        items = [item for _, item in self._with_size_keys(key).samples(self._examples)]
+        return self._are_files(key, items)
+
+    def _are_files(self, key: str, items: list[bytes]) -> bool:
+        is_told = self._is_named(key) and self._shape
+        return not is_told and sum(map(bool, map(file_type, items))) >= max(len(items) / 4, 1)
 
     def _tensors(self, feature: ImageStorage, items: list[bytes]) -> ImageStorage | None:
         """Flat tensors are raw pixels of a known dtype, and others must have a picture's shape."""
@@ -174,9 +193,9 @@ class ImageFinder:
         return feature
 
     def _key_of(self, role: str, image: str) -> str | None:
-        """The image's own feature with this role, or else that of the first image."""
+        """The image's own feature with this role, or unless it has its own, the first image's."""
         own = (one.key for one in self._spec.with_role(role) if one.image == image)
-        return next(own, self._spec.key(role))
+        return next(own, None if self._spec[image].image else self._spec.key(role))
 
     def _stated(self, key: str, dtype: str | None, shape: RawShape | None) -> StatedLayout:
         """The manifest fills in what is not known otherwise."""

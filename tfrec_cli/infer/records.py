@@ -40,6 +40,9 @@ def infer_records(
     # The images come first, so that the likeliest of them is the first with its role.
     specs = {one.key: replace(spec[one.key], role="image", storage=one) for one in images}
     specs |= {one.key: replace(spec[one.key], role="mask", storage=one) for one in masks}
+    for key in [] if is_described else keys_in(examples):
+        if key not in specs and not spec[key].has_meaning and finder.holds_files(key):
+            specs[key] = replace(spec[key], role="file")
     specs |= {key: one for key, one in spec.specs.items() if key not in specs}
     guesses = [one.explanation for one in (*images, *masks)]
     if any(one.role == "label" for one in specs.values()):  # it may have turned out to be a mask

@@ -13,6 +13,7 @@ from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import some_of
 from tfrec_cli.features.boxes import corners_of, has_boxes, in_pixels, with_fractions
+from tfrec_cli.features.image.paired import holds_maps
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.restate import may_hold_coordinates, restate_annotations, restate_size
 from tfrec_cli.features.spec import COLUMN, RecordSpec
@@ -26,7 +27,7 @@ from tfrec_cli.images.pixels import (
     with_color,
     with_depth,
 )
-from tfrec_cli.images.scene import Scene
+from tfrec_cli.images.scene import Partner, Scene
 from tfrec_cli.images.transforms import Transform, gives_floats, open_jpeg, run_steps
 from tfrec_cli.infer.late import LateAnnotations, RecordMeaning
 from tfrec_cli.records.example import Example
@@ -67,6 +68,8 @@ class RowDecoder:
         self._colors = {
             image.key: color or _usual_color(image, examples, spec) for image in spec.images
         }
+        self._maps = {image.key for image in spec.pairs if holds_maps(spec[image.key])}
+        self._colors |= dict.fromkeys(self._maps, "keep")
 
     def row(self, example: Example, split: str, seed: str) -> Row:
         row: Row = {key: found.values for key, found in example.features.items() if found.kind}
@@ -78,7 +81,14 @@ class RowDecoder:
         spec = meaning.spec
         if steps and values.is_held_out(split):
             steps = self._held_out_steps
+        pairs = {
+            image: Partner(self._open(example, image, items[0], ()), image.key in self._maps)
+            for image in spec.pairs
+            if len(items := image.items(example)) == 1
+        }
         for image in spec.images:
+            if image in pairs:
+                continue
             is_main = image is spec.images[0]
             opened = [self._open(example, image, item, steps) for item in image.items(example)]
             if not (opened or is_main):
@@ -91,10 +101,14 @@ class RowDecoder:
                 relative = with_fractions(example, spec, opened[0].size) if steps else None
                 geometry = Geometry(corners_of(relative or example, spec))
                 opened = [scene._replace(geometry=geometry) for scene in opened]
+            if is_main and pairs:
+                opened[0] = opened[0].with_partners(pairs.values())
             scenes = [run_steps(scene, steps, seed) for scene in opened]
             row[image.key] = self._pixels(image, scenes)
             if is_main:
                 self._restate(row, relative or example, meaning, opened[0].size, scenes[0])
+                for pair, partner in zip(pairs, scenes[0].partners, strict=True):
+                    self._restate_pair(row, spec, pair, partner.scene)
             if relative:
                 in_pixels(row, example, spec, scenes[0].size)
         return row
@@ -121,6 +135,14 @@ class RowDecoder:
             raise SampleError(f'the pictures under "{image.key}" differ in shape; pass resize=')
         pixels = np.stack(frames) if len(frames) > 1 or image.in_sequence else frames[0]
         return pixels.astype(np.float32) if self._gives_floats else pixels
+
+    def _restate_pair(self, row: Row, spec: RecordSpec, image: ImageStorage, scene: Scene) -> None:
+        row[image.key] = pixels = self._pixels(image, [scene])
+        cells = dict(zip(("height", "width", "channels"), pixels.shape, strict=True))
+        cells["dtype"] = pixels.dtype.name.encode()
+        row |= {
+            key: [cells[role]] for role, key in spec.of_pair(image.key).items() if role in cells
+        }
 
     def _restate(
         self, row: Row, example: Example, meaning: RecordMeaning, old_size: Size, scene: Scene

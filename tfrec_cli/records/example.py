@@ -216,6 +216,11 @@ def _has_unknown_fields_only_on_top(known: Any, payload: bytes) -> bool:
     )
 
 
+def serialize_feature(feature: Feature) -> bytes:
+    _fill(message := _Feature(), feature)
+    return bytes(message.SerializeToString())
+
+
 def parse_feature(data: bytes) -> Feature | None:
     try:
         return _feature(_Feature.FromString(data))

@@ -93,16 +93,21 @@ def lay_out(
     """Give keys to the roles of some fields. Return the layout, and the spec of each key."""
     owners = _first_keys(fields, schema, listener)
     owners = {new: owners[key] for key, new in changes.final_keys(owners, listener).items()}
+    keys = {owner: key for key, owner in owners.items()}
     layout, specs = Layout({field: {} for field in fields}, changes.kept_constants), {}
     for key in sorted((*owners, *layout.defaults)):
         if key not in owners:
             specs[key] = FeatureSpec(key, changes.constants[key].kind, CONSTANT)
             continue
         field, role = owners[key]
-        specs[key] = spec = replace(fields[field][role], key=key)
-        if role in schema.fixed or spec.per_object:
+        spec = fields[field][role]
+        if spec.image and not (image := keys.get((field, "image"))):
+            continue  # it would describe an image that is left out
+        specs[key] = spec = replace(spec, key=key, image=spec.image and image)
+        is_fixed = role in schema.fixed and not spec.image
+        if is_fixed or spec.per_object:
             layout.defaults[key] = Feature(spec.type, schema.fixed.get(role, []))
-        if role not in schema.fixed:
+        if not is_fixed:
             layout.keys[field][role] = key, spec.type
     return layout, specs
 
@@ -111,18 +116,23 @@ def _first_keys(
     fields: Mapping[Field, Mapping[str, FeatureSpec]], schema: Schema, listener: Listener
 ) -> dict[str, tuple[Field, str]]:
     """The field and role of each key. A kind that no schema knows goes by its field's name."""
-    placed = {role: field for field, roles in fields.items() for role in roles}
+    by_name = {
+        field: None
+        for field, roles in fields.items()
+        if _SCHEMA_ROLES.isdisjoint(roles) or any(spec.image for spec in roles.values())
+    }
+    placed = {role: f for f, roles in fields.items() if f not in by_name for role in roles}
     owners = {key: (placed[role], role) for role, key in schema.keys.items() if role in placed}
-    taken = set(owners)
-    for field, roles in fields.items():
-        if _SCHEMA_ROLES.isdisjoint(roles):
-            name = f"table/{field.name}" if field.name in taken else field.name
-            if name != field.name:
-                listener.note(
-                    f'the column "{field.name}" is stored as "{name}", as the schema has that key'
-                )
-            main, *others = roles
-            owners |= {name: (field, main)} | {f"{name}/{role}": (field, role) for role in others}
+    for field in by_name:
+        name = field.name
+        while name in owners:
+            name = f"table/{name}"
+        if name != field.name:
+            listener.note(
+                f'the column "{field.name}" is stored as "{name}", as the schema has that key'
+            )
+        main, *others = fields[field]
+        owners |= {name: (field, main)} | {f"{name}/{role}": (field, role) for role in others}
     return owners
 
 

@@ -8,5 +8,8 @@ SOURCE_KINDS = {
     "coco": "tfrec_cli.sources.coco:CocoSource",
     "voc": "tfrec_cli.sources.voc:VocSource",
     "yolo": "tfrec_cli.sources.yolo:YoloSource",
+    "parquet": "tfrec_cli.sources.parquet:ParquetSource",
+    "webdataset": "tfrec_cli.sources.webdataset:WebDatasetSource",
+    "arrayrecord": "tfrec_cli.sources.arrayrecord:ArrayRecordSource",
     "records": "tfrec_cli.sources.records:RecordsSource",
 }

@@ -13,6 +13,7 @@ from tfrec_cli.core.diagnostics import Problem
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import (
     BOXES,
+    FILENAME,
     IMAGE,
     LABEL,
     MASK,
@@ -28,7 +29,7 @@ from tfrec_cli.features.label import has_label_lists
 from tfrec_cli.sources.classes import SeenLabels, SourceLabels
 from tfrec_cli.sources.join import Join
 from tfrec_cli.sources.kind import ClassName, Declaration, Found, Source, SourceKind, Unannotated
-from tfrec_cli.sources.locate import MaskFolder
+from tfrec_cli.sources.locate import CompanionFolder
 from tfrec_cli.sources.samples import SampleChain, SampleColumns, SampleList, labels_in
 from tfrec_cli.sources.stored import StoredRecords
 from tfrec_cli.sources.survey import MASK_FOLDER
@@ -66,12 +67,11 @@ class Catalog:
         self.problems: list[Problem] = []
         self.total = self.unannotated = self.objects = self._source = 0
         self.has_filenames = False
-        self.has_only_raw_pixels = all(kind.gives_raw_pixels for kind in kinds)
         self.suffixes: dict[Field, set[str]] = defaultdict(set)  # of each field's files
         self.source_ids: dict[str, set[int]] = defaultdict(lambda: set(taken_ids))  # by split
         self._options, self._listener = source.options, source.listener
         self._files, self._ledger = source.files, source.ledger
-        self._mask_folder = cache(partial(MaskFolder, files=source.files))
+        self._companions = cache(partial(CompanionFolder, files=source.files))
 
     def add(self, found: Found, source: int) -> None:
         self._source = source
@@ -98,21 +98,31 @@ class Catalog:
         is_text = not self._blanks[field] or self.fields[field].details.type == "bytes"
         return self._counts[field] - (0 if is_text else self._blanks[field])
 
+    @property
+    def has_only_raw_pixels(self) -> bool:
+        """Whether the images are arrays, and none is an image file."""
+        are_arrays = {suffix.lower() for suffix in self.suffixes[IMAGE]} <= {"npy"}
+        return are_arrays and bool(IMAGE in self.fields or self.stored)
+
     def rename_split(self, old: str, new: str) -> None:
         self.splits[new], self.source_ids[new] = self.splits.pop(old), self.source_ids[old]
 
     def kinds(self) -> dict[Field, FeatureKind]:
         """The kind of each field, in the order in which they are converted."""
         order = list(FEATURE_KINDS)
+        if IMAGE in self.fields and FILENAME in self.fields:
+            raise TfrecError(
+                "some samples have an image and others only a file; convert them apart"
+            )
         return dict(sorted(self.fields.items(), key=lambda item: order.index(str(item[0].kind))))
 
     def _add_stored(self, stored: StoredRecords) -> None:
         spec = stored.form.spec
         self.stored[self._source] = stored
         self.labels.sources[self._source].is_stored = True
+        self.labels.sources[self._source].may_be_ids = False
         self.objects += stored.census.objects
         self.has_filenames |= bool(spec.images and spec.key("filename"))
-        self.has_only_raw_pixels &= stored.formats <= {"raw"}
         self.suffixes[IMAGE] |= stored.formats - {"raw"}
         if self.join:
             self.join.give_roles(spec, stored.form.plain_keys)
@@ -121,11 +131,11 @@ class Catalog:
     def _add_sample(self, sample: Sample) -> None:
         folder = self._options.masks and self._options.masks.for_split(sample.split)
         if folder and IMAGE in sample.fields and MASK not in sample.fields:
-            masks, image = self._mask_folder(folder), sample.fields[IMAGE]
+            masks, image = self._companions(folder), sample.fields[IMAGE]
             if masks.holds(image.path) and self._files.is_mask_of_neighbour(image.path):
                 return
             try:
-                mask = masks.mask_for(image)
+                mask = masks.file_for(image)
             except SampleError as error:
                 self._add_problem(sample.problem("skipped", error.code, str(error)))
                 return
@@ -133,6 +143,18 @@ class Catalog:
                 sample = sample.with_fields({MASK: mask})
             elif not self._keeps(Unannotated(sample, f"no mask in {folder}")):
                 return
+        for name, folder in self._options.pair.items() if IMAGE in sample.fields else ():
+            try:
+                paired = self._companions(folder, name=name).file_for(sample.fields[IMAGE])
+            except SampleError as error:
+                self._add_problem(sample.problem("skipped", error.code, str(error)))
+                return
+            if paired:
+                sample = sample.with_fields({Field("paired_image", name): paired})
+            elif not self._keeps(Unannotated(sample, f"no image of its stem in {folder}")):
+                return
+        if sample.name and IMAGE not in sample.fields:
+            sample = sample.with_fields({FILENAME: None})
         if self._source:
             sample = sample._replace(source=self._source)
         if self.join:
@@ -143,7 +165,8 @@ class Catalog:
         for field, value in sample.fields.items():
             if isinstance(value, Blob):
                 if field != RECORD:
-                    self._ledger.add(value.path)
+                    if not value.member or storage.is_mounted(value.path):  # else it is in a row
+                        self._ledger.add(value.path)
                     self.suffixes[field].add(value.path.rpartition(".")[2])
             elif field.kind == "value" and value == "":
                 self._blanks[field] += 1
@@ -220,12 +243,12 @@ class Catalog:
         for field in fields:
             self._counts[field] += samples * ((self._source, field) not in self._unlisted)
             if field.kind and field not in self.fields:
-                self.fields[field] = feature_kind(field.kind)
+                self.fields[field] = feature_kind(field.kind, field.name)
 
     def _declare(self, declaration: Declaration) -> None:
         field, details, unlisted = declaration
         if field not in self.fields:
-            self.fields[field] = feature_kind(str(field.kind))
+            self.fields[field] = feature_kind(str(field.kind), field.name)
         self.fields[field].declare(details, self._source)
         if unlisted:
             self._counts[field] += unlisted

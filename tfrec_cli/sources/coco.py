@@ -39,7 +39,7 @@ _REQUIRED_KEYS = {"images": ("id",), "annotations": ("image_id",), "categories":
 class CocoSource(SourceKind):
     """COCO's JSON files, and the images that they name."""
 
-    options = ("box_format", "images", "instance_masks", "masks")
+    options = ("box_format", "images", "instance_masks", "masks", "pair")
 
     def recognise(self, source: Source) -> Match | None:
         if source.is_dir:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Problem
-from tfrec_cli.core.sample import IMAGE, LABEL, Sample
-from tfrec_cli.sources.folders import class_names, images_of, refuse_if_in_doubt
+from tfrec_cli.core.sample import LABEL, Sample
+from tfrec_cli.sources.folders import class_names, images_of, refuse_if_in_doubt, with_samples
 from tfrec_cli.sources.kind import Certainty, Found, Match, Source, SourceKind, Unannotated
 from tfrec_cli.sources.survey import Survey
 
@@ -16,7 +16,8 @@ _BEFORE_THE_NUMBER = r"^(.*?[^\W_])[\W_]+\d+\)?\.\w+$|^([^\W\d]+)\d+\.\w+$"
 class FilenamesSource(SourceKind):
     """Images whose names hold their classes."""
 
-    options = ("label_regex", "masks")
+    options = ("label_regex", "masks", "pair", "files")
+    borrows = ("channels_first",)
 
     def recognise(self, source: Source) -> Match | None:
         if not source.is_dir or class_names(source):
@@ -25,6 +26,7 @@ class FilenamesSource(SourceKind):
         return Match(source.path, Certainty.HINT) if has_labels else None
 
     def read(self, source: Source) -> Iterator[Found]:
+        source, field = with_samples(source, "filenames")
         refuse_if_in_doubt(source, "filenames")
         given = source.options.label_regex
         pattern = given or re.compile(_BEFORE_THE_NUMBER)
@@ -33,7 +35,7 @@ class FilenamesSource(SourceKind):
                 yield image
                 continue
             sample = Sample(
-                name, {IMAGE: image}, split=source.split_within(folder.partition("/")[0])
+                name, {field: image}, split=source.split_within(folder.partition("/")[0])
             )
             # A pattern with a slash in it is meant for the path.
             match = pattern.search(name if "/" in pattern.pattern else storage.name_of(name))

@@ -1,32 +1,42 @@
 """Class folders: `class/**/x.jpg` and `split/class/**/x.jpg`."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Problem
-from tfrec_cli.core.errors import TfrecError
-from tfrec_cli.core.sample import IMAGE, LABEL, Blob, Sample
+from tfrec_cli.core.errors import TfrecError, UsageError
+from tfrec_cli.core.sample import FILE, IMAGE, LABEL, Blob, Field, Sample
 from tfrec_cli.core.text import plural, some_of
-from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources.kind import Certainty, Found, Match, Source, SourceKind, Unannotated
 from tfrec_cli.sources.survey import walk
 from tfrec_cli.sources.unread import masks_among_images, refuse_unread_annotations
+
+# What the arrays of a whole dataset are called, unlike those of one sample.
+_DATASET_ARRAY = re.compile(r"(.*[-_])?(y|label|target|class(e)?|image)s?([-_][a-z]+)?\.npy", re.I)
+_MOST_DATASET_ARRAYS = 8
 
 
 class FoldersSource(SourceKind):
     """Images whose folders name their classes, or images alone."""
 
-    options = ("masks",)
+    options = ("masks", "pair", "files")
+    borrows = ("channels_first",)
 
     def recognise(self, source: Source) -> Match | None:
         if source.is_dir:
-            return Match(source.path, Certainty.FALLBACK)
-        return Match(source.path) if is_image_name(source.path) else None
+            return Match(
+                source.path, Certainty.LIKELY if is_array_tree(source) else Certainty.FALLBACK
+            )
+        return Match(source.path) if source.is_sample(source.path) else None
 
     def read(self, source: Source) -> Iterator[Found]:
+        source, field = with_samples(source, "folders")
         refuse_if_in_doubt(source, "folders")
         by_split = source.is_dir and _has_split_folders(source)
         unlabelled = _tops_without_classes(source, by_split=by_split)
@@ -41,30 +51,69 @@ class FoldersSource(SourceKind):
                 if isinstance(image, Problem):
                     yield image
                 elif top in unlabelled:
-                    yield Sample(name, {IMAGE: image}, split=split)
+                    yield Sample(name, {field: image}, split=split)
                 elif label:
-                    yield Sample(name, {IMAGE: image, LABEL: label}, split=split)
+                    yield Sample(name, {field: image, LABEL: label}, split=split)
                 else:
-                    sample = Sample(name, {IMAGE: image}, split=split)
+                    sample = Sample(name, {field: image}, split=split)
                     yield Unannotated(sample, "it lies outside the class folders")
+
+
+def is_array_tree(source: Source) -> bool:
+    """Whether a folder has a .npy file for each sample, and not arrays with a row for each."""
+    survey = source.survey
+    paths = [] if survey.images else list(filter(_is_array_name, survey.others))
+    if len(paths) < 2 or all(map(_DATASET_ARRAY.fullmatch, map(storage.name_of, paths))):
+        return False
+    if any(
+        re.fullmatch(r"(?i)(y|labels?|targets?)([-_].*)?\.npy", storage.name_of(p)) for p in paths
+    ):
+        return False
+    folders = Counter(path.rpartition("/")[0] for path in paths)
+    classes = [
+        name for name in folders if name and not values.split_of_folder(storage.name_of(name))
+    ]
+    are_many = max(folders.values()) > _MOST_DATASET_ARRAYS or bool(source.options.masks)
+    are_numbered = all(re.search(r"\d", storage.stem_of(path)) for path in paths)
+    return len(classes) > 1 or (are_many and are_numbered)
+
+
+def _is_array_name(name: str) -> bool:
+    return name.lower().endswith(".npy")
+
+
+def with_samples(source: Source, kind: str) -> tuple[Source, Field]:
+    """The source as it sees its samples, and the field that their files go into."""
+    options = source.options
+    is_empty = source.is_dir and not source.survey.images
+    if options.files and is_empty:
+        seen = f" (it holds {some_of(source.survey.others, 3)})" if source.survey.others else ""
+        raise TfrecError(f"{source.path}: no file matches --files {some_of(options.files)}{seen}")
+    if is_empty and source.survey.files(".npy"):
+        return replace(source, is_sample=_is_array_name), IMAGE
+    if options.is_given("channels_first"):
+        flag = "--channels-first" if options.channels_first else "--channels-last"
+        raise UsageError(f"{flag} does not apply to {source.path}, which is read as {kind}")
+    return source, FILE if options.files else IMAGE
 
 
 def images_of(source: Source) -> Iterator[tuple[str, str, Blob | Problem]]:
     """Every image under a source, with its folder and its name as a sample."""
     files = source.files
     if not source.is_dir:
-        if not is_image_name(source.path):
+        if not source.is_sample(source.path):
             raise TfrecError(f"{source.path}: expected a folder of images")
         yield "", storage.name_of(source.path), files.listed(source.path)
         return
     for folder, names in walk(source.path, source.excluded):
         base = storage.join(source.path, folder)
         prefix = f"{files.readable(folder)}/" if folder else ""
-        for name in filter(is_image_name, names):
+        for name in filter(source.is_sample, names):
             yield folder, prefix + files.readable(name), files.listed(f"{base}/{name}")
     if others := source.survey.others:
+        wanted = "--files says" if source.options.files else "images"
         source.note(
-            f"passed over {plural(len(others), 'file')} not named as images: {some_of(others, 3)}"
+            f"passed over {plural(len(others), 'file')} not named as {wanted}: {some_of(others, 3)}"
         )
 
 
@@ -84,7 +133,8 @@ def _doubt_about_folder(source: Source, kind: str) -> str | None:
     survey, path, classes = source.survey, source.path, class_names(source)
     if not survey.images:
         seen = f" (it holds {some_of(survey.others, 3)})" if survey.others else ""
-        return f"{path}: no images, tables, arrays or annotations found{seen}"
+        advice = "; --files GLOB stores any files" if survey.others else ""
+        return f"{path}: no images, tables, arrays or annotations found{seen}{advice}"
     out = source.out.removeprefix(f"{storage.absolute(path)}/")
     if any(f"{folder}/".startswith(f"{out}/") for folder in survey.images if folder):
         return (

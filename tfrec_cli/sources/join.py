@@ -21,7 +21,7 @@ from tfrec_cli.sources.kind import Declaration, Source
 from tfrec_cli.sources.table.cells import ColumnType, flat_cell
 from tfrec_cli.sources.table.columns import IMAGE_COLUMNS, KNOWN_NAMES, pick
 from tfrec_cli.sources.table.labels import LABEL_NAME_COLUMNS, tags_in
-from tfrec_cli.sources.table.rows import Cells, JsonTable, folded, open_table
+from tfrec_cli.sources.table.rows import Cells, folded, open_table
 
 _LABELS = ("label", "labels", "class", "category", "classid", "labelid", *LABEL_NAME_COLUMNS)
 _FILENAME_KEYS = (None, "filename", MODEL_KEYS["filename"])
@@ -167,11 +167,8 @@ class Join:
             elif column == self._label_column:
                 sample.fields[LABEL] = self._label(cell, sample)
             else:
-                field, is_typed = (
-                    Field("value", self._keys[column]),
-                    isinstance(self._table, JsonTable),
-                )
-                sample.fields[field] = flat_cell(cell, is_typed=is_typed)
+                field = Field("value", self._keys[column])
+                sample.fields[field] = flat_cell(cell, is_typed=self._table.is_typed)
                 self._types[field].add(sample.fields[field], place)
         return sample
 

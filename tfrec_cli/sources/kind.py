@@ -1,7 +1,7 @@
 """The base class of the kinds of source: what each is given, and what it may yield."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -11,6 +11,7 @@ from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener, Problem
 from tfrec_cli.core.sample import Field, Sample
+from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources.ledger import FileLedger
 from tfrec_cli.sources.locate import FileFinder
 from tfrec_cli.sources.options import SourceSettings
@@ -37,6 +38,7 @@ class Source:
     name_files: list[str] = dataclasses.field(default_factory=list)
     # Those of the sources before it, and of a dataset that grows.
     known_classes: set[str] = dataclasses.field(default_factory=set)
+    is_sample: Callable[[str], bool] = is_image_name  # of a file's name
 
     @cached_property
     def is_dir(self) -> bool:
@@ -44,7 +46,7 @@ class Source:
 
     @cached_property
     def survey(self) -> Survey:
-        return Survey(self.path, self.excluded)
+        return Survey(self.path, self.excluded, self.is_sample)
 
     def split_for(self, path: str) -> str:
         """The split of an annotation file: as named, or from its name, or from its folder's."""
@@ -131,8 +133,8 @@ class SourceKind:
     # The fields of SourceSettings that it takes, of those that not every kind does. An option that
     # only one kind takes chooses that kind.
     options: ClassVar[tuple[str, ...]] = ()
+    borrows: ClassVar[tuple[str, ...]] = ()  # other kinds' options, for a source that it recognises
     labels_may_be_ids: ClassVar[bool] = False  # its labels are text from a file, such as "3"
-    gives_raw_pixels: ClassVar[bool] = False
 
     def recognise(self, source: Source) -> Match | None:
         raise NotImplementedError

@@ -3,23 +3,23 @@
 import re
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from tfrec_cli import storage
-from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources.survey import Survey
 
 
 class FileLedger:
     """The files that a run has dealt with. An image takes 8 bytes here."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_sample: Callable[[str], bool]) -> None:
+        self._is_sample = is_sample
         self._images: dict[str, array[int]] = defaultdict(lambda: array("q"))  # by folder
         self._others: set[str] = set()
 
     def add(self, path: str) -> None:
         folder, _, name = path.rpartition("/")
-        if is_image_name(name):
+        if self._is_sample(name):
             self._images[folder].append(hash(name))
         else:
             self._others.add(storage.absolute(path))

@@ -12,7 +12,6 @@ from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Problem
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Blob
-from tfrec_cli.core.text import as_bytes
 from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources.survey import (
     IMAGE_FOLDER,
@@ -23,13 +22,14 @@ from tfrec_cli.sources.survey import (
     is_junk,
     walk,
 )
+from tfrec_cli.storage.textfiles import readable_name
 
 PATHS_TRIED = 50  # of an annotation's first ones, for a Locator
 _ANCESTORS = 3
 _DEEPEST_FOLDER = 100  # a cell of base64 is full of slashes
-_UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo")
 _FEW_NAMESAKES = 8
+_SCALE_ENDINGS = ("x2", "x3", "x4", "x8")  # as DIV2K names its small images
 
 
 def is_mask_name(name: str) -> bool:
@@ -62,7 +62,7 @@ class FileFinder:
         self._listings: dict[str, _Listing] = {}
 
     def stat(self, path: str) -> Blob | None:
-        store = storage.store_for(path)
+        store = storage.reader_for(path)
         if store not in self._stats:
             self._stats[store] = store.bulk_stat()
         return self._stats[store](path)
@@ -72,14 +72,7 @@ class FileFinder:
         return self.stat(path) or rejection(MissingFile(path), path)
 
     def readable(self, name: str) -> str:
-        """A name as its owner saw it: an archive from Windows unpacks with the local encoding."""
-        if not self._text_encoding or name.isascii():
-            return name
-        decoded = as_bytes(name).decode(self._text_encoding, "replace")
-        # Some GBK characters are also valid UTF-8, as a letter below U+0800: 猫 reads as è.
-        letters_for_letters = len(decoded) == len(name) and "\ufffd" not in decoded
-        is_misread = max(name) < "\u0800" and letters_for_letters
-        return decoded if is_misread or _UNDECODED_BYTE.search(name) else name
+        return readable_name(name, self._text_encoding)
 
     def find(self, path: str, accept: Callable[[str], bool]) -> Blob | None:
         if file := self.stat(path):
@@ -113,7 +106,7 @@ class FileFinder:
         if folder not in self._listings:
             real = self._real_folder(folder)
             exists = storage.is_dir(real)
-            folders, files = storage.store_for(real).entries(real) if exists else ([], [])
+            folders, files = storage.reader_for(real).entries(real) if exists else ([], [])
             by_stem: dict[str, str] = {}
             for name in files:
                 stem = storage.stem_of(self._key(name))
@@ -271,7 +264,7 @@ def _path(base: str, spelling: str, kept_parts: int) -> str:
 
 def _subfolders(folder: str, wanted: Callable[[str], object]) -> list[str]:
     try:
-        names = storage.store_for(folder).entries(folder)[0]
+        names = storage.reader_for(folder).entries(folder)[0]
     except PermissionError:
         return []
     return [storage.join(folder, name) for name in names if wanted(name) and not is_junk(name)]
@@ -314,14 +307,15 @@ def inner_mask_folders(root: str) -> set[str]:
     }
 
 
-class MaskFolder:
-    """Pairs images with the masks in a folder, by their stems."""
+class CompanionFolder:
+    """Pairs images with the masks in a folder by their stems, or with the images called `name`."""
 
-    def __init__(self, root: str, files: FileFinder) -> None:
-        self._files = files
+    def __init__(self, root: str, files: FileFinder, name: str | None = None) -> None:
+        self._files, self._noun = files, "image" if name else "mask"
+        self._endings = (f"_{name}", *_SCALE_ENDINGS) if name else MASK_ENDINGS
         # In a dataset's own root, the masks are those beside its folders of images.
         self._index = StemIndex(root, is_mask_name)
-        if inner := inner_mask_folders(root):
+        if not name and (inner := inner_mask_folders(root)):
             self._index.keep_under(inner)
         paths = (path for same_stem in self._index.paths.values() for path in same_stem)
         self._folders = set(map(storage.parent, paths))
@@ -332,13 +326,13 @@ class MaskFolder:
     def holds(self, path: str) -> bool:
         return storage.absolute(storage.parent(path)) in self._places
 
-    def mask_for(self, image: Blob) -> Blob | None:
+    def file_for(self, image: Blob) -> Blob | None:
         stem = storage.stem_of(image.path)
-        for ending in ("", *MASK_ENDINGS):
+        for ending in ("", *self._endings):
             nearest = self._index.nearest(stem + ending, image.path)[:_FEW_NAMESAKES]
             if mask := self._files.only([path for path in nearest if self._suits(path, image)]):
                 if (owner := self._owners.setdefault(mask.path, image.path)) != image.path:
-                    message = f"the mask {mask.path} matches both it and {owner}"
+                    message = f"the {self._noun} {mask.path} matches both it and {owner}"
                     raise SampleError(message, "ambiguous-file")
                 return mask
         return None

@@ -1,5 +1,6 @@
 """The options that say how to read a source, as given and as parsed."""
 
+import fnmatch
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -25,7 +26,10 @@ class SourceOptions:
     labels: BySplit = ()
     label_regex: str | None = None
     columns: str | Iterable[str] = ()
-    image_column: str | None = None
+    image_column: str | Iterable[str] | None = None
+    file_column: str | Iterable[str] = ()
+    pair: str | Iterable[str] | Mapping[str, values.Path] = ()
+    files: str | Iterable[str] = ()
     label_column: str | None = None
     mask_column: str | None = None
     split_column: str | None = None
@@ -83,7 +87,10 @@ class SourceSettings(NamedTuple):
     labels: PathsBySplit
     label_regex: re.Pattern[str] | None
     columns: list[str]
-    image_column: str | None
+    image_column: list[str]  # the first is the sample's image
+    file_column: list[str]
+    pair: dict[str, str]  # the folder of each further image, by its name
+    files: list[str]
     label_column: str | None
     mask_column: str | None
     split_column: str | None
@@ -103,6 +110,10 @@ class SourceSettings(NamedTuple):
     join: str | None
     on: str | None
     inherited: frozenset[str]  # from a dataset that grows: they hold where the kind takes them
+
+    def is_in_files(self, path: str) -> bool:
+        name = storage.name_of(path).lower()
+        return any(fnmatch.fnmatchcase(name, pattern) for pattern in self.files)
 
     def is_given(self, option: str) -> bool:
         value = None if option in self.inherited else getattr(self, option)
@@ -129,7 +140,13 @@ class SourceSettings(NamedTuple):
             labels=_one_for_each_split("--labels", options.labels),
             label_regex=_label_regex(options.label_regex) if options.label_regex else None,
             columns=values.names(options.columns),
-            image_column=options.image_column,
+            image_column=_each_once("--image-column", options.image_column or ()),
+            file_column=_each_once("--file-column", options.file_column),
+            pair={
+                name: storage.normal(os.fspath(folder))
+                for name, folder in values.assignments("--pair", options.pair).items()
+            },
+            files=list(map(_name_pattern, _each_once("--files", options.files))),
             label_column=options.label_column,
             mask_column=options.mask_column,
             split_column=options.split_column,
@@ -143,6 +160,19 @@ class SourceSettings(NamedTuple):
             unannotated=options.unannotated and values.choice("--unannotated", options.unannotated),
             schema=options.schema and values.choice("--schema", options.schema),
         )
+
+
+def _name_pattern(glob: str) -> str:
+    if "/" in (pattern := glob.removeprefix("**/")):
+        raise UsageError(f"--files matches the names of files, as '*.wav' does, and not \"{glob}\"")
+    return pattern.lower()
+
+
+def _each_once(option: str, given: str | Iterable[str]) -> list[str]:
+    words = list(filter(None, [given] if isinstance(given, str) else given))
+    if twice := [word for word in words if words.count(word) > 1]:
+        raise UsageError(f'{option}: "{twice[0]}" is given twice')
+    return words
 
 
 def _one_for_each_split(option: str, given: BySplit) -> PathsBySplit:

@@ -3,6 +3,7 @@
 Where two readings of a source are plausible, neither is chosen.
 """
 
+import re
 from collections.abc import Iterable, Mapping, Set
 
 from tfrec_cli import storage
@@ -13,9 +14,10 @@ from tfrec_cli.core.sample import IMAGE
 from tfrec_cli.dataset.finder import has_records
 from tfrec_cli.dataset.names import UNFINISHED_EXTRACT, is_named_like_shard, numbered
 from tfrec_cli.dataset.shard import STDIN
+from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources import SOURCE_KINDS
 from tfrec_cli.sources.catalog import Catalog
-from tfrec_cli.sources.kind import Source, SourceKind, ambiguity
+from tfrec_cli.sources.kind import Certainty, Source, SourceKind, ambiguity
 from tfrec_cli.sources.ledger import FileLedger
 from tfrec_cli.sources.locate import FileFinder, inner_mask_folders
 from tfrec_cli.sources.options import PathsBySplit, SourceSettings
@@ -24,10 +26,14 @@ from tfrec_cli.sources.survey import Survey
 from tfrec_cli.sources.unread import refuse_unread_annotations
 
 _ADVICE = {
-    **dict.fromkeys((".zip", ".tar", ".tgz", ".gz", ".rar", ".7z"), "unpack it first"),
-    **dict.fromkeys((".xlsx", ".xls", ".ods", ".parquet"), "save it as CSV"),
+    **dict.fromkeys((".gz", ".bz2", ".xz", ".zst", ".rar", ".7z"), "unpack it first"),
+    **dict.fromkeys((".xlsx", ".xls", ".ods"), "save it as CSV"),
     **dict.fromkeys((".pkl", ".pickle", ".p"), "pickles are never read; save it as .npz"),
+    **dict.fromkeys((".part", ".crdownload"), "its download has not finished"),
+    ".arrow": "save it with to_parquet",
 }
+_CONTAINER = re.compile(r"\.(parquet|tar|tgz|tar\.\w+|array_?record[-\w]*)$", re.IGNORECASE)
+_FOR_PATTERNS = ("parquet", "webdataset", "arrayrecord", "records")
 
 
 def make_sources(
@@ -40,21 +46,24 @@ def make_sources(
 ) -> list[Source]:
     if not given:
         raise UsageError("no source is given")
-    for path in options.masks.paths + options.images.paths:
+    for path in (*options.masks.paths, *options.images.paths, *options.pair.values()):
         if not storage.is_dir(path):
             raise TfrecError(f"{path}: no such folder")
     inner = (folder for path in options.masks.paths for folder in inner_mask_folders(path))
-    excluded = frozenset(map(storage.absolute, (*own_files, *options.masks.paths, *inner)))
-    files, ledger = FileFinder(options.text_encoding), FileLedger()
+    beside = *options.masks.paths, *options.pair.values()
+    excluded = frozenset(map(storage.absolute, (*own_files, *beside, *inner)))
+    is_sample = options.is_in_files if options.files else is_image_name
+    files, ledger = FileFinder(options.text_encoding), FileLedger(is_sample)
     for path in filter(None, [options.classes]):
         ledger.add(path)
     shared = options, excluded, storage.absolute(out), files, listener, ledger, records
     sources = [
-        Source(path, split, *shared, tuple(more)) for split, (path, *more) in _grouped(given)
+        Source(path, split, *shared, tuple(more), is_sample=is_sample)
+        for split, (path, *more) in _grouped(given)
     ]
     for source in sources:
-        is_pattern = any(sign in source.path for sign in "*?[")  # only a DATASET can be these
-        is_stdin = source.path == STDIN and options.from_ == "records"
+        is_pattern = any(sign in source.path for sign in "*?[{")  # of shards
+        is_stdin = source.path == STDIN and options.from_ in (None, "table", "records")
         if not (source.is_dir or storage.is_file(source.path) or is_pattern or is_stdin):
             raise TfrecError(f"{source.path}: no such file or folder")
         _refuse_unfinished(source)
@@ -66,8 +75,10 @@ def _grouped(given: PathsBySplit) -> Iterable[tuple[str | None, list[str]]]:
     groups: dict[tuple[str | None, object], list[str]] = {}
     for split, path in dict.fromkeys(given):
         parts = numbered(path) if is_named_like_shard(storage.name_of(path)) else None
-        is_shard = parts and (file := storage.store_for(path).stat(path)) and has_records(file)
-        key = parts._replace(number="") if parts and is_shard else path
+        is_shard = parts and (file := storage.reader_for(path).stat(path)) and has_records(file)
+        key: object = parts._replace(number="") if parts and is_shard else path
+        if _CONTAINER.search(path) and storage.is_file(path):
+            key = storage.parent(path), storage.suffix_of(path).partition("-")[0]
         groups.setdefault((split, key), []).append(path)
     return ((split, paths) for (split, _), paths in groups.items())
 
@@ -97,7 +108,7 @@ def read_sources(
         for found in kind.finish():
             catalog.add(found, names.index(name))
     catalog.close()
-    listed = [(name, one) for name, one in zip(names, sources, strict=True) if name != "records"]
+    listed = [(names[n], one) for n, one in enumerate(sources) if n not in catalog.stored]
     has_validation = any(split.startswith("val") for split in catalog.splits)
     if has_validation and {"train", "trainval"} <= catalog.splits.keys() and listed:
         listener.note("passed over trainval, which repeats train and val")
@@ -107,7 +118,8 @@ def read_sources(
             if source.is_dir:  # such as a list that only names the images
                 refuse_unread_annotations(source, name, has_labels=False)
     surveys = [source.survey for _, source in listed if source.is_dir]
-    surveys += (Survey(path, frozenset()) for path in sources[0].options.masks.paths)
+    beside = *sources[0].options.masks.paths, *sources[0].options.pair.values()
+    surveys += (Survey(path, frozenset()) for path in beside)
     listener.not_stored.update(sources[0].ledger.unread(surveys))
     return "+".join(used), catalog
 
@@ -131,19 +143,32 @@ def _kind_of(source: Source, kinds: Mapping[str, SourceKind]) -> str:
             takers.setdefault(option, []).append(name)
     if source.options.join:  # that table's labels can be lists too
         takers.pop("multi_label", None)
-    implied = (names[0] for names in takers.values() if len(names) == 1)
-    chosen = source.options.from_ or next(implied, None) or _recognised(source, kinds)
+    implied = next((names[0] for names in takers.values() if len(names) == 1), None)
+    chosen = source.options.from_ or (implied and _borrower(source, kinds, takers)) or implied
+    chosen = chosen or _recognised(source, kinds)
     for option, names in takers.items():
-        if chosen not in names:
+        if chosen not in names and option not in kinds[chosen].borrows:
             is_negated = getattr(source.options, option) is False
             flag = "--channels-last" if is_negated else "--" + option.replace("_", "-")
             raise UsageError(f"{flag} does not apply to {source.path}, which is read as {chosen}")
     return chosen
 
 
+def _borrower(source: Source, kinds: Mapping[str, SourceKind], given: Iterable[str]) -> str | None:
+    """A kind that the source is of, and that takes the options which would choose another."""
+    for name, kind in kinds.items():
+        takes_all = kind.borrows and {*kind.options, *kind.borrows}.issuperset(given)
+        match = kind.recognise(source) if takes_all and source.path != STDIN else None
+        if match and match.certainty >= Certainty.LIKELY:
+            return name
+    return None
+
+
 def _recognised(source: Source, kinds: Mapping[str, SourceKind]) -> str:
-    if not (source.is_dir or storage.is_file(source.path)):  # a pattern
-        return "records"
+    if source.path == STDIN:
+        return "table"
+    if not (source.is_dir or storage.is_file(source.path)):
+        kinds = {name: kinds[name] for name in _FOR_PATTERNS}
     matches = {name: match for name, kind in kinds.items() if (match := kind.recognise(source))}
     if not matches:
         usual = f"name its kind with --from {'|'.join(kinds)}"

@@ -11,7 +11,7 @@ from itertools import accumulate, chain, pairwise
 from typing import Any, Protocol
 
 from tfrec_cli.core.diagnostics import Problem
-from tfrec_cli.core.sample import LABEL, OBJECT_CLASSES, RECORD, Blob, Field, Label, Sample
+from tfrec_cli.core.sample import LABEL, OBJECT_CLASSES, RECORD, Blob, Field, Label, Member, Sample
 from tfrec_cli.features import feature_kind
 from tfrec_cli.features.kind import FeatureKind
 
@@ -75,7 +75,7 @@ class SampleList:
                 number = self._numbers[field] = len(self._kinds)
                 self._kinds.append(feature_kind(field.kind) if field.kind else FeatureKind())
             if isinstance(value, Blob):
-                blobs[number] = tuple(value)
+                blobs[number] = (*value[:4], *(value.member or ()))
             else:
                 others[number] = self._kinds[number].pack(value)
         # Format 2 gives equal bytes for equal values.
@@ -88,7 +88,10 @@ class SampleList:
         for (start, stop), shard in zip(pairwise(self._bounds), self._shard_numbers, strict=True):
             name, origin, source, blobs, others = marshal.loads(self._packed[start:stop])
             found: dict[Field, Any] = {
-                fields[number]: Blob(*blob) for number, blob in blobs.items()
+                fields[number]: Blob._make(
+                    (*blob[:4], Member._make(blob[4:]) if blob[4:] else None)
+                )
+                for number, blob in blobs.items()
             }
             for number, packed in others.items():
                 found[fields[number]] = kinds[number].unpack(packed)

@@ -24,17 +24,21 @@ _MOST_TRACKED = 100_000  # keys and names: records can be made to have any numbe
 
 
 class RecordAccess(Protocol):
-    """What the job lends to a source of records, which are too many to list in one process."""
+    """What the job lends to a source that is too large to list in one process, or is packed."""
 
     max_record_size: int
     max_pixels: int
+    workers: int
     takes_damage: bool  # `--drop` will leave out the records that fail their checksum
     tracks_ids: bool  # images' ids may have to be made unique
 
     def scratch(self, inputs: Iterable[str]) -> str:
         """A folder that all workers share. These files are never to be replaced."""
 
-    def run(self, function: Callable[..., Any], items: Sequence[Any]) -> list[Any]: ...
+    def run(
+        self, function: Callable[..., Any], items: Sequence[Any], name: Callable[[Any], str]
+    ) -> list[Any]:
+        """Call a function on each item in the workers. `name` is for an error about one."""
 
 
 @dataclass
@@ -103,6 +107,10 @@ class RecordForm(NamedTuple):
     is_closed: bool  # there is a class map, and an id that it lacks is wrong
     plain_keys: tuple[str, ...]  # those that are stored as they are under any schema
     maps: tuple[str, ...]  # the keys of further images whose values are no shades, such as ids
+
+    @property
+    def file_keys(self) -> list[str]:
+        return [one.key for one in self.spec.with_role("file") if one.key not in self.plain_keys]
 
     def name_of(self, label: Label) -> str:
         return self.class_names.get(label, str(label)) if isinstance(label, int) else label

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from tfrec_cli import storage
@@ -48,7 +48,7 @@ def walk(root: str, excluded: frozenset[str] = frozenset()) -> Iterator[tuple[st
     def skip(relative: str) -> bool:
         return is_junk(storage.name_of(relative)) or storage.join(top, relative) in excluded
 
-    for folder, names in storage.store_for(root).walk(root, skip):
+    for folder, names in storage.reader_for(root).walk(root, skip):
         if (place := storage.join(top, folder)) in with_excluded:
             names = [name for name in names if storage.join(place, name) not in excluded]
         yield folder, [name for name in names if not is_junk(name)]
@@ -77,20 +77,23 @@ class FolderImages(NamedTuple):
 class Survey:
     """A folder's images, counted and sampled, and all its other files."""
 
-    def __init__(self, root: str, excluded: frozenset[str]) -> None:
+    def __init__(
+        self, root: str, excluded: frozenset[str], is_sample: Callable[[str], bool] = is_image_name
+    ) -> None:
+        """`is_sample` says which files count as the images."""
         self.root = root
         self.images: dict[str, FolderImages] = {}
         self.others: list[str] = []
         self.masks_beside_images: list[str] = []  # one from each folder that seems to have both
         for folder, names in walk(root, excluded):
-            images = list(filter(is_image_name, names))
+            images = list(filter(is_sample, names))
             if images:
                 step = len(images) // _NAMES_KEPT + 1
                 self.images[folder] = FolderImages(len(images), images[::step])
                 if mask := _mask_among(images):
                     self.masks_beside_images.append(posixpath.join(folder, mask))
             if len(images) < len(names):
-                self.others += (posixpath.join(folder, n) for n in names if not is_image_name(n))
+                self.others += (posixpath.join(folder, n) for n in names if not is_sample(n))
 
     def files(self, *suffixes: str, depth: int = 99) -> list[str]:
         """The paths of the files with these suffixes, at most `depth` folders down."""

@@ -60,7 +60,7 @@ def _unread_annotations(source: Source, has_labels: bool) -> list[str]:
     if not candidates:
         return []
     walked = walk(source.path, source.excluded)
-    names = {name for _, found in walked for name in filter(is_image_name, found)}
+    names = {name for _, found in walked for name in filter(source.is_sample, found)}
     stems = set(map(storage.stem_of, names))
     namesakes = [path for path in candidates if _is_namesake(path, names, stems)]
     is_stray_note = len(namesakes) == 1 < len(names) and namesakes[0].lower().endswith(".txt")

@@ -1,16 +1,24 @@
 """Files on a local disk or in an object store, behind one interface. Paths are plain strings."""
 
+import contextlib
 import functools
+import io
 import os
 import posixpath
 import re
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import BinaryIO
 
 from tfrec_cli.core.sample import Blob
-from tfrec_cli.storage.base import Identity, Store
+from tfrec_cli.storage.base import Identity, ReadableStore, Store
 from tfrec_cli.storage.local import LocalStore
+from tfrec_cli.storage.members import open_member, read_member
 
 _LOCAL = LocalStore()
 _URL = re.compile(r"([a-z][a-z0-9]+)://")
+# What stands in for the files under some absolute paths, the longest first. Each run has its own.
+_MOUNTS: ContextVar[tuple[tuple[str, ReadableStore | None], ...]] = ContextVar("mounts", default=())
 
 
 def is_url(path: str) -> bool:
@@ -19,6 +27,37 @@ def is_url(path: str) -> bool:
 
 def store_for(path: str) -> Store:
     return _remote_store(path.partition("://")[0]) if is_url(path) else _LOCAL
+
+
+def reader_for(path: str) -> ReadableStore:
+    """Like `store_for`, but it looks into the archives that are mounted."""
+    return _mounted_at(path) or store_for(path)
+
+
+def is_mounted(path: str) -> bool:
+    return _mounted_at(path) is not None
+
+
+def _mounted_at(path: str) -> ReadableStore | None:
+    if len(mounts := _MOUNTS.get()) < 2:
+        return None
+    place = f"{absolute(path)}/"
+    return next((store for root, store in mounts if place.startswith(root)), None)
+
+
+@contextlib.contextmanager
+def mounts(out: str) -> Iterator[None]:
+    """A block in which `mount` may be called. What is under `out` is always seen as it is."""
+    token = _MOUNTS.set(((f"{absolute(out)}/", None),))
+    try:
+        yield
+    finally:
+        _MOUNTS.reset(token)
+
+
+def mount(root: str, store: ReadableStore) -> None:
+    everything = (*_MOUNTS.get(), (f"{absolute(root)}/", store))
+    _MOUNTS.set(tuple(sorted(everything, key=lambda one: -len(one[0]))))
 
 
 @functools.cache
@@ -71,23 +110,33 @@ def suffix_of(path: str) -> str:
 
 
 def read(path: str, most: int = -1) -> bytes:
-    return store_for(path).read(path, most)
+    return reader_for(path).read(path, most)
 
 
 def read_blob(blob: Blob) -> bytes:
     if not blob.size:  # a named pipe would never end
         return b""
+    if blob.member:
+        return read_member(blob, blob.member, store_for(blob.member.container))
     if blob.offset is None:
-        return read(blob.path)
+        return store_for(blob.path).read(blob.path)
     return store_for(blob.path).read_range(blob.path, blob.offset, blob.offset + blob.size)
 
 
+def open_blob(file: Blob, *, scattered: bool = False) -> BinaryIO:
+    """Open a whole file or a member. With `scattered`, many small reads are cheap."""
+    if file.member:
+        return open_member(file, file.member, store_for(file.member.container))
+    stream = store_for(file.path).open(file.path)
+    return io.BufferedReader(stream) if scattered and isinstance(stream, io.RawIOBase) else stream
+
+
 def is_dir(path: str) -> bool:
-    return store_for(path).is_dir(path)
+    return reader_for(path).is_dir(path)
 
 
 def is_file(path: str) -> bool:
-    return store_for(path).stat(path) is not None
+    return reader_for(path).stat(path) is not None
 
 
 def identities(path: str) -> list[Identity]:

@@ -18,8 +18,8 @@ class Identity(NamedTuple):
     file: object
 
 
-class Store(ABC):
-    """A file system or an object store."""
+class ReadableStore(ABC):
+    """Folders and files that can be read: a `Store`, or the inside of an archive."""
 
     @abstractmethod
     def stat(self, path: str) -> Blob | None:
@@ -46,15 +46,33 @@ class Store(ABC):
     def read(self, path: str, most: int = -1) -> bytes: ...
 
     @abstractmethod
-    def read_range(self, path: str, start: int, stop: int) -> bytes: ...
-
-    @abstractmethod
     def open(self, path: str) -> BinaryIO:
         """Open for large sequential reads."""
+
+    def bulk_stat(self) -> Callable[[str], Blob | None]:
+        """A `stat` for very many calls, which may answer from listings that it has made."""
+        return self.stat
+
+    def overlap(self, fetch: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """Map a function that waits for this store over items, in order."""
+        return map(fetch, items)
+
+
+class Store(ReadableStore):
+    """A file system or an object store."""
+
+    read_size = 0  # how much is worth asking for at once, if a request is slow
+
+    @abstractmethod
+    def read_range(self, path: str, start: int, stop: int) -> bytes: ...
 
     @abstractmethod
     def create(self, path: str) -> AbstractContextManager[BinaryIO]:
         """Write a file, which is on stable storage once the block ends."""
+
+    def create_scratch(self, path: str) -> AbstractContextManager[BinaryIO]:
+        """Write a file that each run makes anew, and so need not survive a power cut."""
+        return self.create(path)
 
     @abstractmethod
     def write(self, path: str, data: bytes) -> None:
@@ -89,11 +107,3 @@ class Store(ABC):
     def remove_all(self, paths: Iterable[str]) -> None:
         for _ in self.overlap(self.remove, paths):
             pass
-
-    def bulk_stat(self) -> Callable[[str], Blob | None]:
-        """A `stat` for very many calls, which may answer from listings that it has made."""
-        return self.stat
-
-    def overlap(self, fetch: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-        """Map a function that waits for this store over items, in order."""
-        return map(fetch, items)

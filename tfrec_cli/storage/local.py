@@ -75,7 +75,13 @@ class LocalStore(Store):
     @contextlib.contextmanager
     def create(self, path: str) -> Iterator[BinaryIO]:
         os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-        with _durable(path, "wb") as file:
+        with _written(path, "wb") as file:
+            yield file
+
+    @contextlib.contextmanager
+    def create_scratch(self, path: str) -> Iterator[BinaryIO]:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with _written(path, "wb", syncs=False) as file:
             yield file
 
     def write(self, path: str, data: bytes) -> None:
@@ -88,7 +94,7 @@ class LocalStore(Store):
         (first, size), *others = parts
         if os.path.getsize(first) > size:
             os.truncate(first, size)
-        with _durable(first, "ab") as joined:
+        with _written(first, "ab") as joined:
             for path, _ in others:
                 with self.open(path) as part:
                     while chunk := part.read(_COPY_CHUNK):
@@ -154,12 +160,13 @@ def _where_supported() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _durable(path: str, mode: Literal["wb", "ab"]) -> Iterator[BinaryIO]:
+def _written(path: str, mode: Literal["wb", "ab"], *, syncs: bool = True) -> Iterator[BinaryIO]:
     try:
         with open(path, mode) as file:
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            if syncs:
+                os.fsync(file.fileno())
     except OSError as error:
         error.filename = error.filename or path  # a full disk names no file
         raise

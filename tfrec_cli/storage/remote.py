@@ -8,6 +8,7 @@ import posixpath
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, BinaryIO, TypeVar, cast
 
 from tfrec_cli.core.imports import require
@@ -16,6 +17,7 @@ from tfrec_cli.core.sample import Blob
 from tfrec_cli.storage.base import Identity, Store
 from tfrec_cli.storage.listings import Listing, Listings
 from tfrec_cli.storage.local import LocalStore
+from tfrec_cli.storage.members import RangeReader
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -30,6 +32,8 @@ _PAUSES = (0.1, 0.5, 2, 8)  # seconds before each further attempt
 
 class RemoteStore(Store):
     """One kind of object store, such as S3."""
+
+    read_size = _READ_SIZE
 
     def __init__(self, scheme: str) -> None:
         module, extra = _BACKENDS.get(scheme, ("fsspec", "all"))
@@ -136,7 +140,7 @@ class RemoteStore(Store):
 
     def open(self, path: str) -> BinaryIO:
         size = self._call(self._fs.size, path)
-        return io.BufferedReader(_RangeReader(self, path, size), _READ_SIZE)
+        return io.BufferedReader(RangeReader(partial(self.read_range, path), size), _READ_SIZE)
 
     @contextlib.contextmanager
     def create(self, path: str) -> Iterator[BinaryIO]:
@@ -211,30 +215,6 @@ class RemoteStore(Store):
 
     def overlap(self, fetch: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         return map_ahead(fetch, items, _READS_IN_FLIGHT)
-
-
-class _RangeReader(io.RawIOBase):
-    """An object as a seekable file. Each read is one request, and is retried as a whole."""
-
-    def __init__(self, store: RemoteStore, path: str, size: int) -> None:
-        self._store, self._path, self._size, self._position = store, path, size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        stop = min(self._position + len(buffer), self._size)
-        data = self._store.read_range(self._path, self._position, stop)
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)
 
 
 def _file(path: str, info: Info) -> Blob | None:

@@ -1,12 +1,15 @@
 """Users' text and JSON files, with errors that name the line."""
 
 import json
+import re
 from collections.abc import Callable
 from typing import Any
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError, UsageError
+from tfrec_cli.core.text import as_bytes
 
+_UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 _ADVICE = "name its encoding with --text-encoding, such as gbk, big5, cp1252 or utf-16"
 
 
@@ -16,6 +19,17 @@ def checked_encoding(encoding: str) -> str:
     except (LookupError, ValueError) as error:
         raise UsageError(f'--text-encoding: there is no text encoding "{encoding}"') from error
     return encoding
+
+
+def readable_name(name: str, encoding: str | None) -> str:
+    """A file's name as its owner saw it: an archive from Windows has it in the local encoding."""
+    if not encoding or name.isascii():
+        return name
+    decoded = as_bytes(name).decode(encoding, "replace")
+    # Some GBK characters are also valid UTF-8, as a letter below U+0800: 猫 reads as è.
+    letters_for_letters = len(decoded) == len(name) and "\ufffd" not in decoded
+    is_misread = max(name) < "\u0800" and letters_for_letters
+    return decoded if is_misread or _UNDECODED_BYTE.search(name) else name
 
 
 def decode_text(data: bytes, path: str, encoding: str | None = None) -> str:

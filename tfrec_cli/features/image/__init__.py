@@ -6,7 +6,7 @@ Copying needs neither NumPy nor Pillow, so the modules that do are imported wher
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from tfrec_cli.core.diagnostics import Report
 from tfrec_cli.core.errors import SampleError
@@ -16,9 +16,12 @@ from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.kind import Conversion, ConvertSettings, Encoded, FeatureKind, RecordCheck
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.images import png, probe
-from tfrec_cli.images.formats import ImageHeader, StoredImage
+from tfrec_cli.images.formats import NUMPY_MAGIC, ImageHeader, StoredImage
 from tfrec_cli.images.geometry import Size
 from tfrec_cli.images.recipe import Recipe
+
+if TYPE_CHECKING:
+    from tfrec_cli.features.image.render import DecodedImage
 
 _DEEP, _SHALLOW = "16-bit images", "8-bit images"
 
@@ -44,6 +47,7 @@ class ImageKind(FeatureKind):
 
     def load(self, value: bytes | Array, conversion: Conversion) -> Any:
         recipe, header = conversion.settings.recipe, None
+        value = self._unpacked(value, conversion)
         if isinstance(value, bytes):
             header = probe.read_header(value, recipe.max_pixels)
             if header and _can_copy(header, recipe):
@@ -61,41 +65,42 @@ class ImageKind(FeatureKind):
 
         return DecodedImage(value, header, conversion)
 
+    def decoded(self, value: bytes | Array, conversion: Conversion) -> "DecodedImage":
+        from tfrec_cli.features.image.render import DecodedImage
+
+        value, most = self._unpacked(value, conversion), conversion.settings.recipe.max_pixels
+        header = probe.read_header(value, most) if isinstance(value, bytes) else None
+        return DecodedImage(value, header, conversion)
+
+    def _unpacked(self, value: bytes | Array, conversion: Conversion) -> bytes | Array:
+        if not (isinstance(value, bytes) and value.startswith(NUMPY_MAGIC)):
+            return value
+        from tfrec_cli.images.arrayfiles import read_image_array
+
+        settings = conversion.settings
+        return read_image_array(value, settings.channels_first, settings.recipe.max_pixels)
+
     def encode(self, value: Any, conversion: Conversion) -> Encoded:
-        image = value if isinstance(value, StoredImage) else value.render(conversion)
-        data, image_format, height, width, channels, dtype = image
-        if not dtype and probe.too_large_for_tensorflow(image_format, width, height, channels):
-            message = f"{width}x{height} is more than TensorFlow decodes; use --resize"
-            raise SampleError(message, "image-too-large")
-        conversion.shape = height, width, channels, dtype or image_format
-        if png.is_deep(data):
-            conversion.tally[_DEEP] += 1
-        elif not dtype:
-            conversion.tally[_SHALLOW] += 1
-        source_id = source_id_for(conversion)
-        encoded: dict[str, Sequence[Any]] = {
-            "image": [data],
-            "format": [image_format.encode()],
-            "height": [height],
-            "width": [width],
-            "channels": [channels],
-            "source_id": [as_bytes(source_id)],
-        }
+        encoded, source_id = encoded_image(value, conversion), source_id_for(conversion)
+        encoded["source_id"] = [as_bytes(source_id)]
         if conversion.sample.name or conversion.settings.always_names:
             encoded["filename"] = [as_bytes(conversion.sample.name or source_id)]
-        if dtype:
-            encoded["dtype"] = [dtype.encode()]
         if conversion.settings.stores_hash:
-            encoded["sha256"] = [hashlib.sha256(data).hexdigest().encode()]
+            encoded["sha256"] = [hashlib.sha256(encoded["image"][0]).hexdigest().encode()]
         return encoded
 
     def complete(self, spec: FeatureSpec, report: Report, settings: ConvertSettings) -> FeatureSpec:
+        return self.completed(spec, report)
+
+    def completed(self, spec: FeatureSpec, report: Report, name: str = "") -> FeatureSpec:
+        """`name` is that of a further image."""
         if spec.role != "image":
             return spec
-        *shape, form = report.shared_shape()
+        *shape, form = report.shared_shape(name)
         if spec.encoding == "raw":
             return replace(spec, shape=tuple(shape), dtype=form)
-        dtype = "uint16" if report.tally[_DEEP] and not report.tally[_SHALLOW] else "uint8"
+        is_deep = report.tally[_DEEP + name] and not report.tally[_SHALLOW + name]
+        dtype = "uint16" if is_deep else "uint8"
         return replace(spec, shape=tuple(shape), dtype=dtype, encoding=form or "mixed")
 
     def is_in(self, spec: RecordSpec) -> bool:
@@ -105,6 +110,30 @@ class ImageKind(FeatureKind):
         from tfrec_cli.features.image.checks import check_images
 
         check_images(record)
+
+
+def encoded_image(value: Any, conversion: Conversion, name: str = "") -> dict[str, Sequence[Any]]:
+    """The image that `load` gave, and the features that describe it."""
+    image = value if isinstance(value, StoredImage) else value.render(conversion)
+    data, image_format, height, width, channels, dtype = image
+    if not dtype and probe.too_large_for_tensorflow(image_format, width, height, channels):
+        message = f"{width}x{height} is more than TensorFlow decodes; use --resize"
+        raise SampleError(message, "image-too-large")
+    conversion.shape = height, width, channels, dtype or image_format
+    if png.is_deep(data):
+        conversion.tally[_DEEP + name] += 1
+    elif not dtype:
+        conversion.tally[_SHALLOW + name] += 1
+    encoded: dict[str, Sequence[Any]] = {
+        "image": [data],
+        "format": [image_format.encode()],
+        "height": [height],
+        "width": [width],
+        "channels": [channels],
+    }
+    if dtype:
+        encoded["dtype"] = [dtype.encode()]
+    return encoded
 
 
 def source_id_for(conversion: Conversion) -> str:

@@ -20,8 +20,10 @@ _PLAIN_BMPS = ((8, "L"), (24, "RGB"), (32, "RGB"), (32, "RGBA"))  # bits a pixel
 
 def check_images(record: RecordCheck) -> None:
     for image in record.spec.images:
-        is_main = image is record.spec.images[0]
-        stated = image.stated_size(record.example) if is_main and image.form == "encoded" else None
+        has_own_size = image is record.spec.images[0] or image in record.spec.pairs
+        stated = (
+            image.stated_size(record.example) if has_own_size and image.form == "encoded" else None
+        )
         for size in _readable_sizes(image, record, is_mask=False):
             record.image_size = record.image_size or size
             if stated and stated[::-1] != size:

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.features.kind import Conversion
 from tfrec_cli.images import jpeg, png
 from tfrec_cli.images.decoders import decode_file
-from tfrec_cli.images.formats import ImageHeader, StoredImage
+from tfrec_cli.images.formats import ImageHeader, StoredImage, sniff
 from tfrec_cli.images.pixels import (
     as_array,
     cast,
@@ -20,8 +21,10 @@ from tfrec_cli.images.pixels import (
     with_color,
 )
 from tfrec_cli.images.recipe import Recipe
-from tfrec_cli.images.scene import Scene
+from tfrec_cli.images.scene import Partner, Scene
 from tfrec_cli.images.transforms import Transform, open_jpeg, resize_before_turning, run_steps
+
+_MOST_PILLOW_BANDS = 6
 
 
 class DecodedImage:
@@ -37,7 +40,8 @@ class DecodedImage:
             self._scene = Scene.of(value.astype(dtype, copy=False))
         elif header and is_plain_jpeg(header):
             turn = header.orientation if recipe.apply_exif else 1
-            self._first_steps = resize_before_turning(recipe.steps, turn)
+            if not conversion.settings.has_pairs:
+                self._first_steps = resize_before_turning(recipe.steps, turn)
             self._scene = open_jpeg(value, header, self._first_steps, recipe.color)
         else:
             self._scene, header = _open_other(value, header, conversion)
@@ -46,18 +50,20 @@ class DecodedImage:
         conversion.orientation = header.orientation if header else 1
 
     def render(self, conversion: Conversion) -> StoredImage:
-        recipe, header, scene = (
-            conversion.settings.recipe,
-            self._header,
-            self._transformed(conversion),
-        )
+        return self.stored(self._transformed(conversion), conversion)
+
+    def as_partner(self, conversion: Conversion, *, is_map: bool) -> Partner:
+        return Partner(self._transformed(conversion), is_map)
+
+    def stored(self, scene: Scene, conversion: Conversion) -> StoredImage:
+        recipe, header = conversion.settings.recipe, self._header
         if header is None:
             target = recipe.formats[-1] if recipe.encoding == "keep" else recipe.encoding
             if target == "jpeg" != recipe.encoding:
                 conversion.omit("exact pixel arrays")
         else:
             target = _target_format(header, recipe)
-            is_unasked = recipe.encoding == "keep" and not recipe.steps
+            is_unasked = recipe.encoding == "keep" and not (recipe.steps or recipe.is_moved)
             if is_unasked and (reason := _why_unasked(header, recipe)):
                 conversion.tell("re-encoded", "re-encoded", f"{reason}; stored as {target.upper()}")
         height, width, channels = shape_of(scene.pixels)
@@ -78,10 +84,11 @@ class DecodedImage:
         recipe, before = conversion.settings.recipe, conversion.geometry
         pixels = with_color(self._scene.pixels, recipe.color)
         scene = Scene(pixels, self._scene.size, before, self._scene.extent)
-        scene = run_steps(scene, self._first_steps, conversion.seed)
-        scene = scene.turned(conversion.orientation if recipe.apply_exif else 1)
-        scene = run_steps(scene, recipe.steps[len(self._first_steps) :], conversion.seed)
-        conversion.geometry = scene.geometry
+        turn, first_steps = conversion.orientation if recipe.apply_exif else 1, self._first_steps
+        scene = run_steps(scene, first_steps, conversion.seed).turned(turn)
+        scene = scene.with_partners(conversion.partners)
+        scene = run_steps(scene, recipe.steps[len(first_steps) :], conversion.seed)
+        conversion.geometry, conversion.partners = scene.geometry, list(scene.partners)
         return scene
 
 
@@ -91,6 +98,8 @@ def _open_other(
     recipe = conversion.settings.recipe
     if header and header.format == "png":
         png.check_pixels(data)
+    elif sniff(data) == "tiff" and (opened := _open_bands(data, conversion)):
+        return opened
     file = decode_file(data, recipe.max_pixels)
     if header is None:
         frames = ", of which the first frame is kept" if file.frames > 1 else ""
@@ -107,6 +116,22 @@ def _open_other(
         conversion.tell("mended", "sixteen-bit", "16-bit pixels are stored as their high 8 bits")
         conversion.omit("low-byte planes")
     return Scene.of(eight_bit(pixels)), header
+
+
+def _open_bands(data: bytes, conversion: Conversion) -> tuple[Scene, ImageHeader] | None:
+    from tfrec_cli.images import tiff
+
+    recipe = conversion.settings.recipe
+    if recipe.encoding != "raw" or recipe.color != "keep":
+        if (bands := tiff.band_count(data)) > _MOST_PILLOW_BANDS:
+            raise SampleError(f"a TIFF with {bands} bands; --encoding raw --color keep stores them")
+        return None
+    if not tiff.is_beyond_pillow(data, keeps_dtype=not recipe.dtype):
+        return None
+    pixels, orientation, frames = tiff.read_bands(data, recipe.max_pixels)
+    conversion.omit("frames", frames - 1)
+    scene = Scene.of(pixels.astype(np.uint8 if pixels.dtype == bool else pixels.dtype.name))
+    return scene, ImageHeader("tiff", *scene.size, 0, orientation)
 
 
 def _omit_channels(before: int, after: int, conversion: Conversion) -> None:

@@ -6,7 +6,7 @@ import binascii
 import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
+from tfrec_cli.core.text import as_text
 from tfrec_cli.images.arrayfiles import read_mask
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.images.pixels import Pixels, as_array, decode
@@ -42,6 +43,7 @@ class ImageStorage:
     size_keys: tuple[str, ...] = ()  # height and width; or one key that lists the shape
     channels_key: str | None = None
     channels: int | None = None
+    dtype_key: str | None = None  # if each record states its own
     planar: bool = False
     value_range: tuple[float, float] = (0, 255)  # what stands for black and white
     guess: str = ""  # what was guessed, and how to override it
@@ -106,7 +108,8 @@ class ImageStorage:
         """The image with its values as they are stored."""
         if self.form == "encoded":
             return decode(self.stored_bytes(item), self.max_pixels)
-        flat = self.flat(item)
+        own = as_text(example.first(self.dtype_key) or b"") if self.dtype_key else None
+        flat = (replace(self, dtype=own) if own in values.DTYPES else self).flat(item)
         shape = self._tensor_shape(item) if self.tensor_rank else self.raw_shape(example, flat)
         return shape.arrange(flat)
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
+from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener, Problem
 from tfrec_cli.core.errors import TfrecError
@@ -28,6 +29,7 @@ from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.output import Job, NothingWritten, Output, write_dataset
 from tfrec_cli.pipeline.result import WriteResult, fingerprint, recorded_options, summary_of
 from tfrec_cli.pipeline.scheduler import MOST_LISTED, missing_files_advice
+from tfrec_cli.sources.archives import Archives
 from tfrec_cli.sources.reading import make_sources, read_sources
 
 __all__ = ["ConvertOptions", "ConvertResult", "run"]
@@ -57,6 +59,7 @@ def run(options: ConvertOptions, listener: Listener) -> ConvertResult:
     kind = "local" if options.dry_run else values.choice("--executor", options.executor)
     # The workers stop before the lock is let go.
     with contextlib.ExitStack() as held, make_executor(kind, options.workers) as executor:
+        held.enter_context(storage.mounts(place.folder))
         claim = Claim(destination, held, dry_run=options.dry_run)
         if parsed:
             return _Run(options, options, parsed, None, claim, executor, listener).write()
@@ -87,8 +90,10 @@ class _Run:
         self._given, self._options, self._parsed, self._earlier = given, options, parsed, earlier
         self._claim, self._executor, self._listener = claim, executor, listener
         destination, place = claim.destination, parsed.output.place
-        own_files = [*map(place.path, destination.old_files()), *parsed.side_inputs]
         access = JobAccess(parsed, claim, executor, listener, appends=bool(earlier))
+        given_paths, reading = Archives(parsed.reading, access, listener).opened(parsed.source)
+        self._parsed = parsed = parsed._replace(source=given_paths, reading=reading)
+        own_files = [*map(place.path, destination.old_files()), *parsed.side_inputs]
         self._sources = make_sources(
             parsed.source, parsed.reading, str(place), own_files, listener, access
         )

@@ -1,4 +1,4 @@
-"""What `convert` lends to a source of records: its workers, and its staging folder."""
+"""What `convert` lends to a source: its workers, and its staging folder."""
 
 import contextlib
 import tempfile
@@ -50,12 +50,13 @@ class JobAccess:
         self.takes_damage = "payload-crc" in options.selection.codes
         is_merged = len(options.source) > 1 or appends
         self.tracks_ids = is_merged or options.copies > 1 or bool(options.reading.schema)
-        self._claim = claim
+        self._claim, self.workers = claim, executor.workers
         self._executor, self._listener = executor, listener
 
     def scratch(self, inputs: Iterable[str]) -> str:
         return self._claim.take(inputs)
 
-    def run(self, function: Callable[..., Any], items: Sequence[Any]) -> list[Any]:
-        advance = self._listener.advance
-        return run_all(self._executor, function, items, lambda task: task.shard.name, advance)
+    def run(
+        self, function: Callable[..., Any], items: Sequence[Any], name: Callable[[Any], str]
+    ) -> list[Any]:
+        return run_all(self._executor, function, items, name, self._listener.advance)

@@ -153,6 +153,8 @@ def _only_for(rules: Rules, encoder: Encoder) -> Encoder:
         return encoder
     if any(spec[key].role not in (None, *_LISTED_ROLES) for key in keys):
         return encoder
-    kinds = {f: kind for f, kind in encoder.kinds.items() if f.kind in ("label", "value")}
+    kinds = {
+        f: kind for f, kind in encoder.kinds.items() if f.kind in ("label", "value", "filename")
+    }
     names = {IMAGE: _NameKind()} if IMAGE in encoder.kinds else {}
     return encoder._replace(kinds=kinds | names, reads_files=False)

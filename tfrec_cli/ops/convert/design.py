@@ -45,7 +45,7 @@ class Design:
         """Take in what one task has seen."""
         self._report.tally += report.tally
         for shape in report.shapes:
-            self._report.add_shape(shape)
+            self._report.add_shape(shape[:-1], shape[-1])
 
     def completed_features(self) -> dict[str, FeatureSpec]:
         raise NotImplementedError
@@ -93,6 +93,8 @@ class SchemaDesign(Design):
             has_filenames=catalog.has_filenames,
             always_names=schema.always_names,
             stores_hash="sha256" in schema.keys,
+            has_pairs=any(field.kind == "paired_image" for field in kinds),
+            channels_first=options.reading.channels_first,
         )
         described = {
             field: kind.describe(settings, optional=catalog.count(field) < catalog.total)
@@ -132,6 +134,16 @@ class SchemaDesign(Design):
                 "the raw pictures differ in size and --only leaves out height or width, "
                 "so readers must guess"
             )
+        for spec in features.values():
+            if (
+                spec.role == "image"
+                and spec.encoding == "raw"
+                and not (spec.dtype or spec.optional)
+            ):
+                self._listener.note(
+                    f'"{spec.key}" has pixels of several dtypes, and each record states its own; '
+                    "--dtype gives all the same"
+                )
         return features
 
 

@@ -93,6 +93,8 @@ class Encoder(NamedTuple):
         report.problems += conversion.changes
         if conversion.shape:
             report.add_shape(conversion.shape)
+        for name, shape in conversion.other_shapes.items():
+            report.add_shape(shape, name)
         if conversion.not_stored:
             report.omit(conversion.not_stored)
 

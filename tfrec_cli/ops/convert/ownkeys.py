@@ -68,8 +68,10 @@ class OwnKeysDesign(Design):
         added = _joined_features(catalog, spec, types)
         types |= {key: one.type for key, one in added.items()}
         if is_raw and recipe.encoding != "raw":
-            types.pop(str(spec.key("dtype")), None)
+            for one in spec.with_role("dtype"):
+                types.pop(one.key, None)
         keys, constants = changes.final_keys(types, listener), changes.kept_constants
+        self._keys = keys
         self.types = {new: types[key] for key, new in keys.items()}
         self.types |= {key: feature.kind for key, feature in constants.items()}
         self.features = _described(sources, added, keys, constants)
@@ -117,10 +119,12 @@ class OwnKeysDesign(Design):
                 "the raw pictures would differ in size, and no feature holds it; "
                 "give them one with --resize, or add the features with --schema simple"
             )
+        old_keys = {new: old for old, new in self._keys.items()}
         for key, spec in features.items():
             if spec.role == "image":
                 spec = replace(spec, encoding="raw" if is_raw else None)
-                features[key] = ImageKind().complete(spec, self._report, settings)
+                name = old_keys[key] if spec.image else ""
+                features[key] = ImageKind().completed(spec, self._report, name)
             elif spec.role == "mask":
                 features[key] = replace(spec, shape=sides)
         return features
@@ -138,7 +142,14 @@ def _described(
     specs = {**merged_features(described), **added}
     kept = [replace(one, key=keys[key]) for key, one in specs.items() if key in keys]
     kept += (FeatureSpec(key, one.kind, CONSTANT) for key, one in constants.items())
-    return {one.key: replace(one, image=one.image and keys.get(one.image)) for one in kept}
+    return {one.key: _of_renamed_image(one, keys) for one in kept}
+
+
+def _of_renamed_image(spec: FeatureSpec, keys: Mapping[str, str]) -> FeatureSpec:
+    """The size of a further image that is left out must not pass for that of the first."""
+    if spec.image and spec.image not in keys:
+        return replace(spec, image=None, role=COLUMN)
+    return replace(spec, image=spec.image and keys[spec.image])
 
 
 def _with_features(form: RecordForm, added: Mapping[str, FeatureSpec]) -> RecordForm:
@@ -171,7 +182,8 @@ def _pixel_changes(
         )
     for guess in spec.explanations(scaled=False):
         listener.note(for_convert(guess))
-    pictures = [one.key for one in spec.images if one.key not in sources[0].form.maps]
+    alone = (one.key for one in spec.images if one not in spec.pairs)
+    pictures = [key for key in alone if key not in sources[0].form.maps]
     if len(pictures) > 1:
         listener.note(
             f"{some_of(pictures)} are all changed as pictures, and a resize gives them one size; "

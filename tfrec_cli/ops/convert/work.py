@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Problem, Report
-from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.errors import SampleError, describe_os_error
 from tfrec_cli.core.sample import IMAGE, LABEL, RECORD, Blob, Label, Sample
 from tfrec_cli.features.image import is_stored_unchanged
+from tfrec_cli.features.value import spooled_values
 from tfrec_cli.ops.convert.encoder import Contents, Encoder
 from tfrec_cli.records.example import (
     serialize_around,
@@ -19,6 +20,7 @@ from tfrec_cli.records.framing import (
     frame,
 )
 from tfrec_cli.sources.samples import SampleColumns, Samples
+from tfrec_cli.storage.members import DamagedMember
 
 _RUN_BYTES = 1 << 20
 _LARGEST_REPEATED_ROW = 1 << 16  # for larger images, protobuf's share of the time is small
@@ -49,7 +51,7 @@ class SampleWork(NamedTuple):
     def outcomes(self, report: Report) -> Iterator[bytes | SampleError]:
         """Each sample's framed record, or why it has none."""
         first = next(iter(self.samples), None)
-        store = storage.store_for(first.file.path if first and first.file else "")
+        store = storage.store_for(first.file.stored_in if first and first.file else "")
         fetched = chain.from_iterable(store.overlap(self._fetch_run, _runs(self.samples)))
         for entry, (sample, contents) in zip(self.entries, fetched, strict=True):
             try:
@@ -73,14 +75,17 @@ class SampleWork(NamedTuple):
         contents = dict(sample.fields)
         try:
             for field, value in sample.fields.items():
-                if isinstance(value, Blob) and self.encoder.reads_files:
+                if isinstance(value, Blob) and (self.encoder.reads_files or field.kind == "value"):
                     self.encoder.check_size(value.size)
-                    contents[field] = storage.read_blob(value)
+                    data = storage.read_blob(value)
+                    contents[field] = spooled_values(data) if field.kind == "value" else data
         except SampleError as error:
             return sample, error
         except FileNotFoundError as error:
             message = f"{error.filename} has gone since it was listed"
             return sample, SampleError(message, "missing-file")
+        except DamagedMember as error:
+            return sample, SampleError(describe_os_error(error), "damaged-member")
         except PermissionError as error:
             message = f"{error.filename} cannot be read: {error.strerror}"
             return sample, SampleError(message, "unreadable")

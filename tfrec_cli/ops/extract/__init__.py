@@ -26,17 +26,20 @@ from tfrec_cli.infer import Overrides
 from tfrec_cli.infer.meanings import infer_meanings
 from tfrec_cli.infer.records import infer_dataset, infer_records
 from tfrec_cli.ops.extract.coco import CocoExport
+from tfrec_cli.ops.extract.containers import CONTAINERS, ContainerExport, Sharding, first_records
 from tfrec_cli.ops.extract.export import Export, ExportRecord, JsonLinesExport
 from tfrec_cli.ops.extract.folder import OutputFolder, output_folder
 from tfrec_cli.ops.extract.imagefiles import ImageExporter
 from tfrec_cli.ops.extract.imagefolder import ImageFolderExport
 from tfrec_cli.ops.extract.npz import NpzExport
-from tfrec_cli.ops.extract.selection import chosen_records
+from tfrec_cli.ops.extract.selection import chosen_files, chosen_records
 from tfrec_cli.ops.select import Selection, SelectionOptions
+from tfrec_cli.pipeline.executors import local_executor
 from tfrec_cli.records.example import Example
 
 STDOUT = "-"
 _KIND_OF_SUFFIX = {".jsonl": "jsonl", ".npz": "npz"}
+_WORTH_WORKERS = 2 << 20
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,8 @@ class ExtractOptions(DatasetOptions, SelectionOptions, Overrides):
     draw: bool = field(default=False, kw_only=True)
     limit: int | None = field(default=None, kw_only=True)
     add_mean: str | None = field(default=None, kw_only=True)
+    shards: int | None = field(default=None, kw_only=True)
+    shard_size: str | int | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,8 @@ def run(
         raise UsageError("only the command writes to standard output; `read` yields records")
     selection = Selection.of(options)
     selection.refuse_idle_seed()
+    if kind in CONTAINERS:
+        return _run_container(kind, options, selection, listener)
     file_name = storage.name_of(out) if _KIND_OF_SUFFIX.get(storage.suffix_of(out)) else None
 
     with contextlib.ExitStack() as stack:
@@ -94,7 +101,10 @@ def run(
             name = file_name or "records.jsonl"
             writer = JsonLinesExport(stream or folder.create(name), spec)
         else:
-            _require_images(spec, dataset)
+            if not (kind == "images" and spec.key("file")):
+                _require_images(spec, dataset)
+            elif not spec.images and (options.draw or options.add_mean):
+                raise UsageError("--draw and --add-mean are for images, and the records have none")
             for explanation in spec.explanations(scaled=kind != "npz" and not options.add_mean):
                 if explanation not in listener.notes:
                     listener.note(explanation)
@@ -127,18 +137,50 @@ def run(
     )
 
 
+def _run_container(
+    kind: str, options: ExtractOptions, selection: Selection, listener: Listener
+) -> ExtractResult:
+    out, sharding = os.fspath(options.out), Sharding.of(options.shards, options.shard_size)
+    with contextlib.ExitStack() as stack:
+        dataset = stack.enter_context(open_dataset(options, listener))
+        refuse_mixed_classes(dataset)
+        is_large = dataset.size > _WORTH_WORKERS
+        executor = stack.enter_context(local_executor(options.workers, worth_workers=is_large))
+        export = ContainerExport(kind, sharding, executor, listener)
+        folder = stack.enter_context(output_folder(out, None))
+        files, dropped = chosen_files(dataset, options, selection, options, executor, listener)
+        spec = RecordSpec() if kind == "arrayrecord" else infer_dataset(dataset, options)
+        for explanation in spec.explanations(scaled=False):
+            if explanation not in listener.notes:
+                listener.note(explanation)
+        try:
+            records = export.write(dataset, first_records(files, options.limit), spec, folder)
+        except BaseException:
+            executor.close()  # no worker may write while the folder is cleared
+            raise
+        if dropped:
+            _list(dropped, folder, listener)
+    if not records:
+        listener.note("there are no records")
+    return ExtractResult(
+        out, records, folder.files, 0, 0, by_count(listener.not_stored), listener.notes
+    )
+
+
 def _kind(options: ExtractOptions) -> str:
     out = os.fspath(options.out)
     implied = "jsonl" if out == STDOUT else _KIND_OF_SUFFIX.get(storage.suffix_of(out))
     kind = values.choice("--as", options.as_ or implied or "images")
     if implied not in (None, kind):
         raise UsageError(f"-o {out} means --as {implied}, not --as {kind}")
-    if (options.name or options.draw) and kind in ("jsonl", "npz"):
+    if kind not in CONTAINERS and (options.shards is not None or options.shard_size):
+        raise UsageError(f"--shards and --shard-size are for --as {', '.join(CONTAINERS)}")
+    if (options.name or options.draw) and kind not in ("images", "coco"):
         raise UsageError(f"--name and --draw are for image files, not --as {kind}")
-    if kind == "jsonl" and not (options.where or options.drop):
-        options.refuse_overrides("--as jsonl writes what is stored")
-    if options.add_mean and kind == "jsonl":
-        raise UsageError("--add-mean is for pictures, and --as jsonl writes what is stored")
+    if kind in ("jsonl", "arrayrecord") and not (options.where or options.drop):
+        options.refuse_overrides(f"--as {kind} writes what is stored")
+    if options.add_mean and kind in ("jsonl", *CONTAINERS):
+        raise UsageError(f"--add-mean is for pictures, and --as {kind} writes what is stored")
     return kind
 
 

@@ -38,7 +38,7 @@ class CocoExport(ImageFilesExport):
 
     def add(self, record: ExportRecord, prepared: list[ImageFile]) -> None:
         spec, example = self.spec, record.example
-        written = {spec.key("source_id"), *(one.key for one in spec.images)}
+        written = {spec.key("source_id"), *(one.key for one in self.images)}
         stored_id = next(map(str, spec.values(example, "source_id")), None)
         for image in self.write(record, prepared):
             if image.size is None:

@@ -113,6 +113,11 @@ class OutputFolder:
         self._drafts[name] = self._open_files.enter_context(self._create(name + _DRAFT))
         return self._drafts[name]
 
+    def reserve(self, name: str) -> str:
+        """Like `create`, for a file that a worker fills. Return the path that it has until then."""
+        self.create(name).close()
+        return self._path_of(name + _DRAFT)
+
     def write(self, name: str, data: bytes, index: int) -> str:
         """Write under this name or, if it is taken, with the record's index added. Return which."""
         free = next(

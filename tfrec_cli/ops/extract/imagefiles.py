@@ -4,6 +4,7 @@ import contextlib
 import os
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,17 +13,20 @@ from tfrec_cli import storage
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.features.boxes import corners_of
+from tfrec_cli.features.filetypes import file_type
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.jsonvalues import json_value
 from tfrec_cli.features.kind import FeatureKind
 from tfrec_cli.features.label import label_name_of, label_of
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images import probe
+from tfrec_cli.images.arrayfiles import npy_bytes
 from tfrec_cli.images.colour import fitted_mean
 from tfrec_cli.images.draw import Canvas
 from tfrec_cli.images.formats import describe_impostor, sniff, suffix_for
 from tfrec_cli.images.geometry import Size
 from tfrec_cli.images.pixels import Pixels, as_array, eight_bit, encode, shape_of
+from tfrec_cli.images.tiff import encode_bands
 from tfrec_cli.ops.extract.export import Export, ExportRecord
 from tfrec_cli.ops.extract.folder import NameTemplate, OutputFolder, safe_name
 from tfrec_cli.records.example import Example
@@ -36,6 +40,7 @@ FORMAT_OF_SUFFIX = {
     ".tif": "tiff",
     ".tiff": "tiff",
     ".webp": "webp",
+    ".npy": "npy",
 }
 METADATA = "metadata.jsonl"
 _UNLABELLED = "unlabelled"
@@ -61,6 +66,7 @@ class ImageFile(NamedTuple):
     size: tuple[int, int] | None  # width and height, unless the image is damaged
     fault: str | None = None
     not_stored: tuple[str, ...] = ()
+    key: str | None = None  # of a further image, or of a file that is no image
 
 
 class ImageExporter(NamedTuple):
@@ -79,12 +85,22 @@ class ImageExporter(NamedTuple):
         restored = as_array(pixels) + fitted_mean(self.mean, as_array(pixels))
         return np.asarray(np.clip(np.rint(np.nan_to_num(restored)), 0, 255), np.uint8)
 
-    def image_file(
+    def file_or_fault(
+        self, example: Example, feature: ImageStorage, item: Any, name: FileName
+    ) -> ImageFile:
+        try:
+            return self._image_file(example, feature, item, name)
+        except SampleError as error:
+            return ImageFile(name.stem, b"", None, str(error))
+
+    def _image_file(
         self, example: Example, feature: ImageStorage, item: Any, name: FileName
     ) -> ImageFile:
         data = feature.stored_bytes(item) if feature.form == "encoded" else b""
         stored = sniff(data)
         if data and not stored:
+            if found := file_type(data):
+                return ImageFile(with_suffix(name.stem, f".{found}"), data, None)
             return ImageFile(f"{name.stem}.bin", data, None, describe_impostor(data))
         is_changed = self.draws or self.mean is not None
         target = stored if stored == "jpeg" or (stored and not is_changed) else "png"
@@ -94,6 +110,14 @@ class ImageExporter(NamedTuple):
             return _as_stored(name.for_format(target), example, feature, item)
 
         stored_values = self.values(example, feature, item)
+        may_be_exact = not self.draws and FORMAT_OF_SUFFIX.get(name.suffix.lower()) in (
+            "tiff",
+            "npy",
+        )
+        if may_be_exact and (exact := self._exact_file(as_array(stored_values), feature, name)):
+            return exact
+        if target == "npy":
+            raise SampleError("--draw needs an image file, and not .npy")
         pixels = feature.viewable(stored_values)
         height, width, _ = shape_of(pixels)
         if self.draws:
@@ -105,6 +129,21 @@ class ImageExporter(NamedTuple):
         encoded, channels = encode(pixels, target)
         lost = () if self.draws else _losses(stored_values, pixels, channels)
         return ImageFile(name.for_format(target), encoded, (width, height), None, lost)
+
+    def _exact_file(self, pixels: Array, feature: ImageStorage, name: FileName) -> ImageFile | None:
+        """Values that no PNG holds go back into the TIFF or .npy file that their name asks for."""
+        wanted, (height, width, bands) = FORMAT_OF_SUFFIX.get(name.suffix.lower()), pixels.shape
+        is_asked = name.picks_format or self.spec[feature.key].encoding == "raw"
+        is_deep = bands > {"uint8": 4, "uint16": 1}.get(pixels.dtype.name, 0)
+        if wanted == "npy" and (name.picks_format or (is_asked and is_deep)):
+            return ImageFile(name.for_format(wanted), npy_bytes(pixels), (width, height))
+        if wanted == "tiff" and is_asked and is_deep and find_spec("tifffile"):
+            return ImageFile(name.for_format(wanted), encode_bands(pixels), (width, height))
+        return None
+
+
+def with_suffix(name: str, suffix: str) -> str:
+    return name if name.lower().endswith(suffix.lower()) else name + suffix
 
 
 def _losses(stored: Pixels, shown: Pixels, channels: int) -> tuple[str, ...]:
@@ -134,32 +173,32 @@ class ImageFilesExport(Export[list[ImageFile]]):
         super().__init__()
         self.folder, self.exporter, self.spec = folder, exporter, exporter.spec
         self._template = NameTemplate(template) if template else None
+        self.images = [image for image in self.spec.images if image not in self.spec.pairs]
 
     @abstractmethod
     def folder_for(self, record: ExportRecord) -> str: ...
 
     def prepare(self, record: ExportRecord) -> list[ImageFile]:
+        (stem, suffix, picks_format), image_files = self.file_name(record), []
+        for feature in self.images:
+            items = feature.items(record.example)
+            key = f"-{safe_name(feature.key)[-40:]}" if len(self.images) > 1 else ""
+            for number, item in enumerate(items):
+                frame = f"-{number:03d}" if len(items) > 1 or feature.in_sequence else ""
+                name = FileName(stem + key + frame, suffix, picks_format)
+                image_files.append(self.exporter.file_or_fault(record.example, feature, item, name))
+        return image_files
+
+    def file_name(self, record: ExportRecord) -> FileName:
         stem, suffix = os.path.splitext(self._name(record))
         if suffix.lower() not in FORMAT_OF_SUFFIX:
             stem, suffix = stem + suffix, ""
-        image_files = []
-        for feature in self.spec.images:
-            items = feature.items(record.example)
-            key = f"-{safe_name(feature.key)[-40:]}" if len(self.spec.images) > 1 else ""
-            for number, item in enumerate(items):
-                frame = f"-{number:03d}" if len(items) > 1 or feature.in_sequence else ""
-                name = FileName(stem + key + frame, suffix, picks_format=bool(self._template))
-                try:
-                    image = self.exporter.image_file(record.example, feature, item, name)
-                except SampleError as error:
-                    image = ImageFile(name.stem, b"", None, str(error))
-                image_files.append(image)
-        return image_files
+        return FileName(stem, suffix, picks_format=bool(self._template))
 
     def write(self, record: ExportRecord, image_files: list[ImageFile]) -> list[ImageFile]:
         """Return the files that were written, under the names that they got."""
         if not image_files:
-            self.report(record, "it holds no image")
+            self.report(record, f"it holds no {'image' if self.images else 'file'}")
         written = []
         for image in image_files:
             if image.data:

@@ -5,16 +5,30 @@ import os
 from collections.abc import Container
 from typing import IO, Any
 
+from tfrec_cli import storage
 from tfrec_cli.core.sample import Label
 from tfrec_cli.features.boxes import BoxesKind, has_boxes
+from tfrec_cli.features.file import files_under, suffix_of_file
 from tfrec_cli.features.jsonvalues import json_value, text_in
 from tfrec_cli.features.kind import ExportedFile
 from tfrec_cli.features.label import label_name_of, labels_of
 from tfrec_cli.ops.extract.export import ExportRecord
 from tfrec_cli.ops.extract.folder import OutputFolder, safe_name
-from tfrec_cli.ops.extract.imagefiles import METADATA, ImageExporter, ImageFile, ImageFilesExport
+from tfrec_cli.ops.extract.imagefiles import (
+    METADATA,
+    ImageExporter,
+    ImageFile,
+    ImageFilesExport,
+    with_suffix,
+)
 from tfrec_cli.records.example import Example, Feature
-from tfrec_cli.schemas import FILENAME_COLUMN, RECORD_PREFIX, SOURCE_ID_COLUMN
+from tfrec_cli.schemas import (
+    FILE_COLUMN_END,
+    FILENAME_COLUMN,
+    IMAGE_COLUMN_END,
+    RECORD_PREFIX,
+    SOURCE_ID_COLUMN,
+)
 
 _METADATA_KEYS = ("file_name", "split", "label", "label_name", "mask", "objects")
 _OBJECT_ROLES = (*BoxesKind.roles, "object_mask")
@@ -34,13 +48,34 @@ class ImageFolderExport(ImageFilesExport):
         split, name = safe_name(record.split), label_name_of(record.example, self.spec)
         return split if name is None else f"{split}/{safe_name(name)}"
 
+    def prepare(self, record: ExportRecord) -> list[ImageFile]:
+        """A further image or file goes into a folder with the name of its key."""
+        example, spec, name = record.example, self.spec, self.file_name(record)
+        files, plain = super().prepare(record), self.exporter._replace(draws=False)
+        for image in spec.pairs:
+            own = name._replace(stem=f"{safe_name(image.key)}/{name.stem}")
+            found = (plain.file_or_fault(example, image, one, own) for one in image.items(example))
+            files += (file._replace(key=image.key) for file in found)
+        for key in (one.key for one in spec.with_role("file")):
+            is_first = key == spec.key("file") and not self.images
+            stem = name.stem if self.images else os.path.splitext(name.stem + name.suffix)[0]
+            path = name.stem + name.suffix if is_first else f"{safe_name(key)}/{stem}"
+            for data in files_under(example, key):
+                suffix = suffix_of_file(data, storage.name_of(path) if is_first else None)
+                fault = None if data else f'"{key}" is empty'
+                files.append(ImageFile(with_suffix(path, suffix), data, None, fault, key=key))
+        return files
+
     def add(self, record: ExportRecord, prepared: list[ImageFile]) -> None:
-        example, image_files = record.example, self.write(record, prepared)
-        if not image_files:
+        example, all_files = record.example, self.write(record, prepared)
+        image_files = [file for file in all_files if not file.key]
+        if not (image_files if self.images else all_files):
             return
-        row: dict[str, Any] = {"split": record.split}
-        spec, stem = self.spec, os.path.splitext(image_files[0].name)[0]
+        paths = self._paths(all_files)
+        row: dict[str, Any] = {"split": record.split} | paths
+        spec, stem = self.spec, os.path.splitext(all_files[0].name)[0]
         written: set[str | None] = {image.key for image in spec.images}
+        written.update(one.key for one in spec.with_role("file"))
         for kind in self.exporter.kinds:
             with self.noting_faults(record):
                 cells = kind.export(example, spec)
@@ -48,7 +83,7 @@ class ImageFolderExport(ImageFilesExport):
                 written.update(map(spec.key, kind.roles if cells else ()))
         if (synset := spec.key("synset")) and spec[synset].type is None:
             written.discard(synset)  # it is the class's name only where a manifest describes it
-        if has_boxes(spec) and image_files[0].size:
+        if has_boxes(spec) and image_files and image_files[0].size:
             objects, keys = self.objects(record, image_files[0].size)
             row["objects"] = _as_lists(objects)
             written |= keys
@@ -58,15 +93,24 @@ class ImageFolderExport(ImageFilesExport):
                 written.add(spec.key(role))
         columns = self._columns(example, written)
         self.account_for(example, spec, written | columns.keys())
-        if columns:  # which tells `convert` not to look for a label among them
+        if columns or paths:  # which tells `convert` not to look for a label among them
             row.setdefault("label", None)
         self._used_classes.update(spec.numbers(example, "object_label"), labels_of(example, spec))
         row |= {
-            RECORD_PREFIX + key if key in _METADATA_KEYS else key: c for key, c in columns.items()
+            RECORD_PREFIX + key if _is_own_column(key) else key: c for key, c in columns.items()
         }
         self._metadata = self._metadata or self.folder.create(METADATA)
-        for image in image_files:
-            self._metadata.write(json.dumps({"file_name": image.name} | row).encode() + b"\n")
+        heads = [{"file_name": image.name} for image in image_files]
+        for head in heads or [dict([next(iter(paths.items()))])]:
+            self._metadata.write(json.dumps(head | row).encode() + b"\n")
+
+    def _paths(self, files: list[ImageFile]) -> dict[str, Any]:
+        """The cell of each further image and file. Several under one key are a list."""
+        paths: dict[str, list[str]] = {}
+        for name, key in ((file.name, file.key) for file in files if file.key):
+            end = IMAGE_COLUMN_END if self.spec[key].storage else FILE_COLUMN_END
+            paths.setdefault(key + end, []).append(name)
+        return {column: names if names[1:] else names[0] for column, names in paths.items()}
 
     def close(self) -> None:
         self.not_stored["unused class names"] = len(
@@ -90,6 +134,10 @@ class ImageFolderExport(ImageFilesExport):
             and not (self.spec[key].follows_from_image or self.spec[key].role in _OBJECT_ROLES)
             and _fits_a_cell(feature)
         }
+
+
+def _is_own_column(key: str) -> bool:
+    return key in _METADATA_KEYS or key.endswith((IMAGE_COLUMN_END, FILE_COLUMN_END))
 
 
 def _as_lists(objects: list[dict[str, Any]]) -> dict[str, list[Any]]:

@@ -10,8 +10,11 @@ from tfrec_cli.infer import Overrides
 from tfrec_cli.ops.extract.export import ExportRecord
 from tfrec_cli.ops.select import Selection
 from tfrec_cli.ops.select.screen import nothing_left
-from tfrec_cli.ops.select.stored import choose_here, rules_for
+from tfrec_cli.ops.select.stored import choose, choose_here, rules_for
 from tfrec_cli.ops.select.where import Evidence, RecordFilter, refuse_mistakes, why_none_holds
+from tfrec_cli.pipeline.executors import index_shards
+from tfrec_cli.pipeline.executors.base import Executor
+from tfrec_cli.pipeline.plan import PIECE_BYTES
 from tfrec_cli.records.example import parse
 from tfrec_cli.records.reader import Position
 
@@ -34,6 +37,27 @@ def chosen_records(
     screen, files = choose_here(dataset, options, selection, overrides, listener)
     screen.refuse_if_empty(dataset.name)
     return _kept(files, listener), screen.problems() if screen.dropped else ()
+
+
+def chosen_files(
+    dataset: Dataset,
+    options: DatasetOptions,
+    selection: Selection,
+    overrides: Overrides,
+    executor: Executor,
+    listener: Listener,
+) -> tuple[list[OffsetIndex], Iterable[Problem]]:
+    """The same for workers to read: where the records are."""
+    files, dropped = index_shards(dataset.shards, executor, listener, PIECE_BYTES), None
+    if selection:
+        rules = rules_for(dataset, selection, overrides, listener)
+        screen, files = choose(rules, dataset, options, files, executor, listener)
+        screen.refuse_if_empty(dataset.name)
+        dropped = screen.problems() if screen.dropped else None
+    for file in files:
+        if file.difference:
+            listener.note(str(file.difference))
+    return files, dropped or ()
 
 
 def _kept(files: list[OffsetIndex], listener: Listener) -> Iterator[ExportRecord]:

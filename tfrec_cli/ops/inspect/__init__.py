@@ -119,6 +119,12 @@ def _refuse_to_replace_input(page: str, dataset: Dataset) -> None:
 def _reader_code(language: str, dataset: Dataset, collected: DatasetStats) -> str:
     if not collected.payload_sizes:
         raise TfrecError(str(collected.findings.summarised()[0]))
+    for image in collected.spec.images:
+        if image.dtype_key:
+            raise TfrecError(
+                f'"{image.key}" has raw pixels of several dtypes, and a reader gives one; '
+                "convert it with --dtype"
+            )
     writer = tfcode.reader_code if language == "tf" else torchcode.reader_code
     return writer(dataset, collected)
 
@@ -166,7 +172,11 @@ def _summary(
         classes.update(counts)
     total = sum(one.size for one in chain(stats.features.values(), stats.sequences.values()))
     meant = (one for one in spec.specs.values() if one.has_meaning)
-    roles = {one.key: one.role for one in meant if one.key == spec.key(str(one.role))}
+    roles = {
+        one.key: one.to_json()["role"]
+        for one in meant
+        if one.image or one.role == "file" or one.key == spec.key(str(one.role))
+    }
 
     def described(table: dict[str, FeatureStats]) -> dict[str, dict[str, Any]]:
         return {

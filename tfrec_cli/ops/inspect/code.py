@@ -162,5 +162,7 @@ def _channels(feature: ImageStorage, collected: DatasetStats) -> int | None:
         return feature.shape.channels
     if feature in collected.spec.masks:
         return 1
+    if (own := collected.spec[feature.key]).image and own.shape:
+        return own.shape[2]
     seen = {channels for _, _, channels in collected.sizes}  # of the main image only
     return seen.pop() if len(seen) == 1 and feature is collected.spec.images[0] else None

@@ -22,7 +22,7 @@ from tfrec_cli.ops.inspect.stats import DatasetStats, FeatureStats
 _TYPES = {"bytes": "tf.string", "int64": "tf.int64", "float": "tf.float32"}
 _DEFAULTS = {"bytes": 'b""', "int64": "-1", "float": 'float("nan")'}
 _GLOB = "sorted(tf.io.gfile.glob({}))"
-_UNDECODABLE = ("tiff", "avif", "jp2", "ppm")
+_UNDECODABLE = ("tiff", "avif", "jp2", "ppm", "heic")
 
 _MODULE = """\
 import tensorflow as tf

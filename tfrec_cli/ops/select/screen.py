@@ -149,7 +149,11 @@ class Screen:
 
     def _test(self, executor: Executor, listener: Listener, divided: str | None) -> None:
         rules, parts, codes = self._rules, self._parts, self._rules.selection.codes
-        if codes and set(codes) <= {DUPLICATE, LEAK} and not rules.spec.images:
+        if (
+            codes
+            and set(codes) <= {DUPLICATE, LEAK}
+            and not (rules.spec.images or rules.spec.key("file"))
+        ):
             raise UsageError(
                 f"--drop {codes[0]} compares images, and none were found; --image-key names them"
             )

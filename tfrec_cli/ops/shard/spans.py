@@ -48,13 +48,16 @@ class SpanFeed:
         )
 
     def work(self, start: int, stop: int) -> Work:
+        return SpanWork(self.spans(start, stop), self._origin)
+
+    def spans(self, start: int, stop: int) -> list[Span]:
         spans = []
         while start < stop:
             number = bisect_right(self._starts, start) - 1
             first, end = self._starts[number], min(stop, self._starts[number + 1])
             spans.append(self._files[number].span(start - first, end - first))
             start = end
-        return SpanWork(spans, self._origin)
+        return spans
 
     def blame(self, position: int, cause: str) -> Problem:
         number = bisect_right(self._starts, position) - 1

@@ -140,11 +140,14 @@ class ShardContent:
 
 
 def image_digest(example: Example, spec: RecordSpec) -> int | None:
-    """64 bits that tell one record's main image from another's."""
-    items = spec.images[0].items(example) if spec.images else ()
+    """64 bits that tell one record's main image, or else its main file, from another's."""
+    items = spec.images[0].items(example) if spec.images else example.values(spec.key("file"))
+    items = items if any(items) else ()
     digest = hashlib.sha1(usedforsecurity=False)
     for item in items:
-        digest.update(item if isinstance(item, bytes) else array("d", item))
+        digest.update(
+            item if isinstance(item, bytes) else array("d", item if spec.images else [item])
+        )
     return int.from_bytes(digest.digest()[:8]) if items else None
 
 

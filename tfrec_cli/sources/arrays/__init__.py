@@ -1,30 +1,52 @@
-"""Images in IDX, .npy and .npz files."""
+"""Images in IDX, NumPy, HDF5 and MATLAB files, and in CIFAR's batches."""
 
 import re
 from collections.abc import Iterator
 
 from tfrec_cli import storage
-from tfrec_cli.sources.kind import Found, Match, Source, SourceKind
+from tfrec_cli.sources.arrays.cifar import is_batch, read_batches
+from tfrec_cli.sources.folders import is_array_tree
+from tfrec_cli.sources.kind import Certainty, Found, Match, Source, SourceKind
 from tfrec_cli.sources.survey import Survey
 
 _ARRAY_NAME = re.compile(r"(\.np[yz]|[-.]idx\d?(-\w+)?(\.gz)?|-ubyte(\.gz)?)$", re.IGNORECASE)
+_SCIENTIFIC_SUFFIXES = (".h5", ".hdf5", ".hdf", ".mat")
 
 
 class ArraysSource(SourceKind):
     """Arrays with a row for each image, and arrays of their labels."""
 
     options = ("labels", "shape", "channels_first", "multi_label")
-    labels_may_be_ids = gives_raw_pixels = True
+    borrows = ("image_key", "label_key")
+    labels_may_be_ids = True
 
     def recognise(self, source: Source) -> Match | None:
-        if source.is_dir:
-            return None if source.survey.images else Match.by_first(_array_files(source.survey))
-        return Match(source.path) if _ARRAY_NAME.search(source.path) else None
+        if not source.is_dir:
+            is_named = source.path.lower().endswith(_SCIENTIFIC_SUFFIXES)
+            is_own = is_named or _ARRAY_NAME.search(source.path) or _batches(source)
+            return Match(source.path) if is_own else None
+        if source.survey.images or is_array_tree(source):
+            return None
+        if sure := Match.by_first(_array_files(source.survey) or _batches(source)):
+            return sure
+        others = _scientific_files(source.survey)  # which may be a model beside the data
+        return Match(storage.name_of(others[0]), Certainty.HINT) if others else None
 
     def read(self, source: Source) -> Iterator[Found]:
         from tfrec_cli.sources.arrays.reader import read_arrays  # recognising needs no NumPy
 
+        if batches := _batches(source):
+            return read_batches(source, batches)
         return read_arrays(source, _paths(source))
+
+
+def _batches(source: Source) -> list[str]:
+    paths = source.survey.files("", depth=1) if source.is_dir else [source.path]
+    return list(filter(is_batch, paths))
+
+
+def _scientific_files(survey: Survey) -> list[str]:
+    return survey.files(*_SCIENTIFIC_SUFFIXES, depth=1)
 
 
 def _array_files(survey: Survey) -> list[str]:
@@ -39,8 +61,9 @@ def _is_record_index(path: str) -> bool:
 
 def _paths(source: Source) -> list[str]:
     if source.is_dir:
-        paths = _array_files(source.survey)  # MNIST's loaders keep each .gz beside its content
+        paths = _array_files(source.survey) or _scientific_files(source.survey)
         source.used(*paths)
+        # MNIST's loaders keep each .gz beside its content.
         return [path for path in paths if not (path.endswith(".gz") and path[:-3] in paths)]
     name = storage.name_of(source.path).replace("images", "labels").replace("idx3", "idx1")
     labels = storage.join(storage.parent(source.path), name)

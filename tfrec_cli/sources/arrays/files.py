@@ -39,8 +39,8 @@ class Mapped(NamedTuple):
         )
 
     def open(self) -> Array:
-        path, _, _, offset = self.blob
-        return np.asarray(np.memmap(path, self.dtype, "r", offset or 0, self.shape))
+        offset = self.blob.offset or 0
+        return np.asarray(np.memmap(self.blob.path, self.dtype, "r", offset, self.shape))
 
 
 @dataclass(frozen=True)
@@ -90,10 +90,8 @@ class NamedArray(NamedTuple):
         return f"{self.file.path}{inside}"
 
 
-def load_arrays(path: str, text_encoding: str | None) -> list[NamedArray]:
-    file = storage.store_for(path).stat(path)
-    if file is None:
-        raise TfrecError(f"{path}: no such file")
+def load_arrays(file: Blob, text_encoding: str | None) -> list[NamedArray]:
+    path = file.path
     if storage.suffix_of(path) in (".txt", ".csv"):
         return [_load_text(file, text_encoding)]
     head = storage.read(path, 6)
@@ -120,16 +118,15 @@ def _load_text(file: Blob, text_encoding: str | None) -> NamedArray:
 
 
 def _load_npz(file: Blob) -> list[NamedArray]:
-    with np.load(_seekable(file.path), allow_pickle=False) as archive:
-        _check_memory(sum(member.file_size for member in archive.zip.infolist()), file.path)
+    with np.load(seekable(file), allow_pickle=False) as archive:
+        check_memory(sum(member.file_size for member in archive.zip.infolist()), file.path)
         return [NamedArray(key, file, np.atleast_1d(archive[key])) for key in archive.files]
 
 
 def _load_npy(file: Blob) -> NamedArray:
     path, name = file.path, storage.name_of(file.path)
-    if storage.is_url(path):
-        _check_memory(file.size, path)
-        return NamedArray(name, file, np.atleast_1d(np.load(_seekable(path), allow_pickle=False)))
+    if not is_on_disk(file):
+        return NamedArray(name, file, np.atleast_1d(np.load(seekable(file), allow_pickle=False)))
     loaded = np.load(path, mmap_mode="r", allow_pickle=False)
     mapped = Mapped.of(file, loaded.offset, loaded.dtype.str, loaded.shape)
     return NamedArray(
@@ -137,18 +134,26 @@ def _load_npy(file: Blob) -> NamedArray:
     )
 
 
-def _seekable(path: str) -> str | io.BytesIO:
-    return io.BytesIO(storage.read(path)) if storage.is_url(path) else path
+def is_on_disk(file: Blob) -> bool:
+    return not (file.member or storage.is_url(file.path))
+
+
+def seekable(file: Blob) -> str | io.BytesIO:
+    if is_on_disk(file):
+        return file.path
+    check_memory(file.size, file.path)
+    with storage.reader_for(file.path).open(file.path) as stream:
+        return io.BytesIO(stream.read())
 
 
 def _load_idx(file: Blob, *, gzipped: bool) -> NamedArray:
     path, name = file.path, storage.name_of(file.path)
     try:
-        with storage.store_for(path).open(path) as stream:
+        with storage.reader_for(path).open(path) as stream:
             read = Inflater(stream.read, "gzip").read if gzipped else stream.read
             header = _read_idx_header(read, path)
-            if gzipped or storage.is_url(path):
-                _check_memory(header.data_size, path)
+            if gzipped or not is_on_disk(file):
+                check_memory(header.data_size, path)
                 return NamedArray(name, file, _read_idx_values(read, header, path))
     except StreamBroken as error:
         raise TfrecError(f"{path}: {error}") from error
@@ -157,7 +162,7 @@ def _load_idx(file: Blob, *, gzipped: bool) -> NamedArray:
     return NamedArray(name, file, mapped.open(), mapped)
 
 
-def _check_memory(size: int, path: str) -> None:
+def check_memory(size: int, path: str) -> None:
     if size > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"):
         raise TfrecError(
             f"{path}: it claims {human_size(size)}, more than this machine's memory; "
@@ -193,7 +198,9 @@ def _read_idx_header(read: Callable[[int], bytes], path: str) -> _IdxHeader:
         or magic[2] not in _IDX_DTYPES
         or not 1 <= magic[3] <= 4
     ):
-        raise TfrecError(f"{path}: not an IDX, .npy or .npz file (it begins {magic.hex(' ')})")
+        raise TfrecError(
+            f"{path}: not an IDX, NumPy, HDF5 or MATLAB file (it begins {magic.hex(' ')})"
+        )
     sides = _exactly(read, 4 * magic[3])
     shape = tuple(int.from_bytes(sides[i : i + 4]) for i in range(0, 4 * magic[3], 4))
     if len(sides) < 4 * magic[3] or 0 in shape:

@@ -3,14 +3,18 @@
 import math
 
 from tfrec_cli.core.errors import TfrecError, UsageError
+from tfrec_cli.images.arrayfiles import (
+    CHANNELS_CHOICE,
+    USUAL_CHANNELS,
+    doubt_about_channels,
+    has_channels_first,
+)
 from tfrec_cli.images.rawshape import RawShape, smoothest
 from tfrec_cli.sources.arrays.files import NamedArray
 from tfrec_cli.sources.kind import Source
 
 Shape = tuple[int, int, int]
-_USUAL_CHANNELS = (1, 3, 4)
 _ROWS_JUDGED = 32
-_CHOICE = "choose with --channels-first or --channels-last"
 
 
 def row_shape(images: NamedArray, source: Source) -> tuple[Shape, bool]:
@@ -23,7 +27,7 @@ def row_shape(images: NamedArray, source: Source) -> tuple[Shape, bool]:
             first = _guess_order(images, source) if first is None else first
             return ((b, c, a) if first else (a, b, c)), first
         # Rows of 784 x 1 are flat, and rows of 640 x 3 are the lines of a single image.
-        case (height, width) if width not in _USUAL_CHANNELS or height < 4 * width:
+        case (height, width) if width not in USUAL_CHANNELS or height < 4 * width:
             if first is not None:
                 raise UsageError(f"{images}: rows of shape {row} have no channels to order")
             return (height, width, 1), False
@@ -34,18 +38,12 @@ def row_shape(images: NamedArray, source: Source) -> tuple[Shape, bool]:
 
 
 def _guess_order(images: NamedArray, source: Source) -> bool:
-    a, b, c = images.values.shape[1:]
-    if c <= max(_USUAL_CHANNELS) or (a == b and a not in _USUAL_CHANNELS):
-        return False
-    if a in _USUAL_CHANNELS:
+    first = has_channels_first(sides := images.values.shape[1:])
+    if first is None:
+        raise TfrecError(f"{images}: {doubt_about_channels(sides)}")
+    if first:
         source.note(f"{images}: read as channels first; --channels-last says otherwise")
-        return True
-    if c < min(a, b):
-        return False
-    raise TfrecError(
-        f"{images}: a row can be {a} channels of {c}x{b} pixels, or {c} channels of {b}x{a}; "
-        f"{_CHOICE}"
-    )
+    return first
 
 
 def _order_in(images: NamedArray, shape: Shape, first: bool | None) -> bool:
@@ -64,7 +62,7 @@ def _order_in(images: NamedArray, shape: Shape, first: bool | None) -> bool:
     if smoothest([one.ravel() for one in spread], usual, [usual._replace(planar=True)]).planar:
         raise TfrecError(
             f"{images}: the rows look like one whole channel after another, as CIFAR's are; "
-            f"{_CHOICE}"
+            f"{CHANNELS_CHOICE}"
         )
     return False
 

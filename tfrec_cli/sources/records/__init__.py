@@ -1,6 +1,5 @@
 """Records as a source: any DATASET. Each is listed by its place, and read when its turn comes."""
 
-import hashlib
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,7 +8,6 @@ from itertools import islice
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import Damage, TfrecError
-from tfrec_cli.core.text import as_bytes
 from tfrec_cli.dataset import names
 from tfrec_cli.dataset.classfiles import classes_of, refuse_mixed_classes
 from tfrec_cli.dataset.examples import first_examples
@@ -44,6 +42,7 @@ from tfrec_cli.sources.records.contents import (
 )
 from tfrec_cli.sources.records.listing import ListedShard, ListingTask, list_shard, samples_of
 from tfrec_cli.sources.stored import Census, StoredRecords
+from tfrec_cli.storage.archives import scratch_file
 
 _SALVAGE = "tfrec shard --salvage keeps the records that are intact"
 _FILES_TRIED, _MOST_LATE, _MOST_RELISTINGS = 20, 32, 2
@@ -53,13 +52,16 @@ class RecordsSource(SourceKind):
     """TFRecord files, from tfrec or from anything else."""
 
     options = ("image_key", "mask_key", "label_key", "source_dtype", "shape")
-    gives_raw_pixels = True  # until a source shows that it holds image files
 
     def recognise(self, source: Source) -> Match | None:
         if not source.is_dir:
-            file = storage.store_for(source.path).stat(source.path)
+            file = storage.reader_for(source.path).stat(source.path)
             is_named = names.is_named_like_shard(storage.name_of(source.path))
-            return Match(source.path) if file and (is_named or has_records(file)) else None
+            if not file:  # a pattern
+                return Match(source.path, Certainty.FALLBACK)
+            if has_records(file):
+                return Match(source.path)
+            return Match(source.path, Certainty.HINT) if is_named else None
         survey = source.survey
         if survey.images:  # records that lie among images are likelier to be made from them
             return None
@@ -73,7 +75,7 @@ class RecordsSource(SourceKind):
                 return Match(name)
         shards = [path for path in near if not names.is_sidecar(storage.name_of(path))]
         shards.sort(key=lambda path: not names.is_named_like_shard(storage.name_of(path)))
-        files = filter(None, map(storage.store_for(source.path).stat, shards[:_FILES_TRIED]))
+        files = filter(None, map(storage.reader_for(source.path).stat, shards[:_FILES_TRIED]))
         first = next(filter(has_records, files), None)
         return Match(storage.name_of(first.path), Certainty.LIKELY) if first else None
 
@@ -81,20 +83,22 @@ class RecordsSource(SourceKind):
         paths, access = [source.path, *source.more_paths], source.records
         options = DatasetOptions(paths, max_record_size=access.max_record_size)
         with open_dataset(options, source.listener) as dataset:
-            refuse_mixed_classes(dataset)
-            examples, spec, listings = _understood(dataset, source)
-        census = Census()
-        for listing in listings:
-            census.merge(listing.census)
-        form = form_of(spec, census, examples)
-        formats, copies = formats_of(spec, examples), class_copies(form, examples)
-        yield StoredRecords(form, census, dataset, formats, copies, box_unit(examples, spec))
-        yield from (
-            ClassName(number, name, source.path) for number, name in form.class_names.items()
-        )
-        yield from declarations(form, census)
-        for shard in dataset.shards:
-            yield from samples_of(listings.pop(0), shard, form, source.split or shard.split)
+            yield from read_records(dataset, source)
+
+
+def read_records(dataset: Dataset, source: Source) -> Iterator[Found]:
+    refuse_mixed_classes(dataset)
+    examples, spec, listings = _understood(dataset, source)
+    census = Census()
+    for listing in listings:
+        census.merge(listing.census)
+    form = form_of(spec, census, examples)
+    formats, copies = formats_of(spec, examples), class_copies(form, examples)
+    yield StoredRecords(form, census, dataset, formats, copies, box_unit(examples, spec))
+    yield from (ClassName(number, name, source.path) for number, name in form.class_names.items())
+    yield from declarations(form, census)
+    for shard in dataset.shards:
+        yield from samples_of(listings.pop(0), shard, form, source.split or shard.split)
 
 
 def _is_in_other_folder(path: str, source: Source) -> bool:
@@ -171,12 +175,12 @@ def _list(
     seen = frozenset(trait for example in examples for trait in traits_of(example, spec))
     tasks = []
     for shard in dataset.shards:
-        copy = f"{scratch}/copy-{hashlib.sha256(as_bytes(shard.name)).hexdigest()[:20]}"
+        copy = scratch_file(scratch, shard.name)
         is_passing = is_pipe(shard.source_path)
         flags = is_passing, access.takes_damage, access.tracks_ids
         tasks.append(ListingTask(shard, spec, copy, key, seen, *flags))
     try:
-        listings: list[ListedShard] = access.run(list_shard, tasks)
+        listings: list[ListedShard] = access.run(list_shard, tasks, lambda one: one.shard.name)
     except Damage as damage:
         advice = ", as does --drop payload-crc" if damage.code == "payload-crc" else ""
         raise TfrecError(f"{damage}; {_SALVAGE}{advice}") from damage

@@ -5,8 +5,18 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.core.sample import BOXES, IMAGE, LABEL, MASK, OBJECT_MASKS, BoxFormat, Field
+from tfrec_cli.core.sample import (
+    BOXES,
+    FILENAME,
+    IMAGE,
+    LABEL,
+    MASK,
+    OBJECT_MASKS,
+    BoxFormat,
+    Field,
+)
 from tfrec_cli.features.boxes import BoxesKind, has_boxes
+from tfrec_cli.features.image.paired import MAP_KEY
 from tfrec_cli.features.label import LabelFormat, has_label_lists
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.features.value import WIDTHS, ValueFormat
@@ -21,10 +31,6 @@ if TYPE_CHECKING:
     from tfrec_cli.features.image.storage import ImageStorage
 
 _BOX_ROLES = (*BoxesKind.roles, "boxes", "object_mask")
-_MAP_KEY = re.compile(
-    r"mask|seg|label|annot|trimap|truth|instance|panoptic|semantic|depth|disparity|(^|[/_])gt",
-    re.IGNORECASE,
-)
 _MAPS_TRIED, _MOST_IDS = 8, 32
 _CLASS_KEY = re.compile(r"label|class|categor|target|one_?hot|synset", re.IGNORECASE)
 
@@ -36,9 +42,11 @@ def form_of(spec: RecordSpec, census: Census, examples: Sequence[Example]) -> Re
         census.class_names(spec),
         census.usual_names(spec),
         is_closed=bool(spec.class_names),
-        plain_keys=tuple(key for key in sorted(census.types) if _is_plain(key, spec, examples)),
+        plain_keys=tuple(
+            key for key in sorted(census.types) if _is_plain(key, spec, census, examples)
+        ),
         maps=tuple(
-            one.key for one in spec.images[1:] if _MAP_KEY.search(one.key) or one.key in unnamed
+            one.key for one in spec.images[1:] if MAP_KEY.search(one.key) or one.key in unnamed
         ),
     )
 
@@ -85,9 +93,15 @@ def class_copies(form: RecordForm, examples: Sequence[Example]) -> list[str]:
     return copies
 
 
-def _is_plain(key: str, spec: RecordSpec, examples: Sequence[Example]) -> bool:
+def _is_plain(key: str, spec: RecordSpec, census: Census, examples: Sequence[Example]) -> bool:
     """Whether a schema knows no better than to carry a feature along."""
     feature = spec[key]
+    if feature.image:
+        return spec[feature.image].storage not in spec.pairs
+    if feature.role == "file":
+        return key in census.lists or census.types[key] != {"bytes"}
+    if feature.role == "filename" and has_only_files(spec):
+        return False
     if feature.role == "synset":
         name = spec.key("label_name")
         return any(example.values(key) != example.values(name) for example in examples)
@@ -98,6 +112,10 @@ def _is_plain(key: str, spec: RecordSpec, examples: Sequence[Example]) -> bool:
     if feature.role in ("label", "label_name", "mask", "image"):
         return feature.role in ("mask", "image")  # they could not be read as such
     return not (feature.has_meaning and spec.images) or feature.is_false
+
+
+def has_only_files(spec: RecordSpec) -> bool:
+    return bool(spec.key("file")) and not spec.images
 
 
 def formats_of(spec: RecordSpec, examples: Sequence[Example]) -> set[str]:
@@ -112,6 +130,12 @@ def declarations(form: RecordForm, census: Census) -> Iterator[Declaration]:
     spec, fractions = form.spec, BoxFormat("xyxy", relative=True)
     if spec.images:
         yield Declaration(IMAGE, None, census.examples)
+    for image in spec.pairs:
+        yield Declaration(Field("paired_image", image.key), None, census.present[image.key])
+    for key in form.file_keys:
+        yield Declaration(Field("file", key), None, census.present[key])
+    if has_only_files(spec) and (name_key := spec.key("filename")):
+        yield Declaration(FILENAME, None, census.present[name_key])
     if spec.masks:
         yield Declaration(MASK, None, census.present[spec.masks[0].key])
     if spec.images and has_boxes(spec):

@@ -60,7 +60,7 @@ def list_shard(task: ListingTask, tick: Callable[[int], None]) -> ListedShard:
     records, is_damaged, late = 0, False, dict[Trait, Blob]()
     with contextlib.ExitStack() as stack:
         reader = stack.enter_context(open_shard(shard, checksum=bool(shard.entry)))
-        is_copied = reader.compression != "none" or task.is_passing
+        is_copied = reader.compression != "none" or task.is_passing or bool(shard.file.member)
         path = task.copy if is_copied else shard.file.path
         copy = is_copied and stack.enter_context(storage.store_for(task.copy).create(task.copy))
         for block in reader.blocks():

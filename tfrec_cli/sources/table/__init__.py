@@ -3,18 +3,21 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import ClassVar
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Field
-from tfrec_cli.core.text import some_of
+from tfrec_cli.core.text import as_text, some_of
 from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources.folders import class_names
 from tfrec_cli.sources.kind import Certainty, Found, Match, Source, SourceKind, ambiguity
 from tfrec_cli.sources.survey import HEAD_SIZE, IMAGE_FOLDER, TEXT_TABLE_SUFFIXES, Survey
 from tfrec_cli.sources.table.cells import ColumnType
+from tfrec_cli.sources.table.columns import KNOWN_NAMES
 from tfrec_cli.sources.table.reader import Mentions, TableReader
+from tfrec_cli.sources.table.rows import Table, folded, open_table
 from tfrec_cli.sources.unread import NOT_DATA
 
 _DESCRIBED = ("metadata", "_annotations", "_classes")
@@ -23,9 +26,9 @@ _DESCRIBED = ("metadata", "_annotations", "_classes")
 class TableSource(SourceKind):
     """Tables with a row for each sample, or for each box. They share their columns' types."""
 
-    options = (
+    options: ClassVar[tuple[str, ...]] = (
         *("columns", "image_column", "label_column", "mask_column", "split_column", "multi_label"),
-        *("box_format", "images", "instance_masks", "masks"),
+        *("box_format", "images", "instance_masks", "masks", "pair", "file_column"),
     )
     labels_may_be_ids = True
 
@@ -41,6 +44,8 @@ class TableSource(SourceKind):
             return None
         doubt, classes = None, class_names(source)
         if not names[0].startswith("metadata.") and _could_be_class_folders(classes):
+            if len(names) == 1 and _only_numbers_folders(source, names[0], sorted(classes)):
+                return None
             doubt = ambiguity(source, {"table": names[0], "folders": some_of(sorted(classes), 3)})
         # Detection sets bring lists of their own.
         if tables := [name for name in names if not name.endswith(".txt")]:
@@ -53,8 +58,23 @@ class TableSource(SourceKind):
             raise TfrecError(
                 f"{source.path}: no table at the top of this folder; give the file itself"
             )
+        options = source.options
+        named = (
+            *options.image_column,
+            *options.file_column,
+            options.label_column,
+            options.mask_column,
+        )
+        known_names = KNOWN_NAMES | {folded(name) for name in named if name}
         for path in paths:
-            yield from TableReader(source, path, self._types, self._mentions).read()
+            table = open_table(path, source, known_names)
+            yield from self.read_table(source, table, source.split_for(table.path))
+        self.note_surprises(source)
+
+    def read_table(self, source: Source, table: Table, split: str) -> Iterator[Found]:
+        return TableReader(source, table, split, self._types, self._mentions).read()
+
+    def note_surprises(self, source: Source) -> None:
         told = set(source.listener.notes)
         for field, column in self._types.items():
             if (surprise := column.surprise(field.name)) and surprise not in told:
@@ -70,6 +90,8 @@ def _table_files(survey: Survey) -> list[str]:
     tables = survey.files(".csv", ".tsv", ".jsonl", depth=1)
     if described := [p for p in tables if storage.stem_of(p) in _DESCRIBED]:
         return described
+    if made_by_apple := survey.files(".createml.json", depth=1):
+        return made_by_apple
     stems = survey.image_stems()
     at_top = survey.files(".csv", ".tsv", ".jsonl", ".txt", depth=0)
     tables = [path for path in at_top if not NOT_DATA.fullmatch(storage.name_of(path))]
@@ -79,6 +101,23 @@ def _table_files(survey: Survey) -> list[str]:
         return [path for path in others if not path.endswith(".txt")]
     about_images = [path for path in tables if _is_about_images(path, stems)]
     return [path for path in about_images if path in others] or about_images
+
+
+def _only_numbers_folders(source: Source, name: str, classes: list[str]) -> bool:
+    """Whether a table gives each image the id that its folder would, and says nothing else."""
+    path = storage.join(source.path, name)
+    if not (name.lower().endswith(".csv") and storage.is_file(path)):
+        return False
+    rows = [line.split(",") for line in as_text(storage.read(path)).split()]
+    rows = rows[1:] if rows and not is_image_name(rows[0][0]) else rows
+    ids = {one: [str(number)] for number, one in enumerate(classes)}
+    is_same = len(rows) == sum(found.total for found in source.survey.images.values()) and all(
+        cells == ids.get(storage.name_of(storage.parent(image))) for image, *cells in rows
+    )
+    if is_same:
+        source.used(path)
+        source.note(f"{path} only numbers the class folders, so these give the classes")
+    return is_same
 
 
 def _is_about_images(path: str, stems: set[str]) -> bool:

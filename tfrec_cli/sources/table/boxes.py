@@ -4,7 +4,13 @@ from itertools import chain
 from typing import Any
 
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.sources.boxes import BOX_FIELDS, SourceObject, make_box, omit_other_fields
+from tfrec_cli.sources.boxes import (
+    BOX_FIELDS,
+    SourceObject,
+    coordinate,
+    make_box,
+    omit_other_fields,
+)
 from tfrec_cli.sources.classes import whole_number
 from tfrec_cli.sources.kind import ClassName, Source
 from tfrec_cli.sources.table.columns import ColumnRoles
@@ -28,7 +34,8 @@ _NAMED_SIDES = {
 
 _FIELD_ALIASES = {"isgroupof": "iscrowd", "istruncated": "truncated"}  # Open Images' names
 PER_BOX_COLUMNS = (*BOX_FIELDS, *_FIELD_ALIASES)
-_READ_FIELDS = {*PER_BOX_COLUMNS, *OBJECT_CLASS_FIELDS, *_BOX, *chain(*_NAMED_SIDES), "id"}
+_READ_FIELDS = {*PER_BOX_COLUMNS, *OBJECT_CLASS_FIELDS, *_BOX, *chain(*_NAMED_SIDES)}
+_READ_FIELDS |= {"id", "coordinates"}
 
 
 def label_in(cell: Any, name: Any, origin: str, names: list[ClassName]) -> str | None:
@@ -101,6 +108,8 @@ def _taken_apart(fields: ObjectFields) -> list[ObjectFields]:
 
 def _sides(fields: ObjectFields, box_format: str) -> tuple[Any, str]:
     """An object's four numbers and their convention, which their names decide if they have any."""
+    if isinstance(centred := fields.get("coordinates"), dict):
+        return _corners_around(by_folded_name(centred)), "xyxy"
     box = first_field(fields, _BOX)
     if box is not None and not isinstance(box, dict):
         return box, box_format
@@ -109,3 +118,13 @@ def _sides(fields: ObjectFields, box_format: str) -> tuple[Any, str]:
         if named.keys() >= set(names):
             return [named[name] for name in names], named_format
     raise SampleError(f"an object has no bbox (it has: {', '.join(named):.80})", "bad-box")
+
+
+def _corners_around(named: ObjectFields) -> list[float]:
+    """In CreateML's `coordinates`, x and y are those of the centre."""
+    try:
+        x, y, width, height = (coordinate(named[name]) for name in ("x", "y", "width", "height"))
+    except (KeyError, TypeError, ValueError, OverflowError) as error:
+        message = f"its coordinates need x, y, width and height, not {named!r:.80}"
+        raise SampleError(message, "bad-box") from error
+    return [x - width / 2, y - height / 2, x + width / 2, y + height / 2]

@@ -9,7 +9,7 @@ from typing import Any
 
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.core.sample import Field
+from tfrec_cli.core.sample import Blob, Field
 from tfrec_cli.core.text import as_bytes, as_text
 from tfrec_cli.features.value import WIDTHS, ValueFormat
 from tfrec_cli.sources.kind import Declaration
@@ -17,6 +17,26 @@ from tfrec_cli.sources.kind import Declaration
 _EXACT_IN_FLOAT32 = 2**24
 _NOT_TEXT = ("", "nan", "inf", "-inf")  # JSON has no other way to write these floats
 _LIKE_A_NUMBER = re.compile(r"[-+]?\d[\d,.'\s]*%?")
+
+
+@dataclass(frozen=True, slots=True)
+class EmbeddedFile:
+    """A cell that holds a file."""
+
+    blob: Blob
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True, slots=True)
+class LongCell:
+    """A long text or list, which waits on disk."""
+
+    blob: Blob
+    type: values.ValueType
+    length: int | None  # if it is a list
 
 
 @dataclass
@@ -34,7 +54,10 @@ class ColumnType:
     def add(self, cell: Any, place: str) -> None:
         """Widen the type to hold a cell from `flat_cell`."""
         self.filled += cell != ""
-        if isinstance(cell, list):
+        if isinstance(cell, LongCell):
+            self.type = max(self.type, cell.type, key=WIDTHS.index)
+            self.is_list |= cell.length is not None
+        elif isinstance(cell, list):
             self.is_list = True
             for item in cell:
                 self._add_item(item, place)
@@ -100,7 +123,7 @@ def flat_cell(cell: Any, *, is_typed: bool) -> Any:
 
     Where cells are typed, as in JSON, "3" is text. It becomes bytes, which are never a number.
     """
-    if not is_typed:
+    if not is_typed or isinstance(cell, LongCell):
         return cell
     items = [_decoded(item) for item in (cell if isinstance(cell, list) else [cell])]
     if any(isinstance(item, list | dict | None) for item in items):

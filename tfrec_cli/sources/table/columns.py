@@ -7,7 +7,14 @@ from typing import NamedTuple
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.text import some_of, suggestion
 from tfrec_cli.images.formats import is_image_name
-from tfrec_cli.schemas import FILENAME_COLUMN, MODEL_KEYS, SOURCE_ID_COLUMN
+from tfrec_cli.schemas import (
+    FILE_COLUMN_END,
+    FILENAME_COLUMN,
+    IMAGE_COLUMN_END,
+    MODEL_KEYS,
+    RECORD_PREFIX,
+    SOURCE_ID_COLUMN,
+)
 from tfrec_cli.sources.kind import Source
 from tfrec_cli.sources.locate import Locator, is_jpeg_name, is_mask_name
 from tfrec_cli.sources.table.cells import spells_bytes
@@ -43,7 +50,7 @@ _CORNERS = (
     ("xywh", ("xmin", "ymin", "width", "height")),
 )
 _EXTRACTED = ("label", "label_name", "mask", "objects")
-_NESTED = ("objects", "annotations", "bboxes", "boxes", "bbox")
+_NESTED = ("objects", "annotations", "annotation", "bboxes", "boxes", "bbox")
 IMAGE_COLUMNS = (*_IMAGE, *_MAYBE_IMAGE)
 KNOWN_NAMES = frozenset(
     (*IMAGE_COLUMNS, *LABEL_COLUMNS, *LABEL_NAME_COLUMNS, *_MASK, "split", "xmin")
@@ -68,6 +75,8 @@ class ColumnRoles(NamedTuple):
     source_id: str | None = None
     blank: str | None = None  # it only says that there is no label
     confidence: str | None = None  # Open Images has a row with 0 for a class that is not there
+    paired: tuple[str, ...] = ()  # further images
+    files: tuple[str, ...] = ()
 
     @property
     def has_boxes(self) -> bool:
@@ -77,6 +86,7 @@ class ColumnRoles(NamedTuple):
         """The columns that have no role."""
         single = self.image, self.label, self.label_name, self.mask, self.split, self.nested
         taken = {*single, *self.corners, *self.size, self.filename, self.source_id, self.blank}
+        taken.update(self.paired, self.files)
         return [name for name in table.columns if name not in taken]
 
 
@@ -89,28 +99,41 @@ def pick(columns: Iterable[str], wanted: Iterable[str]) -> str | None:
 def choose_columns(table: Table, source: Source) -> ColumnRoles:
     """What the options name comes first. The rest is told from the names and the first rows."""
     options = source.options
-    image = _named(table, options.image_column, "--image-column")
+    image, *paired = _all_named(table, options.image_column, "--image-column") or [""]
     columns = ColumnRoles(
-        image=image or _find_image(table, source),
+        image=image or None,
         label=_named(table, options.label_column, "--label-column"),
         mask=_named(table, options.mask_column, "--mask-column"),
         split=_named(table, options.split_column, "--split-column"),
+        paired=tuple(paired),
+        files=tuple(_all_named(table, options.file_column, "--file-column")),
     )
+    if both := set(columns.files).intersection([image, *paired]):
+        raise UsageError(f'"{both.pop()}" is given as a column of images and as one of files')
+    if table.embedded:
+        columns = _with_embedded(table, columns, source)
+    elif is_from_extract(table):
+        columns = _with_extracted_files(table, columns)
+    if not columns.image:
+        columns = columns._replace(image=_find_image(table, columns, source))
     if source.split and columns.split:
         raise UsageError(f"--split-column and {source.split}= both give the split of {table.path}")
     if not source.split and options.split_column is None:
         columns = columns._replace(split=pick(columns.others(table), ["split"]))
     if columns.mask and not columns.image:
         raise UsageError(f"{table.path}: --mask-column, but no column names images")
+    if (columns.image or columns.files) and FILENAME_COLUMN in columns.others(table):
+        columns = columns._replace(filename=FILENAME_COLUMN)
     if columns.image:
-        if FILENAME_COLUMN in columns.others(table):
-            columns = columns._replace(filename=FILENAME_COLUMN)
-        if options.mask_column is None:
+        if options.mask_column is None and not columns.mask:
             columns = columns._replace(mask=_find_mask(table, columns, source))
         columns = _with_boxes(table, columns)
         if columns.has_boxes and SOURCE_ID_COLUMN in table.columns:
             columns = columns._replace(source_id=SOURCE_ID_COLUMN)
-        if options.label_column is None:
+    if options.label_column is None:
+        columns = _with_named_classes(table, columns)
+    if columns.image or columns.files:
+        if options.label_column is None and not columns.label:
             columns = _with_label(table, columns, source)
         _explain_paths(table, columns, source)
     if folded(columns.label or "") == "labelname" and not columns.has_boxes:
@@ -136,6 +159,52 @@ def _named(table: Table, name: str | None, option: str) -> str | None:
     )
 
 
+def _all_named(table: Table, names: list[str], option: str) -> list[str]:
+    return list(filter(None, (_named(table, name, option) for name in names)))
+
+
+def _with_embedded(table: Table, columns: ColumnRoles, source: Source) -> ColumnRoles:
+    """Every column that holds files is stored. A gray one that is named like masks holds those."""
+    free = [name for name in columns.others(table) if name in table.embedded]
+    images = [name for name in free if table.embedded[name] != "file"]
+    maps = [name for name in images if table.embedded[name] == "map"]
+    masks = [name for name in maps if _LIKE_MASK.fullmatch(folded(name))]
+    others = [name for name in images if name not in masks] or images
+    image = columns.image or pick(others, _IMAGE) or next(iter(others), None)
+    if source.options.mask_column is None:
+        columns = columns._replace(mask=next((name for name in masks if name != image), None))
+    columns = columns._replace(image=image)
+    rest = [name for name in columns.others(table) if name in free]
+    return columns._replace(
+        paired=(*columns.paired, *(name for name in rest if name in images)),
+        files=(*columns.files, *(name for name in rest if name not in images)),
+    )
+
+
+def _with_extracted_files(table: Table, columns: ColumnRoles) -> ColumnRoles:
+    others = [name for name in columns.others(table) if not name.startswith(RECORD_PREFIX)]
+    images = [name for name in others if name.endswith(IMAGE_COLUMN_END)]
+    files = [name for name in others if name.endswith(FILE_COLUMN_END)]
+    return columns._replace(paired=(*columns.paired, *images), files=(*columns.files, *files))
+
+
+def _with_named_classes(table: Table, columns: ColumnRoles) -> ColumnRoles:
+    """A column whose file names its classes is the label, whatever it is called."""
+    others = columns.others(table)
+    named = [name for name in others if (name,) in table.class_names]
+    if not named or (pick(others, LABEL_COLUMNS) and not pick(named, LABEL_COLUMNS)):
+        return columns
+    label = pick(named, LABEL_COLUMNS) or (named[0] if len(named) == 1 else None)
+    if columns.has_boxes and any(len(field) > 1 for field in table.class_names):
+        return columns  # the objects have classes of their own
+    if not label:
+        raise TfrecError(
+            f"{table.path}: {some_of(named)} each hold classes; choose with --label-column, "
+            "or keep all as numbers with --label-column ''"
+        )
+    return columns._replace(label=label)
+
+
 def _texts(table: Table, column: str) -> list[str]:
     """The different cells at the top of a column."""
     return list(dict.fromkeys(map(str, table.first_cells(column))))
@@ -157,15 +226,19 @@ def _holds_images(table: Table) -> bool:
     return is_long or MODEL_KEYS["image"] in table.columns
 
 
-def _find_image(table: Table, source: Source) -> str | None:
+def _find_image(table: Table, columns: ColumnRoles, source: Source) -> str | None:
     if _holds_images(table):
         return None  # the rows hold the images themselves, and a file name is only a feature
     mask = source.options.mask_column
     candidates = [name for name in table.columns if folded(name) not in _MASK and name != mask]
+    candidates = [name for name in candidates if name not in columns.files]
     if "file_name" in candidates and FILENAME_COLUMN in candidates:
         candidates.remove(FILENAME_COLUMN)
     if with_paths := [name for name in candidates if _mostly(table, name, is_image_name)]:
         return pick(with_paths, IMAGE_COLUMNS) or with_paths[0]
+
+    if columns.files or table.embedded:
+        return None
 
     # Without extensions, only the files can tell.
     split = source.split_for(table.path)
@@ -198,7 +271,9 @@ def _find_image(table: Table, source: Source) -> str | None:
 def is_from_extract(table: Table) -> bool:
     """Its columns have their roles by their exact names, and all others are plain features."""
     is_json = isinstance(table, JsonTable)
-    return is_json and table.columns[:2] == ["file_name", "split"] and "label" in table.columns
+    first, *others = table.columns or [""]
+    has_files = first == "file_name" or first.endswith(FILE_COLUMN_END)
+    return is_json and has_files and others[:1] == ["split"] and "label" in others
 
 
 def _candidates(table: Table, columns: ColumnRoles) -> list[str]:
@@ -223,7 +298,7 @@ def _explain_paths(table: Table, columns: ColumnRoles, source: Source) -> None:
         if _mostly(table, name, is_path):
             source.note(
                 f'{table.path}: "{name}" is stored as text, and not the files that it names; '
-                "--mask-column reads masks"
+                "--image-column, --mask-column and --file-column read them"
             )
 
 

@@ -10,6 +10,7 @@ from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.text import some_of
 from tfrec_cli.sources.classes import is_fraction, whole_number
 from tfrec_cli.sources.locate import is_mask_name
+from tfrec_cli.sources.table.cells import LongCell
 from tfrec_cli.sources.table.rows import (
     Cells,
     Table,
@@ -45,7 +46,8 @@ def could_be_classes(table: Table, column: str, *, takes_lists: bool) -> bool:
     cells = table.first_cells(column)
     return (
         folded(column) not in _PROSE
-        and not any(isinstance(cell, dict) or is_fraction(str(cell)) for cell in cells)
+        and not (table.embedded and column == "txt")
+        and not any(isinstance(cell, dict | LongCell) or is_fraction(str(cell)) for cell in cells)
         and (takes_lists or not any(isinstance(cell, list) for cell in cells))
         and sum(is_path(str(cell)) for cell in cells) <= len(cells) / 2
     )
@@ -99,7 +101,7 @@ def hot_columns(table: Table, others: list[str], *, several: bool) -> tuple[str,
             odd_lines.append(line)
     if 0 < len(odd_lines) <= rows / 4:
         raise TfrecError(
-            f"{table.path}:{odd_lines[0]}: most rows have one 1 among {some_of(flags)}, and this "
+            f"{table.place(odd_lines[0])}: most rows have one 1 among {some_of(flags)}, and this "
             "does not; --multi-label , takes any number of them, and --label-column '' none"
         )
     return () if odd_lines else tuple(flags)

@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import islice, zip_longest
 from typing import Any
@@ -25,18 +25,19 @@ from tfrec_cli.core.sample import (
     Sample,
 )
 from tfrec_cli.core.text import plural, some_of
+from tfrec_cli.dataset.classfiles import is_placeholder
 from tfrec_cli.features.label import LabelFormat
 from tfrec_cli.images.formats import is_image_name
-from tfrec_cli.schemas import RECORD_PREFIX
+from tfrec_cli.schemas import FILE_COLUMN_END, IMAGE_COLUMN_END, RECORD_PREFIX
 from tfrec_cli.sources.boxes import declare_boxes, object_fields, stated_size
 from tfrec_cli.sources.kind import ClassName, Declaration, Found, Source, Unannotated
 from tfrec_cli.sources.locate import PATHS_TRIED, FileFinder, Locator, is_mask_name, rejection
 from tfrec_cli.sources.survey import is_junk
 from tfrec_cli.sources.table.boxes import PER_BOX_COLUMNS, label_in, objects_in
-from tfrec_cli.sources.table.cells import ColumnType, flat_cell
-from tfrec_cli.sources.table.columns import KNOWN_NAMES, choose_columns, is_from_extract
-from tfrec_cli.sources.table.labels import hot_names, refuse_tags, tags_in
-from tfrec_cli.sources.table.rows import Cells, JsonTable, folded, open_table, parsed_cell
+from tfrec_cli.sources.table.cells import ColumnType, EmbeddedFile, LongCell, flat_cell
+from tfrec_cli.sources.table.columns import choose_columns, is_from_extract, pick
+from tfrec_cli.sources.table.labels import LABEL_COLUMNS, hot_names, refuse_tags, tags_in
+from tfrec_cli.sources.table.rows import Cells, Table, folded, parsed_cell
 
 _LARGEST_FRACTION = 1.01  # a corner can be rounded past the edge
 
@@ -60,7 +61,7 @@ class Mentions:
 
     def other_images(self) -> Iterator[Unannotated]:
         for folder, (split, files) in self._folders.items():
-            for name in storage.store_for(folder).entries(folder)[1]:
+            for name in storage.reader_for(folder).entries(folder)[1]:
                 path = storage.join(folder, name)
                 is_other = (
                     hash(path) not in self._hashes and is_image_name(name) and not is_junk(name)
@@ -74,15 +75,18 @@ class TableReader:
     """Reads one table. `types` and `mentions` are shared with the run's other tables."""
 
     def __init__(
-        self, source: Source, path: str, types: Mapping[Field, ColumnType], mentions: Mentions
+        self,
+        source: Source,
+        table: Table,
+        split: str,
+        types: Mapping[Field, ColumnType],
+        mentions: Mentions,
     ) -> None:
+        """`split` is that of the rows that name none."""
         self._source, self._options = source, source.options
         self._types, self._mentions = types, mentions
-        named = self._options.image_column, self._options.label_column, self._options.mask_column
-        known_names = KNOWN_NAMES | {folded(name) for name in named if name}
-        self._table = open_table(path, source, known_names)
-        self._columns = choose_columns(self._table, source)
-        self._default_split = source.split_for(path)
+        self._table, self._default_split = table, split
+        self._columns = choose_columns(table, source)
         per_box = PER_BOX_COLUMNS if self._columns.has_boxes else ()
         others = self._columns.others(self._table)
         prefix = RECORD_PREFIX if is_from_extract(self._table) else ""
@@ -91,13 +95,23 @@ class TableReader:
             for name in others
             if prefix or folded(name) not in per_box
         }
-        self._is_typed = isinstance(self._table, JsonTable)
+        ends = (IMAGE_COLUMN_END, FILE_COLUMN_END) if prefix else ("", "")
+        self._further = {
+            Field(kind, name.removesuffix(end)): name
+            for kind, end, names in zip(
+                ("paired_image", "file"),
+                ends,
+                (self._columns.paired, self._columns.files),
+                strict=True,
+            )
+            for name in names
+        }
         self._locators: dict[tuple[str, str], Locator] = {}
         self._spoiled: set[str] = set()  # images with a row that was rejected
         self._class_ids: dict[str, int] = {}  # as the rows give them, by name
         label_cells = self._table.first_cells(self._columns.label or "")
         self._has_label_lists = bool(self._options.multi_label) or (
-            bool(self._columns.label_name)
+            bool(self._columns.label_name or (self._columns.label,) in table.class_names)
             and not self._columns.has_boxes
             and any(isinstance(cell, list) for cell in label_cells)
         )
@@ -106,6 +120,7 @@ class TableReader:
         self._explain_plain_table()
         if self._has_label_lists:
             yield Declaration(LABEL, LabelFormat(is_list=True))
+        yield from self._named_classes()
         labelled_splits, labels = self._labelled_splits(), set()
         joins_rows = self._columns.has_boxes or (self._options.multi_label and self._columns.image)
         for found in self._by_image() if joins_rows else self._by_row():
@@ -122,13 +137,32 @@ class TableReader:
                 for field in self._extras:
                     if field in found.fields:
                         self._types[field].add(found.fields[field], found.origin)
+            found.fields.update(
+                (field, cell.blob)
+                for field in self._extras
+                if isinstance(cell := found.fields.get(field), LongCell)
+            )
             yield Unannotated(found, lack) if lack else found
         is_settled = self._options.multi_label is not None or self._options.classes
         if not (is_settled or self._has_label_lists or self._columns.hot or self._class_ids):
             refuse_tags(labels, self._table.path)
 
+    def _named_classes(self) -> Iterator[ClassName]:
+        """A Parquet file's names for the ids of the label, or of the objects' classes."""
+        columns, known = self._columns, self._table.class_names
+        inner = {field[1]: field for field in known if field[:-1] == (columns.nested,)}
+        of_objects = inner.get(pick(inner, LABEL_COLUMNS) or "")
+        used = [field for field in ((columns.label,), of_objects) if field in known]
+        for field, lists in sorted(known.items()):
+            if field not in used:
+                self._source.note(f'"{"/".join(field)}" keeps its ids, and not their names')
+                continue
+            for names in lists:
+                pairs = (pair for pair in enumerate(map(str, names)) if not is_placeholder(pair[1]))
+                yield from (ClassName(*pair, self._table.path) for pair in pairs)
+
     def _explain_plain_table(self) -> None:
-        if self._columns.image:
+        if self._columns.image or self._columns.files:
             return
         table = self._table
         self._source.note(
@@ -150,11 +184,14 @@ class TableReader:
         columns = self._columns
         if needs_label and columns.label and not columns.has_boxes and LABEL not in sample.fields:
             return "its label is empty"
+        for field, name in self._further.items():
+            if name in self._options.image_column and field not in sample.fields:
+                return f'its "{name}" is empty'
         return "its mask is empty" if columns.mask and MASK not in sample.fields else None
 
     def _samples(self) -> Iterator[Found]:
         for line, row in self._table.rows_and_misfits():
-            origin, names = f"{self._table.path}:{line}", list[ClassName]()
+            origin, names = self._table.place(line), list[ClassName]()
             if isinstance(row, SampleError):
                 yield rejection(row, "", origin)
                 continue
@@ -249,31 +286,36 @@ class TableReader:
         return BoxFormat(self._columns.box_format, relative)
 
     def _mention(self, sample: Sample) -> bool:
+        if self._columns.image in self._table.embedded:
+            return True
         return self._mentions.add_image(sample.fields[IMAGE], sample.split, self._source.files)
 
     def _sample(self, row: Cells, origin: str, names: list[ClassName]) -> Sample:
         """`names` gets the names that the row gives to its classes."""
         columns, split = self._columns, self._split_of(row)
         fields = {
-            field: flat_cell(cell, is_typed=self._is_typed)
+            field: flat_cell(cell, is_typed=self._table.is_typed)
             for field, name in self._extras.items()
             if (cell := row.get(name)) is not None
         }
         if (label := self._label(row, origin, names)) is not None:
             fields[LABEL] = label
+        for field, column in self._further.items():
+            if _cell(row, column) is not None:
+                fields[field] = self._file(row, column, split)
         if not columns.image:
-            return Sample("", fields, origin, split)
-        spelling = _cell(row, columns.image)
-        if spelling is None:
+            if columns.files and fields.keys().isdisjoint(self._further):
+                raise SampleError(f'its "{columns.files[0]}" is empty', "bad-row")
+            return Sample(self._name_of(row), fields, origin, split)
+        if _cell(row, columns.image) is None:
             raise SampleError(f'its "{columns.image}" is empty', "bad-row")
-        fields[IMAGE] = self._locator(columns.image, split).find(str(spelling))
+        fields[IMAGE] = self._file(row, columns.image, split)
         if (source_id := _cell(row, columns.source_id)) is not None:
             fields[SOURCE_ID] = str(source_id)
         sample = Sample(self._name_of(row), fields, origin, split)
         try:
-            if columns.mask and (spelling := _cell(row, columns.mask)) is not None:
-                fields[MASK] = self._locator(columns.mask, split).find(str(spelling))
-                self._mentions.add(fields[MASK])
+            if columns.mask and _cell(row, columns.mask) is not None:
+                fields[MASK] = self._file(row, columns.mask, split)
             if columns.has_boxes:
                 size = stated_size(*map(row.get, columns.size)) if columns.size else None
                 objects = objects_in(row, columns, self._source, origin, names)
@@ -283,8 +325,21 @@ class TableReader:
             raise
         return sample
 
+    def _file(self, row: Cells, column: str, split: str) -> Blob:
+        cell = _cell(row, column)
+        if isinstance(cell, EmbeddedFile):
+            return cell.blob
+        if not isinstance(cell, str | int | float):
+            raise SampleError(f'its "{column}" holds no image, and no path of one', "bad-row")
+        file = self._locator(column, split).find(str(cell))
+        if column != self._columns.image:
+            self._mentions.add(file)
+        return file
+
     def _name_of(self, row: Cells) -> str:
-        return str(_cell(row, self._columns.filename) or _cell(row, self._columns.image) or "")
+        columns = self._columns
+        cells = (_cell(row, name) for name in (columns.filename, columns.image, *columns.files))
+        return str(next(filter(None, cells), ""))
 
     def _label(self, row: Cells, origin: str, names: list[ClassName]) -> Any:
         """The class of a row's image, or a tuple of them."""
@@ -306,10 +361,12 @@ class TableReader:
     def _locator(self, column: str, split: str) -> Locator:
         if (column, split) not in self._locators:
             tried = self._first_spellings[column, split]
-            if column == self._columns.image:
-                folder, accept = self._options.images.for_split(split), is_image_name
-            else:
+            folder = self._options.images.for_split(split)
+            accept: Callable[[str], bool] = is_image_name
+            if column == self._columns.mask:
                 folder, accept = self._options.masks.for_split(split), is_mask_name
+            elif column in self._columns.files:
+                accept = bool
             self._locators[column, split] = Locator(
                 self._source.files, self._table.path, split, folder, tried, accept
             )
@@ -317,10 +374,13 @@ class TableReader:
 
     @cached_property
     def _first_spellings(self) -> dict[tuple[str, str], list[str]]:
-        """The first paths of each split, in the columns of images and masks."""
+        """The first paths of each split, in the columns that name files."""
         found: dict[tuple[str, str], list[str]] = defaultdict(list)
         rows = (row for _, row in self._table.rows())
-        columns = list(filter(None, (self._columns.image, self._columns.mask)))
+        columns = [
+            *filter(None, (self._columns.image, self._columns.mask)),
+            *self._further.values(),
+        ]
         needed = rows if self._columns.split else islice(rows, PATHS_TRIED)
         for split, row in self._with_splits(needed):
             for column in columns:
@@ -351,7 +411,8 @@ class TableReader:
 def _lengths(sample: Sample, field: Field) -> tuple[int | None, int]:
     """The length of a cell that is a list, and the number of the sample's objects."""
     cell = sample.fields.get(field, [])
-    return len(cell) if isinstance(cell, list) else None, len(sample.fields.get(BOXES, ()))
+    length = len(cell) if isinstance(cell, list) else getattr(cell, "length", None)
+    return length, len(sample.fields.get(BOXES, ()))
 
 
 def _cell(row: Cells, column: str | None) -> Any:

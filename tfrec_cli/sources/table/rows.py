@@ -4,8 +4,9 @@ import ast
 import io
 import json
 import re
+import sys
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -13,7 +14,10 @@ from typing import Any
 from tfrec_cli import storage
 from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
 from tfrec_cli.core.text import as_bytes, plural, some_of
+from tfrec_cli.dataset.shard import STDIN
+from tfrec_cli.records.compression import SNIFF_SIZE, holds_records, recognise
 from tfrec_cli.sources.kind import Source
+from tfrec_cli.sources.table.boxlines import box_lines_as_json
 from tfrec_cli.sources.table.lines import (
     SPACES,
     TableLine,
@@ -24,7 +28,7 @@ from tfrec_cli.sources.table.lines import (
     find_start,
     is_number,
 )
-from tfrec_cli.storage.textfiles import parse_json, read_text
+from tfrec_cli.storage.textfiles import decode_text, parse_json, read_text
 
 Cells = dict[str, Any]
 _LINES_EXAMINED = 200
@@ -40,7 +44,17 @@ def folded(name: str) -> str:
 
 def open_table(path: str, source: Source, known_names: Collection[str]) -> "Table":
     """`known_names` are the folded words by which a header is recognised."""
-    text = read_text(path, source.options.text_encoding)
+    encoding = source.options.text_encoding
+    if path == STDIN:
+        path = "/dev/stdin"
+        data = sys.stdin.buffer.read()
+        if holds_records(data[:SNIFF_SIZE], recognise(data[:SNIFF_SIZE])):
+            raise TfrecError("standard input holds records; add --from records")
+        text = decode_text(data, path, encoding)
+    else:
+        text = read_text(path, encoding)
+    if not (source.options.columns or source.options.label_column is not None):
+        text = box_lines_as_json(text) or text
     source.used(path)
     if storage.suffix_of(path) in (".jsonl", ".ndjson", ".json") or _JSON_START.match(text):
         if source.options.columns:
@@ -58,6 +72,10 @@ class Table:
 
     columns: list[str]
     has_header = True
+    is_typed = False  # its cells have types of their own, so that "3" is text
+    embedded: Mapping[str, str] = {}  # the columns that hold files: "image", "map" or "file"
+    # For a column, or a field of one, the lists of class names that its files give.
+    class_names: Mapping[tuple[str, ...], Sequence[Sequence[str]]] = {}
 
     def __init__(self, path: str, text: str) -> None:
         self.path = path
@@ -66,6 +84,9 @@ class Table:
     def rows_and_misfits(self) -> Iterator[tuple[int, Cells | SampleError]]:
         """Each row, or why it does not fit, with its line number. Each call starts anew."""
         raise NotImplementedError
+
+    def place(self, line: int) -> str:
+        return f"{self.path}:{line}"
 
     def rows(self) -> Iterator[tuple[int, Cells]]:
         return ((line, row) for line, row in self.rows_and_misfits() if isinstance(row, dict))
@@ -84,6 +105,8 @@ class Table:
 
 class JsonTable(Table):
     """JSON Lines, or one JSON array of objects, whose rows are then numbered in place of lines."""
+
+    is_typed = True
 
     def __init__(self, path: str, text: str) -> None:
         super().__init__(path, text)

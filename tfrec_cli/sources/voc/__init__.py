@@ -32,7 +32,7 @@ _DRAWN = re.compile(r"segmentation(class|object).*|.*visualization|trimaps|masks
 class VocSource(SourceKind):
     """A Pascal VOC folder, one of its lists, or one XML file."""
 
-    options = ("box_format", "images", "masks")
+    options = ("box_format", "images", "masks", "pair")
 
     def recognise(self, source: Source) -> Match | None:
         if source.is_dir:
@@ -109,7 +109,7 @@ class _Reader:
             self._default_images = self._images_nearby(paths)
         splits = sets.splits_of(paths) if sets else {p: [self._split_by_folder(p)] for p in paths}
         paths = [path for path in paths if path in splits]
-        contents = storage.store_for(self.survey.root).overlap(storage.read, paths)
+        contents = storage.reader_for(self.survey.root).overlap(storage.read, paths)
         for path, data in zip(paths, contents, strict=True):
             try:
                 for split in splits[path]:
@@ -245,7 +245,7 @@ class _Reader:
         """For a source that is only Annotations/ or Annotations/train, the images beside it."""
         root, stems = self.survey.root, set(map(storage.stem_of, annotations))
         for above in (storage.join(root, ".."), storage.join(root, "../..")):
-            for name in filter(IMAGE_FOLDER.fullmatch, storage.store_for(above).entries(above)[0]):
+            for name in filter(IMAGE_FOLDER.fullmatch, storage.reader_for(above).entries(above)[0]):
                 twin = storage.join(above, name, storage.name_of(storage.absolute(root)))
                 folder = twin if storage.is_dir(twin) else storage.join(above, name)
                 if not stems.isdisjoint(self._index(folder).paths):

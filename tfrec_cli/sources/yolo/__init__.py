@@ -27,7 +27,7 @@ _LABEL_FOLDER = re.compile(r"labels?|annotations?|yolo.*|txts?", re.IGNORECASE)
 class YoloSource(SourceKind):
     """A YOLO folder, or its data.yaml or obj.data."""
 
-    options = ("images", "instance_masks", "masks")
+    options = ("images", "instance_masks", "masks", "pair")
 
     def recognise(self, source: Source) -> Match | None:
         if source.is_dir:
@@ -125,7 +125,7 @@ class _Reader:
             return image, labels, storage.read(labels) if labels else b""
 
         pairs = ((one, self._label_file(one) if isinstance(one, str) else None) for one in images)
-        for image, labels, data in storage.store_for(self._root).overlap(fetch, pairs):
+        for image, labels, data in storage.reader_for(self._root).overlap(fetch, pairs):
             yield image if isinstance(image, Problem) else self._sample(split, image, labels, data)
 
     def _sample(self, split: str, image: str, labels: str | None, data: bytes) -> Found:
@@ -162,7 +162,7 @@ class _Reader:
     def _orphans(self, images: str) -> Iterator[Problem]:
         """Label files without an image are no error: Ultralytics' own coco128 has two."""
         for folder in self._folders_for(images):
-            names = storage.store_for(folder).entries(folder)[1]
+            names = storage.reader_for(folder).entries(folder)[1]
             paths = {
                 storage.join(folder, n) for n in names if n.endswith(".txt") and not is_junk(n)
             }
@@ -202,7 +202,7 @@ def _likely_label_folders(images: str) -> Iterator[str]:
     for depth in reversed(range(len(parts))):
         if IMAGE_FOLDER.fullmatch(parts[depth]):
             above = storage.parent("/".join(parts[: depth + 1]))
-            siblings = storage.store_for(above).entries(above)[0]
+            siblings = storage.reader_for(above).entries(above)[0]
             for name in filter(_LABEL_FOLDER.fullmatch, siblings):
                 yield storage.join(above, name, *parts[depth + 1 :])
             break

@@ -134,7 +134,7 @@ def _in_any_case(root: str, parts: list[str]) -> str | None:
     """On Windows and macOS, `Train/Images` finds `train/images`."""
     path = root
     for part in parts:
-        folders, files = storage.store_for(path).entries(path)
+        folders, files = storage.reader_for(path).entries(path)
         matches = [name for name in folders + files if name.casefold() == part.casefold()]
         if len(matches) != 1:
             return None

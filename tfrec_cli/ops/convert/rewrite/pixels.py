@@ -9,6 +9,7 @@ from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.features.boxes import corners_of, has_boxes, with_fractions
 from tfrec_cli.features.image import ImageKind, for_stored_image
+from tfrec_cli.features.image.paired import PairedImageKind
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.kind import Conversion
 from tfrec_cli.features.spec import RecordSpec
@@ -19,8 +20,8 @@ from tfrec_cli.images.pixels import as_array, encode, shape_of
 from tfrec_cli.images.recipe import Recipe
 from tfrec_cli.ops.convert.rewrite.annotations import moved_annotations
 from tfrec_cli.ops.convert.rewrite.descriptions import descriptions, other_sizes
-from tfrec_cli.ops.convert.rewrite.forms import ImageChange, with_new_images
-from tfrec_cli.records.example import Example
+from tfrec_cli.ops.convert.rewrite.forms import ImageChange, Shape, with_new_images
+from tfrec_cli.records.example import Example, Feature
 from tfrec_cli.sources.stored import RecordForm
 
 _MOST_APART = 0.05  # of a side: a window is rounded to whole pixels
@@ -32,7 +33,10 @@ def repainted(
     """All of a record's images get the same steps, by the same chance."""
     features, sequences = dict(example.features), dict(example.sequences or {})
     spec, everything = form.spec, list[ImageChange]()
+    pairs = _loaded_pairs(example, spec, recipe, conversion)
     for image in spec.images:
+        if image in spec.pairs:
+            continue
         items = image.items(example)
         if not (items or everything):
             raise SampleError(f'it has no image under "{image.key}"')
@@ -54,6 +58,11 @@ def repainted(
         elif image.key in features:
             features[image.key] = with_new_images(features[image.key], image, remaining)
     main = everything[0]
+    for kind, loaded, own in pairs:
+        encoded, keys = kind.encode(loaded, own), spec.of_pair(kind.name)
+        for role in keys.keys() - encoded.keys():
+            features.pop(keys[role], None)
+        features |= {keys[r]: Feature(kind.roles[r], encoded[r]) for r in keys if r in encoded}
     features |= other_sizes(example, spec, everything)
     conversion.shape = *main.shape, main.dtype or main.format
     if main.new is not main.old:
@@ -65,6 +74,24 @@ def repainted(
     return Example(features, None if example.sequences is None else sequences)
 
 
+def _loaded_pairs(
+    example: Example, spec: RecordSpec, recipe: Recipe, conversion: Conversion
+) -> list[tuple[PairedImageKind, Any, Conversion]]:
+    """The further images that a manifest declares. They go through the steps with the first."""
+    first, loaded = spec.images[0], []
+    if not (spec.pairs and (items := first.items(example))):
+        return []
+    conversion.settings = conversion.settings._replace(has_pairs=True)
+    _, shape, _ = _opened(example, first, items[0])
+    for image in spec.pairs:
+        for item in image.items(example):
+            old, _, old_format = _opened(example, image, item)
+            kind, own = PairedImageKind(), _own_conversion(shape, old_format, recipe, conversion)
+            kind.name = image.key
+            loaded.append((kind, kind.load(old, own), own))
+    return loaded
+
+
 def _shows_same_part(other: ImageChange, main: ImageChange) -> bool:
     """Images of the same proportions may be a pair, such as those for super-resolution."""
     (height, width), (main_height, main_width) = other.old_shape[:2], main.old_shape[:2]
@@ -72,6 +99,26 @@ def _shows_same_part(other: ImageChange, main: ImageChange) -> bool:
         return True
     own, first = ([one.geometry.point(side, side) for side in (0, 1)] for one in (other, main))
     return bool(np.allclose(own, first, atol=_MOST_APART))
+
+
+def _opened(example: Example, image: ImageStorage, item: Any) -> tuple[bytes | Array, Shape, str]:
+    """A file or raw pixels, with their shape and format."""
+    if image.form != "encoded":
+        pixels = as_array(image.pixels(example, item))
+        return pixels, shape_of(pixels), "raw"
+    data = image.stored_bytes(item)
+    header = probe.read_header(data, image.max_pixels, whole=False)
+    sides = header and (header.height, header.width, header.channels)
+    return data, sides or shape_of(image.pixels(example, item)), sniff(data) or ""
+
+
+def _own_conversion(
+    shape: Shape, old_format: str, recipe: Recipe, shared: Conversion
+) -> Conversion:
+    steps = shared.settings.recipe.steps  # without the random ones, in a held-out split
+    recipe = recipe._replace(steps=steps).for_source(keeps_raw=old_format == "raw")
+    settings = shared.settings._replace(recipe=for_stored_image(recipe, (shape[1], shape[0])))
+    return replace(shared, settings=settings)
 
 
 def _changed(
@@ -82,24 +129,14 @@ def _changed(
     recipe: Recipe,
     conversion: Conversion,
 ) -> ImageChange:
-    old: bytes | Array
-    if image.form == "encoded":
-        old = image.stored_bytes(item)
-        header = probe.read_header(old, image.max_pixels, whole=False)
-        sides = header and (header.height, header.width, header.channels)
-        shape, old_format = sides or shape_of(image.pixels(example, item)), sniff(old) or ""
-    else:
-        old = as_array(image.pixels(example, item))
-        shape, old_format = shape_of(old), "raw"
-    steps = conversion.settings.recipe.steps  # without the random ones, in a held-out split
-    recipe = recipe._replace(steps=steps).for_source(keeps_raw=old_format == "raw")
-    settings = conversion.settings._replace(recipe=for_stored_image(recipe, (shape[1], shape[0])))
-    own = replace(conversion, settings=settings)
+    old, shape, old_format = _opened(example, image, item)
+    own = _own_conversion(shape, old_format, recipe, conversion)
     if image is spec.images[0] and has_boxes(spec):
         relative = with_fractions(example, spec, (shape[1], shape[0])) or example
         own.geometry = Geometry(corners_of(relative, spec))
     kind = ImageKind()
     encoded = kind.encode(kind.load(old, own), own)
+    conversion.partners[:] = own.partners
     assert own.shape
     (new,), (new_format,) = encoded["image"], encoded["format"]
     dtype = own.shape[3] if "dtype" in encoded else None

@@ -3,10 +3,11 @@
 from typing import Any
 
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.core.sample import BOXES, IMAGE, LABEL, MASK, OBJECT_MASKS, Box, Field
+from tfrec_cli.core.sample import BOXES, FILENAME, IMAGE, LABEL, MASK, OBJECT_MASKS, Box, Field
 from tfrec_cli.core.text import as_text
 from tfrec_cli.features.boxes import as_fractions, corners_of, has_boxes, list_lengths
 from tfrec_cli.features.image import for_stored_image
+from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.kind import Conversion
 from tfrec_cli.features.label import as_tuple
 from tfrec_cli.features.mask import mask_of
@@ -39,11 +40,15 @@ def unpacked(example: Example, form: RecordForm, conversion: Conversion) -> dict
         for key in form.plain_keys
         if (feature := example.features.get(key)) and feature.kind
     }
+    fields |= {Field("file", key): found for key in form.file_keys for found in example.values(key)}
     if not spec.images:
-        return fields | given
+        return fields | ({FILENAME: None} if conversion.sample.name else {}) | given
     if len(items := spec.images[0].items(example)) != 1:
         raise SampleError(f'it has {len(items)} images under "{spec.images[0].key}", and not one')
-    fields[IMAGE], size = _image(example, form, items[0])
+    fields[IMAGE], size = _image(example, spec.images[0], items[0])
+    for image in spec.pairs:
+        for item in image.items(example):
+            fields[Field("paired_image", image.key)], _ = _image(example, image, item)
     recipe = for_stored_image(conversion.settings.recipe, size)
     conversion.settings, conversion.annotated_as = conversion.settings._replace(recipe=recipe), 1
     if (mask := mask_of(example, spec)) is not None:
@@ -58,8 +63,7 @@ def unpacked(example: Example, form: RecordForm, conversion: Conversion) -> dict
     return fields | given
 
 
-def _image(example: Example, form: RecordForm, item: Any) -> tuple[Any, Size]:
-    image = form.spec.images[0]
+def _image(example: Example, image: ImageStorage, item: Any) -> tuple[Any, Size]:
     if image.form != "encoded":
         pixels = as_array(image.pixels(example, item))
         return pixels, shape_of(pixels)[1::-1]

@@ -1,0 +1,67 @@
+"""Any file, stored as it is: a sound, a video, a scan. And the name of a sample with no image."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from tfrec_cli.core.text import as_bytes, valid_text
+from tfrec_cli.core.values import ValueType
+from tfrec_cli.features.filetypes import file_type
+from tfrec_cli.features.kind import Conversion, Encoded, FeatureKind, RecordCheck
+from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.images.formats import LFS_POINTER, sniff, suffix_for
+from tfrec_cli.records.example import Example
+
+_RIFF_HEAD = 8
+_UNKNOWN_SIZE = 0x7FFF0000  # and above: what is streamed states such a size
+
+
+class FileKind(FeatureKind):
+    """A sample's value is a Blob."""
+
+    roles: ClassVar[Mapping[str, ValueType]] = {"file": "bytes"}
+
+    def encode(self, value: bytes, conversion: Conversion) -> Encoded:
+        if fault := _fault(value):
+            conversion.tell("suspect", "bad-file", f"it is stored, but it {fault}")
+        return {"file": [value]}
+
+    def check(self, record: RecordCheck) -> None:
+        for spec in record.spec.with_role("file"):
+            for data in files_under(record.example, spec.key):
+                if fault := _fault(data):
+                    record.report("bad-file", f'"{spec.key}" {fault}')
+
+
+class FilenameKind(FeatureKind):
+    """An image stores its sample's name. This does so for a sample that has only other files."""
+
+    roles: ClassVar[Mapping[str, ValueType]] = {"filename": "bytes"}
+
+    def encode(self, value: None, conversion: Conversion) -> Encoded:
+        return {"filename": [as_bytes(conversion.sample.name)]}
+
+    def is_in(self, spec: RecordSpec) -> bool:
+        return False
+
+
+def files_under(example: Example, key: str | None) -> list[bytes]:
+    return [data for data in example.values(key) if isinstance(data, bytes)]
+
+
+def suffix_of_file(data: bytes, name: str | None = None) -> str:
+    """By its content, or else by the name that it had."""
+    _, dot, own = valid_text(name or "").rpartition(".")
+    if found := file_type(data) or sniff(data):
+        return suffix_for(found)
+    return f".{own}" if dot and own.isalnum() and len(own) <= 8 else ".bin"
+
+
+def _fault(data: bytes) -> str | None:
+    if not data:
+        return "is empty"
+    if data.startswith(LFS_POINTER):
+        return "is a Git LFS pointer; fetch the real file with: git lfs pull"
+    stated = int.from_bytes(data[4:_RIFF_HEAD], "little")
+    if data.startswith(b"RIFF") and len(data) < stated < _UNKNOWN_SIZE:
+        return f"is cut short: it has {len(data):,} of {stated + _RIFF_HEAD:,} bytes"
+    return None

@@ -1,0 +1,189 @@
+"""Opening the archives that a run's paths lead into, so that every kind reads them as folders."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+
+from tfrec_cli import storage
+from tfrec_cli.core import values
+from tfrec_cli.core.diagnostics import Listener
+from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.sample import Blob
+from tfrec_cli.images.formats import is_image_name
+from tfrec_cli.sources.options import PathsBySplit, SourceSettings
+from tfrec_cli.sources.stored import RecordAccess
+from tfrec_cli.sources.survey import is_junk, walk
+from tfrec_cli.sources.unread import NOT_DATA
+from tfrec_cli.sources.webdataset.shards import are_shards, is_tar_name
+from tfrec_cli.storage.archives import in_place
+from tfrec_cli.storage.archives.entries import Entry
+from tfrec_cli.storage.archives.tree import ArchiveTree
+
+_ARCHIVE_IN_PATH = re.compile(rf"{values.ARCHIVE_SUFFIX}(?=/|$)", re.IGNORECASE)
+_PART = re.compile(
+    rf"(\.z\d\d|({values.ARCHIVE_SUFFIX}|\.7z)[._-]?(part)?[._-]?(\d+|a[a-z]))$", re.IGNORECASE
+)
+_NO_SOURCE = (".txt", ".md", ".sh", ".pdf")
+_DEEPEST = 3  # archives in archives
+
+
+def is_archive_name(name: str) -> bool:
+    return values.without_archive_suffix(name) != name
+
+
+class Archives:
+    """The archives of one run. They are folders for as long as `storage.mounts` lasts."""
+
+    def __init__(self, options: SourceSettings, access: RecordAccess, listener: Listener) -> None:
+        self._options, self._access, self._listener = options, access, listener
+        self._trees: dict[str, ArchiveTree] = {}
+
+    def opened(self, given: PathsBySplit) -> tuple[PathsBySplit, SourceSettings]:
+        """The sources and options, with each path as it is spelled inside its archive."""
+        options = self._options
+        sources = PathsBySplit((split, self._source(path)) for split, path in given)
+        folders = {
+            name: PathsBySplit((split, self._path(path)) for split, path in getattr(options, name))
+            for name in ("images", "masks", "labels")
+        }
+        return sources, options._replace(
+            **folders,  # type: ignore[arg-type]
+            pair={name: self._path(path) for name, path in options.pair.items()},
+            classes=options.classes and self._path(options.classes),
+            join=options.join and self._path(options.join),
+        )
+
+    def _source(self, path: str) -> str:
+        if not storage.is_dir(path):
+            file = storage.reader_for(path).stat(path) if is_archive_name(path) else None
+            return path if file and self._are_shards([file]) else self._path(path)
+        if storage.is_mounted(path):
+            return path
+        if _holds_only_archives(path):
+            tree = ArchiveTree(path, self._access.max_record_size)
+            stat = storage.store_for(path).bulk_stat()
+            for inner in _files_under(path):
+                if file := stat(storage.join(path, inner)):
+                    tree.add(Entry(inner, file.size), file.version)
+            self._mount(tree)
+        return path
+
+    def _path(self, path: str) -> str:
+        if _PART.search(path) and storage.is_file(path):
+            from tfrec_cli.storage.archives.zips import SPLIT
+
+            raise TfrecError(f"{path}: {SPLIT}")
+        for match in _ARCHIVE_IN_PATH.finditer(path):
+            root, inner = path[: match.end()], path[match.end() + 1 :]
+            if file := storage.store_for(root).stat(root):
+                if (place := storage.absolute(root)) not in self._trees:
+                    self._trees[place] = tree = ArchiveTree(root, self._access.max_record_size)
+                    for entry in self._entries(file):
+                        tree.add(entry, file.version)
+                    self._mount(tree)
+                return _inside(root, inner)
+        return path
+
+    def _mount(self, tree: ArchiveTree) -> None:
+        storage.mount(tree.root, tree)
+        for _ in range(_DEEPEST):
+            if not self._open_inner(tree):
+                break
+        self._listener.omit("replaced archive members", tree.replaced)
+
+    def _open_inner(self, tree: ArchiveTree) -> bool:
+        """An archive in the tree becomes a folder. Among images, a zip is likelier a backup."""
+        names = list(_files_under(tree.root))
+        has_images = any(map(is_image_name, names))
+        archives = {
+            inner: file
+            for inner in filter(is_archive_name, names)
+            if (file := tree.stat(storage.join(tree.root, inner)))
+            and not (has_images and inner.lower().endswith(".zip"))
+            and not tree.is_dir(values.without_archive_suffix(file.path))  # it has been unpacked
+        }
+        if not archives or self._are_shards(list(archives.values())):
+            return False
+        for inner, file in archives.items():
+            entries = [one for one in self._entries(file) if not _is_in_junk(one.name)]
+            tree.discard(inner)
+            folder = values.without_archive_suffix(inner)
+            if len(entries) == 1 and storage.name_of(folder) == entries[0].name:  # train.csv.zip
+                folder = posixpath.dirname(folder)
+            tops = {entry.name.rpartition("/")[0].partition("/")[0] for entry in entries}
+            wrapper = _wrapper(tops, inner)
+            for entry in entries:
+                name = posixpath.join(folder, entry.name[len(wrapper) :].lstrip("/"))
+                tree.add(entry._replace(name=name), file.version)
+        return True
+
+    def _are_shards(self, files: list[Blob]) -> bool:
+        chosen = self._options.from_
+        if chosen:
+            return chosen == "webdataset" and all(is_tar_name(file.path) for file in files)
+        return are_shards(files)
+
+    def _entries(self, file: Blob) -> Iterator[Entry]:
+        from tfrec_cli.storage.archives.tars import tar_entries
+        from tfrec_cli.storage.archives.zips import zip_entries
+
+        def scratch() -> str:
+            return self._access.scratch([file.path])
+
+        encoding, listener = self._options.text_encoding, self._listener
+        with storage.open_blob(file) as stream:
+            head = stream.read(4)
+        if head.startswith(b"PK") or _has_split_parts(file):
+            entries = zip_entries(file, in_place(file, scratch), encoding)
+        else:
+            entries = tar_entries(file, scratch, self._access.max_record_size, encoding)
+        listener.begin(f"listing {storage.name_of(file.path)}", 0, "files")
+        for entry in entries:
+            listener.advance(1)
+            yield entry
+
+
+def _has_split_parts(file: Blob) -> bool:
+    """The last part of a split zip is the one called .zip, and starts in the middle of a file."""
+    return file.path.lower().endswith(".zip") and storage.is_file(f"{file.path[:-3]}z01")
+
+
+def _files_under(root: str) -> Iterator[str]:
+    return (posixpath.join(folder, name) for folder, names in walk(root) for name in names)
+
+
+def _is_in_junk(name: str) -> bool:
+    return any(map(is_junk, name.split("/")))
+
+
+def _holds_only_archives(folder: str) -> bool:
+    """Beside anything that a kind of source could read, an archive may be its packed copy."""
+    has_archives = False
+    for name in _files_under(folder):
+        if _PART.search(name):
+            return False
+        if is_archive_name(name):
+            has_archives = True
+        elif not (NOT_DATA.fullmatch(storage.name_of(name)) or name.endswith(_NO_SOURCE)):
+            return False
+    return has_archives
+
+
+def _wrapper(tops: Iterable[str], archive: str) -> str:
+    """The one folder that holds all of an archive, unless it is a split of the dataset."""
+    top, *others = list(tops) or [""]
+    own = values.split_of_folder(storage.name_of(archive))
+    is_split = values.split_of_folder(top) not in (None, own)
+    return "" if others or is_split else top
+
+
+def _inside(root: str, inner: str) -> str:
+    """Look through a wrapping folder, and into a tar by its own name."""
+    folders, files = storage.reader_for(root).entries(root)
+    tops = {name for name in folders if not is_junk(name)}
+    wrapper = _wrapper(tops | {"" for name in files if not is_junk(name)}, root)
+    as_folders = "/".join(map(values.without_archive_suffix, inner.split("/")))
+    paths = [storage.join(root, top, one) for one in (inner, as_folders) for top in ("", wrapper)]
+    if not inner:
+        return storage.join(root, wrapper)
+    return next((path for path in paths if storage.is_dir(path) or storage.is_file(path)), paths[1])
