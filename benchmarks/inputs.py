@@ -14,6 +14,7 @@ import tfrec_cli
 
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 CLASSES = 10
+PARQUET_FILES = 4
 
 
 def with_grain(image: Image.Image, grain: float, chance: np.random.Generator) -> Image.Image:
@@ -51,6 +52,30 @@ def fill_classes(root: Path, photos: list[Path], count: int) -> None:
         shutil.copyfile(photo, folder / f"{number}.jpg")
 
 
+def pack_photos(work: Path) -> None:
+    """As people get them: a deflated zip, a plain tar, and shards without tfrec's own sidecar."""
+    import datasets
+    import webdataset
+
+    for form in ("zip", "tar"):
+        shutil.make_archive(str(work / "photos"), form, work, "photos")
+    paths = sorted((work / "photos").glob("*/*"))
+    labels = [int(path.parent.name.removeprefix("class")) for path in paths]
+    (work / "webdataset").mkdir()
+    (work / "parquet").mkdir()
+    with webdataset.ShardWriter(f"{work}/webdataset/%06d.tar", maxcount=1250, verbose=0) as writer:
+        for path, label in zip(paths, labels, strict=True):
+            writer.write({"__key__": path.stem, "jpg": path.read_bytes(), "cls": label})
+    names = datasets.ClassLabel(names=[f"class{number}" for number in range(CLASSES)])
+    features = datasets.Features({"image": datasets.Image(), "label": names})
+    datasets.disable_progress_bars()
+    for number in range(PARQUET_FILES):
+        own = slice(number, None, PARQUET_FILES)
+        images = [{"bytes": path.read_bytes(), "path": path.name} for path in paths[own]]
+        rows = datasets.Dataset.from_dict({"image": images, "label": labels[own]}, features)
+        rows.to_parquet(work / f"parquet/train-{number:05d}-of-{PARQUET_FILES:05d}.parquet")
+
+
 def write_idx(folder: Path, count: int, chance: np.random.Generator) -> None:
     folder.mkdir()
     for name, shape in (("train-images-idx3", (28, 28)), ("train-labels-idx1", ())):
@@ -76,6 +101,7 @@ def main(work: Path, scale: float, given: Path | None) -> None:
     fill_classes(
         work / "large", enlarge(photos[: min(large, 10)], work / "enlarged", chance), large
     )
+    pack_photos(work)
     write_idx(work / "idx", round(60_000 * scale), chance)
 
     tfrec_cli.convert(work / "photos", work / "photo-shards", shards=8, check="structure")

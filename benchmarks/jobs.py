@@ -11,6 +11,13 @@ BATCHES = (
     "shuffle_buffer=1000): pass"
 )
 
+PACKED = (
+    ("zip", "photos.zip", "a deflated zip"),
+    ("tar", "photos.tar", "a plain tar"),
+    ("parquet", "parquet", "Parquet"),
+    ("webdataset", "webdataset", "WebDataset"),
+)
+
 
 class Job(NamedTuple):
     key: str
@@ -50,6 +57,7 @@ def make_jobs(work: Path, rival_python: str) -> list[Job]:
         return ours(command, source) | rivals(source, tfrecord="iterate")
 
     checked = ours("convert", "photos") | rivals("photos", limit="check", tfdata="check")
+    folder = {"folder": ours("convert", "photos")["tfrec"]}
     unchecked = ours("convert", "photos", "--check", "structure") | rivals(
         "photos", pool="copy", loop="loop-copy"
     )
@@ -72,6 +80,12 @@ def make_jobs(work: Path, rival_python: str) -> list[Job]:
         Job("copy", "10,000 photos, copied and checked", checked, (1.3, "limit")),
         Job("structure", "the same, `--check structure`", unchecked, (1.25, "pool")),
         Job("gzip", "the same, with gzip", gzipped),
+        *(
+            Job(
+                key, f"10,000 photos from {title}", ours("convert", name) | folder, (1.25, "folder")
+            )
+            for key, name, title in PACKED
+        ),
         Job("idx", "60,000 images from gzipped IDX", idx, (0.5, "tfrecord")),
         Job("count", "`count`, 10,000 photos", reading("count", "photo-shards"), (0.5, "tfrecord")),
         Job(

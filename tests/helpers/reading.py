@@ -59,6 +59,12 @@ def inspected(dataset, **options):
     return inspect.run(inspect.InspectOptions(dataset, **options), Listener())
 
 
+def run_reader(dataset, language):
+    module = {}
+    exec(inspected(dataset, code=language).code, module)
+    return list(module["dataset"]())
+
+
 def extracted(dataset, out="out", **options):
     return extract.run(extract.ExtractOptions(dataset, out, **options), Listener())
 

@@ -12,6 +12,7 @@ import pytest
 from tests.helpers.common import tensorflow, tf_decode, write
 from tests.helpers.converting import column, converted, noted
 from tfrec_cli import TfrecError
+from tfrec_cli.core.sample import Blob
 from tfrec_cli.sources.arrays.files import load_arrays
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (5, 6, 7, 3), np.uint8)
@@ -118,7 +119,7 @@ def test_arrays_can_be_encoded():
         ({"x": GRAY}, {"shape": "28,28"}, "a row has 42 values, and --shape makes 784"),
         ({"x": GRAY, "y": LABELS[:4]}, {}, "4 labels for 5 images"),
         ({"x": GRAY, "y": np.ones((5, 3))}, {}, "row 0 is not one-hot"),
-        ({"x": GRAY, "y": LABELS + 0.5}, {}, "row 0 has the label 3.5"),
+        ({"x": GRAY, "y": [0.5, np.nan, 1, 2, 3]}, {}, "row 1 has the target nan"),
         ({"x": GRAY, "fine": LABELS, "coarse": LABELS}, {}, "which holds its labels"),
         ({"x": GRAY + 0.5}, {"dtype": "uint8"}, "does not fit uint8"),
         ({"x": LABELS}, {}, "holds no images"),
@@ -161,7 +162,7 @@ def test_only_our_own_errors_come_out_of_a_damaged_file(whole):
             )
         Path("a").write_bytes(data[: chance.choice((len(data), chance.randrange(len(data))))])
         try:
-            for array in load_arrays("a", None):
+            for array in load_arrays(Blob("a", Path("a").stat().st_size, 0), None):
                 assert len(array.values.tobytes()) <= len(data) + GRAY.nbytes
         except TfrecError as error:
             assert str(error).startswith("a: ")

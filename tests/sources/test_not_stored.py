@@ -252,8 +252,8 @@ def test_a_list_for_each_object_follows_a_crop():
 
 def test_a_second_file_of_images_is_not_passed_over():
     for name in "ab":
-        write(f"set/{name}/1.npy", b""), np.save(f"set/{name}/1.npy", np.ones((16, 16, 13)))
-    with pytest.raises(TfrecError, match=r"both set/a/1.npy and set/b/1.npy could hold images"):
+        write(f"set/{name}.npy", b""), np.save(f"set/{name}.npy", np.ones((16, 16, 13)))
+    with pytest.raises(TfrecError, match=r"both set/a.npy and set/b.npy could hold images"):
         convert("set")
 
 

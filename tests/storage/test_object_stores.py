@@ -20,6 +20,7 @@ from tests.helpers.common import (
     write,
 )
 from tests.helpers.faults import photos, running, wait_for
+from tests.helpers.media import archive, shard_bytes
 from tests.helpers.objectstores import LOOPBACK, free_port, serving
 from tfrec_cli.records.framing import frame
 
@@ -63,6 +64,25 @@ def test_a_dataset_goes_from_bucket_to_bucket_and_every_command_reads_it(store, 
     one = f"{store.url}/{here}/one/all.tfrecord.gz"
     tfrec("shard", out, "-o", one, "--shuffle", "-j", 1, env=store.env)
     assert store.contents(f"{here}/one") == contents("one")
+
+
+@pytest.mark.parametrize("suffix", ["zip", "tar", "tgz"])
+def test_an_archive_in_a_bucket_is_read_there(store, here, suffix):
+    photos(each=3)
+    name = archive(f"a.{suffix}", contents("photos"))
+    store.upload(here, {name: contents(".")[name]})
+    tfrec("convert", "photos", "-o", "local")
+    tfrec("convert", f"{store.url}/{here}/{name}", "-o", "out", "-j", 2, env=store.env)
+    assert shard_bytes("out") == shard_bytes("local")
+
+
+@pytest.mark.parametrize("kind", ["parquet", "webdataset", "arrayrecord"])
+def test_a_container_goes_into_a_bucket_and_back(store, here, kind):
+    photos(each=3)
+    tfrec("convert", "photos", "-o", "local")
+    tfrec("extract", "local", "-o", f"{store.url}/{here}/a", "--as", kind, env=store.env)
+    tfrec("convert", f"{store.url}/{here}/a", "-o", f"{store.url}/{here}/b", env=store.env)
+    tfrec("diff", "local", f"{store.url}/{here}/b", env=store.env)
 
 
 def test_a_dataset_in_a_bucket_is_filtered_changed_grown_and_compared(store, here):

@@ -29,7 +29,7 @@ def decode(data: bytes, max_pixels: int) -> Pixels:
     if sniff(data) == "tiff":
         from tfrec_cli.images import tiff
 
-        if tiff.band_count(data) > 4:
+        if tiff.band_count(data) > 4 or tiff.is_misread_by_pillow(data):
             return tiff.read_bands(data, max_pixels).pixels
     return with_all_bits(decode_file(data, max_pixels), data, max_pixels)
 

@@ -16,7 +16,7 @@ from tfrec_cli.core.sample import Array
 from tfrec_cli.images.formats import check_pixel_count
 
 _BITS, _PHOTOMETRIC, _DESCRIPTION, _ORIENTATION, _BANDS = 258, 262, 270, 274, 277
-_PLANES, _EXTRA_BANDS, _NUMBER_FORMAT = 284, 338, 339
+_COMPRESSION, _PLANES, _EXTRA_BANDS, _NUMBER_FORMAT = 259, 284, 338, 339
 _UNSIGNED, _FLOAT, _PLAIN_ALPHA = 1, 3, 2
 _COLOURS = {2: 3, 5: 4, 6: 3}  # by the photometric tag: RGB, CMYK and YCbCr
 _STACK = re.compile(r'(?s){"shape": \[\d+, \d+, |ImageJ=.*channels=|.*SizeC="(?!1")')
@@ -47,6 +47,15 @@ def _tags(data: bytes) -> ImageFileDirectory_v2 | None:
 def band_count(data: bytes) -> int:
     bands = tags.get(_BANDS) if (tags := _tags(data)) else None
     return bands if isinstance(bands, int) else 1
+
+
+def is_misread_by_pillow(data: bytes) -> bool:
+    """It swaps the bytes of wide, compressed, big-endian values twice."""
+    tags = _tags(data) if data.startswith(b"MM") else None
+    if not tags or tags.get(_COMPRESSION, 1) == 1:
+        return False
+    bits, number_format = max(tags.get(_BITS) or [8]), max(tags.get(_NUMBER_FORMAT) or [_UNSIGNED])
+    return bool(bits > 16 or (bits == 16 and number_format != _UNSIGNED))
 
 
 def is_beyond_pillow(data: bytes, *, keeps_dtype: bool) -> bool:

@@ -59,7 +59,11 @@ class Archives:
             return path if file and self._are_shards([file]) else self._path(path)
         if storage.is_mounted(path):
             return path
-        if _holds_only_archives(path):
+        archives = _lone_archives(path)
+        if len(archives) == 1:
+            inside = self._source(whole := storage.join(path, archives[0]))
+            return inside if storage.is_mounted(whole) else path
+        if archives:
             tree = ArchiveTree(path, self._access.max_record_size)
             stat = storage.store_for(path).bulk_stat()
             for inner in _files_under(path):
@@ -156,17 +160,17 @@ def _is_in_junk(name: str) -> bool:
     return any(map(is_junk, name.split("/")))
 
 
-def _holds_only_archives(folder: str) -> bool:
-    """Beside anything that a kind of source could read, an archive may be its packed copy."""
-    has_archives = False
+def _lone_archives(folder: str) -> list[str]:
+    """None if a kind of source could read anything else there: they may be its packed copy."""
+    archives = []
     for name in _files_under(folder):
         if _PART.search(name):
-            return False
+            return []
         if is_archive_name(name):
-            has_archives = True
+            archives.append(name)
         elif not (NOT_DATA.fullmatch(storage.name_of(name)) or name.endswith(_NO_SOURCE)):
-            return False
-    return has_archives
+            return []
+    return archives
 
 
 def _wrapper(tops: Iterable[str], archive: str) -> str:

@@ -11,9 +11,9 @@ from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.imports import require
 from tfrec_cli.core.sample import Blob
-from tfrec_cli.sources.containers import refuse_gaps, shard_files
 from tfrec_cli.sources.kind import Found, Match, Source, SourceKind
 from tfrec_cli.sources.records import RecordsSource
+from tfrec_cli.sources.shardfiles import refuse_gaps, shard_files
 
 _NAME = re.compile(r"\.array[-_]?records?(-\d+-of-\d+)?$", re.IGNORECASE)
 _RIEGELI = b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f"  # how its container format starts

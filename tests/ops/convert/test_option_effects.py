@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.helpers.common import contents, encoded, picture, write
+from tests.helpers.common import contents, encoded, picture, shards, tf_payloads, write
+from tests.helpers.containers import write_array_record, write_parquet, write_shards
 from tests.helpers.detection import CAT, DOG, coco, voc, write_json, yolo
 from tfrec_cli import convert
 from tfrec_cli.core.errors import TfrecError, UsageError
@@ -27,6 +28,9 @@ VALUES = {
     "label_regex": r"(\d)",
     "columns": "a,b,c",
     "image_column": "label",
+    "file_column": "image",
+    "pair": "night=elsewhere",
+    "files": "*.jpg",
     "label_column": "age",
     "mask_column": "age",
     "split_column": "age",
@@ -90,11 +94,11 @@ NOT_ABOUT_RECORDS = {"source", "out", "overwrite", "executor", "workers", "on_er
 # These hold where the result is the same: the limit is kept, or the word is true of the source.
 ALREADY_TRUE = {
     "from_": {"filenames"},
-    "unannotated": {"filenames"},
+    "unannotated": {"filenames", "parquet", "webdataset"},
     "box_format": {"voc", "box table"},
-    "check": {"folders", "filenames", "table", "box table", "coco", "voc", "yolo"},
-    "max_pixels": {"arrays", "plain table", "records"},
-    "shuffle": {"records"},
+    "check": {*SOURCE_KINDS, "box table"} - {"arrays", "records", "arrayrecord"},
+    "max_pixels": {"arrays", "plain table", "records", "arrayrecord"},
+    "shuffle": {"records", "arrayrecord"},
     "drop": {*SOURCE_KINDS, "box table"},
 }
 
@@ -113,6 +117,18 @@ def make_source(kind):
         return "a.npz"
     if kind == "records":
         return convert(make_source("folders"), "ds").out
+    if kind == "arrayrecord":
+        payloads = tf_payloads(shards(make_source("records")))
+        return write_array_record("a.array_record", payloads)
+    if kind in ("parquet", "webdataset"):
+        files = [Path(make_source("filenames"), f"{name}.jpg").read_bytes() for name in NAMES]
+        if kind == "parquet":
+            columns = {"image": files, "label": [name[:3] for name in NAMES], "age": list(range(6))}
+            return write_parquet("a.parquet", columns)
+        rows = enumerate(files)
+        samples = [{"__key__": str(n), "jpg": f, "cls": n % 2, "json": {"age": n}} for n, f in rows]
+        write_shards("wds/%03d.tar", samples, each=6)
+        return "wds"
     if kind == "plain table":
         return write("t.jsonl", "\n".join(json.dumps({"label": n, "age": n}) for n in range(6)))
     for name in NAMES:

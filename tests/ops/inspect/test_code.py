@@ -9,7 +9,15 @@ import numpy as np
 import pytest
 
 from tests.helpers.common import tf_write, tfrec, write
-from tests.helpers.reading import detection, inspected, jpeg, pixels, png, sequence_example
+from tests.helpers.reading import (
+    detection,
+    inspected,
+    jpeg,
+    pixels,
+    png,
+    run_reader,
+    sequence_example,
+)
 
 ONE, TWO, WIDE = pixels(seed=1), pixels(seed=2), pixels(60, 20, seed=3)
 MASK = ONE[..., :1] // 64
@@ -47,12 +55,6 @@ LAYOUTS = {
     "optional list": ([{"y": 1}, {"y": 2, "x": [4, 5]}], "x", [4, 5]),
     "changing type": ([{"x": 1, "y": 1}, {"x": "a", "y": 2}], "y", 2),
 }
-
-
-def run_reader(dataset, language):
-    module = {}
-    exec(inspected(dataset, code=language).code, module)
-    return list(module["dataset"]())
 
 
 def as_array(value):

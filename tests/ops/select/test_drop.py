@@ -19,6 +19,7 @@ from tests.helpers.common import (
     tf_write,
     write,
 )
+from tests.helpers.media import wav
 from tests.helpers.reading import deep_findings, detection, jpeg, png
 from tfrec_cli import TfrecError, convert, count, extract, shard, verify
 from tfrec_cli.core.diagnostics import CODES, FILE_CODES
@@ -27,7 +28,8 @@ MASK = "image/segmentation/class/encoded"
 
 
 def sound(seed, **changes):
-    return detection(seed, **changes) | {MASK: png(np.zeros((32, 48), np.uint8)), "year": 2020}
+    others = {MASK: png(np.zeros((32, 48), np.uint8)), "year": 2020, "voice": wav()}
+    return detection(seed, **changes) | others
 
 
 def palette_mask():
@@ -45,6 +47,7 @@ def planted():
         "feature-type": sound(103) | {"year": "2020"},
         "bad-image": sound(104, encoded=jpeg(104)[:-200]),
         "risky-image": sound(105, encoded=encoded(picture(seed=105), "GIF")),
+        "bad-file": sound(117) | {"voice": wav()[:-40]},
         "image-as-text": sound(106, encoded=base64.b64encode(jpeg(106))),
         "size-mismatch": sound(107, width=50),
         "label-range": sound(108, label=[9]),
@@ -99,7 +102,7 @@ def test_each_code_drops_only_its_own_record():
 
 def test_errors_and_warnings_name_all_of_theirs():
     errors = [code for code in planted() if CODES[code][0] == "error"]
-    assert count("in", drop="errors") == 42 - len(errors)
+    assert count("in", drop="errors") == 43 - len(errors)
     assert extract("in", "out", drop="errors,warnings").records == 22
     assert len(problems("out")) == 20
     with pytest.raises(TfrecError, match="checksum"):

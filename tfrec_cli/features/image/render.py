@@ -122,11 +122,11 @@ def _open_bands(data: bytes, conversion: Conversion) -> tuple[Scene, ImageHeader
     from tfrec_cli.images import tiff
 
     recipe = conversion.settings.recipe
-    if recipe.encoding != "raw" or recipe.color != "keep":
-        if (bands := tiff.band_count(data)) > _MOST_PILLOW_BANDS:
-            raise SampleError(f"a TIFF with {bands} bands; --encoding raw --color keep stores them")
-        return None
-    if not tiff.is_beyond_pillow(data, keeps_dtype=not recipe.dtype):
+    wants_all = recipe.encoding == "raw" and recipe.color == "keep"
+    if not wants_all and (bands := tiff.band_count(data)) > _MOST_PILLOW_BANDS:
+        raise SampleError(f"a TIFF with {bands} bands; --encoding raw --color keep stores them")
+    is_beyond = wants_all and tiff.is_beyond_pillow(data, keeps_dtype=not recipe.dtype)
+    if not (is_beyond or tiff.is_misread_by_pillow(data)):
         return None
     pixels, orientation, frames = tiff.read_bands(data, recipe.max_pixels)
     conversion.omit("frames", frames - 1)

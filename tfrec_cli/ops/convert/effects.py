@@ -45,7 +45,7 @@ def _rules(
     of_masks = {f".{suffix.lower()}" for suffix in catalog.suffixes[MASK]}
     only_cells = "no column names image files, so the records hold only the table's cells"
     only_cells = "no images were found in the records" if catalog.stored else only_cells
-    yield (*_FOR_PIXELS, "masks", "images"), IMAGE not in found, only_cells
+    yield (*_FOR_PIXELS, "masks", "images", "pair"), IMAGE not in found, only_cells
     yield ("exif", "check"), not of_images, "the source has no image files"
     are_stored = len(catalog.stored) == len(catalog.labels.sources)
     yield ("exif",), are_stored, "the images in records stay as TensorFlow sees them"

@@ -36,6 +36,7 @@ from tfrec_cli.sources.stored import RecordForm
 
 Contents = Mapping[Field, Any]
 _FEW_CLASSES = 100
+_CARRIED = ("value", "file")  # the kinds that do not follow the image
 
 
 class Encoder(NamedTuple):
@@ -124,7 +125,7 @@ class Encoder(NamedTuple):
         from tfrec_cli.ops.convert.rewrite.unpack import unpacked
 
         features = self.features(unpacked(example, form, conversion), conversion)
-        kept = {f.name for f, keys in self.layout.keys.items() if f.kind == "value" and keys}
+        kept = {f.name for f, keys in self.layout.keys.items() if f.kind in _CARRIED and keys}
         plain = Example({key: example.features[key] for key in kept & example.features.keys()})
         geometry = conversion.geometry
         if None in geometry.objects:

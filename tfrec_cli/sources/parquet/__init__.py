@@ -9,8 +9,9 @@ from tfrec_cli.core import values
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Blob
 from tfrec_cli.core.text import some_of
-from tfrec_cli.sources.containers import EmbeddingSource, RowsTask, shard_files, split_of_shard
+from tfrec_cli.sources.containers import EmbeddingSource, RowsTask
 from tfrec_cli.sources.kind import Certainty, Match, Source
+from tfrec_cli.sources.shardfiles import shard_files, split_of_shard
 from tfrec_cli.sources.table.packed import PackedRows
 
 _SUFFIXES = (".parquet", ".parq", ".pq")

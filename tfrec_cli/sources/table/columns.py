@@ -116,6 +116,8 @@ def choose_columns(table: Table, source: Source) -> ColumnRoles:
         columns = _with_extracted_files(table, columns)
     if not columns.image:
         columns = columns._replace(image=_find_image(table, columns, source))
+    if options.is_given("images") and columns.image in table.embedded:
+        raise UsageError(f"--images would have no effect: {table.path} holds its images")
     if source.split and columns.split:
         raise UsageError(f"--split-column and {source.split}= both give the split of {table.path}")
     if not source.split and options.split_column is None:

@@ -46,7 +46,7 @@ def open_table(path: str, source: Source, known_names: Collection[str]) -> "Tabl
     """`known_names` are the folded words by which a header is recognised."""
     encoding = source.options.text_encoding
     if path == STDIN:
-        path = "/dev/stdin"
+        path = "stdin"  # its paths start at the current folder
         data = sys.stdin.buffer.read()
         if holds_records(data[:SNIFF_SIZE], recognise(data[:SNIFF_SIZE])):
             raise TfrecError("standard input holds records; add --from records")

@@ -10,6 +10,7 @@ from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.text import as_text
 from tfrec_cli.features import kinds_in
 from tfrec_cli.features.boxes import has_boxes, in_pixels, with_fractions
+from tfrec_cli.features.filetypes import file_type
 from tfrec_cli.features.image import ImageKind
 from tfrec_cli.features.kind import Conversion, RecordCheck
 from tfrec_cli.features.label import LabelKind
@@ -89,6 +90,8 @@ def refuse_unmoved(
     for key, (kind, found) in chain(example.features.items(), steps):
         feature, advice = spec[key], ""
         is_unread = feature.role == "image" or (feature.role == "mask" and not feature.storage)
+        if feature.role == "file" and kind == "bytes" and found:
+            is_unread = file_type(found[0]) in (None, "npy")
         if not found or key in moved or (feature.has_meaning and not is_unread):
             continue
         # The key is tested first, as it takes milliseconds to look through a large value.

@@ -1,0 +1,229 @@
+"""Parquet, WebDataset and ArrayRecord as sources, written by their own libraries."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.helpers.common import (
+    manifest,
+    problems,
+    shards,
+    tf_examples,
+    tf_payloads,
+    tf_write,
+    write,
+)
+from tests.helpers.containers import write_array_record, write_parquet, write_shards
+from tests.helpers.converting import column, converted
+from tests.helpers.media import archive, files_of, npy, shard_bytes, wav
+from tests.helpers.reading import jpeg, pixels, png
+from tfrec_cli import TfrecError, convert
+
+
+def image(seed):
+    return {"bytes": jpeg(seed), "path": f"{seed}.jpg"}
+
+
+def hub_folder(names=("cat", "dog", "eel")):
+    import datasets
+
+    features = {"img": datasets.Image(), "kind": datasets.ClassLabel(names=list(names))}
+    features["age"] = datasets.Value("float32")
+    for split, labels in {"train": [2, 0, 2], "test": [-1, -1]}.items():
+        rows = {"img": list(map(image, range(len(labels)))), "kind": labels}
+        write_parquet(
+            f"hub/data/{split}-00000-of-00001.parquet",
+            rows | {"age": [1.5] * len(labels)},
+            features,
+        )
+    write("hub/README.md", "A card.")
+    return "hub"
+
+
+def test_a_hugging_face_folder():
+    result, records = converted(hub_folder())
+    assert (result.splits, result.classes) == (
+        {"train": 3, "test": 2},
+        {"cat": 0, "dog": 1, "eel": 2},
+    )
+    assert column(records, "label") == [None, None, 2, 0, 2]
+    assert column(records, "label_name")[2:] == ["eel", "cat", "eel"]
+    assert column(records, "filename")[2:] == ["0.jpg", "1.jpg", "2.jpg"]
+    assert [record["image"] for record in records[2:]] == list(map(jpeg, range(3)))
+    assert column(records, "age") == [1.5] * 5
+
+
+@pytest.mark.parametrize("suffix", ["zip", "tgz"])
+def test_parquet_in_an_archive(suffix):
+    convert(hub_folder(), "out"), convert(archive(f"a.{suffix}", files_of("hub")), "packed")
+    assert shard_bytes("packed") == shard_bytes("out")
+
+
+def test_nested_objects_with_their_class_names():
+    import datasets
+
+    objects = {
+        "bbox": datasets.List(datasets.List(datasets.Value("float32"))),
+        "category": datasets.List(datasets.ClassLabel(names=["cat", "dog"])),
+    }
+    rows = {"image": [image(0)], "objects": [{"bbox": [[12, 8, 24, 8]], "category": [1]}]}
+    write_parquet("a.parquet", rows, {"image": datasets.Image(), "objects": objects})
+    _, (record,) = converted("a.parquet")
+    corners = [record[f"image/object/bbox/{side}"] for side in ("xmin", "ymin", "xmax", "ymax")]
+    assert (corners, record["image/object/class/text"]) == ([0.25, 0.25, 0.75, 0.5], b"dog")
+
+
+def test_masks_further_images_sounds_and_long_cells():
+    import datasets
+
+    mask, story = pixels(mode="L")[..., 0] // 100, "word " * 500
+    rows = {
+        "image": [image(0)],
+        "annotation": [{"bytes": png(mask), "path": None}],
+        "night": [image(1)],
+        "sound": [wav()],
+        "story": [story],
+        "embedding": [[0.5] * 300],
+    }
+    features = dict.fromkeys(("image", "annotation", "night"), datasets.Image())
+    features |= {"sound": datasets.Value("binary"), "story": datasets.Value("string")}
+    features["embedding"] = datasets.List(datasets.Value("float32"))
+    result, (record,) = converted(write_parquet("a.parquet", rows, features))
+    assert (record["night"], record["sound"]) == (jpeg(1), wav())
+    assert (record["story"], record["embedding"]) == (story.encode(), [0.5] * 300)
+    roles = {key: one["role"] for key, one in manifest(result.out)["features"].items()}
+    assert (roles["mask"], roles["night"], roles["sound"]) == ("mask", "paired_image", "file")
+
+
+def test_a_plain_parquet_table_names_its_images():
+    write("set/a.jpg", jpeg(0)), write("set/b.jpg", jpeg(1))
+    write_parquet("set/t.parquet", {"path": ["a.jpg", "b.jpg"], "label": ["cat", "dog"]})
+    _, records = converted("set/t.parquet")
+    assert [(r["image"], r["label_name"]) for r in records] == [
+        (jpeg(0), b"cat"),
+        (jpeg(1), b"dog"),
+    ]
+
+
+def test_a_bad_image_is_named_by_its_row():
+    rows = {
+        "image": [image(0), {"bytes": b"<html>", "path": "b.jpg"}, image(2)],
+        "label": [0, 1, 1],
+    }
+    assert convert(write_parquet("a.parquet", rows), "out", on_error="skip").records == 2
+    assert [row["origin"] for row in problems("out")] == ["a.parquet:2"]
+
+
+def test_a_cut_or_missing_parquet_file_is_an_error():
+    path = Path(hub_folder(), "data/train-00000-of-00001.parquet")
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-100])
+    with pytest.raises(TfrecError, match="cut short, damaged or not Parquet"):
+        converted("hub")
+    path.unlink(), write("hub/data/train-00000-of-00002.parquet", whole)
+    with pytest.raises(TfrecError, match="1 of 2 shards are there"):
+        converted("hub")
+
+
+def test_two_files_that_name_an_id_differently_are_refused():
+    Path(hub_folder(("cat", "dog", "eel")), "data").rename("first")
+    hub_folder(("eel", "dog", "cat"))
+    Path("first/train-00000-of-00001.parquet").rename("hub/data/extra-00000-of-00001.parquet")
+    with pytest.raises(TfrecError, match=r'"eel".*"cat"|"cat".*"eel"'):
+        converted("hub")
+
+
+def samples(count=6):
+    return [
+        {
+            "__key__": f"s{n}",
+            "jpg": jpeg(n),
+            "cls": n % 2,
+            "txt": f"photo {n}",
+            "json": {"age": n + 0.5, "url": f"u{n}"},
+            "npy": np.arange(n + 1),
+        }
+        for n in range(count)
+    ]
+
+
+@pytest.mark.parametrize("source", ["wds", "wds/*.tar", "wds/train-{000..002}.tar"])
+def test_webdataset_shards(source):
+    write_shards("wds/train-%03d.tar", samples(), each=2)
+    result, records = converted(source)
+    assert result.splits == {"train": 6}
+    assert [record["image"] for record in records] == list(map(jpeg, range(6)))
+    assert column(records, "label") == [0, 1] * 3
+    assert column(records, "txt") == [f"photo {n}" for n in range(6)]
+    assert column(records, "age") == [n + 0.5 for n in range(6)]
+    assert records[2]["npy"] == npy(np.arange(3))
+
+
+def test_shards_that_a_shell_has_listed_are_one_source():
+    write_shards("wds/%05d.tar", samples(), each=2)
+    assert converted(sorted(Path("wds").iterdir()))[0].records == 6
+
+
+def test_a_missing_or_cut_shard_is_an_error():
+    write_shards("wds/train-%03d.tar", samples(), each=2)
+    with pytest.raises(TfrecError, match=r"train-003\.tar: no such file"):
+        converted("wds/train-{000..003}.tar")
+    write(last := Path("wds/train-002.tar"), last.read_bytes()[:5120])
+    with pytest.raises(TfrecError, match=r"train-002\.tar: the archive is cut short"):
+        converted("wds")
+
+
+def test_a_pickle_in_a_shard_stays_bytes():
+    payload = b"cos\nmkdir\n(S'unpickled'\ntR."
+    _, (record,) = converted(archive("a.tar", {"0.jpg": jpeg(), "0.cls": b"1", "0.pyd": payload}))
+    assert record["pyd"] == payload
+    assert not Path("unpickled").exists()
+
+
+def test_a_shard_of_sounds():
+    files = {"a.wav": wav(1), "a.cls": b"0", "b.wav": wav(2), "b.cls": b"1"}
+    _, records = converted(archive("a.tar", files))
+    assert [(r["wav"], r["label"]) for r in records] == [(wav(1), 0), (wav(2), 1)]
+
+
+def test_a_caption_is_no_class():
+    files = {
+        f"{n}.{end}": data for n in range(4) for end, data in (("jpg", jpeg(n)), ("txt", b"a cat"))
+    }
+    result, records = converted(archive("a.tar", files))
+    assert (result.classes, column(records, "txt")) == ({}, ["a cat"] * 4)
+
+
+def test_a_tar_of_yolo_files_is_no_shard():
+    files = {"a.jpg": jpeg(), "a.txt": b"0 0.5 0.5 0.2 0.2\n", "classes.txt": b"cat\n"}
+    assert converted(archive("a.tar", files))[0].kind == "yolo"
+
+
+def test_a_sample_with_broken_json_is_a_bad_row():
+    files = {
+        "a.jpg": jpeg(),
+        "a.json": b"{",
+        "b.jpg": jpeg(1),
+        "b.json": json.dumps({"n": 1}).encode(),
+    }
+    result = convert(archive("a.tar", files), "out", on_error="skip")
+    assert (result.records, [row["code"] for row in problems("out")]) == (1, ["bad-row"])
+
+
+def test_array_records_keep_their_payloads():
+    payloads = tf_payloads(tf_write("t", [{"image": jpeg(n), "label": n % 2} for n in range(5)]))
+    write_array_record("set/mnist-train.array_record-00000-of-00001", payloads)
+    for number, source in enumerate(("set", "set/mnist-train.array_record-00000-of-00001")):
+        assert convert(source, f"out{number}").splits == {"train": 5}
+        assert tf_payloads(shards(f"out{number}")) == payloads
+    convert("set", "small", resize=8)
+    assert len(tf_examples(shards("small"))) == 5
+
+
+def test_a_cut_array_record_is_an_error():
+    path = write_array_record("a.array_record", [b"x" * 1000] * 200)
+    write(path, path.read_bytes()[:-70000])
+    with pytest.raises(TfrecError, match="cut short, damaged or not ArrayRecord"):
+        convert(path, "out")
