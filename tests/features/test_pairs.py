@@ -26,7 +26,7 @@ from tests.helpers.reading import (
 )
 from tfrec_cli import TfrecError, batches, convert, diff
 
-STEPS = ["random-crop=16x12", "random-flip"]
+STEPS = ["random-crop=16x12", "flip-left-right=0.5"]
 
 
 def doubled(array):

@@ -107,6 +107,18 @@ def test_a_plain_parquet_table_names_its_images():
     ]
 
 
+@pytest.mark.parametrize("compression", ["none", "snappy"])
+@pytest.mark.parametrize("use_dictionary", [False, True])
+def test_images_are_found_however_the_pages_hold_them(compression, use_dictionary):
+    import pyarrow.parquet
+
+    seeds = [0, 1, 1, 2, 0, 3, 4, 4, 5]
+    table = pyarrow.table({"image": list(map(image, seeds)), "label": seeds})
+    settings = {"compression": compression, "use_dictionary": use_dictionary, "write_batch_size": 1}
+    pyarrow.parquet.write_table(table, "a.parquet", 5, data_page_size=2000, **settings)
+    assert [record["image"] for record in converted("a.parquet")[1]] == list(map(jpeg, seeds))
+
+
 def test_a_bad_image_is_named_by_its_row():
     rows = {
         "image": [image(0), {"bytes": b"<html>", "path": "b.jpg"}, image(2)],

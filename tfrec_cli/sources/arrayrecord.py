@@ -52,7 +52,7 @@ def _payloads(file: Blob, *_: Any) -> Iterator[bytes]:
     )
     with contextlib.ExitStack() as stack:
         path = file.path
-        if file.member or storage.is_url(path):  # the library opens only files on disk
+        if not storage.is_on_disk(file):  # the library opens only files on disk
             copy = stack.enter_context(tempfile.NamedTemporaryFile())
             shutil.copyfileobj(stack.enter_context(storage.open_blob(file)), copy)
             copy.flush()

@@ -131,6 +131,11 @@ def open_blob(file: Blob, *, scattered: bool = False) -> BinaryIO:
     return io.BufferedReader(stream) if scattered and isinstance(stream, io.RawIOBase) else stream
 
 
+def is_on_disk(file: Blob) -> bool:
+    """Whether a library can open it by its path."""
+    return not (file.member or is_url(file.path))
+
+
 def is_dir(path: str) -> bool:
     return reader_for(path).is_dir(path)
 

@@ -104,7 +104,7 @@ def test_errors_and_warnings_name_all_of_theirs():
     errors = [code for code in planted() if CODES[code][0] == "error"]
     assert count("in", drop="errors") == 43 - len(errors)
     assert extract("in", "out", drop="errors,warnings").records == 22
-    assert len(problems("out")) == 20
+    assert len(problems("out")) == 21
     with pytest.raises(TfrecError, match="checksum"):
         shard("in", "other", drop="duplicate")
 

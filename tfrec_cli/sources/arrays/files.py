@@ -125,7 +125,7 @@ def _load_npz(file: Blob) -> list[NamedArray]:
 
 def _load_npy(file: Blob) -> NamedArray:
     path, name = file.path, storage.name_of(file.path)
-    if not is_on_disk(file):
+    if not storage.is_on_disk(file):
         return NamedArray(name, file, np.atleast_1d(np.load(seekable(file), allow_pickle=False)))
     loaded = np.load(path, mmap_mode="r", allow_pickle=False)
     mapped = Mapped.of(file, loaded.offset, loaded.dtype.str, loaded.shape)
@@ -134,12 +134,8 @@ def _load_npy(file: Blob) -> NamedArray:
     )
 
 
-def is_on_disk(file: Blob) -> bool:
-    return not (file.member or storage.is_url(file.path))
-
-
 def seekable(file: Blob) -> str | io.BytesIO:
-    if is_on_disk(file):
+    if storage.is_on_disk(file):
         return file.path
     check_memory(file.size, file.path)
     with storage.reader_for(file.path).open(file.path) as stream:
@@ -152,7 +148,7 @@ def _load_idx(file: Blob, *, gzipped: bool) -> NamedArray:
         with storage.reader_for(path).open(path) as stream:
             read = Inflater(stream.read, "gzip").read if gzipped else stream.read
             header = _read_idx_header(read, path)
-            if gzipped or not is_on_disk(file):
+            if gzipped or not storage.is_on_disk(file):
                 check_memory(header.data_size, path)
                 return NamedArray(name, file, _read_idx_values(read, header, path))
     except StreamBroken as error:

@@ -9,7 +9,7 @@ from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.imports import require
 from tfrec_cli.core.sample import Array, Blob
 from tfrec_cli.images.arrayfiles import USUAL_CHANNELS
-from tfrec_cli.sources.arrays.files import Mapped, NamedArray, check_memory, is_on_disk, seekable
+from tfrec_cli.sources.arrays.files import Mapped, NamedArray, check_memory, seekable
 
 _HDF5, _MATLAB, _MATLAB_HDF5 = b"\x89HDF", b"MATLAB", b"MATLAB 7.3"
 
@@ -55,7 +55,9 @@ def _load_hdf5(file: Blob) -> list[NamedArray]:
 
 def _mapped(dataset: Any, file: Blob) -> Mapped | None:
     """Only what is neither chunked nor compressed lies in the file as it would in memory."""
-    is_plain = is_on_disk(file) and dataset.dtype.kind in "iuf" and not dataset.file.userblock_size
+    is_plain = (
+        storage.is_on_disk(file) and dataset.dtype.kind in "iuf" and not dataset.file.userblock_size
+    )
     offset = dataset.id.get_offset() if is_plain else None
     return Mapped.of(file, offset, dataset.dtype.str, dataset.shape) if offset else None
 

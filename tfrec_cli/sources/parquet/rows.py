@@ -17,11 +17,12 @@ from tfrec_cli.dataset.exports import ExportLayout
 from tfrec_cli.features.filetypes import file_type
 from tfrec_cli.images.formats import is_image_name, sniff
 from tfrec_cli.sources.containers import RowsTask
+from tfrec_cli.sources.parquet.places import CellPlaces
 from tfrec_cli.sources.table.packed import HEAD_BYTES, PackedRows, RowPacker
 from tfrec_cli.sources.table.rows import Cells
 from tfrec_cli.storage.archives import in_place
 
-_BATCH_BYTES = 8 << 20
+_BATCH_BYTES = 1 << 20
 _UNLABELLED = -1
 _PANDAS_INDEX = "__index_level_0__"
 
@@ -33,10 +34,13 @@ def _opened(file: Blob, scratch: str) -> Iterator[Any]:
 
     if file.member:
         file = file._replace(member=in_place(file, lambda: scratch))
-    is_local = not (file.member or storage.is_url(file.path))
+    is_local = storage.is_on_disk(file)
+    buffer_size = _BATCH_BYTES if is_local else 0  # elsewhere, a column at a time
     with pyarrow.OSFile(file.path) if is_local else storage.open_blob(file) as stream:
         try:
-            yield parquet.ParquetFile(stream, page_checksum_verification=True)
+            yield parquet.ParquetFile(
+                stream, pre_buffer=False, buffer_size=buffer_size, page_checksum_verification=True
+            )
         except (pyarrow.ArrowException, OSError, UnicodeDecodeError, OverflowError) as error:
             if isinstance(error, MemoryError) or getattr(error, "errno", None):
                 raise
@@ -77,12 +81,19 @@ def pack_rows(task: RowsTask, tick: Callable[[int], None]) -> PackedRows:
         images = {path[0] for path, one in described if one["_type"] == "Image" and not path[1:]}
         labels = [path[0] for path in rows.class_names if not path[1:]]
         constants = _partition(task.file.path)
-        with RowPacker(rows, task.spool, (*task.named, *labels)) as packer:
+        is_local = storage.is_on_disk(task.file)
+        with (
+            RowPacker(rows, task.spool, (*task.named, *labels)) as packer,
+            storage.open_blob(task.file) if is_local else contextlib.nullcontext() as stream,
+        ):
             for group in own:
+                places = CellPlaces(task.file.path, stream, parquet.metadata.row_group(group))
                 for row in _rows(parquet, group):
                     row.pop(_PANDAS_INDEX, None)
                     row |= {name: None for name in labels if row.get(name) == _UNLABELLED}
-                    cells = {k: _cell(cell, packer, k in images) for k, cell in row.items()}
+                    cells = {
+                        k: _cell(k, cell, packer, places, k in images) for k, cell in row.items()
+                    }
                     packer.add(constants | cells)
                 tick(parquet.metadata.row_group(group).num_rows)
     return rows
@@ -128,7 +139,7 @@ def _is_file(cell: Any) -> bool:
     return isinstance(cell, dict) and "bytes" in cell and cell.keys() <= {"bytes", "path"}
 
 
-def _cell(cell: Any, packer: RowPacker, is_image: bool) -> Any:
+def _cell(column: str, cell: Any, packer: RowPacker, places: CellPlaces, is_image: bool) -> Any:
     name = ""
     if _is_file(cell):
         name = str(cell.get("path") or "")
@@ -138,7 +149,8 @@ def _cell(cell: Any, packer: RowPacker, is_image: bool) -> Any:
     elif not isinstance(cell, bytes) or not (sniff(cell) or file_type(cell) or is_image):
         return _plain(cell)
     is_image = is_image or is_image_name(name)
-    return packer.file_cell(packer.spooled(cell), name, cell[:HEAD_BYTES], is_image=is_image)
+    place = places.find(column, cell) or packer.spooled(cell)
+    return packer.file_cell(place, name, cell[:HEAD_BYTES], is_image=is_image)
 
 
 def _plain(cell: Any, *, is_nested: bool = False) -> Any:

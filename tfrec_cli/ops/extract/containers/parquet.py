@@ -36,7 +36,7 @@ class ParquetContainer(Container):
         settings = {"use_dictionary": False, "write_statistics": False, "write_page_checksum": True}
         with (
             open(task.path, "wb") as file,
-            parquet.ParquetWriter(file, schema, compression="snappy", **settings) as writer,
+            parquet.ParquetWriter(file, schema, compression=_codecs(rows), **settings) as writer,
         ):
             group, size = list[dict[str, Any]](), 0
             for example in task.examples(tick):
@@ -54,6 +54,12 @@ class ParquetContainer(Container):
                 group.append(row)
             writer.write_table(pyarrow.Table.from_pylist(group, schema))
         return os.path.getsize(task.path)
+
+
+def _codecs(rows: Rows) -> dict[str, str]:
+    """A column that is not named stays uncompressed, as image files are compressed already."""
+    plain = (column for column in rows.columns if column.form not in _IMAGE_FORMS)
+    return {column.name + ".list.element" * column.is_list: "snappy" for column in plain}
 
 
 def _size(cell: Any) -> int:
