@@ -130,3 +130,29 @@ def test_a_cut_heic_is_a_bad_sample():
     write("a.heic", Path(heic(picture(96, 64))).read_bytes()[:-300])
     with pytest.raises(TfrecError, match="a HEIC that cannot be decoded"):
         converted("a.heic")
+
+
+@pytest.mark.parametrize("shape", [(9, 9, 30), (20, 24, 13)])
+def test_an_array_that_tifffile_saved_as_it_was(shape):
+    values = np.random.default_rng(0).integers(0, 9000, shape, np.uint16)
+    _, (record,) = converted(write("a.tif", tiff(values)), **DEEP)
+    assert np.array_equal(stored(record), values)
+
+
+def test_a_deep_colour_png_is_extracted_whole():
+    write("set/a.png", tensorflow().io.encode_png(bands(3)).numpy())
+    assert extracted(convert("set", "ds", **DEEP).out).not_stored == {}
+    again = tensorflow().io.decode_png(Path("out/data/a.png").read_bytes(), dtype="uint16")
+    assert np.array_equal(again, bands(3))
+
+
+@pytest.mark.parametrize("dtype", ["uint32", "uint64"])
+def test_tensorflows_reader_takes_wide_unsigned_pixels(dtype):
+    result, _ = converted(write("a.tif", tiff(bands(1, dtype)[..., 0])), **DEEP)
+    assert np.array_equal(run_reader(result.out, "tf")[0]["image"], bands(1, dtype))
+
+
+def test_batches_warn_where_three_of_many_bands_stand_for_colours():
+    result, _ = converted(write("a.tif", tiff(bands(13), planarconfig="contig")), **DEEP)
+    with pytest.warns(UserWarning, match="13 bands"):
+        next(batches(result.out, 1, color="rgb"))

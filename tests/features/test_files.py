@@ -127,3 +127,11 @@ def test_pixels_are_never_taken_for_a_file():
         bright = np.maximum(pixels(64, 64, seed), chance.integers(0, 256, 3).astype(np.uint8))
         bright[0, 0, :2] = 255, chance.choice([0xFB, 0xFA, 0xF3, 0xE3])
         assert file_type(bright.tobytes()) is None
+
+
+@pytest.mark.parametrize("content", [b"", b"version https://git-lfs.github.com/spec/v1"])
+def test_an_empty_file_or_a_pointer_is_a_bad_sample(content):
+    options = sounds()
+    write("set/no/bad.wav", content)
+    assert convert("set", "ds", on_error="skip", **options).records == 4
+    assert [(row["action"], row["code"]) for row in problems("ds")] == [("skipped", "bad-file")]

@@ -142,3 +142,23 @@ def test_verify_checks_each_image_against_its_own_size():
     found = {one.code: one.message for one in deep_findings("ds")}
     assert found["size-mismatch"].startswith('"hr"')
     assert found["bad-image"].startswith('"hr"')
+
+
+def test_one_image_with_two_partners_is_two_samples():
+    pairs(3)
+    write("t.csv", "a,b\nlr/0.png,hr/0.png\nlr/0.png,hr/1.png\n")
+    write("more.csv", "a,b\nlr/0.png,hr/1.png\nlr/0.png,hr/2.png\n")
+    options = {"image_column": ["a", "b"], "unannotated": "skip"}
+    assert convert("t.csv", "ds", drop="duplicate", **options).records == 2
+    assert deep_findings("ds") == []
+    result = convert("more.csv", "ds", append=True, **options)
+    assert (result.added, result.already_there) == (1, 1)
+
+
+def test_pairs_are_known_without_their_manifest():
+    depth = (pixels(96, 64, mode="L").astype(np.uint16) * 200)[..., 0]
+    write("rgb/a.png", picture()), write("z/a.png", Image.fromarray(depth))
+    convert("rgb", "ds", pair="z=z", encoding="raw", color="keep")
+    bare = write("bare/a.tfrecord", shards("ds")[0].read_bytes())
+    assert np.array_equal(next(batches(bare, 1))["z"][0, ..., 0], depth)
+    assert next(batches(bare, 1, resize=(24, 16)))["z"].shape == (1, 32, 48, 1)

@@ -246,3 +246,45 @@ def test_only_our_own_errors_come_out_of_a_damaged_zip():
         except TfrecError:
             refused += 1
     assert 10 < refused < 60
+
+
+@pytest.mark.parametrize("top", ["", "data/"])
+def test_numbered_parts_are_unpacked_into_one_place(top):
+    for part in range(2):
+        names = list(PETS)[part::2]
+        archive(f"set/pets-00{part}.zip", {top + name: PETS[name] for name in names})
+    for source in ("set", "set/*.zip"):
+        result, _ = converted(source)
+        assert (result.records, list(result.classes)) == (6, ["cat", "horse"])
+    archive("set/pets-002.zip", {f"{top}cat/0.jpg": jpeg(9)})
+    with pytest.raises(TfrecError, match="repeats the names of other files"):
+        converted("set")
+
+
+def test_images_in_several_archives():
+    for number in range(2):
+        archive(f"packed/images_00{number}.tar.gz", {f"images/{number}.jpg": jpeg(number)})
+    _, records = converted(write("t.csv", "image,label\n0.jpg,a\n1.jpg,b\n"), images="packed")
+    assert [record["image"] for record in records] == [jpeg(0), jpeg(1)]
+
+
+def test_archives_with_a_split_in_their_names():
+    archive("set/img_train.tar", PETS), archive("set/img_val.tar", PETS)
+    result, _ = converted("set")
+    assert (result.splits, list(result.classes)) == ({"train": 6, "val": 6}, ["cat", "horse"])
+
+
+def test_zipped_tables_and_splits_among_images_are_opened():
+    table = Path(archive("t.zip", {"train.csv": b"image,label\n0.jpg,a\n1.jpg,b\n"})).read_bytes()
+    archive("a.zip", {"images/0.jpg": jpeg(0), "images/1.jpg": jpeg(1), "train.csv.zip": table})
+    assert converted("a.zip")[0].classes == {"a": 0, "b": 1}
+    test = Path(archive("t.zip", PETS)).read_bytes()
+    archive("b.zip", {f"train/{name}": PETS[name] for name in PETS} | {"test.zip": test})
+    assert converted("b.zip")[0].splits == {"train": 6, "test": 6}
+
+
+def test_class_folders_with_sidecars_are_not_taken_for_a_shard():
+    notes = {name.replace(".jpg", ".json"): b'{"camera": "x"}' for name in PETS}
+    archive("a.tar", dict(sorted((PETS | notes).items())))
+    with pytest.raises(TfrecError, match="--from folders; --from webdataset"):
+        converted("a.tar")

@@ -146,3 +146,24 @@ def test_a_row_of_targets():
     result, records = converted("a.npz")
     assert np.array_equal(column(records, "target"), points)
     assert np.array_equal(list(next(batches(result.out, 5))["target"]), points)
+
+
+def test_gray_matlab_images_are_turned_only_where_something_tells():
+    gray = IMAGES[:, :20, :16, 0]
+    savemat("bare.mat", {"images": gray.transpose(1, 2, 0)})
+    with pytest.raises(TfrecError, match="5 images with --shape 20,16, or 20 with --shape 16,5"):
+        converted("bare.mat")
+    savemat("hot.mat", {"images": gray.transpose(1, 2, 0), "y": np.eye(10)[LABELS].T})
+    savemat("named.mat", {"images": gray, "y": np.array(list("abaab"), object)})
+    for source, options in (("bare.mat", {"shape": "20,16"}), ("hot.mat", {}), ("named.mat", {})):
+        assert np.array_equal(images_of(converted(source, **options)[1], (20, 16)), gray)
+
+
+def test_a_file_of_images_and_one_of_labels_with_idle_axes():
+    hdf5("p_train_x.h5", x=IMAGES), hdf5("p_train_y.h5", y=LABELS.reshape(5, 1, 1, 1))
+    assert column(converted(".")[1], "label") == LABELS.tolist()
+
+
+def test_a_second_array_of_images_is_not_passed_over():
+    with pytest.raises(TfrecError, match="name it with --image-key"):
+        converted(hdf5(cat=IMAGES, dog=IMAGES[:2]))

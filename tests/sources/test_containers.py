@@ -16,7 +16,7 @@ from tests.helpers.common import (
     write,
 )
 from tests.helpers.containers import write_array_record, write_parquet, write_shards
-from tests.helpers.converting import column, converted
+from tests.helpers.converting import column, converted, noted
 from tests.helpers.media import archive, files_of, npy, shard_bytes, wav
 from tests.helpers.reading import jpeg, pixels, png
 from tfrec_cli import TfrecError, convert
@@ -239,3 +239,23 @@ def test_a_cut_array_record_is_an_error():
     write(path, path.read_bytes()[:-70000])
     with pytest.raises(TfrecError, match="cut short, damaged or not ArrayRecord"):
         convert(path, "out")
+
+
+def test_a_shards_folders_and_labels_of_any_name():
+    files = {}
+    for number, key in enumerate(("train/a", "train/b", "test/c")):
+        files |= {f"{key}.input.jpg": jpeg(number), f"{key}.target.cls": b"%d" % number}
+    result, records = converted(archive("a.tar", files))
+    assert (result.splits, column(records, "label")) == ({"train": 2, "test": 1}, [2, 0, 1])
+
+
+def test_splits_with_unusual_names_stay_apart():
+    for split in ("train", "extra", "unlabeled"):
+        write_parquet(f"hub/default/{split}/0000.parquet", {"image": [image(0)], "label": [0]})
+    assert converted("hub")[0].splits == {"train": 1, "extra": 1, "unlabeled": 1}
+
+
+def test_a_gap_among_numbered_shards_is_noted():
+    write_shards("wds/%03d.tar", samples(), each=2)
+    Path("wds/001.tar").unlink()
+    assert noted(converted("wds")[0], "numbers have 1 gap")

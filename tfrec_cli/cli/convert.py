@@ -43,7 +43,8 @@ _TOPICS = {
             "--pair",
             metavar="NAME=DIR",
             multiple=True,
-            help="A further image for each, with the same stem, stored as NAME. Repeatable.",
+            help="A further image for each, with the same stem, stored as NAME. Repeatable. "
+            "A gray one called depth, seg, ids or the like is never blended.",
         ),
         option(
             "--files",

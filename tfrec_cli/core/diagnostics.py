@@ -37,7 +37,7 @@ CODES = {
     "feature-type": (ERROR, "A feature changes its type from record to record."),
     "bad-image": (ERROR, "TensorFlow would refuse or misread an image."),
     "risky-image": (WARNING, "An image needs care: GIF, BMP, WebP, CMYK, or an EXIF rotation."),
-    "bad-file": (ERROR, "A stored file is empty, a Git LFS pointer, or a WAV or AVI cut short."),
+    "bad-file": (ERROR, "A stored file is a Git LFS pointer, or a WAV or AVI cut short."),
     "image-as-text": (ERROR, "An encoded image is stored as base64 or `b'...'` text."),
     "raw-as-text": (WARNING, "Raw pixels are stored as such text, which a reader must undo."),
     "no-image": (WARNING, "No record holds anything under its image key."),

@@ -39,6 +39,7 @@ class ExportColumn(NamedTuple):
     # For bytes: "text", "image" (a file), or raw pixels as a "png" or "npy" file. Else "plain".
     form: str = "plain"
     member: str = ""  # in a WebDataset sample: "cls", or how its extension starts; else in the JSON
+    is_typeless_if_null: bool = False  # and not absent: TFX writes a missing value so
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class ExportLayout:
 
     def features_of(self, row: Mapping[str, Any]) -> dict[str, Feature]:
         """A row's record. A column that has been added since becomes a feature too."""
-        features = {}
+        features = {one.key: Feature(None, []) for one in self.columns if one.is_typeless_if_null}
         for name, cell in row.items():
             if cell is not None and not (self.boxes and name == OBJECTS):
                 column = self._by_name.get(name)

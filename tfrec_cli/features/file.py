@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
+from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.sample import RECORD
 from tfrec_cli.core.text import as_bytes, valid_text
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.filetypes import file_type
@@ -21,8 +23,11 @@ class FileKind(FeatureKind):
     roles: ClassVar[Mapping[str, ValueType]] = {"file": "bytes"}
 
     def encode(self, value: bytes, conversion: Conversion) -> Encoded:
-        if fault := _fault(value):
-            conversion.tell("suspect", "bad-file", f"it is stored, but it {fault}")
+        fault = _fault(value)
+        if RECORD not in conversion.sample.fields and (not value or value.startswith(LFS_POINTER)):
+            raise SampleError(f'its "{self.name}" {fault or "is an empty file"}', "bad-file")
+        if fault:  # some recorders state a size that is too large, and the sound plays
+            conversion.tell("suspect", "bad-file", f'its "{self.name}" is stored, but {fault}')
         return {"file": [value]}
 
     def check(self, record: RecordCheck) -> None:
@@ -45,7 +50,8 @@ class FilenameKind(FeatureKind):
 
 
 def files_under(example: Example, key: str | None) -> list[bytes]:
-    return [data for data in example.values(key) if isinstance(data, bytes)]
+    """An empty value is as good as none."""
+    return [data for data in example.values(key) if data and isinstance(data, bytes)]
 
 
 def suffix_of_file(data: bytes, name: str | None = None) -> str:
@@ -57,8 +63,6 @@ def suffix_of_file(data: bytes, name: str | None = None) -> str:
 
 
 def _fault(data: bytes) -> str | None:
-    if not data:
-        return "is empty"
     if data.startswith(LFS_POINTER):
         return "is a Git LFS pointer; fetch the real file with: git lfs pull"
     stated = int.from_bytes(data[4:_RIFF_HEAD], "little")

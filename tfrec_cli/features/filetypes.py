@@ -35,7 +35,7 @@ _SIGNATURES = {
     "npz": rb"PK\3\4.{26}[\w/.-]+\.npy",
     "zip": rb"PK\3\4.\0",
 }
-FILE_TYPES = (*_SIGNATURES, "gz")
+FILE_TYPES = (*_SIGNATURES, "gz", "nii.gz")
 _ANY = re.compile(
     b"|".join(b"(?P<%s>%s)" % (name.encode(), one) for name, one in _SIGNATURES.items()), re.DOTALL
 )

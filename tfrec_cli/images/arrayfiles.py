@@ -12,12 +12,11 @@ from tfrec_cli.core.imports import require
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import some_of
 from tfrec_cli.core.values import MAX_PIXELS
+from tfrec_cli.images.channelorder import doubt_about_channels, has_channels_first
 from tfrec_cli.images.decoders import open_image
 from tfrec_cli.images.formats import NUMPY_MAGIC, check_pixel_count, sniff
 from tfrec_cli.images.pixels import as_array, decode
 
-USUAL_CHANNELS = (1, 3, 4)
-CHANNELS_CHOICE = "choose with --channels-first or --channels-last"
 _NUMPY_MAGIC = (NUMPY_MAGIC, b"PK")
 
 
@@ -68,20 +67,6 @@ def read_image_array(data: bytes, channels_first: bool | None, max_pixels: int) 
 def npy_bytes(values: Array) -> bytes:
     np.save(buffer := io.BytesIO(), values, allow_pickle=False)
     return buffer.getvalue()
-
-
-def has_channels_first(sides: tuple[int, ...]) -> bool | None:
-    """None if both readings of the three sides are plausible."""
-    a, b, c = sides
-    if c <= max(USUAL_CHANNELS) or (a == b and a not in USUAL_CHANNELS):
-        return False
-    return True if a in USUAL_CHANNELS else False if c < min(a, b) else None
-
-
-def doubt_about_channels(sides: tuple[int, ...]) -> str:
-    a, b, c = sides
-    readings = f"{a} channels of {c}x{b} pixels, or {c} channels of {b}x{a}"
-    return f"a row can be {readings}; {CHANNELS_CHOICE}"
 
 
 def read_mean(text: str) -> Array:

@@ -13,6 +13,7 @@ from PIL.TiffImagePlugin import ImageFileDirectory_v2
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.imports import require_for_sample
 from tfrec_cli.core.sample import Array
+from tfrec_cli.images.channelorder import has_channels_first
 from tfrec_cli.images.formats import check_pixel_count
 
 _BITS, _PHOTOMETRIC, _DESCRIPTION, _ORIENTATION, _BANDS = 258, 262, 270, 274, 277
@@ -99,7 +100,7 @@ def read_bands(data: bytes, max_pixels: int) -> TiffBands:
         raise SampleError(f"a TIFF that cannot be decoded: {error}") from error
     if pixels.dtype.kind not in "biuf":
         raise SampleError(f"its {pixels.dtype} values are no pixels")
-    if axes == "QYX" and pixels.shape[2] < pixels.shape[0]:  # an array that was saved as it was
+    if axes == "QYX" and has_channels_first(pixels.shape) is False:  # an array, saved as it was
         axes = "YXQ"
     others = [number for number, axis in enumerate(axes) if axis not in f"YX{_BAND_AXES}"]
     pixels = np.moveaxis(

@@ -19,6 +19,8 @@ from tfrec_cli.records.example import Example
 
 Trait = tuple[str, bool | None]
 _IMAGE_SIZE = re.compile(r"(size|shape|dims?|resolution)$", re.IGNORECASE)
+_FIRST_IMAGES = {"image", "image/encoded"}
+_DESCRIPTIONS = ("height", "width", "channels", "format", "dtype")
 
 
 def keys_in(examples: Sequence[Example]) -> list[str]:
@@ -83,7 +85,20 @@ def _with_guessed_roles(spec: RecordSpec, examples: Sequence[Example]) -> Record
         for key, role in guess_roles(examples).items()
     }
     spec = RecordSpec((spec.specs | guessed).values())
+    spec = RecordSpec((spec.specs | _further_images(spec, set(keys_in(examples)))).values())
     return _with_lists_of_objects(spec, examples) if has_boxes(spec) else spec
+
+
+def _further_images(spec: RecordSpec, keys: set[str]) -> dict[str, FeatureSpec]:
+    """Those that tfrec has stored beside a first image, in shards that have lost their manifest."""
+    found: dict[str, FeatureSpec] = {}
+    for image in sorted(keys - _FIRST_IMAGES if keys & _FIRST_IMAGES else ()):
+        own = {f"{image}/{role}": role for role in _DESCRIPTIONS if f"{image}/{role}" in keys}
+        is_whole = set(own.values()) >= set(_DESCRIPTIONS) - {"dtype"}
+        if is_whole and spec.key("height") not in own and "mask" not in image:
+            own[image] = "image"
+            found |= {key: replace(spec[key], role=role, image=image) for key, role in own.items()}
+    return found
 
 
 def _with_lists_of_objects(spec: RecordSpec, examples: Sequence[Example]) -> RecordSpec:

@@ -67,7 +67,9 @@ def _find_images(
     finder: ImageFinder, spec: RecordSpec, keys: list[str]
 ) -> tuple[list[ImageStorage], list[ImageStorage]]:
     """The images and the masks. Where no key has one of these roles, any of `keys` may."""
-    named_images, named_masks = ([one.key for one in spec.with_role(r)] for r in ("image", "mask"))
+    named_images, named_masks = (
+        [one.key for one in spec.with_role(role) if not one.image] for role in ("image", "mask")
+    )
     free = [key for key in keys if spec[key].role in (None, COLUMN)]
     mask_keys = named_masks or list(filter(MASK_KEY.search, free))
     image_keys = named_images or sorted(set(free) - set(mask_keys))
@@ -80,4 +82,5 @@ def _find_images(
         masks = list(islice(found, len(named_masks) or 1))
     if not masks and not named_images:  # such as `image_with_labels`, or a colour target
         images += filter(None, map(finder.image, mask_keys))
-    return images, masks
+    further = (one.key for one in spec.with_role("image") if one.image)
+    return [*images, *filter(None, map(finder.image, further))], masks

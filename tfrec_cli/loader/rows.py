@@ -118,7 +118,10 @@ class RowDecoder:
     ) -> Scene:
         color = self._colors[image.key]
         if image.form != "encoded":
-            return Scene.of(with_color(image.pixels(example, item), color))
+            stored = image.pixels(example, item)
+            if color != "keep" and (bands := shape_of(stored)[2]) > 4:
+                self._warn(f'"{image.key}" has {bands} bands, and color= takes the first 3 for RGB')
+            return Scene.of(with_color(stored, color))
         data = image.stored_bytes(item)
         header = probe.read_header(data, image.max_pixels, whole=False)
         if header and is_plain_jpeg(header) and image.dtype == "uint8":

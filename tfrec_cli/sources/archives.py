@@ -2,13 +2,14 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Blob
+from tfrec_cli.core.text import some_of
 from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources.options import PathsBySplit, SourceSettings
 from tfrec_cli.sources.stored import RecordAccess
@@ -41,14 +42,18 @@ class Archives:
     def opened(self, given: PathsBySplit) -> tuple[PathsBySplit, SourceSettings]:
         """The sources and options, with each path as it is spelled inside its archive."""
         options = self._options
-        sources = PathsBySplit((split, self._source(path)) for split, path in given)
+        sources = PathsBySplit(
+            (split, self._source(path)) for split, spelled in given for path in _zips_of(spelled)
+        )
         folders = {
-            name: PathsBySplit((split, self._path(path)) for split, path in getattr(options, name))
+            name: PathsBySplit(
+                (split, self._folder(path)) for split, path in getattr(options, name)
+            )
             for name in ("images", "masks", "labels")
         }
         return sources, options._replace(
             **folders,  # type: ignore[arg-type]
-            pair={name: self._path(path) for name, path in options.pair.items()},
+            pair={name: self._folder(path) for name, path in options.pair.items()},
             classes=options.classes and self._path(options.classes),
             join=options.join and self._path(options.join),
         )
@@ -70,7 +75,11 @@ class Archives:
                 if file := stat(storage.join(path, inner)):
                     tree.add(Entry(inner, file.size), file.version)
             self._mount(tree)
+            return _inside(path, "") if _are_parts(archives) else path
         return path
+
+    def _folder(self, path: str) -> str:
+        return self._source(path) if storage.is_dir(path) else self._path(path)
 
     def _path(self, path: str) -> str:
         if _PART.search(path) and storage.is_file(path):
@@ -96,29 +105,36 @@ class Archives:
         self._listener.omit("replaced archive members", tree.replaced)
 
     def _open_inner(self, tree: ArchiveTree) -> bool:
-        """An archive in the tree becomes a folder. Among images, a zip is likelier a backup."""
+        """An archive in the tree becomes a folder. Numbered parts fill one together."""
         names = list(_files_under(tree.root))
         has_images = any(map(is_image_name, names))
         archives = {
             inner: file
             for inner in filter(is_archive_name, names)
             if (file := tree.stat(storage.join(tree.root, inner)))
-            and not (has_images and inner.lower().endswith(".zip"))
-            and not tree.is_dir(values.without_archive_suffix(file.path))  # it has been unpacked
+            and not _is_packed_copy(file.path, tree, is_among_images=has_images)
         }
         if not archives or self._are_shards(list(archives.values())):
             return False
+        folders, are_parts, named = _folders_for(list(archives)), _are_parts(archives), []
         for inner, file in archives.items():
             entries = [one for one in self._entries(file) if not _is_in_junk(one.name)]
             tree.discard(inner)
-            folder = values.without_archive_suffix(inner)
-            if len(entries) == 1 and storage.name_of(folder) == entries[0].name:  # train.csv.zip
-                folder = posixpath.dirname(folder)
+            folder, replaced = folders[inner], tree.replaced
             tops = {entry.name.rpartition("/")[0].partition("/")[0] for entry in entries}
-            wrapper = _wrapper(tops, inner)
+            is_one_file = len(entries) == 1 and storage.name_of(folder) == entries[0].name
+            if is_one_file or (are_parts and "" not in tops):  # train.csv.zip, or part1.zip
+                folder, wrapper = posixpath.dirname(folder), ""
+            else:
+                wrapper = _wrapper(tops, inner)
+                named += [] if values.split_of_folder(storage.name_of(folder)) else [inner]
             for entry in entries:
                 name = posixpath.join(folder, entry.name[len(wrapper) :].lstrip("/"))
                 tree.add(entry._replace(name=name), file.version)
+            if are_parts and tree.replaced > replaced:
+                raise TfrecError(f"{file.path} repeats the names of other files; unpack it first")
+        if len(named) > 1:
+            self._listener.note(f"{some_of(named, 3)}: each is read as a folder with its name")
         return True
 
     def _are_shards(self, files: list[Blob]) -> bool:
@@ -145,6 +161,44 @@ class Archives:
         for entry in entries:
             listener.advance(1)
             yield entry
+
+
+def _zips_of(path: str) -> list[str]:
+    """A pattern that no shell has expanded."""
+    is_pattern = "*" in path and path.lower().endswith(".zip")
+    return (storage.store_for(path).glob(path) if is_pattern else []) or [path]
+
+
+def _is_packed_copy(path: str, tree: ArchiveTree, *, is_among_images: bool) -> bool:
+    """Among images, a zip is likelier a backup, unless it is named like a split or a table."""
+    unpacked = values.without_archive_suffix(path)
+    if tree.is_dir(unpacked) or tree.stat(unpacked):
+        return True
+    is_needed = values.split_of_folder(storage.name_of(path)) or storage.suffix_of(unpacked)
+    return is_among_images and path.lower().endswith(".zip") and not is_needed
+
+
+def _are_parts(archives: Collection[str]) -> bool:
+    patterns = {re.sub(r"\d+", "0", name) for name in archives}
+    is_split = any(values.split_of_folder(storage.name_of(name)) for name in archives)
+    return len(archives) > 1 and len(patterns) == 1 and not is_split
+
+
+def _folders_for(archives: list[str]) -> dict[str, str]:
+    """`img_train.tar` beside `img_val.tar` are the splits `train` and `val`."""
+    folders = {name: values.without_archive_suffix(name) for name in archives}
+    splits = [values.split_of_file(storage.name_of(folder)) for folder in folders.values()]
+    are_plain = all(values.split_of_folder(storage.name_of(one)) for one in folders.values())
+    if (
+        are_plain
+        or {None, "trainval"}.intersection(splits)
+        or not 1 < len(set(splits)) == len(splits)
+    ):
+        return folders
+    if any(map(storage.suffix_of, folders.values())):  # train.csv.zip
+        return folders
+    pairs = zip(archives, splits, strict=True)
+    return {name: posixpath.join(posixpath.dirname(name), str(split)) for name, split in pairs}
 
 
 def _has_split_parts(file: Blob) -> bool:

@@ -151,7 +151,7 @@ class Catalog:
                 return
             if paired:
                 sample = sample.with_fields({Field("paired_image", name): paired})
-            elif not self._keeps(Unannotated(sample, f"no image of its stem in {folder}")):
+            elif not self._keeps(Unannotated(sample, f'no "{name}" of its stem in {folder}')):
                 return
         if sample.name and IMAGE not in sample.fields:
             sample = sample.with_fields({FILENAME: None})

@@ -134,6 +134,7 @@ def _doubt_about_folder(source: Source, kind: str) -> str | None:
     if not survey.images:
         seen = f" (it holds {some_of(survey.others, 3)})" if survey.others else ""
         advice = "; --files GLOB stores any files" if survey.others else ""
+        advice = "; save it with to_parquet" if survey.files(".arrow") else advice
         return f"{path}: no images, tables, arrays or annotations found{seen}{advice}"
     out = source.out.removeprefix(f"{storage.absolute(path)}/")
     if any(f"{folder}/".startswith(f"{out}/") for folder in survey.images if folder):

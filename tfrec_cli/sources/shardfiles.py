@@ -1,5 +1,6 @@
 """The files of a Parquet, WebDataset or ArrayRecord source, and the split of each."""
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -8,9 +9,10 @@ from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Blob
-from tfrec_cli.core.text import some_of
+from tfrec_cli.core.text import plural, some_of
 from tfrec_cli.dataset import names
 from tfrec_cli.sources.kind import Source
+from tfrec_cli.sources.survey import Survey
 
 _NAMED_SHARD = re.compile(r"(\w+)-\d{5}-of-\d{5}(-[0-9a-f]+)?\.\w+")  # as Hugging Face names them
 _NO_SPLIT = re.compile(r"data(set)?|part|shard|chunk|file|images?", re.IGNORECASE)
@@ -59,11 +61,25 @@ def split_of_shard(source: Source, path: str) -> str:
     usual = source.split_for(path)
     if usual == values.DEFAULT_SPLIT and source.is_dir:
         usual = source.split_within(storage.parent(source.survey.relative(path)))
+        if usual == values.DEFAULT_SPLIT and _has_splits(source.survey):
+            usual = _unusual_split(source.survey.relative(path))
     named = _NAMED_SHARD.fullmatch(storage.name_of(path))
     if source.split or not named or _NO_SPLIT.fullmatch(named[1]):
         return usual
     is_own = usual == values.DEFAULT_SPLIT or values.split_of_file(named[1])
     return values.split_name(named[1]) if is_own else usual
+
+
+@functools.lru_cache(maxsize=1)
+def _has_splits(survey: Survey) -> bool:
+    return any(map(values.split_of_file, survey.others))
+
+
+def _unusual_split(path: str) -> str:
+    """Beside `train`, `extra-000.tar` and `extra/0000.parquet` are of the split `extra`."""
+    words = (re.match(r"[^\W\d_]+", part) for part in path.split("/")[:-3:-1])
+    named = (word[0] for word in words if word and not _NO_SPLIT.fullmatch(word[0]))
+    return next(named, values.DEFAULT_SPLIT)
 
 
 def refuse_gaps(source: Source, files: Sequence[Blob]) -> None:
@@ -72,7 +88,11 @@ def refuse_gaps(source: Source, files: Sequence[Blob]) -> None:
     for file in files if source.is_dir else ():
         if parts := names.numbered(file.path):
             found[parts.prefix, int(parts.total)].add(int(parts.number))
+        elif counted := re.fullmatch(r"(.*?)(0\d{2,8})\.[a-z.]+", file.path):
+            found[counted[1], 0].add(int(counted[2]))
     for (prefix, total), numbers in found.items():
+        if not total and (gaps := max(numbers) - min(numbers) + 1 - len(numbers)):
+            source.note(f"{prefix}*: the shards' numbers have {plural(gaps, 'gap')}")
         if len(numbers) < total:
             raise TfrecError(
                 f"{prefix}*: {len(numbers):,} of {total:,} shards are there; to go on with these, "

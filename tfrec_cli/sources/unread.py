@@ -41,11 +41,13 @@ _SHORTEST_TELLING_STEM = 5  # "12" or "cat" can stand in any text
 
 def refuse_unread_annotations(source: Source, kind: str, *, has_labels: bool) -> None:
     if unread := _unread_annotations(source, has_labels):
+        is_tar = storage.is_mounted(source.path) and re.search(r"\.t(ar|gz)", source.path)
+        shards = "; --from webdataset reads a tar as a shard" if is_tar else ""
         raise TfrecError(
             f"{source.path} holds annotations that would not be read "
             f"({some_of(map(source.survey.relative, unread), 3)}); give a table among them as the "
             "source, export them as COCO, Pascal VOC or YOLO, or go on without them with "
-            f"--from {kind}"
+            f"--from {kind}{shards}"
         )
 
 

@@ -14,7 +14,9 @@ from tests.helpers.common import (
     manifest,
     picture,
     shards,
+    tensorflow,
     tf_examples,
+    tf_feature,
     tf_payloads,
     tf_write,
     tfrec,
@@ -175,7 +177,7 @@ def test_the_bytes_are_the_same_from_any_number_of_workers(kind):
             workers,
         )
     assert contents("1") == contents("2")
-    assert len(contents("1")) == 4
+    assert len(list(Path("1").rglob("data-*"))) == 3
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -265,3 +267,21 @@ def test_any_table_of_features_converts_back(kind, tmp_path_factory, records):
     extract(tf_write(folder / "a.tfrecord", records), folder / "out", as_=kind, workers=1)
     convert(folder / "out", folder / "back", workers=1)
     assert tf_examples(shards(folder / "back")) == tf_examples(folder / "a.tfrecord")
+
+
+@pytest.mark.parametrize("kind", KINDS[:2])
+@pytest.mark.parametrize("splits", [["data"], ["train", "holdout", "train_extra"]])
+def test_datasets_finds_splits_of_any_name(kind, splits):
+    convert({split: class_folders(split + "_photos", each=2) for split in splits}, "ds")
+    extract("ds", "out", as_=kind)
+    assert loaded("out").num_rows == dict.fromkeys(splits, 4)
+
+
+@pytest.mark.parametrize("kind", KINDS[:2])
+def test_features_without_a_type_convert_back(kind):
+    train = tensorflow().train
+    rows = [{"a": tf_feature(1), "b": train.Feature()}, dict.fromkeys("ab", train.Feature())]
+    examples = (train.Example(features=train.Features(feature=row)) for row in rows)
+    tf_write("a.tfrecord", [example.SerializeToString() for example in examples])
+    assert extract("a.tfrecord", "out", as_=kind).not_stored == {}
+    assert diff("a.tfrecord", convert("out", "back").out).same

@@ -3,10 +3,11 @@
 Each is cropped, resized and flipped with the first image, at its own scale.
 """
 
+import contextlib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from tfrec_cli.core.diagnostics import Report
 from tfrec_cli.core.errors import SampleError
@@ -17,12 +18,10 @@ from tfrec_cli.features.kind import Conversion, ConvertSettings, Encoded
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.images.recipe import Recipe
 
-if TYPE_CHECKING:
-    from tfrec_cli.features.image.render import DecodedImage
-
 # Images under such names hold ids or distances, which are neither blended nor recoloured.
 MAP_KEY = re.compile(
-    r"mask|seg|label|annot|trimap|truth|instance|panoptic|semantic|depth|disparity|(^|[/_])gt",
+    r"mask|seg|label|annot|trimap|truth|instance|panoptic|semantic|depth|disparity|(^|[/_])gt"
+    r"|(^|[/_])(cls|class(es)?|ids?)$",
     re.IGNORECASE,
 )
 _DESCRIBED = ("format", "dtype", "height", "width", "channels")
@@ -52,33 +51,36 @@ class PairedImageKind(ImageKind):
 
     def load(self, value: bytes | Array, conversion: Conversion) -> _Loaded:
         recipe = conversion.settings.recipe
-        try:
+        with self._named():
             is_map = bool(MAP_KEY.search(self.name)) and _has_one_channel(value, recipe)
             settings = conversion.settings._replace(recipe=_own_recipe(recipe, is_map=is_map))
             own = replace(conversion, settings=settings, partners=[], changes=[])
             if not recipe.steps:
                 return _Loaded(super().load(value, own), own, None)
             image = self.decoded(value, own)
-        except SampleError as error:
-            raise SampleError(f'its "{self.name}": {error}', error.code) from error
         conversion.partners.append(image.as_partner(own, is_map=is_map))
         return _Loaded(image, own, len(conversion.partners) - 1)
 
     def encode(self, value: _Loaded, conversion: Conversion) -> Encoded:
         image, own, place = value
-        if place is not None:
-            decoded: DecodedImage = image
-            partner = conversion.partners[place]
-            if not partner.follows:
-                message = f'its "{self.name}" has other proportions, and is transformed on its own'
-                conversion.tell("assumed", "pair-shape", message)
-            image = decoded.stored(partner.scene, own)
-        encoded = encoded_image(image, own, self.name)
+        if place is not None and not conversion.partners[place].follows:
+            message = f'its "{self.name}" has other proportions, and is transformed on its own'
+            conversion.tell("assumed", "pair-shape", message)
+        with self._named():
+            image = image if place is None else image.stored(conversion.partners[place].scene, own)
+            encoded = encoded_image(image, own, self.name)
         for change in own.changes:
             conversion.tell(change.action, change.code, f'its "{self.name}": {change.message}')
         assert own.shape
         conversion.other_shapes[self.name] = own.shape
         return encoded
+
+    @contextlib.contextmanager
+    def _named(self) -> Iterator[None]:
+        try:
+            yield
+        except SampleError as error:
+            raise SampleError(f'its "{self.name}": {error}', error.code) from error
 
     def complete(self, spec: FeatureSpec, report: Report, settings: ConvertSettings) -> FeatureSpec:
         return self.completed(spec, report, self.name)

@@ -110,11 +110,12 @@ class ImageExporter(NamedTuple):
             return _as_stored(name.for_format(target), example, feature, item)
 
         stored_values = self.values(example, feature, item)
-        may_be_exact = not self.draws and FORMAT_OF_SUFFIX.get(name.suffix.lower()) in (
-            "tiff",
-            "npy",
-        )
-        if may_be_exact and (exact := self._exact_file(as_array(stored_values), feature, name)):
+        is_array = isinstance(stored_values, np.ndarray) or target == "npy"
+        if (
+            is_array
+            and not self.draws
+            and (exact := self._exact_file(stored_values, feature, name))
+        ):
             return exact
         if target == "npy":
             raise SampleError("--draw needs an image file, and not .npy")
@@ -130,8 +131,9 @@ class ImageExporter(NamedTuple):
         lost = () if self.draws else _losses(stored_values, pixels, channels)
         return ImageFile(name.for_format(target), encoded, (width, height), None, lost)
 
-    def _exact_file(self, pixels: Array, feature: ImageStorage, name: FileName) -> ImageFile | None:
-        """Values that no PNG holds go back into the TIFF or .npy file that their name asks for."""
+    def _exact_file(self, found: Pixels, feature: ImageStorage, name: FileName) -> ImageFile | None:
+        """Deep values go back into the TIFF, .npy or 16-bit PNG file that their name asks for."""
+        pixels = as_array(found)
         wanted, (height, width, bands) = FORMAT_OF_SUFFIX.get(name.suffix.lower()), pixels.shape
         is_asked = name.picks_format or self.spec[feature.key].encoding == "raw"
         is_deep = bands > {"uint8": 4, "uint16": 1}.get(pixels.dtype.name, 0)
@@ -139,6 +141,14 @@ class ImageExporter(NamedTuple):
             return ImageFile(name.for_format(wanted), npy_bytes(pixels), (width, height))
         if wanted == "tiff" and is_asked and is_deep and find_spec("tifffile"):
             return ImageFile(name.for_format(wanted), encode_bands(pixels), (width, height))
+        is_sixteen_bit = pixels.dtype == np.uint16 and feature.value_range[1] > 255
+        if (
+            wanted == "png"
+            and self.spec[feature.key].encoding == "raw"
+            and is_sixteen_bit
+            and bands <= 4
+        ):
+            return ImageFile(name.for_format(wanted), encode(pixels, wanted)[0], (width, height))
         return None
 
 

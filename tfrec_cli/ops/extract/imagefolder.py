@@ -62,8 +62,7 @@ class ImageFolderExport(ImageFilesExport):
             path = name.stem + name.suffix if is_first else f"{safe_name(key)}/{stem}"
             for data in files_under(example, key):
                 suffix = suffix_of_file(data, storage.name_of(path) if is_first else None)
-                fault = None if data else f'"{key}" is empty'
-                files.append(ImageFile(with_suffix(path, suffix), data, None, fault, key=key))
+                files.append(ImageFile(with_suffix(path, suffix), data, None, key=key))
         return files
 
     def add(self, record: ExportRecord, prepared: list[ImageFile]) -> None:

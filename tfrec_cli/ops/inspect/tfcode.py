@@ -21,6 +21,7 @@ from tfrec_cli.ops.inspect.stats import DatasetStats, FeatureStats
 
 _TYPES = {"bytes": "tf.string", "int64": "tf.int64", "float": "tf.float32"}
 _DEFAULTS = {"bytes": 'b""', "int64": "-1", "float": 'float("nan")'}
+_SIGNED = {"tf.uint32": "tf.int32", "tf.uint64": "tf.int64"}  # decode_raw lacks these
 _GLOB = "sorted(tf.io.gfile.glob({}))"
 _UNDECODABLE = ("tiff", "avif", "jp2", "ppm", "heic")
 
@@ -198,7 +199,9 @@ def _decoded(decoding: ImageDecoding, value: str) -> str:
         options = f"channels={_channels(decoding)}{deep}, expand_animations=False"
         return f"tf.io.decode_image({value}, {options})"
     if feature.form == "raw" and feature.wrapping != TENSOR:
-        value = f"tf.io.decode_raw({value}, {dtype})"
+        signed = _SIGNED.get(dtype)
+        value = f"tf.io.decode_raw({value}, {signed or dtype})"
+        value = f"tf.bitcast({value}, {dtype})" if signed else value
     if decoding.sides:
         value = f"tf.reshape({value}, [{decoding.sides}])"
         if feature.planar:

@@ -140,14 +140,16 @@ class ShardContent:
 
 
 def image_digest(example: Example, spec: RecordSpec) -> int | None:
-    """64 bits that tell one record's main image, or else its main file, from another's."""
-    items = spec.images[0].items(example) if spec.images else example.values(spec.key("file"))
-    items = items if any(items) else ()
+    """64 bits that tell one record's main image, or else its files, from another's.
+
+    One image with two partners, or with two sounds that a manifest declares, is two samples.
+    """
+    files = [one.key for one in spec.with_role("file") if one.type or not spec.images]
+    items = [item for image in (*spec.images[:1], *spec.pairs) for item in image.items(example)]
+    items += (one for key in files for one in example.values(key) if one and isinstance(one, bytes))
     digest = hashlib.sha1(usedforsecurity=False)
     for item in items:
-        digest.update(
-            item if isinstance(item, bytes) else array("d", item if spec.images else [item])
-        )
+        digest.update(item if isinstance(item, bytes) else array("d", item))
     return int.from_bytes(digest.digest()[:8]) if items else None
 
 

@@ -59,7 +59,7 @@ def read_arrays(source: Source, paths: list[str]) -> Iterator[Found]:
 def _load(path: str, source: Source) -> list[NamedArray]:
     if not (file := storage.reader_for(path).stat(path)):
         raise TfrecError(f"{path}: no such file")
-    found = load_scientific(file)
+    found = load_scientific(file, source.options.shape and source.options.shape[:2])
     return load_arrays(file, source.options.text_encoding) if found is None else found
 
 
@@ -131,6 +131,8 @@ def _choose(split: str, arrays: list[NamedArray], source: Source) -> _SplitArray
         if given and not offered:
             raise TfrecError(f'--label-key: {given} has no array "{label_key}"')
     label_array = _choose_labels(offered, images)
+    if label_array and not (given or label_key or _is_named_like_labels(label_array)):
+        source.note(f"the labels come from {label_array}; --label-key names another array")
     if unused := [array for array in others if str(array) != str(label_array)]:
         _pass_over(unused, source)
     return _SplitArrays(images, shape, channels_first, label_array, masks)
@@ -179,7 +181,14 @@ def _refuse_other_images(images: NamedArray, others: list[NamedArray], source: S
     """A split takes its images from one array, and a second file of them would be lost."""
     for other in others:
         is_alike = other.values.ndim > 2 or other.values.shape[1:] == images.values.shape[1:]
-        if is_alike and _has_rows(other) and other.file != images.file:
+        if other.file == images.file:
+            is_twin = other.values.ndim > 2 and other.values.shape[1:] == images.values.shape[1:]
+            if is_twin and storage.suffix_of(other.file.path) != ".npz":
+                raise TfrecError(
+                    f"both {images} and {other} could hold images, and a split takes one array; "
+                    "name it with --image-key"
+                )
+        elif is_alike and _has_rows(other):
             raise TfrecError(
                 f"{source.path}: both {images} and {other} could hold images, and a split takes "
                 "one array with a row for each; stack them with numpy.stack or "

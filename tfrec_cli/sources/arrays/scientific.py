@@ -8,24 +8,24 @@ from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.imports import require
 from tfrec_cli.core.sample import Array, Blob
-from tfrec_cli.images.arrayfiles import USUAL_CHANNELS
+from tfrec_cli.images.channelorder import USUAL_CHANNELS
 from tfrec_cli.sources.arrays.files import Mapped, NamedArray, check_memory, seekable
 
 _HDF5, _MATLAB, _MATLAB_HDF5 = b"\x89HDF", b"MATLAB", b"MATLAB 7.3"
 
 
-def load_scientific(file: Blob) -> list[NamedArray] | None:
-    """Return None for a file of another format."""
+def load_scientific(file: Blob, size: tuple[int, ...] | None) -> list[NamedArray] | None:
+    """Return None for a file of another format. `size` is the height and width of --shape."""
     head = storage.read(file.path, len(_MATLAB_HDF5))
     if not head.startswith((_HDF5, _MATLAB)):
         return None
     try:
         if head.startswith(_HDF5):
-            return _load_hdf5(file)
+            return _with_vectors(_load_hdf5(file))
         if head != _MATLAB_HDF5:
-            return _with_rows_first(_load_matlab(file))
+            return _with_rows_first(_load_matlab(file), size)
         stored = _load_hdf5(file)  # which has each array's axes in the reverse order
-        return _with_rows_first([NamedArray(one.name, file, one.values.T) for one in stored])
+        return _with_rows_first([NamedArray(one.name, file, one.values.T) for one in stored], size)
     except (TfrecError, MemoryError):
         raise
     except Exception as error:  # both libraries fail in many ways on bad bytes
@@ -72,33 +72,72 @@ def _load_matlab(file: Blob) -> list[NamedArray]:
     matlab = require("scipy.io", "mat", "reading .mat files")
     variables = matlab.loadmat(seekable(file))
     return [
-        NamedArray(name, file, np.char.strip(one) if one.dtype.kind == "U" else one)
+        NamedArray(name, file, _from_matlab(one))
         for name, one in variables.items()
         if isinstance(one, np.ndarray) and not name.startswith("__")
     ]
 
 
-def _with_rows_first(arrays: list[NamedArray]) -> list[NamedArray]:
-    """MATLAB has no vectors, and samples often lie along the last axis, as in SVHN."""
-    vectors = [
-        one._replace(values=one.values.ravel()) if _is_vector(one.values) else one for one in arrays
-    ]
-    counts = {len(one.values) for one in vectors if one.values.ndim == 1} - {1}
-    counts |= {one.values.shape[3] for one in vectors if _ends_with_samples(one.values)}
+def _from_matlab(values: Array) -> Array:
+    """Text is padded to one length, or lies in cells."""
+    is_text = values.dtype == object and all(
+        isinstance(one, np.ndarray) and one.dtype.kind == "U" and one.size == 1
+        for one in values.flat
+    )
+    values = np.array([one.item() for one in values.flat], str) if is_text else values
+    return np.char.strip(values) if values.dtype.kind == "U" else values
+
+
+def _with_vectors(arrays: list[NamedArray]) -> list[NamedArray]:
+    """Labels come as 1 x N, as N x 1, and as N x 1 x 1 x 1."""
     return [
-        one._replace(values=np.moveaxis(one.values, -1, 0))
-        if _ends_with_samples(one.values)
-        or (one.values.shape[-1] in counts and len(one.values) not in counts)
+        NamedArray(one.name, one.file, one.values.ravel())
+        if one.values.size == max(one.values.shape) and one.values.ndim > 1
         else one
-        for one in vectors
+        for one in arrays
     ]
 
 
-def _is_vector(values: Array) -> bool:
-    return values.ndim == 2 and 1 in values.shape
+def _with_rows_first(arrays: list[NamedArray], size: tuple[int, ...] | None) -> list[NamedArray]:
+    """In MATLAB, samples often lie along the last axis, as in SVHN."""
+    arrays = _with_vectors(arrays)
+    counts = {len(one.values) for one in arrays if one.values.ndim == 1} - {1}
+    one_hot = {side for one in arrays if one.values.ndim == 2 for side in one.values.shape}
+    pictures = [
+        _turned(one)
+        if one.values.ndim > 2 and _ends_with_samples(one, counts or one_hot, size)
+        else one
+        for one in arrays
+    ]
+    counts |= {len(one.values) for one in pictures if one.values.ndim > 2}
+    return [
+        _turned(one)
+        if one.values.ndim == 2 and one.values.shape[1] in counts and len(one.values) not in counts
+        else one
+        for one in pictures
+    ]
 
 
-def _ends_with_samples(values: Array) -> bool:
-    """Height x width x channels x samples."""
-    sides, most = values.shape, max(USUAL_CHANNELS)
-    return len(sides) == 4 and sides[2] in USUAL_CHANNELS and sides[1] > most
+def _turned(array: NamedArray) -> NamedArray:
+    return array._replace(values=np.moveaxis(array.values, -1, 0))
+
+
+def _ends_with_samples(array: NamedArray, counts: set[int], size: tuple[int, ...] | None) -> bool:
+    sides = array.values.shape
+    if len(sides) > 3:
+        return sides[2] in USUAL_CHANNELS and sides[1] > max(USUAL_CHANNELS)
+    signs = (  # each for the last axis, and for the first
+        (sides[:2] == size, sides[1:] == size),
+        (sides[2] in counts, sides[0] in counts),
+        (sides[0] == sides[1], sides[1] == sides[2]),
+    )
+    for is_last, is_first in signs:
+        if is_last != is_first:
+            return is_last
+    if len(set(sides)) == 1:  # nothing can tell, and this is MATLAB's custom
+        return True
+    a, b, c = sides
+    raise TfrecError(
+        f"{array} can be {c:,} images with --shape {a},{b}, or {a:,} with --shape {b},{c}; "
+        "choose one"
+    )

@@ -3,7 +3,7 @@
 import math
 
 from tfrec_cli.core.errors import TfrecError, UsageError
-from tfrec_cli.images.arrayfiles import (
+from tfrec_cli.images.channelorder import (
     CHANNELS_CHOICE,
     USUAL_CHANNELS,
     doubt_about_channels,

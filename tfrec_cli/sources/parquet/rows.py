@@ -89,7 +89,8 @@ def pack_rows(task: RowsTask, tick: Callable[[int], None]) -> PackedRows:
             for group in own:
                 places = CellPlaces(task.file.path, stream, parquet.metadata.row_group(group))
                 for row in _rows(parquet, group):
-                    row.pop(_PANDAS_INDEX, None)
+                    if not isinstance(index := row.pop(_PANDAS_INDEX, 0), int):
+                        row.setdefault("index", index)
                     row |= {name: None for name in labels if row.get(name) == _UNLABELLED}
                     cells = {
                         k: _cell(k, cell, packer, places, k in images) for k, cell in row.items()

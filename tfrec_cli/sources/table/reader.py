@@ -339,7 +339,8 @@ class TableReader:
     def _name_of(self, row: Cells) -> str:
         columns = self._columns
         cells = (_cell(row, name) for name in (columns.filename, columns.image, *columns.files))
-        return str(next(filter(None, cells), ""))
+        named = (cell for cell in cells if isinstance(cell, str | int | float | EmbeddedFile))
+        return str(next(filter(None, named), ""))
 
     def _label(self, row: Cells, origin: str, names: list[ClassName]) -> Any:
         """The class of a row's image, or a tuple of them."""

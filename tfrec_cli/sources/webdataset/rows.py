@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from tfrec_cli import storage
+from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import Blob, Member
 from tfrec_cli.core.text import as_text
@@ -68,6 +69,8 @@ def _row(
             raise SampleError(f"{name} is a link to {link}; pack it with tar --dereference")
         if sum(key_and_extension(other.name)[1] == extension for other in entries) > 1:
             raise SampleError(f"{name} is in the tar twice")
+        is_label = extension.endswith(".cls") and sum(e.name.endswith(".cls") for e in entries) == 1
+        extension = "cls" if is_label else extension
         if extension not in _TEXTS:
             is_image = is_image_name(f".{extension}")
             head = read(place, HEAD_BYTES if extension.endswith("png") or not is_image else 16)
@@ -80,14 +83,20 @@ def _row(
         if extension == "json":
             described = parse_json(text, name)
         else:
-            cells["label" if extension == "cls" else extension] = _text_cell(text, extension)
+            cells |= {"label": text.strip()} if extension == "cls" else {extension: text}
     for key, cell in described.items() if isinstance(described, dict) else [("json", described)]:
         cells[f"json/{key}" if key in cells or key == "image" else key] = cell
+    if split := _split_in(entries[0].name, task.file.path):
+        cells.setdefault("split", split)
     return cells
 
 
-def _text_cell(text: str, extension: str) -> str | None:
-    return text if extension == "txt" else None if text.strip() == "-1" else text.strip()
+def _split_in(member: str, shard: str) -> str | None:
+    """That of the sample's folder, unless its shard is named after one."""
+    split = next(filter(None, map(values.split_of_folder, member.split("/")[:-1])), None)
+    if not split or values.split_of_file(storage.name_of(shard)):
+        return None
+    return None if values.split_of_folder(storage.folder_name_of(shard)) else split
 
 
 def _column(extension: str, taken: Cells, *, is_map: bool) -> str:
@@ -118,8 +127,9 @@ def exported_rows(file: Blob, _: str, layout: ExportLayout) -> Iterator[Cells]:
                 row |= {name: _with_bytes(cell) for name, cell in cells.items()}
             else:
                 stem, dot, _rest = extension.partition(".")
-                is_file = is_image_name(f".{extension}") or extension in (*FILE_TYPES, "bin")
-                name = columns.get(MAIN_MEMBER if is_file and not dot else stem + dot, extension)
+                is_image = not dot and is_image_name(f".{extension}")
+                is_main = is_image or extension in (*FILE_TYPES, "bin")
+                name = columns.get(MAIN_MEMBER if is_main else stem + dot, extension)
                 if name in row:
                     raise TfrecError(f'{file.path}: {key} has two files for "{name}"')
                 row[name] = data

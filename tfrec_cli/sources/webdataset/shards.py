@@ -8,13 +8,12 @@ from itertools import islice
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.sample import Blob
-from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources.survey import is_junk
 
 _MEMBERS_PEEKED, _BYTES_PEEKED = 60, 4096
 # What a labelling tool saves beside each image: YOLO's rows, and labelme's shapes.
 _ANNOTATION = re.compile(rb'(?s)\W*\d+([ \t]+-?[\d.][\d.e+-]*){4}|.*"shapes"\s*:')
-_OF_OTHER_KINDS = ("xml", "yaml", "yml", "csv", "names", "data", "parquet", "tar", "zip")
+_OF_OTHER_KINDS = ("xml", "yaml", "yml", "csv", "names", "data", "mat", "parquet", "tar", "zip")
 
 
 def is_tar_name(path: str) -> bool:
@@ -34,7 +33,7 @@ def are_shards(files: Sequence[Blob]) -> bool:
         return False
     samples = _first_samples(files[0])
     extensions = {extension for sample in samples.values() for extension in sample}
-    if "cls" in extensions:
+    if any(extension.rpartition(".")[2] == "cls" for extension in extensions):
         return True
     if not samples or not extensions.isdisjoint(_OF_OTHER_KINDS):
         return False
@@ -44,11 +43,10 @@ def are_shards(files: Sequence[Blob]) -> bool:
     whole = list(samples.values())[:-1] or list(samples.values())
     numbered = (re.search(r"\.\d+\.", f".{extension}") for extension in extensions)  # cat.0.jpg
     are_grouped = all(len(sample) > 1 for sample in whole) and not any(numbered)
-    if len(files) > 1:
-        return are_grouped or _are_numbered(files)
-    has_folders = any("/" in key for key in samples)
-    has_only_images = all(is_image_name(f".{extension}") for extension in extensions)
-    return are_grouped and not (has_folders and has_only_images)
+    is_flat = not any("/" in key for key in samples)  # folders may be classes
+    if _are_numbered(files):
+        return are_grouped or (is_flat and len(files) > 1)
+    return are_grouped and is_flat
 
 
 def _first_samples(file: Blob) -> dict[str, dict[str, bytes]]:

@@ -21,7 +21,8 @@ def edited(example: Example, form: RecordForm, edits: Edits, conversion: Convers
     fields, spec = conversion.sample.fields, form.spec
     # What is left out need not stay true, unless the others are read by it.
     gone = (key for key, new in edits.new_keys.items() if new is None)
-    unread = (key for key in gone if key in form.plain_keys or key not in example.features)
+    carried = *form.plain_keys, *form.file_keys
+    unread = (key for key in gone if key in carried or key not in example.features)
     example = _with_keys(example, dict.fromkeys(unread))
     if edits.renumbers or is_joined(fields.get(LABEL)):
         example = with_image_classes(example, form, edits.class_count, conversion)

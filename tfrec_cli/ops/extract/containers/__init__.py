@@ -20,7 +20,7 @@ from tfrec_cli.dataset.shard import OffsetIndex, Span
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.ops.derived import inherited_options
 from tfrec_cli.ops.extract.containers.base import Container, ShardTask
-from tfrec_cli.ops.extract.containers.columns import Contents, Rows, survey_spans
+from tfrec_cli.ops.extract.containers.columns import MOST_CLASSES, Contents, Rows, survey_spans
 from tfrec_cli.ops.extract.folder import OutputFolder
 from tfrec_cli.ops.shard.spans import SpanFeed
 from tfrec_cli.pipeline.executors import run_all
@@ -73,7 +73,8 @@ class ContainerExport:
         planned, classes = list(self._plan(files)), classes_of(dataset)
         if not (total := sum(file.records for file in files)):
             return 0
-        for name in (LAYOUT_FILE, _LABELS_FILE, *(shard.name for shard in planned)):
+        sidecars = self._container.sidecars(dict.fromkeys(_word(one.split) for one in planned))
+        for name in (LAYOUT_FILE, _LABELS_FILE, *sidecars, *(shard.name for shard in planned)):
             folder.refuse_existing(name)
         rows = self._rows(planned, spec, dataset, total) if self._container.has_columns else None
         tasks = [ShardTask(folder.reserve(one.name), one.first, one.spans, rows) for one in planned]
@@ -88,17 +89,18 @@ class ContainerExport:
         if dataset.features:
             inherited = inherited_options([dataset])
             manifest = replace(manifest, schema=dataset.manifests[0].schema, inherited=inherited)
-        if names := (rows.classes if rows else classes):
-            folder.create(_LABELS_FILE).write(label_lines(names))
+        if (names := rows.classes if rows else classes) and max(names.values()) < MOST_CLASSES:
+            sidecars[_LABELS_FILE] = label_lines(names)
         layout = (
             ExportLayout(manifest, rows.columns, rows.boxes) if rows else ExportLayout(manifest)
         )
-        folder.create(LAYOUT_FILE).write(layout.dumps())
+        for name, data in (sidecars | {LAYOUT_FILE: layout.dumps()}).items():
+            folder.create(name).write(data)
         return total
 
     def _plan(self, files: Sequence[OffsetIndex]) -> Iterator[_Planned]:
         splits, first = list(dict.fromkeys(file.shard.split for file in files)), 0
-        words = {split: re.sub(r"\W", "_", split) for split in splits}  # as Hugging Face needs
+        words = {split: _word(split) for split in splits}
         if clashing := [word for word, count in Counter(words.values()).items() if count > 1]:
             raise TfrecError(f'two splits would both be called "{clashing[0]}"; see --split')
         for split in splits:
@@ -124,8 +126,15 @@ class ContainerExport:
         rows = contents.rows(spec, dataset.name)
         for note in rows.shortcomings():
             self._listener.note(note)
-        self._listener.omit("typeless features", contents.typeless)
+        kept = {column.key for column in rows.columns if column.is_typeless_if_null}
+        lost = (count for key, count in contents.typeless.items() if key not in kept)
+        self._listener.omit("typeless features", sum(lost))
         return rows
+
+
+def _word(split: str) -> str:
+    """Hugging Face takes no other characters in a split's name."""
+    return re.sub(r"\W", "_", split)
 
 
 def first_records(files: Sequence[OffsetIndex], limit: int | None) -> list[OffsetIndex]:

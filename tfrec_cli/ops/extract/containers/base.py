@@ -1,6 +1,6 @@
 """What every container of `extract` is given, and what it does."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import ClassVar, NamedTuple
 
 from tfrec_cli.dataset.shard import Span
@@ -28,6 +28,9 @@ class Container:
 
     def shard_name(self, split: str, number: int, total: int) -> str:
         raise NotImplementedError
+
+    def sidecars(self, splits: Iterable[str]) -> dict[str, bytes]:
+        return {}
 
     def write(self, task: ShardTask, tick: Tick) -> int:
         """Runs in a worker. Return the file's size."""

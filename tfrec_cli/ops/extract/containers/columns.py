@@ -32,7 +32,7 @@ from tfrec_cli.schemas import RECORD_PREFIX
 from tfrec_cli.sources.stored import Census
 
 _TAKES_ANY = "--as arrayrecord takes any records"
-_MOST_CLASSES = 1_000_000
+MOST_CLASSES = 1_000_000
 _LOWEST_CORNER, _HIGHEST_CORNER = -0.5, 1.5  # beyond them, corners are in pixels already
 _FORMS = ("text", "png", "npy", "plain")  # each can hold what those before it do
 
@@ -98,18 +98,19 @@ class Contents:
     census: Census = field(default_factory=Census)
     forms: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # of bytes
     ids: dict[str, set[int]] = field(default_factory=lambda: defaultdict(set))  # of classes
-    typeless: int = 0
+    typeless: Counter[str] = field(default_factory=Counter)
     boxes_fold: bool = True
 
     def add(self, example: Example, spec: RecordSpec, boxes: Mapping[str, str]) -> None:
         self.census.add(example, spec)
         for key, (kind, found) in example.features.items():
-            self.typeless += kind is None
-            if kind == "bytes" and "plain" not in self.forms[key]:
+            if kind is None:
+                self.typeless[key] += 1
+            elif kind == "bytes" and "plain" not in self.forms[key]:
                 image = spec[key].storage
                 self.forms[key].update(_form(example, image, item) for item in found if item)
             elif kind == "int64" and spec[key].role in ("label", "object_label"):
-                self.ids[key].update(found if len(self.ids[key]) <= _MOST_CLASSES else ())
+                self.ids[key].update(found if len(self.ids[key]) <= MOST_CLASSES else ())
         self.boxes_fold = self.boxes_fold and bool(boxes) and _folds_exactly(example, boxes)
 
     def merge(self, other: "Contents") -> None:
@@ -122,7 +123,7 @@ class Contents:
         self.boxes_fold &= other.boxes_fold
 
     def rows(self, spec: RecordSpec, dataset: str) -> Rows:
-        types = {key: found for key, found in self.census.types.items() if found}
+        types = {key: found or {"bytes"} for key, found in self.census.types.items()}
         for key in (key for key, found in types.items() if len(found) > 1):
             both = " and ".join(sorted(types[key]))
             raise TfrecError(
@@ -138,7 +139,8 @@ class Contents:
             is_list = key in self.census.lists or spec[key].is_list or spec[key].per_object
             (value_type,) = types[key]
             form = self._form_of(key, spec, is_list=is_list) if value_type == "bytes" else "plain"
-            columns.append(ExportColumn(name, key, value_type, is_list, form))
+            is_typeless = 0 < self.typeless[key] == self.census.examples - self.census.present[key]
+            columns.append(ExportColumn(name, key, value_type, is_list, form, "", is_typeless))
         class_keys, classes = self._classes(spec)
         return Rows(spec, _with_members(columns, spec), boxes, classes, class_keys)
 
@@ -159,7 +161,7 @@ class Contents:
             not UNLABELLED_ID
             <= min(ids, default=0)
             <= max((*ids, *names), default=0)
-            < _MOST_CLASSES
+            < MOST_CLASSES
         ):
             return frozenset(), {}
         names = {number: str(number) for number in ids if number >= 0} | names

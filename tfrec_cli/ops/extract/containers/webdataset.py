@@ -5,7 +5,7 @@ import io
 import json
 import os
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tfrec_cli.dataset.exports import MAIN_MEMBER, OBJECTS
@@ -23,6 +23,12 @@ class WebDatasetContainer(Container):
 
     def shard_name(self, split: str, number: int, total: int) -> str:
         return f"{split}-{number:06d}.tar"
+
+    def sidecars(self, splits: Iterable[str]) -> dict[str, bytes]:
+        """Without this card, Hugging Face guesses splits from the names, and loses unusual ones."""
+        files = [{"split": split, "path": f"{split}-*.tar"} for split in splits]
+        configs = json.dumps([{"config_name": "default", "data_files": files}], ensure_ascii=False)
+        return {"README.md": f"---\nconfigs: {configs}\n---\n".encode()}
 
     def write(self, task: ShardTask, tick: Tick) -> int:
         assert task.rows
@@ -47,10 +53,8 @@ def _members(example: Example, rows: Rows) -> Iterator[tuple[str, bytes]]:
             cells[column.name] = cell
         elif not column.member.endswith("."):
             yield column.member, str(cell).encode()
-        elif column.member == MAIN_MEMBER:
-            yield suffix_of_file(cell).rpartition(".")[2], cell
         else:
-            yield column.member + suffix_of_file(cell)[1:], cell
+            yield column.member.removeprefix(MAIN_MEMBER) + suffix_of_file(cell)[1:], cell
     yield "json", json.dumps(cells, default=_spelled).encode()
 
 
