@@ -259,3 +259,18 @@ def test_a_gap_among_numbered_shards_is_noted():
     write_shards("wds/%03d.tar", samples(), each=2)
     Path("wds/001.tar").unlink()
     assert noted(converted("wds")[0], "numbers have 1 gap")
+
+
+def test_a_test_shard_without_labels_leaves_the_ids_as_they_are():
+    write_shards("wds/set-train-%03d.tar", samples(2), each=2)
+    write_shards("wds/set-test-%03d.tar", [one | {"cls": -1} for one in samples(2)], each=2)
+    write_shards("wds/set-extra-%03d.tar", samples(1), each=2)
+    result, records = converted("wds")
+    assert result.splits == {"extra": 1, "test": 2, "train": 2}
+    assert column(records, "label") == [0, None, None, 0, 1]
+
+
+def test_bytes_that_are_no_image_stay_out_of_the_message():
+    write_parquet("a.parquet", {"image": [bytes(64), b"A" * 900]})
+    with pytest.raises(TfrecError, match=r'a\.parquet:2: its "image" holds no image'):
+        convert("a.parquet", "out", image_column="image")

@@ -61,8 +61,8 @@ def split_of_shard(source: Source, path: str) -> str:
     usual = source.split_for(path)
     if usual == values.DEFAULT_SPLIT and source.is_dir:
         usual = source.split_within(storage.parent(source.survey.relative(path)))
-        if usual == values.DEFAULT_SPLIT and _has_splits(source.survey):
-            usual = _unusual_split(source.survey.relative(path))
+        if usual == values.DEFAULT_SPLIT:
+            usual = _unusual_split(path, source.survey)
     named = _NAMED_SHARD.fullmatch(storage.name_of(path))
     if source.split or not named or _NO_SPLIT.fullmatch(named[1]):
         return usual
@@ -71,15 +71,20 @@ def split_of_shard(source: Source, path: str) -> str:
 
 
 @functools.lru_cache(maxsize=1)
-def _has_splits(survey: Survey) -> bool:
-    return any(map(values.split_of_file, survey.others))
+def _words_of_usual_splits(survey: Survey) -> set[str]:
+    return {word for path in filter(values.split_of_file, survey.others) for word in _words(path)}
 
 
-def _unusual_split(path: str) -> str:
-    """Beside `train`, `extra-000.tar` and `extra/0000.parquet` are of the split `extra`."""
-    words = (re.match(r"[^\W\d_]+", part) for part in path.split("/")[:-3:-1])
-    named = (word[0] for word in words if word and not _NO_SPLIT.fullmatch(word[0]))
-    return next(named, values.DEFAULT_SPLIT)
+def _words(path: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", path)
+
+
+def _unusual_split(path: str, survey: Survey) -> str:
+    """Beside `svhn-train-0.tar`, `svhn-extra-0.tar` is of the split `extra`."""
+    shared = _words_of_usual_splits(survey)
+    own = [word for word in _words(survey.relative(path)) if word not in shared]
+    is_named = shared and len(own) == 1 and not _NO_SPLIT.fullmatch(own[0])
+    return own[0] if is_named else values.DEFAULT_SPLIT
 
 
 def refuse_gaps(source: Source, files: Sequence[Blob]) -> None:

@@ -39,3 +39,12 @@ def test_createml_gives_the_centres_of_its_boxes(source):
     _, (record,) = converted(source)
     assert [record[side] for side in SIDES] == [0.25, 0.25, 0.75, 0.5]
     assert record["image/object/class/text"] == b"cat"
+
+
+def test_columns_are_one_hot_in_all_splits_or_in_none():
+    for split, last in (("train", "1,1"), ("valid", "0,1")):
+        write(f"set/{split}/a.jpg", picture()), write(f"set/{split}/b.jpg", picture(seed=1))
+        write(f"set/{split}/_classes.csv", f"filename,cat,dog\na.jpg,1,0\nb.jpg,{last}\n")
+    with pytest.raises(TfrecError, match="one 1 in each row of some tables"):
+        converted("set")
+    assert converted("set", multi_label=",")[0].classes == {"cat": 0, "dog": 1}

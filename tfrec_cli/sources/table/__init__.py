@@ -35,6 +35,7 @@ class TableSource(SourceKind):
     def __init__(self) -> None:
         self._types: dict[Field, ColumnType] = defaultdict(ColumnType)
         self._mentions = Mentions()
+        self._hot, self._not_hot = set[str](), set[str]()
 
     def recognise(self, source: Source) -> Match | None:
         if not source.is_dir:
@@ -72,7 +73,16 @@ class TableSource(SourceKind):
         self.note_surprises(source)
 
     def read_table(self, source: Source, table: Table, split: str) -> Iterator[Found]:
-        return TableReader(source, table, split, self._types, self._mentions).read()
+        reader = TableReader(source, table, split, self._types, self._mentions)
+        hot, plain = reader.flag_columns()
+        self._hot |= hot
+        self._not_hot |= plain
+        if both := sorted(self._hot & self._not_hot):
+            raise TfrecError(
+                f"{table.path}: {some_of(both)} have one 1 in each row of some tables, and not of "
+                "others; --multi-label , takes any number of them, and --label-column '' none"
+            )
+        return reader.read()
 
     def note_surprises(self, source: Source) -> None:
         told = set(source.listener.notes)

@@ -147,6 +147,12 @@ class TableReader:
         if not (is_settled or self._has_label_lists or self._columns.hot or self._class_ids):
             refuse_tags(labels, self._table.path)
 
+    def flag_columns(self) -> tuple[set[str], set[str]]:
+        """The columns whose 1s give the label, and in a table without one, the others with a 1."""
+        table, columns = self._table, self._columns
+        others = () if columns.label or columns.hot else columns.others(table)
+        return set(columns.hot), {n for n in others if "1" in map(str, table.first_cells(n))}
+
     def _named_classes(self) -> Iterator[ClassName]:
         """A Parquet file's names for the ids of the label, or of the objects' classes."""
         columns, known = self._columns, self._table.class_names
@@ -202,7 +208,7 @@ class TableReader:
             try:
                 found: Found = self._sample(row, origin, names)
             except SampleError as error:
-                name = str(_cell(row, self._columns.image) or "")
+                name = _as_name(_cell(row, self._columns.image))
                 self._spoiled.add(self._name_of(row))
                 found = rejection(error, name, origin)
             if not self._columns.nested:
@@ -339,8 +345,7 @@ class TableReader:
     def _name_of(self, row: Cells) -> str:
         columns = self._columns
         cells = (_cell(row, name) for name in (columns.filename, columns.image, *columns.files))
-        named = (cell for cell in cells if isinstance(cell, str | int | float | EmbeddedFile))
-        return str(next(filter(None, named), ""))
+        return next(filter(None, map(_as_name, cells)), "")
 
     def _label(self, row: Cells, origin: str, names: list[ClassName]) -> Any:
         """The class of a row's image, or a tuple of them."""
@@ -407,6 +412,10 @@ class TableReader:
             return (text.isalpha() and values.split_of_folder(text)) or values.split_name(text)
         except UsageError as error:
             raise SampleError(str(error), "bad-row") from error
+
+
+def _as_name(cell: Any) -> str:
+    return str(cell) if cell and isinstance(cell, str | int | float | EmbeddedFile) else ""
 
 
 def _lengths(sample: Sample, field: Field) -> tuple[int | None, int]:

@@ -82,8 +82,10 @@ def _row(
         text = decode_text(read(place, size), name, task.text_encoding)
         if extension == "json":
             described = parse_json(text, name)
+        elif extension == "cls":  # a test set has -1, which would shift the ids of all classes
+            cells["label"] = None if text.strip() == "-1" else text.strip()
         else:
-            cells |= {"label": text.strip()} if extension == "cls" else {extension: text}
+            cells[extension] = text
     for key, cell in described.items() if isinstance(described, dict) else [("json", described)]:
         cells[f"json/{key}" if key in cells or key == "image" else key] = cell
     if split := _split_in(entries[0].name, task.file.path):
