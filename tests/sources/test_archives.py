@@ -288,3 +288,14 @@ def test_class_folders_with_sidecars_are_not_taken_for_a_shard():
     archive("a.tar", dict(sorted((PETS | notes).items())))
     with pytest.raises(TfrecError, match="--from folders; --from webdataset"):
         converted("a.tar")
+
+
+@pytest.mark.parametrize("suffix", ["zip", "tgz"])
+def test_an_archive_in_out_survives_and_another_is_appended(suffix):
+    source = archive(f"out/a.{suffix}", PETS)
+    before = Path(source).read_bytes()
+    convert(source, "out"), convert(source, "out", overwrite=True)
+    result = convert(archive(f"b.{suffix}", PETS | {"cat/9.jpg": jpeg(9)}), "out", append=True)
+    assert (result.added, result.already_there) == (1, 6)
+    assert Path(source).read_bytes() == before
+    assert not Path("out/_staging").exists()

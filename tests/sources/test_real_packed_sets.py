@@ -81,3 +81,11 @@ def test_an_archive_gives_the_shards_of_its_folder(data, name, inner, options, f
     result = convert(packed + inner, "same", on_error="skip", **options)
     assert shard_bytes("same") == shard_bytes("out")
     assert (result.classes, result.not_stored) == (folder.classes, folder.not_stored)
+
+
+@pytest.mark.parametrize("form", ["zip", "gztar"])
+def test_images_and_masks_in_one_archive(data, form):
+    folder = data / "sets/seg_binary_membrane"
+    for out, root in (("out", folder), ("same", shutil.make_archive("packed", form, folder))):
+        convert(f"{root}/train/image", out, masks=f"{root}/train/label")
+    assert shard_bytes("same") == shard_bytes("out")
