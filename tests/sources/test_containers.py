@@ -113,10 +113,13 @@ def test_images_are_found_however_the_pages_hold_them(compression, use_dictionar
     import pyarrow.parquet
 
     seeds = [0, 1, 1, 2, 0, 3, 4, 4, 5]
-    table = pyarrow.table({"image": list(map(image, seeds)), "label": seeds})
+    alike = [b"RIFF\0\0\0\0WAVE" + bytes(600) + bytes([seed]) + bytes(600) for seed in seeds]
+    table = pyarrow.table({"image": list(map(image, seeds)), "label": seeds, "sound": alike})
     settings = {"compression": compression, "use_dictionary": use_dictionary, "write_batch_size": 1}
     pyarrow.parquet.write_table(table, "a.parquet", 5, data_page_size=2000, **settings)
-    assert [record["image"] for record in converted("a.parquet")[1]] == list(map(jpeg, seeds))
+    _, records = converted("a.parquet")
+    assert [record["image"] for record in records] == list(map(jpeg, seeds))
+    assert [record["sound"] for record in records] == alike
 
 
 def test_a_bad_image_is_named_by_its_row():
