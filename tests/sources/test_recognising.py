@@ -1,9 +1,13 @@
 """Where a folder can be read in two ways, the run stops and names both."""
 
+import shlex
+
 import pytest
 
 from tests.helpers.common import class_folders, write
+from tests.helpers.converting import column, converted, noted
 from tests.helpers.detection import CAT, coco, convert, photo, voc, write_json, yolo
+from tests.helpers.media import archive, files_of
 from tfrec_cli.core.errors import TfrecError, UsageError
 
 
@@ -31,6 +35,36 @@ def test_images_beside_masks_are_not_two_classes():
     photo("set/images/a.jpg"), photo("set/masks/a.png")
     with pytest.raises(TfrecError, match="--masks DIR"):
         convert("set")
+
+
+@pytest.mark.parametrize("is_zipped", [False, True])
+@pytest.mark.parametrize(
+    "layout", ["seg_{0}/seg_{0}", "seg_{0}", "GTSRB {0}ing Images", "{0}/{0}", "{0}_set/{0}_set"]
+)
+def test_splits_with_longer_names_are_not_classes_and_the_advice_works(layout, is_zipped):
+    class_folders(f"set/{layout.format('train')}", each=2)
+    class_folders(f"set/{layout.format('test')}", each=1)
+    source = archive("set.zip", files_of("set")) if is_zipped else "set"
+    with pytest.raises(TfrecError, match="as class folders or as splits") as caught:
+        convert(source)
+    advised = shlex.split(str(caught.value).partition("give the sources as ")[2])
+    result, records = converted(advised)
+    assert result.splits == {"train": 4, "test": 2}
+    assert sorted(column(records, "label_name")) == ["cat"] * 3 + ["dog"] * 3
+
+
+def test_classes_may_hold_the_word_of_a_split():
+    names = "bullet_train", "freight_train", "test_tube"
+    assert list(convert(class_folders(classes=names, each=1)).classes) == list(names)
+
+
+def test_sources_that_are_named_like_splits_are_not_pooled_silently():
+    for split in ("train", "val"):
+        archive(f"img_{split}.tar", files_of(class_folders(split, each=1)))
+    pooled, _ = converted(["img_train.tar", "img_val.tar"])
+    assert pooled.splits == {"data": 4}
+    assert noted(pooled, "train=img_train.tar val=img_val.tar keeps them apart")
+    assert not noted(converted(["data=img_train.tar", "data=img_val.tar"])[0], "pooled")
 
 
 def test_yolo_is_recognised_past_many_empty_label_files():

@@ -165,5 +165,16 @@ def split_of_file(name: str) -> str | None:
     return found.pop() if len(found) == 1 else None
 
 
+def splits_among(names: Iterable[str]) -> dict[str, str]:
+    """The first names that differ only in a split, as `seg_train` and `seg_test` do, by split."""
+    groups: dict[tuple[str, ...], dict[str, str]] = {}
+    for name in names:
+        if split := split_of_file(name):
+            words = re.findall(r"[a-z]+", name.lower())
+            others = tuple(word for word in words if not split_of_file(word))
+            groups.setdefault(others, {}).setdefault(split, name)
+    return next((group for group in groups.values() if len(group) > 1), {})
+
+
 def is_held_out(split: str) -> bool:
     return split_of_file(split) in HELD_OUT_SPLITS

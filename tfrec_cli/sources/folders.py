@@ -1,7 +1,8 @@
 """Class folders: `class/**/x.jpg` and `split/class/**/x.jpg`."""
 
 import re
-from collections import Counter
+import shlex
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
@@ -149,6 +150,11 @@ def _doubt_about_folder(source: Source, kind: str) -> str | None:
         )
     if len(classes) > 1 or not source.options.masks:
         refuse_unread_annotations(source, kind, has_labels=kind == "filenames" or len(classes) > 1)
+    if kind == "folders" and (sources := _splits_as_sources(source)):
+        return (
+            f"{path} can be read as class folders or as splits; "
+            f"choose with --from folders, or give the sources as {sources}"
+        )
     if splits := sorted(filter(values.split_of_folder, classes)):
         return (
             f'{path} can be read as class folders or as splits, because of "{splits[0]}"; '
@@ -163,6 +169,20 @@ def _doubt_about_folder(source: Source, kind: str) -> str | None:
             f"give {storage.join(path, top, name)} as the source, or choose --from folders"
         )
     return None
+
+
+def _splits_as_sources(source: Source) -> str:
+    """SPLIT=PATH for what would be class folders, such as `seg_train` and `seg_test`."""
+    heads: dict[str, set[str]] = defaultdict(set)
+    for folder in source.survey.images:
+        top, _, rest = folder.partition("/")
+        heads[top].add(rest.partition("/")[0])
+    # An archive often unpacks into a folder of its own name.
+    places = {top: f"{top}/{top}" if inner == {top} else top for top, inner in heads.items()}
+    if _has_split_folders(source) and not all("/" in place for top, place in places.items() if top):
+        return ""
+    splits = values.splits_among(sorted(places)).items()
+    return shlex.join(f"{split}={storage.join(source.path, places[top])}" for split, top in splits)
 
 
 def _has_split_folders(source: Source) -> bool:
