@@ -41,6 +41,7 @@ def map_ahead(
 
     pool = ThreadPoolExecutor(threads, "tfrec")
     pending: deque[Future[R]] = deque()
+    is_python_ending = sys.is_finalizing  # by then the modules' names may be gone
     try:
         for item in items:
             pending.append(pool.submit(contextvars.copy_context().run, function, item))
@@ -49,7 +50,8 @@ def map_ahead(
         while pending:
             yield pending.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        if not is_python_ending():  # or it has joined the threads itself
+            pool.shutdown(cancel_futures=True)
 
 
 def tune_memory() -> None:
