@@ -175,8 +175,8 @@ def _splits_as_sources(source: Source) -> str:
     """SPLIT=PATH for what would be class folders, such as `seg_train` and `seg_test`."""
     heads: dict[str, set[str]] = defaultdict(set)
     for folder in source.survey.images:
-        top, _, rest = folder.partition("/")
-        heads[top].add(rest.partition("/")[0])
+        top, name = _take_apart(folder, by_split=True)
+        heads[top].add(name)
     # An archive often unpacks into a folder of its own name.
     places = {top: f"{top}/{top}" if inner == {top} else top for top, inner in heads.items()}
     if _has_split_folders(source) and not all("/" in place for top, place in places.items() if top):
