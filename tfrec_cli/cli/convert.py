@@ -209,7 +209,11 @@ _TOPICS = {
         option("--on", metavar="KEY", help="What --join matches. Default: the file name."),
     ],
     "Checks": [
-        option("--check", help="Decode each copied image (default), or only walk its structure."),
+        option(
+            "--check",
+            help="Decode each copied image (default), or only walk its structure. "
+            "strict also refuses a JPEG that decodes with lost pixels.",
+        ),
         option("--on-error", help="Stop at a bad sample (default), or list it in problems.jsonl."),
         number("--max-errors", help="Skip at most this many."),
         flag("--dry-run", help="Say what would be written, and write nothing."),

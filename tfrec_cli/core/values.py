@@ -20,7 +20,7 @@ CHOICES = {
     "--as": ("images", "jsonl", "npz", "coco", "parquet", "webdataset", "arrayrecord"),
     "--bad-boxes": ("fix", "fail"),
     "--box-format": ("xywh", "xyxy"),
-    "--check": ("decode", "structure"),
+    "--check": ("decode", "structure", "strict"),
     "--code": ("tf", "torch"),
     "--color": ("keep", "rgb", "gray"),
     "--compression": ("none", "gzip", "zlib"),

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from tfrec_cli.core.diagnostics import Problem, Report
+from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Label, Sample
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
@@ -16,6 +17,7 @@ from tfrec_cli.records.example import Example
 
 if TYPE_CHECKING:
     from tfrec_cli.images.draw import Canvas
+    from tfrec_cli.images.jpegcheck import JpegFault
     from tfrec_cli.images.scene import Partner
 
 Encoded = Mapping[str, Sequence[Any]]  # for each role, its integers, floats or bytes
@@ -73,6 +75,12 @@ class Conversion:
     def tell(self, action: str, code: str, message: str) -> None:
         """Add a row to problems.jsonl, unless the sample turns out to be bad."""
         self.changes.append(self.sample.problem(action, code, message))
+
+    def suspect(self, fault: "JpegFault | None") -> None:
+        if fault and fault.code == "corrupt-jpeg" and self.settings.recipe.refuses_corrupt:
+            raise SampleError(f"a JPEG that {fault.message}", fault.code)
+        if fault:
+            self.tell("suspect", fault.code, f"a JPEG that {fault.message}")
 
     def annotated_orientation(self, stated_size: Size | None) -> int:
         """The orientation in which the image was annotated. The annotation's size may tell."""

@@ -2,6 +2,8 @@
 
 import re
 import sys
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.images.formats import ImageHeader, exif_orientation
@@ -10,7 +12,7 @@ _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # not a stuffed byte, a rest
 _NEARBY, _CHUNK = 2048, 1 << 18
 _END, _SCAN, _EXIF = 0xD9, 0xDA, 0xE1
 _DECODABLE_FRAMES = frozenset((0xC0, 0xC1, 0xC2, 0xC9, 0xCA))
-_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _SKIPPABLE = frozenset((0xC4, 0xCC, _SCAN, 0xDB, 0xDC, 0xDD, 0xFE, *range(0xE0, 0xF0)))
 CMYK = "a CMYK JPEG, whose colours depend on the decoder"
 
@@ -27,7 +29,7 @@ def read_header(data: bytes, *, whole: bool = True) -> ImageHeader:
         position = start + int.from_bytes(data[start : start + 2])
         if max(position, start + 2) > len(data):
             break
-        if marker in _FRAMES and header is None and position >= start + 8:
+        if marker in FRAMES and header is None and position >= start + 8:
             header = _frame(marker, data[start + 2 : start + 8])
         elif marker not in _SKIPPABLE or position < start + 2 or (marker == _SCAN and not header):
             raise SampleError(f"a damaged JPEG: stray marker {marker:02X} at byte {start - 2:,}")
@@ -35,6 +37,25 @@ def read_header(data: bytes, *, whole: bool = True) -> ImageHeader:
             orientation = exif_orientation(data[start + 8 : position])
         scanned = scanned or marker == _SCAN
     raise SampleError(f"a JPEG that is cut short: no end marker in its {len(data):,} bytes")
+
+
+class Segment(NamedTuple):
+    """One marker with its fields. Pixel data, or stray bytes, lie between `end` and `following`."""
+
+    marker: int
+    start: int
+    end: int
+    following: int
+
+
+def segments(data: bytes) -> Iterator[Segment]:
+    """Those before the end marker of a file that has passed `read_header`."""
+    start = _after_next_marker(data, 2)
+    while start and data[start - 1] != _END:
+        end = start + int.from_bytes(data[start : start + 2])
+        following = _after_next_marker(data, end)
+        yield Segment(data[start - 1], start - 2, end, following - 2 if following else len(data))
+        start = following
 
 
 def _after_next_marker(data: bytes, position: int) -> int | None:

@@ -1,7 +1,13 @@
 """Judging an encoded image with as little decoding as possible."""
 
+from typing import TYPE_CHECKING
+
+from tfrec_cli.core.sample import Array
 from tfrec_cli.images import jpeg, png
 from tfrec_cli.images.formats import ImageHeader, check_pixel_count, sniff
+
+if TYPE_CHECKING:
+    from tfrec_cli.images.jpegcheck import JpegFault
 
 TENSORFLOW_MAX_VALUES = 1 << 29
 
@@ -23,11 +29,14 @@ def too_large_for_tensorflow(image_format: str, width: int, height: int, channel
     return width * height * (channels if image_format == "jpeg" else 1) >= TENSORFLOW_MAX_VALUES
 
 
-def check_pixels(data: bytes, header: ImageHeader) -> None:
-    """Decode all of the pixel data, in the cheapest way that still fails when it is bad."""
+def check_pixels(data: bytes, header: ImageHeader) -> "tuple[Array | None, JpegFault | None]":
+    """Decode all of the pixel data, in the cheapest way that still fails when it is bad.
+
+    A JPEG gives a small gray picture on the way, and can have a fault although it decodes.
+    """
     if header.format == "png":
         png.check_pixels(data)
-    else:
-        from tfrec_cli.images.decoders import decode_jpeg
+        return None, None
+    from tfrec_cli.images import jpegcheck
 
-        decode_jpeg(data, header, "L", reduction=8)
+    return jpegcheck.check(data, header)

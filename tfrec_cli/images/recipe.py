@@ -45,6 +45,7 @@ class Recipe(NamedTuple):
     mask_dtype: str | None
     steps: "tuple[Transform, ...]"
     check_pixels: bool
+    refuses_corrupt: bool
     fail_on_bad_boxes: bool
     mat_key: str | None
     max_pixels: int
@@ -77,7 +78,8 @@ class Recipe(NamedTuple):
             dtype=dtype,
             mask_dtype=mask_dtype,
             steps=steps,
-            check_pixels=values.choice("--check", options.check) == "decode",
+            check_pixels=values.choice("--check", options.check) != "structure",
+            refuses_corrupt=options.check.lower() == "strict",
             fail_on_bad_boxes=values.choice("--bad-boxes", options.bad_boxes) == "fail",
             mat_key=options.mat_key,
             max_pixels=options.max_pixels,

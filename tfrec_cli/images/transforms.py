@@ -6,6 +6,8 @@ from functools import partial
 from random import Random
 from typing import Any, NamedTuple
 
+from PIL import Image
+
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import UsageError
 from tfrec_cli.core.sample import Array
@@ -200,7 +202,13 @@ def _starts_with_smooth_resize(steps: Sequence[Transform]) -> bool:
     return bool(steps) and steps[0].name == "resize" and steps[0].arguments[2] != "nearest"
 
 
-def open_jpeg(data: bytes, header: ImageHeader, steps: Sequence[Transform], color: str) -> Scene:
+def open_jpeg(
+    data: bytes,
+    header: ImageHeader,
+    steps: Sequence[Transform],
+    color: str,
+    decode: Callable[[bytes, ImageHeader, str, int], Image.Image] = decode_jpeg,
+) -> Scene:
     """Decode at the smallest scale that still holds every pixel that a first resize needs."""
     size, reduction = (header.width, header.height), 1
     if _starts_with_smooth_resize(steps):
@@ -208,7 +216,7 @@ def open_jpeg(data: bytes, header: ImageHeader, steps: Sequence[Transform], colo
         room = min(size[0] * (right - left) / width, size[1] * (bottom - top) / height)
         reduction = next(factor for factor in (8, 4, 2, 1) if factor <= max(room, 1))
     mode = "L" if header.channels == 1 or color == "gray" else "RGB"
-    image = decode_jpeg(data, header, mode, reduction)
+    image = decode(data, header, mode, reduction)
     extent = size[0] / reduction / image.width, size[1] / reduction / image.height
     return Scene(image, size, extent=extent)
 

@@ -52,7 +52,7 @@ class ImageKind(FeatureKind):
             header = probe.read_header(value, recipe.max_pixels)
             if header and _can_copy(header, recipe):
                 if recipe.check_pixels:
-                    probe.check_pixels(value, header)
+                    conversion.suspect(probe.check_pixels(value, header)[1])
                 conversion.size = header.width, header.height
                 conversion.orientation = header.orientation
                 shape = header.height, header.width, header.channels

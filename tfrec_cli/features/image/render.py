@@ -1,12 +1,15 @@
 """Images that cannot be copied: decode, turn upright, transform and encode them."""
 
+from functools import partial
+
 import numpy as np
+from PIL import Image
 
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.features.kind import Conversion
-from tfrec_cli.images import jpeg, png
-from tfrec_cli.images.decoders import decode_file
+from tfrec_cli.images import jpeg, jpegcheck, png
+from tfrec_cli.images.decoders import decode_file, decode_jpeg
 from tfrec_cli.images.formats import ImageHeader, StoredImage, sniff
 from tfrec_cli.images.pixels import (
     as_array,
@@ -42,7 +45,8 @@ class DecodedImage:
             turn = header.orientation if recipe.apply_exif else 1
             if not conversion.settings.has_pairs:
                 self._first_steps = resize_before_turning(recipe.steps, turn)
-            self._scene = open_jpeg(value, header, self._first_steps, recipe.color)
+            decode = partial(_decode_and_judge, conversion) if recipe.check_pixels else decode_jpeg
+            self._scene = open_jpeg(value, header, self._first_steps, recipe.color, decode)
         else:
             self._scene, header = _open_other(value, header, conversion)
         self._header = header  # None for an array
@@ -92,6 +96,15 @@ class DecodedImage:
         return scene
 
 
+def _decode_and_judge(
+    conversion: Conversion, data: bytes, header: ImageHeader, mode: str, reduction: int
+) -> Image.Image:
+    """Once it is encoded anew, no check can tell that it was damaged."""
+    image, fault = jpegcheck.checked_decode(data, header, mode, reduction)
+    conversion.suspect(fault)
+    return image
+
+
 def _open_other(
     data: bytes, header: ImageHeader | None, conversion: Conversion
 ) -> tuple[Scene, ImageHeader]:
@@ -101,6 +114,8 @@ def _open_other(
     elif sniff(data) == "tiff" and (opened := _open_bands(data, conversion)):
         return opened
     file = decode_file(data, recipe.max_pixels)
+    if header and header.unfit == jpeg.CMYK and recipe.check_pixels:
+        conversion.suspect(jpegcheck.fault_of(data, header))
     if header is None:
         frames = ", of which the first frame is kept" if file.frames > 1 else ""
         unfit = f"a {file.format} file{frames}: TensorFlow reads only JPEG and PNG reliably"

@@ -1,0 +1,155 @@
+"""Decoding a JPEG while listening to libjpeg-turbo's warnings, which Pillow and TensorFlow ignore.
+
+The library stops at its first warning. If that one may be harmless, the picture is decoded again
+without what caused it, so that no damage hides behind it.
+"""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import simplejpeg
+from PIL import Image
+
+from tfrec_cli.core.sample import Array
+from tfrec_cli.images import jpeg
+from tfrec_cli.images.decoders import decode_jpeg
+from tfrec_cli.images.formats import ImageHeader
+
+CORRUPT, ODD = "corrupt-jpeg", "odd-jpeg"
+_WARNING = re.compile(r"Corrupt JPEG|Inconsistent progr|Invalid SOS|Unknown Adobe|unknown JFIF")
+_LEFT_OVER = re.compile(r"(\d+) extraneous bytes")
+_RUNS_OUT = "premature end of data segment"
+_FEW_BYTES = 8  # less than a block of a photo takes
+_HOLE = bytes(64)
+_ZEROS_BEFORE_DATA = re.compile(rb"\0*+(?!\xff[^\0])")
+_FILLERS = b"\x55" * 512, b"\xaa" * 512
+_SMALLEST_SCALED = 64  # below this, simplejpeg's scales give equal sizes and it may take another
+_TABLES, _HUFFMAN, _SCAN = (0xC4, 0xCC, 0xDB, 0xDD), 0xC4, 0xDA
+_SEQUENTIAL = (0xC0, 0xC1)
+_LUMA_AC, _END_OF_BLOCK = 0x10, 0
+
+
+class JpegFault(NamedTuple):
+    """What is wrong with a JPEG that decodes."""
+
+    code: str  # CORRUPT if pixels are lost, and ODD if the picture is whole
+    message: str
+
+
+def check(data: bytes, header: ImageHeader) -> tuple[Array, JpegFault | None]:
+    """The picture in gray at an eighth of its size, which is the least work that reads all data."""
+    pixels, warning = _strictly(data)
+    if pixels is None:
+        pixels = np.atleast_3d(decode_jpeg(data, header, "L", 8))
+    return pixels, _fault(data, header, warning)
+
+
+def checked_decode(
+    data: bytes, header: ImageHeader, mode: str, reduction: int
+) -> tuple[Image.Image, JpegFault | None]:
+    """The same pixels as `decode_jpeg` gives."""
+    if min(header.width, header.height) < _SMALLEST_SCALED and reduction > 1:
+        return decode_jpeg(data, header, mode, reduction), fault_of(data, header)
+    width, height = -(-header.width // reduction), -(-header.height // reduction)
+    pixels, warning = _strictly(data, "GRAY" if mode == "L" else "RGBX", width, height)
+    if pixels is None:
+        image = decode_jpeg(data, header, mode, reduction)
+    else:
+        image = Image.new(mode, (width, height), None)
+        image.frombytes(pixels.data, "raw", "L" if mode == "L" else "RGBX")
+    return image, _fault(data, header, warning)
+
+
+def fault_of(data: bytes, header: ImageHeader) -> JpegFault | None:
+    return _fault(data, header, _strictly(data)[1])
+
+
+def _strictly(
+    data: bytes, colours: str = "GRAY", width: int = 1, height: int = 1
+) -> tuple[Array | None, str]:
+    """The pixels, or else the warning. With neither, it is for Pillow to say if it decodes."""
+    try:
+        return simplejpeg.decode_jpeg(data, colours, min_width=width, min_height=height), ""
+    except ValueError as error:
+        text = str(error)
+        return None, text.removeprefix("Corrupt JPEG data: ") if _WARNING.search(text) else ""
+
+
+def _fault(data: bytes, header: ImageHeader, warning: str) -> JpegFault | None:
+    if not warning and _HOLE not in data:
+        return None
+    segments = list(jpeg.segments(data))
+    if hole := _zeroed_at(data, segments):
+        return JpegFault(CORRUPT, f"has lost pixels: its data is zeroed from byte {hole:,}")
+    if not warning:
+        return None
+    bare = _bare(data, segments)
+    left = _strictly(bare)[1] and _strictly(_bare(data, segments, trimmed=True))[1]
+    if not left or ((extra := _LEFT_OVER.match(left)) and int(extra[1]) <= _FEW_BYTES):
+        return JpegFault(ODD, f'is whole, but decoders warn of it: "{warning}"')
+    if left == _RUNS_OUT and _ends_in_last_block(bare, header):
+        return JpegFault(ODD, f'is whole up to its last block, and decoders warn of it: "{left}"')
+    return JpegFault(CORRUPT, f'has lost or garbled pixels: "{left}"')
+
+
+def _bare(data: bytes, segments: list[jpeg.Segment], *, trimmed: bool = False) -> bytes:
+    """Only tables and scans. `trimmed` also takes a run of one byte off the end of each scan."""
+    is_sequential = any(one.marker in _SEQUENTIAL for one in segments)
+    pieces = [data[:2]]
+    for marker, start, end, following in segments:
+        if marker in _TABLES or marker in jpeg.FRAMES:
+            pieces.append(data[start:end])
+        elif marker == _SCAN:
+            # Some cameras leave out the range of coefficients, which can only be all of them.
+            pieces.append(data[start : end - 3] + b"\0\x3f\0" if is_sequential else data[start:end])
+            scan = data[end:following]
+            is_padded = trimmed and scan.endswith(scan[-1:] * _FEW_BYTES)
+            pieces.append(scan.rstrip(scan[-1:]) if is_padded else scan)
+    return b"".join((*pieces, b"\xff\xd9"))
+
+
+def _zeroed_at(data: bytes, segments: list[jpeg.Segment]) -> int | None:
+    """The decoder often finds its step again after a run of zeros, and then does not warn.
+
+    Such a run is a flat area if the code of all zeros ends a block. Otherwise it stands for blocks
+    with one value in every coefficient, which no picture has.
+    """
+    scans = [one for one in segments if one.marker == _SCAN]
+    if len(scans) != 1 or not any(one.marker in _SEQUENTIAL for one in segments):
+        return None
+    _, header, start, end = scans[0]
+    table = _LUMA_AC | data[header + 6] & 0xF
+    if (hole := data.find(_HOLE, start, end)) < 0 or not _ZEROS_BEFORE_DATA.match(data, hole):
+        return None
+    return None if _first_symbols(data, segments).get(table) == _END_OF_BLOCK else hole
+
+
+def _first_symbols(data: bytes, segments: list[jpeg.Segment]) -> dict[int, int]:
+    """What the code of all zeros stands for in each Huffman table."""
+    symbols = {}
+    for marker, start, end, _ in segments:
+        place = start + 4
+        while marker == _HUFFMAN and place + 17 < end:
+            symbols[data[place]] = data[place + 17]
+            place += 17 + sum(data[place + 1 : place + 17])
+    return symbols
+
+
+def _ends_in_last_block(bare: bytes, header: ImageHeader) -> bool:
+    """OpenCV's video encoder garbles the last bytes of each frame, and real datasets have those.
+
+    Then more bytes are all that is lacking, and they do not reach the first pixel of the last unit.
+    """
+    segments = list(jpeg.segments(bare))
+    frames = [one.start for one in segments if one.marker in _SEQUENTIAL]
+    if header.unfit or not frames or sum(one.marker == _SCAN for one in segments) != 1:
+        return False
+    across, down = divmod(bare[frames[0] + 11], 16) if header.channels > 1 else (1, 1)
+    row = (header.height - 1) // (8 * down) * down
+    column = (header.width - 1) // (8 * across) * across
+    filled = [bare[:-2] + filler + bare[-2:] for filler in _FILLERS]
+    if any(_strictly(one)[1] == _RUNS_OUT for one in filled):
+        return False
+    pictures = (decode_jpeg(one, header, "L", 8) for one in (bare, *filled))
+    return len({picture.getpixel((column, row)) for picture in pictures}) == 1
