@@ -35,8 +35,12 @@ CODES = {
     "missing-feature": (ERROR, "Some records of a split lack a feature that most have."),
     "optional-feature": (WARNING, "A feature is in no more than half of a split's records."),
     "feature-type": (ERROR, "A feature changes its type from record to record."),
+    "odd-length": (ERROR, "A feature has another number of values than in nearly all records."),
+    "non-finite": (ERROR, "A value is NaN or infinite."),
     "bad-image": (ERROR, "TensorFlow would refuse or misread an image."),
-    "risky-image": (WARNING, "An image needs care: GIF, BMP, WebP, CMYK, or an EXIF rotation."),
+    "corrupt-jpeg": (ERROR, "A JPEG decodes, but some of its pixels are lost or garbled."),
+    "odd-jpeg": (WARNING, "A JPEG makes decoders warn, but its picture is whole."),
+    "risky-image": (WARNING, "Needs care: GIF, BMP, WebP, CMYK, EXIF rotation, a 16-bit mask."),
     "bad-file": (ERROR, "A stored file is a Git LFS pointer, or a WAV or AVI cut short."),
     "image-as-text": (ERROR, "An encoded image is stored as base64 or `b'...'` text."),
     "raw-as-text": (WARNING, "Raw pixels are stored as such text, which a reader must undo."),
@@ -45,16 +49,35 @@ CODES = {
     "label-range": (ERROR, "A label is outside the class map."),
     "unlabelled-object": (WARNING, "An object has the label 0 and no class name."),
     "label-conflict": (ERROR, "One id names different classes, or one class has different ids."),
+    "conflicting-labels": (ERROR, "The same image has different classes in two records."),
     "box-range": (ERROR, "A box lies outside 0 to 1."),
     "box-reversed": (ERROR, "A box's minimum is above its maximum."),
     "box-empty": (WARNING, "A box has no area."),
     "box-lists": (ERROR, "The lists that describe a record's objects differ in length."),
     "mask-size": (ERROR, "A mask is not the size of its image."),
     "mask-palette": (ERROR, "A mask has a palette, so TensorFlow reads colours and not classes."),
+    "mask-channels": (ERROR, "A mask has colours, or several channels, in place of classes."),
+    "mask-range": (ERROR, "A mask has a value that names no class, or is a JPEG."),
+    "mask-ignored": (WARNING, "A mask's only foreground is 255, which trainers ignore."),
+    "duplicate-id": (WARNING, "Different images of one split have the same id."),
     "duplicate": (WARNING, "The same image occurs twice in one split."),
     "split-leak": (WARNING, "The same image is in two splits."),
     "class-sorted": (WARNING, "A split is sorted by class, which a shuffle buffer cannot undo."),
+    "group-leak": (ERROR, "A group of `--group-by` is in two splits."),
+    "near-duplicate": (WARNING, "Two images of one split look the same."),
+    "near-leak": (WARNING, "Two images of different splits look the same."),
+    "blank-image": (WARNING, "An image is all of one colour."),
+    "duplicate-box": (WARNING, "Two boxes of one class in one image share 90% of their area."),
+    "tiny-box": (WARNING, "A box is at most 2 pixels wide or high, or has under 16 pixels."),
+    "unseen-class": (WARNING, "A class of a held-out split is in no training record."),
 }
+
+# These errors are only warnings where the data may well be meant so.
+MILD_CODES = ("odd-length", "label-conflict", "conflicting-labels", "mask-channels", "mask-range")
+LINT_CODES = (
+    *("near-duplicate", "near-leak", "blank-image"),
+    *("duplicate-box", "tiny-box", "unseen-class"),
+)
 
 # These are about a file or the whole dataset, so that `--drop` has no record to leave out.
 FILE_CODES = (
@@ -161,6 +184,18 @@ class Report:
 
     def _sides(self, image: str) -> list[tuple[Any, ...]]:
         return list(zip(*(one for one in self.shapes if one[-1] == image), strict=True))
+
+
+class Fault(NamedTuple):
+    """One thing that is wrong with a record, wherever that is."""
+
+    code: str
+    message: str
+    is_mild: bool = False  # for MILD_CODES
+
+    @property
+    def severity(self) -> str:
+        return WARNING if self.is_mild else CODES[self.code][0]
 
 
 class Finding(NamedTuple):

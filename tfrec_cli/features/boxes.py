@@ -11,6 +11,7 @@ from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import STATED_SIZE, Box, BoxFormat, Label
 from tfrec_cli.core.text import as_bytes, printable, size_text
 from tfrec_cli.core.values import ValueType
+from tfrec_cli.features.boxlint import lint_boxes
 from tfrec_cli.features.kind import BatchRow, Conversion, Encoded, FeatureKind, RecordCheck
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.images.geometry import (
@@ -162,7 +163,8 @@ class BoxesKind(FeatureKind):
             listed = ", ".join(f"{key} {length}" for key, length in lengths.items())
             record.report("box-lists", f"the lists of its objects differ in length: {listed}")
             return
-        for number, box in enumerate(corners_of(record.example, record.spec)):
+        boxes = corners_of(record.example, record.spec)
+        for number, box in enumerate(boxes):
             xmin, ymin, xmax, ymax = box
             name = f"box {number} ({xmin:.4g}, {ymin:.4g}, {xmax:.4g}, {ymax:.4g})"
             is_relative = isinstance(xmin, float)
@@ -173,6 +175,9 @@ class BoxesKind(FeatureKind):
                 record.report("box-reversed", f"{name} has its corners reversed")
             elif xmin == xmax or ymin == ymax:
                 record.report("box-empty", f"{name} has no area")
+        if record.lint:
+            fractions = as_fractions(boxes, record.image_size or (1, 1))
+            lint_boxes(fractions, object_classes(record.example, record.spec), record)
 
     def draw(self, example: Example, spec: RecordSpec, canvas: "Canvas") -> None:
         boxes = as_fractions(corners_of(example, spec), canvas.full_size)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from tfrec_cli.core.diagnostics import Problem, Report
+from tfrec_cli.core.diagnostics import Fault, Problem, Report
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Label, Sample
 from tfrec_cli.core.values import ValueType
@@ -112,13 +112,16 @@ class RecordCheck:
     example: Example
     spec: RecordSpec
     max_pixels: int
+    lint: bool = False
     image_size: Size | None = None  # once the image is checked
-    found: list[tuple[str, str]] = dataclasses.field(default_factory=list)
+    fingerprint: bytes | None = None  # of the image, with `lint`
+    found: list[Fault] = dataclasses.field(default_factory=list)
     namings: list[tuple[int, str]] = dataclasses.field(default_factory=list)  # class ids and names
+    mask_pixels: Counter[int] = dataclasses.field(default_factory=Counter)  # of each class
 
-    def report(self, code: str, message: str) -> None:
+    def report(self, code: str, message: str, *, is_mild: bool = False) -> None:
         """The code is one of `diagnostics.CODES`."""
-        self.found.append((code, message))
+        self.found.append(Fault(code, message, is_mild))
 
 
 class BatchRow(NamedTuple):

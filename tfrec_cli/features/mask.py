@@ -11,7 +11,7 @@ from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import MASK, Array
 from tfrec_cli.core.text import size_text
 from tfrec_cli.core.values import ValueType
-from tfrec_cli.features.image.checks import check_masks
+from tfrec_cli.features.image.maskchecks import IGNORED_CLASS, check_class_masks
 from tfrec_cli.features.kind import (
     BatchRow,
     Conversion,
@@ -29,7 +29,6 @@ from tfrec_cli.images.geometry import Geometry, inverse_of, turn, turned_size
 from tfrec_cli.images.pixels import cast, encode
 from tfrec_cli.records.example import Example
 
-_IGNORED_CLASS = 255
 _MOST_CLASSES_DRAWN = 256
 
 
@@ -64,7 +63,7 @@ class MaskKind(FeatureKind):
         return turn(mask, inverse_of(conversion.annotated_orientation(size)))
 
     def move(self, value: Array | None, geometry: Geometry) -> Array | None:
-        return None if value is None else geometry.grid(value, _IGNORED_CLASS)
+        return None if value is None else geometry.grid(value, IGNORED_CLASS)
 
     def encode(self, value: Array, conversion: Conversion) -> Encoded:
         if dtype := conversion.settings.recipe.mask_dtype:
@@ -96,14 +95,14 @@ class MaskKind(FeatureKind):
 
     def check(self, record: RecordCheck) -> None:
         for masks in record.spec.masks:
-            check_masks(masks, record)
+            check_class_masks(masks, record)
 
     def draw(self, example: Example, spec: RecordSpec, canvas: Canvas) -> None:
         if (mask := mask_of(example, spec)) is None:
             return
         mask = canvas.fitted(mask)
         present = set(np.unique(mask[np.isfinite(mask)]).tolist()) - {0}
-        shown = present - {_IGNORED_CLASS} or present  # a two-valued mask is often 0 and 255
+        shown = present - {IGNORED_CLASS} or present  # a two-valued mask is often 0 and 255
         for value in sorted(shown)[:_MOST_CLASSES_DRAWN]:
             canvas.tint(mask == value, int(value))
 

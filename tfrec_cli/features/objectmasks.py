@@ -14,7 +14,7 @@ from tfrec_cli.core.imports import require
 from tfrec_cli.core.sample import STATED_SIZE, Array, BoxFormat
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.boxes import object_classes
-from tfrec_cli.features.image.checks import check_masks
+from tfrec_cli.features.image.maskchecks import check_sizes
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.kind import BatchRow, Conversion, Encoded, FeatureKind, RecordCheck
 from tfrec_cli.features.mask import mask_png
@@ -80,7 +80,7 @@ class ObjectMasksKind(FeatureKind):
             row.cells[key] = np.array(list(value), np.uint8).reshape(-1, *row.size[::-1])
 
     def check(self, record: RecordCheck) -> None:
-        check_masks(_storage(record.spec), record)
+        check_sizes(_storage(record.spec), record)
 
     def draw(self, example: Example, spec: RecordSpec, canvas: Canvas) -> None:
         masks = self.decode(example, spec)

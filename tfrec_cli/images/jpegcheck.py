@@ -37,12 +37,12 @@ class JpegFault(NamedTuple):
     message: str
 
 
-def check(data: bytes, header: ImageHeader) -> tuple[Array, JpegFault | None]:
-    """The picture in gray at an eighth of its size, which is the least work that reads all data."""
-    pixels, warning = _strictly(data)
+def check(data: bytes, header: ImageHeader, reduction: int = 8) -> tuple[Array, JpegFault | None]:
+    """The picture in gray. An eighth of its size is the least work that reads all data."""
+    pixels, error = _strictly(data, "GRAY", *_reduced(header, reduction))
     if pixels is None:
-        pixels = np.atleast_3d(decode_jpeg(data, header, "L", 8))
-    return pixels, _fault(data, header, warning)
+        pixels = np.atleast_3d(decode_jpeg(data, header, "L", reduction))
+    return pixels, _fault(data, header, error)
 
 
 def checked_decode(
@@ -51,32 +51,37 @@ def checked_decode(
     """The same pixels as `decode_jpeg` gives."""
     if min(header.width, header.height) < _SMALLEST_SCALED and reduction > 1:
         return decode_jpeg(data, header, mode, reduction), fault_of(data, header)
-    width, height = -(-header.width // reduction), -(-header.height // reduction)
-    pixels, warning = _strictly(data, "GRAY" if mode == "L" else "RGBX", width, height)
+    size = _reduced(header, reduction)
+    pixels, error = _strictly(data, "GRAY" if mode == "L" else "RGBX", *size)
     if pixels is None:
         image = decode_jpeg(data, header, mode, reduction)
     else:
-        image = Image.new(mode, (width, height), None)
+        image = Image.new(mode, size, None)
         image.frombytes(pixels.data, "raw", "L" if mode == "L" else "RGBX")
-    return image, _fault(data, header, warning)
+    return image, _fault(data, header, error)
 
 
 def fault_of(data: bytes, header: ImageHeader) -> JpegFault | None:
     return _fault(data, header, _strictly(data)[1])
 
 
+def _reduced(header: ImageHeader, reduction: int) -> tuple[int, int]:
+    return -(-header.width // reduction), -(-header.height // reduction)
+
+
 def _strictly(
     data: bytes, colours: str = "GRAY", width: int = 1, height: int = 1
 ) -> tuple[Array | None, str]:
-    """The pixels, or else the warning. With neither, it is for Pillow to say if it decodes."""
+    """The pixels, or else the first warning or error."""
     try:
         return simplejpeg.decode_jpeg(data, colours, min_width=width, min_height=height), ""
     except ValueError as error:
-        text = str(error)
-        return None, text.removeprefix("Corrupt JPEG data: ") if _WARNING.search(text) else ""
+        return None, str(error)
 
 
-def _fault(data: bytes, header: ImageHeader, warning: str) -> JpegFault | None:
+def _fault(data: bytes, header: ImageHeader, error: str) -> JpegFault | None:
+    """After an error that is no warning, it is for Pillow to say whether the picture decodes."""
+    warning = error if _WARNING.search(error) else ""
     if not warning and _HOLE not in data:
         return None
     segments = list(jpeg.segments(data))
@@ -85,16 +90,25 @@ def _fault(data: bytes, header: ImageHeader, warning: str) -> JpegFault | None:
     if not warning:
         return None
     bare = _bare(data, segments)
-    left = _strictly(bare)[1] and _strictly(_bare(data, segments, trimmed=True))[1]
-    if not left or ((extra := _LEFT_OVER.match(left)) and int(extra[1]) <= _FEW_BYTES):
-        return JpegFault(ODD, f'is whole, but decoders warn of it: "{warning}"')
-    if left == _RUNS_OUT and _ends_in_last_block(bare, header):
-        return JpegFault(ODD, f'is whole up to its last block, and decoders warn of it: "{left}"')
-    return JpegFault(CORRUPT, f'has lost or garbled pixels: "{left}"')
+    left = _strictly(bare)[1]
+    if not left or _ends_cleanly(_strictly(_bare(data, segments, trimmed=True))[1]):
+        return JpegFault(ODD, f"is whole, but decoders warn of it: {_quoted(warning)}")
+    if _RUNS_OUT in left and _ends_in_last_block(bare, header):
+        return JpegFault(ODD, f"is whole up to its last block, but decoders warn: {_quoted(left)}")
+    return JpegFault(CORRUPT, f"has lost or garbled pixels: {_quoted(left)}")
+
+
+def _ends_cleanly(error: str) -> bool:
+    extra = _LEFT_OVER.search(error)
+    return not error or bool(extra and int(extra[1]) <= _FEW_BYTES)
+
+
+def _quoted(warning: str) -> str:
+    return f'"{warning.removeprefix("Corrupt JPEG data: ")}"'
 
 
 def _bare(data: bytes, segments: list[jpeg.Segment], *, trimmed: bool = False) -> bytes:
-    """Only tables and scans. `trimmed` also takes a run of one byte off the end of each scan."""
+    """Only tables and scans. `trimmed` also shortens a run of one byte at the end of each scan."""
     is_sequential = any(one.marker in _SEQUENTIAL for one in segments)
     pieces = [data[:2]]
     for marker, start, end, following in segments:
@@ -105,7 +119,7 @@ def _bare(data: bytes, segments: list[jpeg.Segment], *, trimmed: bool = False) -
             pieces.append(data[start : end - 3] + b"\0\x3f\0" if is_sequential else data[start:end])
             scan = data[end:following]
             is_padded = trimmed and scan.endswith(scan[-1:] * _FEW_BYTES)
-            pieces.append(scan.rstrip(scan[-1:]) if is_padded else scan)
+            pieces.append(scan.rstrip(scan[-1:]) + scan[-_FEW_BYTES // 2 :] if is_padded else scan)
     return b"".join((*pieces, b"\xff\xd9"))
 
 
@@ -149,7 +163,8 @@ def _ends_in_last_block(bare: bytes, header: ImageHeader) -> bool:
     row = (header.height - 1) // (8 * down) * down
     column = (header.width - 1) // (8 * across) * across
     filled = [bare[:-2] + filler + bare[-2:] for filler in _FILLERS]
-    if any(_strictly(one)[1] == _RUNS_OUT for one in filled):
+    errors = (_strictly(one)[1] for one in filled)
+    if any(error and not _LEFT_OVER.search(error) for error in errors):
         return False
     pictures = (decode_jpeg(one, header, "L", 8) for one in (bare, *filled))
     return len({picture.getpixel((column, row)) for picture in pictures}) == 1

@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from tfrec_cli.core.sample import Array
 from tfrec_cli.images import jpeg, png
 from tfrec_cli.images.formats import ImageHeader, check_pixel_count, sniff
 
@@ -29,14 +28,14 @@ def too_large_for_tensorflow(image_format: str, width: int, height: int, channel
     return width * height * (channels if image_format == "jpeg" else 1) >= TENSORFLOW_MAX_VALUES
 
 
-def check_pixels(data: bytes, header: ImageHeader) -> "tuple[Array | None, JpegFault | None]":
+def check_pixels(data: bytes, header: ImageHeader) -> "JpegFault | None":
     """Decode all of the pixel data, in the cheapest way that still fails when it is bad.
 
-    A JPEG gives a small gray picture on the way, and can have a fault although it decodes.
+    A JPEG can have a fault although it decodes.
     """
     if header.format == "png":
         png.check_pixels(data)
-        return None, None
+        return None
     from tfrec_cli.images import jpegcheck
 
-    return jpegcheck.check(data, header)
+    return jpegcheck.check(data, header)[1]

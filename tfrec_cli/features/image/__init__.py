@@ -52,7 +52,7 @@ class ImageKind(FeatureKind):
             header = probe.read_header(value, recipe.max_pixels)
             if header and _can_copy(header, recipe):
                 if recipe.check_pixels:
-                    conversion.suspect(probe.check_pixels(value, header)[1])
+                    conversion.suspect(probe.check_pixels(value, header))
                 conversion.size = header.width, header.height
                 conversion.orientation = header.orientation
                 shape = header.height, header.width, header.channels
@@ -107,9 +107,14 @@ class ImageKind(FeatureKind):
         return bool(spec.images)
 
     def check(self, record: RecordCheck) -> None:
-        from tfrec_cli.features.image.checks import check_images
+        from tfrec_cli.features.image import checks, lint, maskchecks
 
-        check_images(record)
+        for number, image in enumerate(record.spec.images):
+            found = checks.check_image(image, record)
+            if not number and record.lint and len(found) == 1:  # a video's frames are often alike
+                lint.lint_image(image.key, found[0], record)
+            for one in found if number and image not in record.spec.pairs else ():
+                maskchecks.check_unread_mask(image.key, one, record)
 
 
 def encoded_image(value: Any, conversion: Conversion, name: str = "") -> dict[str, Sequence[Any]]:

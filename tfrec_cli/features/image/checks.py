@@ -1,77 +1,94 @@
-"""What can be wrong with the images and masks in a record."""
+"""Whether TensorFlow can read the images and masks in a record, and reads them rightly."""
 
 import struct
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 from PIL import Image
 
 from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import size_text
 from tfrec_cli.features.image.storage import SPELLINGS, TENSOR, ImageStorage, unwrap, wrapping_of
 from tfrec_cli.features.kind import RecordCheck
-from tfrec_cli.images import jpeg, probe
+from tfrec_cli.features.numbers import report_non_finite
+from tfrec_cli.images import jpeg, jpegcheck, png, probe
 from tfrec_cli.images.decoders import open_image
+from tfrec_cli.images.fingerprint import reduction_for
 from tfrec_cli.images.formats import ImageHeader, describe_impostor, sniff
 from tfrec_cli.images.geometry import Size
-from tfrec_cli.images.pixels import shape_of
+from tfrec_cli.images.jpegcheck import JpegFault
+from tfrec_cli.images.pixels import Pixels, as_array, decode, shape_of
 
 _PLAIN_BMPS = ((8, "L"), (24, "RGB"), (32, "RGB"), (32, "RGBA"))  # bits a pixel, Pillow's mode
 
 
-def check_images(record: RecordCheck) -> None:
-    for image in record.spec.images:
-        has_own_size = image is record.spec.images[0] or image in record.spec.pairs
-        stated = (
-            image.stated_size(record.example) if has_own_size and image.form == "encoded" else None
-        )
-        for size in _readable_sizes(image, record, is_mask=False):
-            record.image_size = record.image_size or size
-            if stated and stated[::-1] != size:
-                message = f"is {size_text(size)}, but its record says {size_text(stated[::-1])}"
-                record.report("size-mismatch", f'"{image.key}" {message}')
+class Readable(NamedTuple):
+    """An image or a mask that has passed far enough to be looked at."""
+
+    size: Size
+    pixels: Callable[[], Pixels]
+    header: ImageHeader | None = None  # of a file
+    gray: tuple[Array, int] | None = None  # what checking a JPEG has decoded, and how reduced
+    fault: JpegFault | None = None
 
 
-def check_masks(masks: ImageStorage, record: RecordCheck) -> None:
-    for size in _readable_sizes(masks, record, is_mask=True):
-        if record.image_size and record.image_size != size:
-            message = f"is {size_text(size)}, but the image is {size_text(record.image_size)}"
-            record.report("mask-size", f'"{masks.key}" {message}')
+def check_image(image: ImageStorage, record: RecordCheck) -> list[Readable]:
+    has_own_size = image is record.spec.images[0] or image in record.spec.pairs
+    stated = image.stated_size(record.example) if has_own_size and image.form == "encoded" else None
+    found = readable(image, record, is_mask=False)
+    for size in (one.size for one in found):
+        record.image_size = record.image_size or size
+        if stated and stated[::-1] != size:
+            message = f"is {size_text(size)}, but its record says {size_text(stated[::-1])}"
+            record.report("size-mismatch", f'"{image.key}" {message}')
+    return found
 
 
-def _readable_sizes(image: ImageStorage, record: RecordCheck, *, is_mask: bool) -> list[Size]:
-    """Check each image of a feature, and return the sizes of those that can be read."""
-    measure = _encoded_size if image.form == "encoded" else _raw_size
-    sizes = (measure(image, item, record, is_mask) for item in image.items(record.example))
-    return list(filter(None, sizes))
+def readable(image: ImageStorage, record: RecordCheck, *, is_mask: bool) -> list[Readable]:
+    """Check each image of a feature, and return those that can be read."""
+    check = _check_file if image.form == "encoded" else _check_raw
+    found = (check(image, item, record, is_mask) for item in image.items(record.example))
+    return list(filter(None, found))
 
 
-def _raw_size(image: ImageStorage, item: Any, record: RecordCheck, is_mask: bool) -> Size | None:
+def _check_raw(
+    image: ImageStorage, item: Any, record: RecordCheck, is_mask: bool
+) -> Readable | None:
     name = f'"{image.key}"'
     if image.wrapping in SPELLINGS:
         record.report("raw-as-text", f"{name} is {SPELLINGS[image.wrapping]} text of raw pixels")
     if not image.states_size:  # nothing says what the size should be
         return None
     try:
-        height, width, _ = shape_of(image.pixels(record.example, item))
+        pixels = image.pixels(record.example, item)
     except SampleError as error:
         record.report("mask-size" if is_mask else "size-mismatch", f"{name}: {error}")
         return None
-    return width, height
+    if image.form == "raw":
+        report_non_finite(image.key, as_array(pixels), record)
+    height, width, _ = shape_of(pixels)
+    return Readable((width, height), lambda: pixels)
 
 
-def _encoded_size(
+def _check_file(
     image: ImageStorage, data: bytes, record: RecordCheck, is_mask: bool
-) -> Size | None:
+) -> Readable | None:
     data = image.stored_bytes(data) if image.wrapping == TENSOR else data
     name, wrapping = f'"{image.key}"', None if sniff(data) else wrapping_of(data)
     if wrapping:
         cause = f"is {SPELLINGS[wrapping]} text, which TensorFlow cannot decode"
         record.report("image-as-text", f"{name} {cause}; store the bytes")
     try:
-        header = _judge(unwrap(data, wrapping), record.max_pixels)
+        found = _judge(unwrap(data, wrapping), record)
     except SampleError as error:
         record.report("bad-image", f"{name}: {error}")
         return None
+    header = found.header
+    assert header
+    if found.fault:
+        record.report(found.fault.code, f"{name} {found.fault.message}")
     if header.unfit:
         record.report("risky-image", f"{name} is {header.unfit}")
     elif header.orientation != 1:
@@ -80,25 +97,32 @@ def _encoded_size(
     if is_mask and header.palette:
         message = "has a palette, so TensorFlow gives its colours and not its classes"
         record.report("mask-palette", f"{name} {message}")
-    return header.width, header.height
+    return found
 
 
-def _judge(data: bytes, max_pixels: int) -> ImageHeader:
-    """Raise for what TensorFlow refuses or misreads. `unfit` says what only needs care."""
+def _judge(data: bytes, record: RecordCheck) -> Readable:
+    """Raise for what TensorFlow refuses or misreads. A header's `unfit` says what needs care."""
+    max_pixels, gray, fault = record.max_pixels, None, None
     header = probe.read_header(data, max_pixels)
     if header is None:
-        return _judge_rare_format(data, max_pixels)
-    if probe.too_large_for_tensorflow(*header[:4]):
+        header = _judge_rare_format(data, max_pixels)
+    elif probe.too_large_for_tensorflow(*header[:4]):
         raise SampleError(f"{header.width}x{header.height} is more than TensorFlow decodes")
-    if header.unfit is None:
-        probe.check_pixels(data, header)
+    elif header.format == "png":
+        png.check_pixels(data)
+    elif header.unfit is None:
+        reduction = reduction_for(header.width, header.height) if record.lint else 8
+        pixels, fault = jpegcheck.check(data, header, reduction)
+        gray = pixels[..., 0], reduction
     elif header.unfit != jpeg.CMYK:
         raise SampleError(header.unfit)
     elif b"Adobe" not in data:
         raise SampleError("a CMYK JPEG without Adobe's marker, whose colours TensorFlow misreads")
     else:
         open_image(data, max_pixels)
-    return header
+        fault = jpegcheck.fault_of(data, header)
+    size = header.width, header.height
+    return Readable(size, partial(decode, data, max_pixels), header, gray, fault)
 
 
 def _judge_rare_format(data: bytes, max_pixels: int) -> ImageHeader:

@@ -61,7 +61,7 @@ class FaultLog:
         self._add_row(
             image_digest(example, check.spec) or 0,
             check.spec.filename(example) or "",
-            next((fault for fault in record.found if fault[0] in codes), None),
+            next((fault[:2] for fault in record.found if fault[0] in codes), None),
             self._numbers.setdefault(signature, len(self._numbers)),
             namings,
         )

@@ -130,7 +130,7 @@ class ShardContent:
         return example
 
     def _keep(self, record: RecordCheck, place: RecordPlace) -> None:
-        for code, message in record.found:
+        for code, message, _ in record.found:
             self.findings.add(place.finding(code, message))
         for naming in record.namings:
             if len(self.namings) < _MOST_TRACKED:

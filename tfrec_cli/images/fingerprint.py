@@ -1,0 +1,59 @@
+"""A few bytes that stay alike when a picture is recompressed, resized, brightened or made gray.
+
+They are its coarsest cosine waves. Photos are strongest in the very coarsest, so each wave is
+weighted by its frequency: all then count about equally, and different photos hardly correlate.
+"""
+
+import functools
+
+import numpy as np
+from PIL import Image
+
+from tfrec_cli.core.sample import Array
+from tfrec_cli.images.pixels import Pixels, shape_of
+
+WAVES = 12  # down and across
+SIZE = WAVES * WAVES
+_LEAST_SIDE = 2 * WAVES
+_FREQUENCIES = np.hypot(*np.indices((WAVES, WAVES), np.float32))
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+def reduction_for(width: int, height: int) -> int:
+    """How much smaller a JPEG may be decoded."""
+    side = min(width, height)
+    return next((by for by in (8, 4, 2) if side >= max(by * _LEAST_SIDE, 64)), 1)
+
+
+def small_gray(pixels: Pixels) -> tuple[Array, int]:
+    """A picture in gray, and by how much it was reduced."""
+    height, width, channels = shape_of(pixels)
+    by = max(min(width, height) // (2 * _LEAST_SIDE), 1)
+    if isinstance(pixels, Image.Image):
+        image = pixels.convert("L")
+    else:
+        gray = pixels[..., :3] @ _LUMA if channels in (3, 4) else pixels[..., 0]
+        if by == 1:
+            return gray, 1
+        image = Image.fromarray(gray.astype(np.float32))
+    return np.asarray(image.reduce(by)), by
+
+
+def fingerprint(gray: Array, width: float, height: float) -> bytes | None:
+    """The sides are fractions where the last row and column of a reduced picture are partial."""
+    if min(width, height) < WAVES:
+        return None
+    waves = _basis(height) @ gray @ _basis(width).T
+    waves *= _FREQUENCIES
+    strongest = np.abs(waves).max()
+    if not 0 < strongest < np.inf:
+        return None
+    return bytes(np.rint(waves * (127 / strongest)).astype(np.int8))
+
+
+@functools.lru_cache(maxsize=2048)
+def _basis(side: float) -> Array:
+    """Each wave's integral over each pixel, so that a picture's size does not matter."""
+    edges = np.minimum(np.arange(np.ceil(side) + 1), side) / side
+    waves = np.arange(WAVES)[:, None]
+    return np.diff(edges * np.sinc(waves * edges)).astype(np.float32)
