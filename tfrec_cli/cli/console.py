@@ -65,25 +65,44 @@ class Console(Listener):
             self._bar = None
 
     def show(
-        self, result: Any, lines: Iterable[str], *, failed: bool = False, is_summary: bool = False
+        self,
+        result: Any,
+        lines: Iterable[str],
+        *,
+        failed: bool = False,
+        is_summary: bool = False,
+        findings: "Iterable[Finding] | None" = None,
     ) -> None:
-        """Print a result. `--quiet` drops a summary, but never what was asked for."""
+        """Print a result. `--quiet` drops a summary, but never what was asked for.
+
+        `findings` stand for the result's own, where they may be too many to hold.
+        """
         self.end_progress()
         if failed:
             self._meta["exit code"] = 1
         if self.as_json:
-            import json
-
-            fields = vars(result)
-            findings = (
-                {"findings": [f._asdict() for f in fields["findings"]]}
-                if "findings" in fields
-                else {}
-            )
-            click.echo(json.dumps(fields | findings, indent=2))
+            _echo_json(vars(result), findings)
         elif not (self.quiet and is_summary):
             for line in lines:
                 _echo(line)
+
+
+def _echo_json(fields: dict[str, Any], findings: "Iterable[Finding] | None") -> None:
+    """Findings are written one by one."""
+    import json
+
+    if "findings" not in fields:
+        click.echo(json.dumps(fields, indent=2))
+        return
+    start = '\n  "findings": ['
+    before, _, after = json.dumps(fields | {"findings": []}, indent=2).partition(start)
+    sys.stdout.write(before + start)
+    comma = ""
+    for found in fields["findings"] if findings is None else findings:
+        text = f"\n{json.dumps(found.as_json(), indent=2)}"
+        sys.stdout.write(comma + text.replace("\n", "\n    "))
+        comma = ","
+    click.echo(("\n  " if comma else "") + after)
 
 
 def _echo(line: str, *, err: bool = False) -> None:
@@ -141,5 +160,5 @@ def not_stored_line(not_stored: Mapping[str, int]) -> Iterator[str]:
         yield f"  not stored  {some_of(listed, _MOST_NOT_STORED)}"
 
 
-def finding_lines(findings: "Sequence[Finding]") -> Iterator[str]:
+def finding_lines(findings: "Iterable[Finding]") -> Iterator[str]:
     return (f"{found.severity} [{found.code}] {found}" for found in findings)

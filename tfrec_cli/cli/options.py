@@ -129,8 +129,9 @@ SELECTION = [
         "--drop",
         metavar="CODE,...",
         multiple=True,
-        help="Leave out records with these findings of verify --deep, such as duplicate or "
-        "split-leak; also errors and warnings.",
+        help="Leave out records with these findings of verify, such as duplicate or near-leak; "
+        "also errors, warnings and lint.",
     ),
+    option("--group-by", metavar="KEY[~REGEX]", help="What a group is, for --drop group-leak."),
     option("--sample", type=float, metavar="F", help="This share of each split, by the seed."),
 ]

@@ -1,10 +1,11 @@
 """The options and the printed output of `tfrec verify`."""
 
+from itertools import chain
 from typing import Any
 
 from tfrec_cli.cli import options as shared
 from tfrec_cli.cli.console import Console, finding_lines
-from tfrec_cli.cli.options import flag, number, path, topical_command
+from tfrec_cli.cli.options import flag, option, path, topical_command
 from tfrec_cli.core.text import plural
 
 _TOPICS = {
@@ -14,8 +15,22 @@ _TOPICS = {
             help="Also check the content: features, images, labels, boxes, masks, "
             "duplicates and order.",
         ),
-        flag("--strict", help="Fail on warnings too."),
-        number("--expect-count", help="Fail unless there are this many records."),
+        flag(
+            "--lint",
+            help="As --deep, and warn of what a person should look at: images that look the same, "
+            "blank ones, odd boxes, and classes that training lacks.",
+        ),
+        option(
+            "--group-by",
+            metavar="KEY[~REGEX]",
+            help="Fail if a group, such as a patient or a video, is in two splits.",
+        ),
+        option(
+            "--expect-count",
+            metavar="[SPLIT=]N",
+            multiple=True,
+            help="Fail unless there are this many records, in all or in a split.",
+        ),
         path(
             "--expect-features",
             metavar="FILE",
@@ -23,6 +38,12 @@ _TOPICS = {
         ),
         shared.SPLIT,
         shared.MAX_PIXELS,
+    ],
+    "Findings": [
+        flag("--strict", help="Fail on warnings too."),
+        option("--ignore", metavar="CODE,...", multiple=True, help="Let these findings pass."),
+        flag("--all-findings", help="List every finding, and not only ten of each code."),
+        path("--junit", metavar="FILE", help="Also write a JUnit XML report."),
     ],
     "What the records hold, if --deep guesses wrong": shared.OVERRIDES,
 }
@@ -38,21 +59,17 @@ def command(options: dict[str, Any]) -> None:
     Examples:
       tfrec verify records/
       tfrec verify records/ --deep --strict --expect-count 50000
+      tfrec verify records/ --lint --group-by patient --junit report.xml
     """
     from tfrec_cli.ops import verify
 
     console = Console(options)
-    result = verify.run(verify.VerifyOptions(**options), console)
-    scope = (
-        "content checked too" if options["deep"] else "checksums only; --deep checks the content"
-    )
-    verdict = (
-        f"{'ok' if result.ok else 'FAILED'}: "
-        f"{plural(result.records, 'record')} in {plural(result.files, 'file')} ({scope})"
-    )
-    console.show(
-        result,
-        [*finding_lines(result.findings), verdict],
-        failed=not result.ok,
-        is_summary=result.ok,
-    )
+    parsed = verify.VerifyOptions(**options)
+    scope = "content checked too" if parsed.is_deep else "checksums only; --deep checks the content"
+    with verify.streamed(parsed, console) as (result, findings):
+        verdict = (
+            f"{'ok' if result.ok else 'FAILED'}: "
+            f"{plural(result.records, 'record')} in {plural(result.files, 'file')} ({scope})"
+        )
+        lines = chain(finding_lines(findings), [verdict])
+        console.show(result, lines, failed=not result.ok, is_summary=result.ok, findings=findings)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -197,6 +197,15 @@ class Fault(NamedTuple):
     def severity(self) -> str:
         return WARNING if self.is_mild else CODES[self.code][0]
 
+    def at(
+        self,
+        path: str,
+        record: int | None = None,
+        offset: int | None = None,
+        filename: str | None = None,
+    ) -> "Finding":
+        return Finding(self.code, self.severity, path, record, offset, self.message, filename)
+
 
 class Finding(NamedTuple):
     """One thing that is wrong with a dataset, and where it is."""
@@ -215,16 +224,21 @@ class Finding(NamedTuple):
         record += f" ({self.filename})" if self.filename else ""
         return ": ".join(filter(None, (self.path, record, self.message)))
 
+    def as_json(self) -> dict[str, Any]:
+        return self._asdict()
 
-def finding(
-    code: str,
-    path: str,
-    message: str,
-    record: int | None = None,
-    offset: int | None = None,
-    filename: str | None = None,
-) -> Finding:
-    return Finding(code, CODES[code][0], path, record, offset, message, filename)
+
+class PairFinding(Finding):
+    """A finding about two records. It is still a tuple of seven, as scripts may unpack it."""
+
+    twin: dict[str, Any]  # the other record's path, record, offset and filename
+
+    def as_json(self) -> dict[str, Any]:
+        return self._asdict() | {"twin": self.twin}
+
+
+def finding(code: str, path: str, message: str) -> Finding:
+    return Fault(code, message).at(path)
 
 
 def no_records(path: str) -> Finding:
@@ -232,42 +246,58 @@ def no_records(path: str) -> Finding:
 
 
 def damage_finding(damage: Damage, path: str) -> Finding:
-    return finding(damage.code, path, damage.cause, damage.record, damage.offset)
+    return Fault(damage.code, damage.cause).at(path, damage.record, damage.offset)
 
 
 class Findings:
     """Keeps the first few findings of each kind, and counts the flood that may follow."""
 
     SHOWN = 10
+    lists_all = False
 
     def __init__(self) -> None:
-        self._kept: dict[str, list[Finding]] = {}
-        self._unlisted: Counter[str] = Counter()
+        self.counts: Counter[tuple[str, str]] = Counter()  # by code and severity
+        self._kept: dict[tuple[str, str], list[Finding]] = {}
+        self._unlisted: Counter[tuple[str, str]] = Counter()
 
-    def add(self, found: Finding) -> None:
-        kept = self._kept.setdefault(found.code, [])
+    def fresh(self) -> "Findings":
+        """An empty one that can be merged into this."""
+        return Findings()
+
+    def add(self, found: Finding, times: int = 1) -> None:
+        """A finding can stand for several records."""
+        self.counts[found.code, found.severity] += times
+        self._keep(found)
+
+    def _keep(self, found: Finding) -> None:
+        kept = self._kept.setdefault((found.code, found.severity), [])
         if len(kept) < self.SHOWN:
             kept.append(found)
         else:
-            self._unlisted[found.code] += 1
+            self._unlisted[found.code, found.severity] += 1
 
     def extend(self, findings: Iterable[Finding]) -> None:
         for found in findings:
             self.add(found)
 
-    def add_unlisted(self, code: str, count: int) -> None:
-        self._unlisted[code] += count
+    def add_unlisted(self, code: str, severity: str, count: int) -> None:
+        if count:
+            self.counts[code, severity] += count
+            self._unlisted[code, severity] += count
+
+    def put_away(self) -> None:
+        """Nothing more is added for now."""
 
     def merge(self, other: "Findings") -> None:
         for kept in other._kept.values():
-            self.extend(kept)
+            for found in kept:
+                self._keep(found)
+        self.counts += other.counts
         self._unlisted += other._unlisted
 
-    def summarised(self) -> list[Finding]:
+    def listed(self) -> Iterator[Finding]:
         """Errors first. A flood ends with a finding that has no place and counts the rest."""
-        listed = []
-        for code, kept in self._kept.items():
-            listed += kept
-            if more := self._unlisted[code]:
-                listed.append(finding(code, "", f"and {more:,} more of this kind"))
-        return sorted(listed, key=lambda found: found.severity != ERROR)
+        for kind in sorted(self._kept, key=lambda kind: kind[1] != ERROR):
+            yield from self._kept[kind]
+            if more := self._unlisted[kind]:
+                yield Finding(*kind, "", None, None, f"and {more:,} more of this kind")

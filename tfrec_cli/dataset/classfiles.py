@@ -26,6 +26,7 @@ class ClassFile(NamedTuple):
 
     classes: dict[str, int]
     aliases: dict[str, str]  # a label map's other name for a class, and the name in `classes`
+    namings: frozenset[tuple[int, str]] = frozenset()  # a label map's ids with all their names
 
 
 def read_classes(path: str, encoding: str | None = None) -> ClassFile:
@@ -95,7 +96,11 @@ def parse_label_map(text: str, path: str) -> ClassFile:
         for item, name in zip(items, names, strict=True)
         for alias in {item.name, *unique.intersection([item.display_name])} - {"", name}
     }
-    return ClassFile(_distinct(zip(names, (item.id for item in items), strict=True), path), aliases)
+    classes = _distinct(zip(names, (item.id for item in items), strict=True), path)
+    namings = frozenset(
+        (item.id, name) for item in items for name in (item.name, item.display_name)
+    )
+    return ClassFile(classes, aliases, namings)
 
 
 def _name_of(item: Any, unique_display_names: Container[str]) -> str:
@@ -172,6 +177,16 @@ def refuse_mixed_classes(dataset: Dataset) -> None:
 def _class_maps(dataset: Dataset) -> dict[str, dict[str, int]]:
     """The classes in each manifest, and in each label map beside other shards, by their file."""
     maps = {path: manifest.classes for path, manifest in dataset.manifest_files.items()}
+    return maps | {path: found.classes for path, found in _label_maps(dataset).items()}
+
+
+def label_map_names(dataset: Dataset) -> set[tuple[int, str]]:
+    """Each id with each name that a label map beside the shards has for it."""
+    return {naming for found in _label_maps(dataset).values() for naming in found.namings}
+
+
+def _label_maps(dataset: Dataset) -> dict[str, ClassFile]:
+    maps = {}
     for folder in dict.fromkeys(storage.parent(s.name) for s in dataset.shards if not s.entry):
         found = [
             name for name in dataset.folders.get(folder, ()) if name.endswith("label_map.pbtxt")
@@ -179,7 +194,7 @@ def _class_maps(dataset: Dataset) -> dict[str, dict[str, int]]:
         if len(found) == 1:
             path = storage.join(folder, found[0])
             with contextlib.suppress(TfrecError):  # the records are readable without it
-                maps[path] = read_classes(path).classes
+                maps[path] = read_classes(path)
     return maps
 
 

@@ -11,7 +11,7 @@ from tfrec_cli.core.diagnostics import Finding, Listener, finding
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.sample import Blob
 from tfrec_cli.core.text import some_of
-from tfrec_cli.dataset import names
+from tfrec_cli.dataset import names, tfdsinfo
 from tfrec_cli.dataset.manifest import Manifest, ShardEntry, read_manifest
 from tfrec_cli.dataset.names import Numbered, Place
 from tfrec_cli.dataset.shard import STDIN, Shard, is_pipe
@@ -41,6 +41,7 @@ class Dataset:
     manifest_files: dict[str, Manifest] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     folders: dict[str, set[str]] = field(default_factory=dict)  # the file names in each
+    tfds_records: dict[str, int] = field(default_factory=dict)  # of each shard that TFDS lists
 
     @property
     def size(self) -> int:
@@ -84,7 +85,9 @@ def find_dataset(options: DatasetOptions) -> Dataset:
     # A manifest that lies beside a file and does not list it says nothing about it.
     entries = {shard.entry for shard in finder.shards}
     manifests = {path: m for path, m in finder.manifests.items() if entries.intersection(m.shards)}
-    dataset = Dataset(name, finder.shards, manifests, finder.findings, finder.folders)
+    dataset = Dataset(
+        name, finder.shards, manifests, finder.findings, finder.folders, finder.tfds_records
+    )
     if options.split and dataset.shards:
         _keep_split(dataset, values.split_name(options.split))
     return dataset
@@ -147,6 +150,7 @@ class ShardFinder:
         self.manifests: dict[str, Manifest] = {}
         self.findings: list[Finding] = []
         self.folders: dict[str, set[str]] = {}  # the file names in each
+        self.tfds_records: dict[str, int] = {}
         self._max_record_size = max_record_size
         self._listed: dict[Place, _Listed | None] = {}
         self._unfinished: set[Place] = set()
@@ -202,6 +206,8 @@ class ShardFinder:
             return
         if listed is not None:
             self._compare_with_manifest(place, listed, self.shards[before:])
+            return
+        if tfdsinfo.INFO_FILE in files and self._compare_with_tfds(place, self.shards[before:]):
             return
         for code, name, message in _numbering_faults(self.shards[before:]):
             self._report(code, place.path(name), message)
@@ -263,6 +269,24 @@ class ShardFinder:
         for shard in shards:
             if not shard.entry:
                 self._report("stray-shard", shard.name, "a shard that the manifest does not list")
+
+    def _compare_with_tfds(self, place: Place, shards: list[Shard]) -> bool:
+        """Return whether TFDS's file lists this folder's shards."""
+        path = place.path(info := tfdsinfo.INFO_FILE)
+        try:
+            listed = tfdsinfo.listed_shards(path)
+        except TfrecError as error:
+            self._report("bad-manifest", path, str(error).removeprefix(path).lstrip(": "))
+            return False
+        if not listed or any("/" in name for name in listed):
+            return False
+        found = {storage.name_of(shard.name): shard.name for shard in shards}
+        for name in sorted(listed.keys() - self.folders[place.folder]):
+            self._report("missing-shard", place.path(name), f"in {info}, but not there")
+        for name in sorted(found.keys() - listed.keys()):
+            self._report("stray-shard", found[name], f"a shard that {info} does not list")
+        self.tfds_records |= {found[name]: listed[name] for name in found if name in listed}
+        return True
 
     def _report_unfinished(self, place: Place) -> None:
         if place not in self._unfinished:

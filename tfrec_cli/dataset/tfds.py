@@ -10,9 +10,10 @@ from tfrec_cli.core.errors import UsageError
 from tfrec_cli.core.text import valid_text
 from tfrec_cli.dataset.classfiles import LARGEST_LISTED_ID, label_lines
 from tfrec_cli.dataset.manifest import Manifest
+from tfrec_cli.dataset.tfdsinfo import FEATURES_FILE, INFO_FILE
 from tfrec_cli.features.spec import FeatureSpec
 
-TFDS_FILES = ("dataset_info.json", "features.json")
+TFDS_FILES = (INFO_FILE, FEATURES_FILE)
 _PACKAGE = "tensorflow_datasets.core.features"
 _POSITION = "{index}-of-{total}"
 _LABEL_ROLES = ("label", "object_label")
@@ -71,8 +72,8 @@ def tfds_files(manifest: Manifest, template: str) -> dict[str, bytes]:
     features = {key: _feature(spec, manifest) for key, spec in manifest.features.items()}
     layout = _typed("features_dict.FeaturesDict", "featuresDict", {"features": features})
     files = {
-        "dataset_info.json": json.dumps(info, indent=2).encode(),
-        "features.json": json.dumps(layout, indent=2).encode(),
+        INFO_FILE: json.dumps(info, indent=2).encode(),
+        FEATURES_FILE: json.dumps(layout, indent=2).encode(),
     }
     for role in _LABEL_ROLES:
         if role in keys and manifest.classes:

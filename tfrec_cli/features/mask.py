@@ -11,7 +11,7 @@ from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import MASK, Array
 from tfrec_cli.core.text import size_text
 from tfrec_cli.core.values import ValueType
-from tfrec_cli.features.image.maskchecks import IGNORED_CLASS, check_class_masks
+from tfrec_cli.features.image.maskchecks import check_class_masks
 from tfrec_cli.features.kind import (
     BatchRow,
     Conversion,
@@ -21,6 +21,7 @@ from tfrec_cli.features.kind import (
     FeatureKind,
     RecordCheck,
 )
+from tfrec_cli.features.label import IGNORED_CLASS
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.images.arrayfiles import class_values, npy_bytes, read_mask
 from tfrec_cli.images.draw import Canvas

@@ -1,10 +1,8 @@
 """Numbers that no model can learn from, in a feature of any kind."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
-
-import numpy as np
 
 from tfrec_cli.core.sample import Array
 from tfrec_cli.features.boxes import CORNERS
@@ -31,7 +29,7 @@ def _check(key: str, features: Iterable[Feature], record: RecordCheck) -> None:
     for kind, found in features:
         arrays: Iterable[Any] = ()
         if kind == "float" and not math.isfinite(sum(found)):
-            arrays = [np.array(found)]
+            arrays = [found]
         elif kind == "bytes" and "float" in (spec.tensor_dtype or "") and not spec.storage:
             tensors = filter(None, map(read_tensor, found))
             arrays = (one.array() for one in tensors if one.dtype != "string")
@@ -39,7 +37,10 @@ def _check(key: str, features: Iterable[Feature], record: RecordCheck) -> None:
             return
 
 
-def report_non_finite(key: str, values: Array, record: RecordCheck) -> bool:
+def report_non_finite(key: str, numbers: Array | Sequence[float], record: RecordCheck) -> bool:
+    import numpy as np
+
+    values = np.asarray(numbers)
     if values.dtype.kind != "f" or (is_finite := np.isfinite(values)).all():
         return False
     bad = values[~is_finite]

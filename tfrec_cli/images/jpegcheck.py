@@ -41,7 +41,7 @@ def check(data: bytes, header: ImageHeader, reduction: int = 8) -> tuple[Array, 
     """The picture in gray. An eighth of its size is the least work that reads all data."""
     pixels, error = _strictly(data, "GRAY", *_reduced(header, reduction))
     if pixels is None:
-        pixels = np.atleast_3d(decode_jpeg(data, header, "L", reduction))
+        pixels = np.asarray(decode_jpeg(data, header, "L", reduction))[..., None]
     return pixels, _fault(data, header, error)
 
 

@@ -78,6 +78,7 @@ VALUES = {
     "where": "filename~cat",
     "sample": 0.5,
     "drop": "duplicate",
+    "group_by": "label",
     "map_class": "1=eel",
     "keep_classes": "1",
     "drop_classes": "1",

@@ -155,15 +155,15 @@ def test_no_leak_is_made_by_dividing(command):
 
 
 def test_image_files_are_dropped_by_the_same_codes():
-    write(class_folders() / "dog/again.jpg", Path("photos/cat/0.jpg").read_bytes())
+    write(class_folders() / "cat/again.jpg", Path("photos/cat/0.jpg").read_bytes())
     write("photos/dog/cut.jpg", jpeg()[:-200])
     assert convert("photos", "out", drop="duplicate,errors", resize=16).records == 8
     rows = {row["path"]: row for row in problems("out")}
     assert {path: row["code"] for path, row in rows.items()} == {
-        "photos/dog/again.jpg": "duplicate",
+        "photos/cat/again.jpg": "duplicate",
         "photos/dog/cut.jpg": "bad-image",
     }
-    assert rows["photos/dog/again.jpg"]["message"] == "the same image as photos/cat/0.jpg"
+    assert rows["photos/cat/again.jpg"]["message"] == "the same image as photos/cat/0.jpg"
 
 
 def test_raw_pixels_as_text_are_dropped():

@@ -24,7 +24,7 @@ from tfrec_cli.images.pixels import Pixels, as_array, decode, shape_of
 _PLAIN_BMPS = ((8, "L"), (24, "RGB"), (32, "RGB"), (32, "RGBA"))  # bits a pixel, Pillow's mode
 
 
-class Readable(NamedTuple):
+class CheckedImage(NamedTuple):
     """An image or a mask that has passed far enough to be looked at."""
 
     size: Size
@@ -34,7 +34,7 @@ class Readable(NamedTuple):
     fault: JpegFault | None = None
 
 
-def check_image(image: ImageStorage, record: RecordCheck) -> list[Readable]:
+def check_image(image: ImageStorage, record: RecordCheck) -> list[CheckedImage]:
     has_own_size = image is record.spec.images[0] or image in record.spec.pairs
     stated = image.stated_size(record.example) if has_own_size and image.form == "encoded" else None
     found = readable(image, record, is_mask=False)
@@ -46,7 +46,7 @@ def check_image(image: ImageStorage, record: RecordCheck) -> list[Readable]:
     return found
 
 
-def readable(image: ImageStorage, record: RecordCheck, *, is_mask: bool) -> list[Readable]:
+def readable(image: ImageStorage, record: RecordCheck, *, is_mask: bool) -> list[CheckedImage]:
     """Check each image of a feature, and return those that can be read."""
     check = _check_file if image.form == "encoded" else _check_raw
     found = (check(image, item, record, is_mask) for item in image.items(record.example))
@@ -55,7 +55,7 @@ def readable(image: ImageStorage, record: RecordCheck, *, is_mask: bool) -> list
 
 def _check_raw(
     image: ImageStorage, item: Any, record: RecordCheck, is_mask: bool
-) -> Readable | None:
+) -> CheckedImage | None:
     name = f'"{image.key}"'
     if image.wrapping in SPELLINGS:
         record.report("raw-as-text", f"{name} is {SPELLINGS[image.wrapping]} text of raw pixels")
@@ -69,12 +69,12 @@ def _check_raw(
     if image.form == "raw":
         report_non_finite(image.key, as_array(pixels), record)
     height, width, _ = shape_of(pixels)
-    return Readable((width, height), lambda: pixels)
+    return CheckedImage((width, height), lambda: pixels)
 
 
 def _check_file(
     image: ImageStorage, data: bytes, record: RecordCheck, is_mask: bool
-) -> Readable | None:
+) -> CheckedImage | None:
     data = image.stored_bytes(data) if image.wrapping == TENSOR else data
     name, wrapping = f'"{image.key}"', None if sniff(data) else wrapping_of(data)
     if wrapping:
@@ -100,7 +100,7 @@ def _check_file(
     return found
 
 
-def _judge(data: bytes, record: RecordCheck) -> Readable:
+def _judge(data: bytes, record: RecordCheck) -> CheckedImage:
     """Raise for what TensorFlow refuses or misreads. A header's `unfit` says what needs care."""
     max_pixels, gray, fault = record.max_pixels, None, None
     header = probe.read_header(data, max_pixels)
@@ -122,7 +122,7 @@ def _judge(data: bytes, record: RecordCheck) -> Readable:
         open_image(data, max_pixels)
         fault = jpegcheck.fault_of(data, header)
     size = header.width, header.height
-    return Readable(size, partial(decode, data, max_pixels), header, gray, fault)
+    return CheckedImage(size, partial(decode, data, max_pixels), header, gray, fault)
 
 
 def _judge_rare_format(data: bytes, max_pixels: int) -> ImageHeader:

@@ -4,7 +4,7 @@ import numpy as np
 
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
-from tfrec_cli.features.image.checks import Readable
+from tfrec_cli.features.image.checks import CheckedImage
 from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.images.fingerprint import fingerprint, small_gray
 from tfrec_cli.images.pixels import as_array
@@ -12,7 +12,7 @@ from tfrec_cli.images.pixels import as_array
 _NOISE = 5  # of 255 shades: what JPEG and a sensor add to a flat picture
 
 
-def lint_image(key: str, image: Readable, record: RecordCheck) -> None:
+def lint_image(key: str, image: CheckedImage, record: RecordCheck) -> None:
     try:
         with np.errstate(all="ignore"):  # NaN has its own finding
             gray, reduction = image.gray or small_gray(image.pixels())

@@ -8,21 +8,20 @@ from PIL import Image
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import size_text, some_of
-from tfrec_cli.features.image.checks import Readable, readable
+from tfrec_cli.features.image.checks import CheckedImage, readable
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.kind import RecordCheck
+from tfrec_cli.features.label import NO_CLASS
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images.pixels import Pixels, as_array, is_sixteen_bit, shape_of
 
-IGNORED_CLASS = 255
-NO_CLASS = (0, IGNORED_CLASS, -1)  # background, and the two usual marks of pixels to ignore
 _NAMED_LIKE_MASK = re.compile(r"(^|[\W_])(masks?|seg|segmentation)($|[\W_])", re.IGNORECASE)
 _DEEPLAB_KEY = "image/segmentation/class/encoded"
 _BLURRED = "is a JPEG, which blurs class values; save masks as PNG"
 _COLOURED = "has colours, so its classes are unknown; save it as a gray PNG of class values"
 
 
-def check_sizes(masks: ImageStorage, record: RecordCheck) -> list[Readable]:
+def check_sizes(masks: ImageStorage, record: RecordCheck) -> list[CheckedImage]:
     """Return the masks that can be read."""
     found = readable(masks, record, is_mask=True)
     for mask in found:
@@ -57,7 +56,7 @@ def check_class_masks(masks: ImageStorage, record: RecordCheck) -> None:
         _check_classes(name, _pixels_of_classes(pixels), record)
 
 
-def check_unread_mask(key: str, image: Readable, record: RecordCheck) -> None:
+def check_unread_mask(key: str, image: CheckedImage, record: RecordCheck) -> None:
     """A further image that has a mask's name was not taken for one if it holds no classes."""
     if not _NAMED_LIKE_MASK.search(key):
         return

@@ -15,13 +15,13 @@ from tfrec_cli.core.sample import IMAGE
 from tfrec_cli.core.text import as_bytes, some_of
 from tfrec_cli.features.kind import Conversion, Encoded, FeatureKind
 from tfrec_cli.infer import Overrides
+from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.ops.convert.design import Design
 from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.options import ParsedOptions
 from tfrec_cli.ops.convert.plan import Choice
 from tfrec_cli.ops.convert.work import SampleFeed, SampleWork
 from tfrec_cli.ops.select.screen import Rules, Screen
-from tfrec_cli.ops.verify.records import ContentCheck
 from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor, Tick
 from tfrec_cli.records.example import Example, parse
@@ -97,7 +97,7 @@ def select(
 ) -> None:
     """Narrow a choice by `--where`, `--drop` and `--sample`, and draw the lots of `--split-by`."""
     max_pixels, name = options.recipe.max_pixels, some_of(options.source.paths, 3)
-    check = ContentCheck(name, plain.spec, plain.features, None, max_pixels)
+    check = ContentCheck(name, plain.spec, plain.features, max_pixels)
     rules = Rules(options.selection, check, plain.types, options.grouping)
     encoder = _only_for(rules, plain.encoder)
     parts = [

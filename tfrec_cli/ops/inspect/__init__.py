@@ -13,21 +13,20 @@ from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Finding, Listener, no_records
 from tfrec_cli.core.errors import Damage, TfrecError, UsageError
 from tfrec_cli.core.text import size_text, some_of
-from tfrec_cli.dataset import names
 from tfrec_cli.dataset.classfiles import refuse_mixed_classes
 from tfrec_cli.dataset.examples import by_split
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
-from tfrec_cli.dataset.manifest import begins_like_manifest
+from tfrec_cli.dataset.reports import refuse_name_of_shard, refuse_to_replace_input
 from tfrec_cli.dataset.shard import STDIN
 from tfrec_cli.features.jsonvalues import json_record, json_value
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.infer import Overrides
 from tfrec_cli.infer.records import infer_dataset
+from tfrec_cli.ops.checks.listing import check_whole_dataset
+from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.ops.inspect import tfcode, torchcode
 from tfrec_cli.ops.inspect.code import decodings
 from tfrec_cli.ops.inspect.stats import DatasetStats, FeatureStats, collect_stats
-from tfrec_cli.ops.verify.dataset import check_whole_dataset
-from tfrec_cli.ops.verify.records import ContentCheck
 from tfrec_cli.records.example import Feature, parse
 
 _COMMONEST_SIZES = 5
@@ -75,8 +74,8 @@ def run(options: InspectOptions, listener: Listener) -> InspectResult:
     values.at_least("--head", options.head, 0)
     language = options.code and values.choice("--code", options.code)
     page = os.fspath(options.html) if options.html else None
-    if page and names.is_named_like_shard(storage.name_of(page)):
-        raise UsageError(f"--html takes the name of the page to write, and {page} is a shard's")
+    if page:
+        refuse_name_of_shard("--html", "page", page)
     if language and STDIN in values.paths(options.dataset):
         raise UsageError("--code writes a reader of files, so it needs their names and not -")
 
@@ -84,12 +83,11 @@ def run(options: InspectOptions, listener: Listener) -> InspectResult:
         if language:
             refuse_mixed_classes(dataset)
         if page:
-            _refuse_to_replace_input(page, dataset)
+            refuse_to_replace_input("--html", "page", page, dataset)
         spec = infer_dataset(dataset, options)
-        check = ContentCheck(dataset.name, spec, dataset.features, None, options.max_pixels)
-        check = check.with_annotations()
+        check = ContentCheck.of(dataset, spec, options.max_pixels).with_annotations(lint=True)
         collected = collect_stats(dataset, spec, options.limit, listener, check if page else None)
-        if not any(collected.records.values()) and not collected.findings.summarised():
+        if not any(collected.records.values()) and not collected.findings.counts:
             collected.findings.add(no_records(dataset.name))
         code = _reader_code(language, dataset, collected) if language else None
         for note in _mixtures(dataset, collected) if code else ():
@@ -97,28 +95,14 @@ def run(options: InspectOptions, listener: Listener) -> InspectResult:
         result = _summary(dataset, collected, _head(dataset, spec, options.head), code, listener)
         if page:
             collected.findings.extend(dataset.findings)
-            check_whole_dataset(check, collected.contents, collected.findings)
+            check_whole_dataset(check, collected.contents, collected.findings, listener)
             _write_page(page, result, collected)
     return result
 
 
-def _refuse_to_replace_input(page: str, dataset: Dataset) -> None:
-    if not (written := {entry.file for entry in storage.identities(page)}):
-        return
-    listed = [name for manifest in dataset.manifests for name in manifest.files]
-    paths = [shard.source_path for shard in dataset.shards]
-    for folder in {storage.parent(shard.name) for shard in dataset.shards}:
-        paths += (storage.join(folder, name) for name in listed)
-    for path in paths:
-        if any(entry.file in written for entry in storage.identities(path)):
-            raise UsageError(f"--html {page} would replace its own input, {path}")
-    if (file := storage.store_for(page).stat(page)) and file.size and begins_like_manifest(page):
-        raise UsageError(f"--html takes the name of the page to write, and {page} is a manifest")
-
-
 def _reader_code(language: str, dataset: Dataset, collected: DatasetStats) -> str:
     if not collected.payload_sizes:
-        raise TfrecError(str(collected.findings.summarised()[0]))
+        raise TfrecError(str(next(collected.findings.listed())))
     for image in collected.spec.images:
         if image.dtype_key:
             raise TfrecError(
@@ -213,7 +197,7 @@ def _summary(
         images=_images(collected),
         classes=dict(classes.most_common()),
         explanations=spec.explanations(),
-        findings=collected.findings.summarised(),
+        findings=list(collected.findings.listed()),
         head=head,
         code=code,
         notes=listener.notes,

@@ -48,7 +48,7 @@ def render_page(summary: Any, collected: DatasetStats) -> bytes:
     features = summary.features | summary.feature_lists
     page = template.render(
         summary=summary,
-        findings=collected.findings.summarised(),
+        findings=list(collected.findings.listed()),
         thumbnails=[_thumbnail(one, spec) for one in kept] if spec.images else [],
         features=sorted(features.items(), key=lambda item: -item[1]["share"]),
         classes=list(summary.classes)[:_MOST_CLASSES],

@@ -23,7 +23,8 @@ from tfrec_cli.images import png, probe
 from tfrec_cli.images.decoders import open_image
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.images.pixels import shape_of
-from tfrec_cli.ops.verify.records import ContentCheck, ShardContent
+from tfrec_cli.ops.checks.listing import ShardContent
+from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.records.example import Example, Feature, parse
 from tfrec_cli.records.reader import Position
 
@@ -216,7 +217,7 @@ def _read(
     listener: Listener,
 ) -> float:
     """Tally a shard's first records, and return the stored bytes that they took."""
-    checker = check.begin(shard) if check else None
+    checker = ShardContent(shard, collected.findings) if check else None
     if checker:
         collected.contents.append(checker)
     used = seen = 0
@@ -231,12 +232,17 @@ def _read(
                     if position.record in damages:
                         collected.findings.add(damage_finding(damages[position.record], shard.name))
                         continue
-                    example = checker.add(position, payload) if checker else parse(payload)
+                    record = checker.add(position, payload, check) if checker and check else None
+                    example = record.example if record else parse(payload)
                     _tally(example, len(payload), shard.split, collected)
                     is_early = used <= quota.thumbnails and position.offset < _KEPT_BYTES
                     if checker and example and is_early:
                         collected.kept.append(KeptRecord(shard, position, example))
-                    del example, payload  # or a large one would be held while the next is read
+                    del (
+                        record,
+                        example,
+                        payload,
+                    )  # or a large one would be held while the next is read
                 listener.advance(block.records)
                 if seen >= quota.records or block.end.offset > quota.bytes:
                     break

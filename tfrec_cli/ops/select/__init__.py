@@ -8,14 +8,29 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from tfrec_cli.core import values
-from tfrec_cli.core.diagnostics import CODES, ERROR, FILE_CODES, WARNING
+from tfrec_cli.core.diagnostics import (
+    CODES,
+    ERROR,
+    FILE_CODES,
+    LINT_CODES,
+    MILD_CODES,
+    WARNING,
+    Fault,
+)
 from tfrec_cli.core.errors import UsageError
 from tfrec_cli.core.text import suggestion
 from tfrec_cli.infer import Overrides
-from tfrec_cli.ops.select.conditions import Condition, parse_conditions
+from tfrec_cli.ops.select.conditions import Condition, Grouping, parse_conditions
 
 DUPLICATE, LEAK = "duplicate", "split-leak"
-_GROUPS = {"errors": ERROR, "warnings": WARNING}
+NEAR_DUPLICATE, NEAR_LEAK, GROUP_LEAK = "near-duplicate", "near-leak", "group-leak"
+_OF_RECORDS = [code for code in CODES if code not in FILE_CODES]
+_GROUPS = {
+    "errors": [code for code in _OF_RECORDS if CODES[code][0] == ERROR],
+    "warnings": [c for c in _OF_RECORDS if CODES[c][0] == WARNING and c not in LINT_CODES],
+    "lint": list(LINT_CODES),
+}
+_IMPLIED = {NEAR_DUPLICATE: DUPLICATE, NEAR_LEAK: LEAK}  # an exact copy looks the same too
 _OTHER_CURES = {"class-sorted": "--shuffle mends it", "empty-shard": "no empty shard is written"}
 _SALVAGED = ("truncated", "length-crc", "bad-compression", "missing-shard", "manifest-mismatch")
 
@@ -27,6 +42,7 @@ class SelectionOptions:
     where: str | Iterable[str] | Mapping[str, object] = ()
     sample: float | None = None
     drop: str | Iterable[str] = ()
+    group_by: str | None = None
     seed: int = 0
 
 
@@ -37,6 +53,8 @@ class Selection(NamedTuple):
     share: float
     codes: tuple[str, ...]
     seed: int
+    mild_codes: tuple[str, ...] = ()  # the errors that are dropped where they are only warnings
+    grouping: Grouping | None = None  # for GROUP_LEAK
 
     @classmethod
     def of(cls, options: SelectionOptions) -> "Selection":
@@ -44,8 +62,22 @@ class Selection(NamedTuple):
         if not 0 < share <= 1:
             advice = f"; {share:g}% is {share / 100:g}" if 1 < share <= 100 else ""
             raise UsageError(f"--sample is a share above 0 and up to 1, not {share:g}{advice}")
-        codes = {code for word in values.names(options.drop) for code in _codes(word.lower())}
-        return cls(parse_conditions(options.where), share, tuple(sorted(codes)), options.seed)
+        words = {word.lower() for word in values.names(options.drop)}
+        codes = {code for word in sorted(words) for code in _codes(word)}
+        codes |= {exact for near, exact in _IMPLIED.items() if near in codes}
+        mild = tuple(code for code in MILD_CODES if words & {code, "warnings"})
+        grouping = None if options.group_by is None else Grouping.of("--group-by", options.group_by)
+        if grouping and GROUP_LEAK not in codes:
+            raise UsageError(f"--group-by would have no effect without --drop {GROUP_LEAK}")
+        if GROUP_LEAK in words and not grouping:
+            raise UsageError(f"--drop {GROUP_LEAK} needs --group-by, which says what a group is")
+        if not grouping:
+            codes.discard(GROUP_LEAK)
+        conditions = parse_conditions(options.where)
+        return cls(conditions, share, tuple(sorted(codes)), options.seed, mild, grouping)
+
+    def drops(self, fault: Fault) -> bool:
+        return fault.code in (self.mild_codes if fault.is_mild else self.codes)
 
     def __bool__(self) -> bool:
         return bool(self.conditions or self.codes) or self.share < 1
@@ -67,15 +99,14 @@ class Selection(NamedTuple):
 
 
 def _codes(word: str) -> list[str]:
-    of_records = [code for code in CODES if code not in FILE_CODES]
     if word in _GROUPS:
-        return [code for code in of_records if CODES[code][0] == _GROUPS[word]]
+        return _GROUPS[word]
     if word in FILE_CODES:
         cure = "shard --salvage keeps what is intact" if word in _SALVAGED else None
         advice = _OTHER_CURES.get(word, cure or "see tfrec verify")
         raise UsageError(f'--drop: "{word}" is about files, and not about a record; {advice}')
     if word not in CODES:
-        known = [*of_records, *_GROUPS]
+        known = [*_OF_RECORDS, *_GROUPS]
         hint = suggestion(word, known) or f" (there are: {', '.join(known)})"
         raise UsageError(f'--drop: verify has no code "{word}"{hint}')
     return [word]

@@ -1,4 +1,4 @@
-"""Reading the expressions of `--where` and `--split-by`. They are taken apart, and never run."""
+"""Reading the expressions of `--where`, `--split-by` and `--group-by`. None is ever run."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -78,7 +78,7 @@ def _membership(text: str, key: str, listed: str, *, is_negated: bool) -> Condit
 
 
 class Grouping(NamedTuple):
-    """`--split-by`: the feature, and the part of its value, that names a record's group."""
+    """The feature, and the part of its value, that names a record's group."""
 
     key: str
     pattern: re.Pattern[str] | None

@@ -6,34 +6,37 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import compress, count
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from tfrec_cli.core.diagnostics import Listener, Problem
+from tfrec_cli.core.diagnostics import LINT_CODES, Listener, Problem
 from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
 from tfrec_cli.core.text import as_bytes, found_keys, plural, some_of
 from tfrec_cli.features.spec import RecordSpec
-from tfrec_cli.ops.select import DUPLICATE, LEAK, Selection
+from tfrec_cli.ops.checks.ledger import Ledger
+from tfrec_cli.ops.checks.record import ContentCheck
+from tfrec_cli.ops.select import DUPLICATE, GROUP_LEAK, LEAK, NEAR_DUPLICATE, NEAR_LEAK, Selection
 from tfrec_cli.ops.select.conditions import Condition, Grouping
 from tfrec_cli.ops.select.where import (
     Evidence,
+    GroupReader,
     RecordFilter,
     bound,
-    class_names,
     key_for,
     keys_read_for,
+    leak_groups,
     refuse_mistakes,
-    stored_values,
     why_none_holds,
 )
-from tfrec_cli.ops.verify.records import ContentCheck
 from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor, Tick
 from tfrec_cli.pipeline.shuffle import divide
 from tfrec_cli.records.picker import FeaturePicker
 
 if TYPE_CHECKING:
-    from tfrec_cli.ops.select.faults import FaultLog, Verdicts
+    from tfrec_cli.ops.select.faults import Verdicts
 
 NO_GROUP = -1.0
 _TICK_RECORDS = 2000
+_OF_IMAGES = {DUPLICATE, LEAK, NEAR_DUPLICATE, NEAR_LEAK, "blank-image", "conflicting-labels"}
+_WITHOUT_DECODING = {DUPLICATE, LEAK, GROUP_LEAK, "duplicate-id"}
 
 
 class Part(Protocol):
@@ -80,33 +83,31 @@ class Rules(NamedTuple):
 class _Tested(NamedTuple):
     flags: bytearray
     evidence: Evidence
-    log: "FaultLog | None"
+    ledger: Ledger | None
     groups: "array[float]"
 
 
 def _test_part(task: tuple[Rules, Part], tick: Tick) -> _Tested:
     rules, part = task
     records, codes = RecordFilter(rules.conditions, rules.spec, part.split), rules.selection.codes
-    flags, groups, log = bytearray(), array("d"), None
+    flags, groups, ledger = bytearray(), array("d"), None
     if codes:
-        from tfrec_cli.ops.select.faults import FaultLog
+        from tfrec_cli.ops.select.faults import enter
 
-        log = FaultLog(part.split)
+        ledger = Ledger(part.split)
     picker = FeaturePicker(keys_read_for(rules.group_key, rules.spec) if rules.group_key else ())
     for done, found in enumerate(part.payloads(), 1):
         # A bad sample passes, so that it is reported when its turn comes to be written.
         flags.append(not isinstance(found, bytes) or records.holds(found))
-        if log:
-            log.add(found, rules.check, codes)
+        if ledger:
+            enter(found, ledger, rules.check, rules.selection)
         if rules.grouping:
             groups.append(_lot(found, picker, rules, part.split))
         if done % _TICK_RECORDS == 0:
             tick(_TICK_RECORDS)
     tick(len(flags) % _TICK_RECORDS)
-    if log:
-        log.pack()
     return _Tested(
-        flags if part.is_wanted else bytearray(len(flags)), records.evidence, log, groups
+        flags if part.is_wanted else bytearray(len(flags)), records.evidence, ledger, groups
     )
 
 
@@ -115,16 +116,26 @@ def _lot(found: bytes | SampleError, picker: FeaturePicker, rules: Rules, split:
     if not isinstance(found, bytes):
         return 0.0
     assert rules.grouping
-    example = picker.example(picker.pick(found))
-    key = str(rules.group_key)
-    # A class goes by its name, as its id changes when other classes come.
-    stored = class_names(example, key, rules.spec) or stored_values(example, key, rules.spec, split)
-    # A column of whole numbers can be one of floats in next week's table.
-    texts = (str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in stored)
-    if not (group := rules.grouping.group_in(",".join(texts))):
+    group_of = GroupReader(rules.grouping, str(rules.group_key), rules.spec)
+    if not (group := group_of(picker.example(picker.pick(found)), split)):
         return NO_GROUP
     digest = hashlib.sha256(as_bytes(f"{rules.selection.seed}/{group}")).digest()
     return int.from_bytes(digest[:6]) / 2**48
+
+
+def _check_for_dropping(rules: Rules, splits: Collection[str]) -> ContentCheck:
+    check, spec, selection = rules.check, rules.spec, rules.selection
+    codes = set(selection.codes)
+    if codes <= _OF_IMAGES and not (spec.images or spec.key("file")):
+        raise UsageError(
+            f"--drop {selection.codes[0]} compares images, and none were found; "
+            "--image-key names them"
+        )
+    if selection.grouping and splits:
+        check = check._replace(group_of=leak_groups(selection.grouping, spec, rules.keys, splits))
+    if codes <= _WITHOUT_DECODING:
+        return check
+    return check.with_annotations(lint=not codes.isdisjoint(LINT_CODES))
 
 
 class Screen:
@@ -148,17 +159,9 @@ class Screen:
         self._passed = self.kept
 
     def _test(self, executor: Executor, listener: Listener, divided: str | None) -> None:
-        rules, parts, codes = self._rules, self._parts, self._rules.selection.codes
-        if (
-            codes
-            and set(codes) <= {DUPLICATE, LEAK}
-            and not (rules.spec.images or rules.spec.key("file"))
-        ):
-            raise UsageError(
-                f"--drop {codes[0]} compares images, and none were found; --image-key names them"
-            )
-        if set(codes) - {DUPLICATE, LEAK}:  # twins are found without decoding an image
-            rules = rules._replace(check=rules.check.with_annotations())
+        rules, parts = self._rules, self._parts
+        if rules.selection.codes:
+            rules = rules._replace(check=_check_for_dropping(rules, {part.split for part in parts}))
         listener.begin("choosing", sum(map(len, parts)), "records")
         tasks = [(rules, part) for part in parts]
         tested = run_all(executor, _test_part, tasks, lambda t: t[1].place(0), listener.advance)
@@ -167,10 +170,14 @@ class Screen:
             self._evidence.merge(one.evidence)
         if parts:
             refuse_mistakes(rules.conditions, self._evidence, rules.spec, rules.keys)
-        if logs := [one.log for one in tested if one.log]:
+        if ledgers := [one.ledger for one in tested if one.ledger]:
+            from tfrec_cli.ops.checks.census import RecordCensus
             from tfrec_cli.ops.select.faults import Verdicts
 
-            self._verdicts = Verdicts(logs, self.flags, rules.check, codes, divided)
+            census = RecordCensus(ledgers, rules.check)
+            self._verdicts = Verdicts(census, self.flags, rules.selection, divided)
+            for note in self._verdicts.notes:
+                listener.note(note)
 
     @property
     def kept(self) -> int:

@@ -8,16 +8,17 @@ from itertools import islice, pairwise
 from tfrec_cli.core.diagnostics import Listener, Problem
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.dataset.classfiles import classes_of
-from tfrec_cli.dataset.examples import examples_until
+from tfrec_cli.dataset.examples import examples_until, first_examples
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, find_dataset
 from tfrec_cli.dataset.shard import OffsetIndex, Span
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.infer import Overrides
 from tfrec_cli.infer.meanings import infer_meanings, keys_in
-from tfrec_cli.ops.select import LEAK, Selection
+from tfrec_cli.ops.checks.record import ContentCheck
+from tfrec_cli.ops.select import GROUP_LEAK, LEAK, Selection
+from tfrec_cli.ops.select.conditions import Grouping
 from tfrec_cli.ops.select.screen import Rules, Screen
-from tfrec_cli.ops.select.where import key_for, needs_meaning
-from tfrec_cli.ops.verify.records import ContentCheck
+from tfrec_cli.ops.select.where import GroupReader, key_for, leak_groups, needs_meaning
 from tfrec_cli.pipeline.executors import index_shards, local_executor
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.plan import PIECE_BYTES
@@ -26,6 +27,7 @@ from tfrec_cli.records.example import Example
 _PART_BYTES = 32 << 20
 _WORTH_WORKERS = 2 << 20
 _DAMAGED = "payload-crc"
+_ACROSS_SPLITS = {LEAK, GROUP_LEAK, "unseen-class"}
 
 
 @dataclass(frozen=True)
@@ -77,8 +79,18 @@ def rules_for(
     else:
         spec = infer_meanings(examples, described, classes, overrides)
     keys = {*described, *(key for example in examples for key in example.features)}
-    check = ContentCheck(dataset.name, spec, described, None, overrides.max_pixels)
+    check = ContentCheck.of(dataset, spec, overrides.max_pixels)
     return Rules(selection, check, keys)
+
+
+def group_reader(dataset: Dataset, group_by: str, overrides: Overrides) -> GroupReader:
+    """For `verify --group-by`."""
+    grouping = Grouping.of("--group-by", group_by)
+    examples = first_examples(dataset)
+    labels = Overrides(label_key=overrides.label_key)
+    spec = infer_meanings(examples, dataset.features, classes_of(dataset), labels)
+    splits = {shard.split for shard in dataset.shards}
+    return leak_groups(grouping, spec, {*dataset.features, *keys_in(examples)}, splits)
 
 
 def _show_meant_keys(
@@ -104,7 +116,7 @@ def choose(
 ) -> tuple[Screen, list[OffsetIndex]]:
     """Test the files' records. Return the screen, and the files with only those that are kept."""
     beside, codes = [], rules.selection.codes
-    if options.split and LEAK in codes:  # a leak is into the splits that are left out, too
+    if options.split and _ACROSS_SPLITS.intersection(codes):  # these need the other splits too
         names = {shard.name for shard in dataset.shards}
         whole = find_dataset(replace(options, split=None)).shards
         others = [shard for shard in whole if shard.name not in names]

@@ -16,7 +16,7 @@ from tfrec_cli.core.text import as_text, found_keys, some_of, suggestion
 from tfrec_cli.features.boxes import object_names
 from tfrec_cli.features.label import label_names_of, labels_of
 from tfrec_cli.features.spec import RecordSpec
-from tfrec_cli.ops.select.conditions import ORDERINGS, Condition
+from tfrec_cli.ops.select.conditions import ORDERINGS, Condition, Grouping
 from tfrec_cli.records.example import Example
 from tfrec_cli.records.picker import FeaturePicker, Picked
 from tfrec_cli.schemas import MODEL_KEYS
@@ -153,6 +153,37 @@ def class_names(example: Example, key: str, spec: RecordSpec) -> list[str]:
     if key == spec.key("label"):
         return label_names_of(example, spec)
     return object_names(example, spec) if key == spec.key("object_label") else []
+
+
+@dataclass(frozen=True)
+class GroupReader:
+    """Gives a record's group for `--split-by` and `--group-by`, or None if it has none."""
+
+    grouping: Grouping
+    key: str  # as the records have it
+    spec: RecordSpec
+
+    def __call__(self, example: Example, split: str) -> str | None:
+        # A class goes by its name, as its id changes when other classes come.
+        stored: Sequence[Any] = class_names(example, self.key, self.spec)
+        stored = stored or stored_values(example, self.key, self.spec, split)
+        # A column of whole numbers can be one of floats in next week's table.
+        texts = (str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in stored)
+        return self.grouping.group_in(",".join(texts)) or None
+
+
+def leak_groups(
+    grouping: Grouping, spec: RecordSpec, keys: Collection[str], splits: Collection[str]
+) -> GroupReader:
+    """For `--group-by`, which must not pass only because it has nothing to compare."""
+    if len(splits) < 2:
+        raise TfrecError(
+            f'--group-by compares splits, and there is only "{some_of(splits)}"; give all splits '
+            "in one command, or make them with convert --split-by"
+        )
+    if (key := key_for(grouping.key, spec, keys)) not in keys:
+        raise TfrecError(f'--group-by: there is no "{key}" {found_keys(key, keys)}')
+    return GroupReader(grouping, key, spec)
 
 
 def _number(text: str) -> float | None:

@@ -1,14 +1,18 @@
 """Judging a dataset: its framing and checksums, its shards as a set, and on request its content."""
 
+import contextlib
 import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import (
+    CODES,
     ERROR,
-    WARNING,
+    LINT_CODES,
     Finding,
     Findings,
     Listener,
@@ -16,20 +20,30 @@ from tfrec_cli.core.diagnostics import (
     finding,
     no_records,
 )
-from tfrec_cli.core.errors import Damage, describe_os_error
+from tfrec_cli.core.errors import Damage, UsageError, describe_os_error
 from tfrec_cli.core.resources import worker_count
+from tfrec_cli.core.text import plural, some_of, suggestion
 from tfrec_cli.dataset.finder import Dataset, DatasetOptions, find_dataset, pipes_copied
+from tfrec_cli.dataset.reports import refuse_name_of_shard, refuse_to_replace_input
 from tfrec_cli.dataset.shard import Shard, ShardReader, open_shard
 from tfrec_cli.infer import Overrides
+from tfrec_cli.ops.verify.expected import (
+    Counts,
+    count_findings,
+    expected_counts,
+    read_expected_features,
+)
 from tfrec_cli.ops.verify.ranges import check_in_ranges, is_divisible
 from tfrec_cli.pipeline.executors import WORTH_WORKERS, each_shard, make_executor
 from tfrec_cli.pipeline.executors.base import Tick
 from tfrec_cli.records.reader import Block
 
 if TYPE_CHECKING:
-    from tfrec_cli.ops.verify.records import ContentCheck, ShardContent
+    from tfrec_cli.ops.checks.listing import ShardContent
+    from tfrec_cli.ops.checks.record import ContentCheck
 
 _TICK_BYTES = 32 << 20
+_FIRST_OF_CONTENT = "bad-payload"  # in CODES
 
 
 @dataclass(frozen=True)
@@ -37,9 +51,30 @@ class VerifyOptions(DatasetOptions, Overrides):
     """The options of `verify`."""
 
     deep: bool = field(default=False, kw_only=True)
+    lint: bool = field(default=False, kw_only=True)
     strict: bool = field(default=False, kw_only=True)
-    expect_count: int | None = field(default=None, kw_only=True)
+    expect_count: Counts = field(default=None, kw_only=True)
     expect_features: values.Path | None = field(default=None, kw_only=True)
+    group_by: str | None = field(default=None, kw_only=True)
+    ignore: str | Iterable[str] = field(default=(), kw_only=True)
+    all_findings: bool = field(default=False, kw_only=True)
+    junit: values.Path | None = field(default=None, kw_only=True)
+
+    @property
+    def is_deep(self) -> bool:
+        return self.deep or self.lint
+
+    @property
+    def checked_codes(self) -> list[str]:
+        codes = list(CODES)
+        asked = {
+            **dict.fromkeys(codes[codes.index(_FIRST_OF_CONTENT) :], self.is_deep),
+            **dict.fromkeys(LINT_CODES, self.lint),
+            "unexpected-count": self.expect_count not in (None, ()),
+            "unexpected-features": self.expect_features,
+            "group-leak": self.group_by,
+        }
+        return [code for code in codes if asked.get(code, True)]
 
 
 @dataclass(frozen=True)
@@ -51,50 +86,123 @@ class VerifyResult:
     files: int
     findings: list[Finding]
     notes: list[str] = field(default_factory=list)
+    splits: dict[str, int] = field(default_factory=dict)  # the records of each
+    counts: dict[str, int] = field(default_factory=dict)  # the findings of each code, listed or not
 
     def __bool__(self) -> bool:
         return self.ok
 
 
 class _ShardReport(NamedTuple):
+    shard: Shard
     records: int
     findings: Findings
     content: "ShardContent | None"
 
 
 def run(options: VerifyOptions, listener: Listener) -> VerifyResult:
-    if not options.deep:
-        options.refuse_overrides("only --deep looks at images and labels")
-    dataset, findings = find_dataset(options), Findings()
-    for found in dataset.findings:
-        findings.add(found)
-    if options.deep or options.expect_features:
+    with streamed(options, listener) as (result, findings):
+        return replace(result, findings=list(findings))
+
+
+@contextlib.contextmanager
+def streamed(
+    options: VerifyOptions, listener: Listener
+) -> Iterator[tuple[VerifyResult, Iterator[Finding]]]:
+    """The result, and apart from it the findings, which may be too many to hold."""
+    if not options.is_deep:
+        unused = replace(options, label_key=None) if options.group_by else options
+        unused.refuse_overrides("only --deep looks at images and labels")
+    ignored, expected = _ignored(options), expected_counts(options.expect_count, options.split)
+    if junit := options.junit and os.fspath(options.junit):
+        refuse_name_of_shard("--junit", "report", junit)
+    dataset = find_dataset(options)
+    if junit:
+        others = [os.fspath(options.expect_features)] if options.expect_features else []
+        refuse_to_replace_input("--junit", "report", junit, dataset, others)
+    with _findings_for(options) as findings:
+        splits = _check(dataset, options, findings, listener)
+        has_errors = any(one == ERROR and code not in ignored for code, one in findings.counts)
+        if not splits.total() and not has_errors and ("no-records", ERROR) not in findings.counts:
+            findings.add(no_records(dataset.name))
+        findings.extend(count_findings(expected, splits, dataset.name))
+        counts, failed = _tally(findings, ignored, options.strict, listener)
+        if junit:
+            from tfrec_cli.ops.verify.junit import Outcome, write_junit
+
+            outcome = Outcome(options.checked_codes, counts, failed, ignored)
+            write_junit(junit, dataset.name, outcome, findings.listed())
+        files, notes = len(dataset.shards), listener.notes
+        result = VerifyResult(not failed, splits.total(), files, [], notes, dict(splits), counts)
+        yield result, (found for found in findings.listed() if found.code not in ignored)
+
+
+def _ignored(options: VerifyOptions) -> set[str]:
+    codes = {word.lower() for word in values.names(options.ignore)}
+    for word in sorted(codes - CODES.keys()):
+        hint = suggestion(word, CODES) or f" (there are: {', '.join(CODES)})"
+        raise UsageError(f'--ignore: verify has no code "{word}"{hint}')
+    return codes
+
+
+@contextlib.contextmanager
+def _findings_for(options: VerifyOptions) -> Iterator[Findings]:
+    if not options.all_findings:
+        yield Findings()
+        return
+    import tempfile
+
+    from tfrec_cli.ops.verify.spool import SpooledFindings
+
+    with tempfile.TemporaryDirectory(prefix="tfrec-") as folder:
+        yield SpooledFindings(folder)
+
+
+def _tally(
+    findings: Findings, ignored: set[str], is_strict: bool, listener: Listener
+) -> tuple[dict[str, int], set[str]]:
+    """The number of findings of each code that counts, and the codes that fail the run."""
+    counts, hidden, failed = Counter[str](), Counter[str](), set()
+    for (code, severity), count in findings.counts.items():
+        (hidden if code in ignored else counts)[code] += count
+        if code not in ignored and (is_strict or severity == ERROR):
+            failed.add(code)
+    if hidden:
+        listed = some_of((f"{code} {count:,}" for code, count in hidden.items()), len(hidden))
+        listener.note(f"--ignore hides {plural(hidden.total(), 'finding')}: {listed}")
+    return dict(counts), failed
+
+
+def _check(
+    dataset: Dataset, options: VerifyOptions, findings: Findings, listener: Listener
+) -> Counter[str]:
+    """Read everything, and return the number of records in each split."""
+    findings.extend(dataset.findings)
+    if options.is_deep or options.expect_features or options.group_by is not None:
         reports = _check_with_content(dataset, options, findings, listener)
     else:
-        reports = _check_framing(dataset, options.workers, listener)
+        reports = _check_framing(dataset, options.workers, findings.fresh(), listener)
+    splits = Counter(dict.fromkeys((shard.split for shard in dataset.shards), 0))
     for report in reports:
         findings.merge(report.findings)
-
-    records = sum(report.records for report in reports)
-    if not records and not any(found.severity == ERROR for found in findings.summarised()):
-        findings.add(no_records(dataset.name))
-    if options.expect_count not in (None, records):
-        message = f"{records:,} records, where {options.expect_count:,} are expected"
-        findings.add(finding("unexpected-count", dataset.name, message))
-    listed = findings.summarised()
-    failing = (ERROR, WARNING) if options.strict else (ERROR,)
-    ok = not any(found.severity in failing for found in listed)
-    return VerifyResult(ok, records, len(dataset.shards), listed, listener.notes)
+        splits[report.shard.split] += report.records
+        listed = dataset.tfds_records.get(report.shard.name, report.records)
+        if listed != report.records and not any(one == ERROR for _, one in report.findings.counts):
+            message = f"records: {report.records}, but dataset_info.json says {listed}"
+            findings.add(finding("manifest-mismatch", report.shard.name, message))
+    return splits
 
 
-def _check_framing(dataset: Dataset, workers: int | None, listener: Listener) -> list[_ShardReport]:
+def _check_framing(
+    dataset: Dataset, workers: int | None, like: Findings, listener: Listener
+) -> list[_ShardReport]:
     reports, shards, workers = [], list(dataset.shards), worker_count(workers)
     if len(shards) < workers and (large := list(filter(is_divisible, shards))):
         listener.begin("reading", dataset.size, "B")
         with make_executor("local", workers) as executor:
             for shard in large:
                 if whole := check_in_ranges(shard, executor, listener.advance):
-                    report = _ShardReport(whole.records, Findings(), None)
+                    report = _ShardReport(shard, whole.records, like.fresh(), None)
                     report.findings.extend(
                         filter(None, [shard.difference(whole.records, whole.crc)])
                     )
@@ -102,23 +210,24 @@ def _check_framing(dataset: Dataset, workers: int | None, listener: Listener) ->
                     shards.remove(shard)
     rest = replace(dataset, shards=shards)
     slow = rest.size > WORTH_WORKERS
-    checked = each_shard(partial(_check_shard, None), rest, workers, listener, worth_workers=slow)
+    check_shard = partial(_check_shard, None, like)
+    checked = each_shard(check_shard, rest, workers, listener, worth_workers=slow)
     return reports + [report for _, report in checked]
 
 
 def _check_with_content(
     dataset: Dataset, options: VerifyOptions, findings: Findings, listener: Listener
 ) -> list[_ShardReport]:
-    from tfrec_cli.ops.verify.dataset import check_whole_dataset
+    from tfrec_cli.ops.checks.listing import check_whole_dataset
 
     with pipes_copied(dataset):
         check = _plan_content_check(dataset, options, listener)
-        check_shard, slow = partial(_check_shard, check), dataset.size > WORTH_WORKERS // 16
+        check_shard = partial(_check_shard, check, findings.fresh())
+        slow = dataset.size > WORTH_WORKERS // 16
         checked = each_shard(check_shard, dataset, options.workers, listener, worth_workers=slow)
         reports = [report for _, report in checked]
-        check_whole_dataset(
-            check, [report.content for report in reports if report.content], findings
-        )
+        contents = [report.content for report in reports if report.content]
+        check_whole_dataset(check, contents, findings, listener)
     return reports
 
 
@@ -126,30 +235,35 @@ def _plan_content_check(
     dataset: Dataset, options: VerifyOptions, listener: Listener
 ) -> "ContentCheck":
     from tfrec_cli.infer.records import infer_dataset
-    from tfrec_cli.ops.verify.dataset import read_expected_features
-    from tfrec_cli.ops.verify.records import ContentCheck
+    from tfrec_cli.ops.checks.record import ContentCheck
 
-    expected = (
-        read_expected_features(os.fspath(options.expect_features))
-        if options.expect_features
-        else None
-    )
-    spec = infer_dataset(dataset, options) if options.deep and dataset.shards else None
+    path = options.expect_features
+    expected = read_expected_features(os.fspath(path)) if path else None
+    spec = infer_dataset(dataset, options) if options.is_deep and dataset.shards else None
     if spec and spec.images:
         for explanation in spec.explanations():
             listener.note(explanation)
-    check = ContentCheck(dataset.name, spec, dataset.features, expected, options.max_pixels)
-    return check.with_annotations() if spec else check
+    check = ContentCheck.of(dataset, spec, options.max_pixels)._replace(expected=expected)
+    if options.group_by is not None and dataset.shards:
+        from tfrec_cli.ops.select.stored import group_reader
+
+        check = check._replace(group_of=group_reader(dataset, options.group_by, options))
+    return check.with_annotations(lint=options.lint) if spec else check
 
 
-def _check_shard(check: "ContentCheck | None", shard: Shard, tick: Tick) -> _ShardReport:
-    findings, records, told = Findings(), 0, 0
-    content = check.begin(shard) if check else None
+def _check_shard(
+    check: "ContentCheck | None", like: Findings, shard: Shard, tick: Tick
+) -> _ShardReport:
+    findings, content, records, told = like.fresh(), None, 0, 0
+    if check:
+        from tfrec_cli.ops.checks.listing import ShardContent
+
+        content = ShardContent(shard, like)
     try:
         with open_shard(shard, checksum=shard.entry is not None) as reader:
             for block in reader.blocks():
                 records += block.records
-                _check_block(block, shard, findings, content)
+                _check_block(block, shard, findings, content, check)
                 if reader.size > told + _TICK_BYTES:
                     tick(reader.size - told)
                     told = reader.size
@@ -160,24 +274,30 @@ def _check_shard(check: "ContentCheck | None", shard: Shard, tick: Tick) -> _Sha
     else:
         _check_whole_file(shard, reader, records, findings)
     tick(max(shard.file.size - told, 0))
-    return _ShardReport(records, findings, content)
+    for own in (findings, *((content.findings, content.unparsed) if content else ())):
+        own.put_away()
+    return _ShardReport(shard, records, findings, content)
 
 
 def _check_block(
-    block: Block, shard: Shard, findings: Findings, content: "ShardContent | None"
+    block: Block,
+    shard: Shard,
+    findings: Findings,
+    content: "ShardContent | None",
+    check: "ContentCheck | None",
 ) -> None:
     damaged = set()
     for damage in block.bad_payloads():
         findings.add(damage_finding(damage, shard.name))
         damaged.add(damage.record)
-    if content:
+    if content and check:
         for index, payload in enumerate(block.payloads()):
             if (position := block.position(index)).record not in damaged:
-                content.add(position, payload)
+                content.add(position, payload, check)
 
 
 def _check_whole_file(shard: Shard, reader: ShardReader, records: int, findings: Findings) -> None:
-    if not findings.summarised():  # damage would fail the manifest's checksum too
+    if not findings.counts:  # damage would fail the manifest's checksum too
         findings.extend(filter(None, [shard.difference(records, reader.crc)]))
     if reader.gzip_members > 1:
         message = (

@@ -21,13 +21,13 @@ from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.infer import Overrides
 from tfrec_cli.infer.late import LateAnnotations
 from tfrec_cli.infer.records import infer_dataset
+from tfrec_cli.ops.checks.record import image_digest
 from tfrec_cli.ops.convert.append.likeness import look_alike
 from tfrec_cli.ops.convert.choose import SamplePart, parts_of
 from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.plan import Choice
 from tfrec_cli.ops.convert.work import SampleFeed
 from tfrec_cli.ops.select import DUPLICATE, LEAK
-from tfrec_cli.ops.verify.records import image_digest
 from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor, Tick
 from tfrec_cli.records.example import Example, content_digest, parse

@@ -68,11 +68,11 @@ def _refuse_what_cannot_follow(
     example: Example, spec: RecordSpec, main: ImageChange, conversion: Conversion
 ) -> None:
     size = main.old_shape[1::-1]
-    record = RecordCheck(example, spec, conversion.settings.recipe.max_pixels, size)
+    record = RecordCheck(example, spec, conversion.settings.recipe.max_pixels, image_size=size)
     for kind in _kinds_in(spec):
         if not isinstance(kind, ImageKind | LabelKind):
             kind.check(record)
-    for code, message in record.found:
+    for code, message, _ in record.found:
         if code in _UNMOVABLE:
             raise SampleError(message, code)
     for number, mask in enumerate(spec.masks):

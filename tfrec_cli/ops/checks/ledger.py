@@ -1,0 +1,204 @@
+"""A few bytes about each record of a shard, or of a part of one, for the checks across records."""
+
+import hashlib
+import marshal
+import struct
+import zlib
+from array import array
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from tfrec_cli.core.diagnostics import Fault
+from tfrec_cli.core.sample import Label
+from tfrec_cli.core.text import as_bytes, as_text
+from tfrec_cli.features.boxes import corners_of, has_boxes
+from tfrec_cli.features.kind import RecordCheck
+from tfrec_cli.features.label import label_of
+from tfrec_cli.ops.checks.marks import (
+    OTHER_SIZE,
+    ClassUse,
+    Length,
+    Mark,
+    Naming,
+    class_uses,
+    layout_marks,
+    mask_marks,
+)
+from tfrec_cli.ops.checks.record import ContentCheck, image_digest
+from tfrec_cli.records.example import Example
+
+UNPARSED = Fault("bad-payload", "it is not an Example or a SequenceExample")
+# Digests, with 0 for none. `context` is of whatever else may tell two records of one image apart.
+FACTS = [
+    *(("image", "<u8"), ("id", "<u8"), ("group", "<u8")),
+    *(("labels", "<u4"), ("names", "<u4"), ("context", "<u4")),
+]
+_FACTS = struct.Struct("<QQQIII")
+_ID_KEYS = ("image/source_id", "image/id", "source_id", "image_id", "id")
+_PAGE = 256  # rows that are compressed together
+_MOST_TRACKED = 100_000  # marks of one kind: records can be made to have any number
+_MOST_LENGTHS = 64  # of one feature
+
+
+class Row(NamedTuple):
+    """What it takes to name a record in a finding."""
+
+    record: int
+    offset: int
+    filename: str | None
+    id: str
+    group: str
+    marks: Sequence[Mark]
+    fault: Fault | None  # the first of its own for which it is dropped
+
+
+class LabelRuns:
+    """How often each label occurs, and how often a record's label differs from the one before."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[Label] = Counter()
+        self.changes = 0
+        self.first: Label | None = None
+        self.last: Label | None = None
+
+    def add(self, label: Label) -> None:
+        if label not in self.counts and len(self.counts) >= _MOST_TRACKED:
+            return
+        self.counts[label] += 1
+        if self.first is None:
+            self.first = label
+        elif label != self.last:
+            self.changes += 1
+        self.last = label
+
+
+class Ledger:
+    """Has a row for each record that is added, in order."""
+
+    def __init__(self, split: str, path: str = "") -> None:
+        self.split, self.path, self.size = split, path, 0
+        self.labels = LabelRuns()
+        self.facts = bytearray()  # FACTS for each row, unless only the features are checked
+        self.fingerprints, self.fingerprinted = bytearray(), array("Q")  # and their rows
+        self._numbers: dict[Mark, int] = {}
+        self._marks: list[Mark] = []
+        self._counts: list[int] = []
+        self._firsts: list[int] = []
+        self._tracked: Counter[Any] = Counter()
+        self._pages: list[bytes] = []
+        self._rows: list[tuple[Any, ...]] = []
+        self._open: tuple[int, list[tuple[Any, ...]]] = -1, []
+
+    def add(
+        self,
+        example: Example,
+        check: ContentCheck,
+        place: tuple[int, int] = (0, 0),
+        drops: Callable[[Fault], bool] | None = None,
+    ) -> RecordCheck:
+        """Check a record. Its place is its number and its offset."""
+        record = check.apply(example)
+        marks = layout_marks(record, check.expected or ())
+        group = (check.group_of and check.group_of(example, self.split)) or ""
+        name, own_id, image, labels = None, "", 0, (0, 0, 0)
+        if spec := check.spec:
+            uses = class_uses(record)
+            marks += uses
+            marks += map(Naming._make, dict.fromkeys(record.namings))
+            marks += mask_marks(record) if record.mask_pixels else ()
+            name = spec.filename(example)
+            if image := image_digest(example, spec) or 0:
+                own_id, labels = _id_of(example), _label_facts(record, uses)
+            if (label := label_of(example, record.spec)) is not None:
+                self.labels.add(label)
+        if record.fingerprint:
+            self.fingerprints += record.fingerprint
+            self.fingerprinted.append(self.size)
+        if spec or check.group_of:
+            self.facts += _FACTS.pack(image, _digest(own_id), _digest(group), *labels)
+        fault = next(filter(drops, record.found), None) if drops else None
+        self._add_row(*place, name, own_id, group, self._counted(marks), fault and tuple(fault))
+        return record
+
+    def add_unread(self, fault: Fault | None) -> None:
+        """Keep the place of a record that gives no Example."""
+        self.facts += bytes(_FACTS.size)
+        self._add_row(0, 0, None, "", "", [], fault and tuple(fault))
+
+    def _counted(self, marks: list[Mark]) -> list[int]:
+        numbers = []
+        for mark in marks:
+            if (number := self._numbers.get(mark)) is None and (number := self._new(mark)) is None:
+                continue
+            self._counts[number] += 1
+            numbers.append(number)
+        return numbers
+
+    def _new(self, mark: Mark) -> int | None:
+        if isinstance(mark, Length):
+            self._tracked[mark.key] += 1
+            if self._tracked[mark.key] > _MOST_LENGTHS:
+                mark = mark._replace(size=OTHER_SIZE)
+        if mark not in self._numbers and self._tracked[type(mark)] < _MOST_TRACKED:
+            self._tracked[type(mark)] += 1
+            self._numbers[mark] = len(self._marks)
+            self._marks.append(mark)
+            self._counts.append(0)
+            self._firsts.append(self.size)
+        return self._numbers.get(mark)
+
+    def _add_row(self, *row: Any) -> None:
+        self.size += 1
+        self._rows.append(row)
+        if len(self._rows) == _PAGE:
+            self._pages.append(zlib.compress(marshal.dumps(self._rows), 1))
+            self._rows = []
+
+    def marks(self) -> Iterator[tuple[Mark, int, int]]:
+        """Each mark with its number of records and the first of their rows, in that row's order."""
+        return zip(self._marks, self._counts, self._firsts, strict=True)
+
+    def row(self, index: int) -> Row:
+        page, within = divmod(index, _PAGE)
+        if page < len(self._pages) and self._open[0] != page:
+            self._open = page, marshal.loads(zlib.decompress(self._pages[page]))
+        rows = self._open[1] if page < len(self._pages) else self._rows
+        record, offset, name, own_id, group, numbers, fault = rows[within]
+        marks = [self._marks[number] for number in numbers]
+        return Row(record, offset, name, own_id, group, marks, fault and Fault(*fault))
+
+    def rows(self) -> Iterator[Row]:
+        return map(self.row, range(self.size))
+
+
+def _id_of(example: Example) -> str:
+    for key in _ID_KEYS:
+        if key in example.features and len(found := example.values(key)) == 1:
+            return as_text(found[0]) if isinstance(found[0], bytes) else str(found[0])
+    return ""
+
+
+def _digest(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(as_bytes(text), digest_size=8).digest()) if text else 0
+
+
+def _label_facts(record: RecordCheck, uses: list[ClassUse]) -> tuple[int, int, int]:
+    example, spec = record.example, record.spec
+    names = {*example.values(spec.key("label_name")), *example.values(spec.key("object_name"))}
+    names.discard(b"")
+    if not (uses or names):
+        return 0, 0, 0
+    # A box, a question or a list of numbers may be what the label is about.
+    context: list[Any] = [corners_of(example, spec)] if has_boxes(spec) else []
+    for key, (kind, found) in example.features.items():
+        is_telling = len(found) > 1 or (kind == "bytes" and found and b" " in found[0])
+        if is_telling and not (spec[key].has_meaning or spec[key].per_object):
+            context.append((key, found))
+    return _checksum([use.label for use in uses]), _checksum(list(names)), _checksum(context)
+
+
+def _checksum(items: list[Any]) -> int:
+    """The same for the same items in any order."""
+    parts = sorted([marshal.dumps(item, 2) for item in items])
+    return zlib.crc32(b"".join(parts)) | 1 if items else 0

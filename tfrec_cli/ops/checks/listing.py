@@ -1,0 +1,126 @@
+"""The findings of the content checks with their places, for `verify` and `inspect --html`."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tfrec_cli.core.diagnostics import Fault, Finding, Findings, Listener, PairFinding, finding
+from tfrec_cli.dataset.shard import Shard
+from tfrec_cli.features.kind import RecordCheck
+from tfrec_cli.ops.checks import twins
+from tfrec_cli.ops.checks.census import RecordCensus
+from tfrec_cli.ops.checks.classes import order_fault
+from tfrec_cli.ops.checks.layout import presence
+from tfrec_cli.ops.checks.ledger import UNPARSED, Ledger, Row
+from tfrec_cli.ops.checks.near import near_pairs
+from tfrec_cli.ops.checks.record import ContentCheck
+from tfrec_cli.records.example import parse
+from tfrec_cli.records.reader import Position
+
+
+class ShardContent:
+    """What checking one shard's records gives."""
+
+    def __init__(self, shard: Shard, like: Findings) -> None:
+        self.ledger = Ledger(shard.split, shard.name)
+        self.findings = like.fresh()
+        self.unparsed = like.fresh()  # kept apart, as they count only where others are Examples
+
+    def add(self, position: Position, payload: bytes, check: ContentCheck) -> RecordCheck | None:
+        path, place = self.ledger.path, (position.record, position.offset)
+        if (example := parse(payload)) is None:
+            self.unparsed.add(UNPARSED.at(path, *place))
+            return None
+        record = self.ledger.add(example, check, place)
+        for fault in record.found:
+            self.findings.add(fault.at(path, *place, record.spec.filename(example)))
+        return record
+
+
+def check_whole_dataset(
+    check: ContentCheck, shards: Sequence[ShardContent], findings: Findings, listener: Listener
+) -> None:
+    census = RecordCensus([shard.ledger for shard in shards], check)
+    for shard in shards:
+        findings.merge(shard.findings)
+        if census.has_examples or check.described or check.expected:
+            findings.merge(shard.unparsed)
+    if not census.has_examples and any(shard.unparsed.counts for shard in shards):
+        message = "no payload is an Example, so only the checksums were checked"
+        findings.add(finding("not-examples", check.name, message))
+    (_list_each if findings.lists_all else _list_first)(census, findings)
+    findings.extend(_of_no_record(census))
+    if check.group_of and census.size and (note := twins.ungrouped_note(census)):
+        listener.note(note)
+    for pairs in _pairs_in(census) if census.size else ():
+        _list_pairs(census, pairs, findings)
+
+
+def _placed(fault: Fault, ledger: Ledger, row: Row) -> Finding:
+    return fault.at(ledger.path, row.record, row.offset, row.filename)
+
+
+def _list_first(census: RecordCensus, findings: Findings) -> None:
+    """A fault that many records share is listed at the first, and its message counts them."""
+    firsts: dict[Fault, tuple[Ledger, int]] = {}
+    totals: Counter[Fault] = Counter()
+    for ledger in census.ledgers:
+        for mark, count, first in ledger.marks():
+            for fault in census.faults[ledger.split].get(mark, ()):
+                firsts.setdefault(fault, (ledger, first))
+                totals[fault] += count
+    for fault, (ledger, first) in firsts.items():
+        findings.add(_placed(fault, ledger, ledger.row(first)), totals[fault])
+
+
+def _list_each(census: RecordCensus, findings: Findings) -> None:
+    for ledger in census.ledgers:
+        for row in ledger.rows() if census.faults[ledger.split] else ():
+            faults = census.faults_of(row, ledger.split)
+            findings.extend(_placed(fault, ledger, row) for fault in faults)
+
+
+def _of_no_record(census: RecordCensus) -> Iterator[Finding]:
+    check, spec = census.check, census.check.spec
+    present = {key for counts in census.tally.values() for key in presence(counts)}
+    for key in sorted((check.expected or {}).keys() - present):
+        yield finding("unexpected-features", check.name, f'"{key}" is expected, and in no record')
+    if spec and spec.images and census.has_examples and not census.facts["image"].any():
+        yield finding("no-image", check.name, f'"{spec.images[0].key}" is empty in every record')
+    for split in census.tally:
+        labelled = [one for one in census.ledgers if one.split == split and one.labels.counts]
+        if fault := order_fault(split, [one.labels for one in labelled]):
+            yield fault.at(labelled[0].path)
+
+
+def _pairs_in(census: RecordCensus) -> Iterator[twins.RecordPairs]:
+    check, everyone = census.check, np.ones(census.size, bool)
+    if check.group_of:
+        yield twins.group_leaks(census, everyone)
+    if check.spec:
+        yield from twins.conflicts(census, everyone)
+        yield from twins.copies(census)
+        yield twins.repeated_ids(census, everyone)
+    if check.lint:
+        yield from near_pairs(census, everyone)
+
+
+def _list_pairs(census: RecordCensus, pairs: twins.RecordPairs, findings: Findings) -> None:
+    shown = len(pairs.records) if findings.lists_all else min(len(pairs.records), findings.SHOWN)
+    for place in range(shown):
+        ledger, row = census.row(int(pairs.records[place]))
+        other, twin = census.row(int(pairs.twins[place]))
+        fault = pairs.fault(census, row, twin)
+        named = f" ({twin.filename})" if twin.filename else ""
+        message = f"{fault.message} record {twin.record} of {other.path}{named}"
+        found = PairFinding(*_placed(fault._replace(message=message), ledger, row))
+        found.twin = {
+            "path": other.path,
+            "record": twin.record,
+            "offset": twin.offset,
+            "filename": twin.filename,
+        }
+        findings.add(found)
+    severity = Fault(pairs.code, "", pairs.is_mild).severity
+    findings.add_unlisted(pairs.code, severity, len(pairs.records) - shown)

@@ -1,0 +1,92 @@
+"""Checking one record alone."""
+
+import hashlib
+from array import array
+from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+from tfrec_cli import storage
+from tfrec_cli.dataset.classfiles import label_map_names
+from tfrec_cli.dataset.finder import Dataset
+from tfrec_cli.dataset.tfdsinfo import class_counts
+from tfrec_cli.features.kind import RecordCheck
+from tfrec_cli.features.numbers import check_numbers
+from tfrec_cli.features.spec import FeatureSpec, RecordSpec
+from tfrec_cli.records.example import Example
+
+if TYPE_CHECKING:
+    from tfrec_cli.infer.late import LateAnnotations
+
+_NO_SPEC = RecordSpec()
+
+
+class Expected(NamedTuple):
+    """A feature that `--expect-features` asks for."""
+
+    kind: str
+    is_required: bool
+    length: int | None  # if it is fixed
+
+
+class ContentCheck(NamedTuple):
+    """What all records are checked against."""
+
+    name: str
+    spec: RecordSpec | None  # None checks only the features' names, types and lengths
+    described: Mapping[str, FeatureSpec]  # by the manifest
+    max_pixels: int
+    expected: dict[str, Expected] | None = None
+    other_names: Collection[tuple[int, str]] = ()  # that a label map allows for an id
+    class_counts: Collection[tuple[str, int]] = ()  # of each of TFDS's labels
+    group_of: Callable[[Example, str], str | None] | None = None  # given a record and its split
+    annotations: "LateAnnotations | None" = None  # None opens no image, box or label
+    lint: bool = False
+
+    @classmethod
+    def of(cls, dataset: Dataset, spec: RecordSpec | None, max_pixels: int) -> "ContentCheck":
+        check = cls(dataset.name, spec, dataset.features, max_pixels)
+        folders = {storage.parent(name) for name in dataset.tfds_records}
+        if len(folders) == 1 and spec and not spec.class_names:
+            counts = class_counts(folder := folders.pop(), dataset.folders.get(folder, ()))
+            check = check._replace(class_counts=tuple(counts.items()))
+        return check._replace(other_names=label_map_names(dataset))
+
+    def with_annotations(self, *, lint: bool = False) -> "ContentCheck":
+        from tfrec_cli.infer.late import LateAnnotations
+
+        assert self.spec
+        return self._replace(annotations=LateAnnotations(self.spec, self.max_pixels), lint=lint)
+
+    def apply(self, example: Example) -> RecordCheck:
+        """Let each kind of feature check its part of a record."""
+        if not self.annotations:
+            return RecordCheck(example, self.spec or _NO_SPEC, self.max_pixels)
+        spec, kinds, _ = self.annotations.meaning_of(example)
+        record = RecordCheck(example, spec, self.max_pixels, self.lint)
+        for kind in kinds:
+            kind.check(record)
+        check_numbers(record)
+        for key, count in self.class_counts:
+            _check_class_count(key, count, record)
+        return record
+
+
+def _check_class_count(key: str, count: int, record: RecordCheck) -> None:
+    for label in record.example.values(key):
+        if isinstance(label, int) and label >= count:
+            message = f'"{key}" is {label}, and features.json gives it {count:,} classes'
+            record.report("label-range", message)
+
+
+def image_digest(example: Example, spec: RecordSpec) -> int | None:
+    """64 bits that tell one record's main image, or else its files, from another's.
+
+    One image with two partners, or with two sounds that a manifest declares, is two samples.
+    """
+    files = [one.key for one in spec.with_role("file") if one.type or not spec.images]
+    items = [item for image in (*spec.images[:1], *spec.pairs) for item in image.items(example)]
+    items += (one for key in files for one in example.values(key) if one and isinstance(one, bytes))
+    digest = hashlib.sha1(usedforsecurity=False)
+    for item in items:
+        digest.update(item if isinstance(item, bytes) else array("d", item))
+    return int.from_bytes(digest.digest()[:8]) if items else None
