@@ -5,6 +5,7 @@ weighted by its frequency: all then count about equally, and different photos ha
 """
 
 import functools
+import math
 
 import numpy as np
 from PIL import Image
@@ -15,7 +16,9 @@ from tfrec_cli.images.pixels import Pixels, shape_of
 WAVES = 12  # down and across
 SIZE = WAVES * WAVES
 _LEAST_SIDE = 2 * WAVES
-_FREQUENCIES = np.hypot(*np.indices((WAVES, WAVES), np.float32))
+_DOWN, _ACROSS = np.indices((WAVES, WAVES), np.float32)
+# Waves in one direction count for little: bars around a picture, or a horizon, would rule them.
+_WEIGHTS = np.hypot(_DOWN, _ACROSS) * np.where(_DOWN * _ACROSS, 1, 0.05).astype(np.float32)
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -39,16 +42,20 @@ def small_gray(pixels: Pixels) -> tuple[Array, int]:
     return np.asarray(image.reduce(by)), by
 
 
-def fingerprint(gray: Array, width: float, height: float) -> bytes | None:
-    """The sides are fractions where the last row and column of a reduced picture are partial."""
+def fingerprint(gray: Array, width: float, height: float) -> tuple[bytes | None, float]:
+    """The fingerprint if a picture has one, and the strength of its strongest wave.
+
+    The sides are fractions where the last row and column of a reduced picture are partial.
+    """
     if min(width, height) < WAVES:
-        return None
-    waves = _basis(height) @ gray @ _basis(width).T
-    waves *= _FREQUENCIES
-    strongest = np.abs(waves).max()
-    if not 0 < strongest < np.inf:
-        return None
-    return bytes(np.rint(waves * (127 / strongest)).astype(np.int8))
+        return None, 0
+    waves = _basis(height).dot(gray.astype(np.float32)).dot(_basis(width).T)
+    waves *= _WEIGHTS
+    strongest = abs(waves.item(np.abs(waves).argmax()))
+    if not 0 < strongest < math.inf:
+        return None, 0
+    waves *= 127 / strongest
+    return waves.astype(np.int8).tobytes(), strongest
 
 
 @functools.lru_cache(maxsize=2048)

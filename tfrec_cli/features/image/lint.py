@@ -9,6 +9,7 @@ from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.images.fingerprint import fingerprint, small_gray
 from tfrec_cli.images.pixels import as_array
 
+_FAINT = 2  # the waves of a blank picture are weaker, and those of nearly all photos stronger
 _NOISE = 5  # of 255 shades: what JPEG and a sensor add to a flat picture
 
 
@@ -16,18 +17,18 @@ def lint_image(key: str, image: CheckedImage, record: RecordCheck) -> None:
     try:
         with np.errstate(all="ignore"):  # NaN has its own finding
             gray, reduction = image.gray or small_gray(image.pixels())
-            is_flat = float(gray.max()) - float(gray.min()) <= _NOISE
-            if is_flat and _is_blank(pixels := as_array(image.pixels())):
-                colour = ", ".join(f"{value:g}" for value in pixels[0, 0, :4])
-                record.report("blank-image", f'"{key}" is all of one colour ({colour})')
-                return
             width, height = image.size
-            record.fingerprint = fingerprint(gray, width / reduction, height / reduction)
+            waves, strength = fingerprint(gray, width / reduction, height / reduction)
+            if strength > _FAINT or not _is_blank(pixels := as_array(image.pixels())):
+                record.fingerprint = waves
+                return
+        colour = ", ".join(f"{value:g}" for value in pixels[0, 0, :4])
+        record.report("blank-image", f'"{key}" is all of one colour ({colour})')
     except SampleError as error:
         record.report("bad-image", f'"{key}": {error}')
 
 
 def _is_blank(pixels: Array) -> bool:
-    """A small gray picture can lose a thin line, or a drawing that is only in colour or alpha."""
-    spread = np.ptp(pixels, axis=(0, 1)).max()
-    return bool(spread <= (_NOISE if pixels.dtype == np.uint8 else 0))
+    """Its waves do not show a thin line, or a drawing that is only in colour or alpha."""
+    noise = _NOISE if pixels.dtype == np.uint8 else 0
+    return all(np.ptp(pixels[..., channel]) <= noise for channel in range(pixels.shape[2]))

@@ -6,7 +6,7 @@ import struct
 import zlib
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tfrec_cli.core.diagnostics import Fault
@@ -14,7 +14,7 @@ from tfrec_cli.core.sample import Label
 from tfrec_cli.core.text import as_bytes, as_text
 from tfrec_cli.features.boxes import corners_of, has_boxes
 from tfrec_cli.features.kind import RecordCheck
-from tfrec_cli.features.label import label_of
+from tfrec_cli.features.label import has_label_lists
 from tfrec_cli.ops.checks.marks import (
     OTHER_SIZE,
     ClassUse,
@@ -110,8 +110,8 @@ class Ledger:
             name = spec.filename(example)
             if image := image_digest(example, spec) or 0:
                 own_id, labels = _id_of(example), _label_facts(record, uses)
-            if (label := label_of(example, record.spec)) is not None:
-                self.labels.add(label)
+            if uses and uses[0].role == "label" and not has_label_lists(spec):
+                self.labels.add(uses[0].label)
         if record.fingerprint:
             self.fingerprints += record.fingerprint
             self.fingerprinted.append(self.size)
@@ -173,8 +173,8 @@ class Ledger:
 
 
 def _id_of(example: Example) -> str:
-    for key in _ID_KEYS:
-        if key in example.features and len(found := example.values(key)) == 1:
+    for key in filter(example.features.__contains__, _ID_KEYS):
+        if len(found := example.values(key)) == 1:
             return as_text(found[0]) if isinstance(found[0], bytes) else str(found[0])
     return ""
 
@@ -195,10 +195,12 @@ def _label_facts(record: RecordCheck, uses: list[ClassUse]) -> tuple[int, int, i
         is_telling = len(found) > 1 or (kind == "bytes" and found and b" " in found[0])
         if is_telling and not (spec[key].has_meaning or spec[key].per_object):
             context.append((key, found))
-    return _checksum([use.label for use in uses]), _checksum(list(names)), _checksum(context)
+    return _checksum([use.label for use in uses]), _checksum(names), _checksum(context)
 
 
-def _checksum(items: list[Any]) -> int:
+def _checksum(items: Collection[Any]) -> int:
     """The same for the same items in any order."""
-    parts = sorted([marshal.dumps(item, 2) for item in items])
-    return zlib.crc32(b"".join(parts)) | 1 if items else 0
+    total = 0
+    for item in items:
+        total += zlib.crc32(marshal.dumps(item, 2)) ** 2 >> 16  # squared, as CRCs are linear
+    return total % 0xFFFFFFFF + 1 if items else 0

@@ -20,6 +20,7 @@ from tfrec_cli.features.spec import FeatureSpec
 NULL = "null"  # the type of a feature that has no kind
 VALUES, BYTES = "value", "byte"
 OTHER_SIZE = -1  # stands for all further lengths of a feature that has very many
+_UNLABELLED = (UNLABELLED_ID, "")
 _MOST_MASK_CLASSES = 256  # with more, it holds depths or instances
 
 
@@ -101,11 +102,16 @@ def _may_vary(feature: FeatureSpec, size: int, record: RecordCheck) -> bool:
 def class_uses(record: RecordCheck) -> list[ClassUse]:
     """Those of a record's image and objects."""
     example, spec = record.example, record.spec
-    uses = [ClassUse("label", one) for one in labels_of(example, spec)]
+    labels = dict.fromkeys(labels_of(example, spec))
+    uses = [ClassUse("label", one) for one in labels if one not in _UNLABELLED]
     if spec.key("object_label") or spec.key("object_name"):
         objects = spec.numbers(example, "object_label") or spec.values(example, "object_name")
-        uses += (ClassUse("object_label", one) for one in objects)
-    return [use for use in dict.fromkeys(uses) if use.label not in (UNLABELLED_ID, "")]
+        uses += (
+            ClassUse("object_label", one)
+            for one in dict.fromkeys(objects)
+            if one not in _UNLABELLED
+        )
+    return uses
 
 
 def mask_marks(record: RecordCheck) -> list[Mark]:

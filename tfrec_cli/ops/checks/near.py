@@ -16,12 +16,12 @@ from tfrec_cli.ops.checks.twins import RecordPairs, firsts, sorted_by
 
 _IS_EVEN = np.arange(SIZE) % WAVES % 2 == 0  # the waves that a mirror leaves as they are
 _NEIGHBOURS = 4
-_FLIP, _MISSED = 0.11, 0.01  # how often a plane parts a rough copy, and the share that may be lost
-_MOST_BITS_APART = 18  # of 64
+_FLIP, _MISSED = 0.1, 0.01  # how often a plane parts a rough copy, and the share that may be lost
+_MOST_BITS_APART = 15  # of 64
 _CHUNK = 1 << 14
 # Distances are 1 less the cosine of two fingerprints.
-_FARTHEST, _ALWAYS_NEAR = 0.2, 0.002
-_USUAL_ROOM, _ROOM_SHARE = 0.75, 0.4
+_FARTHEST, _ALWAYS_NEAR = 0.1, 0.002
+_USUAL_ROOM = 0.75  # of a photo
 _SAMPLE, _CROWD = 512, 12
 
 
@@ -115,18 +115,27 @@ class Search:
         return waves
 
     def _forget_lookalikes(self) -> None:
-        """Where many images are alike, as a shop's trousers are, a copy must be far nearer."""
+        """Where many images are alike, as a shop's trousers are, a copy must be far nearer.
+
+        The powers are fitted to photos with planted copies, and to Fashion-MNIST.
+        """
         size = min(_SAMPLE, len(self._members))
+        if size <= 2 * _CROWD:
+            return
         sample = self._units(self._random.choice(self._members, size, replace=False))
+        typical = np.median(_room(sample, sample))
         doubtful = np.flatnonzero(((self._twins >= 0) & (self._distances > _ALWAYS_NEAR)).any(0))
         for start in range(0, len(doubtful), _CHUNK):
             own = doubtful[start : start + _CHUNK]
-            room = np.full(len(own), _USUAL_ROOM, np.float32)
-            if size > _CROWD:
-                distances = 1 - self._units(own) @ sample.T
-                room = np.minimum(room, np.partition(distances, _CROWD, axis=1)[:, _CROWD])
-            is_far = self._distances[:, own] > np.maximum(_ROOM_SHARE * room**2, _ALWAYS_NEAR)
+            reach = _FARTHEST * _room(self._units(own), sample) ** 4 * typical**2
+            is_far = self._distances[:, own] > np.maximum(reach, _ALWAYS_NEAR)
             self._twins[:, own] = np.where(is_far, -1, self._twins[:, own])
+
+
+def _room(units: Array, sample: Array) -> Array:
+    """Each image's distance to the nearest few of a sample, as a share of what photos have."""
+    distances = np.partition(1 - units @ sample.T, _CROWD, axis=1)[:, _CROWD]
+    return np.asarray(np.minimum(distances / _USUAL_ROOM, 1))
 
 
 def _neighbours(ranks: Array) -> Iterator[tuple[Array | slice, Array | slice]]:
