@@ -49,7 +49,7 @@ def command(options: dict[str, Any]) -> None:
     from tfrec_cli.ops import inspect
 
     console = Console(options)
-    result = inspect.run(inspect.InspectOptions(**options), console)
+    result = inspect.run(inspect.InspectOptions(**options), console, decodes=console.as_json)
     if result.code:
         sample = [f"the reader is made from {_sample(result)}"] if result.sampled else []
         for line in (*sample, *result.explanations, *finding_lines(result.findings)):

@@ -68,12 +68,6 @@ class Shard(NamedTuple):
         with open_shard(self) as reader:
             return sum(block.records for block in reader.blocks(skim=True))
 
-    def payload_at(self, record: int) -> tuple[Position, bytes]:
-        with open_shard(self) as reader:
-            block = next(block for block in reader.blocks() if block.end.record > record)
-        wanted = block.between(record, record + 1)
-        return wanted.start, wanted.payloads()[0]
-
 
 class ShardReader:
     """An open shard. It recognises the compression, and can checksum the bytes that it reads."""

@@ -183,9 +183,7 @@ class BoxesKind(FeatureKind):
         boxes = as_fractions(corners_of(example, spec), canvas.full_size)
         names, classes = object_names(example, spec), object_classes(example, spec)
         for corners, name, label in zip(boxes, names, classes, strict=True):
-            caption = printable(name)[:_LONGEST_CAPTION]
-            is_drawable = caption.isascii() or isinstance(label, str)  # the font is Latin
-            canvas.outline(corners, caption if is_drawable else str(label), label)
+            canvas.outline(corners, printable(name)[:_LONGEST_CAPTION], label)
 
     def export_objects(
         self, example: Example, spec: RecordSpec, size: Size

@@ -24,8 +24,7 @@ class Canvas:
         if thumbnail:
             image.thumbnail((thumbnail, thumbnail))
         self.size, self._pixels = image.size, np.array(image)
-        # A page shows thumbnails at half their size.
-        self._letter_size = max(10, max(image.size) // (18 if thumbnail else 45))
+        self._letter_size = max(10, max(image.size) // 45)
         self._boxes: list[tuple[Window, str, _Colour]] = []
 
     def fitted(self, mask: Array) -> Array:
@@ -33,10 +32,11 @@ class Canvas:
 
     def tint(self, region: Array, label: Label) -> None:
         """Colour the pixels that are true in a fitted mask."""
-        self._pixels[region] = self._pixels[region] // 2 + np.array(_colour(label), np.uint8) // 2
+        self._pixels[region] = self._pixels[region] // 2 + np.array(colour_of(label), np.uint8) // 2
 
     def outline(self, corners: Window, caption: str, label: Label) -> None:
-        self._boxes.append((corners, caption, _colour(label)))
+        is_drawable = caption.isascii() or isinstance(label, str)  # the font is Latin
+        self._boxes.append((corners, caption if is_drawable else str(label), colour_of(label)))
 
     def finish(self) -> Image.Image:
         """The image, with the boxes on top of all tints."""
@@ -46,7 +46,7 @@ class Canvas:
         return image
 
 
-def _colour(label: Label) -> _Colour:
+def colour_of(label: Label) -> _Colour:
     number = label if isinstance(label, int) else zlib.crc32(ascii(label).encode())
     red, green, blue = colorsys.hsv_to_rgb(number * _GOLDEN_RATIO % 1, 0.75, 1.0)
     return round(red * 255), round(green * 255), round(blue * 255)

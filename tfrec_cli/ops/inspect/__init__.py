@@ -25,6 +25,7 @@ from tfrec_cli.infer.records import infer_dataset
 from tfrec_cli.ops.checks.listing import check_whole_dataset
 from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.ops.inspect import tfcode, torchcode
+from tfrec_cli.ops.inspect.channels import ChannelStats
 from tfrec_cli.ops.inspect.code import decodings
 from tfrec_cli.ops.inspect.stats import DatasetStats, FeatureStats, collect_stats
 from tfrec_cli.records.example import Feature, parse
@@ -69,7 +70,8 @@ class InspectResult:
     notes: list[str]
 
 
-def run(options: InspectOptions, listener: Listener) -> InspectResult:
+def run(options: InspectOptions, listener: Listener, *, decodes: bool = True) -> InspectResult:
+    """Without `decodes`, only a page has the channels' figures, which take time."""
     values.at_least("--limit", options.limit, 1)
     values.at_least("--head", options.head, 0)
     language = options.code and values.choice("--code", options.code)
@@ -86,7 +88,10 @@ def run(options: InspectOptions, listener: Listener) -> InspectResult:
             refuse_to_replace_input("--html", "page", page, dataset)
         spec = infer_dataset(dataset, options)
         check = ContentCheck.of(dataset, spec, options.max_pixels).with_annotations(lint=True)
-        collected = collect_stats(dataset, spec, options.limit, listener, check if page else None)
+        channels = ChannelStats(measures_all=bool(options.limit)) if decodes or page else None
+        collected = collect_stats(
+            dataset, spec, options.limit, listener, check if page else None, channels
+        )
         if not any(collected.records.values()) and not collected.findings.counts:
             collected.findings.add(no_records(dataset.name))
         code = _reader_code(language, dataset, collected) if language else None
@@ -96,7 +101,7 @@ def run(options: InspectOptions, listener: Listener) -> InspectResult:
         if page:
             collected.findings.extend(dataset.findings)
             check_whole_dataset(check, collected.contents, collected.findings, listener)
-            _write_page(page, result, collected)
+            _write_page(page, result, collected, check)
     return result
 
 
@@ -124,10 +129,12 @@ def _mixtures(dataset: Dataset, collected: DatasetStats) -> Iterator[str]:
             yield f'"{key}" mixes 8 and 16 bits, and the reader scales all to {dtype}'
 
 
-def _write_page(path: str, result: InspectResult, collected: DatasetStats) -> None:
+def _write_page(
+    path: str, result: InspectResult, collected: DatasetStats, check: ContentCheck
+) -> None:
     from tfrec_cli.ops.inspect.page import render_page
 
-    page = render_page(result, collected)
+    page = render_page(result, collected, check)
     with storage.store_for(path).create(path) as file:
         file.write(page)
 
@@ -224,4 +231,5 @@ def _images(collected: DatasetStats) -> dict[str, Any] | None:
         "height": [min(heights), max(heights)],
         "channels": sorted(set(channels)),
         "sizes": {size_text(size): n for size, n in sizes.most_common(_COMMONEST_SIZES)},
+        **(collected.channels.summary() if collected.channels else {}),
     }

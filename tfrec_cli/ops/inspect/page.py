@@ -1,32 +1,94 @@
 """`inspect --html`: one page that needs no other file and runs no script."""
 
-import base64
+import math
+import re
 from collections import Counter
+from collections.abc import Iterator
 from importlib import resources
-from typing import Any
+from itertools import chain, groupby, islice, zip_longest
+from typing import Any, NamedTuple
 
 import jinja2
 
 from tfrec_cli import storage
-from tfrec_cli.core.errors import SampleError
-from tfrec_cli.core.text import human_size, plural, printable
-from tfrec_cli.features import kinds_in
-from tfrec_cli.features.boxes import corners_of, has_boxes
-from tfrec_cli.features.label import label_name_of
+from tfrec_cli.core.diagnostics import CODES, Finding, PairFinding
+from tfrec_cli.core.text import human_size, plural, printable, some_of
 from tfrec_cli.features.spec import RecordSpec
-from tfrec_cli.images.draw import Canvas
-from tfrec_cli.images.pixels import encode, shape_of
-from tfrec_cli.ops.inspect.stats import DatasetStats, KeptRecord
+from tfrec_cli.ops.checks.record import ContentCheck
+from tfrec_cli.ops.inspect import charts
+from tfrec_cli.ops.inspect.pictures import css_colour, pictures_of
+from tfrec_cli.ops.inspect.stats import DatasetStats
+from tfrec_cli.ops.inspect.tally import MOST_EXAMPLES, RECORDS, ClassTally, Exhibit, PageTally
 
-_THUMBNAIL_SIDE = 320
-_MOST_CLASSES, _MOST_DOTS = 30, 400
+_MOST_CLASSES = 2000
+_EXAMPLES, _MOST_OF_A_CLASS = 120, 8
+_LARGEST_SIDE, _SMALLEST_SIDE = 560, 128
+_FULL_SIZE_PICTURES = 60  # more are made smaller, so that they take about as many bytes
+_NAMED_BOXES = re.compile(r"box(?:es)? (\d+)(?: and (\d+))? ")
 
 
-def render_page(summary: Any, collected: DatasetStats) -> bytes:
+class FindingGroup(NamedTuple):
+    """The findings of one code and severity, each with the records that show it."""
+
+    code: str
+    severity: str
+    meaning: str
+    total: int
+    cases: list[tuple[Finding, list[Exhibit]]]
+
+
+class ClassCard(NamedTuple):
+    """A class as the page shows it."""
+
+    name: str
+    colour: str | None
+    by_split: Counter[str]
+    examples: list[Exhibit]
+
+
+class ClassSection(NamedTuple):
+    """The classes of the records, of their objects, or of their masks' pixels."""
+
+    unit: str
+    cards: list[ClassCard]
+    classes: int
+    totals: Counter[str]  # by split
+    largest: dict[str, int]  # by split
+
+
+def render_page(summary: Any, collected: DatasetStats, check: ContentCheck) -> bytes:
+    tally, spec, splits = collected.tally, collected.spec, list(summary.splits)
+    assert tally and check.annotations
+    groups = list(_finding_groups(collected, is_sample=summary.sampled))
+    sections = [_section(unit, own, splits) for unit, own in tally.classes.items() if own]
+    gallery = [] if tally.classes[RECORDS] else _gallery(tally, splits, is_alone=not sections)
+    evidence = [one for group in groups for _, exhibits in group.cases for one in exhibits]
+    examples = [one for section in sections for card in section.cards for one in card.examples]
+    sides = _sides(examples) | _sides(evidence + gallery) if spec.images else {}
+    features = summary.features | summary.feature_lists
+    page = _template().render(
+        summary=summary,
+        groups=groups,
+        sections=sections,
+        gallery=gallery if spec.images else [],
+        pictures=pictures_of(sides, collected.records, check.annotations),
+        unused_classes=_unused_classes(spec, tally),
+        dots=charts.size_dots(collected.sizes),
+        object_charts=list(charts.object_charts(tally)),
+        feature_charts=list(charts.feature_charts(tally)),
+        features=sorted(features.items(), key=lambda item: -item[1]["share"]),
+    )
+    return page.encode()
+
+
+def _template() -> jinja2.Template:
     def as_text(value: object) -> object:
         return printable(value) if type(value) is str else value
 
     environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(
+            lambda name: (resources.files(__package__) / name).read_text("utf-8")
+        ),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         finalize=as_text,
@@ -39,72 +101,75 @@ def render_page(summary: Any, collected: DatasetStats) -> bytes:
         "commas": "{:,}".format,
         "basename": storage.name_of,
     }
-    template = environment.from_string(
-        (resources.files(__package__) / "page.html.jinja").read_text("utf-8")
-    )
-    spec, classes = collected.spec, collected.classes
-    splits = list(summary.splits)
-    kept = sorted(collected.kept, key=lambda one: splits.index(one.shard.split))
-    features = summary.features | summary.feature_lists
-    page = template.render(
-        summary=summary,
-        findings=list(collected.findings.listed()),
-        thumbnails=[_thumbnail(one, spec) for one in kept] if spec.images else [],
-        features=sorted(features.items(), key=lambda item: -item[1]["share"]),
-        classes=list(summary.classes)[:_MOST_CLASSES],
-        by_split={split: counts for split in summary.splits if (counts := classes.get(split))},
-        counts_objects=not spec.key("label") and has_boxes(spec),
-        dots=_dots(collected.sizes),
-    )
-    return page.encode()
+    return environment.get_template("page.html.jinja")
 
 
-def _thumbnail(kept: KeptRecord, spec: RecordSpec) -> dict[str, Any]:
-    example, image = kept.example, spec.images[0]
-    card: dict[str, Any] = {
-        "label": label_name_of(example, spec),
-        "name": spec.filename(example),
-        "place": f"{storage.name_of(kept.shard.name)}, record {kept.position.record}",
-        "split": kept.shard.split,
-        "source": None,
-        "fault": "no picture",
-    }
-    try:
-        for item in image.items(example)[:1]:
-            pixels = image.viewable(image.pixels(example, item))
-            height, width, _ = shape_of(pixels)
-            is_tiny = max(height, width) < _THUMBNAIL_SIDE // 3
-            image_format = "png" if is_tiny else "jpeg"
-            canvas = Canvas(pixels, _THUMBNAIL_SIDE)
-            for kind in reversed(kinds_in(spec)):
-                kind.draw(example, spec, canvas)
-            data, _ = encode(canvas.finish(), image_format, 82)
-            source = f"data:image/{image_format};base64,{base64.b64encode(data).decode()}"
-            card |= {
-                "source": source,
-                "tiny": is_tiny,
-                "size": f"{width}\u00d7{height}",
-                "boxes": len(corners_of(example, spec)),
-            }
-    except SampleError as error:
-        card["fault"] = str(error)
-    return card
+def _finding_groups(collected: DatasetStats, *, is_sample: bool) -> Iterator[FindingGroup]:
+    listed = (found for found in collected.findings.listed() if found.path)
+    for (code, severity), own in groupby(listed, lambda found: (found.code, found.severity)):
+        if is_sample and code == "unseen-class":  # it may be in the rest of the training set
+            continue
+        cases = [(_brief(found), _evidence(found, collected.spec)) for found in own]
+        meaning, total = CODES[code][1].replace("`", ""), collected.findings.counts[code, severity]
+        yield FindingGroup(code, severity, meaning, total, cases)
 
 
-def _dots(sizes: Counter[tuple[int, int, int]]) -> dict[str, Any]:
-    """Image sizes as a scatter plot, in hundredths of the longest side."""
-    flat: Counter[tuple[int, int]] = Counter()
-    for (width, height, _), count in sizes.items():
-        flat[width, height] += count
-    longest = max((max(size) for size in flat), default=1)
-    most = max(flat.values(), default=1)
-    points = [
-        {
-            "x": 100 * w / longest,
-            "y": 100 - 100 * h / longest,
-            "radius": 1 + 2 * (n / most) ** 0.5,
-            "title": f"{w}\u00d7{h}: {n:,}",
-        }
-        for (w, h), n in flat.most_common(_MOST_DOTS)
+def _brief(found: Finding) -> Finding:
+    """With the names of files in place of their paths."""
+    message = found.message
+    if isinstance(found, PairFinding):
+        other = found.twin["path"]
+        message = message.replace(f" of {other}", f" of {storage.name_of(other)}")
+    return found._replace(path=storage.name_of(found.path), message=message)
+
+
+def _evidence(found: Finding, spec: RecordSpec) -> list[Exhibit]:
+    if found.record is None:
+        return []
+    own = Exhibit(found.path, found.record)
+    if isinstance(found, PairFinding):
+        return [own, Exhibit(found.twin["path"], found.twin["record"])]
+    if named := _NAMED_BOXES.match(found.message):
+        return [own._replace(boxes=tuple(map(int, filter(None, named.groups()))))]
+    for number, image in enumerate(spec.images[1:], 1):
+        if found.message.startswith(f'"{image.key}"'):
+            return [own, own._replace(image=number)]
+    return [own]
+
+
+def _section(unit: str, classes: dict[str, ClassTally], splits: list[str]) -> ClassSection:
+    ranked = sorted(classes.items(), key=lambda item: (-item[1].by_split.total(), item[0]))
+    each = min(max(_EXAMPLES // len(classes), 1), _MOST_OF_A_CLASS)
+    each = 2 ** int(math.log2(each))  # so that rows are full
+    cards = [
+        ClassCard(
+            name,
+            None if one.label is None else css_colour(one.label),
+            one.by_split,
+            one.examples.best(each),
+        )
+        for name, one in ranked[:_MOST_CLASSES]
     ]
-    return {"longest": longest, "points": points}
+    counts = {split: [one.by_split[split] for _, one in ranked] for split in splits}
+    totals = Counter({split: sum(own) for split, own in counts.items() if any(own)})
+    largest = {split: max(counts[split]) for split in totals}
+    return ClassSection(unit, cards, len(classes), totals, largest)
+
+
+def _gallery(tally: PageTally, splits: list[str], *, is_alone: bool) -> list[Exhibit]:
+    """Each split takes its turn."""
+    lists = [tally.records[split].best(MOST_EXAMPLES) for split in splits]
+    turns = (one for turn in zip_longest(*lists) for one in turn if one)
+    return list(islice(turns, MOST_EXAMPLES if is_alone else MOST_EXAMPLES // 2))
+
+
+def _sides(exhibits: list[Exhibit]) -> dict[Exhibit, int]:
+    scale = min(math.sqrt(_FULL_SIZE_PICTURES / max(len(exhibits), 1)), 1)
+    return dict.fromkeys(exhibits, max(round(_LARGEST_SIDE * scale), _SMALLEST_SIDE))
+
+
+def _unused_classes(spec: RecordSpec, tally: PageTally) -> str:
+    used = [(name, one.label) for own in tally.classes.values() for name, one in own.items()]
+    seen = set(chain(*used))
+    unused = [name for number, name in spec.class_names.items() if not {number, name} & seen]
+    return some_of(unused, 30) if used else ""

@@ -25,8 +25,10 @@ from tfrec_cli.images.formats import sniff
 from tfrec_cli.images.pixels import shape_of
 from tfrec_cli.ops.checks.listing import ShardContent
 from tfrec_cli.ops.checks.record import ContentCheck
+from tfrec_cli.ops.inspect.channels import ChannelStats
+from tfrec_cli.ops.inspect.tally import Exhibit, PageTally
 from tfrec_cli.records.example import Example, Feature, parse
-from tfrec_cli.records.reader import Position
+from tfrec_cli.records.reader import Block
 
 _BYTES_PER_VALUE = {"float": 4, "int64": 2}  # varints: roughly
 _RECORDS, _BYTES, _SHARDS = 100_000, 256 << 20, 32
@@ -34,7 +36,6 @@ _SMALL_DATASET = 64 << 20  # all of its shards are opened, however many
 _COUNTED_BYTES = 1 << 30
 _START_BYTES, _SMALLEST_IMAGE_FILE = 4096, 24
 _SLOW_SIZES = 200  # images that need a guess or a decoder to tell their size
-_THUMBNAILS, _KEPT_BYTES = 48, 32 << 20
 
 
 @dataclass
@@ -115,20 +116,12 @@ class PayloadStats:
             self.sequences[key].add(steps)
 
 
-class KeptRecord(NamedTuple):
-    """A record that is kept for a thumbnail."""
-
-    shard: Shard
-    position: Position
-    example: Example
-
-
 class _Quota(NamedTuple):
     """One shard's part of what is read."""
 
     records: int
     bytes: float
-    thumbnails: int
+    share: float  # of all shards that are read
 
 
 @dataclass
@@ -147,7 +140,9 @@ class DatasetStats:
     classes: dict[str, Counter[str]] = field(default_factory=dict)  # by split
     findings: Findings = field(default_factory=Findings)
     contents: list[ShardContent] = field(default_factory=list)
-    kept: list[KeptRecord] = field(default_factory=list)
+    foreseen: float = 1  # about how many records will have been examined in the end
+    channels: ChannelStats | None = None
+    tally: PageTally | None = None
 
 
 def collect_stats(
@@ -156,9 +151,10 @@ def collect_stats(
     limit: int | None,
     listener: Listener,
     check: ContentCheck | None,
+    channels: ChannelStats | None,
 ) -> DatasetStats:
-    """With a content check, the records are checked too, and the first are kept for thumbnails."""
-    collected = DatasetStats(spec)
+    """With a content check, the records are checked too, and tallied for the page."""
+    collected = DatasetStats(spec, channels=channels, tally=PageTally() if check else None)
     if dataset.size <= _COUNTED_BYTES:
         collected.records = {shard: _count(shard, collected, listener) for shard in dataset.shards}
     most_records = limit or _RECORDS
@@ -170,14 +166,15 @@ def collect_stats(
     listener.begin("reading", min(most_records, known or most_records), "records")
 
     weights = [collected.records.get(shard, shard.file.size) for shard in shards]
-    weight_left, bytes_read = sum(weights), 0.0
-    for number, (shard, weight) in enumerate(zip(shards, weights, strict=True)):
+    weight_left = sum_of_weights = sum(weights)
+    bytes_read = 0.0
+    for shard, weight in zip(shards, weights, strict=True):
         share = weight / max(weight_left, 1)
         weight_left -= weight
         quota = _Quota(
             records=round((most_records - collected.examined) * share),
             bytes=(most_bytes - bytes_read) * share,
-            thumbnails=math.ceil((_THUMBNAILS - len(collected.kept)) / (len(shards) - number)),
+            share=weight / max(sum_of_weights, 1),
         )
         bytes_read += _read(shard, quota, collected, check, listener)
     if not collected.records:
@@ -225,6 +222,8 @@ def _read(
         with open_shard(shard, checksum=bool(shard.entry)) as reader:
             collected.compressions[shard] = reader.compression
             for block in reader.blocks():
+                if not seen and block.records:
+                    collected.foreseen = _foreseen(shard, block, quota, collected)
                 seen = block.end.record
                 damages = {damage.record: damage for damage in block.bad_payloads()}
                 for index, payload in enumerate(block.between(0, quota.records).payloads()):
@@ -235,14 +234,10 @@ def _read(
                     record = checker.add(position, payload, check) if checker and check else None
                     example = record.example if record else parse(payload)
                     _tally(example, len(payload), shard.split, collected)
-                    is_early = used <= quota.thumbnails and position.offset < _KEPT_BYTES
-                    if checker and example and is_early:
-                        collected.kept.append(KeptRecord(shard, position, example))
-                    del (
-                        record,
-                        example,
-                        payload,
-                    )  # or a large one would be held while the next is read
+                    if record and collected.tally:
+                        exhibit = Exhibit(shard.name, position.record)
+                        collected.tally.add(record, exhibit, shard.split, collected.foreseen)
+                    del record, example, payload  # or a large one is held while the next is read
                 listener.advance(block.records)
                 if seen >= quota.records or block.end.offset > quota.bytes:
                     break
@@ -258,6 +253,13 @@ def _read(
     return reader.size * used / max(seen, 1)
 
 
+def _foreseen(shard: Shard, first: Block, quota: _Quota, collected: DatasetStats) -> float:
+    """The number of records that are examined in all, if the other shards are like this one."""
+    size = first.end.offset / first.records
+    held = collected.records.get(shard, shard.file.size / size)
+    return max(min(quota.records, quota.bytes / size, held) / max(quota.share, 1e-9), 1)
+
+
 def _tally(example: Example | None, size: int, split: str, collected: DatasetStats) -> None:
     collected.payloads.add(example)
     collected.payload_sizes[size] += 1
@@ -271,6 +273,19 @@ def _tally(example: Example | None, size: int, split: str, collected: DatasetSta
     if spec.images and (items := spec.images[0].items(example)):
         with contextlib.suppress(SampleError):  # judging images is for verify --deep
             _tally_image(example, spec.images[0], items[0], collected)
+            _measure_channels(example, spec.images[0], items[0], collected)
+
+
+def _measure_channels(
+    example: Example, image: ImageStorage, item: Any, collected: DatasetStats
+) -> None:
+    if collected.channels and collected.sizes:
+        width, height, _ = next(iter(collected.sizes))
+        is_quick = image.form == "encoded" or image.states_size
+        if collected.channels.wants(
+            width * height if is_quick else sys.maxsize, collected.foreseen
+        ):
+            collected.channels.add(image.pixels(example, item), is_file=image.form == "encoded")
 
 
 def _tally_image(example: Example, image: ImageStorage, item: Any, collected: DatasetStats) -> None:

@@ -1,0 +1,100 @@
+"""The mean and the standard deviation of each channel, over all pixels of some images."""
+
+import random
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from tfrec_cli.core.sample import Array
+from tfrec_cli.images.pixels import Pixels, is_sixteen_bit
+
+_PIXELS = 64_000_000  # about a second of decoding
+_FEWEST_IMAGES, _MOST_IMAGES = 100, 10_000
+_SHADES = np.arange(256.0)
+_DEEP_PER_SHADE = 257
+_RGB_OF = {1: [0, 0, 0], 2: [0, 0, 0], 3: [0, 1, 2], 4: [0, 1, 2]}
+
+
+class Moments(NamedTuple):
+    """For each channel: its number of values, their mean, and their squared distances from it."""
+
+    values: Array
+    mean: Array
+    squares: Array
+
+    @classmethod
+    def of(cls, pixels: Pixels) -> "Moments":
+        if isinstance(pixels, Image.Image):
+            counts = np.array(pixels.histogram(), float).reshape(-1, 256)
+            mean = counts @ _SHADES / (values := counts.sum(1))
+            return cls(values, mean, (counts * (_SHADES - mean[:, None]) ** 2).sum(1))
+        planes = pixels.reshape(-1, pixels.shape[2]).T.astype(float, order="C")
+        is_finite = np.isfinite(planes)
+        values = is_finite.sum(1).astype(float)
+        mean = planes.sum(1, where=is_finite) / np.maximum(values, 1)
+        return cls(values, mean, np.square(planes - mean[:, None]).sum(1, where=is_finite))
+
+    def joined(self, other: "Moments") -> "Moments":
+        values, step = self.values + other.values, other.mean - self.mean
+        share = other.values / np.maximum(values, 1)
+        squares = self.squares + other.squares + step**2 * self.values * share
+        return Moments(values, self.mean + step * share, squares)
+
+    def restated(self, channels: list[int], divisor: int) -> "Moments":
+        values, mean, squares = (one[channels] for one in self)
+        return Moments(values, mean / divisor, squares / divisor**2)
+
+
+class ChannelStats:
+    """Measures all images that it is offered, or where that is slow, a random part of them."""
+
+    def __init__(self, *, measures_all: bool) -> None:
+        self._chance = 1.0 if measures_all else None
+        self._random = random.Random(0)
+        self._images: Counter[tuple[int, bool]] = Counter()  # by channels, and 16-bit file or not
+        self._moments: dict[tuple[int, bool], Moments] = {}
+
+    def wants(self, area: int, records: float) -> bool:
+        """Whether to add the next image. `records` is about how many there will be in all."""
+        if self._chance is None:
+            self._chance = min(max(_PIXELS / max(area, 1), _FEWEST_IMAGES), _MOST_IMAGES) / records
+        return self._random.random() < self._chance
+
+    def add(self, pixels: Pixels, *, is_file: bool) -> None:
+        is_deep = is_file and is_sixteen_bit(pixels)
+        with np.errstate(all="ignore"):
+            moments = Moments.of(pixels)
+            kind = len(moments.mean), is_deep
+            before = self._moments.get(kind)
+            self._moments[kind] = before.joined(moments) if before else moments
+        self._images[kind] += 1
+
+    def summary(self) -> dict[str, Any]:
+        """A mixture of gray, colour and alpha counts as RGB, and one of depths as 8-bit."""
+        if not self._images:
+            return {"mean": [], "std": [], "measured": 0}
+        usual, _ = self._images.most_common(1)[0][0]
+        kinds = [
+            kind for kind in self._images if kind[0] == usual or max(kind[0], usual) in _RGB_OF
+        ]
+        counts, depths = map(set, zip(*kinds, strict=True))
+        shared = usual if len(counts) == 1 else 3 if max(counts) > 2 else 1
+        total = Moments(*np.zeros((3, shared)))
+        with np.errstate(all="ignore"):
+            for count, is_deep in kinds:
+                channels = list(range(count)) if count == shared else _RGB_OF[count][:shared]
+                divisor = _DEEP_PER_SHADE if is_deep and len(depths) > 1 else 1
+                total = total.joined(self._moments[count, is_deep].restated(channels, divisor))
+            std = np.sqrt(total.squares / total.values)
+        return {
+            "mean": _numbers(np.where(total.values > 0, total.mean, np.nan)),
+            "std": _numbers(std),
+            "measured": sum(self._images[kind] for kind in kinds),
+        }
+
+
+def _numbers(values: Array) -> list[float | None]:
+    """JSON has no NaN."""
+    return [float(f"{value:.7g}") if np.isfinite(value) else None for value in values]
