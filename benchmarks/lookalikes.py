@@ -69,9 +69,8 @@ def print_row(tool: str, pairs: list[list[str]], copies: dict[str, str], seconds
     found = Counter(copies[one] for one, other in photos if one == other)
     planted, false = Counter(copies.values()), [pair for pair in photos if pair[0] != pair[1]]
     shares = [*(found[kind] / planted[kind] for kind in ALTERATIONS), found.total() / len(copies)]
-    print(
-        f"| {tool} | {' | '.join(f'{share:.1%}' for share in shares)} | {len(false)} | {seconds:.2f} s |"
-    )
+    recalls = " | ".join(f"{share:.1%}" for share in shares)
+    print(f"| {tool} | {recalls} | {len(false)} | {seconds:.2f} s |")
 
 
 def compare(folder: Path, copies: dict[str, str], rival: str | None) -> None:

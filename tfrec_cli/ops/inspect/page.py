@@ -24,6 +24,7 @@ _MOST_CLASSES = 2000
 _EXAMPLES, _MOST_OF_A_CLASS = 120, 8
 _LARGEST_SIDE, _SMALLEST_SIDE = 560, 128
 _FULL_SIZE_PICTURES = 60  # more are made smaller, so that they take about as many bytes
+_NAMED_CLASS = re.compile(r'the (?:class|label) (?:(-?\d+)|"(.*?)") ')
 _NAMED_BOXES = re.compile(r"box(?:es)? (\d+)(?: and (\d+))? ")
 
 
@@ -131,6 +132,8 @@ def _evidence(found: Finding, spec: RecordSpec) -> list[Exhibit]:
         return [own, Exhibit(found.twin["path"], found.twin["record"])]
     if named := _NAMED_BOXES.match(found.message):
         return [own._replace(boxes=tuple(map(int, filter(None, named.groups()))))]
+    if named := _NAMED_CLASS.match(found.message):
+        return [own._replace(label=int(named[1]) if named[1] else named[2])]
     for number, image in enumerate(spec.images[1:], 1):
         if found.message.startswith(f'"{image.key}"'):
             return [own, own._replace(image=number)]

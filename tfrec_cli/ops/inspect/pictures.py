@@ -14,7 +14,8 @@ from tfrec_cli.core.errors import Damage, SampleError
 from tfrec_cli.core.sample import Array, Label
 from tfrec_cli.dataset.shard import Shard, open_shard
 from tfrec_cli.features.boxes import as_fractions, corners_of
-from tfrec_cli.features.label import label_name_of
+from tfrec_cli.features.label import NO_CLASS, label_name_of
+from tfrec_cli.features.mask import mask_of
 from tfrec_cli.images.draw import Canvas, colour_of
 from tfrec_cli.images.geometry import Window
 from tfrec_cli.images.pixels import Pixels, encode, shape_of
@@ -131,10 +132,9 @@ def _paint(
         box = as_fractions(corners_of(example, spec), (width, height))[exhibit.boxes[0]]
         view = _view_of(_ordered(box), width, height)
     share = max((view[2] - view[0]) * width, (view[3] - view[1]) * height) / max(width, height)
-    canvas = _PageCanvas(pixels, round(side / share), exhibit.tinted)
-    for kind in reversed(meaning.kinds) if not exhibit.image else ():
-        with contextlib.suppress(SampleError):  # a bad mask is among the findings
-            kind.draw(example, spec, canvas)
+    canvas = _PageCanvas(pixels, round(side / share), exhibit.label)
+    if not exhibit.image:
+        _draw(canvas, exhibit, example, meaning)
     scale = np.array(canvas.size * 2)
     edges = np.r_[np.floor(view * scale)[:2], np.ceil(view * scale)[2:]]
     shown = canvas.finish().crop(tuple(edges))
@@ -144,6 +144,17 @@ def _paint(
     picture.source = f"data:image/{image_format};base64,{base64.b64encode(data).decode()}"
     picture.size, picture.aspect = f"{width}\u00d7{height}", shown.width / shown.height
     picture.boxes = list(_overlays(canvas, exhibit, edges / scale))
+
+
+def _draw(canvas: Canvas, exhibit: Exhibit, example: Example, meaning: RecordMeaning) -> None:
+    """A mask that cannot be read is among the findings."""
+    for kind in reversed(meaning.kinds):
+        with contextlib.suppress(SampleError):
+            kind.draw(example, meaning.spec, canvas)
+    if exhibit.label in NO_CLASS and meaning.spec.masks:  # these are tinted only when asked for
+        with contextlib.suppress(SampleError):
+            if (mask := mask_of(example, meaning.spec)) is not None:
+                canvas.tint(canvas.fitted(mask) == exhibit.label, exhibit.label)
 
 
 def _ordered(box: Window) -> Window:
@@ -163,7 +174,7 @@ def _view_of(box: Window, width: int, height: int) -> Window:
 def _overlays(canvas: _PageCanvas, exhibit: Exhibit, view: Array) -> Iterator[Overlay]:
     origin, extent = view[:2], view[2:] - view[:2]
     for number, (corners, caption, label) in enumerate(canvas.outlines):
-        is_meant = number in exhibit.boxes
+        is_meant = number in exhibit.boxes or label == exhibit.label
         if is_meant or not (exhibit.is_close_up or number >= _MOST_BOXES):
             start, end = 100 * (np.reshape(_ordered(corners), (2, 2)) - origin) / extent
             left, top, width, height = np.r_[start, end - start].round(2).tolist()

@@ -36,7 +36,7 @@ class Exhibit(NamedTuple):
     record: int
     boxes: tuple[int, ...] = ()  # these stand out
     is_close_up: bool = False  # of the first of them
-    tinted: Label | None = None  # the one class of its mask to show
+    label: Label | None = None  # the one class to tint, whose boxes stand out
     image: int = 0  # which of its images
 
 
@@ -124,11 +124,11 @@ class PageTally:
         classes, spec, total = self.classes[PIXELS], record.spec, record.mask_pixels.total()
         for value, pixels in record.mask_pixels.items():
             is_named = names_mask_classes(spec) and value in spec.class_names
-            tally = classes[spec.class_name(value) if is_named else f"value {value}"]
+            tally = classes[spec.class_name(value) if is_named else f"mask value {value}"]
             tally.by_split[split] += pixels
             tally.label = value
             score = min(pixels / total, _PLAIN_SHARE)
-            tally.examples.offer(exhibit._replace(tinted=value), score, self._random.random())
+            tally.examples.offer(exhibit._replace(label=value), score, self._random.random())
         if len(classes) > _MOST_MASK_VALUES and not spec.class_names:
             self._masks_hold_classes = False
             classes.clear()
