@@ -22,12 +22,14 @@ _LEFT_OVER = re.compile(r"(\d+) extraneous bytes")
 _RUNS_OUT = "premature end of data segment"
 _FEW_BYTES = 8  # less than a block of a photo takes
 _HOLE = bytes(64)
+_LONG_HOLE = bytes(256)  # a refining scan can hold up to 1,000 bits in a row that are no codes
 _ZEROS_BEFORE_DATA = re.compile(rb"\0*+(?!\xff[^\0])")
 _FILLERS = b"\x55" * 512, b"\xaa" * 512
 _SMALLEST_SCALED = 64  # below this, simplejpeg's scales give equal sizes and it may take another
 _TABLES, _HUFFMAN, _SCAN = (0xC4, 0xCC, 0xDB, 0xDD), 0xC4, 0xDA
 _SEQUENTIAL = (0xC0, 0xC1)
-_LUMA_AC, _END_OF_BLOCK = 0x10, 0
+_PROGRESSIVE = 0xC2
+_AC, _ENDS_OF_BLOCKS = 0x10, range(0, 0xF0, 0x10)
 
 
 class JpegFault(NamedTuple):
@@ -129,24 +131,27 @@ def _zeroed_at(data: bytes, segments: list[jpeg.Segment]) -> int | None:
     Such a run is a flat area if the code of all zeros ends a block. Otherwise it stands for blocks
     with one value in every coefficient, which no picture has.
     """
-    scans = [one for one in segments if one.marker == _SCAN]
-    if len(scans) != 1 or not any(one.marker in _SEQUENTIAL for one in segments):
-        return None
-    _, header, start, end = scans[0]
-    table = _LUMA_AC | data[header + 6] & 0xF
-    if (hole := data.find(_HOLE, start, end)) < 0 or not _ZEROS_BEFORE_DATA.match(data, hole):
-        return None
-    return None if _first_symbols(data, segments).get(table) == _END_OF_BLOCK else hole
+    frames = {one.marker for one in segments}
+    is_progressive, symbols = _PROGRESSIVE in frames, dict[int, int]()
+    for marker, header, start, end in segments if frames & {*_SEQUENTIAL, _PROGRESSIVE} else ():
+        if marker == _HUFFMAN:
+            symbols |= _first_symbols(data[header + 4 : start])
+        if marker != _SCAN or (is_progressive and data[start - 3] == 0):  # of mean values only
+            continue
+        is_refining = is_progressive and data[start - 1] >> 4
+        hole = data.find(_LONG_HOLE if is_refining else _HOLE, start, end)
+        is_flat = symbols.get(_AC | data[header + 6] & 0xF) in _ENDS_OF_BLOCKS
+        if hole >= 0 and not is_flat and _ZEROS_BEFORE_DATA.match(data, hole):
+            return hole
+    return None
 
 
-def _first_symbols(data: bytes, segments: list[jpeg.Segment]) -> dict[int, int]:
-    """What the code of all zeros stands for in each Huffman table."""
-    symbols = {}
-    for marker, start, end, _ in segments:
-        place = start + 4
-        while marker == _HUFFMAN and place + 17 < end:
-            symbols[data[place]] = data[place + 17]
-            place += 17 + sum(data[place + 1 : place + 17])
+def _first_symbols(tables: bytes) -> dict[int, int]:
+    """What the code of all zeros stands for in each of a segment's Huffman tables."""
+    symbols, place = {}, 0
+    while place + 17 < len(tables):
+        symbols[tables[place]] = tables[place + 17]
+        place += 17 + sum(tables[place + 1 : place + 17])
     return symbols
 
 
