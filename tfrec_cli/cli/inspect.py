@@ -26,7 +26,7 @@ _TOPICS = {
         number("--head", help="Also show the first records."),
         option("--code", help="Print a module that reads these records, and nothing else."),
         path(
-            "--html", metavar="FILE", help="Also write a page with thumbnails, charts and findings."
+            "--html", metavar="FILE", help="Also write a page with findings, pictures and charts."
         ),
         number("--limit", help="Examine this many records. Default: up to 100,000, or 256 MB."),
         shared.SPLIT,

@@ -33,13 +33,13 @@ def small_gray(pixels: Pixels) -> tuple[Array, int]:
     height, width, channels = shape_of(pixels)
     by = max(min(width, height) // (2 * _LEAST_SIDE), 1)
     if isinstance(pixels, Image.Image):
-        image = pixels.convert("L")
+        image = pixels if pixels.mode == "L" else pixels.convert("L")
     else:
         gray = pixels[..., :3] @ _LUMA if channels in (3, 4) else pixels[..., 0]
         if by == 1:
             return gray, 1
         image = Image.fromarray(gray.astype(np.float32))
-    return np.asarray(image.reduce(by)), by
+    return np.asarray(image.reduce(by) if by > 1 else image), by
 
 
 def fingerprint(gray: Array, width: float, height: float) -> tuple[bytes | None, float]:

@@ -13,6 +13,7 @@ _SIGNATURE_SIZE = len(_SIGNATURE)
 _IHDR = struct.Struct(">IIBBBBB")
 _PALETTE = 3
 _SAMPLES = {0: 1, 2: 3, _PALETTE: 1, 4: 2, 6: 4}
+_MODES = {0: "L", 2: "RGB", 4: "LA", 6: "RGBA"}
 _DEPTHS = {0: (1, 2, 4, 8, 16), 2: (8, 16), _PALETTE: (1, 2, 4, 8), 4: (8, 16), 6: (8, 16)}
 _CRITICAL = (b"IHDR", b"PLTE", b"IDAT", b"IEND")
 # Each pass of an interlaced image: its first column and row, and its steps across and down.
@@ -85,8 +86,8 @@ def read_header(data: bytes) -> ImageHeader:
     return ImageHeader("png", width, height, channels, orientation, palette=colour == _PALETTE)
 
 
-def check_pixels(data: bytes) -> None:
-    """Inflate the rows. Pillow would fill missing ones with black, where TensorFlow fails."""
+def check_pixels(data: bytes) -> bytes:
+    """The inflated rows. Pillow would fill missing ones with black, where TensorFlow fails."""
     from isal import isal_zlib
 
     passes = list(_passes(data))
@@ -104,6 +105,13 @@ def check_pixels(data: bytes) -> None:
         if max(pixels[start : start + row_size * rows : row_size]) > 4:
             raise SampleError("a damaged PNG: a row has an unknown filter")
         start += row_size * rows
+    return pixels
+
+
+def plain_mode(data: bytes) -> str | None:
+    """Pillow's name for the pixels, if they have 8 bits a value and lie in order."""
+    _, _, depth, colour, _, _, interlaced = _IHDR.unpack_from(data, 16)
+    return _MODES.get(colour) if depth == 8 and not interlaced else None
 
 
 def _passes(data: bytes) -> Iterator[tuple[int, int]]:

@@ -1,6 +1,7 @@
 """Whether TensorFlow can read the images and masks in a record, and reads them rightly."""
 
 import struct
+import zlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.features.numbers import report_non_finite
 from tfrec_cli.images import jpeg, jpegcheck, png, probe
 from tfrec_cli.images.decoders import open_image
-from tfrec_cli.images.fingerprint import reduction_for
+from tfrec_cli.images.fingerprint import reduction_for, small_gray
 from tfrec_cli.images.formats import ImageHeader, describe_impostor, sniff
 from tfrec_cli.images.geometry import Size
 from tfrec_cli.images.jpegcheck import JpegFault
@@ -30,7 +31,7 @@ class CheckedImage(NamedTuple):
     size: Size
     pixels: Callable[[], Pixels]
     header: ImageHeader | None = None  # of a file
-    gray: tuple[Array, int] | None = None  # what checking a JPEG has decoded, and how reduced
+    gray: tuple[Array, int] | None = None  # what checking a file has decoded, and how reduced
     fault: JpegFault | None = None
 
 
@@ -81,7 +82,7 @@ def _check_file(
         cause = f"is {SPELLINGS[wrapping]} text, which TensorFlow cannot decode"
         record.report("image-as-text", f"{name} {cause}; store the bytes")
     try:
-        found = _judge(unwrap(data, wrapping), record)
+        found = _judge(unwrap(data, wrapping), record.max_pixels, record.lint and not is_mask)
     except SampleError as error:
         record.report("bad-image", f"{name}: {error}")
         return None
@@ -100,18 +101,22 @@ def _check_file(
     return found
 
 
-def _judge(data: bytes, record: RecordCheck) -> CheckedImage:
+def _judge(data: bytes, max_pixels: int, needs_gray: bool) -> CheckedImage:
     """Raise for what TensorFlow refuses or misreads. A header's `unfit` says what needs care."""
-    max_pixels, gray, fault = record.max_pixels, None, None
+    gray, fault = None, None
     header = probe.read_header(data, max_pixels)
     if header is None:
         header = _judge_rare_format(data, max_pixels)
     elif probe.too_large_for_tensorflow(*header[:4]):
         raise SampleError(f"{header.width}x{header.height} is more than TensorFlow decodes")
     elif header.format == "png":
-        png.check_pixels(data)
+        rows = png.check_pixels(data)
+        if needs_gray and (mode := png.plain_mode(data)):  # spares opening and inflating it again
+            gray = small_gray(
+                Image.frombytes(mode, header[1:3], zlib.compress(rows, 0), "zip", mode)
+            )
     elif header.unfit is None:
-        reduction = reduction_for(header.width, header.height) if record.lint else 8
+        reduction = reduction_for(header.width, header.height) if needs_gray else 8
         pixels, fault = jpegcheck.check(data, header, reduction)
         gray = pixels[..., 0], reduction
     elif header.unfit != jpeg.CMYK:

@@ -15,10 +15,11 @@ from tfrec_cli.ops.checks.census import RecordCensus
 from tfrec_cli.ops.checks.twins import RecordPairs, firsts, sorted_by
 
 _IS_EVEN = np.arange(SIZE) % WAVES % 2 == 0  # the waves that a mirror leaves as they are
+_BY_PARITY = np.stack([_IS_EVEN, ~_IS_EVEN], 1).astype(np.float32)
 _NEIGHBOURS = 4
 _FLIP, _MISSED = 0.1, 0.01  # how often a plane parts a rough copy, and the share that may be lost
 _MOST_BITS_APART = 15  # of 64
-_CHUNK = 1 << 14
+_CHUNK = 1 << 11
 # Distances are 1 less the cosine of two fingerprints.
 _FARTHEST, _ALWAYS_NEAR = 0.1, 0.002
 _USUAL_ROOM = 0.75  # of a photo
@@ -56,6 +57,7 @@ class Search:
     ) -> None:
         self._prints, self._members = prints, members
         self._images, self._ranks, self._is_wanted = images, ranks, is_wanted
+        self._lengths = np.sqrt(np.einsum("ij,ij->i", prints, prints, dtype=np.float32))
         self._random = np.random.default_rng(0)
         self._twins = np.full((2, len(prints)), -1)
         self._distances = np.full((2, len(prints)), _FARTHEST, np.float32)
@@ -101,18 +103,17 @@ class Search:
             self._keep_nearest(row[part], own[part], twin[part])
 
     def _keep_nearest(self, row: Array, own: Array, twin: Array) -> None:
-        products = self._units(own) * self._units(twin)
-        even, odd = (products @ np.array([_IS_EVEN, ~_IS_EVEN], np.float32).T).T
-        distances = 1 - even - np.abs(odd)  # a mirror changes the sign of the odd waves
+        products = np.multiply(self._prints.take(own, 0), self._prints.take(twin, 0), dtype="i2")
+        even, odd = (products.astype(np.float32) @ _BY_PARITY).T
+        # A mirror changes the sign of the odd waves.
+        distances = 1 - (even + np.abs(odd)) / (self._lengths[own] * self._lengths[twin])
         nearer = np.flatnonzero(distances < self._distances[row, own])
         nearer = nearer[np.argsort(-distances[nearer], kind="stable")]  # the last one holds
         self._distances[row[nearer], own[nearer]] = distances[nearer]
         self._twins[row[nearer], own[nearer]] = twin[nearer]
 
     def _units(self, indices: Array) -> Array:
-        waves = self._prints[indices].astype(np.float32)
-        waves /= np.sqrt(np.einsum("ij,ij->i", waves, waves))[:, None]
-        return waves
+        return np.asarray(self._prints[indices] / self._lengths[indices, None])
 
     def _forget_lookalikes(self) -> None:
         """Where many images are alike, as a shop's trousers are, a copy must be far nearer.
