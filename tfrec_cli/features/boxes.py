@@ -175,7 +175,7 @@ class BoxesKind(FeatureKind):
                 record.report("box-reversed", f"{name} has its corners reversed")
             elif xmin == xmax or ymin == ymax:
                 record.report("box-empty", f"{name} has no area")
-        if record.lint:
+        if record.lint and not any(fault.code == "box-range" for fault in record.found):
             fractions = as_fractions(boxes, record.image_size or (1, 1))
             lint_boxes(fractions, object_classes(record.example, record.spec), record)
 

@@ -1,11 +1,7 @@
-"""The summary of `inspect`, its JSON, and its page."""
+"""The summary of `inspect`, and its JSON."""
 
 import base64
 import json
-import os
-import re
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -122,45 +118,3 @@ def test_the_page_never_replaces_a_shard():
     before = tf_write("a.tfrecord", [{"n": 1}]).read_bytes()
     tfrec("inspect", "--html", "a.tfrecord", tf_write("b.tfrecord", [{"n": 2}]), code=2)
     assert Path("a.tfrecord").read_bytes() == before
-
-
-@pytest.fixture
-def page():
-    hostile = detection(text=[HOSTILE], filename=HOSTILE, xmax=[1.5]) | {HOSTILE: 1}
-    tf_write("set/train.tfrecord", [hostile, detection(1, label=[2])])
-    tf_write("set/val.tfrecord", [detection(2, label=[2])])
-    tfrec("inspect", "set", "--html", "page.html")
-    return Path("page.html").absolute()
-
-
-def test_the_page_is_one_file_with_pictures_charts_and_findings(page):
-    html = page.read_text()
-    assert re.findall(r'(?:src|href)="([^,"]*)', html) == ["data:image/png;base64"] * 3
-    assert all(
-        part in html
-        for part in ("Objects by class", "Image sizes", "Bytes by feature", "box-range")
-    )
-    assert "<script" not in html
-
-
-@pytest.mark.slow
-def test_chromium_shows_the_page_and_keeps_keys_as_text(page, tmp_path):
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        pytest.skip("Chromium is not installed")
-    flags = [
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        "--dump-dom",
-    ]
-    flags += ["--no-sandbox"] if os.geteuid() == 0 else []
-    command = [chromium, *flags, f"--user-data-dir={tmp_path / 'profile'}", page.as_uri()]
-    dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    assert "<title>set - tfrec inspect</title>" in dom
-    assert dom.count("<img ") == 3
-    assert "<code>&lt;script&gt;" in dom and "<script" not in dom

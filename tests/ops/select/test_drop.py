@@ -1,4 +1,4 @@
-"""`--drop` leaves out just the records for which `verify --deep` has a finding."""
+"""`--drop` leaves out just the records for which `verify` has a finding."""
 
 import base64
 import io
@@ -20,15 +20,17 @@ from tests.helpers.common import (
     write,
 )
 from tests.helpers.media import wav
-from tests.helpers.reading import deep_findings, detection, jpeg, png
+from tests.helpers.reading import detection, jpeg, png
 from tfrec_cli import TfrecError, convert, count, extract, shard, verify
 from tfrec_cli.core.diagnostics import CODES, FILE_CODES
 
 MASK = "image/segmentation/class/encoded"
+TESTED_ALONE = ("raw-as-text", "conflicting-labels", "group-leak", "unseen-class")
 
 
 def sound(seed, **changes):
     others = {MASK: png(np.zeros((32, 48), np.uint8)), "year": 2020, "voice": wav()}
+    others |= {"image/source_id": str(seed), "weight": 1.0, "embedding": [0.5] * 16}
     return detection(seed, **changes) | others
 
 
@@ -59,6 +61,19 @@ def planted():
         "box-lists": sound(114, ymin=[0.1, 0.2]),
         "mask-size": sound(115) | {MASK: png(np.zeros((8, 8), np.uint8))},
         "mask-palette": sound(116) | {MASK: palette_mask()},
+        "corrupt-jpeg": sound(118, encoded=jpeg(118)[:-200] + b"\xff\xd9"),
+        "odd-jpeg": sound(119, encoded=jpeg(119).replace(b"\xff\xda", b"junk\xff\xda")),
+        "non-finite": sound(120) | {"weight": float("nan")},
+        "odd-length": sound(121) | {"embedding": [0.5] * 15},
+        "mask-channels": sound(122) | {MASK: png(np.asarray(picture()))},
+        "mask-range": sound(123) | {MASK: encoded(picture(mode="L"))},
+        "mask-ignored": sound(124) | {MASK: png(np.eye(32, 48, dtype=np.uint8) * 255)},
+        "duplicate-id": sound(125) | {"image/source_id": "2"},
+        "near-duplicate": sound(126, encoded=encoded(picture(seed=3), quality=40)),
+        "near-leak": sound(127, encoded=encoded(picture(seed=51), quality=40)),
+        "blank-image": sound(128, encoded=encoded(Image.new("RGB", (48, 32)))),
+        "duplicate-box": sound(129, boxes=[(0.1, 0.1, 0.5, 0.5)] * 2),
+        "tiny-box": sound(130, xmax=[0.26]),
         "duplicate": sound(1),
         "split-leak": sound(50),
     }
@@ -78,10 +93,10 @@ def planted():
 @pytest.mark.parametrize("command", [shard, convert])
 def test_a_set_with_one_fault_of_each_kind_passes_strictly_afterwards(command):
     codes = planted()
-    assert codes == CODES.keys() - {*FILE_CODES, "raw-as-text"}
-    assert codes <= {found.code for found in deep_findings("in")}
+    assert codes == CODES.keys() - {*FILE_CODES, *TESTED_ALONE}
+    assert codes <= verify("in", lint=True, workers=1).counts.keys()
     result = command("in", "out", drop=",".join(codes))
-    assert verify("out", deep=True, strict=True).findings == []
+    assert verify("out", lint=True, strict=True).findings == []
     assert result.splits == {"train": 20, "val": 2}
     assert tf_examples(shards("out", "train")) == tf_examples(
         tf_write("good", map(sound, range(20)))
@@ -94,19 +109,28 @@ def test_a_set_with_one_fault_of_each_kind_passes_strictly_afterwards(command):
 
 def test_each_code_drops_only_its_own_record():
     codes = planted()
+    included = {"near-duplicate": ["duplicate"], "near-leak": ["split-leak"]}
     for code in codes - {"payload-crc"}:
         shard("in", code, drop=["payload-crc", code])
-        assert {row["code"] for row in problems(code)} == {"payload-crc", code}
-        assert len(problems(code)) == 2
+        expected = ["payload-crc", code, *included.get(code, [])]
+        assert sorted(row["code"] for row in problems(code)) == sorted(expected)
 
 
 def test_errors_and_warnings_name_all_of_theirs():
     errors = [code for code in planted() if CODES[code][0] == "error"]
-    assert count("in", drop="errors") == 43 - len(errors)
-    assert extract("in", "out", drop="errors,warnings").records == 22
-    assert len(problems("out")) == 21
+    assert count("in", drop="errors") == 56 - len(errors)
+    assert extract("in", "out", drop="errors,warnings,lint").records == 22
+    assert len(problems("out")) == 34
+    assert count("in", drop="errors,warnings") == 27
     with pytest.raises(TfrecError, match="checksum"):
         shard("in", "other", drop="duplicate")
+
+
+def test_a_held_out_record_of_an_unseen_class_is_dropped():
+    tf_write("in/train.tfrecord", [sound(0)])
+    tf_write("in/val.tfrecord", [sound(1), sound(2, label=[2], text=["dog"])])
+    assert shard("in", "out", drop="unseen-class").splits == {"train": 1, "val": 1}
+    assert verify("out", lint=True).findings == []
 
 
 def test_a_damaged_record_explains_its_manifests_checksum():

@@ -193,7 +193,7 @@ def test_no_real_records_give_an_error(data):
         *data.glob("sets/**/*.tfrecords"),
     ]
     assert len(paths) > 10
-    assert [path.name for path in paths if not verify(path, deep=True, workers=1).ok] == []
+    assert [path.name for path in paths if not verify(path, lint=True, workers=1).ok] == []
 
 
 @pytest.mark.parametrize(
