@@ -11,6 +11,7 @@ from tfrec_cli.storage.textfiles import parse_json, read_lines, read_text
 INFO_FILE, FEATURES_FILE = "dataset_info.json", "features.json"
 _USUAL_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 _MALFORMED = (AttributeError, KeyError, IndexError, TypeError, ValueError)
+_UNREADABLE = (TfrecError, RecursionError, *_MALFORMED)  # records are read without features.json
 
 
 def listed_shards(path: str) -> dict[str, int] | None:
@@ -44,10 +45,10 @@ def _shards_of(split: Mapping[str, Any], info: Mapping[str, Any]) -> Iterator[tu
 def class_counts(folder: str, names: Container[str]) -> dict[str, int]:
     """The number of classes of each ClassLabel, by its key. `names` are the folder's files."""
     counts = {}
-    with contextlib.suppress(TfrecError, RecursionError, *_MALFORMED):  # records read without it
-        if FEATURES_FILE in names:
-            path = storage.join(folder, FEATURES_FILE)
-            counts = dict(_class_labels(parse_json(read_text(path), path), ""))
+    with contextlib.suppress(*_UNREADABLE):
+        for key, feature in _features(folder, names):
+            if count := int(feature.get("classLabel", {}).get("numClasses", 0)):
+                counts[key] = count
         for key in counts:
             for name in (f"{key.replace('/', sign)}.labels.txt" for sign in ".-"):
                 if name in names:  # as in TFDS, it overrides the number
@@ -55,10 +56,23 @@ def class_counts(folder: str, names: Container[str]) -> dict[str, int]:
     return counts
 
 
-def _class_labels(feature: Mapping[str, Any], key: str) -> Iterator[tuple[str, int]]:
-    if count := int(feature.get("classLabel", {}).get("numClasses", 0)):
-        yield key, count
+def float_images(folder: str, names: Container[str]) -> list[str]:
+    """The keys of the images whose dtype is float32."""
+    with contextlib.suppress(*_UNREADABLE):
+        features = _features(folder, names)
+        return [key for key, one in features if one.get("image", {}).get("dtype") == "float32"]
+    return []
+
+
+def _features(folder: str, names: Container[str]) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    if FEATURES_FILE in names:
+        path = storage.join(folder, FEATURES_FILE)
+        yield from _nested(parse_json(read_text(path), path), "")
+
+
+def _nested(feature: Mapping[str, Any], key: str) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    yield key, feature
     if inner := feature.get("sequence", {}).get("feature"):
-        yield from _class_labels(inner, key)
+        yield from _nested(inner, key)
     for name, inner in feature.get("featuresDict", {}).get("features", {}).items():
-        yield from _class_labels(inner, f"{key}/{name}" if key else name)
+        yield from _nested(inner, f"{key}/{name}" if key else name)

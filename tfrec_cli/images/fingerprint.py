@@ -6,6 +6,7 @@ weighted by its frequency: all then count about equally, and different photos ha
 
 import functools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
@@ -56,6 +57,18 @@ def fingerprint(gray: Array, width: float, height: float) -> tuple[bytes | None,
         return None, 0
     waves *= 127 / strongest
     return waves.astype(np.int8).tobytes(), strongest
+
+
+def joined(prints: Sequence[bytes]) -> bytes | None:
+    """One fingerprint for several pictures, which is like another only if all of them are."""
+    if len(prints) == 1:
+        return prints[0]
+    waves = np.array([np.frombuffer(one, np.int8) for one in prints], np.float32)
+    waves /= np.linalg.norm(waves, axis=1, keepdims=True)
+    # Shifting by whole rows makes their order count, and keeps what a mirror does to each wave.
+    total = np.sum([np.roll(one, WAVES * place) for place, one in enumerate(waves)], axis=0)
+    strongest = np.abs(total).max()
+    return (total * (127 / strongest)).astype(np.int8).tobytes() if strongest else None
 
 
 @functools.lru_cache(maxsize=2048)

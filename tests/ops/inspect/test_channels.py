@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.helpers.common import encoded, picture, tf_decode, tf_write, tfrec_json
-from tests.helpers.reading import inspected, pixels, png
+from tests.helpers.reading import inspected, pixels, png, sequence_example
 from tfrec_cli.ops.inspect import channels
 
 
@@ -23,6 +23,12 @@ def test_every_pixel_counts_once_whatever_the_sizes_and_modes(modes, count):
     files = [encoded(picture(20 + 9 * n, 30, n, modes[n % len(modes)]), "PNG") for n in range(8)]
     images = inspected(tf_write("a.tfrecord", [{"image": one} for one in files])).images
     assert_figures(images, [tf_decode(one, count) for one in files])
+
+
+def test_every_frame_of_a_video_counts():
+    frames = [pixels(seed=n) // (n + 1) for n in range(3)]
+    tf_write("a.tfrecord", [sequence_example({}, {"frames": list(map(png, frames))})])
+    assert_figures(inspected("a.tfrecord").images, frames)
 
 
 def test_sixteen_bits_are_kept_unless_they_are_mixed_with_eight():

@@ -129,6 +129,12 @@ def test_a_sample_does_not_claim_that_training_lacks_a_class():
     assert "unseen-class" not in page_of("set", limit=10)
 
 
+def test_twelve_bits_in_a_sixteen_bit_file_are_not_shown_black():
+    deep = pixels(mode="L")[..., 0].astype(np.uint16) * 16
+    (shown,) = pictures_in(page_of(tf_write("a.tfrecord", [{"image": png(deep)}])))
+    assert shown.max() > 230
+
+
 def test_a_large_photo_is_shrunk_and_still_looks_like_itself():
     photo = picture(75, 50).resize((1500, 1000))
     (shown,) = pictures_in(page_of(tf_write("a.tfrecord", [{"image": encoded(photo)}])))

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.helpers.common import shards, tf_examples, tf_write, tfrec, tfrec_json, write
+from tests.helpers.common import shards, tensorflow, tf_examples, tf_write, tfrec, tfrec_json, write
 from tests.helpers.reading import detection, jpeg
 from tfrec_cli import TfrecError, shard, verify
 from tfrec_cli.ops.verify import spool
@@ -87,6 +87,16 @@ def test_expected_features_keep_their_fixed_lengths():
     assert [found.message for found in findings] == ['"fixed" has 5 values, not 4']
 
 
+def test_a_feature_without_a_kind_is_not_the_value_that_is_expected():
+    write("features.json", json.dumps(tfrec_json("inspect", tf_write("old.tfrecord", [{"n": 1}]))))
+    train = tensorflow().train
+    null = train.Example(features=train.Features(feature={"n": train.Feature()}))
+    tf_write("new.tfrecord", [{"n": 1}, null.SerializeToString()])
+    assert [f.record for f in verify("new.tfrecord", expect_features="features.json").findings] == [
+        1
+    ]
+
+
 @pytest.fixture
 def patients():
     for split, numbers in {"train": [1, 2, 2, 3], "val": [2, 4]}.items():
@@ -128,6 +138,13 @@ def test_junit_has_a_test_for_each_code_and_keeps_text_as_text(faulty):
     assert "corrupt-jpeg" in cases and "near-leak" not in cases
     assert (suite.get("tests"), suite.get("failures")) == (str(len(cases)), "1")
     assert "(<a>" in suite.find("testcase/failure").text
+
+
+def test_a_run_that_stops_leaves_no_earlier_report_and_removes_nothing_else(faulty):
+    assert verify(faulty, junit="report.xml") and Path("report.xml").exists()
+    for name in ("report.xml", write("notes.xml", "<notes/>")):
+        tfrec("verify", faulty, "--group-by", "nothing", "--junit", name, code=1)
+    assert [path.name for path in Path().glob("*.xml")] == ["notes.xml"]
 
 
 def test_junit_never_replaces_a_shard(faulty):

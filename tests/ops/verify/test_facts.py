@@ -8,7 +8,7 @@ import pytest
 
 from tests.helpers.common import encoded, picture, tensorflow, tf_write, write
 from tests.helpers.reading import deep_findings, detection, jpeg, pixels, png, sequence_example
-from tfrec_cli import count, verify
+from tfrec_cli import count, inspect, verify
 
 MASK = "image/segmentation/class/encoded"
 NAN, INFINITY = float("nan"), float("inf")
@@ -85,6 +85,24 @@ def test_one_photo_with_two_questions_may_have_two_answers():
     assert {severity for _, severity, _ in found_in(records)} == {"warning"}
 
 
+def test_regions_of_one_photo_may_have_different_labels():
+    records = [{"image": jpeg(), "x": 5 * n, "y": 3, "label": n} for n in range(2)]
+    assert {severity for _, severity, _ in found_in(records)} == {"warning"}
+
+
+def test_records_that_share_only_their_first_image_are_neither_copies_nor_alike():
+    pairs = [(0, 1), (0, 2), (1, 0), (0, 1)]
+    records = [{"image_a": jpeg(a), "image_b": jpeg(b), "label": b % 2} for a, b in pairs]
+    records.append(records[1] | {"image_b": encoded(picture(seed=2), quality=50)})
+    findings = verify(tf_write("a.tfrecord", records), lint=True).findings
+    assert [(f.code, f.record) for f in findings] == [("duplicate", 3), ("near-duplicate", 4)]
+
+
+def test_a_dataset_in_which_no_image_is_found_says_so():
+    tf_write("a.tfrecord", [{"video": tensor(np.ones((2, 9, 9, 3)))}])
+    assert verify("a.tfrecord", deep=True).notes[0].startswith("no images were found")
+
+
 def test_an_id_may_recur_in_another_split_and_not_in_its_own():
     tf_write(
         "set/train.tfrecord", [detection(n) | {"image/source_id": "ab"[n % 2]} for n in range(3)]
@@ -114,6 +132,7 @@ def test_a_mask_must_hold_the_classes_of_the_class_map(odd, expected):
 def test_a_foreground_of_255_is_warned_of_unless_255_does_mean_ignore():
     records = [{"image/encoded": jpeg(n), MASK: mask(0, 255)} for n in range(3)]
     assert found_in(records) == [("mask-ignored", "warning", 0)]
+    assert deep_findings("a.tfrecord")[0].message.endswith("(the first of 3 such records)")
     assert found_in([*records, {"image/encoded": jpeg(3), MASK: mask(0, 1, 255)}]) == []
 
 
@@ -126,6 +145,10 @@ def test_class_names_must_be_exactly_the_label_maps(name, is_right):
     assert found("set") == [("label-conflict", "error", 0)] * (not is_right)
 
 
+def depths(seed):
+    return pixels(seed=seed, mode="L").astype(np.float32) / 10
+
+
 @pytest.fixture
 def tfds_folder(monkeypatch):
     """As TFDS itself writes it."""
@@ -135,9 +158,10 @@ def tfds_folder(monkeypatch):
     monkeypatch.setattr(gcs_utils, "_is_gcs_disabled", True)
 
     def examples(seeds):
-        return [(seed, {"image": pixels(seed=seed), "label": seed % 2}) for seed in seeds]
+        return [(seed, {"image": depths(seed), "label": seed % 2}) for seed in seeds]
 
-    features = {"image": tfds.features.Image(), "label": tfds.features.ClassLabel(names=["a", "b"])}
+    image = tfds.features.Image(shape=(None, None, 1), dtype=np.float32)
+    features = {"image": image, "label": tfds.features.ClassLabel(names=["a", "b"])}
     builder = tfds.dataset_builders.store_as_tfds_dataset(
         name="pets",
         version="1.0.0",
@@ -161,6 +185,16 @@ def test_a_tfds_folder_that_has_lost_a_split_fails(tfds_folder):
 def test_a_tfds_folder_is_held_to_its_counts_and_classes(tfds_folder):
     tf_write(next(tfds_folder.glob("pets-test.*")), [{"image": png(pixels(seed=9)), "label": 2}])
     assert {code for code, _, _ in found(tfds_folder)} == {"manifest-mismatch", "label-range"}
+
+
+@pytest.mark.slow
+def test_the_floats_that_tfds_packs_into_pngs_are_measured_and_checked(tfds_folder):
+    images = inspect(tfds_folder).images
+    assert images["mean"] == pytest.approx([np.mean([depths(seed) for seed in range(9)])])
+    (holed := depths(8))[5, 5] = NAN
+    records = [{"image": png(one.view("u1")), "label": 0} for one in (depths(6), depths(7), holed)]
+    tf_write(next(tfds_folder.glob("pets-test.*")), records)
+    assert found(tfds_folder) == [("non-finite", "error", 2)]
 
 
 def test_hugging_faces_file_of_the_same_name_is_not_taken_for_tfdss():

@@ -109,12 +109,15 @@ class ImageKind(FeatureKind):
     def check(self, record: RecordCheck) -> None:
         from tfrec_cli.features.image import checks, lint, maskchecks
 
+        singles: list[tuple[str, checks.CheckedImage]] = []  # a video's frames are often alike
         for number, image in enumerate(record.spec.images):
             found = checks.check_image(image, record)
-            if not number and record.lint and len(found) == 1:  # a video's frames are often alike
-                lint.lint_image(image.key, found[0], record)
+            if record.lint and len(found) == 1 and (singles or not number):
+                singles.append((image.key, found[0]))
             for one in found if number and image not in record.spec.pairs else ():
                 maskchecks.check_unread_mask(image.key, one, record)
+        if singles:
+            lint.lint_images(singles, record)
 
 
 def encoded_image(value: Any, conversion: Conversion, name: str = "") -> dict[str, Sequence[Any]]:

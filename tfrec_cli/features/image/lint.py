@@ -1,4 +1,6 @@
-"""What `--lint` asks of a record's main image: whether it is blank, and its fingerprint."""
+"""What `--lint` asks of a record's images: whether the first is blank, and their fingerprint."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -6,26 +8,39 @@ from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.features.image.checks import CheckedImage
 from tfrec_cli.features.kind import RecordCheck
-from tfrec_cli.images.fingerprint import fingerprint, small_gray
+from tfrec_cli.images.fingerprint import fingerprint, joined, small_gray
 from tfrec_cli.images.pixels import as_array
 
 _FAINT = 2  # the waves of a blank picture are weaker, and those of nearly all photos stronger
 _NOISE = 5  # of 255 shades: what JPEG and a sensor add to a flat picture
 
 
-def lint_image(key: str, image: CheckedImage, record: RecordCheck) -> None:
-    try:
-        with np.errstate(all="ignore"):  # NaN has its own finding
-            gray, reduction = image.gray or small_gray(image.pixels())
-            width, height = image.size
-            waves, strength = fingerprint(gray, width / reduction, height / reduction)
-            if strength > _FAINT or not _is_blank(pixels := as_array(image.pixels())):
-                record.fingerprint = waves
-                return
-        colour = ", ".join(f"{value:g}" for value in pixels[0, 0, :4])
-        record.report("blank-image", f'"{key}" is all of one colour ({colour})')
-    except SampleError as error:
-        record.report("bad-image", f'"{key}": {error}')
+def lint_images(images: Sequence[tuple[str, CheckedImage]], record: RecordCheck) -> None:
+    """Each image has its key. Only the first is expected to show something."""
+    prints = []
+    for key, image in images:
+        try:
+            waves, colour = _waves_or_colour(image)
+        except SampleError as error:
+            record.report("bad-image", f'"{key}": {error}')
+            return
+        if colour and not prints:
+            record.report("blank-image", f'"{key}" is all of one colour ({colour})')
+        if not (waves or prints):
+            return
+        prints += [waves] if waves else []
+    record.fingerprint = joined(prints)
+
+
+def _waves_or_colour(image: CheckedImage) -> tuple[bytes | None, str]:
+    """An image's fingerprint, or if it is blank, its colour."""
+    with np.errstate(all="ignore"):  # NaN has its own finding
+        gray, reduction = image.gray or small_gray(image.pixels())
+        width, height = image.size
+        waves, strength = fingerprint(gray, width / reduction, height / reduction)
+        if strength > _FAINT or not _is_blank(pixels := as_array(image.pixels())):
+            return waves, ""
+    return None, ", ".join(f"{value:g}" for value in pixels[0, 0, :4])
 
 
 def _is_blank(pixels: Array) -> bool:

@@ -145,6 +145,7 @@ def judge_expected(expected: Mapping[str, Expected], tally: Tally) -> Judged:
     """A feature that is in no record at all is left to the caller, as it has no place."""
     anywhere = {key for counts in tally.values() for key in presence(counts)}
     required = {key for key in anywhere if key in expected and expected[key].is_required}
+    never_null = {key for key, one in expected.items() if one.length and not one.is_feature_list}
     for split, counts in tally.items():
         found: list[tuple[Mark, str]] = []
         for keys, _ in marks_in(counts, Keys):
@@ -153,7 +154,8 @@ def judge_expected(expected: Mapping[str, Expected], tally: Tally) -> Judged:
                     found.append((keys, f'"{key}" is not expected'))
                 elif kind != NULL and expected[key].kind not in (kind, NULL):
                     found.append((keys, f'"{key}" is {kind}, not {expected[key].kind}'))
-            for key in sorted(required - {key for key, _ in keys.types}):
+            held = {key for key, kind in keys.types if kind != NULL or key not in never_null}
+            for key in sorted(required - held):
                 found.append((keys, f'"{key}" is expected in every record, and missing here'))
         for mark, length, _ in _lengths(counts):
             wanted = expected[length.key].length if length.key in expected else None

@@ -1,7 +1,9 @@
 """A few bytes about each record of a shard, or of a part of one, for the checks across records."""
 
+import functools
 import hashlib
 import marshal
+import re
 import struct
 import zlib
 from array import array
@@ -36,6 +38,9 @@ FACTS = [
 ]
 _FACTS = struct.Struct("<QQQIII")
 _ID_KEYS = ("image/source_id", "image/id", "source_id", "image_id", "id")
+_SUBJECT = re.compile(
+    r"(^|[\W_])([xy](\d|min|max)?|left|top|b?box|crop|question|query|task)($|[\W_])", re.IGNORECASE
+)
 _PAGE = 256  # rows that are compressed together
 _MOST_TRACKED = 100_000  # marks of one kind: records can be made to have any number
 _MOST_LENGTHS = 64  # of one feature
@@ -193,9 +198,15 @@ def _label_facts(record: RecordCheck, uses: list[ClassUse]) -> tuple[int, int, i
     context: list[Any] = [corners_of(example, spec)] if has_boxes(spec) else []
     for key, (kind, found) in example.features.items():
         is_telling = len(found) > 1 or (kind == "bytes" and found and b" " in found[0])
+        is_telling = is_telling or _names_a_subject(key)
         if is_telling and not (spec[key].has_meaning or spec[key].per_object):
             context.append((key, found))
     return _checksum([use.label for use in uses]), _checksum(names), _checksum(context)
+
+
+@functools.lru_cache(maxsize=1024)
+def _names_a_subject(key: str) -> bool:
+    return bool(_SUBJECT.search(key))
 
 
 def _checksum(items: Collection[Any]) -> int:

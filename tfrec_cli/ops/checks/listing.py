@@ -18,6 +18,8 @@ from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.records.example import parse
 from tfrec_cli.records.reader import Position
 
+_COUNT_THEMSELVES = ("missing-feature", "optional-feature", "feature-type", "unseen-class")
+
 
 class ShardContent:
     """What checking one shard's records gives."""
@@ -71,7 +73,10 @@ def _list_first(census: RecordCensus, findings: Findings) -> None:
                 firsts.setdefault(fault, (ledger, first))
                 totals[fault] += count
     for fault, (ledger, first) in firsts.items():
-        findings.add(_placed(fault, ledger, ledger.row(first)), totals[fault])
+        total = totals[fault]
+        if total > 1 and fault.code not in _COUNT_THEMSELVES:
+            fault = fault._replace(message=f"{fault.message} (the first of {total:,} such records)")
+        findings.add(_placed(fault, ledger, ledger.row(first)), total)
 
 
 def _list_each(census: RecordCensus, findings: Findings) -> None:

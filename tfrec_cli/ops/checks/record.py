@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from tfrec_cli import storage
 from tfrec_cli.dataset.classfiles import label_map_names
 from tfrec_cli.dataset.finder import Dataset
-from tfrec_cli.dataset.tfdsinfo import class_counts
+from tfrec_cli.dataset.tfdsinfo import class_counts, float_images
 from tfrec_cli.features.kind import RecordCheck
-from tfrec_cli.features.numbers import check_numbers
+from tfrec_cli.features.numbers import check_numbers, check_packed_floats
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.records.example import Example
 
@@ -26,6 +26,7 @@ class Expected(NamedTuple):
     kind: str
     is_required: bool
     length: int | None  # if it is fixed
+    is_feature_list: bool = False  # which may have no steps
 
 
 class ContentCheck(NamedTuple):
@@ -41,14 +42,17 @@ class ContentCheck(NamedTuple):
     group_of: Callable[[Example, str], str | None] | None = None  # given a record and its split
     annotations: "LateAnnotations | None" = None  # None opens no image, box or label
     lint: bool = False
+    float_images: Collection[str] = ()  # in which TFDS has packed a float into each pixel
 
     @classmethod
     def of(cls, dataset: Dataset, spec: RecordSpec | None, max_pixels: int) -> "ContentCheck":
         check = cls(dataset.name, spec, dataset.features, max_pixels)
         folders = {storage.parent(name) for name in dataset.tfds_records}
-        if len(folders) == 1 and spec and not spec.class_names:
-            counts = class_counts(folder := folders.pop(), dataset.folders.get(folder, ()))
-            check = check._replace(class_counts=tuple(counts.items()))
+        if len(folders) == 1 and spec:
+            names = dataset.folders.get(folder := folders.pop(), ())
+            counts = {} if spec.class_names else class_counts(folder, names)
+            floats = float_images(folder, names)
+            check = check._replace(class_counts=tuple(counts.items()), float_images=floats)
         return check._replace(other_names=label_map_names(dataset))
 
     def with_annotations(self, *, lint: bool = False) -> "ContentCheck":
@@ -68,6 +72,8 @@ class ContentCheck(NamedTuple):
         check_numbers(record)
         for key, count in self.class_counts:
             _check_class_count(key, count, record)
+        for key in self.float_images:
+            check_packed_floats(key, record)
         return record
 
 
@@ -79,12 +85,12 @@ def _check_class_count(key: str, count: int, record: RecordCheck) -> None:
 
 
 def image_digest(example: Example, spec: RecordSpec) -> int | None:
-    """64 bits that tell one record's main image, or else its files, from another's.
+    """64 bits that tell one record's images, or else its files, from another's.
 
     One image with two partners, or with two sounds that a manifest declares, is two samples.
     """
     files = [one.key for one in spec.with_role("file") if one.type or not spec.images]
-    items = [item for image in (*spec.images[:1], *spec.pairs) for item in image.items(example)]
+    items = [item for image in spec.images for item in image.items(example)]
     items += (one for key in files for one in example.values(key) if one and isinstance(one, bytes))
     digest = hashlib.sha1(usedforsecurity=False)
     for item in items:

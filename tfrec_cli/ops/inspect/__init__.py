@@ -88,7 +88,7 @@ def run(options: InspectOptions, listener: Listener, *, decodes: bool = True) ->
             refuse_to_replace_input("--html", "page", page, dataset)
         spec = infer_dataset(dataset, options)
         check = ContentCheck.of(dataset, spec, options.max_pixels).with_annotations(lint=True)
-        channels = ChannelStats(measures_all=bool(options.limit)) if decodes or page else None
+        channels = _channel_stats(check, options, listener) if decodes or page else None
         collected = collect_stats(
             dataset, spec, options.limit, listener, check if page else None, channels
         )
@@ -103,6 +103,19 @@ def run(options: InspectOptions, listener: Listener, *, decodes: bool = True) ->
             check_whole_dataset(check, collected.contents, collected.findings, listener)
             _write_page(page, result, collected, check)
     return result
+
+
+def _channel_stats(
+    check: ContentCheck, options: InspectOptions, listener: Listener
+) -> ChannelStats:
+    assert check.spec
+    packed = [image.key for image in check.spec.images[:1] if image.key in check.float_images]
+    for key in packed:
+        listener.note(
+            f'TFDS has packed float32 values into the PNGs of "{key}": '
+            "the mean is of the floats, and the pictures show their bytes"
+        )
+    return ChannelStats(measures_all=bool(options.limit), are_packed_floats=bool(packed))
 
 
 def _reader_code(language: str, dataset: Dataset, collected: DatasetStats) -> str:

@@ -273,19 +273,21 @@ def _tally(example: Example | None, size: int, split: str, collected: DatasetSta
     if spec.images and (items := spec.images[0].items(example)):
         with contextlib.suppress(SampleError):  # judging images is for verify --deep
             _tally_image(example, spec.images[0], items[0], collected)
-            _measure_channels(example, spec.images[0], items[0], collected)
+            _measure_channels(example, spec.images[0], items, collected)
 
 
 def _measure_channels(
-    example: Example, image: ImageStorage, item: Any, collected: DatasetStats
+    example: Example, image: ImageStorage, frames: Sequence[Any], collected: DatasetStats
 ) -> None:
-    if collected.channels and collected.sizes:
-        width, height, _ = next(iter(collected.sizes))
-        is_quick = image.form == "encoded" or image.states_size
-        if collected.channels.wants(
-            width * height if is_quick else sys.maxsize, collected.foreseen
-        ):
-            collected.channels.add(image.pixels(example, item), is_file=image.form == "encoded")
+    if not (collected.channels and collected.sizes):
+        return
+    width, height, _ = next(iter(collected.sizes))
+    is_file = image.form == "encoded"
+    # Guessing each shape is slow, so it counts as a huge image.
+    area = width * height * len(frames) if is_file or image.states_size else sys.maxsize
+    if collected.channels.wants(area, collected.foreseen):
+        for frame in frames:
+            collected.channels.add(image.pixels(example, frame), is_file=is_file)
 
 
 def _tally_image(example: Example, image: ImageStorage, item: Any, collected: DatasetStats) -> None:

@@ -115,7 +115,10 @@ def streamed(
         unused.refuse_overrides("only --deep looks at images and labels")
     ignored, expected = _ignored(options), expected_counts(options.expect_count, options.split)
     if junit := options.junit and os.fspath(options.junit):
+        from tfrec_cli.ops.verify.junit import Outcome, remove_earlier_report, write_junit
+
         refuse_name_of_shard("--junit", "report", junit)
+        remove_earlier_report(junit)
     dataset = find_dataset(options)
     if junit:
         others = [os.fspath(options.expect_features)] if options.expect_features else []
@@ -128,8 +131,6 @@ def streamed(
         findings.extend(count_findings(expected, splits, dataset.name))
         counts, failed = _tally(findings, ignored, options.strict, listener)
         if junit:
-            from tfrec_cli.ops.verify.junit import Outcome, write_junit
-
             outcome = Outcome(options.checked_codes, counts, failed, ignored)
             write_junit(junit, dataset.name, outcome, findings.listed())
         files, notes = len(dataset.shards), listener.notes
@@ -243,6 +244,8 @@ def _plan_content_check(
     if spec and spec.images:
         for explanation in spec.explanations():
             listener.note(explanation)
+    elif spec and not spec.key("file") and any(one.type == "bytes" for one in spec.specs.values()):
+        listener.note("no images were found, so none is checked, and no duplicate is looked for")
     check = ContentCheck.of(dataset, spec, options.max_pixels)._replace(expected=expected)
     if options.group_by is not None and dataset.shards:
         from tfrec_cli.ops.select.stored import group_reader

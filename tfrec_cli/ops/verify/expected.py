@@ -55,8 +55,11 @@ def count_findings(
 def read_expected_features(path: str) -> "dict[str, Expected]":
     document = parse_json(read_text(path), path)
     try:
-        features = document.get("features", document) | document.get("feature_lists", {})
-        return {key: _expected(key, entry) for key, entry in features.items()}
+        lists = document.get("feature_lists", {})
+        return {
+            key: _expected(key, entry)._replace(is_feature_list=key in lists)
+            for key, entry in (document.get("features", document) | lists).items()
+        }
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise TfrecError(f"{path}: expected the output of tfrec inspect --json") from error
 

@@ -1,5 +1,6 @@
 """`--junit`: the verdict as a test report, which CI services show."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
@@ -9,6 +10,8 @@ from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import CODES, Finding, Findings
 from tfrec_cli.core.text import plural, printable
 
+_OWN_START = re.compile(rb'<\?xml [^>]*>\s*<testsuites [^>]*>\s*<testsuite name="tfrec verify ')
+
 
 class Outcome(NamedTuple):
     """What has become of each code."""
@@ -17,6 +20,13 @@ class Outcome(NamedTuple):
     counts: Mapping[str, int]
     failed: Collection[str]
     ignored: Collection[str]
+
+
+def remove_earlier_report(path: str) -> None:
+    """Or it would speak for this run, if that stops on an error."""
+    store = storage.store_for(path)
+    if (file := store.stat(path)) and file.size and _OWN_START.match(store.read(path, 300)):
+        store.remove(path)
 
 
 def write_junit(path: str, name: str, outcome: Outcome, findings: Iterable[Finding]) -> None:
