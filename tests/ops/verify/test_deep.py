@@ -113,7 +113,10 @@ def test_splits_are_compared_with_each_other():
     tf_write("set/train.tfrecord", [photo(0), photo(1)])
     tf_write("set/val.tfrecord", [photo(2, label=1), photo(3, image=jpeg(1), label=1)])
     conflict, leak = deep_findings("set")
-    assert conflict.message == '"cat" has the label 1 here, and 0 in train'
+    assert (
+        conflict.message
+        == '"cat" has the label 1 here, and 0 in train (the first of 2 such records)'
+    )
     assert (leak.code, leak.filename) == ("split-leak", "3.jpg")
     assert leak.message.endswith("record 1 of set/train.tfrecord (1.jpg)")
 

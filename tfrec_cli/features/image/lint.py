@@ -17,7 +17,7 @@ _NOISE = 5  # of 255 shades: what JPEG and a sensor add to a flat picture
 
 def lint_images(images: Sequence[tuple[str, CheckedImage]], record: RecordCheck) -> None:
     """Each image has its key. Only the first is expected to show something."""
-    prints = []
+    prints: list[bytes] = []
     for key, image in images:
         try:
             waves, colour = _waves_or_colour(image)

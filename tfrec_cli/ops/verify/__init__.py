@@ -244,7 +244,7 @@ def _plan_content_check(
     if spec and spec.images:
         for explanation in spec.explanations():
             listener.note(explanation)
-    elif spec and not spec.key("file") and any(one.type == "bytes" for one in spec.specs.values()):
+    elif spec and not spec.key("file"):
         listener.note("no images were found, so none is checked, and no duplicate is looked for")
     check = ContentCheck.of(dataset, spec, options.max_pixels)._replace(expected=expected)
     if options.group_by is not None and dataset.shards:
