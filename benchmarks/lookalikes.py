@@ -55,13 +55,14 @@ def plant(photos: Path, folder: Path, chance: np.random.Generator) -> dict[str, 
     return copies
 
 
-def timed(*command: str | Path) -> tuple[float, str]:
-    seconds = []
-    for _ in range(5):
+def timed(commands: dict[str, tuple[str | Path, ...]]) -> tuple[dict[str, float], dict[str, str]]:
+    """Each command's median time and its output. They take turns, as the machine's speed drifts."""
+    seconds, outputs = {name: [] for name in commands}, {}
+    for name, command in [*commands.items()] * 9:
         start = time.perf_counter()
-        done = subprocess.run(command, capture_output=True, text=True, check=True)
-        seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds), done.stdout
+        outputs[name] = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        seconds[name].append(time.perf_counter() - start)
+    return {name: statistics.median(own) for name, own in seconds.items()}, outputs
 
 
 def print_row(tool: str, pairs: list[list[str]], copies: dict[str, str], seconds: float) -> None:
@@ -77,14 +78,16 @@ def compare(folder: Path, copies: dict[str, str], rival: str | None) -> None:
     records = folder.with_name("records")
     tfrec_cli.convert(folder, records, shards=8)
     verify = sys.executable, "-m", "tfrec_cli", "verify", records, "--json", "--all-findings"
-    seconds, output = timed(*verify, "--lint")
-    twins = (one for one in json.loads(output)["findings"] if "twin" in one)
+    commands = {level: (*verify, f"--{level}") for level in ("deep", "lint")}
+    seconds, outputs = timed(commands | ({"rival": (rival, RIVAL, folder)} if rival else {}))
+    twins = (one for one in json.loads(outputs["lint"])["findings"] if "twin" in one)
+    pairs = [[one["filename"], one["twin"]["filename"]] for one in twins]
     print(f"| Tool | {' | '.join(ALTERATIONS)} | all | False pairs | Time |")
-    print_row("tfrec", [[f["filename"], f["twin"]["filename"]] for f in twins], copies, seconds)
+    print_row("tfrec", pairs, copies, seconds["lint"])
     if rival:
-        rival_seconds, output = timed(rival, RIVAL, folder)
-        print_row("cleanvision", json.loads(output.splitlines()[-1]), copies, rival_seconds)
-    print(f"--lint takes {seconds / timed(*verify, '--deep')[0]:.2f} times --deep")
+        pairs = json.loads(outputs["rival"].splitlines()[-1])
+        print_row("cleanvision", pairs, copies, seconds["rival"])
+    print(f"--lint takes {seconds['lint'] / seconds['deep']:.2f} times --deep")
 
 
 def unit_print(path: Path) -> np.ndarray:
