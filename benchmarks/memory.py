@@ -30,7 +30,7 @@ def write_inputs(count: int) -> None:
             for number in numbers:
                 image = (number // 2).to_bytes(8, signed=True) * 8
                 sides = {"height": 8, "width": 8, "channels": 1}
-                label = {"label": (number + shift) % 10, "filename": f"photos/{number:08}.png"}
+                label = {"label": (number // 2 + shift) % 10, "filename": f"photos/{number:08}.png"}
                 writer.write({"image": image} | sides | label)
     for name, source in (("a", "a"), ("b", "b"), ("grown", "a")):
         tfrec_cli.shard(f"{source}.tfrecord", name, shards=4)
