@@ -29,7 +29,7 @@ def object_charts(tally: PageTally) -> Iterator[Histogram]:
         edges = 2 ** (np.arange(powers.min(), powers.max() + 2) / 2)
         counts = np.bincount(powers - powers.min())
         caption = f"The side of a square of the same area, in pixels: {_spread(sides.round())}."
-        yield _chart("Box sizes", counts, edges.round(), caption)
+        yield _chart("Box sizes (log scale)", counts, edges.round(), caption)
     if any(tally.objects):
         counts = np.repeat(list(tally.objects), list(tally.objects.values()))
         caption = f"{_spread(counts)}; {plural(tally.objects[0], 'image')} with none."

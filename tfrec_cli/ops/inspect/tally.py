@@ -51,7 +51,7 @@ class Shortlist:
         push(self._heap, (score, chance, exhibit))
 
     def best(self, count: int) -> list[Exhibit]:
-        return sorted(entry[-1] for entry in heapq.nlargest(count, self._heap))
+        return [entry[-1] for entry in heapq.nlargest(count, self._heap)]
 
 
 @dataclass
