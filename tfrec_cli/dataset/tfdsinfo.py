@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Container, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError
@@ -11,7 +11,6 @@ from tfrec_cli.storage.textfiles import parse_json, read_lines, read_text
 INFO_FILE, FEATURES_FILE = "dataset_info.json", "features.json"
 _USUAL_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 _MALFORMED = (AttributeError, KeyError, IndexError, TypeError, ValueError)
-_UNREADABLE = (TfrecError, RecursionError, *_MALFORMED)  # records are read without features.json
 
 
 def listed_shards(path: str) -> dict[str, int] | None:
@@ -42,32 +41,29 @@ def _shards_of(split: Mapping[str, Any], info: Mapping[str, Any]) -> Iterator[tu
         yield name, int(length)
 
 
-def class_counts(folder: str, names: Container[str]) -> dict[str, int]:
-    """The number of classes of each ClassLabel, by its key. `names` are the folder's files."""
-    counts = {}
-    with contextlib.suppress(*_UNREADABLE):
-        for key, feature in _features(folder, names):
+class DeclaredFeatures(NamedTuple):
+    """What features.json says that the records do not."""
+
+    class_counts: dict[str, int]  # of each ClassLabel, by its key
+    float_images: list[str]  # the keys of the images whose dtype is float32
+
+
+def declared_features(folder: str, names: Container[str]) -> DeclaredFeatures:
+    """`names` are the folder's files."""
+    counts, floats = dict[str, int](), list[str]()
+    with contextlib.suppress(TfrecError, RecursionError, *_MALFORMED):  # records read without it
+        path = storage.join(folder, FEATURES_FILE)
+        document = parse_json(read_text(path), path) if FEATURES_FILE in names else {}
+        for key, feature in _nested(document, ""):
             if count := int(feature.get("classLabel", {}).get("numClasses", 0)):
                 counts[key] = count
+            if feature.get("image", {}).get("dtype") == "float32":
+                floats.append(key)
         for key in counts:
             for name in (f"{key.replace('/', sign)}.labels.txt" for sign in ".-"):
                 if name in names:  # as in TFDS, it overrides the number
                     counts[key] = len(read_lines(storage.join(folder, name)))
-    return counts
-
-
-def float_images(folder: str, names: Container[str]) -> list[str]:
-    """The keys of the images whose dtype is float32."""
-    with contextlib.suppress(*_UNREADABLE):
-        features = _features(folder, names)
-        return [key for key, one in features if one.get("image", {}).get("dtype") == "float32"]
-    return []
-
-
-def _features(folder: str, names: Container[str]) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    if FEATURES_FILE in names:
-        path = storage.join(folder, FEATURES_FILE)
-        yield from _nested(parse_json(read_text(path), path), "")
+    return DeclaredFeatures(counts, floats)
 
 
 def _nested(feature: Mapping[str, Any], key: str) -> Iterator[tuple[str, Mapping[str, Any]]]:

@@ -52,12 +52,18 @@ def colour_of(label: Label) -> _Colour:
     return round(red * 255), round(green * 255), round(blue * 255)
 
 
+def drawable(corners: Window) -> Window:
+    """Any box as one that is finite, inside its image and not reversed."""
+    xmin, ymin, xmax, ymax = np.clip(np.nan_to_num(corners), 0, 1).tolist()
+    return min(xmin, xmax), min(ymin, ymax), max(xmin, xmax), max(ymin, ymax)
+
+
 def _outline(
     image: Image.Image, corners: Window, caption: str, colour: _Colour, letter_size: int
 ) -> None:
-    xmin, ymin, xmax, ymax = np.clip(np.nan_to_num(corners), 0, 1)
-    left, right = sorted(x * (image.width - 1) for x in (xmin, xmax))
-    top, bottom = sorted(y * (image.height - 1) for y in (ymin, ymax))
+    xmin, ymin, xmax, ymax = drawable(corners)
+    left, right = (x * (image.width - 1) for x in (xmin, xmax))
+    top, bottom = (y * (image.height - 1) for y in (ymin, ymax))
     pen, font = ImageDraw.Draw(image), ImageFont.load_default(letter_size)
     pen.rectangle((left, top, right, bottom), outline=colour, width=max(2, letter_size // 6))
     tag_width, tag_height = pen.textlength(caption, font) + 4, letter_size * 1.2

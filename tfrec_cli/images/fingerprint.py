@@ -52,6 +52,11 @@ def fingerprint(gray: Array, width: float, height: float) -> tuple[bytes | None,
         return None, 0
     waves = _basis(height).dot(gray.astype(np.float32)).dot(_basis(width).T)
     waves *= _WEIGHTS
+    return _packed(waves)
+
+
+def _packed(waves: Array) -> tuple[bytes | None, float]:
+    """A byte for each wave, as a share of the strongest, and the strength of that."""
     strongest = abs(waves.item(np.abs(waves).argmax()))
     if not 0 < strongest < math.inf:
         return None, 0
@@ -67,8 +72,7 @@ def joined(prints: Sequence[bytes]) -> bytes | None:
     waves /= np.linalg.norm(waves, axis=1, keepdims=True)
     # Shifting by whole rows makes their order count, and keeps what a mirror does to each wave.
     total = np.sum([np.roll(one, WAVES * place) for place, one in enumerate(waves)], axis=0)
-    strongest = np.abs(total).max()
-    return (total * (127 / strongest)).astype(np.int8).tobytes() if strongest else None
+    return _packed(total)[0]
 
 
 @functools.lru_cache(maxsize=2048)

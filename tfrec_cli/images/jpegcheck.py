@@ -131,9 +131,11 @@ def _zeroed_at(data: bytes, segments: list[jpeg.Segment]) -> int | None:
     Such a run is a flat area if the code of all zeros ends a block. Otherwise it stands for blocks
     with one value in every coefficient, which no picture has.
     """
-    frames = {one.marker for one in segments}
-    is_progressive, symbols = _PROGRESSIVE in frames, dict[int, int]()
-    for marker, header, start, end in segments if frames & {*_SEQUENTIAL, _PROGRESSIVE} else ():
+    markers = {one.marker for one in segments}
+    is_progressive, symbols = _PROGRESSIVE in markers, dict[int, int]()
+    if not is_progressive and markers.isdisjoint(_SEQUENTIAL):
+        return None
+    for marker, header, start, end in segments:
         if marker == _HUFFMAN:
             symbols |= _first_symbols(data[header + 4 : start])
         if marker != _SCAN or (is_progressive and data[start - 3] == 0):  # of mean values only

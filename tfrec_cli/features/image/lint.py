@@ -24,11 +24,12 @@ def lint_images(images: Sequence[tuple[str, CheckedImage]], record: RecordCheck)
         except SampleError as error:
             record.report("bad-image", f'"{key}": {error}')
             return
-        if colour and not prints:
-            record.report("blank-image", f'"{key}" is all of one colour ({colour})')
-        if not (waves or prints):
+        if waves:
+            prints.append(waves)
+        elif not prints:  # the first shows nothing to compare
+            if colour:
+                record.report("blank-image", f'"{key}" is all of one colour ({colour})')
             return
-        prints += [waves] if waves else []
     record.fingerprint = joined(prints)
 
 

@@ -21,7 +21,7 @@ NULL = "null"  # the type of a feature that has no kind
 VALUES, BYTES = "value", "byte"
 OTHER_SIZE = -1  # stands for all further lengths of a feature that has very many
 _UNLABELLED = (UNLABELLED_ID, "")
-_MOST_MASK_CLASSES = 256  # with more, it holds depths or instances
+MOST_MASK_CLASSES = 256  # with more, it holds depths or instances
 
 
 class Keys(NamedTuple):
@@ -117,6 +117,6 @@ def class_uses(record: RecordCheck) -> list[ClassUse]:
 def mask_marks(record: RecordCheck) -> list[Mark]:
     classes = [value for value in record.mask_pixels if value not in NO_CLASS]
     marks: list[Mark] = [IgnoreUse(bool(classes))] if IGNORED_CLASS in record.mask_pixels else []
-    if record.lint and len(classes) <= _MOST_MASK_CLASSES:
+    if record.lint and len(classes) <= MOST_MASK_CLASSES:
         marks += (ClassUse("mask", value) for value in classes)
     return marks

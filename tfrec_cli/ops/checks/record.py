@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tfrec_cli import storage
 from tfrec_cli.dataset.classfiles import label_map_names
 from tfrec_cli.dataset.finder import Dataset
-from tfrec_cli.dataset.tfdsinfo import class_counts, float_images
+from tfrec_cli.dataset.tfdsinfo import declared_features
 from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.features.numbers import check_numbers, check_packed_floats
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
@@ -49,10 +49,10 @@ class ContentCheck(NamedTuple):
         check = cls(dataset.name, spec, dataset.features, max_pixels)
         folders = {storage.parent(name) for name in dataset.tfds_records}
         if len(folders) == 1 and spec:
-            names = dataset.folders.get(folder := folders.pop(), ())
-            counts = {} if spec.class_names else class_counts(folder, names)
-            floats = float_images(folder, names)
-            check = check._replace(class_counts=tuple(counts.items()), float_images=floats)
+            folder = folders.pop()
+            declared = declared_features(folder, dataset.folders.get(folder, ()))
+            counts = () if spec.class_names else tuple(declared.class_counts.items())
+            check = check._replace(class_counts=counts, float_images=declared.float_images)
         return check._replace(other_names=label_map_names(dataset))
 
     def with_annotations(self, *, lint: bool = False) -> "ContentCheck":

@@ -16,7 +16,7 @@ from tfrec_cli.dataset.shard import Shard, open_shard
 from tfrec_cli.features.boxes import as_fractions, corners_of
 from tfrec_cli.features.label import NO_CLASS, label_name_of
 from tfrec_cli.features.mask import mask_of
-from tfrec_cli.images.draw import Canvas, colour_of
+from tfrec_cli.images.draw import Canvas, colour_of, drawable
 from tfrec_cli.images.geometry import Window
 from tfrec_cli.images.pixels import Pixels, as_array, encode, is_sixteen_bit, shape_of
 from tfrec_cli.infer.late import LateAnnotations, RecordMeaning
@@ -130,7 +130,7 @@ def _paint(
     view = _WHOLE
     if exhibit.is_close_up:
         box = as_fractions(corners_of(example, spec), (width, height))[exhibit.boxes[0]]
-        view = _view_of(_ordered(box), width, height)
+        view = _view_of(drawable(box), width, height)
     share = max((view[2] - view[0]) * width, (view[3] - view[1]) * height) / max(width, height)
     canvas = _PageCanvas(pixels, round(side / share), exhibit.label)
     if not exhibit.image:
@@ -165,11 +165,6 @@ def _draw(canvas: Canvas, exhibit: Exhibit, example: Example, meaning: RecordMea
                 canvas.tint(canvas.fitted(mask) == exhibit.label, exhibit.label)
 
 
-def _ordered(box: Window) -> Window:
-    xmin, ymin, xmax, ymax = np.clip(np.nan_to_num(box), 0, 1).tolist()
-    return min(xmin, xmax), min(ymin, ymax), max(xmin, xmax), max(ymin, ymax)
-
-
 def _view_of(box: Window, width: int, height: int) -> Window:
     """A square around a box, as far as the image has room for it."""
     side = max((box[2] - box[0]) * width * _MARGIN, (box[3] - box[1]) * height * _MARGIN)
@@ -184,7 +179,7 @@ def _overlays(canvas: _PageCanvas, exhibit: Exhibit, view: Array) -> Iterator[Ov
     for number, (corners, caption, label) in enumerate(canvas.outlines):
         is_meant = number in exhibit.boxes or label == exhibit.label
         if is_meant or not (exhibit.is_close_up or number >= _MOST_BOXES):
-            start, end = 100 * (np.reshape(_ordered(corners), (2, 2)) - origin) / extent
+            start, end = 100 * (np.reshape(drawable(corners), (2, 2)) - origin) / extent
             left, top, width, height = np.r_[start, end - start].round(2).tolist()
             stands_out = is_meant and not exhibit.is_close_up
             yield Overlay(left, top, width, height, caption, css_colour(label), stands_out)

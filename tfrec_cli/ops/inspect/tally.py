@@ -19,12 +19,12 @@ from tfrec_cli.features.boxes import (
 from tfrec_cli.features.image.maskchecks import names_mask_classes
 from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.features.label import label_names_of
+from tfrec_cli.ops.checks.marks import MOST_MASK_CLASSES
 
 RECORDS, OBJECTS, PIXELS = "record", "object", "pixel"  # what a class can be counted in
 MOST_EXAMPLES = 24
 _PLAIN_SIDE = 96  # pixels: an object of this size is as good an example as a larger one
 _PLAIN_SHARE = 0.05  # of a mask, likewise
-_MOST_MASK_VALUES = 256  # with more, masks hold depths or instances
 _MOST_NUMERIC_FEATURES = 48
 _VALUES = 500_000  # of one feature
 
@@ -129,7 +129,7 @@ class PageTally:
             tally.label = value
             score = min(pixels / total, _PLAIN_SHARE)
             tally.examples.offer(exhibit._replace(label=value), score, self._random.random())
-        if len(classes) > _MOST_MASK_VALUES and not spec.class_names:
+        if len(classes) > MOST_MASK_CLASSES and not spec.class_names:
             self._masks_hold_classes = False
             classes.clear()
 
