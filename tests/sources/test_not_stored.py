@@ -176,7 +176,7 @@ def test_coco_counts_what_its_objects_have_besides_boxes():
         "ignore": 0,
     }
     write_json("set/a.json", document)
-    expected = {"keypoints": 2, "segmentations": 1, '"attributes" fields': 1, "image files": 1}
+    expected = {"segmentations": 1, '"attributes" fields': 1, "image files": 1}
     assert convert("set").not_stored == expected
     assert convert("set/a.json", schema="simple").not_stored["boxes"] == 2
 
@@ -195,8 +195,8 @@ def test_voc_stores_each_box_of_an_object_and_counts_its_parts():
 @pytest.mark.parametrize(
     ("row", "setting", "expected"),
     [
-        (POSE, "kpt_shape: [4, 2]", {"keypoints": 4}),
-        ("0 .5 .5 .2 .2 .5 .5 2 0 0 0", "kpt_shape: [2, 3]", {"keypoints": 1}),
+        (POSE, "kpt_shape: [4, 2]", {}),
+        ("0 .5 .5 .2 .2 .5 .5 2 0 0 0 .9", "kpt_shape: [2, 3]", {"scores": 1}),
         (POSE, "task: segment", {"polygons": 1}),
         ("0 .1 .2 .5 .2 .5 .7 .1 .7", "", {"polygons": 1}),
         ("0 .5 .5 .2 .2 .93", "", {"scores": 1}),

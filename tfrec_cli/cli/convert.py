@@ -135,6 +135,7 @@ _TOPICS = {
             "--bad-boxes", help="Clip, swap or drop them (default), or make the sample an error."
         ),
         flag("--instance-masks", help="Store a PNG mask for each object."),
+        flag("--keypoints", help="Take COCO's keypoint files, and not its instances."),
     ],
     "Choice and order": [
         *shared.SELECTION,

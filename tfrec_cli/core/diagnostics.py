@@ -54,6 +54,10 @@ CODES = {
     "box-reversed": (ERROR, "A box's minimum is above its maximum."),
     "box-empty": (WARNING, "A box has no area."),
     "box-lists": (ERROR, "The lists that describe a record's objects differ in length."),
+    "keypoint-range": (
+        ERROR,
+        "A keypoint lies outside 0 to 1, or its visibility is not 0, 1 or 2.",
+    ),
     "mask-size": (ERROR, "A mask is not the size of its image."),
     "mask-palette": (ERROR, "A mask has a palette, so TensorFlow reads colours and not classes."),
     "mask-channels": (ERROR, "A mask has colours, or several channels, in place of classes."),
@@ -73,7 +77,10 @@ CODES = {
 }
 
 # These errors are only warnings where the data may well be meant so.
-MILD_CODES = ("odd-length", "label-conflict", "conflicting-labels", "mask-channels", "mask-range")
+MILD_CODES = (
+    *("odd-length", "label-conflict", "conflicting-labels"),
+    *("keypoint-range", "mask-channels", "mask-range"),
+)
 LINT_CODES = (
     *("near-duplicate", "near-leak", "blank-image"),
     *("duplicate-box", "tiny-box", "unseen-class"),

@@ -52,6 +52,7 @@ class Field(NamedTuple):
 
 IMAGE, LABEL, MASK = Field("image", "image"), Field("label", "label"), Field("mask", "mask")
 BOXES, OBJECT_MASKS = Field("boxes", "boxes"), Field("object_masks", "object_masks")
+KEYPOINTS = Field("keypoints", "keypoints")
 FILE, FILENAME = Field("file", "file"), Field("filename", "filename")
 STATED_SIZE = Field(None, "stated_size")  # the image's width and height by its annotation
 SOURCE_ID = Field(None, "source_id")  # the image's id in its annotation

@@ -18,6 +18,7 @@ FEATURE_KINDS = {
     "mask": "tfrec_cli.features.mask:MaskKind",
     "object_masks": "tfrec_cli.features.objectmasks:ObjectMasksKind",
     "boxes": "tfrec_cli.features.boxes:BoxesKind",
+    "keypoints": "tfrec_cli.features.keypoints:KeypointsKind",
     "label": "tfrec_cli.features.label:LabelKind",
     "value": "tfrec_cli.features.value:ValueKind",
 }
@@ -27,6 +28,12 @@ def feature_kind(name: str, field_name: str = "") -> "FeatureKind":
     kind: FeatureKind = import_name(FEATURE_KINDS[name])()
     kind.name = field_name
     return kind
+
+
+def kinds_beside_boxes(spec: "RecordSpec") -> "dict[str, FeatureKind]":
+    """By name, the kinds of which some records hold a value for each box, such as its mask."""
+    kinds = {name: feature_kind(name) for name in FEATURE_KINDS if name != "boxes"}
+    return {name: k for name, k in kinds.items() if k.per_object and any(map(spec.key, k.roles))}
 
 
 def kinds_in(spec: "RecordSpec") -> "list[FeatureKind]":

@@ -41,8 +41,8 @@ _PROPERTIES = {
 }
 _MOVED_ROLES = (*CORNERS, "boxes", "object_mask")
 _CLASS_ROLES = ("object_label", "object_name")
-_SURELY_PIXELS = 2  # a corner beyond this is no fraction that has slipped
-_SLACK = 1e-4  # float32 rounding
+SURELY_PIXELS = 2  # a corner beyond this is no fraction that has slipped
+SLACK = 1e-4  # float32 rounding
 _LONGEST_CAPTION = 40
 _BOXES_ENOUGH_TO_JUDGE = 1000
 _ROUNDING = 0.02  # pixels: an overshoot this small comes from printing floats
@@ -95,7 +95,7 @@ class BoxesKind(FeatureKind):
             conversion.tell("mended", "stated-size", message)
         boxes: list[Box | None] = []
         convention, is_relative = self.details_of.get(conversion.sample.source, self.details)
-        classes = conversion.classes
+        classes, conversion.in_fractions = conversion.classes, is_relative
         for number, given in enumerate(value):
             if not classes[given.label]:
                 conversion.omit(UNSELECTED_BOXES)
@@ -168,8 +168,8 @@ class BoxesKind(FeatureKind):
             xmin, ymin, xmax, ymax = box
             name = f"box {number} ({xmin:.4g}, {ymin:.4g}, {xmax:.4g}, {ymax:.4g})"
             is_relative = isinstance(xmin, float)
-            if is_relative and not all(-_SLACK <= corner <= 1 + _SLACK for corner in box):
-                hint = "; is it in pixels?" if max(box) > _SURELY_PIXELS else ""
+            if is_relative and not all(-SLACK <= corner <= 1 + SLACK for corner in box):
+                hint = "; is it in pixels?" if max(box) > SURELY_PIXELS else ""
                 record.report("box-range", f"{name} is outside 0 to 1{hint}")
             elif xmin > xmax or ymin > ymax:
                 record.report("box-reversed", f"{name} has its corners reversed")
@@ -199,6 +199,13 @@ class BoxesKind(FeatureKind):
 
 def lists_objects(feature: FeatureSpec) -> bool:
     return feature.per_object or feature.role in (*BoxesKind.roles, *_MOVED_ROLES)
+
+
+def has_equally_many(feature: FeatureSpec, length: int, boxes: int) -> bool:
+    """Whether a list of this length has the right number of values for each box."""
+    if feature.role in (*BoxesKind.roles, *_MOVED_ROLES) or not (boxes and length):
+        return length == boxes
+    return length % boxes == 0
 
 
 def of_kept_objects(cell: Any, geometry: Geometry) -> Any:
@@ -244,7 +251,7 @@ def _corner_keys(spec: RecordSpec) -> list[str]:
 
 
 def _are_pixels(boxes: list[Window]) -> bool:
-    return any(max(box) > _SURELY_PIXELS or isinstance(box[0], int) for box in boxes)
+    return any(max(box) > SURELY_PIXELS or isinstance(box[0], int) for box in boxes)
 
 
 def box_unit(examples: Iterable[Example], spec: RecordSpec) -> str | None:
@@ -293,13 +300,17 @@ def as_fractions(boxes: list[Window], size: Size) -> list[Window]:
 
 
 def list_lengths(example: Example, spec: RecordSpec) -> dict[str, int]:
-    """A list other than the corners may be left empty, but detectors need one of the classes."""
+    """A list other than the corners may be left empty, but detectors need one of the classes.
+
+    A kind of its own may have several values for each box, and checks their number itself.
+    """
     lengths = dict(zip(CORNERS, map(len, _corner_lists(example, spec)), strict=True))
     for key, feature in spec.specs.items():
         is_known = feature.per_object and feature.has_meaning and feature.role != "mask"
         is_property = is_known or feature.role in BoxesKind.roles
         if is_property and feature.role not in (*CORNERS, "boxes") and example.values(key):
-            lengths[key] = len(example.values(key))
+            length, boxes = len(example.values(key)), lengths["xmin"]
+            lengths[key] = boxes if has_equally_many(feature, length, boxes) else length
     class_keys = list(filter(None, map(spec.key, _CLASS_ROLES)))
     needed = [key for key in class_keys if key.startswith("image/object/class/")]
     if needed and not any(key in lengths for key in class_keys):

@@ -59,6 +59,7 @@ class Conversion:
     changes: list[Problem] = dataclasses.field(default_factory=list)
     not_stored: dict[str, int] = dataclasses.field(default_factory=dict)
     annotated_as: int | None = None  # the orientation of its annotations, once that is known
+    in_fractions: bool = False  # the unit of its objects, once the boxes are loaded
     partners: "list[Partner]" = dataclasses.field(default_factory=list)  # its further images
     other_shapes: dict[str, tuple[Any, ...]] = dataclasses.field(default_factory=dict)  # theirs
 
@@ -150,6 +151,7 @@ class FeatureKind:
 
     roles: ClassVar[Mapping[str, ValueType]] = {}  # the features that it stores, the main one first
     per_object: ClassVar[bool] = False
+    blank: ClassVar[Any] = None  # if not None, the value of a sample that lacks the field
     details: Any = None
     name = ""  # of its field
 
@@ -159,6 +161,12 @@ class FeatureKind:
     def declare(self, details: Any, source: int) -> None:
         """Take what a source says about all values of a field, such as their unit."""
         self.details = self.details_of[source] = details
+
+    def observe(self, value: Any, source: int) -> None:
+        """Learn from each sample's value, while the sources are listed. For `per_object` kinds."""
+
+    def continue_from(self, earlier: RecordSpec) -> None:
+        """Take over what the records of a dataset that grows have."""
 
     def labels(self, value: Any) -> Iterable[Label]:
         """The classes that a sample's value names. They all go into one class map."""
@@ -210,6 +218,13 @@ class FeatureKind:
 
     def restate(self, value: Any, row: BatchRow) -> None:
         """Put a moved value into a row of `batches`, in place of what was stored."""
+
+    def declaration(self, examples: Sequence[Example], spec: RecordSpec) -> Any:
+        """What `declare` gets when records are laid out anew. For a kind beside the boxes."""
+
+    def as_given(self, example: Example, spec: RecordSpec) -> Any:
+        """Likewise, a record's value as `load` takes it. Places are fractions of the image."""
+        return self.decode(example, spec)
 
     def check(self, record: RecordCheck) -> None:
         """Report what is wrong with a record."""

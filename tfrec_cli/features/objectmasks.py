@@ -11,7 +11,7 @@ import numpy as np
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.imports import require
-from tfrec_cli.core.sample import STATED_SIZE, Array, BoxFormat
+from tfrec_cli.core.sample import STATED_SIZE, Array
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.boxes import object_classes
 from tfrec_cli.features.image.maskchecks import check_sizes
@@ -36,7 +36,6 @@ class ObjectMasksKind(FeatureKind):
 
     roles: ClassVar[Mapping[str, ValueType]] = {"object_mask": "bytes"}
     per_object = True
-    details: BoxFormat
 
     def load(self, value: Sequence[Any], conversion: Conversion) -> _LazyMasks:
         seen = conversion.annotated_orientation(conversion.sample.fields.get(STATED_SIZE))
@@ -45,8 +44,8 @@ class ObjectMasksKind(FeatureKind):
         def make(outline: str | Callable[[], Array] | None) -> Array:
             if callable(outline):  # it is from a record
                 return outline()
-            is_relative = self.details_of.get(conversion.sample.source, self.details).relative
-            return turn(_rasterize(outline, size, relative=is_relative), inverse_of(seen))
+            mask = _rasterize(outline, size, relative=conversion.in_fractions)
+            return turn(mask, inverse_of(seen))
 
         return [partial(make, outline) for outline in value]
 

@@ -41,7 +41,8 @@ class FeatureSpec:
     encoding: str | None = None
     dtype: str | None = None
     shape: tuple[int | None, ...] | None = None
-    unknown: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # a later tfrec's keys
+    # The keys that only its kind reads, or only a later tfrec.
+    details: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     # Learned from records, and not in a manifest.
     lengths: frozenset[int] = frozenset()
     has_nulls: bool = False
@@ -65,7 +66,7 @@ class FeatureSpec:
             shape=tuple(shape) if shape else None,
             optional=bool(rest.pop("optional", False)),
             **{name: rest.pop(name, None) for name in ("type", "image", "encoding", "dtype")},
-            unknown=rest,
+            details=rest,
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -79,7 +80,7 @@ class FeatureSpec:
         stored |= {name: value for name, value in given.items() if value}
         if self.shape or self.dtype:
             stored |= {"shape": self.shape and list(self.shape), "dtype": self.dtype}
-        return stored | dict(self.unknown)
+        return stored | dict(self.details)
 
     @property
     def has_meaning(self) -> bool:

@@ -6,8 +6,8 @@ from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.text import as_bytes
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.boxes import of_kept_objects
-from tfrec_cli.features.kind import Conversion, ConvertSettings, Encoded, FeatureKind
-from tfrec_cli.features.spec import COLUMN, FeatureSpec
+from tfrec_cli.features.kind import ALL_SOURCES, Conversion, ConvertSettings, Encoded, FeatureKind
+from tfrec_cli.features.spec import COLUMN, FeatureSpec, RecordSpec
 from tfrec_cli.images.geometry import Geometry
 from tfrec_cli.records.example import parse_feature
 
@@ -39,6 +39,12 @@ class ValueKind(FeatureKind):
             known.per_object and details.per_object,
         )
         super().declare(ValueFormat(widest, is_list, per_object), source)
+
+    def continue_from(self, earlier: RecordSpec) -> None:
+        """This week's values may all be whole numbers, where the dataset has floats or text."""
+        old = earlier[self.name]
+        if old.role == COLUMN and old.type:
+            self.declare(ValueFormat(old.type, old.is_list, old.per_object), ALL_SOURCES)
 
     def describe(self, settings: ConvertSettings, *, optional: bool) -> dict[str, FeatureSpec]:
         value_type, is_list, per_object = self.details

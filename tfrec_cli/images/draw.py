@@ -26,6 +26,7 @@ class Canvas:
         self.size, self._pixels = image.size, np.array(image)
         self._letter_size = max(10, max(image.size) // 45)
         self._boxes: list[tuple[Window, str, _Colour]] = []
+        self._dots: list[tuple[tuple[float, float], _Colour, bool]] = []
 
     def fitted(self, mask: Array) -> Array:
         return nearest(mask, self.size)
@@ -38,11 +39,19 @@ class Canvas:
         is_drawable = caption.isascii() or isinstance(label, str)  # the font is Latin
         self._boxes.append((corners, caption if is_drawable else str(label), colour_of(label)))
 
+    def dot(self, place: tuple[float, float], label: Label, *, is_hollow: bool) -> None:
+        self._dots.append((place, colour_of(label), is_hollow))
+
     def finish(self) -> Image.Image:
-        """The image, with the boxes on top of all tints."""
+        """The image, with the boxes on top of all tints, and the dots on top of those."""
         image = Image.fromarray(self._pixels)
         for corners, caption, colour in self._boxes:
             _outline(image, corners, caption, colour, self._letter_size)
+        pen, radius = ImageDraw.Draw(image), max(2.5, max(self.size) / 160)
+        for (x, y), colour, is_hollow in self._dots:
+            centre = x * image.width - 0.5, y * image.height - 0.5
+            pen.circle(centre, radius + 1, "black")
+            pen.circle(centre, radius, "black" if is_hollow else colour, colour, int(radius / 2))
         return image
 
 

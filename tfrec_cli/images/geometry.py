@@ -79,6 +79,11 @@ class Geometry(NamedTuple):
             max(left, top, 1 - right, 1 - bottom) > 0 for left, top, right, bottom in windows
         )
 
+    @property
+    def mirrors(self) -> bool:
+        """Whether left and right have changed places. Two flips make a half turn."""
+        return sum(sum(_TURNS.get(step.orientation, ())) for step in self.steps) % 2 == 1
+
     def kept(self, values: Sequence[T]) -> list[T]:
         """Of a value for each object, those whose objects are left."""
         return [value for value, corners in zip(values, self.objects, strict=True) if corners]

@@ -53,6 +53,11 @@ _DETECTION = {
     "object_truncated": "image/object/truncated",
     "object_view": "image/object/view",
     "object_mask": "image/object/mask",
+    "keypoint_x": "image/object/keypoint/x",
+    "keypoint_y": "image/object/keypoint/y",
+    "keypoint_visibility": "image/object/keypoint/visibility",
+    "keypoint_name": "image/object/keypoint/text",
+    "keypoint_count": "image/object/keypoint/num",
 }
 MODEL_KEYS = _MODELS | _IMAGENET | _DETECTION  # these have the same meaning in anyone's records
 

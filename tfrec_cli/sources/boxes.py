@@ -1,22 +1,41 @@
 """Boxes from the fields of an annotation, whether they come from JSON, XML or a table's cells."""
 
+import functools
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence, Set
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.core.sample import BOXES, OBJECT_MASKS, STATED_SIZE, Box, BoxFormat, Field, Label
-from tfrec_cli.images.geometry import Size
+from tfrec_cli.core.sample import (
+    BOXES,
+    KEYPOINTS,
+    OBJECT_MASKS,
+    STATED_SIZE,
+    Box,
+    BoxFormat,
+    Field,
+    Label,
+)
+from tfrec_cli.features.keypoints import ABSENT, OCCLUDED, VISIBLE, Pose, Skeleton
+from tfrec_cli.images.geometry import Size, Window
 from tfrec_cli.sources.kind import Declaration, Source
 
-SourceObject = tuple[Box, Any]  # with its COCO segmentation, or None
+OBJECT_FIELDS = (BOXES, OBJECT_MASKS, KEYPOINTS)
 BOX_FIELDS = ("iscrowd", "area", "difficult", "truncated", "pose")
 _FLAGS = {
     **dict.fromkeys(("1", "true", "yes"), 1),
     **dict.fromkeys(("0", "false", "no", "", "none", "unspecified", "-1"), 0),
 }
 _THOUSANDS_OR_DECIMALS = re.compile(r"\s*-?[1-9]\d{0,2},\d{3}\s*")
+
+
+class SourceObject(NamedTuple):
+    """One object, as its annotation has it."""
+
+    box: Box
+    outline: Any = None  # a segmentation, as `ObjectMasksKind` takes it
+    pose: Pose | None = None
 
 
 def coordinate(value: Any) -> float:
@@ -43,7 +62,7 @@ def _corners(numbers: Any, box_format: str) -> tuple[float, float, float, float]
 def declare_boxes(source: Source, box_format: BoxFormat) -> Iterator[Declaration]:
     yield Declaration(BOXES, box_format)
     if source.options.instance_masks:
-        yield Declaration(OBJECT_MASKS, box_format)
+        yield Declaration(OBJECT_MASKS, None)
 
 
 def object_fields(
@@ -52,23 +71,64 @@ def object_fields(
     """The fields of a sample with these objects. `size` is what the annotation states."""
     found: dict[Field, Any] = {STATED_SIZE: size} if size else {}
     if objects:
-        found[BOXES] = tuple(box for box, _ in objects)
+        found[BOXES] = tuple(one.box for one in objects)
         if source.options.instance_masks:
             found[OBJECT_MASKS] = tuple(
                 shape if isinstance(shape, str | None) else json.dumps(shape)
-                for _, shape in objects
+                for _, shape, _ in objects
             )
+        if any(one.pose for one in objects):
+            found[KEYPOINTS] = tuple(one.pose for one in objects)
     return found
+
+
+def add_objects(fields: dict[Field, Any], more: Mapping[Field, Any]) -> None:
+    """Add the objects of a second annotation of one image."""
+    counts = [len(one.get(BOXES, ())) for one in (fields, more)]
+    for field in OBJECT_FIELDS:
+        if field in fields or field in more:
+            old, new = ((None,) * count for count in counts)
+            fields[field] = fields.get(field, old) + more.get(field, new)
+
+
+def coco_pose(numbers: Any, names: Any, flip_idx: Any) -> Pose:
+    """COCO's keypoints: x, y and a visibility for each name."""
+    try:
+        flat = list(map(float, numbers if isinstance(numbers, list) else ()))
+    except (TypeError, ValueError, OverflowError):
+        flat = []
+    count = len(names) if isinstance(names, list | tuple) and names else len(flat) // 3
+    if not flat or len(flat) != 3 * count or not set(flat[2::3]) <= {ABSENT, OCCLUDED, VISIBLE}:
+        cause = f"x, y and a visibility of 0, 1 or 2 for each of {count} keypoints"
+        raise SampleError(f"expected {cause}, not {numbers!r:.80}", "bad-keypoints")
+    own = names if isinstance(names, list | tuple) and names else range(count)
+    order = tuple(map(str, flip_idx)) if isinstance(flip_idx, list | tuple) else None
+    return Pose(_skeleton(tuple(map(str, own)), order), flat)
+
+
+_skeleton = functools.lru_cache(maxsize=1024)(Skeleton.of)
+
+
+def corners_around(pose: Pose) -> Window | None:
+    """A box for an object that has only keypoints. It is at least a pixel wide and high."""
+    triples = zip(pose.numbers[0::3], pose.numbers[1::3], pose.numbers[2::3], strict=True)
+    if not (points := [(x, y) for x, y, visibility in triples if visibility]):
+        return None
+    (left, right), (top, bottom) = (_span(side) for side in zip(*points, strict=True))
+    return left, top, right, bottom
+
+
+def _span(places: Sequence[float]) -> tuple[float, float]:
+    margin = max(1 - (max(places) - min(places)), 0) / 2
+    return min(places) - margin, max(places) + margin
 
 
 def omit_other_fields(source: Source, fields: Mapping[str, Any], read: Set[str]) -> None:
     """Count what an object has beside the fields that are read. A zero or a blank says nothing."""
     for name in fields.keys() - read:
-        if not (value := fields[name]):
+        if not fields[name]:
             continue
-        if name == "keypoints" and isinstance(value, list) and len(value) % 3 == 0:
-            source.omit("keypoints", sum(map(bool, value[2::3])))  # those that are labelled
-        elif name != "segmentation":
+        if name != "segmentation":
             source.omit(f'"{name:.40}" fields')
         elif not source.options.instance_masks:
             source.omit("segmentations")

@@ -175,7 +175,11 @@ class Catalog:
             parts.append(last := SampleList())
         last.append(sample)
         codes.append(self._rarest(sample))
-        self.objects += len(sample.fields.get(BOXES, ()))
+        if boxes := sample.fields.get(BOXES):
+            self.objects += len(boxes)
+            for field, value in sample.fields.items():
+                if field.kind and self.fields[field].per_object:
+                    self.fields[field].observe(value, self._source)
         self.has_filenames |= IMAGE in sample.fields
         self._listener.advance(1)
 

@@ -12,6 +12,8 @@ from tfrec_cli.core.text import plural, some_of
 from tfrec_cli.sources.boxes import (
     BOX_FIELDS,
     SourceObject,
+    coco_pose,
+    corners_around,
     declare_boxes,
     make_box,
     object_fields,
@@ -21,7 +23,7 @@ from tfrec_cli.sources.boxes import (
 from tfrec_cli.sources.classes import whole_number
 from tfrec_cli.sources.kind import ClassName, Found, Match, Source, SourceKind, Unannotated
 from tfrec_cli.sources.locate import PATHS_TRIED, Locator, rejection
-from tfrec_cli.sources.survey import FILES_PEEKED, HEAD_SIZE, Survey
+from tfrec_cli.sources.survey import FILES_PEEKED, HEAD_SIZE
 from tfrec_cli.storage.textfiles import parse_json, read_text
 
 Entry = dict[str, Any]
@@ -30,7 +32,8 @@ _COCO_KEY = re.compile(rb'"(images|annotations)"\s*:\s*\[')
 _COCO_PREAMBLE = re.compile(rb'"(categories|licenses)"\s*:\s*\[')
 _NOT_INSTANCES = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_info_")
 _POLYGONS = re.compile(r'"segmentation": ?(\[(?:\[[-+.,eE 0-9]++\](?:, ?)?)++\])')
-_OWN_KEYS = frozenset(("id", "image_id", "category_id", "bbox", "num_keypoints", *BOX_FIELDS))
+_POSE_KEYS = ("keypoints", "num_keypoints")
+_OWN_KEYS = frozenset(("id", "image_id", "category_id", "bbox", *_POSE_KEYS, *BOX_FIELDS))
 _PROVENANCE = ("coco_url", "flickr_url", "url", "license", "date_captured")  # no annotations
 _IMAGE_KEYS = frozenset(("id", "file_name", "width", "height", *_PROVENANCE))
 _REQUIRED_KEYS = {"images": ("id",), "annotations": ("image_id",), "categories": ("id", "name")}
@@ -39,11 +42,11 @@ _REQUIRED_KEYS = {"images": ("id",), "annotations": ("image_id",), "categories":
 class CocoSource(SourceKind):
     """COCO's JSON files, and the images that they name."""
 
-    options = ("box_format", "images", "instance_masks", "masks", "pair")
+    options = ("box_format", "images", "instance_masks", "keypoints", "masks", "pair")
 
     def recognise(self, source: Source) -> Match | None:
         if source.is_dir:
-            return Match.by_first(_coco_files(source.survey))
+            return Match.by_first(_coco_files(source))
         is_coco = storage.suffix_of(source.path) == ".json" and _is_coco(source.path)
         return Match(source.path) if is_coco else None
 
@@ -63,17 +66,19 @@ def _is_coco(path: str) -> bool:
     return bool(_COCO_KEY.search(text) or (len(head) == HEAD_SIZE and _COCO_PREAMBLE.search(text)))
 
 
-def _coco_files(survey: Survey) -> list[str]:
-    """The files with instances, or if there are none, with keypoints, which have boxes too."""
-    paths = survey.files(".json", depth=2)
+def _coco_files(source: Source) -> list[str]:
+    """The files with instances, unless those with keypoints are asked for or are alone."""
+    paths = source.survey.files(".json", depth=2)
     instances = [path for path in paths if not storage.name_of(path).startswith(_NOT_INSTANCES)]
     keypoints = [path for path in paths if storage.name_of(path).startswith("person_keypoints_")]
-    return list(filter(_is_coco, instances[:FILES_PEEKED])) or list(filter(_is_coco, keypoints))
+    first, second = (keypoints, instances) if source.options.keypoints else (instances, keypoints)
+    found = list(filter(_is_coco, first[:FILES_PEEKED]))
+    return found or list(filter(_is_coco, second[:FILES_PEEKED]))
 
 
 def _files_in(source: Source) -> list[str]:
     """One annotation file for each split."""
-    paths = _coco_files(source.survey)
+    paths = _coco_files(source)
     if not paths:
         raise TfrecError(f"{source.path}: no COCO file with instances here")
     splits = list(map(source.split_for, paths))
@@ -97,9 +102,11 @@ class _Document:
             raise self._malformed('it has no "images"')
         self._images = self._entries(document, "images")
         self._annotations = self._entries(document, "annotations")
-        if self._annotations and not any("bbox" in entry for entry in self._annotations):
+        placed = ("bbox" in entry or entry.get("keypoints") for entry in self._annotations)
+        if self._annotations and not any(placed):
             raise TfrecError(f"{path}: its annotations have no boxes; give the instances file")
         self._categories = self._entries(document, "categories")
+        self._by_id = {_id(entry["id"]): entry for entry in self._categories}
         self._class_ids: dict[str, int] = {}
 
     def read(self) -> Iterator[Found]:
@@ -118,7 +125,7 @@ class _Document:
                 )
             seen.add(image_id)
             try:
-                objects = list(map(self._object, by_image.pop(image_id, ())))
+                objects = list(filter(None, map(self._object, by_image.pop(image_id, ()))))
                 file = locator.find(name)
             except SampleError as error:
                 yield rejection(error, name, origin)
@@ -182,7 +189,7 @@ class _Document:
         names = list(map(self._file_name, self._images[:PATHS_TRIED]))
         given = self._source.options.images.for_split(self._split)
         # CVAT keeps the images of instances_default.json in images/default.
-        subset = storage.stem_of(self._path).removeprefix("instances_")
+        subset = re.sub("^(instances|person_keypoints)_", "", storage.stem_of(self._path))
         for folder_name in (self._split, subset):
             locator = Locator(self._source.files, self._path, folder_name, given, names)
             if locator.hits or not names:
@@ -202,15 +209,25 @@ class _Document:
             raise self._malformed(f'the image {image["id"]} has no "file_name"')
         return str(name)
 
-    def _object(self, entry: Entry) -> SourceObject:
+    def _object(self, entry: Entry) -> SourceObject | None:
         category = _id(entry.get("category_id"))
         if category not in self._class_ids:
             cause = f'an object has the category_id {category}, which "categories" lacks'
             raise SampleError(cause, "bad-box")
         label = self._class_ids[category]
         omit_other_fields(self._source, entry, _OWN_KEYS)
-        box = make_box(entry.get("bbox") or [], self._box_format, label, entry)
-        return box, entry.get("segmentation")
+        numbers, box_format, pose = entry.get("bbox") or [], self._box_format, None
+        if points := entry.get("keypoints"):
+            own = self._by_id[category]
+            pose = coco_pose(points, own.get("keypoints"), own.get("flip_idx"))
+        if pose and numbers in ([], [0, 0, 0, 0]):
+            numbers, box_format = corners_around(pose), "xyxy"
+            self._source.note_once("an object without a bbox gets the box around its keypoints")
+            if not numbers:
+                self._source.omit("objects without a box or a keypoint")
+                return None
+        box = make_box(numbers, box_format, label, entry)
+        return SourceObject(box, entry.get("segmentation"), pose)
 
     def _malformed(self, cause: str) -> TfrecError:
         return TfrecError(f"{self._path}: not COCO's layout: {cause}")

@@ -78,6 +78,10 @@ class Source:
     def note(self, text: str) -> None:
         self.listener.note(text)
 
+    def note_once(self, text: str) -> None:
+        if text not in self.listener.notes:
+            self.note(text)
+
 
 class Certainty(IntEnum):
     """How sure a kind is that a source is its own. The surest wins, and a tie is an error."""

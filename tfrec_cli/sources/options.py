@@ -39,6 +39,7 @@ class SourceOptions:
     shape: str | Sequence[int] | None = None
     channels_first: bool | None = None
     instance_masks: bool = False
+    keypoints: bool = False
     unannotated: str | None = None
     classes: values.Path | None = None
     schema: str | None = None
@@ -100,6 +101,7 @@ class SourceSettings(NamedTuple):
     shape: tuple[int, int, int] | None
     channels_first: bool | None
     instance_masks: bool
+    keypoints: bool
     unannotated: str | None
     schema: str | None
     classes: str | None
@@ -157,6 +159,7 @@ class SourceSettings(NamedTuple):
             text_encoding=options.text_encoding and checked_encoding(options.text_encoding),
             shape=values.image_shape(options.shape) if options.shape else None,
             instance_masks=options.instance_masks,
+            keypoints=options.keypoints,
             unannotated=options.unannotated and values.choice("--unannotated", options.unannotated),
             schema=options.schema and values.choice("--schema", options.schema),
         )

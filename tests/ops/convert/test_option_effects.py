@@ -40,6 +40,7 @@ VALUES = {
     "shape": "16,48,1",
     "channels_first": True,
     "instance_masks": True,
+    "keypoints": True,
     "unannotated": "fail",
     "classes": "names.txt",
     "schema": "imagenet",

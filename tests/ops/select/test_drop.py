@@ -59,6 +59,7 @@ def planted():
         "box-reversed": sound(112, xmin=[0.9]),
         "box-empty": sound(113, xmin=[0.75]),
         "box-lists": sound(114, ymin=[0.1, 0.2]),
+        "keypoint-range": sound(131) | {f"image/object/keypoint/{axis}": [9.0] for axis in "xy"},
         "mask-size": sound(115) | {MASK: png(np.zeros((8, 8), np.uint8))},
         "mask-palette": sound(116) | {MASK: palette_mask()},
         "corrupt-jpeg": sound(118, encoded=jpeg(118)[:-200] + b"\xff\xd9"),

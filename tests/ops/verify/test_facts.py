@@ -51,7 +51,8 @@ def test_a_number_that_is_not_finite_is_found_however_it_is_stored(make, bad):
 
 
 def test_large_numbers_and_hidden_keypoints_are_finite_enough():
-    assert found_in([{"v": [3e38, 3e38], "image/object/keypoint/x": [NAN]}]) == []
+    hidden = {f"image/object/keypoint/{axis}": [NAN] for axis in "xy"}
+    assert found_in([{"v": [3e38, 3e38]} | hidden]) == []
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,8 @@ from tfrec_cli.core.text import plural
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.dataset.classfiles import read_classes
 from tfrec_cli.dataset.manifest import Manifest
-from tfrec_cli.features.kind import ALL_SOURCES, ConvertSettings, FeatureKind
-from tfrec_cli.features.spec import COLUMN, FeatureSpec, RecordSpec
-from tfrec_cli.features.value import ValueFormat
+from tfrec_cli.features.kind import ConvertSettings, FeatureKind
+from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.images.recipe import Recipe
 from tfrec_cli.ops.convert.classcopies import refuse_stale_copies
 from tfrec_cli.ops.convert.encoder import Encoder
@@ -85,7 +84,8 @@ class SchemaDesign(Design):
                 *options.key_changes.without,
                 *options.key_changes.renames,
             )
-            _take_column_types(kinds, earlier)
+            for kind in kinds.values():
+                kind.continue_from(RecordSpec(earlier.features.values()))
         settings = ConvertSettings(
             recipe,
             self.class_map.labels,
@@ -171,14 +171,6 @@ def _check_stored(catalog: Catalog, listener: Listener) -> None:
 def for_convert(explanation: str) -> str:
     """In `convert`, `--dtype` is about the output."""
     return explanation.replace("--dtype", "--source-dtype")
-
-
-def _take_column_types(kinds: Mapping[Field, FeatureKind], earlier: Manifest) -> None:
-    """This week's values may all be whole numbers, where the dataset has floats or text."""
-    for field, kind in kinds.items():
-        old = earlier.features.get(field.name)
-        if field.kind == "value" and old and old.role == COLUMN and old.type:
-            kind.declare(ValueFormat(old.type, old.is_list, old.per_object), ALL_SOURCES)
 
 
 def _choose_schema(given: str | None, catalog: Catalog, listener: Listener) -> str:

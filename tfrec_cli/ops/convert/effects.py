@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import fields
 
 from tfrec_cli.core.errors import UsageError
-from tfrec_cli.core.sample import BOXES, IMAGE, LABEL, MASK
+from tfrec_cli.core.sample import BOXES, IMAGE, KEYPOINTS, LABEL, MASK
 from tfrec_cli.core.text import some_of
 from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.options import ConvertOptions, ParsedOptions
@@ -59,6 +59,7 @@ def _rules(
     yield ("mask_dtype",), MASK not in found, "the source has no masks"
     yield ("mat_key",), not of_masks & {".mat", ".npz"}, "no mask is a .mat or .npz file"
     yield ("bad_boxes", "box_format"), BOXES not in found, "the source has no boxes"
+    yield ("keypoints",), KEYPOINTS not in found, "the source has no keypoints"
     is_strict = parsed.reading.unannotated in ("skip", "fail")
     yield ("unannotated",), is_strict and set(found) == {IMAGE}, "no image has an annotation"
     is_uniform = not of_images and (IMAGE in found or LABEL not in found)

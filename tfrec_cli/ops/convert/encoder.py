@@ -139,14 +139,16 @@ class Encoder(NamedTuple):
     def features(self, contents: Contents, conversion: Conversion) -> dict[str, Feature]:
         # Every field is loaded before the image is transformed, as a crop looks at the boxes.
         loaded = [
-            (kind, self.layout.keys[field], kind.load(contents[field], conversion))
+            (kind, self.layout.keys[field], kind.load(contents.get(field, kind.blank), conversion))
             for field, kind in self.kinds.items()
-            if field in contents
+            if field in contents or kind.blank is not None
         ]
         features = self.layout.defaults.copy()
         gone = conversion.geometry.objects.count(None)
         for kind, keys, value in loaded:
             conversion.geometry = kind.narrow(value, conversion.geometry)
+            if kind.per_object and not keys:
+                continue
             encoded = kind.encode(kind.move(value, conversion.geometry), conversion)
             for role, (key, value_type) in keys.items():
                 if role in encoded:

@@ -40,7 +40,11 @@ def have_one_layout(sources: Collection[StoredRecords]) -> bool:
 
 def _layout(stored: StoredRecords) -> object:
     spec, types = stored.form.spec, stored.census.types
-    meant = {key: (one.role, types.get(key)) for key, one in spec.specs.items() if one.has_meaning}
+    meant = {
+        key: (one.role, types.get(key), one.details)
+        for key, one in spec.specs.items()
+        if one.has_meaning
+    }
     forms = [
         (one.form, one.wrapping) if one.form == "encoded" else (one.wrapping, one.dtype, one.shape)
         for one in (*spec.images, *spec.masks)

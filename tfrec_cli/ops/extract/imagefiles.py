@@ -12,7 +12,7 @@ import numpy as np
 from tfrec_cli import storage
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
-from tfrec_cli.features.boxes import corners_of
+from tfrec_cli.features.boxes import corners_of, has_equally_many
 from tfrec_cli.features.filetypes import file_type
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.jsonvalues import json_value
@@ -232,9 +232,12 @@ class ImageFilesExport(Export[list[ImageFile]]):
                 if found := kind.export_objects(record.example, self.spec, size):
                     lists |= {name: one for name, one in found.items() if len(one) == count}
                     keys.update(map(self.spec.key, kind.roles))
-        whole = {key for key in keys if len(record.example.values(key)) == count}
+        lengths = {key: len(record.example.values(key)) for key in keys if key}
+        whole = {
+            k for k, length in lengths.items() if has_equally_many(self.spec[k], length, count)
+        }
         objects = [{name: one[number] for name, one in lists.items()} for number in range(count)]
-        return objects, whole | {self.spec.key("boxes")}
+        return objects, {*whole, self.spec.key("boxes")}
 
     @contextlib.contextmanager
     def noting_faults(self, record: ExportRecord) -> Iterator[None]:

@@ -96,7 +96,7 @@ def read_records(dataset: Dataset, source: Source) -> Iterator[Found]:
     formats, copies = formats_of(spec, examples), class_copies(form, examples)
     yield StoredRecords(form, census, dataset, formats, copies, box_unit(examples, spec))
     yield from (ClassName(number, name, source.path) for number, name in form.class_names.items())
-    yield from declarations(form, census)
+    yield from declarations(form, census, examples)
     for shard in dataset.shards:
         yield from samples_of(listings.pop(0), shard, form, source.split or shard.split)
 

@@ -11,11 +11,11 @@ from tfrec_cli.core.sample import (
     IMAGE,
     LABEL,
     MASK,
-    OBJECT_MASKS,
     BoxFormat,
     Field,
 )
-from tfrec_cli.features.boxes import BoxesKind, has_boxes
+from tfrec_cli.features import kinds_beside_boxes
+from tfrec_cli.features.boxes import has_boxes, lists_objects
 from tfrec_cli.features.image.paired import MAP_KEY
 from tfrec_cli.features.label import LabelFormat, has_label_lists
 from tfrec_cli.features.spec import RecordSpec
@@ -30,7 +30,7 @@ from tfrec_cli.sources.stored import Census, RecordForm, classes_of_objects, ima
 if TYPE_CHECKING:
     from tfrec_cli.features.image.storage import ImageStorage
 
-_BOX_ROLES = (*BoxesKind.roles, "boxes", "object_mask")
+_OF_IMAGES = ("label", "label_name", "mask", "image")
 _MAPS_TRIED, _MOST_IDS = 8, 32
 _CLASS_KEY = re.compile(r"label|class|categor|target|one_?hot|synset", re.IGNORECASE)
 
@@ -107,9 +107,9 @@ def _is_plain(key: str, spec: RecordSpec, census: Census, examples: Sequence[Exa
         return any(example.values(key) != example.values(name) for example in examples)
     if feature.storage:
         return feature.storage not in (*spec.images[:1], *spec.masks[:1])
-    if feature.role in _BOX_ROLES:
+    if feature.has_meaning and lists_objects(feature) and feature.role not in _OF_IMAGES:
         return not (has_boxes(spec) and spec.images)
-    if feature.role in ("label", "label_name", "mask", "image"):
+    if feature.role in _OF_IMAGES:
         return feature.role in ("mask", "image")  # they could not be read as such
     return not (feature.has_meaning and spec.images) or feature.is_false
 
@@ -125,7 +125,9 @@ def formats_of(spec: RecordSpec, examples: Sequence[Example]) -> set[str]:
     return {sniff(start) or "bin" for start in starts} or {"jpeg"}
 
 
-def declarations(form: RecordForm, census: Census) -> Iterator[Declaration]:
+def declarations(
+    form: RecordForm, census: Census, examples: Sequence[Example]
+) -> Iterator[Declaration]:
     """The fields that the records have when they are laid out anew."""
     spec, fractions = form.spec, BoxFormat("xyxy", relative=True)
     if spec.images:
@@ -140,8 +142,8 @@ def declarations(form: RecordForm, census: Census) -> Iterator[Declaration]:
         yield Declaration(MASK, None, census.present[spec.masks[0].key])
     if spec.images and has_boxes(spec):
         yield Declaration(BOXES, fractions)
-        if spec.key("object_mask"):
-            yield Declaration(OBJECT_MASKS, fractions)
+        for name, kind in kinds_beside_boxes(spec).items():
+            yield Declaration(Field(name, name), kind.declaration(examples, spec))
     if has_label_lists(spec):
         yield Declaration(LABEL, LabelFormat(is_list=True))
     for key in form.plain_keys:

@@ -85,10 +85,9 @@ class TableSource(SourceKind):
         return reader.read()
 
     def note_surprises(self, source: Source) -> None:
-        told = set(source.listener.notes)
         for field, column in self._types.items():
-            if (surprise := column.surprise(field.name)) and surprise not in told:
-                source.note(surprise)
+            if surprise := column.surprise(field.name):
+                source.note_once(surprise)
 
     def finish(self) -> Iterator[Found]:
         yield from self._mentions.other_images()

@@ -4,9 +4,11 @@ from itertools import chain
 from typing import Any
 
 from tfrec_cli.core.errors import SampleError
+from tfrec_cli.features.keypoints import Pose
 from tfrec_cli.sources.boxes import (
     BOX_FIELDS,
     SourceObject,
+    coco_pose,
     coordinate,
     make_box,
     omit_other_fields,
@@ -36,6 +38,7 @@ _FIELD_ALIASES = {"isgroupof": "iscrowd", "istruncated": "truncated"}  # Open Im
 PER_BOX_COLUMNS = (*BOX_FIELDS, *_FIELD_ALIASES)
 _READ_FIELDS = {*PER_BOX_COLUMNS, *OBJECT_CLASS_FIELDS, *_BOX, *chain(*_NAMED_SIDES)}
 _READ_FIELDS |= {"id", "coordinates"}
+_POSE_FIELDS = {"keypoints", "numkeypoints", "keypointnames", "flipidx"}
 
 
 def label_in(cell: Any, name: Any, origin: str, names: list[ClassName]) -> str | None:
@@ -60,10 +63,23 @@ def objects_in(
             raise SampleError("a box has no class", "bad-box")
         numbers, box_format = _sides(fields, columns.box_format)
         fields |= {own: fields[alias] for alias, own in _FIELD_ALIASES.items() if alias in fields}
-        omit_other_fields(source, fields, _READ_FIELDS)
+        pose = _pose(fields)
+        omit_other_fields(source, fields, _READ_FIELDS | (_POSE_FIELDS if pose else set()))
         box = make_box(numbers, box_format, label or _UNNAMED_CLASS, fields)
-        objects.append((box, fields.get("segmentation")))
+        objects.append(SourceObject(box, fields.get("segmentation"), pose))
     return objects
+
+
+def _pose(fields: ObjectFields) -> Pose | None:
+    """Keypoints in COCO's form. Tables have many other forms, which are not stored."""
+    if not fields.get("keypoints"):
+        return None
+    try:
+        return coco_pose(fields["keypoints"], fields.get("keypointnames"), fields.get("flipidx"))
+    except SampleError:
+        if "keypointnames" in fields:
+            raise
+        return None
 
 
 def _objects(row: dict[str, Any], columns: ColumnRoles) -> list[ObjectFields]:

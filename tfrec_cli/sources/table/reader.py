@@ -17,7 +17,6 @@ from tfrec_cli.core.sample import (
     IMAGE,
     LABEL,
     MASK,
-    OBJECT_MASKS,
     SOURCE_ID,
     Blob,
     BoxFormat,
@@ -29,7 +28,13 @@ from tfrec_cli.dataset.classfiles import is_placeholder
 from tfrec_cli.features.label import LabelFormat
 from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.schemas import FILE_COLUMN_END, IMAGE_COLUMN_END, RECORD_PREFIX
-from tfrec_cli.sources.boxes import declare_boxes, object_fields, stated_size
+from tfrec_cli.sources.boxes import (
+    OBJECT_FIELDS,
+    add_objects,
+    declare_boxes,
+    object_fields,
+    stated_size,
+)
 from tfrec_cli.sources.kind import ClassName, Declaration, Found, Source, Unannotated
 from tfrec_cli.sources.locate import PATHS_TRIED, FileFinder, Locator, is_mask_name, rejection
 from tfrec_cli.sources.survey import is_junk
@@ -252,10 +257,11 @@ class TableReader:
             if (first := images.setdefault((found.split, found.fields[IMAGE]), found)) is found:
                 self._mention(found)
             else:
+                add_objects(first.fields, found.fields)
                 for field, value in found.fields.items():
-                    if field in (BOXES, OBJECT_MASKS):
-                        first.fields[field] = first.fields.get(field, ()) + value
-                    elif field == LABEL and self._has_label_lists:
+                    if field in OBJECT_FIELDS:
+                        continue
+                    if field == LABEL and self._has_label_lists:
                         tags = first.fields.get(LABEL, ()) + value
                         first.fields[LABEL] = tuple(dict.fromkeys(tags))
                     elif field.kind and first.fields.get(field) != value:

@@ -10,7 +10,7 @@ from tfrec_cli.core.diagnostics import Problem
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import IMAGE, MASK, Blob, BoxFormat, Sample
 from tfrec_cli.images.formats import is_image_name
-from tfrec_cli.sources.boxes import declare_boxes, object_fields
+from tfrec_cli.sources.boxes import SourceObject, declare_boxes, object_fields
 from tfrec_cli.sources.kind import ClassName, Found, Match, Source, SourceKind, Unannotated
 from tfrec_cli.sources.locate import MissingFile, StemIndex, rejection
 from tfrec_cli.sources.survey import (
@@ -174,7 +174,7 @@ class _Reader:
         self._source.used(path)
         for tag in unread:
             self._source.omit(f"<{tag:.40}> elements")
-        fields = object_fields(self._source, [(box, None) for box in boxes], size)
+        fields = object_fields(self._source, list(map(SourceObject, boxes)), size)
         return Sample(self._name(image.path), {IMAGE: image} | fields, path, split)
 
     def _namesakes(self, path: str, split: str) -> list[str]:

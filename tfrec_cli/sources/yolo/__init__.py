@@ -27,7 +27,7 @@ _LABEL_FOLDER = re.compile(r"labels?|annotations?|yolo.*|txts?", re.IGNORECASE)
 class YoloSource(SourceKind):
     """A YOLO folder, or its data.yaml or obj.data."""
 
-    options = ("images", "instance_masks", "masks", "pair")
+    options = ("images", "instance_masks", "keypoints", "masks", "pair")
 
     def recognise(self, source: Source) -> Match | None:
         if source.is_dir:
@@ -99,9 +99,8 @@ class _Reader:
         else:
             source.note(f'{config.path}: passed over {split}: "{part.spelling}" is not there')
         first = self._first_splits.setdefault(part.path, part.split) if part.path else part.split
-        repeat = f"{config.path}: {first} and {part.split} are the same images"
-        if first != part.split and repeat not in source.listener.notes:
-            source.note(repeat)
+        if first != part.split:
+            source.note_once(f"{config.path}: {first} and {part.split} are the same images")
 
     def _read_folder(self, split: str, folder: str, names: list[str]) -> Iterator[Found]:
         if images := [storage.join(folder, name) for name in names if is_image_name(name)]:

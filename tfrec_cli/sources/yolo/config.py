@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
-from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.text import some_of
+from tfrec_cli.features.keypoints import MOST_POINTS, Skeleton
 from tfrec_cli.sources.classes import whole_number
 from tfrec_cli.sources.kind import Source
 from tfrec_cli.sources.survey import FILES_PEEKED, HEAD_SIZE, Survey
@@ -23,6 +24,14 @@ class SplitPath(NamedTuple):
     path: str | None  # None if it is not there
 
 
+class PoseFormat(NamedTuple):
+    """What `kpt_shape`, `kpt_names` and `flip_idx` say."""
+
+    numbers_each: int
+    usual: Skeleton
+    by_class: dict[int, Skeleton]
+
+
 class YoloConfig(NamedTuple):
     """The splits and class names of a YOLO set."""
 
@@ -30,7 +39,7 @@ class YoloConfig(NamedTuple):
     survey: Survey  # of the folder that its paths start from
     parts: list[SplitPath]
     names: dict[int, str]
-    numbers_per_keypoint: int | None
+    poses: PoseFormat | None
     has_polygons: bool  # by its own word
 
 
@@ -66,11 +75,27 @@ def read_config(source: Source) -> YoloConfig:
     ]
     names = _class_names(settings.get("names", ""), path, survey, source)
     source.used(*paths)
-    sides = None
-    if "kpt_shape" in settings:
-        sides = 3 if _spellings(settings["kpt_shape"])[-1:] == ["3"] else 2
+    poses = _pose_format(settings, path) if "kpt_shape" in settings else None
     has_polygons = settings.get("task") in ("segment", "obb")
-    return YoloConfig(path, survey, parts, names, sides, has_polygons)
+    return YoloConfig(path, survey, parts, names, poses, has_polygons)
+
+
+def _pose_format(settings: dict[str, Any], path: str) -> PoseFormat:
+    shape = [whole_number(side) or 0 for side in _spellings(settings["kpt_shape"])]
+    if len(shape) != 2 or not 0 < shape[0] <= MOST_POINTS or shape[1] not in (2, 3):
+        raise TfrecError(
+            f"{path}: kpt_shape must be [POINTS, 2 or 3], up to {MOST_POINTS:,} points"
+        )
+    named, flip_idx = settings.get("kpt_names") or {}, _spellings(settings.get("flip_idx"))
+    lists = named if isinstance(named, dict) else {"all": named}
+    if any(len(_spellings(names)) != shape[0] for names in lists.values()):
+        raise TfrecError(f"{path}: kpt_names must give {shape[0]} names for each class")
+    try:
+        by_class = {int(n): Skeleton.of(lists[n], flip_idx) for n in lists if n.isdecimal()}
+        usual = Skeleton.of(lists.get("all", range(shape[0])), flip_idx)
+    except SampleError as error:
+        raise TfrecError(f"{path}: {error}") from error
+    return PoseFormat(shape[1], usual, by_class)
 
 
 def _load(path: str, encoding: str | None) -> dict[str, Any]:

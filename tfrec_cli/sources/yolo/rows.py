@@ -2,9 +2,10 @@
 
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import Box
+from tfrec_cli.features.keypoints import ABSENT, OCCLUDED, VISIBLE, Pose
 from tfrec_cli.sources.boxes import SourceObject, coordinate
 from tfrec_cli.sources.kind import Source
-from tfrec_cli.sources.yolo.config import YoloConfig
+from tfrec_cli.sources.yolo.config import PoseFormat, YoloConfig
 
 _MARGIN = 0.15  # of a box's side: a keypoint can lie a little outside it
 _ROWS_JUDGED = 2000
@@ -24,9 +25,9 @@ class RowReader:
             first, *numbers = map(coordinate, words)
         except ValueError:
             first, numbers = 0.0, []
-        if sides := self._config.numbers_per_keypoint:
-            rest, numbers = numbers[4:], numbers[:4]
-            self._source.omit("keypoints", len(_keypoints(rest, sides)))
+        poses, rest = self._config.poses, numbers[4:]
+        if poses:
+            numbers = numbers[:4]
         elif len(numbers) == 5:
             numbers = numbers[:4]
             self._source.omit("scores")
@@ -41,14 +42,35 @@ class RowReader:
             raise SampleError(cause, "bad-box")
         if len(numbers) == 4:
             x, y, width, height = numbers
-            return Box(x - width / 2, y - height / 2, x + width / 2, y + height / 2, label), None
+            box = Box(x - width / 2, y - height / 2, x + width / 2, y + height / 2, label)
+            return SourceObject(
+                box, pose=self._pose(rest, label, poses) if poses and rest else None
+            )
         if len(self._long_rows) < _ROWS_JUDGED:
             self._long_rows.append(numbers)
             self._first_long_row = self._first_long_row or place
         if not self._source.options.instance_masks:
             self._source.omit("polygons")
         across, down = numbers[0::2], numbers[1::2]
-        return Box(min(across), min(down), max(across), max(down), label), [numbers]
+        return SourceObject(Box(min(across), min(down), max(across), max(down), label), [numbers])
+
+    def _pose(self, numbers: list[float], label: int, poses: PoseFormat) -> Pose:
+        skeleton, each = poses.by_class.get(label, poses.usual), poses.numbers_each
+        if len(numbers) == (wanted := len(skeleton.names) * each) + 1:
+            self._source.omit("scores")
+        elif len(numbers) != wanted:
+            cause = f"kpt_shape asks for {wanted} numbers after the box, and not {len(numbers)}"
+            raise SampleError(cause, "bad-keypoints")
+        triples: list[float] = []
+        for x, y, *flag in (numbers[start : start + each] for start in range(0, wanted, each)):
+            visibility = flag[0] if flag else ABSENT if min(x, y) < 0 or x == y == 0 else VISIBLE
+            if 0 < visibility < 1:  # a model's confidence, which Ultralytics reads as labelled
+                self._source.omit("keypoint scores")
+                visibility = VISIBLE if x or y else ABSENT
+            elif visibility not in (ABSENT, OCCLUDED, VISIBLE):
+                raise SampleError(f"a keypoint has the visibility {visibility:g}", "bad-keypoints")
+            triples += x, y, visibility
+        return Pose(skeleton, triples)
 
     def refuse_poses(self) -> None:
         """All poses have one length, and their first four numbers are a box around the others."""

@@ -38,6 +38,10 @@ def refuse_other_layout(
             differences += [] if spec.optional else [f'they lack "{key}"']
         elif (own := _form(new[key])) != _form(spec) and spec.type and new[key].type:
             differences.append(f'"{key}" is {own}, and not {_form(spec)}')
+        elif other := [
+            name for name, one in spec.details.items() if new[key].details.get(name, one) != one
+        ]:
+            differences.append(f'"{key}" has other {some_of(other)}')
     if width != design.label_width:
         differences.append(f"a label has {design.label_width} values, and not {width}")
     if known.box_unit and design.box_unit not in (None, known.box_unit):

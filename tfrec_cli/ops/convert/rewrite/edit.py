@@ -1,12 +1,15 @@
 """One record, changed under its own keys. All that no option is about stays as it is."""
 
+import functools
 from collections.abc import Mapping
 from typing import TypeVar
 
 from tfrec_cli.core.sample import LABEL
 from tfrec_cli.core.text import as_bytes, as_text
+from tfrec_cli.features import kinds_beside_boxes
 from tfrec_cli.features.image import source_id_for
 from tfrec_cli.features.kind import Conversion
+from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.features.value import typed_values
 from tfrec_cli.ops.convert.rewrite import Edits
 from tfrec_cli.ops.convert.rewrite.classes import with_image_classes, with_object_classes
@@ -21,7 +24,7 @@ def edited(example: Example, form: RecordForm, edits: Edits, conversion: Convers
     fields, spec = conversion.sample.fields, form.spec
     # What is left out need not stay true, unless the others are read by it.
     gone = (key for key, new in edits.new_keys.items() if new is None)
-    carried = *form.plain_keys, *form.file_keys
+    carried = *form.plain_keys, *form.file_keys, *_keys_beside_boxes(spec)
     unread = (key for key in gone if key in carried or key not in example.features)
     example = _with_keys(example, dict.fromkeys(unread))
     if edits.renumbers or is_joined(fields.get(LABEL)):
@@ -42,6 +45,11 @@ def edited(example: Example, form: RecordForm, edits: Edits, conversion: Convers
         example = repainted(example, form, edits.recipe, conversion)
     example = _with_keys(example, edits.new_keys)
     return example._replace(features={**example.features, **edits.constants})
+
+
+@functools.lru_cache(maxsize=64)
+def _keys_beside_boxes(spec: RecordSpec) -> list[str | None]:
+    return [spec.key(role) for kind in kinds_beside_boxes(spec).values() for role in kind.roles]
 
 
 def _with_keys(example: Example, new_keys: Mapping[str, str | None]) -> Example:

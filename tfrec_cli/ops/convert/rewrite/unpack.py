@@ -1,17 +1,18 @@
 """Taking a record apart into a sample's fields, so that a schema can lay it out anew."""
 
+import functools
 from typing import Any
 
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.core.sample import BOXES, FILENAME, IMAGE, LABEL, MASK, OBJECT_MASKS, Box, Field
+from tfrec_cli.core.sample import BOXES, FILENAME, IMAGE, LABEL, MASK, Box, Field
 from tfrec_cli.core.text import as_text
+from tfrec_cli.features import kinds_beside_boxes
 from tfrec_cli.features.boxes import as_fractions, corners_of, has_boxes, list_lengths
 from tfrec_cli.features.image import for_stored_image
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.kind import Conversion
 from tfrec_cli.features.label import as_tuple
 from tfrec_cli.features.mask import mask_of
-from tfrec_cli.features.objectmasks import ObjectMasksKind
 from tfrec_cli.features.restate import has_shares_for_areas
 from tfrec_cli.images import probe
 from tfrec_cli.images.geometry import Size
@@ -28,6 +29,7 @@ _PROPERTIES = {
     "truncated": "object_truncated",
     "view": "object_view",
 }
+_kinds_beside_boxes = functools.lru_cache(maxsize=64)(kinds_beside_boxes)
 
 
 def unpacked(example: Example, form: RecordForm, conversion: Conversion) -> dict[Field, Any]:
@@ -55,8 +57,9 @@ def unpacked(example: Example, form: RecordForm, conversion: Conversion) -> dict
         fields[MASK] = mask
     if has_boxes(spec) and (boxes := _boxes(example, form, size)):
         fields[BOXES] = boxes
-        if masks := ObjectMasksKind().decode(example, spec):
-            fields[OBJECT_MASKS] = masks
+        for name, kind in _kinds_beside_boxes(spec).items():
+            if value := kind.as_given(example, spec):
+                fields[Field(name, name)] = value
     source_id = example.first(spec.key("source_id"))
     if isinstance(source_id, bytes) and not as_text(source_id).isdecimal():
         conversion.omit("non-numeric image ids")
