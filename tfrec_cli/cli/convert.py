@@ -135,6 +135,18 @@ _TOPICS = {
             "--bad-boxes", help="Clip, swap or drop them (default), or make the sample an error."
         ),
         flag("--instance-masks", help="Store a PNG mask for each object."),
+        option(
+            "--min-box",
+            type=float,
+            metavar="PIXELS",
+            help="Drop a box that ends up narrower or lower.",
+        ),
+        option(
+            "--min-visible",
+            type=float,
+            metavar="F",
+            help="Drop a box of which a tile or a crop leaves a smaller share.",
+        ),
         flag("--keypoints", help="Take COCO's keypoint files, and not its instances."),
     ],
     "Choice and order": [
@@ -169,6 +181,8 @@ _TOPICS = {
     ],
     "Size and transforms": [
         option("--resize", metavar="WxH|N", help="Runs after the last geometric transform."),
+        option("--tile", metavar="WxH|N", help="Cut each image into tiles, before the transforms."),
+        option("--overlap", type=int, metavar="PIXELS", help="Of neighbouring tiles. Default: 0."),
         option("--fit", help="How --resize treats the aspect ratio. Default: stretch."),
         option("--interpolation", help="Default: bilinear. Masks use nearest."),
         option(

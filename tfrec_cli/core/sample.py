@@ -54,6 +54,7 @@ IMAGE, LABEL, MASK = Field("image", "image"), Field("label", "label"), Field("ma
 BOXES, OBJECT_MASKS = Field("boxes", "boxes"), Field("object_masks", "object_masks")
 KEYPOINTS = Field("keypoints", "keypoints")
 FILE, FILENAME = Field("file", "file"), Field("filename", "filename")
+TILE_FIELDS = Field("value", "tile/x"), Field("value", "tile/y")  # a tile's corner in its image
 STATED_SIZE = Field(None, "stated_size")  # the image's width and height by its annotation
 SOURCE_ID = Field(None, "source_id")  # the image's id in its annotation
 # A sample that is a record already is read in a worker. Its origin is the name of its shard.

@@ -23,6 +23,7 @@ from tfrec_cli.images.geometry import (
     inverse_of,
     turned_size,
 )
+from tfrec_cli.images.recipe import Recipe
 from tfrec_cli.records.example import Example, Feature
 
 if TYPE_CHECKING:
@@ -195,6 +196,21 @@ class BoxesKind(FeatureKind):
             boxes.append([round(side, 3) for side in sides])
         properties = {name: spec.values(example, role) for name, role in _PROPERTIES.items()}
         return {"bbox": boxes, "category_name": object_names(example, spec), **properties}
+
+
+def large_enough(geometry: Geometry, before: Geometry, recipe: Recipe, size: Size) -> Geometry:
+    """Leave out the objects under `--min-box` or `--min-visible`."""
+
+    def stays(old: Window, new: Window) -> bool:
+        sides = (new[2] - new[0]) * size[0], (new[3] - new[1]) * size[1]
+        if min(sides) < recipe.min_box - _ROUNDING:
+            return False
+        return not recipe.min_visible or geometry.visible_share(old) >= recipe.min_visible - SLACK
+
+    pairs = zip(before.objects, geometry.objects, strict=True)
+    return geometry._replace(
+        objects=[new if old and new and stays(old, new) else None for old, new in pairs]
+    )
 
 
 def lists_objects(feature: FeatureSpec) -> bool:

@@ -38,6 +38,7 @@ class ConvertSettings(NamedTuple):
     stores_hash: bool = False
     last_given_id: int = 0  # samples without an image id are numbered from the next
     ids_per_copy: int = 0
+    ids_per_tile: int = 0
     has_pairs: bool = False  # some samples have further images
     channels_first: bool | None = None  # of an image that is a .npy file
 
@@ -59,6 +60,7 @@ class Conversion:
     changes: list[Problem] = dataclasses.field(default_factory=list)
     not_stored: dict[str, int] = dataclasses.field(default_factory=dict)
     annotated_as: int | None = None  # the orientation of its annotations, once that is known
+    tile: int | None = None  # its number, if the record is one tile of the image
     in_fractions: bool = False  # the unit of its objects, once the boxes are loaded
     partners: "list[Partner]" = dataclasses.field(default_factory=list)  # its further images
     other_shapes: dict[str, tuple[Any, ...]] = dataclasses.field(default_factory=dict)  # theirs

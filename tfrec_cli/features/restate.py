@@ -8,6 +8,7 @@ import re
 from collections.abc import Container, Sequence
 from typing import Any
 
+from tfrec_cli.core.sample import TILE_FIELDS
 from tfrec_cli.features.boxes import corners_of
 from tfrec_cli.features.kind import BatchRow, FeatureKind
 from tfrec_cli.features.spec import RecordSpec
@@ -25,6 +26,7 @@ _NO_PLACE = re.compile(
     re.IGNORECASE,
 )
 _PARTNERS = {"x": "y", "cx": "cy", "left": "top"}  # one alone can be anything
+_TILE_KEYS = {field.name for field in TILE_FIELDS}
 _FEW_PIXELS = 4
 
 
@@ -32,6 +34,8 @@ def may_hold_coordinates(
     key: str, value_type: str | None, spec: RecordSpec, keys: Container[str]
 ) -> bool:
     """Whether a feature is named like places in the image, which no kind knows how to move."""
+    if key in _TILE_KEYS:  # they are about the image that it was cut from
+        return False
     is_numeric = value_type != "bytes" or spec[key].tensor_dtype
     word = re.split("[/_]", key)[-1]
     partner = key.removesuffix(word) + _PARTNERS.get(word, word)

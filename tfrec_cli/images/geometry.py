@@ -104,6 +104,16 @@ class Geometry(NamedTuple):
             corners = moved
         return corners, area
 
+    def visible_share(self, corners: Window) -> float:
+        """How much of the box of an object that is left is still in the image."""
+        share = 1.0
+        for step in self.steps:
+            moved = step.box(corners)
+            assert moved
+            share *= area_of(moved) * area_of(step.window) / area_of(corners)
+            corners = moved
+        return share
+
     def grid(self, values: Array, fill: int) -> Array:
         """Move a value for each pixel, such as a mask. Padding gets `fill`."""
         for step in self.steps:

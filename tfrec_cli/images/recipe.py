@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import UsageError
+from tfrec_cli.images.tiles import Tiling
 
 if TYPE_CHECKING:
     from tfrec_cli.images.transforms import Transform
@@ -28,6 +29,10 @@ class ImageOptions:
     interpolation: str = "bilinear"
     transforms: str | Iterable[str] = ()
     copies: int = 1
+    tile: str | int | Sequence[int] | None = None
+    overlap: int = 0
+    min_visible: float = 0
+    min_box: float = 0
     check: str = "decode"
     bad_boxes: str = "fix"
     mat_key: str | None = None
@@ -49,6 +54,8 @@ class Recipe(NamedTuple):
     fail_on_bad_boxes: bool
     mat_key: str | None
     max_pixels: int
+    min_visible: float = 0
+    min_box: float = 0
     formats: tuple[str, ...] = ("jpeg", "png")  # what `keep` may store
     is_moved: bool = False  # by the steps of another image, which this one follows
 
@@ -64,6 +71,10 @@ class Recipe(NamedTuple):
             raise UsageError(f"--quality runs from 1 to 100, not {options.quality}")
         values.at_least("--copies", options.copies, 1)
         values.at_least("--max-pixels", options.max_pixels, 1)
+        if not 0 <= options.min_visible <= 1:
+            raise UsageError(f"--min-visible is a share from 0 to 1, not {options.min_visible:g}")
+        if not options.min_box >= 0:
+            raise UsageError(f"--min-box must be at least 0, not {options.min_box:g}")
         steps = _steps(options, stores_floats=(dtype or "").startswith("float"))
         if options.copies > 1 and not any(step.is_random for step in steps):
             raise UsageError(
@@ -83,7 +94,15 @@ class Recipe(NamedTuple):
             fail_on_bad_boxes=values.choice("--bad-boxes", options.bad_boxes) == "fail",
             mat_key=options.mat_key,
             max_pixels=options.max_pixels,
+            min_visible=options.min_visible,
+            min_box=options.min_box,
         )
+
+    @property
+    def tiling(self) -> Tiling | None:
+        """If there is one, it is the first step. Each tile's record has its own cut there."""
+        first = self.steps[0].arguments[0] if self.steps and self.steps[0].name == "tile" else None
+        return first if isinstance(first, Tiling) else None
 
     def for_source(self, *, keeps_raw: bool) -> "Recipe":
         """Fill in the defaults. With `keeps_raw`, the source's pixels are raw and may stay so."""
@@ -109,9 +128,11 @@ def _steps(options: ImageOptions, *, stores_floats: bool) -> "tuple[Transform, .
     interpolation = values.choice("--interpolation", options.interpolation)
     if options.resize is None and fit != "stretch":
         raise UsageError("--fit says how to reach the size of --resize, which is not given")
-    if options.resize is None and not options.transforms:
+    if options.overlap and options.tile is None:
+        raise UsageError("--overlap is that of the tiles of --tile, which is not given")
+    if options.resize is None and options.tile is None and not options.transforms:
         return ()
-    from tfrec_cli.images.transforms import gives_floats, parse_steps  # copying needs no NumPy
+    from tfrec_cli.images.transforms import Transform, gives_floats, parse_steps  # these need NumPy
 
     steps = parse_steps(options.transforms, options.resize, fit, interpolation)
     for step in steps:
@@ -120,4 +141,7 @@ def _steps(options: ImageOptions, *, stores_floats: bool) -> "tuple[Transform, .
         size = step.arguments[0] if step.name in ("resize", "crop-or-pad") else (1, 1)
         if size[0] * size[1] > options.max_pixels:
             raise UsageError(f"{step.name} to {size[0]}x{size[1]} is over --max-pixels")
-    return steps
+    if options.tile is None:
+        return steps
+    tiling = Tiling.of(values.width_height("--tile", options.tile), options.overlap)
+    return Transform("tile", (tiling,)), *steps

@@ -26,6 +26,7 @@ from tfrec_cli.images.geometry import (
 )
 from tfrec_cli.images.pixels import Pixels, as_array, shape_of
 from tfrec_cli.images.resize import nearest, resample
+from tfrec_cli.images.tiles import Tile
 
 # The defaults of tf.image.sample_distorted_bounding_box.
 _ASPECT_RANGE = (0.75, 1.33)
@@ -88,6 +89,10 @@ class Scene(NamedTuple):
     def recoloured(self, change: Callable[[Array], Array]) -> "Scene":
         partners = self._partners(lambda p: p.scene if p.is_map else p.scene.recoloured(change))
         return self._replace(pixels=change(as_array(self.pixels)), partners=partners)
+
+    def as_arrays(self) -> "Scene":
+        partners = self._partners(lambda one: one.scene.as_arrays())
+        return self._replace(pixels=as_array(self.pixels), partners=partners)
 
     def with_partners(self, partners: "Iterable[Partner]") -> "Scene":
         """Only an image of the same proportions can show the same scene."""
@@ -161,6 +166,21 @@ def resize(scene: Scene, _: Random, size: Size, fit: str, interpolation: str) ->
 def crop_or_pad(scene: Scene, _: Random, size: Size) -> Scene:
     left, top = (int((old - new) / 2) for old, new in zip(scene.size, size, strict=True))
     return scene.cut(left, top, size)
+
+
+def tile(scene: Scene, _: Random, place: Tile) -> Scene:
+    """A further image is cut only if it shows the same scene, and has the tile on its own grid."""
+    for partner in scene.partners:
+        if not partner.follows:
+            raise SampleError("its images differ in their proportions, so no tile fits all")
+        if partner.scale.denominator <= _COARSEST_GRID and any(
+            (side * partner.scale).denominator > 1 for side in (place.left, place.top, *place.size)
+        ):
+            raise SampleError(
+                "a tile would split the pixels of its smaller image; its size, --tile and "
+                f"--overlap must be multiples of {partner.scale.denominator}"
+            )
+    return scene.cut(*place)
 
 
 def central_crop(scene: Scene, _: Random, fraction: float) -> Scene:

@@ -109,6 +109,8 @@ _OPERATIONS = {
         "float", colour.subtract_mean, lambda t: (read_mean(t),), "=FILE[:VARIABLE] or =R,G,B"
     ),
 }
+_TYPED = tuple(_OPERATIONS)
+_OPERATIONS["tile"] = _Operation("geometry", scene.tile, _nothing, "")  # from --tile
 
 
 def parse_steps(
@@ -134,8 +136,8 @@ def in_order(
 
 def _name_of(text: str) -> str:
     name = text.partition("=")[0].strip().lower().replace("_", "-")
-    if name not in _OPERATIONS:
-        hint = suggestion(name, _OPERATIONS) or f"; there are {', '.join(_OPERATIONS)}"
+    if name not in _TYPED:
+        hint = suggestion(name, _TYPED) or f"; there are {', '.join(_TYPED)}"
         raise UsageError(f'--transform: there is no "{name}"{hint}')
     return name
 

@@ -14,7 +14,7 @@ from tfrec_cli.pipeline.output import Output
 # The options that `--append` takes over, so that new records are made as the old ones were.
 PIXEL_OPTIONS = (
     *("encoding", "color", "exif", "dtype", "mask_dtype"),
-    *("resize", "fit", "interpolation", "transforms", "copies"),
+    *("resize", "fit", "interpolation", "transforms", "copies", "tile", "overlap"),
 )
 KEY_OPTIONS = ("rename", "only", "without")
 SPLIT_OPTIONS = ("seed", "split_ratio", "split_by")
@@ -23,7 +23,7 @@ _ADJUSTABLE = (
     *("map_class", "keep_classes", "drop_classes", "instance_masks", "unannotated", "mat_key"),
     *("label_regex", "columns", "image_column", "label_column", "mask_column", "split_column"),
     *("multi_label", "box_format", "text_encoding", "shape", "channels_first"),
-    *("file_column", "files", "keypoints"),
+    *("file_column", "files", "keypoints", "min_box", "min_visible"),
 )
 _REPLACED_WITH = {  # an option, and those that lose their meaning when it is given again
     "encoding": ("dtype", "mask_dtype", "quality"),

@@ -17,7 +17,7 @@ from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Blob
 from tfrec_cli.dataset.shard import Shard, open_shard
 from tfrec_cli.pipeline.executors.base import Tick
-from tfrec_cli.pipeline.plan import ShardRange, Work
+from tfrec_cli.pipeline.plan import Made, ShardRange, Work
 from tfrec_cli.records.compression import Checksum, trailer
 from tfrec_cli.records.crc import CRC32C_POLYNOMIAL, crc32c, join_crcs
 from tfrec_cli.records.writer import RecordWriter
@@ -122,7 +122,10 @@ def _write_part(task: Task, stream: BinaryIO, report: Report, tick: Tick) -> Rec
     writer = RecordWriter(stream, task.compression, first_part=task.opens)
     done, told, next_tick = 0, 0, time.monotonic() + _TICK_SECONDS
     for done, record in enumerate(chain.from_iterable(_runs(task, report)), 1):
-        if record is not None:
+        if isinstance(record, list):
+            for one in record:
+                writer.add(one)
+        elif record is not None:
             writer.add(record)
         elif report.errors > task.errors_allowed:
             break
@@ -139,7 +142,7 @@ def _write_part(task: Task, stream: BinaryIO, report: Report, tick: Tick) -> Rec
     return writer
 
 
-def _runs(task: Task, report: Report) -> Iterator[Iterable[bytes | None]]:
+def _runs(task: Task, report: Report) -> Iterator[Iterable[Made]]:
     for work in task.works:
         if isinstance(work, Problem):
             report.skip(work)
@@ -150,7 +153,8 @@ def _runs(task: Task, report: Report) -> Iterator[Iterable[bytes | None]]:
 
 def try_work(work: Work, _: Tick) -> tuple[int, int]:
     """Make the records and keep only their number and bytes."""
-    sizes = [len(record) for record in work.records(Report()) if record]
+    made = (one if isinstance(one, list) else [one] for one in work.records(Report()) if one)
+    sizes = list(map(len, chain.from_iterable(made)))
     return len(sizes), sum(sizes)
 
 

@@ -11,6 +11,7 @@ from tfrec_cli.core.diagnostics import Problem, Report
 PIECE_BYTES = 1 << 20
 _TASK_BYTES = 256 << 20
 _TASK_RECORDS = 50_000
+Made = bytes | list[bytes] | None  # a framed record, or several, or None for one that is skipped
 
 
 class Work(Protocol):
@@ -19,8 +20,8 @@ class Work(Protocol):
     def identity(self) -> Iterable[bytes]:
         """All that the records' bytes depend on."""
 
-    def records(self, report: Report) -> Iterator[bytes | None]:
-        """For each position, the framed record, or None if it is skipped."""
+    def records(self, report: Report) -> Iterator[Made]:
+        """What each position gives."""
 
 
 class Feed(Protocol):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Problem
-from tfrec_cli.core.errors import SampleError, TfrecError
+from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
 from tfrec_cli.core.sample import (
     BOXES,
     FILENAME,
@@ -103,6 +103,13 @@ class Catalog:
         """Whether the images are arrays, and none is an image file."""
         are_arrays = {suffix.lower() for suffix in self.suffixes[IMAGE]} <= {"npy"}
         return are_arrays and bool(IMAGE in self.fields or self.stored)
+
+    def add_to_all(self, fields: Iterable[Field], details: object, option: str) -> None:
+        """Declare fields that an option will give to every record."""
+        for field in fields:
+            if field in self.fields:
+                raise UsageError(f'{option} stores "{field.name}", and the source has it already')
+            self._declare(Declaration(field, details, self.total))
 
     def rename_split(self, old: str, new: str) -> None:
         self.splits[new], self.source_ids[new] = self.splits.pop(old), self.source_ids[old]

@@ -119,7 +119,7 @@ def test_each_code_drops_only_its_own_record():
 
 def test_errors_and_warnings_name_all_of_theirs():
     errors = [code for code in planted() if CODES[code][0] == "error"]
-    assert count("in", drop="errors") == 56 - len(errors)
+    assert count("in", drop="errors") == 57 - len(errors)
     assert extract("in", "out", drop="errors,warnings,lint").records == 22
     assert len(problems("out")) == 34
     assert count("in", drop="errors,warnings") == 27

@@ -147,6 +147,9 @@ def encoded_image(value: Any, conversion: Conversion, name: str = "") -> dict[st
 def source_id_for(conversion: Conversion) -> str:
     """A number, as EfficientDet needs, that no other record of the split has."""
     settings = conversion.settings
+    if conversion.tile is not None:  # a tile is not the image that its annotation has numbered
+        entry = conversion.number + conversion.copy * settings.ids_per_copy
+        return str(settings.last_given_id + entry + conversion.tile * settings.ids_per_tile + 1)
     own = conversion.sample.fields.get(SOURCE_ID) or settings.last_given_id + conversion.number + 1
     return str(int(own) + conversion.copy * settings.ids_per_copy if conversion.copy else own)
 

@@ -50,6 +50,7 @@ class DecodedImage:
         else:
             self._scene, header = _open_other(value, header, conversion)
         self._header = header  # None for an array
+        self._upright: Scene | None = None
         conversion.size = self._scene.size
         conversion.orientation = header.orientation if header else 1
 
@@ -85,12 +86,15 @@ class DecodedImage:
 
     def _transformed(self, conversion: Conversion) -> Scene:
         """Run the transforms, and leave their geometry for the other fields to follow."""
-        recipe, before = conversion.settings.recipe, conversion.geometry
-        pixels = with_color(self._scene.pixels, recipe.color)
-        scene = Scene(pixels, self._scene.size, before, self._scene.extent)
-        turn, first_steps = conversion.orientation if recipe.apply_exif else 1, self._first_steps
-        scene = run_steps(scene, first_steps, conversion.seed).turned(turn)
-        scene = scene.with_partners(conversion.partners)
+        recipe, first_steps = conversion.settings.recipe, self._first_steps
+        if not (scene := self._upright):
+            pixels = with_color(self._scene.pixels, recipe.color)
+            scene = Scene(pixels, self._scene.size, conversion.geometry, self._scene.extent)
+            turn = conversion.orientation if recipe.apply_exif else 1
+            scene = run_steps(scene, first_steps, conversion.seed).turned(turn)
+            scene = scene.with_partners(conversion.partners)
+            if conversion.tile is not None:  # all tiles are views of these arrays
+                scene = self._upright = scene.as_arrays()
         scene = run_steps(scene, recipe.steps[len(first_steps) :], conversion.seed)
         conversion.geometry, conversion.partners = scene.geometry, list(scene.partners)
         return scene

@@ -122,8 +122,12 @@ class _Run:
     def _designed(self, parsed: ParsedOptions, listener: Listener) -> Design:
         catalog = self._catalog
         if len(catalog.stored) == len(self._sources) and not parsed.reading.schema:
-            from tfrec_cli.ops.convert.ownkeys import OwnKeysDesign, have_one_layout
+            from tfrec_cli.ops.convert.ownkeys import OwnKeysDesign, have_one_layout, own_schema
 
+            if options := self._parsed.needing_a_schema:
+                schema = own_schema(catalog.stored.values(), options[0])
+                parsed = parsed._replace(reading=parsed.reading._replace(schema=schema))
+                return SchemaDesign(parsed, catalog, self._earlier, listener)
             if have_one_layout(catalog.stored.values()):
                 return OwnKeysDesign(parsed, catalog, self._earlier, listener)
             listener.note("the sources have different layouts, so all are laid out anew")
@@ -251,7 +255,10 @@ class _Run:
         self, draft: Manifest, feeds: list[SampleFeed], shards: int, size: int
     ) -> ConvertResult:
         missing = [str(problem) for problem in self._catalog.problems if problem.is_error]
-        before, added = self._result(draft), Counter({feed.split: len(feed) for feed in feeds})
+        before = self._result(draft)
+        added = Counter({feed.split: round(len(feed) * feed.records_each) for feed in feeds})
+        if self._parsed.recipe.tiling:
+            self._listener.note("the number of tiles is estimated from a few images")
         return replace(
             before,
             records=before.records + added.total(),

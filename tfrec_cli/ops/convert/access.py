@@ -49,7 +49,11 @@ class JobAccess:
         self.max_record_size, self.max_pixels = options.max_record_size, options.recipe.max_pixels
         self.takes_damage = "payload-crc" in options.selection.codes
         is_merged = len(options.source) > 1 or appends
-        self.tracks_ids = is_merged or options.copies > 1 or bool(options.reading.schema)
+        self.tracks_ids = (
+            is_merged
+            or options.copies > 1
+            or bool(options.reading.schema or options.needing_a_schema)
+        )
         self._claim, self.workers = claim, executor.workers
         self._executor, self._listener = executor, listener
 

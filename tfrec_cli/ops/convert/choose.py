@@ -76,7 +76,9 @@ class _SentPart(NamedTuple):
 
 
 def payloads_of(work: SampleWork) -> Iterator[bytes | SampleError]:
-    for outcome in work.outcomes(Report()):
+    """One for each sample. Of its tiles, the largest is the likeliest to tell it from others."""
+    for made in work.outcomes(Report()):
+        outcome = max(made, key=len) if isinstance(made, list) else made
         yield outcome[HEADER_SIZE:-FOOTER_SIZE] if isinstance(outcome, bytes) else outcome
 
 

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from tfrec_cli.core.diagnostics import Listener, Report
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.imports import require
-from tfrec_cli.core.sample import BOXES, IMAGE, MASK, OBJECT_MASKS, Field
+from tfrec_cli.core.sample import BOXES, IMAGE, MASK, OBJECT_MASKS, TILE_FIELDS, Field
 from tfrec_cli.core.text import plural
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.dataset.classfiles import read_classes
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.features.kind import ConvertSettings, FeatureKind
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
+from tfrec_cli.features.value import ValueFormat
 from tfrec_cli.images.recipe import Recipe
 from tfrec_cli.ops.convert.classcopies import refuse_stale_copies
 from tfrec_cli.ops.convert.encoder import Encoder
@@ -73,6 +74,8 @@ class SchemaDesign(Design):
     ) -> None:
         super().__init__(listener)
         _check_stored(catalog, listener)
+        if options.recipe.tiling:
+            catalog.add_to_all(TILE_FIELDS, ValueFormat("int64"), "--tile")
         self.schema_name = _choose_schema(options.reading.schema, catalog, listener)
         schema = SCHEMAS[self.schema_name]
         recipe = _fit_recipe(options, self.schema_name, catalog)

@@ -13,7 +13,7 @@ from tfrec_cli.sources.locate import is_jpeg_name
 
 _FOR_PIXELS = (
     *("encoding", "quality", "color", "dtype", "resize", "fit", "interpolation", "transforms"),
-    "copies",
+    *("copies", "tile"),
 )
 
 
@@ -58,7 +58,11 @@ def _rules(
     yield ("classes",), are_stored and not catalog.labels.codes, "the records have no labels"
     yield ("mask_dtype",), MASK not in found, "the source has no masks"
     yield ("mat_key",), not of_masks & {".mat", ".npz"}, "no mask is a .mat or .npz file"
-    yield ("bad_boxes", "box_format"), BOXES not in found, "the source has no boxes"
+    yield (
+        ("bad_boxes", "box_format", "min_box", "min_visible"),
+        BOXES not in found,
+        "the source has no boxes",
+    )
     yield ("keypoints",), KEYPOINTS not in found, "the source has no keypoints"
     is_strict = parsed.reading.unannotated in ("skip", "fail")
     yield ("unannotated",), is_strict and set(found) == {IMAGE}, "no image has an annotation"
@@ -66,6 +70,9 @@ def _rules(
     yield ("unannotated",), is_uniform, "no sample of this source can lack its annotation"
     steps = [step.name for step in recipe.steps]
     yield ("interpolation",), "resize" not in steps, "nothing is resized; see --resize"
+    fits = {step.arguments[1] for step in recipe.steps if step.name == "resize"}
+    crops = "crop" in fits or any(name == "tile" or "crop" in name for name in steps)
+    yield ("min_visible",), not crops, "nothing is cropped; see --tile"
     is_lossless = recipe.encoding in ("png", "raw")
     yield ("quality",), is_lossless, f"it is for JPEG, and pixels are stored as {recipe.encoding}"
     if recipe.encoding == "keep" and "png" in recipe.formats:

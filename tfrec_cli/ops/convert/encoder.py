@@ -3,15 +3,20 @@
 import hashlib
 import io
 import pickle
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from tfrec_cli.core.diagnostics import Report
 from tfrec_cli.core.errors import SampleError, TfrecError
-from tfrec_cli.core.sample import LABEL, RECORD, Field, Sample
+from tfrec_cli.core.sample import IMAGE, LABEL, RECORD, SOURCE_ID, TILE_FIELDS, Field, Sample
 from tfrec_cli.core.text import human_size
+from tfrec_cli.core.values import ValueType
+from tfrec_cli.features.boxes import large_enough
 from tfrec_cli.features.kind import Conversion, ConvertSettings, FeatureKind
 from tfrec_cli.features.spec import COLUMN
+from tfrec_cli.images.geometry import Geometry, turned_size
 from tfrec_cli.ops.convert.rewrite import Edits
 from tfrec_cli.ops.convert.rewrite.classes import counts_of_objects
 from tfrec_cli.ops.convert.rewrite.edit import edited
@@ -35,6 +40,7 @@ from tfrec_cli.sources.samples import Samples
 from tfrec_cli.sources.stored import RecordForm
 
 Contents = Mapping[Field, Any]
+_Loaded = tuple[FeatureKind, Mapping[str, tuple[str, ValueType | None]], Any]  # with its keys
 _FEW_CLASSES = 100
 _CARRIED = ("value", "file")  # the kinds that do not follow the image
 
@@ -72,11 +78,18 @@ class Encoder(NamedTuple):
         }
         return self._replace(settings=self.settings._replace(classes=own))
 
-    def record(self, sample: Sample, contents: Contents, entry: int, report: Report) -> bytes:
-        """The framed record. `contents` is the sample's fields with the bytes of each Blob."""
+    def record(
+        self, sample: Sample, contents: Contents, entry: int, report: Report
+    ) -> bytes | list[bytes]:
+        """The framed record, or those of the image's tiles.
+
+        `contents` is the sample's fields with the bytes of each Blob.
+        """
         if RECORD in contents:
             return self._rewritten(sample, contents[RECORD], entry, report)
         conversion = self.conversion(sample, entry, report)
+        if self.settings.recipe.tiling:
+            return self._tiles(contents, conversion, report)
         record = frame_pieces(serialize_pieces(self.features(contents, conversion)))
         return self._reported(record, conversion, report)
 
@@ -99,7 +112,9 @@ class Encoder(NamedTuple):
         if conversion.not_stored:
             report.omit(conversion.not_stored)
 
-    def _rewritten(self, sample: Sample, framed: bytes, entry: int, report: Report) -> bytes:
+    def _rewritten(
+        self, sample: Sample, framed: bytes, entry: int, report: Report
+    ) -> bytes | list[bytes]:
         if len(framed) != sample.fields[RECORD].size:
             raise TfrecError(f"{sample.origin}: it changed while it was read")
         if not payload_matches(memoryview(framed), 0, len(framed)):
@@ -112,50 +127,108 @@ class Encoder(NamedTuple):
         named = sample._replace(name=form.spec.filename(example) or "")
         conversion = self.conversion(named, entry, report)
         if self.edits is None:
-            new = Example(self._laid_out_anew(example, form, conversion))
+            from tfrec_cli.ops.convert.rewrite.unpack import unpacked
+
+            contents, carry = (
+                unpacked(example, form, conversion),
+                partial(self._carry, example, form),
+            )
+            if self.settings.recipe.tiling:
+                return self._tiles(contents, conversion, report, carry)
+            features = self.features(contents, conversion)
+            new = Example(features | carry(conversion))
         else:
             new = edited(example, form, self.edits, conversion)
         record = framed if new == example else frame_pieces(serialize_example(new))
         return self._reported(record, conversion, report)
 
-    def _laid_out_anew(
+    def _carry(
         self, example: Example, form: RecordForm, conversion: Conversion
     ) -> dict[str, Feature]:
+        """What changes in the features that a record takes along into a schema."""
         from tfrec_cli.ops.convert.rewrite.annotations import refuse_unmoved
-        from tfrec_cli.ops.convert.rewrite.unpack import unpacked
 
-        features = self.features(unpacked(example, form, conversion), conversion)
         kept = {f.name for f, keys in self.layout.keys.items() if f.kind in _CARRIED and keys}
         plain = Example({key: example.features[key] for key in kept & example.features.keys()})
         geometry = conversion.geometry
-        if None in geometry.objects:
-            counts = counts_of_objects(plain, form.spec, geometry)
-            for key, count in counts.items():
-                features[self.layout.keys[Field("value", key)][COLUMN][0]] = count
+        counts = counts_of_objects(plain, form.spec, geometry) if None in geometry.objects else {}
         if geometry.steps:
             refuse_unmoved(plain, form.spec, (), conversion.size, geometry)
-        return features
+        return {self.layout.keys[Field("value", key)][COLUMN][0]: n for key, n in counts.items()}
 
     def features(self, contents: Contents, conversion: Conversion) -> dict[str, Feature]:
-        # Every field is loaded before the image is transformed, as a crop looks at the boxes.
-        loaded = [
+        loaded = self._loaded(contents, conversion)
+        gone = conversion.geometry.objects.count(None)
+        features = self._encoded(loaded, conversion)
+        if lost := conversion.geometry.objects.count(None) - gone:
+            self._tell_of_lost_boxes(lost, conversion)
+        return features
+
+    def _tiles(
+        self,
+        contents: Contents,
+        whole: Conversion,
+        report: Report,
+        carry: Callable[[Conversion], dict[str, Feature]] = lambda _: {},
+    ) -> list[bytes]:
+        """The fields are loaded once, and moved and encoded for each tile."""
+        if IMAGE not in contents:
+            raise SampleError("it has no image to cut into tiles")
+        loaded, recipe = self._loaded(contents, whole), whole.settings.recipe
+        upright = turned_size(whole.size, whole.orientation if recipe.apply_exif else 1)
+        lost = {place for place, corners in enumerate(whole.geometry.objects) if corners}
+        records, parts, (first, *steps) = [], [], recipe.steps
+        for number, tile in enumerate(first.arguments[0].tiles(upright)):
+            own = recipe._replace(steps=(first._replace(arguments=(tile,)), *steps))
+            settings, seed = whole.settings._replace(recipe=own), f"{whole.seed}/{number}"
+            part = replace(whole, settings=settings, seed=seed, tile=number, other_shapes={})
+            corner = self._loaded(dict(zip(TILE_FIELDS, tile[:2], strict=True)), part, TILE_FIELDS)
+            features = self._encoded(loaded + corner, part) | carry(part)
+            records.append(frame_pieces(serialize_pieces(features)))
+            self.check_size(len(records[-1]) - OVERHEAD)
+            lost -= {place for place, corners in enumerate(part.geometry.objects) if corners}
+            parts.append(replace(part, geometry=Geometry(), partners=[], changes=[], not_stored={}))
+        if lost:
+            self._tell_of_lost_boxes(len(lost), whole)
+        whole.omit("image ids", SOURCE_ID in whole.sample.fields)
+        whole.changes = list(dict.fromkeys(whole.changes))
+        for part in (whole, *parts):
+            self.take_note(part, report)
+        return records
+
+    def _loaded(
+        self, contents: Contents, conversion: Conversion, fields: Iterable[Field] = ()
+    ) -> list[_Loaded]:
+        """Every field is loaded before the image is transformed, as a crop looks at the boxes."""
+        kinds = {field: self.kinds[field] for field in fields} if fields else self.kinds
+        return [
             (kind, self.layout.keys[field], kind.load(contents.get(field, kind.blank), conversion))
-            for field, kind in self.kinds.items()
+            for field, kind in kinds.items()
             if field in contents or kind.blank is not None
         ]
-        features = self.layout.defaults.copy()
-        gone = conversion.geometry.objects.count(None)
+
+    def _encoded(self, loaded: list[_Loaded], conversion: Conversion) -> dict[str, Feature]:
+        features, before = self.layout.defaults.copy(), conversion.geometry
+        are_settled = not before.objects
         for kind, keys, value in loaded:
-            conversion.geometry = kind.narrow(value, conversion.geometry)
+            if kind.per_object and not are_settled:  # the image has been transformed by now
+                conversion.geometry, are_settled = _objects_left(loaded, before, conversion), True
             if kind.per_object and not keys:
                 continue
             encoded = kind.encode(kind.move(value, conversion.geometry), conversion)
             for role, (key, value_type) in keys.items():
                 if role in encoded:
                     features[key] = Feature(value_type, encoded[role])
-        if lost := conversion.geometry.objects.count(None) - gone:
-            conversion.tell("dropped", "box-cropped", f"cropping left out {lost} of its boxes")
         return features
+
+    def _tell_of_lost_boxes(self, count: int, conversion: Conversion) -> None:
+        recipe = self.settings.recipe
+        if recipe.min_box or recipe.min_visible:
+            conversion.omit("boxes", count)
+            message = f"too little is left of {count} of its boxes for --min-box or --min-visible"
+            conversion.tell("dropped", "box-small", message)
+        else:
+            conversion.tell("dropped", "box-cropped", f"cropping left out {count} of its boxes")
 
     def check_size(self, size: int) -> None:
         if size > self.max_record_size:
@@ -165,3 +238,14 @@ class Encoder(NamedTuple):
                 "raise --max-record-size",
                 "record-too-large",
             )
+
+
+def _objects_left(loaded: list[_Loaded], before: Geometry, conversion: Conversion) -> Geometry:
+    geometry, recipe = conversion.geometry, conversion.settings.recipe
+    if conversion.shape and (recipe.min_box or recipe.min_visible):
+        geometry = large_enough(
+            geometry, before, recipe, (conversion.shape[1], conversion.shape[0])
+        )
+    for kind, _, value in loaded:
+        geometry = kind.narrow(value, geometry)
+    return geometry

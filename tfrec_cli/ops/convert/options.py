@@ -71,6 +71,16 @@ class ParsedOptions(NamedTuple):
         """Files that may lie in a source's folder, and are no part of it."""
         return [*filter(None, [self.reading.join]), *self.selection.inputs]
 
+    @property
+    def needing_a_schema(self) -> list[str]:
+        """The options given that cannot be applied to records under their own keys."""
+        given = {
+            "--tile": self.recipe.tiling,
+            "--min-box": self.recipe.min_box,
+            "--min-visible": self.recipe.min_visible,
+        }
+        return [flag for flag, value in given.items() if value]
+
     def without_changes(self) -> "ParsedOptions":
         """The options that store each sample as plainly as can be, for choosing among them."""
         recipe = Recipe.of(ImageOptions(check="structure", max_pixels=self.recipe.max_pixels))

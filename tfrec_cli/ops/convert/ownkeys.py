@@ -21,6 +21,7 @@ from tfrec_cli.ops.convert.design import Design, class_map_for, for_convert
 from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.options import ParsedOptions
 from tfrec_cli.ops.convert.rewrite import Edits
+from tfrec_cli.ops.derived import KEY_OPTIONS, lasting_options
 from tfrec_cli.records.example import Feature
 from tfrec_cli.schemas import MODEL_KEYS
 from tfrec_cli.schemas.layout import Layout
@@ -36,6 +37,17 @@ def have_one_layout(sources: Collection[StoredRecords]) -> bool:
     first, *others = map(_layout, sources)
     units = {one.box_unit for one in sources} - {None}
     return len(units) < 2 and all(other == first for other in others)
+
+
+def own_schema(sources: Collection[StoredRecords], option: str) -> str:
+    """The schema that gives these records the keys that they have."""
+    manifests = [manifest for one in sources for manifest in one.dataset.manifests]
+    names = {one.schema if one.features else None for one in manifests}
+    is_changed = any(lasting_options(one).keys() & set(KEY_OPTIONS) for one in manifests)
+    is_described = all(one.dataset.features for one in sources)
+    if len(names) != 1 or is_changed or not (is_described and (name := names.pop())):
+        raise UsageError(f"{option} lays the records out anew; choose their keys with --schema")
+    return name
 
 
 def _layout(stored: StoredRecords) -> object:

@@ -102,10 +102,12 @@ def make_feeds(
         rng = rng_for(options.seed, split) if is_shuffled else None
         entries = arrange(members, rng, options.limit, copies)
         last_id = max(catalog.source_ids[origin], default=0)
+        count = len(samples.sizes)
         settings = encoder.settings._replace(
             recipe=recipe,
             last_given_id=last_id,
-            ids_per_copy=10 ** len(str(last_id + len(samples.sizes))),
+            ids_per_copy=count if recipe.tiling else 10 ** len(str(last_id + count)),
+            ids_per_tile=count * copies,
         )
         own = encoder._replace(settings=settings, copies=copies)
         feeds.append(SampleFeed(split, samples, entries, own))
@@ -203,7 +205,10 @@ def _fit_model(feed: SampleFeed, executor: Executor) -> _Model:
     }
     if not made:
         return _COPIED
-    if not feed.has_files or any(step.name in _SIZE_FIXING_STEPS for step in recipe.steps):
+    counts = (outcome[0] for outcome in outcomes if not isinstance(outcome, WorkerDeath))
+    feed.records_each = sum(counts) / len(made)
+    is_fixed = any(step.name in _SIZE_FIXING_STEPS for step in recipe.steps) and not recipe.tiling
+    if is_fixed or not feed.has_files:
         return _Model(sum(made.values()) / len(made), 0)
     sources = sum(feed.samples.sizes[feed.entries[p] // feed.encoder.copies] for p in made)
     return _Model(0, sum(made.values()) / sources)

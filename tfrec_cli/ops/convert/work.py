@@ -13,6 +13,7 @@ from tfrec_cli.core.sample import IMAGE, LABEL, RECORD, Blob, Label, Sample
 from tfrec_cli.features.image import is_stored_unchanged
 from tfrec_cli.features.value import spooled_values
 from tfrec_cli.ops.convert.encoder import Contents, Encoder
+from tfrec_cli.pipeline.plan import Made
 from tfrec_cli.records.example import (
     serialize_around,
 )
@@ -36,20 +37,20 @@ class SampleWork(NamedTuple):
     def identity(self) -> Iterable[bytes]:
         return self.encoder.fingerprint(), repr(self.entries).encode(), self.samples.identity()
 
-    def records(self, report: Report) -> Iterator[bytes | None]:
+    def records(self, report: Report) -> Iterator[Made]:
         first = next(iter(self.samples), None)
         if first and isinstance(self.samples, SampleColumns) and self._can_repeat(first):
             return self._repeated(self.samples, report)
         return self._without_errors(report)
 
-    def _without_errors(self, report: Report) -> Iterator[bytes | None]:
+    def _without_errors(self, report: Report) -> Iterator[Made]:
         for index, outcome in enumerate(self.outcomes(report)):
             if isinstance(outcome, SampleError):
                 report.skip(self.samples.problem(index, outcome.code, str(outcome)))
             yield None if isinstance(outcome, SampleError) else outcome
 
-    def outcomes(self, report: Report) -> Iterator[bytes | SampleError]:
-        """Each sample's framed record, or why it has none."""
+    def outcomes(self, report: Report) -> Iterator[bytes | list[bytes] | SampleError]:
+        """Each sample's framed record, or those of its tiles, or why it has none."""
         first = next(iter(self.samples), None)
         store = storage.store_for(first.file.stored_in if first and first.file else "")
         fetched = chain.from_iterable(store.overlap(self._fetch_run, _runs(self.samples)))
@@ -144,6 +145,7 @@ class SampleFeed:
     ) -> None:
         self.split, self.samples, self.entries, self.encoder = split, samples, entries, encoder
         self.record_bytes = 1
+        self.records_each = 1.0  # more with tiles, by a trial
         self.has_files = any(sample.file for sample in samples.take([0]))
 
     def __len__(self) -> int:

@@ -26,7 +26,16 @@ from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.classchanges import ClassChanges
 
 _OF_FILES = ("shard_name", "shard_size", "index", "tfds")
-_ALWAYS_FIXED = ("compression", "shard_name", "index", "tfds", "schema", "split_by")
+_ALWAYS_FIXED = (
+    "compression",
+    "shard_name",
+    "index",
+    "tfds",
+    "schema",
+    "split_by",
+    "tile",
+    "overlap",
+)
 _FIXED_IF_SET = (*PIXEL_OPTIONS, *KEY_OPTIONS)
 _DEFAULTS = {option.name: option.default for option in fields(ConvertOptions)}
 
