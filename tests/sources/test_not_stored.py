@@ -93,7 +93,7 @@ def test_a_readme_or_a_licence_does_not_stop_it(name):
 @pytest.mark.parametrize(
     ("image", "its_mask"),
     [
-        ("leftImg8bit/a/a_{}_leftImg8bit.png", "gtFine/a/a_{}_gtFine_labelIds.png"),
+        ("leftImg8bit/a/a_{}_leftImg8bit.png", "gtFine/a/a_{}_labelIds.png"),
         ("stills/seq_{}.png", "labelsRGB/seq_{}_L.png"),
         ("input/img_{}.png", "target/out_{}.png"),
         ("{}.png", "{}_gt.png"),

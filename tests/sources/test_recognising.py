@@ -20,7 +20,7 @@ def test_two_kinds_of_annotation_need_from():
 
 def test_class_folders_with_annotations_of_an_unknown_format_need_from():
     for image in list(class_folders(each=2).glob("*/*.jpg")):
-        write_json(image.with_suffix(".json"), {"shapes": [], "imagePath": image.name})
+        write_json(image.with_suffix(".json"), {"regions": [], "asset": image.name})
     with pytest.raises(TfrecError, match=r"annotations that would not be read \(cat/0"):
         convert("photos")
     assert convert("photos", from_="folders").records == 4

@@ -162,7 +162,7 @@ def test_xml_as_other_tools_save_it(content, encoding):
         (voc(CAT).replace("ymax", "bottom"), "object 0 has no <bndbox><ymax>"),
         (voc(("cat", 1, 2, "1,024", 4)), "thousands or decimals"),
         (voc(CAT, extra="<difficult>maybe</difficult>"), 'difficult "maybe"'),
-        ("<annotations><image/></annotations>", "export from CVAT as"),
+        ("<annotations><photo/></annotations>", "--from cvat reads"),
         ('<!DOCTYPE a [<!ENTITY e SYSTEM "name.txt">]>' + voc(("&e;", *CAT[1:])), "DOCTYPE"),
         ('<!DOCTYPE a [<!ENTITY e "cat">]>' + voc(("&e;", *CAT[1:])), "DOCTYPE"),
     ],

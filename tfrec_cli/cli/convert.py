@@ -33,12 +33,6 @@ _TOPICS = {
             multiple=True,
             help="Where an annotation's images are.",
         ),
-        path(
-            "--masks",
-            metavar="[SPLIT=]DIR",
-            multiple=True,
-            help="Masks (PNG, .npy, .mat) named like their images; or the base of the mask column.",
-        ),
         option(
             "--pair",
             metavar="NAME=DIR",
@@ -51,11 +45,6 @@ _TOPICS = {
             metavar="GLOB",
             multiple=True,
             help="Take a folder's files with such names, and store them as they are: '*.wav'.",
-        ),
-        option(
-            "--mat-key",
-            metavar="VARIABLE",
-            help="The mask in a .mat file: groundTruth.0.Segmentation.",
         ),
         option(
             "--label-regex", metavar="REGEX", help="Its first group in a file's name is the label."
@@ -148,6 +137,32 @@ _TOPICS = {
             help="Drop a box of which a tile or a crop leaves a smaller share.",
         ),
         flag("--keypoints", help="Take COCO's keypoint files, and not its instances."),
+    ],
+    "Masks": [
+        path(
+            "--masks",
+            metavar="[SPLIT=]DIR",
+            multiple=True,
+            help="Masks (PNG, .npy, .mat) named like their images; or the base of the mask column.",
+        ),
+        option("--mask-name", metavar="TEMPLATE", help="How they are named, such as '{stem}_L'."),
+        path(
+            "--mask-colors",
+            metavar="FILE",
+            help="The class of each colour: CamVid's table, CVAT's, or CSV. "
+            "Default: one that lies beside the masks.",
+        ),
+        option(
+            "--map-mask",
+            metavar="OLD=NEW",
+            multiple=True,
+            help="Change a value, a class or a colour R,G,B: 255=1. Repeatable.",
+        ),
+        option(
+            "--mat-key",
+            metavar="VARIABLE",
+            help="The mask in a .mat file: groundTruth.0.Segmentation.",
+        ),
     ],
     "Choice and order": [
         *shared.SELECTION,

@@ -28,7 +28,7 @@ _TOPICS = {
         ),
         number("--shards", help="For a container: shards for each split."),
         option("--shard-size", metavar="SIZE", help="Or about this much in each. Default: 200MB."),
-        flag("--draw", help="Draw boxes and masks on the images."),
+        flag("--draw", help="Draw boxes, keypoints and masks on the images."),
         option(
             "--add-mean",
             metavar="FILE[:VARIABLE]",

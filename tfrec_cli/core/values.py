@@ -17,7 +17,17 @@ DTYPES = (
     *("float16", "float32", "float64"),
 )
 CHOICES = {
-    "--as": ("images", "jsonl", "npz", "coco", "parquet", "webdataset", "arrayrecord"),
+    "--as": (
+        "images",
+        "jsonl",
+        "npz",
+        "coco",
+        "yolo",
+        "voc",
+        "parquet",
+        "webdataset",
+        "arrayrecord",
+    ),
     "--bad-boxes": ("fix", "fail"),
     "--box-format": ("xywh", "xyxy"),
     "--check": ("decode", "structure", "strict"),
@@ -145,6 +155,11 @@ def split_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w.-]*", name):
         raise UsageError(f'"{name}" cannot name a split: use letters, digits, "_", "-" and "."')
     return name.lower() if name.lower() in USUAL_SPLITS else name
+
+
+def as_split(name: str) -> str:
+    """The split for a name that another tool has given to a part of its data."""
+    return split_of_folder(name) or re.sub(r"^\W|[^\w.-]", "_", name)
 
 
 def without_archive_suffix(name: str) -> str:

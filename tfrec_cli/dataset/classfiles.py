@@ -4,7 +4,7 @@ import contextlib
 import functools
 import re
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -117,12 +117,25 @@ def class_sidecars(manifest: Manifest, place: Place) -> dict[str, bytes]:
     if classes and 0 <= max(classes.values()) <= LARGEST_LISTED_ID:
         files[place.sidecar("labels.txt")] = label_lines(classes)
     if classes and manifest.schema == "detection":
-        files[place.sidecar("label_map.pbtxt")] = label_map(classes)
+        files[place.sidecar("label_map.pbtxt")] = label_map(classes, _keypoints(manifest))
     return files
 
 
-def label_map(classes: Mapping[str, int]) -> bytes:
-    items = (f"item {{\n  id: {n}\n  name: {_quoted(name)}\n}}\n" for name, n in classes.items())
+def _keypoints(manifest: Manifest) -> list[str]:
+    """The Object Detection API refuses a label map that has a point under two classes."""
+    specs = manifest.features.values() if len(manifest.classes) == 1 else ()
+    return [
+        name for one in specs if one.role == "keypoint_x" for name in one.details.get("names", ())
+    ]
+
+
+def label_map(classes: Mapping[str, int], keypoints: Sequence[str] = ()) -> bytes:
+    points = "".join(
+        f"  keypoints {{ id: {n} label: {_quoted(name)} }}\n" for n, name in enumerate(keypoints)
+    )
+    items = (
+        f"item {{\n  id: {n}\n  name: {_quoted(name)}\n{points}}}\n" for name, n in classes.items()
+    )
     return "".join(items).encode()
 
 

@@ -1,17 +1,19 @@
 """Class masks: a class for each pixel of the image."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
+from PIL import Image
 
 from tfrec_cli.core.diagnostics import Report
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import MASK, Array
-from tfrec_cli.core.text import size_text
+from tfrec_cli.core.text import plural, size_text, some_of
 from tfrec_cli.core.values import ValueType
-from tfrec_cli.features.image.maskchecks import check_class_masks
+from tfrec_cli.features.image.maskchecks import check_class_masks, names_mask_classes
 from tfrec_cli.features.kind import (
     BatchRow,
     Conversion,
@@ -22,15 +24,18 @@ from tfrec_cli.features.kind import (
     RecordCheck,
 )
 from tfrec_cli.features.label import IGNORED_CLASS
+from tfrec_cli.features.maskformat import MaskFormat
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
-from tfrec_cli.images.arrayfiles import class_values, npy_bytes, read_mask
+from tfrec_cli.images.arrayfiles import class_values, npy_bytes, open_mask
 from tfrec_cli.images.draw import Canvas
 from tfrec_cli.images.formats import sniff, suffix_for
 from tfrec_cli.images.geometry import Geometry, inverse_of, turn, turned_size
+from tfrec_cli.images.maskcolours import classes_of_colours, looked_up
 from tfrec_cli.images.pixels import cast, encode
 from tfrec_cli.records.example import Example
 
 _MOST_CLASSES_DRAWN = 256
+_NO_THING = re.compile(r"background|^_*(bg|none|void|unlabell?ed|0|unused_0)_*$", re.IGNORECASE)
 
 
 class MaskKind(FeatureKind):
@@ -46,17 +51,20 @@ class MaskKind(FeatureKind):
         return specs | {"mask": replace(specs["mask"], encoding="raw" if is_raw else "png")}
 
     def load(self, value: bytes | Array, conversion: Conversion) -> Array:
+        own = self.details_of.get(conversion.sample.source, MaskFormat())
         if not isinstance(value, bytes):
-            mask = class_values(value)
+            mask = classes_in(value, own)
             if conversion.size not in ((0, 0), size := mask.shape[::-1]):
                 cause = f"its mask is {size_text(size)}, but it is {size_text(conversion.size)}"
                 raise SampleError(cause, "mask-size")
             return mask
         recipe, path = conversion.settings.recipe, conversion.sample.fields[MASK].path
         try:
-            mask = read_mask(value, recipe.mat_key, recipe.max_pixels)
+            mask = classes_in(open_mask(value, recipe.mat_key, recipe.max_pixels), own)
         except SampleError as error:
-            raise SampleError(f"its mask {path}: {error}", "bad-mask") from error
+            is_painted = error.code == "mask-colour" and not own.colours
+            advice = ", or name its colours with --mask-colors FILE" if is_painted else ""
+            raise SampleError(f"its mask {path}: {error}{advice}", "bad-mask") from error
         size = mask.shape[1], mask.shape[0]
         if size not in (conversion.size, turned_size(conversion.size, conversion.orientation)):
             cause = f"its mask {path} is {size_text(size)}, but it is {size_text(conversion.size)}"
@@ -102,7 +110,9 @@ class MaskKind(FeatureKind):
         if (mask := mask_of(example, spec)) is None:
             return
         mask = canvas.fitted(mask)
-        present = set(np.unique(mask[np.isfinite(mask)]).tolist()) - {0}
+        present = set(np.unique(mask[np.isfinite(mask)]).tolist())
+        if not names_mask_classes(spec) or _NO_THING.search(spec.class_names.get(0, "none")):
+            present.discard(0)
         shown = present - {IGNORED_CLASS} or present  # a two-valued mask is often 0 and 255
         for value in sorted(shown)[:_MOST_CLASSES_DRAWN]:
             canvas.tint(mask == value, int(value))
@@ -121,6 +131,51 @@ class MaskKind(FeatureKind):
         except SampleError:
             suffix, data = ".npy", npy_bytes(mask)
         return {"mask": ExportedFile("masks", suffix, data)}
+
+
+def classes_in(mask: Array | Image.Image, own: MaskFormat) -> Array:
+    """A gray mask holds the classes' numbers, unless all their colours are gray."""
+    if own.colours and isinstance(mask, Image.Image) and mask.mode[0] in "1LPR":
+        if mask.mode[0] in "1L":
+            is_painted = all(len(set(colour)) == 1 for colour in own.colours)
+        else:
+            is_painted = not _holds_numbers(mask, own)
+        if is_painted:
+            return _changed(classes_of_colours(mask, own.colours, own.table), own.ids)
+    classes = class_values(mask)
+    if own.values:
+        found, is_known = looked_up(classes, own.values)
+        if not is_known.all():
+            unknown = some_of(np.unique(classes[~is_known]).tolist())
+            pixels = plural(int((~is_known).sum()), "pixel")
+            raise SampleError(
+                f"{pixels} have values that {own.table} lacks: {unknown}", "mask-range"
+            )
+        classes = found
+    return _changed(_changed(classes, own.changes), own.ids)
+
+
+def _holds_numbers(mask: Image.Image, own: MaskFormat) -> bool:
+    """Some tools write the classes' numbers into all three channels, or have another palette."""
+    ids = {*own.colours.values(), IGNORED_CLASS}
+    if not (found := [value for _, value in mask.getcolors(len(ids)) or ()]):
+        return False
+    if mask.mode == "P":
+        flat = mask.getpalette() or []
+        palette = dict(enumerate(zip(flat[0::3], flat[1::3], flat[2::3], strict=True)))
+        indices = (value for value in found if isinstance(value, int))
+        by_colour = {n: own.colours.get(palette.get(n, (0, 0, 0))) for n in indices}
+        return own.is_guessed and all(n in ids and one in (n, None) for n, one in by_colour.items())
+    colours = {colour[:3] for colour in found if isinstance(colour, tuple)}
+    are_numbers = all(len({*one}) == 1 and one[0] in ids for one in colours)
+    return are_numbers and not colours <= own.colours.keys() and max(colours)[0] != IGNORED_CLASS
+
+
+def _changed(classes: Array, changes: Mapping[int, int]) -> Array:
+    if not changes:
+        return classes
+    found, is_known = looked_up(classes, changes)
+    return np.where(is_known, found, classes)
 
 
 def mask_of(example: Example, spec: RecordSpec) -> Array | None:

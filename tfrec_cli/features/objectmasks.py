@@ -1,9 +1,10 @@
 """A mask for each object, to and from COCO's segmentations: polygons and run lengths."""
 
+import base64
 import json
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.imports import require
 from tfrec_cli.core.sample import STATED_SIZE, Array
+from tfrec_cli.core.text import size_text
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.boxes import object_classes
 from tfrec_cli.features.image.maskchecks import check_sizes
@@ -19,8 +21,11 @@ from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.kind import BatchRow, Conversion, Encoded, FeatureKind, RecordCheck
 from tfrec_cli.features.mask import mask_png
 from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.images.arrayfiles import class_values, open_mask
 from tfrec_cli.images.draw import Canvas
 from tfrec_cli.images.geometry import Geometry, Size, inverse_of, turn, turned_size
+from tfrec_cli.images.resize import nearest
+from tfrec_cli.images.scene import cut
 from tfrec_cli.records.example import Example
 
 _LazyMasks = Sequence[Callable[[], Array]]
@@ -31,6 +36,7 @@ _FARTHEST = 10  # times the longer side: pycocotools' memory grows with the coor
 class ObjectMasksKind(FeatureKind):
     """A sample's value has a COCO segmentation as JSON, or None, for each of its boxes.
 
+    Its list of polygons may also hold patches, which `_from_patch` reads.
     Loaded, it has a function that makes each mask: a hundred of a 12 MP photo take a gigabyte.
     """
 
@@ -103,7 +109,11 @@ def _rasterize(outline: str | None, size: Size, *, relative: bool) -> Array:
         shape = json.loads(outline or "[]")
         if isinstance(shape, dict):
             return _from_runs(shape, size)
-        return _from_polygons(shape, size, relative=relative)
+        patches = [_from_patch(piece, size) for piece in shape if isinstance(piece, dict)]
+        polygons = [piece for piece in shape if not isinstance(piece, dict)]
+        if polygons or not patches:
+            patches.append(_from_polygons(polygons, size, relative=relative))
+        return reduce(np.maximum, patches)
     except (ValueError, TypeError, OverflowError, RecursionError) as error:
         raise SampleError(f"an object's segmentation is unusable: {error}", "bad-mask") from error
 
@@ -130,6 +140,24 @@ def _from_polygons(polygons: list[Any], size: Size, *, relative: bool) -> Array:
     runs = coco.frPyObjects([points.ravel().tolist() for points in outlines], height, width)
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         return np.asarray(coco.decode(coco.merge(runs)))
+
+
+def _from_patch(piece: dict[str, Any], size: Size) -> Array:
+    """A rectangle of the image, with its pixels as a PNG, or as runs along its rows."""
+    left, top, width, height = piece.get("patch", ())
+    if piece.get("size", [size[1], size[0]]) != [size[1], size[0]]:
+        raise ValueError(
+            f"it was painted on {size_text(piece['size'][::-1])}, and not on this size"
+        )
+    if not 0 < width * height <= _FARTHEST * size[0] * size[1]:
+        raise ValueError("it is empty, or far larger than the image")
+    if "png" in piece:
+        opened = open_mask(base64.b64decode(piece["png"]), None, _FARTHEST * size[0] * size[1])
+        inside = nearest((class_values(opened) != 0).astype(np.uint8), (width, height))
+    else:
+        runs = [int(run) for run in piece.get("runs", "").split(",")]
+        inside = _from_runs({"size": [width, height], "counts": runs}, (height, width)).T
+    return cut(inside, -left, -top, size, 0)
 
 
 def _from_runs(shape: dict[str, Any], size: Size) -> Array:

@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import SampleError, TfrecError
@@ -20,27 +21,26 @@ from tfrec_cli.images.pixels import as_array, decode
 _NUMPY_MAGIC = (NUMPY_MAGIC, b"PK")
 
 
-def read_mask(data: bytes, key: str | None, max_pixels: int) -> Array:
-    """Read class values as height x width. A palette's indices are the values, not its colours."""
+def open_mask(data: bytes, key: str | None, max_pixels: int) -> Array | Image.Image:
     if sniff(data) == "jpeg":
         raise SampleError("it is a JPEG, which blurs class values; save masks as PNG")
     if data.startswith((*_NUMPY_MAGIC, b"MATLAB")):
-        mask = _read_array(data, key, "--mat-key")
-    else:
-        image = open_image(data, max_pixels)
-        mask = np.asarray(image.convert(image.mode[:-1]) if image.mode.endswith("A") else image)
-    return class_values(mask)
+        return _read_array(data, key, "--mat-key")
+    return open_image(data, max_pixels)
 
 
-def class_values(mask: Array) -> Array:
-    """A mask's array as height x width."""
+def class_values(mask: Array | Image.Image) -> Array:
+    """A mask as height x width. A palette's indices are the values, not its colours."""
+    if isinstance(mask, Image.Image):
+        mask = np.asarray(mask.convert(mask.mode[:-1]) if mask.mode.endswith("A") else mask)
     if mask.ndim == 3 and mask.shape[0] == 1 and mask.shape[2] != 1:
         mask = mask[0]
     if mask.ndim == 3:
         if (mask != mask[..., :1]).any():
             raise SampleError(
                 "it has colours but no palette, so its classes are unknown; "
-                "save it as a palette or gray PNG"
+                "save it as a palette or gray PNG",
+                "mask-colour",
             )
         mask = mask[..., 0]
     if mask.ndim != 2:

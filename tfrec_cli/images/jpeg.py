@@ -58,6 +58,13 @@ def segments(data: bytes) -> Iterator[Segment]:
         start = following
 
 
+def without_exif(data: bytes) -> bytes:
+    for one in reversed(list(segments(data))):
+        if one.marker == _EXIF and data.startswith(b"Exif", one.start + 4):
+            data = data[: one.start] + data[one.end :]
+    return data
+
+
 def _after_next_marker(data: bytes, position: int) -> int | None:
     """NumPy crosses pixel data much faster, but a plain copy would not repay its import."""
     numpy = sys.modules.get("numpy")

@@ -66,7 +66,7 @@ class Scene(NamedTuple):
         if self.partners:
             left, top = self._on_all_grids(left), self._on_all_grids(top)
         window = left / width, top / height, (left + size[0]) / width, (top + size[1]) / height
-        step = GeometryStep(lambda values, fill: _cut(values, left, top, size, fill), window=window)
+        step = GeometryStep(lambda values, fill: cut(values, left, top, size, fill), window=window)
 
         def follow(one: Partner) -> Scene:
             return one.scene.cut(*one.scaled((left, top)), one.size_for(size))
@@ -134,7 +134,7 @@ class Partner(NamedTuple):
         return max(width, 1), max(height, 1)
 
 
-def _cut(values: Array, left: int, top: int, size: Size, fill: int) -> Array:
+def cut(values: Array, left: int, top: int, size: Size, fill: int) -> Array:
     inside = values[max(top, 0) : top + size[1], max(left, 0) : left + size[0]]
     if inside.shape[:2] == size[::-1]:
         return inside

@@ -23,7 +23,16 @@ _ADJUSTABLE = (
     *("map_class", "keep_classes", "drop_classes", "instance_masks", "unannotated", "mat_key"),
     *("label_regex", "columns", "image_column", "label_column", "mask_column", "split_column"),
     *("multi_label", "box_format", "text_encoding", "shape", "channels_first"),
-    *("file_column", "files", "keypoints", "min_box", "min_visible"),
+    *(
+        "file_column",
+        "files",
+        "keypoints",
+        "min_box",
+        "min_visible",
+        "mask_name",
+        "mask_colors",
+        "map_mask",
+    ),
 )
 _REPLACED_WITH = {  # an option, and those that lose their meaning when it is given again
     "encoding": ("dtype", "mask_dtype", "quality"),

@@ -30,6 +30,7 @@ from tfrec_cli.sources.classes import SeenLabels, SourceLabels
 from tfrec_cli.sources.join import Join
 from tfrec_cli.sources.kind import ClassName, Declaration, Found, Source, SourceKind, Unannotated
 from tfrec_cli.sources.locate import CompanionFolder
+from tfrec_cli.sources.maskclasses import MaskClasses
 from tfrec_cli.sources.samples import SampleChain, SampleColumns, SampleList, labels_in
 from tfrec_cli.sources.stored import StoredRecords
 from tfrec_cli.sources.survey import MASK_FOLDER
@@ -71,7 +72,10 @@ class Catalog:
         self.source_ids: dict[str, set[int]] = defaultdict(lambda: set(taken_ids))  # by split
         self._options, self._listener = source.options, source.listener
         self._files, self._ledger = source.files, source.ledger
-        self._companions = cache(partial(CompanionFolder, files=source.files))
+        self._companions = cache(
+            partial(CompanionFolder, files=source.files, mask_name=source.options.mask_name)
+        )
+        self._mask_classes = list(map(MaskClasses, sources))
 
     def add(self, found: Found, source: int) -> None:
         self._source = source
@@ -139,7 +143,7 @@ class Catalog:
         folder = self._options.masks and self._options.masks.for_split(sample.split)
         if folder and IMAGE in sample.fields and MASK not in sample.fields:
             masks, image = self._companions(folder), sample.fields[IMAGE]
-            if masks.holds(image.path) and self._files.is_mask_of_neighbour(image.path):
+            if masks.holds_as_mask(image.path):
                 return
             try:
                 mask = masks.file_for(image)
@@ -174,6 +178,8 @@ class Catalog:
                 if field != RECORD:
                     if not value.member or storage.is_mounted(value.path):  # else it is in a row
                         self._ledger.add(value.path)
+                    if field == MASK:
+                        self._mask_classes[self._source].see(value)
                     self.suffixes[field].add(value.path.rpartition(".")[2])
             elif field.kind == "value" and value == "":
                 self._blanks[field] += 1
@@ -200,6 +206,11 @@ class Catalog:
         """All sources have been read."""
         for declaration in self.join.finish() if self.join else ():
             self._declare(declaration)
+        for number, masks in enumerate(self._mask_classes if MASK in self.fields else ()):
+            labels = self.labels.sources[number]
+            self.fields[MASK].declare(mask_format := masks.settle(labels), number)
+            for label in labels.names if mask_format.follows_classes else ():
+                self.labels.code_of(label, number)
         for split, (parts, codes) in self._parts.items():
             self.splits[split] = SplitSamples(SampleChain(parts) if parts[1:] else parts[0], codes)
 
@@ -260,7 +271,10 @@ class Catalog:
         field, details, unlisted = declaration
         if field not in self.fields:
             self.fields[field] = feature_kind(str(field.kind), field.name)
-        self.fields[field].declare(details, self._source)
+        if field == MASK:  # it is settled when all is listed
+            self._mask_classes[self._source].declared = details
+        else:
+            self.fields[field].declare(details, self._source)
         if unlisted:
             self._counts[field] += unlisted
             self._unlisted.add((self._source, field))

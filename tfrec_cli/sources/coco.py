@@ -23,6 +23,7 @@ from tfrec_cli.sources.boxes import (
 from tfrec_cli.sources.classes import whole_number
 from tfrec_cli.sources.kind import ClassName, Found, Match, Source, SourceKind, Unannotated
 from tfrec_cli.sources.locate import PATHS_TRIED, Locator, rejection
+from tfrec_cli.sources.shapes import around_turned
 from tfrec_cli.sources.survey import FILES_PEEKED, HEAD_SIZE
 from tfrec_cli.storage.textfiles import parse_json, read_text
 
@@ -61,6 +62,8 @@ def _is_coco(path: str) -> bool:
     head = storage.read(path, HEAD_SIZE)
     text = head.replace(b"\0", b"")  # UTF-16 too, so that its error names the encoding
     if not text.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"{"):
+        return False
+    if b'"from_name"' in text and b'"images"' not in text:  # one task of Label Studio's
         return False
     # Categories alone are Label Studio's notes.json, unless the file goes on past them.
     return bool(_COCO_KEY.search(text) or (len(head) == HEAD_SIZE and _COCO_PREAMBLE.search(text)))
@@ -224,9 +227,11 @@ class _Document:
             numbers, box_format = corners_around(pose), "xyxy"
             self._source.note_once("an object without a bbox gets the box around its keypoints")
             if not numbers:
-                self._source.omit("objects without a box or a keypoint")
+                self._source.omit("unplaced objects")
                 return None
         box = make_box(numbers, box_format, label, entry)
+        if isinstance(more := entry.get("attributes"), dict) and not entry.get("segmentation"):
+            box = around_turned(box, more.get("rotation") if "occluded" in more else 0)
         return SourceObject(box, entry.get("segmentation"), pose)
 
     def _malformed(self, cause: str) -> TfrecError:

@@ -98,7 +98,9 @@ def with_samples(source: Source, kind: str) -> tuple[Source, Field]:
     return source, FILE if options.files else IMAGE
 
 
-def images_of(source: Source) -> Iterator[tuple[str, str, Blob | Problem]]:
+def images_of(
+    source: Source, *, notes_others: bool = True
+) -> Iterator[tuple[str, str, Blob | Problem]]:
     """Every image under a source, with its folder and its name as a sample."""
     files = source.files
     if not source.is_dir:
@@ -111,7 +113,7 @@ def images_of(source: Source) -> Iterator[tuple[str, str, Blob | Problem]]:
         prefix = f"{files.readable(folder)}/" if folder else ""
         for name in filter(source.is_sample, names):
             yield folder, prefix + files.readable(name), files.listed(f"{base}/{name}")
-    if others := source.survey.others:
+    if notes_others and (others := source.survey.others):
         wanted = "--files says" if source.options.files else "images"
         source.note(
             f"passed over {plural(len(others), 'file')} not named as {wanted}: {some_of(others, 3)}"

@@ -89,7 +89,8 @@ class Certainty(IntEnum):
     FALLBACK = 0  # any folder could be class folders
     HINT = 1
     LIKELY = 2
-    SURE = 3
+    CLEAR = 3  # a labelling tool's own files: what was made from them and lies beside comes first
+    SURE = 4
 
 
 class Match(NamedTuple):

@@ -29,6 +29,7 @@ _ANCESTORS = 3
 _DEEPEST_FOLDER = 100  # a cell of base64 is full of slashes
 JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo")
 _FEW_NAMESAKES = 8
+MASK_NAMES = tuple(f"{{stem}}{ending}" for ending in ("", *MASK_ENDINGS, "_L"))  # CamVid's is last
 _SCALE_ENDINGS = ("x2", "x3", "x4", "x8")  # as DIV2K names its small images
 
 
@@ -310,9 +311,17 @@ def inner_mask_folders(root: str) -> set[str]:
 class CompanionFolder:
     """Pairs images with the masks in a folder by their stems, or with the images called `name`."""
 
-    def __init__(self, root: str, files: FileFinder, name: str | None = None) -> None:
+    def __init__(
+        self, root: str, files: FileFinder, name: str | None = None, mask_name: str | None = None
+    ) -> None:
         self._files, self._noun = files, "image" if name else "mask"
-        self._endings = (f"_{name}", *_SCALE_ENDINGS) if name else MASK_ENDINGS
+        self._stems = (
+            [f"{{stem}}{end}" for end in ("", f"_{name}", *_SCALE_ENDINGS)]
+            if name
+            else [mask_name]
+            if mask_name
+            else [*MASK_NAMES]
+        )
         # In a dataset's own root, the masks are those beside its folders of images.
         self._index = StemIndex(root, is_mask_name)
         if not name and (inner := inner_mask_folders(root)):
@@ -323,13 +332,20 @@ class CompanionFolder:
         self._subfolder_names = set(map(storage.name_of, self._folders - {root}))
         self._owners: dict[str, str] = {}
 
-    def holds(self, path: str) -> bool:
-        return storage.absolute(storage.parent(path)) in self._places
+    def holds_as_mask(self, path: str) -> bool:
+        """Whether a file that was listed as an image is the mask of one beside it."""
+        if storage.absolute(storage.parent(path)) not in self._places:
+            return False
+        before, _, after = self._stems[-1].partition("{stem}")
+        stem = storage.stem_of(path)
+        owner = stem.removeprefix(before).removesuffix(after)
+        is_named = before + owner + after == stem != owner and owner in self._index.paths
+        return is_named or self._files.is_mask_of_neighbour(path)
 
     def file_for(self, image: Blob) -> Blob | None:
         stem = storage.stem_of(image.path)
-        for ending in ("", *self._endings):
-            nearest = self._index.nearest(stem + ending, image.path)[:_FEW_NAMESAKES]
+        for wanted in (one.replace("{stem}", stem) for one in self._stems):
+            nearest = self._index.nearest(wanted, image.path)[:_FEW_NAMESAKES]
             if mask := self._files.only([path for path in nearest if self._suits(path, image)]):
                 if (owner := self._owners.setdefault(mask.path, image.path)) != image.path:
                     message = f"the {self._noun} {mask.path} matches both it and {owner}"

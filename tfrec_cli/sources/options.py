@@ -11,6 +11,7 @@ from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import UsageError
 from tfrec_cli.sources import SOURCE_KINDS
+from tfrec_cli.sources.locate import is_mask_name
 from tfrec_cli.storage.textfiles import checked_encoding
 
 BySplit = values.Paths | Mapping[str, values.Path]
@@ -23,6 +24,9 @@ class SourceOptions:
     from_: str | None = None
     images: BySplit = ()
     masks: BySplit = ()
+    mask_name: str | None = None
+    mask_colors: values.Path | None = None
+    map_mask: str | Iterable[str] | Mapping[str | int, str | int] = ()
     labels: BySplit = ()
     label_regex: str | None = None
     columns: str | Iterable[str] = ()
@@ -85,6 +89,9 @@ class SourceSettings(NamedTuple):
     from_: str | None
     images: PathsBySplit
     masks: PathsBySplit
+    mask_name: str | None  # the stem of a mask, with {stem} for its image's
+    mask_colors: str | None
+    map_mask: dict[str, str]
     labels: PathsBySplit
     label_regex: re.Pattern[str] | None
     columns: list[str]
@@ -139,6 +146,9 @@ class SourceSettings(NamedTuple):
             from_=options.from_ and values.choice("--from", options.from_, SOURCE_KINDS),
             images=_one_for_each_split("--images", options.images),
             masks=_one_for_each_split("--masks", options.masks),
+            mask_name=None if options.mask_name is None else _mask_name(options.mask_name),
+            mask_colors=os.fspath(options.mask_colors) if options.mask_colors else None,
+            map_mask=_mask_changes(options.map_mask),
             labels=_one_for_each_split("--labels", options.labels),
             label_regex=_label_regex(options.label_regex) if options.label_regex else None,
             columns=values.names(options.columns),
@@ -163,6 +173,20 @@ class SourceSettings(NamedTuple):
             unannotated=options.unannotated and values.choice("--unannotated", options.unannotated),
             schema=options.schema and values.choice("--schema", options.schema),
         )
+
+
+def _mask_name(template: str) -> str:
+    if not re.fullmatch(r"[^{}/]*\{stem\}[^{}/]*", template):
+        raise UsageError(f"--mask-name: expected a name such as '{{stem}}_L', not \"{template}\"")
+    return storage.stem_of(template) if is_mask_name(template) else template
+
+
+def _mask_changes(given: str | Iterable[str] | Mapping[str | int, str | int]) -> dict[str, str]:
+    if not isinstance(given, Mapping):  # `1=0,2=1` is two changes, and `0,0,0=1` is one colour's
+        items = [given] if isinstance(given, str) else given
+        pairs = [one for item in items for one in re.findall(r"[^=]*=[^,]*,?|.+", item)]
+        return _mask_changes({**values.assignments("--map-mask", [p.rstrip(",") for p in pairs])})
+    return {str(old).strip(): str(new).strip() for old, new in given.items()}
 
 
 def _name_pattern(glob: str) -> str:

@@ -57,7 +57,7 @@ def make_sources(
     excluded = frozenset(map(storage.absolute, (*own_files, *beside, *inner)))
     is_sample = options.is_in_files if options.files else is_image_name
     files, ledger = FileFinder(options.text_encoding), FileLedger(is_sample)
-    for path in filter(None, [options.classes]):
+    for path in filter(None, [options.classes, options.mask_colors]):
         ledger.add(path)
     shared = options, excluded, storage.absolute(out), files, listener, ledger, records
     sources = [

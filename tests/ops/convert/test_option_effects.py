@@ -24,6 +24,9 @@ VALUES = {
     "from_": "filenames",
     "images": "elsewhere",
     "masks": "masks",
+    "mask_name": "{stem}_L",
+    "mask_colors": "colours.txt",
+    "map_mask": "1=7",
     "labels": "labels.npy",
     "label_regex": r"(\d)",
     "columns": "a,b,c",
@@ -57,7 +60,7 @@ VALUES = {
     "copies": 2,
     "tile": 12,
     "overlap": 2,
-    "min_box": 35,
+    "min_box": 45,
     "min_visible": 0.5,
     "check": "structure",
     "bad_boxes": "fail",
@@ -170,6 +173,7 @@ def test_each_option_has_an_effect_or_is_refused(kind, monkeypatch):
     for name in NAMES:
         write(f"elsewhere/{name}.jpg", picture(100, 80))
         write(f"masks/{name}.png", picture(100, 80, mode="1"))
+    write("colours.txt", "255 255 255 road\n0 0 0 sky\n")
     write("fixes.csv", "filename,age\ncat.0.jpg,77\n")
     write("names.txt", "eel\ndog\ncat\n"), np.save("labels.npy", np.arange(6))
 

@@ -121,7 +121,7 @@ def test_errors_and_warnings_name_all_of_theirs():
     errors = [code for code in planted() if CODES[code][0] == "error"]
     assert count("in", drop="errors") == 57 - len(errors)
     assert extract("in", "out", drop="errors,warnings,lint").records == 22
-    assert len(problems("out")) == 34
+    assert len(problems("out")) == 35
     assert count("in", drop="errors,warnings") == 27
     with pytest.raises(TfrecError, match="checksum"):
         shard("in", "other", drop="duplicate")

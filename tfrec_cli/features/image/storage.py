@@ -15,7 +15,7 @@ from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import as_text
-from tfrec_cli.images.arrayfiles import read_mask
+from tfrec_cli.images.arrayfiles import class_values, open_mask
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.images.pixels import Pixels, as_array, decode
 from tfrec_cli.images.rawshape import RawShape, guess_shape
@@ -127,7 +127,7 @@ class ImageStorage:
 
     def mask(self, example: Example, item: Any) -> Array:
         if self.form == "encoded":
-            return read_mask(self.stored_bytes(item), None, self.max_pixels)
+            return class_values(open_mask(self.stored_bytes(item), None, self.max_pixels))
         return as_array(self.pixels(example, item))[..., 0]
 
     def stated_size(self, example: Example) -> tuple[int, int] | None:

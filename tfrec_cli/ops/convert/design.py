@@ -6,11 +6,12 @@ from tfrec_cli.core.diagnostics import Listener, Report
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.imports import require
 from tfrec_cli.core.sample import BOXES, IMAGE, MASK, OBJECT_MASKS, TILE_FIELDS, Field
-from tfrec_cli.core.text import plural
+from tfrec_cli.core.text import plural, some_of
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.dataset.classfiles import read_classes
 from tfrec_cli.dataset.manifest import Manifest
-from tfrec_cli.features.kind import ConvertSettings, FeatureKind
+from tfrec_cli.features.kind import ALL_SOURCES, ConvertSettings, FeatureKind
+from tfrec_cli.features.label import IGNORED_CLASS
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.features.value import ValueFormat
 from tfrec_cli.images.recipe import Recipe
@@ -60,7 +61,8 @@ def class_map_for(
 ) -> ClassMap:
     reading, changes = options.reading, options.class_changes
     fixed = read_classes(reading.classes, reading.text_encoding) if reading.classes else None
-    if changes and MASK in catalog.fields:
+    formats = catalog.fields[MASK].details_of.values() if MASK in catalog.fields else ()
+    if changes and not all(one.follows_classes for one in formats):
         listener.note("the masks keep their values: only labels and objects get the new classes")
     grown = earlier.classes if earlier else None
     return make_class_map(catalog.labels, fixed, first_id, changes, grown, listener)
@@ -81,6 +83,8 @@ class SchemaDesign(Design):
         recipe = _fit_recipe(options, self.schema_name, catalog)
         self.class_map = class_map_for(options, catalog, schema.first_label, earlier, listener)
         has_names, kinds = self.class_map.has_names, catalog.kinds()
+        if MASK in kinds:
+            _give_masks_their_ids(kinds[MASK], self.class_map)
         if earlier and earlier.features:
             has_names = any(spec.role == "label_name" for spec in earlier.features.values())
             has_names |= "label_name" in (
@@ -148,6 +152,22 @@ class SchemaDesign(Design):
                     "--dtype gives all the same"
                 )
         return features
+
+
+def _give_masks_their_ids(masks: FeatureKind, class_map: ClassMap) -> None:
+    """The pixels of a class that is left out are ignored."""
+    for source, own in masks.details_of.items():
+        if not own.follows_classes:
+            continue
+        if unknown := class_map.unknown.get(source) or class_map.unknown.get(ALL_SOURCES):
+            raise TfrecError(f"--classes lacks {some_of(unknown.values())} of {own.table}")
+        classes = class_map.of_source(source).items()
+        ids = {
+            old: new[0] if new else IGNORED_CLASS for old, new in classes if isinstance(old, int)
+        }
+        masks.declare(
+            own._replace(ids={old: new for old, new in ids.items() if old != new}), source
+        )
 
 
 def _refuse_boxes_without_masks(kinds: Mapping[Field, FeatureKind], layout: Layout) -> None:

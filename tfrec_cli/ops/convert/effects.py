@@ -56,7 +56,13 @@ def _rules(
     of_pixels = "image_key", "mask_key", "shape", "source_dtype"
     yield of_pixels, is_unseen, "no option asks for a look at the pixels"
     yield ("classes",), are_stored and not catalog.labels.codes, "the records have no labels"
-    yield ("mask_dtype",), MASK not in found, "the source has no masks"
+    yield ("mask_dtype", "map_mask"), MASK not in found, "the source has no masks"
+    yield (
+        ("mask_colors",),
+        not (of_masks or parsed.reading.instance_masks),
+        "the source has no mask files",
+    )
+    yield ("mask_name",), not parsed.reading.masks, "it is for the files in --masks DIR"
     yield ("mat_key",), not of_masks & {".mat", ".npz"}, "no mask is a .mat or .npz file"
     yield (
         ("bad_boxes", "box_format", "min_box", "min_visible"),

@@ -69,13 +69,17 @@ class ParsedOptions(NamedTuple):
     @property
     def side_inputs(self) -> list[str]:
         """Files that may lie in a source's folder, and are no part of it."""
-        return [*filter(None, [self.reading.join]), *self.selection.inputs]
+        return [
+            *filter(None, [self.reading.join, self.reading.mask_colors]),
+            *self.selection.inputs,
+        ]
 
     @property
     def needing_a_schema(self) -> list[str]:
         """The options given that cannot be applied to records under their own keys."""
         given = {
             "--tile": self.recipe.tiling,
+            "--map-mask": self.reading.map_mask,
             "--min-box": self.recipe.min_box,
             "--min-visible": self.recipe.min_visible,
         }

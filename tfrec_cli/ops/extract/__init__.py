@@ -27,18 +27,26 @@ from tfrec_cli.infer.meanings import infer_meanings
 from tfrec_cli.infer.records import infer_dataset, infer_records
 from tfrec_cli.ops.extract.coco import CocoExport
 from tfrec_cli.ops.extract.containers import CONTAINERS, ContainerExport, Sharding, first_records
+from tfrec_cli.ops.extract.detection import DetectionExport
 from tfrec_cli.ops.extract.export import Export, ExportRecord, JsonLinesExport
 from tfrec_cli.ops.extract.folder import OutputFolder, output_folder
 from tfrec_cli.ops.extract.imagefiles import ImageExporter
 from tfrec_cli.ops.extract.imagefolder import ImageFolderExport
 from tfrec_cli.ops.extract.npz import NpzExport
 from tfrec_cli.ops.extract.selection import chosen_files, chosen_records
+from tfrec_cli.ops.extract.voc import VocExport
+from tfrec_cli.ops.extract.yolo import YoloExport
 from tfrec_cli.ops.select import Selection, SelectionOptions
 from tfrec_cli.pipeline.executors import local_executor
 from tfrec_cli.records.example import Example
 
 STDOUT = "-"
 _KIND_OF_SUFFIX = {".jsonl": "jsonl", ".npz": "npz"}
+_FOR_DETECTORS: dict[str, type[DetectionExport]] = {
+    "coco": CocoExport,
+    "yolo": YoloExport,
+    "voc": VocExport,
+}
 _WORTH_WORKERS = 2 << 20
 
 
@@ -84,13 +92,13 @@ def run(
 
     with contextlib.ExitStack() as stack:
         dataset = stack.enter_context(open_dataset(options, listener))
-        if kind in ("coco", "npz"):  # they hold each label's id, and not its name
+        if kind in (*_FOR_DETECTORS, "npz"):  # they hold each label's id, and not its name
             refuse_mixed_classes(dataset)
         place = storage.parent(out) if file_name else out
         folder = stack.enter_context(output_folder(place, file_name))
         spec = RecordSpec(dataset.features.values())
         chosen, dropped = chosen_records(dataset, options, selection, options, listener)
-        if kind == "coco" and not options.limit:
+        if kind in _FOR_DETECTORS and not options.limit:
             examples = examples_until(dataset, _show_boxes)
             spec = infer_records(examples, dataset.features, classes_of(dataset), options)
         elif kind != "jsonl" or selection.conditions:
@@ -114,8 +122,9 @@ def run(
             if kind == "npz":
                 splits = [shard.split for shard in dataset.shards]
                 writer = NpzExport(folder, exporter, splits, file_name)
-            elif kind == "coco":
-                writer = CocoExport(folder, exporter, options.name)
+            elif kind in _FOR_DETECTORS:
+                _require_annotations(kind, spec, dataset)
+                writer = _FOR_DETECTORS[kind](folder, exporter, options.name)
             else:
                 writer = ImageFolderExport(folder, exporter, options.name)
         records = _write(islice(chosen, options.limit), writer, folder, options.workers, listener)
@@ -175,7 +184,7 @@ def _kind(options: ExtractOptions) -> str:
         raise UsageError(f"-o {out} means --as {implied}, not --as {kind}")
     if kind not in CONTAINERS and (options.shards is not None or options.shard_size):
         raise UsageError(f"--shards and --shard-size are for --as {', '.join(CONTAINERS)}")
-    if (options.name or options.draw) and kind not in ("images", "coco"):
+    if (options.name or options.draw) and kind not in ("images", *_FOR_DETECTORS):
         raise UsageError(f"--name and --draw are for image files, not --as {kind}")
     if kind in ("jsonl", "arrayrecord") and not (options.where or options.drop):
         options.refuse_overrides(f"--as {kind} writes what is stored")
@@ -205,6 +214,15 @@ def _require_images(spec: RecordSpec, dataset: Dataset) -> None:
         "and --as jsonl takes any records",
         spec.undecided,
     )
+
+
+def _require_annotations(kind: str, spec: RecordSpec, dataset: Dataset) -> None:
+    if not (kind == "coco" or has_boxes(spec) or (kind == "voc" and spec.masks)):
+        wanted = "boxes or masks" if kind == "voc" else "boxes"
+        raise TfrecError(
+            f"{dataset.name}: --as {kind} is for {wanted}, and the records have none; "
+            "--as images gives a folder for each class"
+        )
 
 
 def _write(
@@ -255,6 +273,7 @@ def _placed(record: ExportRecord) -> Iterator[None]:
 
 
 def _shortcomings(writer: Export[Any], kind: str) -> Iterator[str]:
+    yield from writer.notes
     yield from writer.first_faults
     if more := writer.faults - len(writer.first_faults):
         yield f"and {plural(more, 'more such image')}"

@@ -2,64 +2,49 @@
 
 import json
 import re
-from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.features.boxes import has_boxes
-from tfrec_cli.images.geometry import Size
+from tfrec_cli.ops.extract.detection import DetectionExport, ExportedImage
 from tfrec_cli.ops.extract.export import ExportRecord
 from tfrec_cli.ops.extract.folder import OutputFolder, safe_name
-from tfrec_cli.ops.extract.imagefiles import ImageExporter, ImageFile, ImageFilesExport
+from tfrec_cli.ops.extract.imagefiles import ImageExporter
+
+_OF_CATEGORY = {"keypoint_names": "keypoints", "flip_idx": "flip_idx"}
 
 
-class _Image(NamedTuple):
-    stored_id: str | None
-    name: str
-    size: Size
-    objects: list[dict[str, Any]]
-
-
-class CocoExport(ImageFilesExport):
-    """Writes the images at once, and each split's annotations at the end."""
+class CocoExport(DetectionExport):
+    """Writes each split's annotations at the end."""
 
     def __init__(self, folder: OutputFolder, exporter: ImageExporter, template: str | None) -> None:
         super().__init__(folder, exporter, template)
         folder.refuse_existing("annotations")
-        self._images: dict[str, list[_Image]] = defaultdict(list)
-        self._categories = dict(self.spec.class_names) if has_boxes(self.spec) else {}
-        self._ids = {name: number for number, name in self._categories.items()}
-        self._stored_names: dict[int, str] = {}
-        self._last_category = max(self._categories, default=0)
+        self._details: dict[int, dict[str, Any]] = {}  # of each category
 
     def folder_for(self, record: ExportRecord) -> str:
         return safe_name(record.split)
 
-    def add(self, record: ExportRecord, prepared: list[ImageFile]) -> None:
-        spec, example = self.spec, record.example
-        written = {spec.key("source_id"), *(one.key for one in self.images)}
-        stored_id = next(map(str, spec.values(example, "source_id")), None)
-        for image in self.write(record, prepared):
-            if image.size is None:
-                continue
-            name = image.name.removeprefix(f"{self.folder_for(record)}/")
-            objects, keys = self.objects(record, image.size)
-            written |= keys | ({spec.key("filename")} if name == spec.filename(example) else set())
-            for one in objects:
-                one["category_id"] = self._category(
-                    one.pop("category_name"), one.pop("category", None)
-                )
-            self._images[record.split].append(_Image(stored_id, name, image.size, objects))
-        self.account_for(example, spec, written)
+    def take(
+        self, record: ExportRecord, image: ExportedImage, keys: set[str | None]
+    ) -> set[str | None]:
+        for one in image.objects:
+            details = {new: one.pop(old) for old, new in _OF_CATEGORY.items() if old in one}
+            if details and self._details.setdefault(one["category_id"], details) != details:
+                raise SampleError("an earlier object of the same class has other keypoints")
+        return keys | {self.spec.key("source_id")}
 
     def close(self) -> None:
-        categories = [{"id": key, "name": name} for key, name in sorted(self._categories.items())]
-        for split, found in self._images.items():
+        categories = [
+            {"id": number, "name": name} | self._details.get(number, {})
+            for number, name in sorted(self.categories.items())
+        ]
+        for split, found in self.by_split.items():
             images, annotations = [], list[dict[str, Any]]()
-            for image_id, (_, name, (width, height), objects) in zip(
+            for image_id, (_, path, (width, height), objects) in zip(
                 self._image_ids(found), found, strict=True
             ):
+                name = path.removeprefix(f"{safe_name(split)}/")
                 images.append({"id": image_id, "file_name": name, "width": width, "height": height})
                 for one in objects:
                     ids = {"id": len(annotations) + 1, "image_id": image_id}
@@ -69,7 +54,7 @@ class CocoExport(ImageFilesExport):
             with self.folder.create(f"annotations/instances_{safe_name(split)}.json") as file:
                 file.write(json.dumps(document).encode())
 
-    def _image_ids(self, images: list[_Image]) -> Iterator[int]:
+    def _image_ids(self, images: list[ExportedImage]) -> Iterator[int]:
         """The records' own, by which detections are scored. Any other image gets the next free."""
         texts = (image.stored_id or "" for image in images)
         given = [int(text) if re.fullmatch("[0-9]{1,100}", text) else None for text in texts]
@@ -80,18 +65,3 @@ class CocoExport(ImageFilesExport):
                 number = last = last + 1
             taken.add(number)
             yield number
-
-    def _category(self, name: str, stored: int | None) -> int:
-        """The stored id. Classes that have only a name are numbered as they come."""
-        number = self._ids.get(name) if stored is None else stored
-        if number is None:
-            number = self._last_category + 1
-        self._last_category = max(self._last_category, number)
-        is_named = name not in ("object", str(number), self.spec.class_names.get(number))
-        if is_named and (first := self._stored_names.setdefault(number, name)) != name:
-            raise SampleError(
-                f'the label {number} is "{name}" here, and "{first}" in an earlier record'
-            )
-        self._ids.setdefault(name, number)
-        self._categories.setdefault(number, name)
-        return number

@@ -39,6 +39,7 @@ class Export(ABC, Generic[Prepared]):
         self.faults = 0
         self.unwritten = 0  # images
         self.first_faults: list[str] = []
+        self.notes: list[str] = []
         self.left_out: Counter[str] = Counter()  # the features that this format has no place for
         self.not_stored: Counter[str] = Counter()  # what else is lost, such as bits
 

@@ -1,16 +1,17 @@
 """Pascal VOC and labelImg: an XML file for each image, or only masks."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Problem
-from tfrec_cli.core.errors import SampleError, TfrecError
+from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
 from tfrec_cli.core.sample import IMAGE, MASK, Blob, BoxFormat, Sample
 from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources.boxes import SourceObject, declare_boxes, object_fields
+from tfrec_cli.sources.cvat import is_cvat
 from tfrec_cli.sources.kind import ClassName, Found, Match, Source, SourceKind, Unannotated
 from tfrec_cli.sources.locate import MissingFile, StemIndex, rejection
 from tfrec_cli.sources.survey import (
@@ -32,20 +33,23 @@ _DRAWN = re.compile(r"segmentation(class|object).*|.*visualization|trimaps|masks
 class VocSource(SourceKind):
     """A Pascal VOC folder, one of its lists, or one XML file."""
 
-    options = ("box_format", "images", "masks", "pair")
+    options = ("box_format", "images", "instance_masks", "masks", "pair")
 
     def recognise(self, source: Source) -> Match | None:
         if source.is_dir:
             return Match.by_first(_xml_files(source.survey) or _mask_folders(source.survey))
         suffix = storage.suffix_of(source.path)
         is_list = suffix in TEXT_TABLE_SUFFIXES and "/ImageSets/" in storage.absolute(source.path)
-        return Match(source.path) if is_list or suffix == ".xml" else None
+        is_xml = suffix == ".xml" and not is_cvat(storage.read(source.path, HEAD_SIZE))
+        return Match(source.path) if is_list or is_xml else None
 
     def read(self, source: Source) -> Iterator[Found]:
         reader = _Reader(source)
         annotations, mask_folders = reader.annotations(), _mask_folders(reader.survey)
         has_masks = mask_folders or source.options.masks
-        if has_masks and (_asks_for_masks(source) or not annotations):
+        if source.options.instance_masks:
+            yield from reader.read_instances(annotations, mask_folders)
+        elif has_masks and (_asks_for_masks(source) or not annotations):
             yield from reader.read_masks(mask_folders)
         elif annotations:
             if mask_folders:
@@ -62,12 +66,13 @@ class VocSource(SourceKind):
 def _xml_files(survey: Survey) -> list[str]:
     paths = survey.files(".xml")
     heads = (storage.read(path, HEAD_SIZE).replace(b"\0", b"") for path in paths[:FILES_PEEKED])
-    return paths if any(b"<annotation" in head.lower() for head in heads) else []
+    is_voc = any(b"<annotation" in head.lower() and not is_cvat(head) for head in heads)
+    return paths if is_voc else []
 
 
-def _mask_folders(survey: Survey) -> list[str]:
+def _mask_folders(survey: Survey, names: Sequence[str] = _VOC_MASK_FOLDERS) -> list[str]:
     """The folders of class masks: one, or one for each year of a VOCdevkit."""
-    for wanted in _VOC_MASK_FOLDERS:
+    for wanted in names:
         matches = (re.match(rf"(?i)(.*/|){wanted}(?=/|$)", folder) for folder in survey.images)
         if folders := sorted({match[0] for match in matches if match}):
             return [storage.join(survey.root, folder) for folder in folders]
@@ -102,8 +107,26 @@ class _Reader:
     def annotations(self) -> list[str]:
         return [self._source.path] if self._is_xml else _xml_files(self.survey)
 
-    def read_boxes(self, paths: list[str]) -> Iterator[Found]:
-        sets, box_format = self._image_sets("main"), self._options.box_format or "xyxy"
+    def read_instances(self, annotations: list[str], class_folders: list[str]) -> Iterator[Found]:
+        from tfrec_cli.sources.voc.instances import with_instances
+
+        folders = _mask_folders(self.survey, ("segmentationobject", "segmentationobjectpng"))
+        if not (folders and (annotations or class_folders)):
+            raise UsageError(
+                f"--instance-masks: {self._source.path} needs a folder SegmentationObject, and "
+                "XML files or SegmentationClass for the classes"
+            )
+        indexes = {folder: StemIndex(folder, is_image_name) for folder in folders}
+        has_boxes = any(b"<bndbox" in storage.read(one) for one in annotations[:FILES_PEEKED])
+        if has_boxes or not class_folders:
+            found = self.read_boxes(annotations, "segmentation")
+        else:
+            found = self.read_masks(class_folders)
+        return with_instances(found, lambda image: self._mask_for(image, indexes), self._source)
+
+    def read_boxes(self, paths: list[str], task: str = "main") -> Iterator[Found]:
+        sets = self._image_sets(task) or self._image_sets("main")
+        box_format = self._options.box_format or "xyxy"
         yield from declare_boxes(self._source, BoxFormat(box_format))
         if not self.survey.images:
             self._default_images = self._images_nearby(paths)
@@ -223,7 +246,11 @@ class _Reader:
         for path in self.survey.files("class_names.txt", "labelmap.txt", depth=0)[:1]:
             names = self._source.read_names(path)
             if path.lower().endswith("labelmap.txt"):
-                names = [line.partition(":")[0] for line in names if not line.startswith("#")]
+                names = [
+                    re.sub(r"(:[^:]*){1,3}$", "", line)
+                    for line in names
+                    if not line.startswith("#")
+                ]
             for number, name in enumerate(names):
                 yield ClassName(number, name, path)
 

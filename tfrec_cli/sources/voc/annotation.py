@@ -1,14 +1,15 @@
-"""One Pascal VOC XML file, read without expanding or fetching anything."""
+"""One Pascal VOC XML file."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
-from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
+from xml.etree.ElementTree import Element
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Box
 from tfrec_cli.sources.boxes import make_box, stated_size
-from tfrec_cli.storage.textfiles import decode_text
+from tfrec_cli.sources.shapes import around_turned
+from tfrec_cli.sources.xmlfiles import parse_xml, text_at
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _PROPERTIES = ("difficult", "truncated", "pose")
@@ -28,9 +29,9 @@ class OtherXml(SampleError):
 
 
 def read_annotation(data: bytes, path: str, encoding: str | None, box_format: str) -> Annotation:
-    root = _parse(data, path, encoding)
+    root = parse_xml(data, path, encoding)
     if root.tag != "annotation":
-        advice = "; export from CVAT as Pascal VOC or COCO" if root.tag == "annotations" else ""
+        advice = "; --from cvat reads that" if root.tag == "annotations" else ""
         raise OtherXml(
             f"its root is <{root.tag}>, not Pascal VOC's <annotation>{advice}", "bad-xml"
         )
@@ -38,35 +39,11 @@ def read_annotation(data: bytes, path: str, encoding: str | None, box_format: st
     if len(list(root.iter("bndbox"))) > sum(len(list(one.iter("bndbox"))) for one in objects):
         raise SampleError("it has a <bndbox> outside any <object>", "bad-box")
     return Annotation(
-        storage.name_of(_text(root, "filename").replace("\\", "/")),
-        stated_size(_text(root, "size/width"), _text(root, "size/height")),
+        storage.name_of(text_at(root, "filename").replace("\\", "/")),
+        stated_size(text_at(root, "size/width"), text_at(root, "size/height")),
         tuple(box for number, one in enumerate(objects) for box in _boxes(one, number, box_format)),
         [child.tag for one in objects for child in one if _is_unread(child)],
     )
-
-
-class _NoEntities(TreeBuilder):
-    def doctype(self, name: str, public_id: str | None, system_id: str | None) -> None:
-        cause = "it has a DOCTYPE, whose entities are never expanded or fetched; remove it"
-        raise SampleError(cause, "bad-xml")
-
-
-def _parse(data: bytes, path: str, encoding: str | None) -> Element:
-    content = decode_text(data, path, encoding) if encoding else data
-    parser = XMLParser(target=_NoEntities())
-    try:
-        parser.feed(content.lstrip())
-        root: Element = parser.close()
-    except (ParseError, ValueError, LookupError) as error:
-        advice = "" if data.isascii() else "; if it is not UTF-8, see --text-encoding"
-        raise SampleError(f"not valid XML: {error}{advice}", "bad-xml") from error
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()  # without its namespace
-    return root
-
-
-def _text(element: Element, path: str) -> str:
-    return (element.findtext(path) or "").strip()
 
 
 def _is_unread(element: Element) -> bool:
@@ -84,9 +61,11 @@ def _boxes(element: Element, number: int, box_format: str) -> Iterator[Box]:
         names = names[:1] * len(frames)
     elif len(names) != len(frames):
         raise SampleError(f"object {number} has {len(names)} different names", "bad-box")
-    fields = {key: _text(element, key) for key in _PROPERTIES}
+    fields = {key: text_at(element, key) for key in _PROPERTIES}
+    degrees = text_at(element, "attributes/attribute[name='rotation']/value")
     for name, frame in zip(names, frames, strict=True):
         for corner in _CORNERS:
-            if not _text(frame, corner):
+            if not text_at(frame, corner):
                 raise SampleError(f"object {number} has no <bndbox><{corner}>", "bad-box")
-        yield make_box([_text(frame, corner) for corner in _CORNERS], box_format, name, fields)
+        box = make_box([text_at(frame, corner) for corner in _CORNERS], box_format, name, fields)
+        yield around_turned(box, degrees) if degrees else box

@@ -11,10 +11,12 @@ from tfrec_cli.sources.kind import Source
 from tfrec_cli.sources.survey import Survey
 from tfrec_cli.storage.textfiles import read_lines
 
+_SPLITS = (*values.USUAL_SPLITS, values.DEFAULT_SPLIT, "default")  # the last is CVAT's
+
 
 def find_lists(survey: Survey, task: str) -> list[str]:
     """The lists of the usual splits for a task: "main" for boxes, or "segmentation"."""
-    pattern = re.compile(rf"imagesets/({task}/)?({'|'.join(values.USUAL_SPLITS)})\.txt$")
+    pattern = re.compile(rf"imagesets/({task}/)?({'|'.join(_SPLITS)})\.txt$")
     by_folder: dict[str, dict[str, str]] = {}
     for path in survey.files(".txt"):
         if match := pattern.search(path.lower()):

@@ -10,9 +10,10 @@ from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Problem
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import IMAGE, BoxFormat, Sample
-from tfrec_cli.core.text import plural, some_of
+from tfrec_cli.core.text import as_text, plural, some_of
 from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources.boxes import declare_boxes, object_fields
+from tfrec_cli.sources.dota import DotaSource
 from tfrec_cli.sources.kind import ClassName, Found, Match, Source, SourceKind, Unannotated
 from tfrec_cli.sources.locate import PATHS_TRIED, Locator, MissingFile, rejection
 from tfrec_cli.sources.survey import FILES_PEEKED, HEAD_SIZE, IMAGE_FOLDER, Survey, is_junk, walk
@@ -31,7 +32,11 @@ class YoloSource(SourceKind):
 
     def recognise(self, source: Source) -> Match | None:
         if source.is_dir:
-            return Match.by_first(yolo_configs(source.survey) or _yolo_labels(source.survey))
+            configs, labels = yolo_configs(source.survey), _yolo_labels(source.survey)
+            # Roboflow gives DOTA's labels a data.yaml.
+            if configs and not labels and DotaSource.label_files(source.survey):
+                return None
+            return Match.by_first(configs or labels)
         is_config = storage.suffix_of(source.path) in (".yaml", ".yml", ".data")
         return Match(source.path) if is_config else None
 
@@ -41,7 +46,9 @@ class YoloSource(SourceKind):
 
 
 def _has_yolo_rows(path: str) -> bool:
-    return _YOLO_ROW.match(storage.read(path, HEAD_SIZE)) is not None
+    head = storage.read(path, HEAD_SIZE)
+    first = as_text(head.partition(b"\n")[0]).strip("\ufeff \r")
+    return bool(_YOLO_ROW.match(head)) and ("#" in first or not DotaSource.row.fullmatch(first))
 
 
 def _yolo_labels(survey: Survey) -> list[str]:

@@ -1,5 +1,6 @@
 """What a YOLO set says of itself: Ultralytics' data.yaml, darknet's obj.data, or loose lists."""
 
+import contextlib
 import re
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from tfrec_cli.features.keypoints import MOST_POINTS, Skeleton
 from tfrec_cli.sources.classes import whole_number
 from tfrec_cli.sources.kind import Source
 from tfrec_cli.sources.survey import FILES_PEEKED, HEAD_SIZE, Survey
-from tfrec_cli.storage.textfiles import read_lines, read_text
+from tfrec_cli.storage.textfiles import parse_json, read_lines, read_text
 
 _NOTHING = ("", "null", "Null", "NULL", "None", "~")
 
@@ -68,16 +69,28 @@ def read_config(source: Source) -> YoloConfig:
     settings = _load(path, encoding) if paths else _loose_lists(survey)
     base = next(iter(_spellings(settings.get("path"))), "")
     parts = [
-        SplitPath(key, spelling, _resolve(root, base, spelling))
+        SplitPath(split, spelling, _resolve(root, base, spelling))
         for key, value in settings.items()
-        if key in values.USUAL_SPLITS
         for spelling in _spellings(value)
+        if (split := _split_named(key, spelling))
     ]
     names = _class_names(settings.get("names", ""), path, survey, source)
     source.used(*paths)
     poses = _pose_format(settings, path) if "kpt_shape" in settings else None
     has_polygons = settings.get("task") in ("segment", "obb")
     return YoloConfig(path, survey, parts, names, poses, has_polygons)
+
+
+def _split_named(key: str, spelling: str) -> str | None:
+    """CVAT gives a subset of any name its key and its list, and tfrec its folder."""
+    if key in values.USUAL_SPLITS:
+        return key
+    is_own = re.fullmatch(
+        rf"(data/)?{re.escape(key)}\.txt|images/{re.escape(key)}", spelling.lower()
+    )
+    if not is_own or key == "names":
+        return None
+    return values.DEFAULT_SPLIT if key == "default" else values.as_split(key)
 
 
 def _pose_format(settings: dict[str, Any], path: str) -> PoseFormat:
@@ -184,11 +197,26 @@ def _class_names(names: Any, path: str, survey: Survey, source: Source) -> dict[
     return numbered
 
 
+def _names_in_notes(survey: Survey, source: Source) -> dict[int, str]:
+    """Label Studio's classes.txt is not in the order of the ids where the project has set them."""
+    for path in survey.files("notes.json", depth=0):
+        notes = parse_json(read_text(path, source.options.text_encoding), path)
+        with contextlib.suppress(TypeError, KeyError, ValueError):
+            names = {int(one["id"]): str(one["name"]) for one in notes["categories"]}
+            listed = (source.read_names(one) for one in survey.files("classes.txt", depth=0))
+            if all(set(own) == set(names.values()) for own in listed):  # else it was edited since
+                source.used(path)
+                return names
+    return {}
+
+
 def _names_from_file(
     spellings: list[str], path: str, survey: Survey, source: Source
 ) -> dict[int, str]:
     """Read the file that the configuration names, or else those that labelling tools leave."""
     named = _resolve(survey.root, "", spellings[0]) if spellings else None
+    if not spellings and (noted := _names_in_notes(survey, source)):
+        return noted
     files = [named] if named else survey.files("classes.txt", ".names", "_darknet.labels")
     if spellings and not files:
         raise TfrecError(

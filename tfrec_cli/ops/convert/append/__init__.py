@@ -75,6 +75,11 @@ def with_options_of(
 ) -> tuple[ConvertOptions, frozenset[str]]:
     """The options to run with, and the names of those that the dataset has given."""
     old = lasting_options(earlier) | {k: v for k, v in earlier.options.items() if k in _OF_FILES}
+    if "tile" in earlier.options and earlier.inherited.keys() & {"resize", "transforms"}:
+        raise UsageError(
+            "--append: the dataset was resized or transformed before it was cut into tiles, and "
+            "one run cannot do that; convert all of it again"
+        )
     old |= {"compression": earlier.compression}
     if earlier.features and earlier.schema:
         old["schema"] = earlier.schema

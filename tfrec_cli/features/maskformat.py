@@ -1,0 +1,16 @@
+"""How a source spells the classes in its masks."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+
+class MaskFormat(NamedTuple):
+    """A pixel goes through `colours`, or through `values` and `changes`, and then `ids`."""
+
+    colours: Mapping[tuple[int, int, int], int] = {}  # the class of each, with `changes` made
+    values: Mapping[int, int] = {}  # if any, the class of every value that a gray mask may have
+    table: str = ""  # where these two are from
+    is_guessed: bool = False  # the table was only found beside the masks
+    changes: Mapping[int, int] = {}  # by `--map-mask`
+    follows_classes: bool = False  # its classes are those of the class map, and get their ids
+    ids: Mapping[int, int] = {}

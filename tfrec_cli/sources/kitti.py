@@ -1,0 +1,42 @@
+"""KITTI's object labels, as the benchmark, NVIDIA's TAO and CVAT write them."""
+
+import re
+from collections.abc import Mapping
+
+from tfrec_cli import storage
+from tfrec_cli.core.errors import SampleError
+from tfrec_cli.sources import shapes
+from tfrec_cli.sources.kind import Source
+from tfrec_cli.sources.labelfiles import NUMBER, LabelFilesSource
+from tfrec_cli.sources.shapes import Shape
+from tfrec_cli.sources.voc.lists import ImageSets, find_lists
+
+_UNKNOWN = (0, -1, -10, -1000)
+
+
+class KittiSource(LabelFilesSource):
+    """A row is a class, its truncation, occlusion and angle, a box, a 3D box, and maybe a score."""
+
+    title = "KITTI"
+    row = re.compile(rf"([^\W\d][^:,]{{0,200}}?)((?:\s+{NUMBER}){{14,15}})")
+    image_folder = "image_2"  # the left camera, which the boxes are for
+
+    def shape(self, line: str, source: Source) -> Shape:
+        if not (match := self.row.fullmatch(line)):
+            raise SampleError(f'expected a class and 14 numbers, not "{line:.60}"', "bad-box")
+        label, numbers = match[1], shapes.numbers(*match[2].split())
+        if label.lower() == "dontcare":
+            return Shape("DontCare regions")
+        truncation, occlusion, _, left, top, right, bottom, *solid = numbers
+        source.omit("occlusion levels", occlusion > 0)
+        source.omit("3D boxes", any(side not in _UNKNOWN for side in solid[:7]))
+        source.omit("scores", solid[7:] not in ([], [0], [1]))
+        box = shapes.rectangle((left, top, right, bottom))
+        return box._replace(label=label, properties={"truncated": int(truncation > 0)})
+
+    def splits(self, paths: list[str], source: Source) -> Mapping[str, list[str]] | None:
+        """ImageSets divides the labelled images. Its test list is about other images."""
+        lists = find_lists(source.survey, "main")
+        if "training" in storage.absolute(paths[0]).split("/")[-3:]:
+            lists = [path for path in lists if storage.stem_of(path).lower() != "test"]
+        return ImageSets(lists, source).splits_of(paths) if lists and not source.split else None

@@ -1,0 +1,143 @@
+"""Sets with a text file of rows for each image, in a folder beside the images: KITTI and DOTA."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import ClassVar
+
+from tfrec_cli import storage
+from tfrec_cli.core import values
+from tfrec_cli.core.errors import SampleError, TfrecError
+from tfrec_cli.core.sample import IMAGE, Sample
+from tfrec_cli.images.formats import is_image_name
+from tfrec_cli.sources.drawings import Drawing, other_images, samples_of
+from tfrec_cli.sources.kind import Certainty, Found, Match, Source, SourceKind
+from tfrec_cli.sources.locate import MissingFile, StemIndex, rejection
+from tfrec_cli.sources.shapes import Shape
+from tfrec_cli.sources.survey import FILES_PEEKED, IMAGE_FOLDER, Survey
+from tfrec_cli.storage.textfiles import decode_text
+
+NUMBER = r"[-+]?[\d.][\d.,]*(?:[eE][-+]?\d+)?"
+_HEAD_SIZE, _FILES_TRIED = 2048, 20
+
+
+class LabelFilesSource(SourceKind):
+    """The root of such a set, or its folder of labels."""
+
+    options = ("images", "instance_masks", "masks", "pair")
+    title: ClassVar[str]
+    row: ClassVar[re.Pattern[str]]
+    image_folder: ClassVar[str] = ""  # the only one to read, if there is one of this name
+
+    def shape(self, line: str, source: Source) -> Shape | None:
+        """None for a line that is about no object."""
+        raise NotImplementedError
+
+    def splits(self, paths: list[str], source: Source) -> Mapping[str, list[str]] | None:
+        """The splits of each label file, if lists give them and not folders."""
+        return None
+
+    @classmethod
+    def label_files(cls, survey: Survey) -> list[str]:
+        """All text files of the folders in which some have rows. An empty one is a background."""
+        by_folder: dict[str, list[str]] = {}
+        for path in survey.files(".txt"):
+            by_folder.setdefault(storage.parent(path), []).append(path)
+        folders = list(by_folder.values())
+        if not any(map(cls._has_rows, folders[:FILES_PEEKED])):
+            return []
+        return [path for paths in filter(cls._has_rows, folders) for path in paths]
+
+    @classmethod
+    def _has_rows(cls, paths: list[str]) -> bool:
+        spread = paths[:: len(paths) // _FILES_TRIED + 1]
+        heads = (storage.read(path, _HEAD_SIZE).decode("utf-8-sig", "replace") for path in spread)
+        lines = (line for head in heads for line in head.replace("\0", "").splitlines()[:5])
+        return any(cls.row.fullmatch(line.strip(" \t\ufffd")) for line in lines)
+
+    def recognise(self, source: Source) -> Match | None:
+        paths = self.label_files(source.survey) if source.is_dir else []
+        return Match(storage.name_of(paths[0]), Certainty.CLEAR) if paths else None
+
+    def read(self, source: Source) -> Iterator[Found]:
+        if not (paths := self.label_files(source.survey) if source.is_dir else []):
+            raise TfrecError(f"{source.path}: no folder with {self.title}'s label files here")
+        return samples_of(self._drawings(paths, source), source)
+
+    def _drawings(self, paths: list[str], source: Source) -> Iterator[Drawing | Found]:
+        images, listed = _Images(source, self.image_folder), self.splits(paths, source)
+        contents = storage.reader_for(source.path).overlap(storage.read, paths)
+        for path, data in zip(paths, contents, strict=True):
+            place, lines = path, decode_text(data, path, source.options.text_encoding).splitlines()
+            try:
+                sample = images.sample_for(path)
+                drawn: list[Shape] = []
+                for number, line in enumerate(map(str.strip, lines), 1):
+                    place = f"{path}:{number}"
+                    if line and line[0] != "#" and (shape := self.shape(line, source)):
+                        drawn.append(shape)
+            except SampleError as error:
+                if isinstance(error, MissingFile) and not any(map(self.row.search, lines)):
+                    continue  # such as a list of the classes
+                source.used(path)
+                yield rejection(error, "", place)
+                continue
+            source.used(path)
+            for split in [sample.split] if listed is None else listed.get(path, ()):
+                yield Drawing(sample._replace(split=split), None, drawn)
+            if listed is not None and path not in listed:
+                yield sample.problem("left out", "unannotated", "no list in ImageSets names it")
+        yield from other_images(source, images, "it has no label file")
+
+
+class _Images:
+    """Pairs label files with images. As a container, it has the images that need no mention."""
+
+    def __init__(self, source: Source, only: str) -> None:
+        self._source, self._only = source, only
+        self._indexes: dict[str, StemIndex] = {}
+        self._owners: dict[str, str] = {}
+        self._is_narrowed = any(storage.name_of(one) == only for one in source.survey.images if one)
+
+    def __contains__(self, path: object) -> bool:
+        return path in self._owners or not self._is_wanted(str(path))
+
+    def _is_wanted(self, path: str) -> bool:
+        return not self._is_narrowed or storage.name_of(storage.parent(path)) == self._only
+
+    def sample_for(self, labels: str) -> Sample:
+        source = self._source
+        split = source.split_within(source.survey.relative(labels).rpartition("/")[0])
+        given, stem = source.options.images.for_split(split), storage.stem_of(labels)
+        folder = given or (source.path if source.survey.images else self._folder_beside())
+        if folder not in self._indexes:
+            self._indexes[folder] = index = StemIndex(folder, is_image_name, source.excluded)
+            if not given:
+                index.paths = {s: [*filter(self._is_wanted, one)] for s, one in index.paths.items()}
+        found = self._indexes[folder].nearest(stem, labels)
+        own = [
+            path
+            for path in found
+            if _split_under(folder, path) in (None, _split_under(source.path, labels), split)
+        ]
+        if not (image := source.files.only(own)):
+            raise MissingFile(stem)
+        if (first := self._owners.setdefault(storage.absolute(image.path), labels)) != labels:
+            raise TfrecError(
+                f"{first} and {labels} are about one image; give the folder of labels that you "
+                "want as the source, with --images DIR"
+            )
+        is_inside = folder == source.path
+        name = source.survey.relative(image.path) if is_inside else storage.name_of(image.path)
+        return Sample(source.files.readable(name), {IMAGE: image}, labels, split)
+
+    def _folder_beside(self) -> str:
+        above = storage.join(self._source.path, "..")
+        names = storage.reader_for(above).entries(above)[0]
+        found = (name for name in names if name == self._only or IMAGE_FOLDER.fullmatch(name))
+        return next((storage.join(above, name) for name in found), self._source.path)
+
+
+def _split_under(root: str, path: str) -> str | None:
+    """KITTI numbers its training and its test images alike."""
+    folders = storage.parent(path).removeprefix(root).split("/")
+    return next(filter(None, map(values.split_of_folder, folders)), None)

@@ -1,0 +1,136 @@
+"""The results of one Label Studio annotation, as shapes in fractions of the image."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.sample import Array
+from tfrec_cli.features.keypoints import VISIBLE
+from tfrec_cli.images.formats import check_pixel_count
+from tfrec_cli.images.geometry import Size
+from tfrec_cli.sources import shapes
+from tfrec_cli.sources.boxes import stated_size
+from tfrec_cli.sources.kind import Source
+from tfrec_cli.sources.labelstudio.tasks import Entry
+from tfrec_cli.sources.shapes import Shape
+
+_UNNAMED_CLASS = "object"
+_CHANNELS = 4
+
+
+def read_results(results: Any, source: Source) -> tuple[Size | None, list[Shape], list[str]]:
+    """The image's stated size, its shapes and its tags. The results of one region share an id."""
+    if not (isinstance(results, list) and all(isinstance(one, dict) for one in results)):
+        raise SampleError('its "result" is not a list of objects', "bad-json")
+    regions: dict[str, list[Entry]] = {}
+    for number, result in enumerate(results):
+        if isinstance(result.get("value"), dict):
+            regions.setdefault(str(result.get("id") or ("#", number)), []).append(result)
+        else:
+            source.omit(f"{result.get('type', 'other')!s:.40} results")
+    size, drawn, tags, images = None, [], [], set()
+    for region_id, parts in regions.items():
+        first, value = parts[0], {k: v for one in parts for k, v in one["value"].items()}
+        choices = list(_choices(value))
+        if not value.keys() & {"x", "points", "rle"}:
+            tags += choices
+            drawn += [] if choices else [Shape(f"{first.get('type', 'other')!s:.40} results")]
+            continue
+        images.add((first.get("to_name"), first.get("item_index")).__repr__())
+        own = stated_size(first.get("original_width"), first.get("original_height"))
+        labels = [
+            str(name)
+            for key, one in value.items()
+            if key.endswith("labels")
+            for name in _items(one)
+        ]
+        label, *more = dict.fromkeys(labels + choices or [_UNNAMED_CLASS])
+        source.omit("further region labels", len(more))
+        source.omit("region texts", "text" in value)
+        shape = _in_fractions(_geometry(value, label, own, source), own or (1, 1))
+        group = str(first.get("parentID")) if shape.points and first.get("parentID") else region_id
+        drawn.append(shape._replace(label=label, group=group))
+        size = size or own
+    if len(images) > 1:
+        raise SampleError("its regions are drawn on several images", "bad-row")
+    return size, drawn, tags
+
+
+def _items(cell: Any) -> list[Any]:
+    return cell if isinstance(cell, list) else [cell] if cell else []
+
+
+def _choices(value: Entry) -> Iterator[str]:
+    """A choice in a tree is a path."""
+    for one in (*_items(value.get("choices")), *_items(value.get("taxonomy"))):
+        yield "/".join(map(str, _items(one)))
+
+
+def _geometry(value: Entry, label: str, size: Size | None, source: Source) -> Shape:
+    """In pixels, as a box is turned there. All numbers but the angle are percentages."""
+    across, down = (side / 100 for side in size or (1, 1))
+    (degrees,) = shapes.numbers(value.get("rotation") or 0)
+    if not size and (degrees % 180 or "rle" in value):
+        raise SampleError("a turned or painted region has no original_width", "bad-box")
+    if "rle" in value and size:
+        from tfrec_cli.sources.idmasks import patch_of
+
+        check_pixel_count(*size, source.records.max_pixels)
+        return patch_of(_brush_strokes(value["rle"], size)) or Shape("empty masks")
+    if "points" in value:
+        points = [(x * across, y * down) for x, y in shapes.places(value["points"], 1)]
+        return shapes.polygon(points) if len(points) > 2 else Shape("lines")
+    x, y = shapes.numbers(value.get("x"), value.get("y"))
+    x, y = x * across, y * down
+    if "radiusX" in value:
+        radii = shapes.numbers(value["radiusX"], value.get("radiusY"))
+        return shapes.ellipse((x, y), (radii[0] * across, radii[1] * down), degrees)
+    if "height" in value:
+        width, height = shapes.numbers(value.get("width"), value["height"])
+        return shapes.rectangle((x, y, x + width * across, y + height * down), degrees, (x, y))
+    return Shape(shapes.POINTS, points=[(label, x, y, VISIBLE)])
+
+
+def _in_fractions(shape: Shape, size: Size) -> Shape:
+    """A percentage holds for a copy of any size. A patch stays in pixels, and says of what."""
+    width, height = size
+    if corners := shape.corners:
+        corners = corners[0] / width, corners[1] / height, corners[2] / width, corners[3] / height
+    outline = [
+        piece | {"size": [height, width]}
+        if isinstance(piece, dict)
+        else [number / size[place % 2] for place, number in enumerate(piece)]
+        for piece in shape.outline
+    ]
+    points = [(name, x / width, y / height, seen) for name, x, y, seen in shape.points]
+    return shape._replace(corners=corners, outline=outline, points=points)
+
+
+def _brush_strokes(packed: Any, size: Size) -> Array:
+    """Runs over RGBA bytes, packed in bits. A pixel is painted if it is at least half opaque."""
+    import numpy as np
+
+    position = 0
+
+    def take(count: int) -> int:
+        nonlocal position
+        position += count
+        if position > len(bits):
+            raise ValueError("it is cut short")
+        return int(bits[position - count : position], 2)
+
+    try:
+        bits = "".join(f"{byte:08b}" for byte in bytes(_items(packed)))
+        total, word_size, widths = take(32), take(5) + 1, [take(4) + 1 for _ in range(4)]
+        if total != size[0] * size[1] * _CHANNELS:
+            raise ValueError("it is not of the image's size")
+        words, filled = np.zeros(total, np.uint8), 0
+        while filled < total:
+            repeats, length = take(1), take(widths[take(2)]) + 1
+            run = take(word_size) if repeats else [take(word_size) for _ in range(length)]
+            words[filled : filled + length] = run
+            filled += length
+    except (ValueError, TypeError, OverflowError) as error:
+        raise SampleError(f"a brush's rle cannot be read: {error}", "bad-mask") from error
+    alpha = words[_CHANNELS - 1 :: _CHANNELS].reshape(size[::-1])
+    return np.asarray(alpha > alpha.max() // 2)

@@ -1,0 +1,110 @@
+"""Label Studio's tasks with their annotations, from any of its JSON layouts."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.text import some_of
+from tfrec_cli.sources.kind import Source
+from tfrec_cli.storage.textfiles import parse_json, read_text
+
+Entry = dict[str, Any]
+_SIGN = re.compile(
+    rb'"from_name"\s*:|"original_width"\s*:.*"annotat|"(total_annotations|annotation_id)"\s*:'
+    rb'.*"(data|original_width)"\s*:|"(rectangle|polygon|ellipse|brush|keypoint)labels"\s*:',
+    re.DOTALL,
+)
+_ROW_KEYS = ("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time")
+
+
+class StudioAnnotation(NamedTuple):
+    """One person's work on a task."""
+
+    id: str
+    results: Any
+    is_ground_truth: bool
+    changed: str  # an ISO time
+
+    @property
+    def rank(self) -> tuple[bool, str, str]:
+        return self.is_ground_truth, self.changed, self.id.zfill(20)
+
+
+class StudioTask(NamedTuple):
+    """One image."""
+
+    origin: str
+    data: Entry
+    annotations: list[StudioAnnotation]  # without those that were skipped
+
+
+def is_label_studio(head: bytes) -> bool:
+    text = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+    return text[:1] in (b"[", b"{") and b"image_id" not in text and bool(_SIGN.search(text))
+
+
+def read_tasks(paths: list[str], source: Source) -> list[StudioTask]:
+    """Those of one split. JSON-MIN has a row, and a bucket a file, for each annotation."""
+    tasks: dict[object, StudioTask] = {}
+    whole_exports = []
+    for path in paths:
+        source.used(path)
+        document = parse_json(read_text(path, source.options.text_encoding), path)
+        whole_exports += [path] if isinstance(document, list) else []
+        if whole_exports[1:]:
+            raise TfrecError(
+                f"{source.path}: several exports would make one split ({some_of(whole_exports)}); "
+                "give those that you want as the sources"
+            )
+        for number, entry in enumerate(document if isinstance(document, list) else [document]):
+            if not isinstance(entry, dict):
+                raise TfrecError(f"{path}: not Label Studio's layout: item {number} is no object")
+            own, data, annotations = _taken_apart(entry)
+            task = StudioTask(f"{path}: task {own.get('id', number + 1)}", data, [])
+            task = tasks.setdefault((str(own.get("id", (path, number))), ascii(data)), task)
+            task.annotations.extend(_annotations(annotations, source))
+            for key in ("predictions", "drafts"):
+                source.omit(key, len(own[key]) if isinstance(own.get(key), list) else 0)
+    return list(tasks.values())
+
+
+def _taken_apart(entry: Entry) -> tuple[Entry, Entry, Any]:
+    """The task, its data, and its annotations."""
+    if isinstance(task := entry.get("task"), dict) and isinstance(task.get("data"), dict):
+        return task, task["data"], [entry]
+    if isinstance(entry.get("data"), dict):
+        return entry, entry["data"], entry.get("annotations") or entry.get("completions") or []
+    regions = {key: cell for key, cell in entry.items() if _are_regions(cell)}
+    # A region that has its labels apart is in two lists, and only its geometry matches them.
+    results = [
+        value
+        | {
+            "id": ascii([value.get(k) for k in ("x", "y", "width", "points", "rle")]),
+            "value": value,
+        }
+        for cell in regions.values()
+        for value in cell
+    ]
+    data = {key: cell for key, cell in entry.items() if key not in (*_ROW_KEYS, *regions)}
+    annotation = entry | {"id": entry.get("annotation_id", ""), "result": results}
+    return entry, data, [annotation] if results or entry.get("annotation_id") else []
+
+
+def _are_regions(cell: Any) -> bool:
+    items = cell if isinstance(cell, list) else ()
+    return bool(items) and all(
+        isinstance(one, dict) and one.keys() & {"x", "points", "rle"} for one in items
+    )
+
+
+def _annotations(entries: Any, source: Source) -> Iterator[StudioAnnotation]:
+    for entry in entries if isinstance(entries, list) else [entries]:
+        if not isinstance(entry, dict):
+            yield StudioAnnotation("", entry, False, "")  # its task is a bad sample
+        elif entry.get("was_cancelled") or entry.get("skipped"):
+            source.omit("skipped annotations")
+        else:
+            changed = str(entry.get("updated_at") or entry.get("created_at") or "")
+            results, is_truth = entry.get("result") or [], bool(entry.get("ground_truth"))
+            yield StudioAnnotation(str(entry.get("id", "")), results, is_truth, changed)
