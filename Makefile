@@ -3,7 +3,7 @@ PIP = -m pip install --quiet --disable-pip-version-check
 RUN = .venv/bin
 DEV = .venv-dev/bin
 
-.PHONY: help demo test test-quick lint docs bench clean
+.PHONY: help demo test test-quick test-dali lint docs bench clean
 
 help: ## List the targets
 	@grep -E '^[a-z-]+:.*## ' Makefile | sed -E 's/:.*## /\t/'
@@ -20,6 +20,9 @@ test: .venv-dev/ready ## Run all tests, with TensorFlow as the referee
 test-quick: .venv-dev/ready ## Run the tests that are not marked slow, in about a minute
 	$(DEV)/python -m pytest -n 2 --dist loadfile --quick
 
+test-dali: .venv-dali/ready ## Read shards with NVIDIA's DALI, which takes 1 GB to install
+	.venv-dali/bin/python -m pytest tests/docs/dali_example.py
+
 lint: .venv-dev/ready ## Check style and types
 	$(DEV)/ruff check .
 	$(DEV)/ruff format --check .
@@ -32,7 +35,7 @@ bench: .venv-dev/ready .venv-bench/ready ## Time tfrec beside the alternatives; 
 	$(DEV)/python -m benchmarks --rival-python .venv-bench/bin/python $(if $(PHOTOS),--photos "$(PHOTOS)") $(BENCH)
 
 clean: ## Remove the environments and the demo
-	rm -rf .venv .venv-dev .venv-bench demo build *.egg-info
+	rm -rf .venv .venv-dev .venv-bench .venv-dali demo build *.egg-info
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -42,6 +45,11 @@ clean: ## Remove the environments and the demo
 .venv-dev/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-dev
 	$(DEV)/python $(PIP) --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+.venv-dali/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-dali
+	.venv-dali/bin/python $(PIP) --constraint constraints.txt --editable . hypothesis pytest nvidia-dali-cuda120
 	@touch $@
 
 # The tfrecord package cannot share a process with TensorFlow.

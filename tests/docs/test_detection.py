@@ -2,12 +2,15 @@
 
 import re
 import shlex
+import shutil
+from pathlib import Path
 
 import pytest
 from PIL import Image
 
 from tests.helpers.common import REPOSITORY, class_folders, tfrec_json, write
 from tests.helpers.detection import CAT, HEIGHT, WIDTH, coco, photo, voc, write_json, yolo
+from tests.helpers.labelling import write_export
 
 pytestmark = pytest.mark.slow
 
@@ -33,3 +36,16 @@ def test_every_command_on_the_page_converts_its_set():
     assert commands
     for command in commands:
         assert tfrec_json(*shlex.split(command))["records"] == (2 if "photos" in command else 1)
+
+
+def test_every_command_for_a_labelling_tool_converts_its_export():
+    for kind in ("labelme", "cvat", "labelstudio", "kitti", "dota", "cityscapes"):
+        write_export(kind, kind, {"a": [CAT]})
+    shutil.make_archive("cvat", "zip", "cvat")
+    Path("labelstudio/tasks.json").rename("project-1.json")
+    Path("labelstudio/images").rename("images")
+    page = (REPOSITORY / "docs/labelling.md").read_text()
+    results = [
+        tfrec_json(*shlex.split(one)) for one in re.findall(r"(?m)^tfrec (convert .*)$", page)
+    ]
+    assert [result["records"] for result in results] == [1] * 6

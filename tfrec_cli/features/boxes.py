@@ -199,11 +199,14 @@ class BoxesKind(FeatureKind):
 
 
 def large_enough(geometry: Geometry, before: Geometry, recipe: Recipe, size: Size) -> Geometry:
-    """Leave out the objects under `--min-box` or `--min-visible`."""
+    """Leave out the objects under `--min-box` or `--min-visible`.
+
+    A box that ends at a tile's edge may pass it by a rounding error, and is not in the next tile.
+    """
 
     def stays(old: Window, new: Window) -> bool:
         sides = (new[2] - new[0]) * size[0], (new[3] - new[1]) * size[1]
-        if min(sides) < recipe.min_box - _ROUNDING:
+        if min(sides) < max(recipe.min_box - _ROUNDING, _ROUNDING):
             return False
         return not recipe.min_visible or geometry.visible_share(old) >= recipe.min_visible - SLACK
 

@@ -12,6 +12,7 @@ from PIL import Image
 from tests.helpers.common import contents, encoded, picture, shards, tf_payloads, write
 from tests.helpers.containers import write_array_record, write_parquet, write_shards
 from tests.helpers.detection import CAT, DOG, coco, voc, write_json, yolo
+from tests.helpers.labelling import EXPORTS, write_export
 from tfrec_cli import convert
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.ops.convert.options import ConvertOptions
@@ -138,6 +139,9 @@ def make_source(kind):
         samples = [{"__key__": str(n), "jpg": f, "cls": n % 2, "json": {"age": n}} for n, f in rows]
         write_shards("wds/%03d.tar", samples, each=6)
         return "wds"
+    if kind in EXPORTS:
+        write_export(kind, "set", dict.fromkeys(NAMES, (CAT, DOG, OUTSIDE)) | {"empty": ()}, photo)
+        return "set"
     if kind == "plain table":
         return write("t.jsonl", "\n".join(json.dumps({"label": n, "age": n}) for n in range(6)))
     for name in NAMES:

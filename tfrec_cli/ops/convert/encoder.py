@@ -242,7 +242,7 @@ class Encoder(NamedTuple):
 
 def _objects_left(loaded: list[_Loaded], before: Geometry, conversion: Conversion) -> Geometry:
     geometry, recipe = conversion.geometry, conversion.settings.recipe
-    if conversion.shape and (recipe.min_box or recipe.min_visible):
+    if conversion.shape and (recipe.min_box or recipe.min_visible or conversion.tile is not None):
         geometry = large_enough(
             geometry, before, recipe, (conversion.shape[1], conversion.shape[0])
         )
