@@ -34,9 +34,9 @@ from tests.helpers.detection import (
 )
 from tests.helpers.labelling import KEYPOINT, keypoints_of
 from tests.helpers.reading import detection
-from tfrec_cli import TfrecError, batches, extract, verify
+from tfrec_cli import TfrecError, batches, extract, shard, verify
 from tfrec_cli import convert as grow
-from tfrec_cli.features.keypoints import Skeleton
+from tfrec_cli.features.skeleton import Skeleton
 
 NAMES = ["nose", "left_eye", "right_eye"]
 POINTS = [30.5, 50.5, 2, 40.5, 25.5, 1, 15.5, 30.5, 2]
@@ -146,6 +146,9 @@ def test_points_follow_an_exif_rotation(orientation, exif):
         (["l_paw", "r_paw", "LeftEar", "RightEar"], (1, 0, 3, 2)),
         (["left_eye", "nose"], None),
         (["1", "2"], None),
+        (["left_eye", "right_eye", "LF_paw", "RF_paw", "spine1"], (1, 0, 3, 2, 4)),
+        (["lsho", "rsho", "earL", "earR", "leftlip", "rightlip", "tail"], (1, 0, 3, 2, 5, 4, 6)),
+        (["left_eye", "right_eye", *(f"face-{n}" for n in range(5))], None),
     ],
 )
 def test_names_say_which_points_change_places(names, flip_idx):
@@ -286,3 +289,48 @@ def test_points_are_drawn_and_named_in_the_label_map():
     extract("out", "drawn", draw=True)
     pixels = np.asarray(Image.open("drawn/data/a.png"))
     assert (pixels[50, 30].any(), pixels[44, 30].any()) == (True, False)
+
+
+def test_numbered_points_do_not_borrow_another_sources_sides():
+    sources = [posed(None, flip_idx=[0, 2, 1]), posed(None, root="other", image="b.png")]
+    with pytest.raises(TfrecError, match="left and right keypoints"):
+        convert(sources, transforms="flip-left-right")
+
+
+def test_shard_does_not_mix_two_orders_of_points():
+    convert(posed(), "one"), convert(posed(NAMES[::-1], root="other"), "two")
+    with pytest.raises(TfrecError, match="differ in the names or flip_idx"):
+        shard(["one", "two"], "out")
+
+
+def two_objects(**lists):
+    boxes = detection(
+        0, boxes=[(0.1, 0.1, 0.5, 0.5), (0.5, 0.5, 0.9, 0.9)], label=[1, 2], text=["cat", "dog"]
+    )
+    places = {"x": [0.25, 0.375, 0.625, 0.75], "y": [0.5] * 4}
+    return boxes | {KEYPOINT + key: cells for key, cells in (places | lists).items()}
+
+
+def test_each_of_a_strangers_objects_may_have_its_own_names():
+    path = tf_write("a.tfrecord", [two_objects(text=["left_eye", "right_eye", "r_ear", "l_ear"])])
+    convert(path, transforms="flip-left-right", schema="detection")
+    cat, dog = keypoints_of(*tf_examples(shards("out")))
+    assert cat == {"left_eye": (30, 16, 2), "right_eye": (36, 16, 2)}
+    assert dog == {"r_ear": (12, 16, 2), "l_ear": (18, 16, 2)}
+
+
+def test_lists_that_num_divides_unevenly_are_not_cut_evenly():
+    path = tf_write("a.tfrecord", [two_objects(num=[3, 1])])
+    assert [one.code for one in verify(path, deep=True, workers=1).findings] == ["box-lists"]
+    with pytest.raises(TfrecError, match="differ in length"):
+        convert(path, keep_classes="dog")
+
+
+def test_points_that_only_a_late_record_has_are_exported_with_their_boxes():
+    late = stranger(x=[0.25], y=[0.5], text=["nose"]) | {"image/filename": "late.jpg"}
+    extract(tf_write("a.tfrecord", [*[detection(1)] * 120, late]), "x")
+    convert("x", transforms="crop-or-pad=96x32")
+    (example,) = (
+        one for one in tf_examples(shards("out")) if one["image/filename"] == [b"late.jpg"]
+    )
+    assert keypoints_of(example) == [{"nose": (36, 16, 2)}]

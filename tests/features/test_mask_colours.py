@@ -41,6 +41,8 @@ def coloured(mask=MASK, table=TABLE, name="label_colors.txt", root="set"):
             "2;dog;0;0;200\n;;;;\n0;void;0;0;0\n1;cat;200;0;0",
         ),
         ("class_dict.csv", 'name,color\nvoid,#000000\ncat,#C80000\ndog,"(0, 0, 200)"'),
+        ("label_colors.txt", "2 0 0 200 dog\n0 0 0 0 void\n1 200 0 0 cat"),
+        ("class_dict.csv", "name,r,g,b\nvoid,0.0,0.0,0.0\ncat,200.0,0,0\ndog,0,0,200"),
         ("class_dict.csv", "void,0,0,0\ncat,200,0,0\ndog,0,0,200"),
     ],
 )
@@ -79,6 +81,7 @@ def test_a_colour_that_the_table_lacks_is_named_with_its_pixels():
     [
         (TABLE + "200 0 0 lion", r'txt:4: "lion" has the colour of "cat"'),
         (TABLE + "0 0 300 lion", r'txt:4: "0,0,300" is no colour'),
+        ("name,r,g,b\ncat,200,0,0\nTotal,,,", r"txt:3: expected a class and its colour"),
         (TABLE + "12 lion", r"txt:4: expected a class and its colour"),
     ],
 )
@@ -135,3 +138,9 @@ def test_the_masks_of_records_can_be_mapped():
     assert counts() == [{0: 6800, 1: 1200}]
     with pytest.raises(TfrecError, match='did you mean "dog"'):
         convert("first", map_mask="dogs=0")
+
+
+def test_a_black_mask_that_was_saved_as_gray_is_read_by_its_colour():
+    photo("set/images/0.jpg"), write("set/masks/0.png", painted([], {}))
+    convert(coloured(table="200 0 0 cat\n0 0 200 dog\n0 0 0 void"), shuffle=False)
+    assert counts() == [{2: 8000}, {0: 1200, 1: 1920, 2: 4880}]

@@ -144,3 +144,23 @@ def test_cvats_segmentation_export_gives_classes_or_objects():
     result = convert("set", instance_masks=True)
     assert (result.classes, result.not_stored) == ({"cat": 1, "owl": 2}, {})
     assert objects() == {"a.jpg": [CAT, OWL]}
+
+
+@pytest.mark.parametrize("kind", ["kitti", "dota"])
+@pytest.mark.parametrize("name", ["0", "2-wheeler"])
+def test_a_class_may_start_with_a_digit_and_a_split_may_have_only_backgrounds(kind, name):
+    (
+        write_export(kind, "set/train", {"a": [(name, *CAT[1:])]}),
+        write_export(kind, "set/val", {"b": []}),
+    )
+    assert convert("set").kind == kind
+    assert (objects("train"), objects("val")) == ({"a.jpg": [(name, *CAT[1:])]}, {"b.jpg": []})
+
+
+def test_the_better_fit_beats_the_order_of_the_xml():
+    rider, horse = ("person", 20, 10, 80, 70), ("horse", 20, 25, 80, 80)
+    photo("set/JPEGImages/a.jpg"), write("set/Annotations/a.xml", voc(rider, horse))
+    parts = [horse, ("person", 20, 10, 80, 25), ("person", 40, 10, 50, 70)]
+    write("set/SegmentationObject/a.png", painted(parts, {"horse": 1, "person": 2}))
+    convert("set", instance_masks=True)
+    assert [mask.sum() for mask in object_masks(records()["a.jpg"])] == [1350, 2850]

@@ -217,8 +217,9 @@ def test_cvat_tracks_are_boxes_on_their_frames():
     write("set/annotations.xml", cvat(f'<track id="0" label="cat">{"".join(boxes)}</track>'))
     for number in range(3):
         write(f"set/images/frame_{number:06}.PNG", encoded(picture(WIDTH, HEIGHT), "PNG"))
-    assert convert("set").not_stored == {"track ids": 1, "image files": 1}
+    assert convert("set").not_stored == {"track ids": 1}
     assert objects() == {"frame_000000": [CAT], "frame_000001": [CAT]}
+    assert convert("set", unannotated="keep").records == 3
 
 
 @pytest.mark.parametrize("kind", ["coco", "voc"])
@@ -330,3 +331,86 @@ def test_json_min_and_synced_annotations_are_read_like_the_full_export():
         path = write_json(f"set/{name}", document)
         assert (convert("set").kind, objects()) == ("labelstudio", {"a.jpg": [CAT]})
         path.unlink()
+
+
+def test_two_images_of_a_tool_never_share_one_file():
+    uploads = [
+        task(studio_box(*CAT), image=f"/data/upload/1/{n * 8}-a.jpg", number=n) for n in "12"
+    ]
+    photo("images/a.jpg"), write_json("t.json", uploads)
+    pages = (cvat_image(cvat_box(*CAT), more=f'subset="{name}"') for name in ("Train", "Test"))
+    write("annotations.xml", cvat("".join(pages), owner="project"))
+    for source in ("t.json", "annotations.xml"):
+        with pytest.raises(TfrecError, match="this one file is all that was found for"):
+            convert(source, images="images")
+
+
+@pytest.mark.parametrize("other", ["set/cam2/a.jpg", "set/masks/a.png"])
+def test_labelme_takes_no_namesake_from_another_folder(other):
+    photo(other), write_json("set/cam1/a.json", labelme(shape("cat", [[1, 2], [30, 40]])))
+    with pytest.raises(TfrecError, match="no such file"):
+        convert("set")
+    photo("set/cam1/images/a.jpg")
+    assert convert("set").records == 1
+
+
+def test_label_studios_regions_stay_apart_where_only_ids_or_corners_are_equal():
+    tall = ("dog", 10, 20, 50, 70)
+    from_studio(studio_box(*CAT, "same"), studio_box(*tall, "same"))
+    assert objects() == {"a.jpg": [CAT, tall]}
+    values = [studio_box(*one)["value"] for one in (CAT, tall, CAT)]
+    write_json("set/tasks.json", [{"image": "a.jpg", "image_id": 4, "label": values}])
+    convert("set")
+    assert objects() == {"a.jpg": [CAT, tall, CAT]}
+
+
+def test_the_answers_to_several_questions_are_told_apart():
+    answers = {"blurry": "No", "indoor": "Yes"}
+    results = (
+        {"from_name": q, "type": "choices", "value": {"choices": [a]}} for q, a in answers.items()
+    )
+    assert list(from_studio(*results).classes) == ["blurry/No", "indoor/Yes"]
+
+
+def test_label_studios_csv_of_regions_is_refused():
+    (
+        photo("set/a.jpg"),
+        write("set/t.csv", 'annotation_id,image,label\n1,a.jpg,"[{""original_width"": 9}]"'),
+    )
+    with pytest.raises(TfrecError, match="export it as JSON"):
+        convert("set")
+
+
+def test_label_studios_yolo_export_takes_images_from_elsewhere():
+    (
+        photo("mine/a.jpg"),
+        write("set/labels/1a2b3c4d-a.txt", yolo(DOG)),
+        write("set/classes.txt", "cat\ndog"),
+    )
+    convert("set", images="mine")
+    assert objects() == {"a.jpg": [DOG]}
+
+
+@pytest.mark.parametrize("start", ["data/", "/home/me/darknet/"])
+def test_a_list_of_images_at_several_depths_loses_its_foreign_start(start):
+    names = ["obj/a", "obj/one/two/three/b"]
+    for name in names:
+        photo(f"set/{name}.jpg"), write(f"set/{name}.txt", yolo(CAT))
+    write("set/train.txt", "".join(f"{start}{name}.jpg\n" for name in names))
+    (
+        write("set/obj.names", "cat"),
+        write("set/obj.data", "train = data/train.txt\nnames = data/obj.names"),
+    )
+    convert("set")
+    assert objects("train") == {"a.jpg": [CAT], "b.jpg": [CAT]}
+
+
+def test_a_subset_of_any_name_in_cvats_voc_export_is_kept():
+    for stem, subset in (("a", "Train"), ("b", "holdout")):
+        photo(f"set/JPEGImages/{stem}.jpg"), write(f"set/Annotations/{stem}.xml", voc(CAT))
+        (
+            write(f"set/ImageSets/Main/{subset}.txt", stem),
+            write(f"set/ImageSets/Main/cat_{subset}.txt", f"{stem} 1"),
+        )
+    write("set/labelmap.txt", "cat:1,2,3::")
+    assert convert("set").splits == {"train": 1, "data": 1}

@@ -4,13 +4,12 @@ Its decoder reshapes the lists to objects x points. So every object has all of t
 points, in one order, and a point that it lacks has the visibility 0.
 """
 
+import functools
 import math
-import re
 from array import array
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from tfrec_cli.core.diagnostics import Report
@@ -27,6 +26,7 @@ from tfrec_cli.features.kind import (
     FeatureKind,
     RecordCheck,
 )
+from tfrec_cli.features.skeleton import Skeleton, together
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.images.geometry import Geometry, Size, inverse_of, turned_size
 from tfrec_cli.records.example import Example
@@ -35,41 +35,11 @@ if TYPE_CHECKING:
     from tfrec_cli.images.draw import Canvas
 
 ABSENT, OCCLUDED, VISIBLE = 0, 1, 2
-MOST_POINTS = 1000
 _X, _Y, _VISIBILITY, _NAME, _COUNT = (
     f"keypoint_{role}" for role in ("x", "y", "visibility", "name", "count")
 )
 _EDGE = 1.0  # pixels: a point this far outside is a click on the edge
 _FEWEST_TO_JUDGE = 10
-# `left_eye`, `LeftEye`, `top-left`, `L_ankle` and `LAnkle`, but not `bright` or `Leg`.
-_SIDE = re.compile(
-    r"(?<![A-Za-z])(?:left|right|LEFT|RIGHT)|Left|Right"
-    r"|(?<![A-Za-z])(?:[lrLR](?![A-Za-z])|[lrLR](?=[A-Z][a-z]))"
-)
-_PAIRS = {"left": "right", "Left": "Right", "LEFT": "RIGHT", "l": "r", "L": "R"}
-_OTHER_SIDE = _PAIRS | {right: left for left, right in _PAIRS.items()}
-
-
-class Skeleton(NamedTuple):
-    """The points that objects of one kind have."""
-
-    names: tuple[str, ...]
-    flip_idx: tuple[int, ...] | None = None  # the point that each becomes in a mirror
-
-    @classmethod
-    def of(cls, names: Iterable[object], flip_idx: Any = None) -> "Skeleton":
-        """Without `flip_idx`, the names may say which points are left and right."""
-        own, seen = [], Counter[str]()
-        for name in map(str, names):
-            seen[name] += 1
-            own.append(f"{name} ({seen[name]})" if seen[name] > 1 else name)
-        if not flip_idx:
-            return cls(tuple(own), _flips_by_name(own))
-        order = list(map(str, flip_idx)) if isinstance(flip_idx, list | tuple) else []
-        if sorted(order) != sorted(map(str, range(len(own)))):
-            cause = f"flip_idx must hold each number from 0 to {len(own) - 1} once"
-            raise SampleError(cause, "bad-keypoints")
-        return cls(tuple(own), tuple(map(int, order)))
 
 
 class Pose(NamedTuple):
@@ -83,9 +53,13 @@ Point = tuple[float, float, int]  # fractions of the image, and the visibility
 _NO_POINT: Point = (0.0, 0.0, ABSENT)
 
 
-class _Points(NamedTuple):
-    objects: Sequence[Sequence[Point]]
+class _Object(NamedTuple):
     skeleton: Skeleton
+    points: Sequence[Point]
+
+
+class _Points(NamedTuple):
+    objects: Sequence[_Object]
     is_mirrored: bool = False  # by undoing an EXIF orientation, so the sides are yet to be swapped
     in_pixels: bool = False  # as some records have them
     fault: str | None = None  # why a record's lists cannot be read
@@ -112,7 +86,7 @@ class KeypointsKind(FeatureKind):
     def declare(self, details: Skeleton, source: int) -> None:
         if details not in self._skeletons:
             self._skeletons[details] = len(self._skeletons)
-            self._all = _together(list(self._skeletons))
+            self._all = together(list(self._skeletons))
 
     def observe(self, value: Sequence[Pose | None], source: int) -> None:
         for pose in filter(None, value):
@@ -120,7 +94,7 @@ class KeypointsKind(FeatureKind):
 
     def continue_from(self, earlier: RecordSpec) -> None:
         if earlier.key(_X):
-            self._all = _together([_described(earlier), *self._skeletons])
+            self._all = together([_described(earlier), *self._skeletons])
 
     def pack(self, value: Sequence[Pose | None]) -> Any:
         def packed(pose: Pose) -> tuple[int, bytes]:
@@ -139,9 +113,9 @@ class KeypointsKind(FeatureKind):
         return specs | {_X: replace(specs[_X], details=details)}
 
     def load(self, value: Sequence[Pose | None], conversion: Conversion) -> _Points:
-        poses = value or [None] * len(conversion.geometry.objects)
+        poses, names = value or [None] * len(conversion.geometry.objects), self._all.names
         if not any(poses):
-            return _Points([[_NO_POINT] * len(self._all.names)] * len(poses), self._all)
+            return _Points([_Object(self._all, [_NO_POINT] * len(names))] * len(poses))
         seen = conversion.annotated_orientation(conversion.sample.fields.get(STATED_SIZE))
         size, back = turned_size(conversion.size, seen), Geometry().turned(inverse_of(seen))
         objects = []
@@ -150,21 +124,24 @@ class KeypointsKind(FeatureKind):
             own = _loaded(pose, number, size, conversion) if pose and is_kept else {}
             if pose and not is_kept:
                 conversion.omit("keypoints", sum(map(bool, pose.numbers[2::3])))
-            objects.append([_moved(own.get(name, _NO_POINT), back) for name in self._all.names])
-        return _Points(objects, self._all, back.mirrors)
+            points = [_moved(own.pop(name, _NO_POINT), back) for name in names]
+            if own:
+                cause = f"it has keypoints that the first records lack: {some_of(own, 3)}"
+                raise SampleError(cause, "bad-keypoints")
+            objects.append(_Object(self._all, points))
+        return _Points(objects, back.mirrors)
 
     def move(self, value: _Points, geometry: Geometry) -> _Points:
-        if value.fault:
-            if geometry.steps:
-                raise SampleError(value.fault, "box-lists")
-            return value
-        is_by_box = len(value.objects) == len(geometry.objects)
-        kept = geometry.kept(value.objects) if is_by_box else value.objects
-        objects = [[_moved(point, geometry) for point in points] for points in kept]
-        if geometry.mirrors != value.is_mirrored and any(p[2] for p in chain(*objects)):
-            if not (order := value.skeleton.flip_idx):
-                raise _unknown_sides(value)
-            objects = [[points[other] for other in order] for points in objects]
+        if value.fault and geometry.steps:
+            raise SampleError(value.fault, "box-lists")
+        is_by_box, objects = len(value.objects) == len(geometry.objects), []
+        for skeleton, old in geometry.kept(value.objects) if is_by_box else value.objects:
+            points = [_moved(point, geometry) for point in old]
+            if geometry.mirrors != value.is_mirrored and any(point[2] for point in points):
+                if not skeleton.flip_idx:
+                    raise _unknown_sides(skeleton)
+                points = [points[other] for other in skeleton.flip_idx]
+            objects.append(_Object(skeleton, points))
         return value._replace(objects=objects, is_mirrored=False)
 
     def encode(self, value: _Points, conversion: Conversion) -> Encoded:
@@ -184,9 +161,10 @@ class KeypointsKind(FeatureKind):
 
     def decode(self, example: Example, spec: RecordSpec) -> _Points:
         across, down, flags = (spec.numbers(example, role) for role in (_X, _Y, _VISIBILITY))
-        skeleton = _skeleton_of(example, spec)
-        if fault := _fault_of_lists(example, spec, skeleton):
-            return _Points([], skeleton, fault=fault)
+        try:
+            skeletons = _skeletons_of(example, spec)
+        except SampleError as error:
+            return _Points([], fault=str(error))
         # Without visibilities, a missing point is NaN or all zeros.
         flags = flags or [VISIBLE * bool(x or y) for x, y in zip(across, down, strict=True)]
         points = [
@@ -197,11 +175,11 @@ class KeypointsKind(FeatureKind):
         if in_pixels := any(max(x, y) > SURELY_PIXELS for x, y, _ in points):
             if len(size) != 2 or min(size) <= 0:
                 fault = "its keypoints are in pixels, and no feature holds the image's size"
-                return _Points([], skeleton, in_pixels=True, fault=fault)
+                return _Points([], in_pixels=True, fault=fault)
             points = [(x / size[0], y / size[1], flag) for x, y, flag in points]
-        step = len(skeleton.names) or 1
-        objects = [points[start : start + step] for start in range(0, len(points), step)]
-        return _Points(objects, skeleton, in_pixels=in_pixels)
+        rest = iter(points)
+        objects = [_Object(one, list(islice(rest, len(one.names)))) for one in skeletons]
+        return _Points(objects, in_pixels=in_pixels)
 
     def restate(self, value: _Points, row: BatchRow) -> None:
         if not row.geometry.steps:
@@ -212,15 +190,14 @@ class KeypointsKind(FeatureKind):
                 row.cells[key] = cell
 
     def declaration(self, examples: Sequence[Example], spec: RecordSpec) -> Skeleton:
-        return _together([_described(spec), *(_skeleton_of(one, spec) for one in examples)])
+        objects = (one for example in examples for one in self.decode(example, spec).objects)
+        return together([_described(spec), *dict.fromkeys(one.skeleton for one in objects)])
 
     def as_given(self, example: Example, spec: RecordSpec) -> Sequence[Pose]:
         value = self.decode(example, spec)
         if value.fault:
             raise SampleError(value.fault, "box-lists")
-        if not set(spec.values(example, _NAME)) <= set(value.skeleton.names):
-            raise SampleError("its objects have different or repeated keypoints", "bad-keypoints")
-        return [Pose(value.skeleton, list(chain(*points))) for points in value.objects]
+        return [Pose(skeleton, list(chain(*points))) for skeleton, points in value.objects]
 
     def check(self, record: RecordCheck) -> None:
         example, spec = record.example, record.spec
@@ -231,14 +208,14 @@ class KeypointsKind(FeatureKind):
             record.report("box-lists", value.fault)
         elif odd := set(spec.numbers(example, _VISIBILITY)) - {ABSENT, OCCLUDED, VISIBLE}:
             record.report("keypoint-range", f"a keypoint has the visibility {min(odd)}")
-        for number, points in enumerate(value.objects):
-            for name, (x, y, _) in zip(value.skeleton.names, points, strict=True):
+        for number, (skeleton, points) in enumerate(value.objects):
+            for name, (x, y, _) in zip(skeleton.names, points, strict=True):
                 if not value.in_pixels and not _is_inside(x, y):
                     what = f'the keypoint "{name}" of box {number} ({x:.4g}, {y:.4g})'
                     record.report("keypoint-range", f"{what} is outside 0 to 1", is_mild=True)
 
     def draw(self, example: Example, spec: RecordSpec, canvas: "Canvas") -> None:
-        for points in self.decode(example, spec).objects:
+        for _, points in self.decode(example, spec).objects:
             for number, (x, y, visibility) in enumerate(points):
                 if visibility:
                     canvas.dot((x, y), number, is_hollow=visibility == OCCLUDED)
@@ -246,41 +223,18 @@ class KeypointsKind(FeatureKind):
     def export_objects(
         self, example: Example, spec: RecordSpec, size: Size
     ) -> dict[str, Sequence[Any]]:
-        objects, (names, flip_idx), *_ = self.decode(example, spec)
+        objects, (width, height) = self.decode(example, spec).objects, size
         triples = [
-            [n for x, y, flag in one for n in (round(x * size[0], 3), round(y * size[1], 3), flag)]
-            for one in objects
+            [n for x, y, flag in points for n in (round(x * width, 3), round(y * height, 3), flag)]
+            for _, points in objects
         ]
+        flips = [one.skeleton.flip_idx for one in objects]
         found: dict[str, Sequence[Any]] = {
             "keypoints": triples,
             "num_keypoints": [sum(map(bool, one[2::3])) for one in triples],
-            "keypoint_names": [names] * len(objects),
+            "keypoint_names": [one.skeleton.names for one in objects],
         }
-        return found | ({"flip_idx": [flip_idx] * len(objects)} if flip_idx else {})
-
-
-def _flips_by_name(names: Sequence[str]) -> tuple[int, ...] | None:
-    """None unless some names have a side, and each of those has its partner."""
-    places = {name: place for place, name in enumerate(names)}
-    others = [_SIDE.sub(lambda side: _OTHER_SIDE[side[0]], name) for name in names]
-    if others == list(names) or not places.keys() >= set(others):
-        return None
-    return tuple(places[name] for name in others)
-
-
-def _together(skeletons: Sequence[Skeleton]) -> Skeleton:
-    """One skeleton with the points of all. It can be flipped if they all can, and agree."""
-    names = list(dict.fromkeys(name for one in skeletons for name in one.names))
-    if len(names) > MOST_POINTS:
-        raise TfrecError(f"the objects have over {MOST_POINTS:,} keypoints with different names")
-    pairs = {
-        (name, one.names[other])
-        for one in skeletons
-        for name, other in zip(one.names, one.flip_idx or (), strict=False)
-    }
-    if len(pairs) != len(names) or len(partners := dict(pairs)) != len(names):
-        return Skeleton(tuple(names))
-    return Skeleton(tuple(names), tuple(names.index(partners[name]) for name in names))
+        return found | ({"flip_idx": flips} if all(flips) else {})
 
 
 def _described(spec: RecordSpec) -> Skeleton:
@@ -289,27 +243,32 @@ def _described(spec: RecordSpec) -> Skeleton:
     return Skeleton(tuple(details.get("names", ())), tuple(flip_idx) if flip_idx else None)
 
 
-def _skeleton_of(example: Example, spec: RecordSpec) -> Skeleton:
-    """The manifest's, or else the names that all objects of the record have."""
-    if (described := _described(spec)).names:
-        return described
-    names, total = spec.values(example, _NAME), len(example.values(spec.key(_X)))
-    objects = len(corners_of(example, spec)) or len(example.values(spec.key(_COUNT)))
-    count = total // (objects or max(names.count(names[0]) if names else 1, 1))
-    is_named = names and count and names == names[:count] * (total // count)
-    return Skeleton.of(names[:count] if is_named else range(count))
+def _skeletons_of(example: Example, spec: RecordSpec) -> list[Skeleton]:
+    """That of each object: the manifest's, or else by its own names."""
+    total, down, flags = (len(spec.numbers(example, role)) for role in (_X, _Y, _VISIBILITY))
+    names, counts = spec.values(example, _NAME), spec.numbers(example, _COUNT)
+    if down != total or not {flags, len(names)} <= {0, total}:
+        listed = f"x {total}, y {down}, visibility {flags}, text {len(names)}"
+        raise SampleError(f"the lists of its keypoints differ in length: {listed}")
+    if not total:
+        return []
+    described = _described(spec)
+    if has_boxes(spec):
+        objects = len(corners_of(example, spec))
+    elif described.names:
+        objects = total // len(described.names)
+    else:
+        objects = len(counts) or (names.count(names[0]) if names else 1)
+    each = len(described.names) or total // max(objects, 1)
+    if total != objects * each or (sum(counts) == total and len(set(counts)) > 1):
+        raise SampleError(f"its {total} keypoints are not shared equally among {objects} objects")
+    if described.names:
+        return [described] * objects
+    spelled = tuple(names) or tuple(range(each)) * objects
+    return [_skeleton(spelled[start : start + each]) for start in range(0, total, each)]
 
 
-def _fault_of_lists(example: Example, spec: RecordSpec, skeleton: Skeleton) -> str | None:
-    lengths = {role: len(spec.numbers(example, role)) for role in (_X, _Y, _VISIBILITY)}
-    names, total, each = spec.values(example, _NAME), lengths[_X], len(skeleton.names)
-    if lengths[_Y] != total or not {lengths[_VISIBILITY], len(names)} <= {0, total}:
-        listed = ", ".join(f"{role[9:]} {length}" for role, length in lengths.items())
-        return f"the lists of its keypoints differ in length: {listed}, text {len(names)}"
-    boxes = len(corners_of(example, spec)) if has_boxes(spec) else total // max(each, 1)
-    if total and total != boxes * each:
-        return f"its {total} keypoints cannot be shared equally among its {boxes} boxes"
-    return None
+_skeleton = functools.lru_cache(maxsize=1024)(Skeleton.of)
 
 
 def _loaded(pose: Pose, number: int, size: Size, conversion: Conversion) -> dict[str, Point]:
@@ -353,19 +312,19 @@ def _clipped(fraction: float) -> float:
 
 
 def _lists(value: _Points, size: Size) -> dict[str, list[Any]]:
-    points = list(chain(*value.objects))
+    points = [point for one in value.objects for point in one.points]
     return {
         _X: [x * size[0] for x, _, _ in points],
         _Y: [y * size[1] for _, y, _ in points],
         _VISIBILITY: [visibility for _, _, visibility in points],
-        _NAME: list(map(as_bytes, value.skeleton.names)) * len(value.objects),
-        _COUNT: [sum(bool(point[2]) for point in one) for one in value.objects],
+        _NAME: [as_bytes(name) for one in value.objects for name in one.skeleton.names],
+        _COUNT: [sum(bool(point[2]) for point in one.points) for one in value.objects],
     }
 
 
-def _unknown_sides(value: _Points) -> TfrecError:
+def _unknown_sides(skeleton: Skeleton) -> TfrecError:
     return TfrecError(
-        "a mirrored image needs its left and right keypoints swapped, and nothing says which they "
-        f"are ({some_of(value.skeleton.names, 4)}); name them left_ and right_, give flip_idx in "
-        "data.yaml or in COCO's category, or do not flip"
+        "a mirrored image needs its left and right keypoints swapped, and it is not known of each "
+        f"of {some_of(skeleton.names, 4)} which is its partner; name them in whole pairs of left "
+        "and right, or give every source the same flip_idx, in data.yaml or in COCO's category"
     )

@@ -134,10 +134,10 @@ class MaskKind(FeatureKind):
 
 
 def classes_in(mask: Array | Image.Image, own: MaskFormat) -> Array:
-    """A gray mask holds the classes' numbers, unless all their colours are gray."""
+    """A gray mask holds the classes' numbers, unless the others, or gray colours, say otherwise."""
     if own.colours and isinstance(mask, Image.Image) and mask.mode[0] in "1LPR":
         if mask.mode[0] in "1L":
-            is_painted = all(len(set(colour)) == 1 for colour in own.colours)
+            is_painted = own.are_painted or all(len(set(colour)) == 1 for colour in own.colours)
         else:
             is_painted = not _holds_numbers(mask, own)
         if is_painted:

@@ -17,7 +17,8 @@ from tfrec_cli.core.sample import (
     Field,
     Label,
 )
-from tfrec_cli.features.keypoints import ABSENT, OCCLUDED, VISIBLE, Pose, Skeleton
+from tfrec_cli.features.keypoints import ABSENT, OCCLUDED, VISIBLE, Pose
+from tfrec_cli.features.skeleton import Skeleton
 from tfrec_cli.images.geometry import Size, Window
 from tfrec_cli.sources.kind import Declaration, Source
 

@@ -35,6 +35,7 @@ _CLASSES = {
 _TRAIN_IDS = {number: place for place, number in enumerate(_CLASSES)}
 _FIRST_WITH_INSTANCES, _ID_COUNT, _INSTANCES_PER_ID = 24, 34, 1000
 _FILE = re.compile(r"(.+)_(leftImg8bit|gt(?:Fine|Coarse)_\w+)\.\w+")
+_ABOVE_SPLITS = re.compile(r".*(leftImg8bit|gtFine|gtCoarse)[^/]*|^[^/]*")
 _MASKS_TRIED = 20
 _EXTRA_SPLITS = ("train_extra", "demoVideo")
 _Files = Mapping[str, Mapping[str, Blob]]  # by the name of the scene, and then by their ending
@@ -59,7 +60,7 @@ class CityscapesSource(SourceKind):
                 yield file
             elif match := _FILE.fullmatch(storage.name_of(name)):
                 split = _split(folder, source)
-                scene = f"{split}/{match[1]}"
+                scene = f"{split}/{_ABOVE_SPLITS.sub('', folder)}/{match[1]}"
                 if (first := files[scene].setdefault(match[2], file)) != file:
                     raise TfrecError(f"{first.path} and {file.path} are of one scene; keep one")
                 if match[2] == "leftImg8bit":

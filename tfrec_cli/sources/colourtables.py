@@ -2,12 +2,13 @@
 
 import csv
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.sources.classes import whole_number
+from tfrec_cli.sources.locate import is_top
 from tfrec_cli.storage.textfiles import read_text
 
 Colour = tuple[int, int, int]
@@ -17,7 +18,10 @@ TABLE_NAME = re.compile(
 _GAP = r"[\s,;|]+"
 _COLOUR = rf"(?P<r>\d+){_GAP}(?P<g>\d+){_GAP}(?P<b>\d+)"
 _ROWS = (
-    re.compile(r"(?P<name>.+?):(?:(?P<r>\d+), ?(?P<g>\d+), ?(?P<b>\d+))?:[^:]*:[^:]*"),  # CVAT's
+    re.compile(
+        r"(?P<name>.+?)(?P<is_cvats>:)(?:(?P<r>\d+), ?(?P<g>\d+), ?(?P<b>\d+))?:[^:]*:[^:]*"
+    ),  # CVAT's
+    re.compile(rf"(?P<id>\d+){_GAP}{_COLOUR}{_GAP}(?P<name>[^\s,;|\d].*)"),
     re.compile(rf"{_COLOUR}{_GAP}(?P<name>.*[^\s,;|\d].*|\d+)"),  # CamVid's
     re.compile(rf"(?P<name>\D.*?)(?::|{_GAP}){_COLOUR}:*"),
 )
@@ -27,6 +31,7 @@ _COLUMNS = {
     **dict.fromkeys(("id", "index", "value", "classid", "labelid"), "id"),
     **dict.fromkeys(("color", "colour", "hex", "rgb"), "colour"),
 }
+_ANY_COLOUR = re.compile(rb"\d\W+\d+\W+\d|#\w{6}")
 _FOLDERS_UP, _LARGEST_ID = 2, 0xFFFF
 
 
@@ -38,17 +43,20 @@ class ColourTable(NamedTuple):
     colours: dict[Colour, int]
 
 
-def find_table(masks: str, encoding: str | None) -> ColourTable | None:
-    """The table in a folder of masks or just above it. A plain list of names is none."""
-    for _ in range(_FOLDERS_UP + 1):
-        names = filter(TABLE_NAME.fullmatch, storage.reader_for(masks).entries(masks)[1])
-        for path in (storage.join(masks, name) for name in names):
-            if re.search(rb"\d\W+\d+\W+\d|#\w{6}", storage.read(path)):
-                return read_table(path, encoding)
-        if storage.is_url(masks) and masks.count("/") == 2:
+def table_in(folder: str) -> str | None:
+    """A plain list of names is no table."""
+    names = filter(TABLE_NAME.fullmatch, storage.reader_for(folder).entries(folder)[1])
+    paths = (storage.join(folder, name) for name in names)
+    return next((path for path in paths if _ANY_COLOUR.search(storage.read(path))), None)
+
+
+def table_near(masks: str, look: Callable[[str], str | None] = table_in) -> str | None:
+    """The table in a folder of masks or just above it."""
+    for _ in range(_FOLDERS_UP):
+        if look(masks) or is_top(masks):
             break
         masks = storage.join(masks, "..")
-    return None
+    return look(masks)
 
 
 def read_table(path: str, encoding: str | None) -> ColourTable:
@@ -58,7 +66,8 @@ def read_table(path: str, encoding: str | None) -> ColourTable:
     for position, (line, row) in enumerate(_rows(filled)):
         number = whole_number(row["id"]) if "id" in row else position
         name, place = row.get("name") or str(number), f"{path}:{line}"
-        if not row or number is None or not -1 <= number <= _LARGEST_ID:
+        is_colourless = row and not _colour(row, place) and "is_cvats" not in row
+        if not row or is_colourless or number is None or not -1 <= number <= _LARGEST_ID:
             raise TfrecError(
                 f"{place}: expected a class and its colour, as `128 64 128 road`, "
                 "`road:128,64,128::`, or under the header `name,r,g,b`"
@@ -95,7 +104,8 @@ def _plain_row(line: str) -> dict[str, str]:
 
 
 def _colour(row: dict[str, str], place: str) -> Colour | None:
-    text = ",".join(filter(None, map(row.get, "rgb"))) or row.get("colour", "")
+    parts = (re.sub(r"\.0*$", "", row.get(channel, "")) for channel in "rgb")
+    text = ",".join(filter(None, parts)) or row.get("colour", "")
     if text and not (colour := parse_colour(text)):
         raise TfrecError(f'{place}: "{text:.40}" is no colour, as 128,64,128 or #804080 is')
     return colour if text else None

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
@@ -10,12 +11,13 @@ from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import IMAGE, Sample
-from tfrec_cli.features.keypoints import ABSENT, OCCLUDED, VISIBLE, Skeleton
+from tfrec_cli.features.keypoints import ABSENT, OCCLUDED, VISIBLE
+from tfrec_cli.features.skeleton import Skeleton
 from tfrec_cli.images.geometry import Size
 from tfrec_cli.sources import shapes
 from tfrec_cli.sources.boxes import BOX_FIELDS, omit_other_fields, stated_size
-from tfrec_cli.sources.drawings import OPTIONS, Drawing, samples_of
-from tfrec_cli.sources.kind import Certainty, Found, Match, Source, SourceKind
+from tfrec_cli.sources.drawings import OPTIONS, Drawing, other_images, samples_of
+from tfrec_cli.sources.kind import Certainty, Found, Match, Source, SourceKind, Unannotated
 from tfrec_cli.sources.locate import PATHS_TRIED, Locator, rejection
 from tfrec_cli.sources.shapes import Shape
 from tfrec_cli.sources.survey import FILES_PEEKED, HEAD_SIZE
@@ -40,8 +42,25 @@ class CvatSource(SourceKind):
             raise TfrecError(f"{source.path}: no annotations.xml of CVAT's here")
         documents = [_Document(path, source) for path in paths]
         classes = [name for document in documents for name in document.classes]
-        drawings = (one for document in documents for one in document.read())
-        return samples_of(drawings, source, classes)
+        return samples_of(_drawings(documents, source), source, classes)
+
+
+def _drawings(documents: "Sequence[_Document]", source: Source) -> Iterator[Drawing | Found]:
+    described = set()
+    for one in chain.from_iterable(document.read() for document in documents):
+        if isinstance(one, Drawing):
+            described.add(storage.absolute(one.sample.fields[IMAGE].path))
+        yield one
+    if video := next((one for one in documents if one.has_tracks), None):
+        splits = {one.split for one in documents}
+        for frame in other_images(source, described, "no track is on this frame"):
+            if (
+                isinstance(frame, Unannotated)
+                and len(splits) == 1
+                and frame.sample.split == values.DEFAULT_SPLIT
+            ):
+                frame = frame._replace(sample=frame.sample._replace(split=video.split))
+            yield frame
 
 
 def is_cvat(head: bytes) -> bool:
@@ -73,6 +92,11 @@ class _Document:
         by_parent: dict[str, list[str]] = defaultdict(list)
         for label in self._root.iterfind("meta/*/labels/label"):
             by_parent[text_at(label, "parent")].append(text_at(label, "name"))
+        self._subset = text_at(self._root, "meta/*/subset") or _DEFAULT_SUBSET
+        self.split, self.has_tracks = (
+            self._split(self._subset),
+            self._root.find("track") is not None,
+        )
         self.classes = list(filter(None, by_parent.pop("", ())))
         self._skeletons = {name: Skeleton.of(points) for name, points in by_parent.items()}
 
@@ -94,12 +118,12 @@ class _Document:
                     yield rejection(error, "", origin)
                     continue
                 tags = [one.get("label", "") for one in elements if one.tag == "tag"]
-                yield Drawing(sample, size, drawn, list(filter(None, tags)))
+                yield Drawing(sample, size, drawn, list(filter(None, tags)), f"{subset}/{name}")
 
     def _frames(self) -> dict[str, list[_Frame]]:
         """By subset. A track has each of its frames written out, with those between keyframes."""
         root, frames = self._root, defaultdict[str, list[_Frame]](list)
-        usual = text_at(root, "meta/*/subset") or _DEFAULT_SUBSET
+        usual = self._subset
         for image in root.iterfind("image"):
             size = stated_size(image.get("width"), image.get("height"))
             frames[image.get("subset") or usual].append(
@@ -114,8 +138,12 @@ class _Document:
                 if "0" in points or (not points and shape.get("outside") != "1"):
                     place = track.get("subset") or usual, shape.get("frame", "").zfill(6)
                     tracked[place].append(shape)
+        video = next(
+            chain(*map(root.iterfind, ("meta/original_size", "meta/task/original_size"))), root
+        )
+        size = stated_size(text_at(video, "width"), text_at(video, "height"))
         for (subset, number), elements in sorted(tracked.items(), key=lambda item: item[0]):
-            frames[subset].append(_Frame(f"frame_{number}", None, elements))
+            frames[subset].append(_Frame(f"frame_{number}", size, elements))
         return frames
 
     def _split(self, subset: str) -> str:

@@ -5,9 +5,10 @@ import re
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.sources import shapes
 from tfrec_cli.sources.kind import Source
-from tfrec_cli.sources.labelfiles import NUMBER, LabelFilesSource
+from tfrec_cli.sources.labelfiles import NUMBER, PIXELS, LabelFilesSource
 from tfrec_cli.sources.shapes import Shape
 
+_ROW = re.compile(rf"((?:{NUMBER}\s+){{8}})([^\s#].*)")
 _HEADER = re.compile(r"(imagesource|gsd|acquisition dates?):.*", re.IGNORECASE)
 
 
@@ -15,14 +16,21 @@ class DotaSource(LabelFilesSource):
     """A row is eight numbers, a class, and maybe whether it is difficult: 2 if it was cut."""
 
     title = "DOTA"
-    row = re.compile(rf"((?:{NUMBER}\s+){{8}})((?=\S*[^\W\deE]).*?)(?:\s+([012]))?")
+
+    @staticmethod
+    def is_row(line: str) -> bool:
+        if not (match := _ROW.fullmatch(line)):
+            return False
+        has_pixels = any(map(PIXELS.match, match[1].split()[1:]))
+        is_named = not re.fullmatch(NUMBER, match[2].split()[0])
+        return is_named or bool(has_pixels and re.fullmatch(r"\d+\s+[012]", match[2]))
 
     def shape(self, line: str, source: Source) -> Shape | None:
         if _HEADER.fullmatch(line):
             source.omit("header lines")
             return None
         words = line.split()
-        if not 9 <= len(words) <= 10 and not self.row.fullmatch(line):
+        if not 9 <= len(words) <= 10 and not self.is_row(line):
             cause = f'expected eight numbers, a class and a difficulty, not "{line:.60}"'
             raise SampleError(cause, "bad-box")
         flat, names = shapes.numbers(*words[:8]), words[8:]

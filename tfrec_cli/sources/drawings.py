@@ -1,6 +1,6 @@
 """From a labelling tool's annotation of each image to samples. The tools' readers share this."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Problem
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import IMAGE, LABEL, BoxFormat, Label, Sample
-from tfrec_cli.core.text import by_count, counted
+from tfrec_cli.core.text import by_count, counted, some_of
 from tfrec_cli.features.label import LabelFormat
 from tfrec_cli.images.geometry import Size
 from tfrec_cli.sources.boxes import declare_boxes, object_fields
@@ -34,6 +34,7 @@ class Drawing(NamedTuple):
     size: Size | None
     shapes: Sequence[Shape]
     tags: Sequence[str] = ()  # classes of the whole image
+    address: str = ""  # what its tool calls the image, if two addresses may lead to one file
 
 
 def samples_of(
@@ -53,10 +54,22 @@ def samples_of(
         keeps_outlines = source.options.instance_masks  # they are most of the memory
         shapes = (shape if keeps_outlines else shape._replace(outline=()) for shape in one.shapes)
         drawings.append((one._replace(shapes=()), figures_of(shapes, source)))
+    addresses: dict[str, dict[str, None]] = defaultdict(dict)
+    for one, _ in drawings:
+        addresses[one.sample.fields[IMAGE].path][one.address] = None
+    for one, _ in drawings:
+        if len(own := addresses[one.sample.fields[IMAGE].path]) > 1:
+            message = f"this one file is all that was found for {some_of(own, 3)}"
+            yield one.sample.problem("skipped", "ambiguous-file", message)
+    drawings = [pair for pair in drawings if len(addresses[pair[0].sample.fields[IMAGE].path]) == 1]
     if any(figures for _, figures in drawings):
         yield from declare_boxes(source, BoxFormat("xyxy", relative=in_fractions))
         yield from _with_objects(drawings, source, classes)
-    elif kinds and not (source.options.unannotated or any(one.tags for one, _ in drawings)):
+    elif (
+        drawings
+        and kinds
+        and not (source.options.unannotated or any(one.tags for one, _ in drawings))
+    ):
         listed = ", ".join(counted(count, kind) for kind, count in by_count(kinds).items())
         raise TfrecError(
             f"{source.path}: all that is drawn has no place in a record ({listed}); "
@@ -76,7 +89,7 @@ def _with_objects(
     names = (name for name in classes if name not in loose.names or name in used)
     ids = _numbered([*names, *used], 1) if classes else {}
     yield from (ClassName(number, name, source.path) for name, number in ids.items())
-    for (sample, size, _, tags), figures in drawings:
+    for (sample, size, _, tags, _), figures in drawings:
         source.omit("tags", len(tags))
         try:
             objects = [
@@ -97,7 +110,7 @@ def _with_tags(
     yield from (ClassName(number, name, source.path) for name, number in ids.items())
     if is_list := any(len(set(one.tags)) > 1 for one in drawings):
         yield Declaration(LABEL, LabelFormat(is_list=True))
-    for sample, _, _, tags in drawings:
+    for sample, _, _, tags, _ in drawings:
         labels: tuple[Label, ...] = tuple(ids.get(tag, tag) for tag in dict.fromkeys(tags))
         if labels:
             yield sample.with_fields({LABEL: labels if is_list else labels[0]})

@@ -7,10 +7,11 @@ from tfrec_cli import storage
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.sources import shapes
 from tfrec_cli.sources.kind import Source
-from tfrec_cli.sources.labelfiles import NUMBER, LabelFilesSource
+from tfrec_cli.sources.labelfiles import NUMBER, PIXELS, LabelFilesSource
 from tfrec_cli.sources.shapes import Shape
 from tfrec_cli.sources.voc.lists import ImageSets, find_lists
 
+_ROW = re.compile(rf"([^\s#]+(?:\s+(?!{NUMBER}(?!\S))\S+){{0,9}})((?:\s+{NUMBER}){{14,15}})")
 _UNKNOWN = (0, -1, -10, -1000)
 
 
@@ -18,11 +19,19 @@ class KittiSource(LabelFilesSource):
     """A row is a class, its truncation, occlusion and angle, a box, a 3D box, and maybe a score."""
 
     title = "KITTI"
-    row = re.compile(rf"([^\W\d][^:,]{{0,200}}?)((?:\s+{NUMBER}){{14,15}})")
     image_folder = "image_2"  # the left camera, which the boxes are for
 
+    @staticmethod
+    def is_row(line: str) -> bool:
+        if not (match := _ROW.fullmatch(line)):
+            return False
+        cells = match[2].split()
+        has_pixels = all(map(PIXELS.match, cells[5:7]))
+        is_level = re.fullmatch(r"(-1|[0-3])(\.0*)?", cells[1])
+        return not re.fullmatch(NUMBER, match[1]) or bool(has_pixels and is_level)
+
     def shape(self, line: str, source: Source) -> Shape:
-        if not (match := self.row.fullmatch(line)):
+        if not (match := _ROW.fullmatch(line)):
             raise SampleError(f'expected a class and 14 numbers, not "{line:.60}"', "bad-box")
         label, numbers = match[1], shapes.numbers(*match[2].split())
         if label.lower() == "dontcare":

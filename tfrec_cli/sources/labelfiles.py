@@ -17,6 +17,7 @@ from tfrec_cli.sources.survey import FILES_PEEKED, IMAGE_FOLDER, Survey
 from tfrec_cli.storage.textfiles import decode_text
 
 NUMBER = r"[-+]?[\d.][\d.,]*(?:[eE][-+]?\d+)?"
+PIXELS = re.compile(r"[3-9]|[1-9]\d")  # how a number starts that is no fraction and no visibility
 _HEAD_SIZE, _FILES_TRIED = 2048, 20
 
 
@@ -25,8 +26,12 @@ class LabelFilesSource(SourceKind):
 
     options = ("images", "instance_masks", "masks", "pair")
     title: ClassVar[str]
-    row: ClassVar[re.Pattern[str]]
     image_folder: ClassVar[str] = ""  # the only one to read, if there is one of this name
+
+    @staticmethod
+    def is_row(line: str) -> bool:
+        """Whether a line shows this format. YOLO's rows must not."""
+        raise NotImplementedError
 
     def shape(self, line: str, source: Source) -> Shape | None:
         """None for a line that is about no object."""
@@ -45,14 +50,21 @@ class LabelFilesSource(SourceKind):
         folders = list(by_folder.values())
         if not any(map(cls._has_rows, folders[:FILES_PEEKED])):
             return []
-        return [path for paths in filter(cls._has_rows, folders) for path in paths]
+        own = {storage.parent(paths[0]) for paths in filter(cls._has_rows, folders)}
+        names = set(map(storage.name_of, own))  # a split may have only backgrounds
+        return [
+            p
+            for f, paths in by_folder.items()
+            if f in own or storage.name_of(f) in names
+            for p in paths
+        ]
 
     @classmethod
     def _has_rows(cls, paths: list[str]) -> bool:
         spread = paths[:: len(paths) // _FILES_TRIED + 1]
         heads = (storage.read(path, _HEAD_SIZE).decode("utf-8-sig", "replace") for path in spread)
         lines = (line for head in heads for line in head.replace("\0", "").splitlines()[:5])
-        return any(cls.row.fullmatch(line.strip(" \t\ufffd")) for line in lines)
+        return any(cls.is_row(line.strip(" \t\ufffd")) for line in lines)
 
     def recognise(self, source: Source) -> Match | None:
         paths = self.label_files(source.survey) if source.is_dir else []
@@ -76,7 +88,9 @@ class LabelFilesSource(SourceKind):
                     if line and line[0] != "#" and (shape := self.shape(line, source)):
                         drawn.append(shape)
             except SampleError as error:
-                if isinstance(error, MissingFile) and not any(map(self.row.search, lines)):
+                if isinstance(error, MissingFile) and not any(
+                    self.is_row(one.strip()) for one in lines
+                ):
                     continue  # such as a list of the classes
                 source.used(path)
                 yield rejection(error, "", place)
@@ -96,13 +110,13 @@ class _Images:
         self._source, self._only = source, only
         self._indexes: dict[str, StemIndex] = {}
         self._owners: dict[str, str] = {}
-        self._is_narrowed = any(storage.name_of(one) == only for one in source.survey.images if one)
+        self._is_narrowed = any(only in one.split("/") for one in source.survey.images if one)
 
     def __contains__(self, path: object) -> bool:
         return path in self._owners or not self._is_wanted(str(path))
 
     def _is_wanted(self, path: str) -> bool:
-        return not self._is_narrowed or storage.name_of(storage.parent(path)) == self._only
+        return not self._is_narrowed or self._only in path.split("/")
 
     def sample_for(self, labels: str) -> Sample:
         source = self._source

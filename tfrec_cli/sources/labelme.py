@@ -19,7 +19,7 @@ from tfrec_cli.sources.drawings import OPTIONS, Drawing, other_images, samples_o
 from tfrec_cli.sources.kind import Certainty, Found, Match, Source, SourceKind
 from tfrec_cli.sources.locate import MissingFile, StemIndex, rejection
 from tfrec_cli.sources.shapes import Shape
-from tfrec_cli.sources.survey import FILES_PEEKED, HEAD_SIZE
+from tfrec_cli.sources.survey import FILES_PEEKED, HEAD_SIZE, IMAGE_FOLDER
 from tfrec_cli.storage.archives import scratch_file
 from tfrec_cli.storage.textfiles import decode_text, parse_json
 
@@ -114,7 +114,10 @@ class _Reader:
             file = self._under(given, stems, stated, path)
         else:
             folder, spellings = storage.parent(path), [stated, storage.name_of(stated)]
-            spellings.insert(2 if stems[0] == stems[1] else 0, stems[0])
+            if stems[0] != stems[1]:
+                spellings.insert(0, stems[0])
+            elif not document.get("imageData"):  # else a.png may be the mask of a lost a.jpg
+                spellings.append(stems[0])
             tried = (
                 storage.join(folder, one) for one in spellings if one and not storage.is_url(one)
             )
@@ -123,8 +126,10 @@ class _Reader:
             return self._embedded(path, document["imageData"])
         if not (file or given) and self._source.is_dir:
             file = self._under(self._source.path, stems, stated, path)
-            if file and self._source.split_within(self._source.survey.relative(file.path)) != split:
-                file = None
+            others = (
+                set(storage.parent(file.path).split("/")) - set(path.split("/")) if file else ()
+            )
+            file = file if all(map(IMAGE_FOLDER.fullmatch, others)) else None
         if not file:
             raise MissingFile(stated or stems[0])
         return file

@@ -25,6 +25,7 @@ from tfrec_cli.sources.survey import (
 from tfrec_cli.storage.textfiles import readable_name
 
 PATHS_TRIED = 50  # of an annotation's first ones, for a Locator
+UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # which Label Studio gives to its copy of a file
 _ANCESTORS = 3
 _DEEPEST_FOLDER = 100  # a cell of base64 is full of slashes
 JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo")
@@ -118,8 +119,8 @@ class FileFinder:
 
     def _real_folder(self, folder: str) -> str:
         above, name = storage.parent(folder), storage.name_of(folder)
-        is_top = above == folder or above.endswith(":") or folder.count("/") > _DEEPEST_FOLDER
-        if is_top or storage.is_dir(folder):
+        is_last = above == folder or above.endswith(":") or folder.count("/") > _DEEPEST_FOLDER
+        if is_last or storage.is_dir(folder):
             return folder
         listing = self._listing(above)
         return storage.join(listing.path, listing.folders.get(self._key(name), name))
@@ -278,7 +279,7 @@ def _split_folders(folder: str, split: str) -> list[str]:
 def _likely_folders(annotation: str, split: str) -> list[str]:
     """The annotation's folder, those above it, and the usual image folders beside it."""
     ancestors = [storage.parent(annotation)]
-    while len(ancestors) <= _ANCESTORS and not _is_top(ancestors[-1]):
+    while len(ancestors) <= _ANCESTORS and not is_top(ancestors[-1]):
         ancestors.append(storage.join(ancestors[-1], ".."))
     nearby: list[str] = []
     for anchor in ancestors[:2]:
@@ -292,7 +293,7 @@ def _nested(folders: Iterable[str]) -> list[str]:
     return [found for folder in folders for found in _subfolders(folder, IMAGE_FOLDER.fullmatch)]
 
 
-def _is_top(folder: str) -> bool:
+def is_top(folder: str) -> bool:
     return folder == "/" or (storage.is_url(folder) and folder.count("/") == 2)
 
 

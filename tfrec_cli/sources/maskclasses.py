@@ -1,6 +1,8 @@
 """What the values of a source's masks mean: `--mask-colors`, `--map-mask`, and class names."""
 
+from collections import Counter
 from collections.abc import Mapping
+from functools import cache
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError, UsageError
@@ -11,12 +13,12 @@ from tfrec_cli.features.maskformat import MaskFormat
 from tfrec_cli.images import png
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.sources.classes import SourceLabels, whole_number
-from tfrec_cli.sources.colourtables import Colour, ColourTable, find_table, parse_colour, read_table
+from tfrec_cli.sources.colourtables import Colour, ColourTable, parse_colour, read_table, table_near
 from tfrec_cli.sources.kind import Source
 
 _BLACK = (0, 0, 0)
 _GRAY_TYPES = (0, 4)  # of a PNG
-_HEADER_SIZE, _LARGEST_CLASS = 64, 0xFFFF
+_HEADER_SIZE, _LARGEST_CLASS, _MASKS_TRIED = 64, 0xFFFF, 20
 
 
 def has_colours(mask: Blob) -> bool:
@@ -33,20 +35,28 @@ class MaskClasses:
     def __init__(self, source: Source) -> None:
         self._source, given = source, source.options.mask_colors
         self._table = read_table(given, source.options.text_encoding) if given else None
-        self._folders: set[str] = set()
+        self._table_near = cache(table_near)
+        self._seen = Counter[str]()  # by folder
+        self._painted: set[str] = set()  # the folders with coloured masks
         self.declared: MaskFormat | None = None  # by a kind of source that knows its values
 
     def see(self, mask: Blob) -> None:
-        """Look for a table beside the first mask of each folder."""
+        """Look for a table beside each folder whose first masks have colours."""
         source, folder = self._source, storage.parent(mask.path)
-        if source.options.mask_colors or self.declared or folder in self._folders:
+        if self.declared or folder in self._painted or self._seen[folder] >= _MASKS_TRIED:
             return
-        self._folders.add(folder)
+        self._seen[folder] += 1
         is_listed = not mask.member or storage.is_mounted(mask.path)
-        if not (is_listed and has_colours(mask)):
+        if not (
+            is_listed
+            and (source.options.mask_colors or self._table_near(folder))
+            and has_colours(mask)
+        ):
             return
-        if not (table := find_table(folder, source.options.text_encoding)):
+        self._painted.add(folder)
+        if source.options.mask_colors or not (path := self._table_near(folder)):
             return
+        table = read_table(path, source.options.text_encoding)
         source.used(table.path)
         if folder.endswith("annot") and _BLACK not in table.colours:
             table = _with_background(table)
@@ -80,6 +90,7 @@ class MaskClasses:
             colours={colour: changes.get(n, n) for colour, n in colours.items()} | painted,
             table=table.path if table else own.table or "--map-mask",
             is_guessed=bool(table) and not options.mask_colors,
+            are_painted=bool(self._painted),
             changes=changes,
             follows_classes=bool(table or self.declared) and not labels.labels,
         )

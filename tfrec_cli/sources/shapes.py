@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Box, Label
-from tfrec_cli.features.keypoints import ABSENT, Pose, Skeleton
+from tfrec_cli.features.keypoints import ABSENT, Pose
+from tfrec_cli.features.skeleton import Skeleton
 from tfrec_cli.images.geometry import Window
 from tfrec_cli.sources.boxes import SourceObject, coordinate, corners_around, make_box
 from tfrec_cli.sources.kind import Source

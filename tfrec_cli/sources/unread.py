@@ -34,7 +34,8 @@ _ANNOTATION_SUFFIXES = (
 )
 _ANNOTATION_NAME = re.compile(r"label|annot|truth|bbox|boxes|(?<![a-z])gt(?![a-z])", re.IGNORECASE)
 _MASK_NAME = re.compile(
-    r"mask|label|annot|seg|trimap|truth|^gt|_gt$|^(targets?|depth|alpha|matte)$", re.IGNORECASE
+    r"mask|label|annot|seg|trimap|truth|^gt|_gt$|^(targets?|depth|alpha|matte|semantic)$",
+    re.IGNORECASE,
 )
 _SHORTEST_TELLING_STEM = 5  # "12" or "cat" can stand in any text
 

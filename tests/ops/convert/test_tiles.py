@@ -145,7 +145,10 @@ def test_a_tiled_dataset_grows_by_whole_images():
     write_export("labelme", "set", {"b": [DOG]})
     result = convert_with_workers("set", "out", append=True, workers=1)
     assert (result.added, result.already_there) == (4, 1)
-    assert len({one["image/source_id"][0] for one in tf_examples(shards("out"))}) == 8
+    write_export("labelme", "more", {"c": [DOG]})
+    convert("more", "cut", tile="50x50")
+    assert convert_with_workers("cut", "out", append=True, workers=1).added == 4
+    assert len({one["image/source_id"][0] for one in tf_examples(shards("out"))}) == 12
 
 
 def test_a_pair_is_cut_at_its_own_scale():

@@ -12,6 +12,7 @@ import numpy as np
 from tfrec_cli import storage
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
+from tfrec_cli.core.values import MAX_PIXELS
 from tfrec_cli.features.boxes import corners_of, has_equally_many
 from tfrec_cli.features.filetypes import file_type
 from tfrec_cli.features.image.storage import ImageStorage
@@ -27,6 +28,7 @@ from tfrec_cli.images.formats import describe_impostor, sniff, suffix_for
 from tfrec_cli.images.geometry import Size
 from tfrec_cli.images.pixels import Pixels, as_array, eight_bit, encode, shape_of
 from tfrec_cli.images.tiff import encode_bands
+from tfrec_cli.infer.late import LateAnnotations
 from tfrec_cli.ops.extract.export import Export, ExportRecord
 from tfrec_cli.ops.extract.folder import NameTemplate, OutputFolder, safe_name
 from tfrec_cli.records.example import Example
@@ -184,6 +186,8 @@ class ImageFilesExport(Export[list[ImageFile]]):
         self.folder, self.exporter, self.spec = folder, exporter, exporter.spec
         self._template = NameTemplate(template) if template else None
         self.images = [image for image in self.spec.images if image not in self.spec.pairs]
+        most = self.images[0].max_pixels if self.images else MAX_PIXELS
+        self.annotations = LateAnnotations(self.spec, most)
 
     @abstractmethod
     def folder_for(self, record: ExportRecord) -> str: ...
@@ -226,18 +230,17 @@ class ImageFilesExport(Export[list[ImageFile]]):
     ) -> tuple[list[dict[str, Any]], set[str | None]]:
         """Each object's properties, with its box in pixels, and the keys that these come from."""
         lists: dict[str, Sequence[Any]] = {}
-        count, keys = len(corners_of(record.example, self.spec)), set[str | None]()
-        for kind in self.exporter.kinds:
+        spec, kinds, _ = self.annotations.meaning_of(record.example)
+        count, keys = len(corners_of(record.example, spec)), set[str | None]()
+        for kind in reversed(kinds):
             with self.noting_faults(record):
-                if found := kind.export_objects(record.example, self.spec, size):
+                if found := kind.export_objects(record.example, spec, size):
                     lists |= {name: one for name, one in found.items() if len(one) == count}
-                    keys.update(map(self.spec.key, kind.roles))
+                    keys.update(map(spec.key, kind.roles))
         lengths = {key: len(record.example.values(key)) for key in keys if key}
-        whole = {
-            k for k, length in lengths.items() if has_equally_many(self.spec[k], length, count)
-        }
+        whole = {k for k, length in lengths.items() if has_equally_many(spec[k], length, count)}
         objects = [{name: one[number] for name, one in lists.items()} for number in range(count)]
-        return objects, {*whole, self.spec.key("boxes")}
+        return objects, {*whole, spec.key("boxes")}
 
     @contextlib.contextmanager
     def noting_faults(self, record: ExportRecord) -> Iterator[None]:

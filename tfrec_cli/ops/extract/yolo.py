@@ -54,7 +54,8 @@ class YoloExport(PairedFilesExport):
             self._skeleton = self._skeleton or skeleton
             if skeleton != self._skeleton:
                 raise SampleError(
-                    "an earlier object has other keypoints, and YOLO has one kpt_shape"
+                    "an earlier object has other keypoints, and YOLO has one kpt_shape; "
+                    "tfrec convert --schema detection gives all the same"
                 )
         return super().take(record, image, keys)
 

@@ -84,6 +84,13 @@ def _check_output(
 def _description(dataset: Dataset, listener: Listener) -> Manifest:
     """What the inputs' manifests agree on goes into the new one."""
     refuse_mixed_classes(dataset)
+    details: dict[str, object] = {}
+    for key, spec in (pair for one in dataset.manifests for pair in one.features.items()):
+        if spec.details and details.setdefault(key, spec.details) != spec.details:
+            raise TfrecError(
+                f'the inputs differ in the {" or ".join(spec.details)} of "{key}"; '
+                "tfrec convert merges them"
+            )
     classes, features = classes_of(dataset), dataset.features
     if not classes and any(manifest.classes for manifest in dataset.manifests):
         listener.note("not all inputs have a class map, so the new manifest has none")

@@ -1,6 +1,5 @@
 """Label Studio's JSON and JSON-MIN exports, and the files that it syncs to a bucket."""
 
-import re
 from collections.abc import Iterator, Sequence
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -12,12 +11,17 @@ from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources.boxes import omit_other_fields
 from tfrec_cli.sources.drawings import OPTIONS, Drawing, samples_of
 from tfrec_cli.sources.kind import Certainty, Found, Match, Source, SourceKind, Unannotated
-from tfrec_cli.sources.labelstudio.regions import read_results
+from tfrec_cli.sources.labelstudio.regions import questions_in, read_results
 from tfrec_cli.sources.labelstudio.tasks import StudioTask, is_label_studio, read_tasks
-from tfrec_cli.sources.locate import PATHS_TRIED, Locator, StemIndex, rejection
+from tfrec_cli.sources.locate import (
+    PATHS_TRIED,
+    UPLOAD_PREFIX,
+    Locator,
+    MissingFile,
+    StemIndex,
+    rejection,
+)
 from tfrec_cli.sources.survey import FILES_PEEKED, HEAD_SIZE
-
-_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # which Label Studio gives to its copy of a file
 
 
 class LabelStudioSource(SourceKind):
@@ -50,12 +54,14 @@ def _drawings(paths: list[str], source: Source) -> Iterator[Drawing | Found]:
     by_split: dict[str, list[str]] = {}
     for path in paths:
         by_split.setdefault(source.split_for(path), []).append(path)
-    for split, own in by_split.items():
-        tasks = read_tasks(own, source)
-        images = _Images(source, own[0], split, tasks)
+    read = {split: read_tasks(own, source) for split, own in by_split.items()}
+    results = (one.results for tasks in read.values() for task in tasks for one in task.annotations)
+    asks_several = len(set().union(*map(questions_in, results))) > 1
+    for split, tasks in read.items():
+        images = _Images(source, by_split[split][0], split, tasks)
         for task in tasks:
             try:
-                yield from _read_task(task, images, split, source)
+                yield from _read_task(task, images, split, asks_several, source)
             except SampleError as error:
                 yield rejection(error, "", task.origin)
         if twice := sum(len(task.annotations) > 1 for task in tasks):
@@ -66,7 +72,7 @@ def _drawings(paths: list[str], source: Source) -> Iterator[Drawing | Found]:
 
 
 def _read_task(
-    task: StudioTask, images: "_Images", split: str, source: Source
+    task: StudioTask, images: "_Images", split: str, asks_several: bool, source: Source
 ) -> Iterator[Drawing | Found]:
     key = _image_key(task)
     omit_other_fields(source, task.data, {key})
@@ -75,7 +81,9 @@ def _read_task(
         yield Unannotated(sample, "its task has no annotation")
         return
     *others, taken = sorted(task.annotations, key=lambda one: one.rank)
-    drawing = Drawing(sample, *read_results(taken.results, source))
+    drawing = Drawing(
+        sample, *read_results(taken.results, asks_several, source), _path_in(task.data[key])
+    )
     if others:
         source.omit("further annotations", len(others))
         why = "is the ground truth" if taken.is_ground_truth else "was changed last"
@@ -131,8 +139,8 @@ class _Images:
     def _note_renamed_copies(self, folder: str) -> None:
         found = StemIndex(folder, is_image_name).paths.values() if storage.is_dir(folder) else ()
         for name in (storage.name_of(path) for same in found for path in same):
-            if _PREFIX.match(name):
-                self._renamed.setdefault(unquote(_PREFIX.sub("", name)), []).append(name)
+            if UPLOAD_PREFIX.match(name):
+                self._renamed.setdefault(unquote(UPLOAD_PREFIX.sub("", name)), []).append(name)
 
     def _spelled(self, address: str, way: int) -> str:
         """As it stands, by its name alone, without its prefix, or with that of an export."""
@@ -141,8 +149,13 @@ class _Images:
         if way == 0:
             return address if address.startswith(("s3://", "gs://")) and not self._given else path
         copies = self._renamed.get(name, [])
-        return (name, _PREFIX.sub("", name), copies[0] if len(copies) == 1 else name)[way - 1]
+        return (name, UPLOAD_PREFIX.sub("", name), copies[0] if len(copies) == 1 else name)[way - 1]
 
     def sample(self, address: str) -> Sample:
-        file = self._locator.find(self._spelled(address, self._way))
+        try:
+            file = self._locator.find(self._spelled(address, self._way))
+        except MissingFile:
+            if not UPLOAD_PREFIX.match(storage.name_of(address)):
+                raise
+            file = self._locator.find(self._spelled(address, 2))  # an upload among other files
         return Sample(self._source.files.readable(storage.name_of(file.path)), {IMAGE: file})

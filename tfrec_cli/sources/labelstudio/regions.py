@@ -11,49 +11,69 @@ from tfrec_cli.images.geometry import Size
 from tfrec_cli.sources import shapes
 from tfrec_cli.sources.boxes import stated_size
 from tfrec_cli.sources.kind import Source
-from tfrec_cli.sources.labelstudio.tasks import Entry
+from tfrec_cli.sources.labelstudio.tasks import Entry, geometry_of
 from tfrec_cli.sources.shapes import Shape
 
 _UNNAMED_CLASS = "object"
 _CHANNELS = 4
 
 
-def read_results(results: Any, source: Source) -> tuple[Size | None, list[Shape], list[str]]:
-    """The image's stated size, its shapes and its tags. The results of one region share an id."""
-    if not (isinstance(results, list) and all(isinstance(one, dict) for one in results)):
-        raise SampleError('its "result" is not a list of objects', "bad-json")
-    regions: dict[str, list[Entry]] = {}
-    for number, result in enumerate(results):
-        if isinstance(result.get("value"), dict):
-            regions.setdefault(str(result.get("id") or ("#", number)), []).append(result)
-        else:
-            source.omit(f"{result.get('type', 'other')!s:.40} results")
-    size, drawn, tags, images = None, [], [], set()
-    for region_id, parts in regions.items():
-        first, value = parts[0], {k: v for one in parts for k, v in one["value"].items()}
-        choices = list(_choices(value))
-        if not value.keys() & {"x", "points", "rle"}:
-            tags += choices
+def questions_in(results: Any) -> set[str]:
+    """The names of the controls whose choices are about the whole image."""
+    entries = (one for one in _items(results) if isinstance(one, dict))
+    answers = ((one, one["value"]) for one in entries if isinstance(one.get("value"), dict))
+    return {
+        str(one.get("from_name"))
+        for one, value in answers
+        if any(_choices(value)) and not geometry_of(value)
+    }
+
+
+def read_results(
+    results: Any, asks_several: bool, source: Source
+) -> tuple[Size | None, list[Shape], list[str]]:
+    """The stated size, the shapes and the tags. With `asks_several`, a tag names its question."""
+    size, drawn, tags, images = None, [], list[str](), set()
+    for region_id, parts in _regions(results, source):
+        first, values = parts[0], [one["value"] for one in parts]
+        choices = [choice for value in values for choice in _choices(value)]
+        if not geometry_of(values[0]):
+            tags += (f"{first.get('from_name')}/{one}" if asks_several else one for one in choices)
             drawn += [] if choices else [Shape(f"{first.get('type', 'other')!s:.40} results")]
             continue
-        images.add((first.get("to_name"), first.get("item_index")).__repr__())
+        images.add(ascii((first.get("to_name"), first.get("item_index"))))
         own = stated_size(first.get("original_width"), first.get("original_height"))
-        labels = [
-            str(name)
-            for key, one in value.items()
-            if key.endswith("labels")
-            for name in _items(one)
-        ]
+        cells = (cell for value in values for key, cell in value.items() if key.endswith("labels"))
+        labels = [str(name) for cell in cells for name in _items(cell)]
         label, *more = dict.fromkeys(labels + choices or [_UNNAMED_CLASS])
         source.omit("further region labels", len(more))
-        source.omit("region texts", "text" in value)
-        shape = _in_fractions(_geometry(value, label, own, source), own or (1, 1))
+        source.omit("region texts", sum("text" in value for value in values))
+        shape = _in_fractions(_geometry(values[0], label, own, source), own or (1, 1))
         group = str(first.get("parentID")) if shape.points and first.get("parentID") else region_id
         drawn.append(shape._replace(label=label, group=group))
         size = size or own
     if len(images) > 1:
         raise SampleError("its regions are drawn on several images", "bad-row")
     return size, drawn, tags
+
+
+def _regions(results: Any, source: Source) -> Iterator[tuple[str, list[Entry]]]:
+    """The results of one region share its id and its place. A script may repeat an id."""
+    if not (isinstance(results, list) and all(isinstance(one, dict) for one in results)):
+        raise SampleError('its "result" is not a list of objects', "bad-json")
+    by_id: dict[str, dict[str, list[Entry]]] = {}
+    for number, result in enumerate(results):
+        if isinstance(result.get("value"), dict):
+            places = by_id.setdefault(str(result.get("id") or ("#", number)), {})
+            places.setdefault(geometry_of(result["value"]), []).append(result)
+        else:
+            source.omit(f"{result.get('type', 'other')!s:.40} results")
+    for region_id, places in by_id.items():
+        unplaced = places.pop("", [])
+        if not places:
+            yield from ((region_id, [one]) for one in unplaced)
+        for number, parts in enumerate(places.values()):
+            yield (f"{region_id}#{number}", parts) if number else (region_id, parts + unplaced)
 
 
 def _items(cell: Any) -> list[Any]:

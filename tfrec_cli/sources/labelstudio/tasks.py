@@ -1,6 +1,7 @@
 """Label Studio's tasks with their annotations, from any of its JSON layouts."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ _SIGN = re.compile(
     rb'.*"(data|original_width)"\s*:|"(rectangle|polygon|ellipse|brush|keypoint)labels"\s*:',
     re.DOTALL,
 )
+_GEOMETRY = ("x", "y", "width", "height", "radiusX", "radiusY", "rotation", "points", "rle")
 _ROW_KEYS = ("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time")
 
 
@@ -41,7 +43,8 @@ class StudioTask(NamedTuple):
 
 def is_label_studio(head: bytes) -> bool:
     text = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
-    return text[:1] in (b"[", b"{") and b"image_id" not in text and bool(_SIGN.search(text))
+    is_coco = text[:1] == b"{" and re.search(rb'"(images|categories)"\s*:\s*\[', text)
+    return text[:1] in (b"[", b"{") and not is_coco and bool(_SIGN.search(text))
 
 
 def read_tasks(paths: list[str], source: Source) -> list[StudioTask]:
@@ -77,25 +80,25 @@ def _taken_apart(entry: Entry) -> tuple[Entry, Entry, Any]:
         return entry, entry["data"], entry.get("annotations") or entry.get("completions") or []
     regions = {key: cell for key, cell in entry.items() if _are_regions(cell)}
     # A region that has its labels apart is in two lists, and only its geometry matches them.
-    results = [
-        value
-        | {
-            "id": ascii([value.get(k) for k in ("x", "y", "width", "points", "rle")]),
-            "value": value,
-        }
-        for cell in regions.values()
-        for value in cell
-    ]
+    results = []
+    for cell in regions.values():
+        seen = Counter[str]()
+        for value in cell:
+            seen[place := geometry_of(value)] += 1
+            results.append(value | {"id": f"{place}{seen[place]}", "value": value})
     data = {key: cell for key, cell in entry.items() if key not in (*_ROW_KEYS, *regions)}
     annotation = entry | {"id": entry.get("annotation_id", ""), "result": results}
     return entry, data, [annotation] if results or entry.get("annotation_id") else []
 
 
+def geometry_of(value: Entry) -> str:
+    """Equal for the results of one region, and empty for one about the whole image."""
+    return ascii(list(map(value.get, _GEOMETRY))) if value.keys() & {"x", "points", "rle"} else ""
+
+
 def _are_regions(cell: Any) -> bool:
     items = cell if isinstance(cell, list) else ()
-    return bool(items) and all(
-        isinstance(one, dict) and one.keys() & {"x", "points", "rle"} for one in items
-    )
+    return bool(items) and all(isinstance(one, dict) and geometry_of(one) for one in items)
 
 
 def _annotations(entries: Any, source: Source) -> Iterator[StudioAnnotation]:

@@ -10,7 +10,9 @@ from tfrec_cli.core import values
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Field
 from tfrec_cli.core.text import as_text, some_of
+from tfrec_cli.dataset.shard import is_pipe
 from tfrec_cli.images.formats import is_image_name
+from tfrec_cli.sources.colourtables import TABLE_NAME
 from tfrec_cli.sources.folders import class_names
 from tfrec_cli.sources.kind import Certainty, Found, Match, Source, SourceKind, ambiguity
 from tfrec_cli.sources.survey import HEAD_SIZE, IMAGE_FOLDER, TEXT_TABLE_SUFFIXES, Survey
@@ -40,10 +42,12 @@ class TableSource(SourceKind):
     def recognise(self, source: Source) -> Match | None:
         if not source.is_dir:
             is_table = storage.suffix_of(source.path) in (*TEXT_TABLE_SUFFIXES, ".json")
-            return Match(source.path, Certainty.LIKELY) if is_table else None
-        if not (names := list(map(storage.name_of, _table_files(source.survey)))):
+            doubt = _doubt_about_regions(source.path)
+            return Match(source.path, Certainty.LIKELY, doubt) if is_table else None
+        paths = _table_files(source.survey)
+        if not (names := list(map(storage.name_of, paths))):
             return None
-        doubt, classes = None, class_names(source)
+        doubt, classes = _doubt_about_regions(paths[0]), class_names(source)
         if not names[0].startswith("metadata.") and _could_be_class_folders(classes):
             if len(names) == 1 and _only_numbers_folders(source, names[0], sorted(classes)):
                 return None
@@ -94,6 +98,16 @@ class TableSource(SourceKind):
         yield from (column.declaration(field) for field, column in self._types.items())
 
 
+def _doubt_about_regions(path: str) -> str | None:
+    is_csv = (
+        storage.suffix_of(path) in (".csv", ".tsv") and storage.is_file(path) and not is_pipe(path)
+    )
+    head = storage.read(path, HEAD_SIZE) if is_csv else b""
+    if b"annotation_id" in head and b'original_width"":' in head:
+        return f"{path} is Label Studio's CSV, whose cells hold regions; export it as JSON"
+    return None
+
+
 def _table_files(survey: Survey) -> list[str]:
     """Hugging Face's and Roboflow's own tables, else those at the top that are about images."""
     tables = survey.files(".csv", ".tsv", ".jsonl", depth=1)
@@ -103,6 +117,11 @@ def _table_files(survey: Survey) -> list[str]:
         return made_by_apple
     stems = survey.image_stems()
     at_top = survey.files(".csv", ".tsv", ".jsonl", ".txt", depth=0)
+    at_top = (
+        [path for path in at_top if not TABLE_NAME.fullmatch(storage.name_of(path))]
+        if survey.images
+        else at_top
+    )
     tables = [path for path in at_top if not NOT_DATA.fullmatch(storage.name_of(path))]
     # A list of classes can name an icon for each, so it is the table only if there is no other.
     others = [path for path in tables if not storage.name_of(path).lower().startswith("class")]

@@ -9,11 +9,11 @@ from tfrec_cli.features.label import NO_CLASS
 from tfrec_cli.features.maskformat import MaskFormat
 from tfrec_cli.images.geometry import Window, area_of
 from tfrec_cli.sources.boxes import SourceObject, declare_boxes, make_box, object_fields
-from tfrec_cli.sources.colourtables import find_table, read_table
+from tfrec_cli.sources.colourtables import read_table, table_near
 from tfrec_cli.sources.idmasks import IdMask, Instance, find_instances
 from tfrec_cli.sources.kind import ClassName, Found, Source, Unannotated
 
-_SAME_BOX, _LIKE_BOX = 0.5, 0.2  # the share of their union that two boxes have in common
+_LIKE_BOX, _AS_GOOD = 0.2, 0.1  # shares of their union that two boxes have in common
 
 
 def with_instances(
@@ -55,11 +55,9 @@ def with_instances(
 
 def _class_format(mask: Blob, source: Source) -> tuple[MaskFormat, list[ClassName]]:
     given, encoding = source.options.mask_colors, source.options.text_encoding
-    table = (
-        read_table(given, encoding) if given else find_table(storage.parent(mask.path), encoding)
-    )
-    if not table:
+    if not (path := given or table_near(storage.parent(mask.path))):
         return MaskFormat(), []
+    table = read_table(path, encoding)
     names = [ClassName(number, name, table.path) for number, name in table.names.items()]
     return MaskFormat(table.colours, table=table.path, is_guessed=not given), names
 
@@ -86,19 +84,20 @@ def _objects(
 
 
 def _matches(boxes: Sequence[Box], frames: Sequence[Window]) -> dict[int, int]:
-    """VOC numbers the masks in the order of the XML. Where that does not fit, the places decide."""
+    """VOC numbers the masks in the order of the XML. Where another fits better, that is taken."""
     overlaps = {
         (first, second): _overlap(box[:4], frame)
         for first, box in enumerate(boxes)
         for second, frame in enumerate(frames)
     }
-    if all(overlaps.get((number, number), 0) >= _SAME_BOX for number in range(len(boxes))):
-        return {number: number for number in range(len(boxes))}
     matches: dict[int, int] = {}
     for (box, frame), share in sorted(overlaps.items(), key=lambda item: -item[1]):
         if share >= _LIKE_BOX and box not in matches and frame not in matches.values():
             matches[box] = frame
-    return matches
+    in_order = [overlaps.get((number, number), 0) for number in range(len(boxes))]
+    best = sum(map(overlaps.__getitem__, matches.items()))
+    fits = min(in_order) >= _LIKE_BOX and sum(in_order) >= best - _AS_GOOD
+    return {number: number for number in range(len(boxes))} if fits else matches
 
 
 def _overlap(one: Window, other: Window) -> float:

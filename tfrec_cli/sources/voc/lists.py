@@ -16,7 +16,10 @@ _SPLITS = (*values.USUAL_SPLITS, values.DEFAULT_SPLIT, "default")  # the last is
 
 def find_lists(survey: Survey, task: str) -> list[str]:
     """The lists of the usual splits for a task: "main" for boxes, or "segmentation"."""
-    pattern = re.compile(rf"imagesets/({task}/)?({'|'.join(_SPLITS)})\.txt$")
+    # CVAT's subsets have any names. Its `cat_train.txt` is about one tag.
+    is_cvats = bool(survey.files("labelmap.txt", depth=0))
+    others = rf"|(?<={task}/)[^/_]+" if is_cvats else ""
+    pattern = re.compile(rf"imagesets/({task}/)?({'|'.join(_SPLITS)}{others})\.txt$")
     by_folder: dict[str, dict[str, str]] = {}
     for path in survey.files(".txt"):
         if match := pattern.search(path.lower()):

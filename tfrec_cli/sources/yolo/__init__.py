@@ -2,8 +2,9 @@
 
 import posixpath
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import islice
 
 from tfrec_cli import storage
@@ -15,7 +16,8 @@ from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources.boxes import declare_boxes, object_fields
 from tfrec_cli.sources.dota import DotaSource
 from tfrec_cli.sources.kind import ClassName, Found, Match, Source, SourceKind, Unannotated
-from tfrec_cli.sources.locate import PATHS_TRIED, Locator, MissingFile, rejection
+from tfrec_cli.sources.kitti import KittiSource
+from tfrec_cli.sources.locate import PATHS_TRIED, UPLOAD_PREFIX, Locator, MissingFile, rejection
 from tfrec_cli.sources.survey import FILES_PEEKED, HEAD_SIZE, IMAGE_FOLDER, Survey, is_junk, walk
 from tfrec_cli.sources.yolo.config import SplitPath, read_config, yolo_configs
 from tfrec_cli.sources.yolo.rows import RowReader
@@ -36,6 +38,10 @@ class YoloSource(SourceKind):
             # Roboflow gives DOTA's labels a data.yaml.
             if configs and not labels and DotaSource.label_files(source.survey):
                 return None
+            if source.options.images and not source.survey.images:
+                labels = list(
+                    islice(filter(_has_yolo_rows, source.survey.files(".txt")[:FILES_PEEKED]), 1)
+                )
             return Match.by_first(configs or labels)
         is_config = storage.suffix_of(source.path) in (".yaml", ".yml", ".data")
         return Match(source.path) if is_config else None
@@ -48,7 +54,9 @@ class YoloSource(SourceKind):
 def _has_yolo_rows(path: str) -> bool:
     head = storage.read(path, HEAD_SIZE)
     first = as_text(head.partition(b"\n")[0]).strip("\ufeff \r")
-    return bool(_YOLO_ROW.match(head)) and ("#" in first or not DotaSource.row.fullmatch(first))
+    return bool(_YOLO_ROW.match(head)) and not (
+        DotaSource.is_row(first) or KittiSource.is_row(first)
+    )
 
 
 def _yolo_labels(survey: Survey) -> list[str]:
@@ -117,6 +125,15 @@ class _Reader:
     def _listed_images(self, path: str, split: str, folder: str | None) -> Iterator[str | Problem]:
         lines = read_lines(path, self._source.options.text_encoding)
         locator = Locator(self._source.files, path, split, folder, lines[:PATHS_TRIED])
+        files, base = self._source.files, storage.parent(path)
+        if (
+            not folder
+            and locator.hits < len(lines[:PATHS_TRIED])
+            and (start := _foreign_start(lines[0], base))
+        ):
+            own = [line.replace("\\", "/").removeprefix(start) for line in lines]
+            if (other := Locator(files, path, split, None, own[:PATHS_TRIED])).hits > locator.hits:
+                lines, locator = own, other
         for line in lines:
             try:
                 yield locator.find(line).path
@@ -157,7 +174,23 @@ class _Reader:
     def _label_file(self, image: str) -> str | None:
         stem, folders = storage.stem_of(image), self._folders_for(storage.parent(image))
         paths = (storage.join(f, f"{stem}.{suffix}") for suffix in ("txt", "TXT") for f in folders)
-        return next(filter(self._source.files.stat, paths), None)
+        return next(filter(self._source.files.stat, paths), None) or self._label_apart(stem)
+
+    def _label_apart(self, stem: str) -> str | None:
+        """For an export without images. Label Studio puts eight digits before an upload's name."""
+        found = self._labels_apart.get(stem, [])
+        if found[1:]:
+            raise TfrecError(f"{some_of(found, 2)} may both be about the image {stem}")
+        return found[0] if found else None
+
+    @cached_property
+    def _labels_apart(self) -> dict[str, list[str]]:
+        survey, by_stem = self._config.survey, defaultdict[str, list[str]](list)
+        for path in survey.files(".txt") if not survey.images else ():
+            if storage.name_of(storage.parent(path)) == "labels":
+                for stem in {storage.stem_of(path), UPLOAD_PREFIX.sub("", storage.stem_of(path))}:
+                    by_stem[stem].append(path)
+        return by_stem
 
     def _folders_for(self, images: str) -> list[str]:
         if images not in self._label_folders:
@@ -190,6 +223,17 @@ class _Reader:
                 f"{self._config.path}: passed over {plural(sum(unread.values()), 'image')} "
                 f"that no split names, in {some_of(unread, 3)}"
             )
+
+
+def _foreign_start(line: str, folder: str) -> str:
+    """What a path has before the part that lies in a folder: CVAT's `data/`, or another's home."""
+    parts = line.replace("\\", "/").split("/")
+    cuts = (
+        n
+        for n in range(1, len(parts))
+        if storage.is_file(storage.join(folder, *filter(None, parts[n:])))
+    )
+    return "".join(f"{part}/" for part in parts[: next(cuts, 0)])
 
 
 def _own_folder(folder: str | None, split: str) -> str | None:

@@ -8,7 +8,7 @@ from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.text import some_of
-from tfrec_cli.features.keypoints import MOST_POINTS, Skeleton
+from tfrec_cli.features.skeleton import MOST_POINTS, Skeleton
 from tfrec_cli.sources.classes import whole_number
 from tfrec_cli.sources.kind import Source
 from tfrec_cli.sources.survey import FILES_PEEKED, HEAD_SIZE, Survey
@@ -72,7 +72,7 @@ def read_config(source: Source) -> YoloConfig:
         SplitPath(split, spelling, _resolve(root, base, spelling))
         for key, value in settings.items()
         for spelling in _spellings(value)
-        if (split := _split_named(key, spelling))
+        if (split := _split_named(key, spelling)) and settings.keys() & set(values.USUAL_SPLITS)
     ]
     names = _class_names(settings.get("names", ""), path, survey, source)
     source.used(*paths)

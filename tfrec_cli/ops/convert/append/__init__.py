@@ -132,8 +132,8 @@ def _meaning(name: str, value: Any) -> Any:
     """An option's value, however it was spelled."""
     if not value:
         return None
-    if name == "resize":
-        return values.width_height("--resize", value)
+    if name in ("resize", "tile"):
+        return values.width_height(f"--{name}", value)
     if name == "split_ratio":
         return values.split_shares(value)
     if name == "rename":
@@ -169,15 +169,19 @@ def for_changed_records(
     made = [inherited_options([stored.dataset]) for stored in catalog.stored.values()]
     made += [{}] * (len(catalog.labels.sources) - len(made))
     options = options._replace(class_changes=_without_done(options.class_changes, own, made))
-    if "transforms" not in own or not any("transforms" in one for one in made):
+    if not any(name in own and name in one for one in made for name in ("transforms", "tile")):
         return options
-    if any(steps_in(one) != steps_in(own) for one in made):
+    cuts = {
+        ascii([_meaning(name, one.get(name, _DEFAULTS[name])) for name in ("tile", "overlap")])
+        for one in (own, *made)
+    }
+    if len(cuts) > 1 or any(steps_in(one) != steps_in(own) for one in made):
         raise UsageError(
-            f"--append: the dataset's transforms ({some_of(steps_in(own))}) would be applied to "
-            "records that have had some already; give their source instead, or give records that "
-            "had the very same ones on their own"
+            f"--append: the dataset's transforms ({some_of(steps_in(own)) or 'tiles'}) would be "
+            "applied to records that have had some already; give their source instead, or give "
+            "records that had the very same ones on their own"
         )
-    return options._replace(recipe=options.recipe._replace(steps=()), copies=1)
+    return options._replace(recipe=options.recipe._replace(steps=(), min_visible=0), copies=1)
 
 
 def _without_done(

@@ -133,8 +133,9 @@ def counts_of_objects(example: Example, spec: RecordSpec, geometry: Geometry) ->
     count, counts = len(geometry.objects), {}
     for key, (kind, found) in example.features.items():
         if lists_objects(spec[key]) and found:
-            # Such a count divides the lists beside it.
-            is_uneven = key.endswith("/num") and not spec[key].has_meaning and len(set(found)) > 1
+            is_uneven = key.endswith("/num") and len(set(found)) > 1  # it may divide its neighbours
+            if is_uneven and spec[key].has_meaning:
+                is_uneven = sum(found) == len(example.values(key.removesuffix("num") + "x"))
             if len(found) % count or is_uneven:
                 if spec[key].has_meaning:
                     raise SampleError("the lists of its objects differ in length", "box-lists")
