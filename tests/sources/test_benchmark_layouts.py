@@ -164,3 +164,10 @@ def test_the_better_fit_beats_the_order_of_the_xml():
     write("set/SegmentationObject/a.png", painted(parts, {"horse": 1, "person": 2}))
     convert("set", instance_masks=True)
     assert [mask.sum() for mask in object_masks(records()["a.jpg"])] == [1350, 2850]
+
+
+def test_a_list_of_images_with_fourteen_labels_is_no_kitti_file():
+    for name in "abc":
+        photo(f"set/images/{name}.png")
+    write("set/train.txt", "".join(f"images/{name}.png{' 0 1' * 7}\n" for name in "abc"))
+    assert convert("set").kind == "table"

@@ -414,3 +414,10 @@ def test_a_subset_of_any_name_in_cvats_voc_export_is_kept():
         )
     write("set/labelmap.txt", "cat:1,2,3::")
     assert convert("set").splits == {"train": 1, "data": 1}
+
+
+def test_a_table_with_some_of_label_studios_keys_stays_a_table():
+    write_json(
+        "mail.json", [{"from_name": "A", "to_name": "B", "original_width": 3, "annotations": 1}]
+    )
+    assert convert("mail.json").kind == "table"

@@ -12,7 +12,7 @@ from tfrec_cli.sources.colourtables import TABLE_NAME
 from tfrec_cli.sources.folders import images_of
 from tfrec_cli.sources.kind import Found, Match, Source, SourceKind, Unannotated
 from tfrec_cli.sources.locate import MASK_NAMES, StemIndex, is_mask_name
-from tfrec_cli.sources.maskclasses import has_colours
+from tfrec_cli.sources.maskclasses import MASKS_TRIED, has_colours
 
 _MASK_WORD = re.compile(r"[-_]?(annot(ation)?s?|labels?|masks?)", re.IGNORECASE)
 
@@ -25,13 +25,13 @@ class CamVidSource(SourceKind):
     def recognise(self, source: Source) -> Match | None:
         if not source.is_dir or source.options.masks:
             return None
-        names = map(storage.name_of, source.survey.files(".txt", ".csv", ".tsv", depth=1))
-        table = source.options.mask_colors or next(filter(TABLE_NAME.fullmatch, names), None)
+        texts = map(storage.name_of, source.survey.files(".txt", ".csv", ".tsv", depth=1))
+        table = source.options.mask_colors or next(filter(TABLE_NAME.fullmatch, texts), None)
         if not (table and (folders := _mask_folders(source))):
             return None
-        first = storage.join(source.path, folders[0], source.survey.images[folders[0]].names[0])
-        mask = source.files.stat(first)
-        return Match(storage.name_of(table)) if mask and has_colours(mask) else None
+        names = source.survey.images[folders[0]].names[:MASKS_TRIED]
+        masks = (source.files.stat(storage.join(source.path, folders[0], name)) for name in names)
+        return Match(storage.name_of(table)) if any(map(has_colours, filter(None, masks))) else None
 
     def read(self, source: Source) -> Iterator[Found]:
         if not (source.is_dir and (folders := _mask_folders(source))):

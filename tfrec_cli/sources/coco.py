@@ -22,6 +22,7 @@ from tfrec_cli.sources.boxes import (
 )
 from tfrec_cli.sources.classes import whole_number
 from tfrec_cli.sources.kind import ClassName, Found, Match, Source, SourceKind, Unannotated
+from tfrec_cli.sources.labelstudio.tasks import is_label_studio
 from tfrec_cli.sources.locate import PATHS_TRIED, Locator, rejection
 from tfrec_cli.sources.shapes import around_turned
 from tfrec_cli.sources.survey import FILES_PEEKED, HEAD_SIZE
@@ -63,7 +64,7 @@ def _is_coco(path: str) -> bool:
     text = head.replace(b"\0", b"")  # UTF-16 too, so that its error names the encoding
     if not text.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"{"):
         return False
-    if b'"from_name"' in text and b'"images"' not in text:  # one task of Label Studio's
+    if is_label_studio(head):  # one task has "annotations" too
         return False
     # Categories alone are Label Studio's notes.json, unless the file goes on past them.
     return bool(_COCO_KEY.search(text) or (len(head) == HEAD_SIZE and _COCO_PREAMBLE.search(text)))

@@ -53,10 +53,10 @@ class LabelFilesSource(SourceKind):
         own = {storage.parent(paths[0]) for paths in filter(cls._has_rows, folders)}
         names = set(map(storage.name_of, own))  # a split may have only backgrounds
         return [
-            p
-            for f, paths in by_folder.items()
-            if f in own or storage.name_of(f) in names
-            for p in paths
+            path
+            for one, paths in by_folder.items()
+            if storage.name_of(one) in names
+            for path in paths
         ]
 
     @classmethod
@@ -67,7 +67,11 @@ class LabelFilesSource(SourceKind):
         return any(cls.is_row(line.strip(" \t\ufffd")) for line in lines)
 
     def recognise(self, source: Source) -> Match | None:
+        """A list with an image and 14 labels a line is not named after an image."""
         paths = self.label_files(source.survey) if source.is_dir else []
+        if paths and source.survey.images and not source.options.images:
+            stems = source.survey.image_stems()
+            paths = [path for path in paths if storage.stem_of(path) in stems]
         return Match(storage.name_of(paths[0]), Certainty.CLEAR) if paths else None
 
     def read(self, source: Source) -> Iterator[Found]:
@@ -88,9 +92,8 @@ class LabelFilesSource(SourceKind):
                     if line and line[0] != "#" and (shape := self.shape(line, source)):
                         drawn.append(shape)
             except SampleError as error:
-                if isinstance(error, MissingFile) and not any(
-                    self.is_row(one.strip()) for one in lines
-                ):
+                has_rows = any(self.is_row(one.strip()) for one in lines)
+                if isinstance(error, MissingFile) and not has_rows:
                     continue  # such as a list of the classes
                 source.used(path)
                 yield rejection(error, "", place)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError, UsageError
@@ -13,12 +13,19 @@ from tfrec_cli.features.maskformat import MaskFormat
 from tfrec_cli.images import png
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.sources.classes import SourceLabels, whole_number
-from tfrec_cli.sources.colourtables import Colour, ColourTable, parse_colour, read_table, table_near
+from tfrec_cli.sources.colourtables import (
+    Colour,
+    ColourTable,
+    parse_colour,
+    read_table,
+    table_in,
+    table_near,
+)
 from tfrec_cli.sources.kind import Source
 
 _BLACK = (0, 0, 0)
 _GRAY_TYPES = (0, 4)  # of a PNG
-_HEADER_SIZE, _LARGEST_CLASS, _MASKS_TRIED = 64, 0xFFFF, 20
+_HEADER_SIZE, _LARGEST_CLASS, MASKS_TRIED = 64, 0xFFFF, 20
 
 
 def has_colours(mask: Blob) -> bool:
@@ -35,7 +42,7 @@ class MaskClasses:
     def __init__(self, source: Source) -> None:
         self._source, given = source, source.options.mask_colors
         self._table = read_table(given, source.options.text_encoding) if given else None
-        self._table_near = cache(table_near)
+        self._table_near = partial(table_near, look=cache(table_in))
         self._seen = Counter[str]()  # by folder
         self._painted: set[str] = set()  # the folders with coloured masks
         self.declared: MaskFormat | None = None  # by a kind of source that knows its values
@@ -43,18 +50,16 @@ class MaskClasses:
     def see(self, mask: Blob) -> None:
         """Look for a table beside each folder whose first masks have colours."""
         source, folder = self._source, storage.parent(mask.path)
-        if self.declared or folder in self._painted or self._seen[folder] >= _MASKS_TRIED:
+        if self.declared or folder in self._painted or self._seen[folder] >= MASKS_TRIED:
             return
         self._seen[folder] += 1
-        is_listed = not mask.member or storage.is_mounted(mask.path)
-        if not (
-            is_listed
-            and (source.options.mask_colors or self._table_near(folder))
-            and has_colours(mask)
-        ):
+        if mask.member and not storage.is_mounted(mask.path):  # it is in a row of a container
+            return
+        path = source.options.mask_colors or self._table_near(folder)
+        if not (path and has_colours(mask)):
             return
         self._painted.add(folder)
-        if source.options.mask_colors or not (path := self._table_near(folder)):
+        if source.options.mask_colors:
             return
         table = read_table(path, source.options.text_encoding)
         source.used(table.path)

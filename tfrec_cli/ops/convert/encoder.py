@@ -10,16 +10,17 @@ from typing import Any, NamedTuple
 
 from tfrec_cli.core.diagnostics import Report
 from tfrec_cli.core.errors import SampleError, TfrecError
-from tfrec_cli.core.sample import IMAGE, LABEL, RECORD, SOURCE_ID, TILE_FIELDS, Field, Sample
+from tfrec_cli.core.sample import IMAGE, LABEL, RECORD, SOURCE_ID, Field, Sample
 from tfrec_cli.core.text import human_size
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.boxes import large_enough
 from tfrec_cli.features.kind import Conversion, ConvertSettings, FeatureKind
 from tfrec_cli.features.spec import COLUMN
-from tfrec_cli.images.geometry import Geometry, turned_size
+from tfrec_cli.images.geometry import Geometry
 from tfrec_cli.ops.convert.rewrite import Edits
 from tfrec_cli.ops.convert.rewrite.classes import counts_of_objects
 from tfrec_cli.ops.convert.rewrite.edit import edited
+from tfrec_cli.ops.convert.tiles import tiles_of
 from tfrec_cli.records.example import (
     Example,
     Feature,
@@ -129,10 +130,8 @@ class Encoder(NamedTuple):
         if self.edits is None:
             from tfrec_cli.ops.convert.rewrite.unpack import unpacked
 
-            contents, carry = (
-                unpacked(example, form, conversion),
-                partial(self._carry, example, form),
-            )
+            contents = unpacked(example, form, conversion)
+            carry = partial(self._carry, example, form)
             if self.settings.recipe.tiling:
                 return self._tiles(contents, conversion, report, carry)
             features = self.features(contents, conversion)
@@ -174,16 +173,12 @@ class Encoder(NamedTuple):
         """The fields are loaded once, and moved and encoded for each tile."""
         if IMAGE not in contents:
             raise SampleError("it has no image to cut into tiles")
-        loaded, recipe = self._loaded(contents, whole), whole.settings.recipe
-        upright = turned_size(whole.size, whole.orientation if recipe.apply_exif else 1)
+        loaded, records, parts = self._loaded(contents, whole), [], []
         lost = {place for place, corners in enumerate(whole.geometry.objects) if corners}
-        records, parts, (first, *steps) = [], [], recipe.steps
-        for number, tile in enumerate(first.arguments[0].tiles(upright)):
-            own = recipe._replace(steps=(first._replace(arguments=(tile,)), *steps))
-            settings, seed = whole.settings._replace(recipe=own), f"{whole.seed}/{number}"
-            part = replace(whole, settings=settings, seed=seed, tile=number, other_shapes={})
-            corner = self._loaded(dict(zip(TILE_FIELDS, tile[:2], strict=True)), part, TILE_FIELDS)
-            features = self._encoded(loaded + corner, part) | carry(part)
+        for part, corner in tiles_of(whole):
+            features = self._encoded(loaded + self._loaded(corner, part, corner), part) | carry(
+                part
+            )
             records.append(frame_pieces(serialize_pieces(features)))
             self.check_size(len(records[-1]) - OVERHEAD)
             lost -= {place for place, corners in enumerate(part.geometry.objects) if corners}
@@ -243,9 +238,8 @@ class Encoder(NamedTuple):
 def _objects_left(loaded: list[_Loaded], before: Geometry, conversion: Conversion) -> Geometry:
     geometry, recipe = conversion.geometry, conversion.settings.recipe
     if conversion.shape and (recipe.min_box or recipe.min_visible or conversion.tile is not None):
-        geometry = large_enough(
-            geometry, before, recipe, (conversion.shape[1], conversion.shape[0])
-        )
+        height, width, *_ = conversion.shape
+        geometry = large_enough(geometry, before, recipe, (width, height))
     for kind, _, value in loaded:
         geometry = kind.narrow(value, geometry)
     return geometry

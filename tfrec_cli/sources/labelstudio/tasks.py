@@ -11,10 +11,14 @@ from tfrec_cli.sources.kind import Source
 from tfrec_cli.storage.textfiles import parse_json, read_text
 
 Entry = dict[str, Any]
-_SIGN = re.compile(
-    rb'"from_name"\s*:|"original_width"\s*:.*"annotat|"(total_annotations|annotation_id)"\s*:'
-    rb'.*"(data|original_width)"\s*:|"(rectangle|polygon|ellipse|brush|keypoint)labels"\s*:',
-    re.DOTALL,
+_SIGNS = (  # keys that occur together, and in no plain table
+    (b'"result"', b'"from_name"', b'"value"'),
+    (b'"total_annotations"', b'"cancelled_annotations"'),
+    (b'"original_width"', b'"annotation_id"', b'"annotator"'),
+    *(
+        (b'"%slabels"' % tool,)
+        for tool in (b"rectangle", b"polygon", b"ellipse", b"brush", b"keypoint")
+    ),
 )
 _GEOMETRY = ("x", "y", "width", "height", "radiusX", "radiusY", "rotation", "points", "rle")
 _ROW_KEYS = ("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time")
@@ -44,7 +48,8 @@ class StudioTask(NamedTuple):
 def is_label_studio(head: bytes) -> bool:
     text = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
     is_coco = text[:1] == b"{" and re.search(rb'"(images|categories)"\s*:\s*\[', text)
-    return text[:1] in (b"[", b"{") and not is_coco and bool(_SIGN.search(text))
+    has_sign = any(all(key in text for key in keys) for keys in _SIGNS)
+    return text[:1] in (b"[", b"{") and not is_coco and has_sign
 
 
 def read_tasks(paths: list[str], source: Source) -> list[StudioTask]:
