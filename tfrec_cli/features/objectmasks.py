@@ -2,9 +2,9 @@
 
 import base64
 import json
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial, reduce
+from itertools import accumulate
 from typing import Any, ClassVar
 
 import numpy as np
@@ -60,7 +60,7 @@ class ObjectMasksKind(FeatureKind):
             return geometry
 
         def is_cut_away(mask: Array) -> bool:
-            return bool(mask.any() and not geometry.grid(mask, 0).any())
+            return not geometry.grid(mask, 0).any() and bool(mask.any())
 
         pairs = zip(geometry.objects, value, strict=True)
         left = [None if not corners or is_cut_away(make()) else corners for corners, make in pairs]
@@ -138,8 +138,9 @@ def _from_polygons(polygons: list[Any], size: Size, *, relative: bool) -> Array:
         raise ValueError("a point lies far outside the image")
     width, height = size
     runs = coco.frPyObjects([points.ravel().tolist() for points in outlines], height, width)
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        return np.asarray(coco.decode(coco.merge(runs)))
+    return _from_runs(
+        {"size": [height, width], "counts": coco.merge(runs)["counts"].decode()}, size
+    )
 
 
 def _from_patch(piece: dict[str, Any], size: Size) -> Array:
@@ -171,8 +172,11 @@ def _from_runs(shape: dict[str, Any], size: Size) -> Array:
     runs = _unpacked(counts) if isinstance(counts, str) else counts
     if sum(runs) != width * height or min(runs) < 0:
         raise ValueError("its runs do not add up to the image's size")
-    colours = (np.arange(len(runs)) % 2).astype(np.uint8)
-    return np.repeat(colours, np.array(runs, np.int64)).reshape(width, height).T
+    # Only the object's own pages are touched, so a small one in a large image costs little.
+    flat, edges = np.zeros(width * height, np.uint8), list(accumulate(map(int, runs)))
+    for start, stop in zip(edges[0::2], edges[1::2], strict=False):
+        flat[start:stop] = 1
+    return flat.reshape(width, height).T
 
 
 def _unpacked(text: str) -> list[int]:

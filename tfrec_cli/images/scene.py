@@ -139,7 +139,8 @@ def cut(values: Array, left: int, top: int, size: Size, fill: int) -> Array:
     if inside.shape[:2] == size[::-1]:
         return inside
     dtype = np.promote_types(values.dtype, np.uint8) if fill else values.dtype
-    canvas = np.full((size[1], size[0], *values.shape[2:]), fill, dtype)
+    shape = size[1], size[0], *values.shape[2:]
+    canvas = np.full(shape, fill, dtype) if fill else np.zeros(shape, dtype)
     row, column = max(-top, 0), max(-left, 0)
     canvas[row : row + inside.shape[0], column : column + inside.shape[1]] = inside
     return canvas

@@ -1,5 +1,6 @@
 """Where the tiles of a large image lie."""
 
+import math
 from typing import NamedTuple
 
 from tfrec_cli.core import values
@@ -29,6 +30,11 @@ class Tiling(NamedTuple):
         if overlap >= min(size):
             raise UsageError(f"--overlap must be less than the tile's {min(size)} pixels")
         return cls(size, overlap)
+
+    @property
+    def growth(self) -> float:
+        """About how many tiles show each pixel."""
+        return math.prod(side / (side - self.overlap) for side in self.size)
 
     def tiles(self, whole: Size) -> list[Tile]:
         """Row by row. The last of a row or column moves back to end at the edge."""

@@ -97,7 +97,6 @@ def test_a_rounding_error_puts_no_box_into_the_next_tile():
 
 def test_an_image_is_decoded_once(monkeypatch):
     calls, real = [], render.DecodedImage.__init__
-    monkeypatch.setattr("tfrec_cli.ops.convert.plan._fit_model", lambda *_: (1, 1))
     monkeypatch.setattr(render.DecodedImage, "__init__", lambda *all_: calls.append(real(*all_)))
     monkeypatch.setattr(
         "tfrec_cli.pipeline.executors.local.ProcessExecutor", lambda workers: InlineExecutor()

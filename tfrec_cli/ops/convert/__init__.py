@@ -190,7 +190,9 @@ class _Run:
             self._claim.destination.protect(inputs, class_sidecars(draft, output.place))
         if not feeds:
             return self._unchanged(catalog.problems, choice)
-        shards, estimate = plan_all_shards(feeds, output, self._executor, listener)
+        shards, estimate = plan_all_shards(
+            feeds, output, self._executor, listener, dry_run=options.dry_run
+        )
         output.shard_names([one.split for one in earlier.shards] + [p.feed.split for p in shards])
         if options.dry_run:
             return self._foreseen(draft, feeds, len(shards), estimate)

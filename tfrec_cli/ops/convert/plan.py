@@ -161,13 +161,18 @@ _COPIED = _Model(200, 1)
 
 
 def plan_all_shards(
-    feeds: list[SampleFeed], output: Output, executor: Executor, listener: Listener
+    feeds: list[SampleFeed],
+    output: Output,
+    executor: Executor,
+    listener: Listener,
+    *,
+    dry_run: bool,
 ) -> tuple[list[ShardPlan], int]:
     """The shards, and about how many bytes they will hold before compression."""
     shards, total, source_total = [], 0, 0
     for feed in feeds:
         source = sum(feed.source_sizes())
-        fixed, growth = _fit_model(feed, executor)
+        fixed, growth = _fit_model(feed, executor, dry_run)
         size = round(fixed * len(feed) + growth * source)
         feed.record_bytes = max(size, source) // len(feed)
         count, running_bytes = output.shard_count(size), None
@@ -189,12 +194,15 @@ def plan_all_shards(
     return shards, total
 
 
-def _fit_model(feed: SampleFeed, executor: Executor) -> _Model:
+def _fit_model(feed: SampleFeed, executor: Executor, counts_tiles: bool) -> _Model:
     recipe = feed.encoder.settings.recipe
     if feed.encoder.edits is not None and not feed.encoder.edits.recipe:
         return _Model(0, 1)
-    if feed.has_files and recipe.encoding == "keep" and not recipe.steps:
-        return _COPIED
+    if feed.has_files and recipe.encoding == "keep":
+        if not recipe.steps:
+            return _COPIED
+        if recipe.tiling and not (recipe.steps[1:] or counts_tiles):  # a trial would take long
+            return _COPIED._replace(growth=recipe.tiling.growth)
     count = min(max(len(feed) // 100, _TRIED_AT_LEAST), _TRIED_AT_MOST, len(feed))
     positions = [len(feed) * number // count for number in range(count)]
     outcomes = try_all(executor, try_work, [feed.work(p, p + 1) for p in positions])
