@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.text import as_bytes, valid_text
-from tfrec_cli.dataset.finder import Dataset
+from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.manifest import Manifest, read_manifest
 from tfrec_cli.dataset.names import Place
 from tfrec_cli.storage.textfiles import read_lines, read_text
@@ -166,7 +166,7 @@ def names_by_id(classes: Mapping[str, int]) -> list[str]:
     return [names.get(number, f"_unused_{number}") for number in range(max(names) + 1)]
 
 
-def classes_of(dataset: Dataset) -> dict[str, int]:
+def classes_of(dataset: ShardSet) -> dict[str, int]:
     """The class map that holds for all of a dataset's shards, if there is one."""
     maps = _class_maps(dataset)
     is_partial = dataset.manifests and not all(shard.entry for shard in dataset.shards)
@@ -176,7 +176,7 @@ def classes_of(dataset: Dataset) -> dict[str, int]:
     return dict(sorted(merged.items(), key=itemgetter(1)))
 
 
-def refuse_mixed_classes(dataset: Dataset) -> None:
+def refuse_mixed_classes(dataset: ShardSet) -> None:
     """For what pools records: their labels must mean the same."""
     features = [spec for manifest in dataset.manifests for spec in manifest.features.values()]
     has_ids = not features or any(spec.role in _ROLES_WITH_IDS for spec in features)
@@ -187,18 +187,18 @@ def refuse_mixed_classes(dataset: Dataset) -> None:
         )
 
 
-def _class_maps(dataset: Dataset) -> dict[str, dict[str, int]]:
+def _class_maps(dataset: ShardSet) -> dict[str, dict[str, int]]:
     """The classes in each manifest, and in each label map beside other shards, by their file."""
     maps = {path: manifest.classes for path, manifest in dataset.manifest_files.items()}
     return maps | {path: found.classes for path, found in _label_maps(dataset).items()}
 
 
-def label_map_names(dataset: Dataset) -> set[tuple[int, str]]:
+def label_map_names(dataset: ShardSet) -> set[tuple[int, str]]:
     """Each id with each name that a label map beside the shards has for it."""
     return {naming for found in _label_maps(dataset).values() for naming in found.namings}
 
 
-def _label_maps(dataset: Dataset) -> dict[str, ClassFile]:
+def _label_maps(dataset: ShardSet) -> dict[str, ClassFile]:
     maps = {}
     for folder in dict.fromkeys(storage.parent(s.name) for s in dataset.shards if not s.entry):
         found = [

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice, zip_longest
 
 from tfrec_cli.core.errors import Damage, TfrecError
-from tfrec_cli.dataset.finder import Dataset
+from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.records.example import Example, parse
 from tfrec_cli.records.reader import Position
@@ -31,7 +31,7 @@ def spread(shards: list[Shard], most: int) -> list[Shard]:
     return [shard for row in zip_longest(*picks) for shard in row if shard][:most]
 
 
-def first_examples(dataset: Dataset) -> list[Example]:
+def first_examples(dataset: ShardSet) -> list[Example]:
     examples: list[Example] = []
     shards = spread([shard for shard in dataset.shards if shard.file.size], _SHARDS)
     total = 0
@@ -47,7 +47,7 @@ def first_examples(dataset: Dataset) -> list[Example]:
     return examples
 
 
-def examples_until(dataset: Dataset, is_enough: Callable[[list[Example]], bool]) -> list[Example]:
+def examples_until(dataset: ShardSet, is_enough: Callable[[list[Example]], bool]) -> list[Example]:
     """The first records, and for as long as they are not enough, each that has a further key."""
     examples = first_examples(dataset)
     if dataset.features or is_enough(examples):

@@ -33,7 +33,7 @@ class DatasetOptions:
 
 
 @dataclass
-class Dataset:
+class ShardSet:
     """The shards that were found, with their manifests and what is wrong with them as a set."""
 
     name: str
@@ -69,7 +69,7 @@ def _shapeless(features: dict[str, FeatureSpec]) -> dict[str, FeatureSpec]:
     return {key: replace(spec, shape=None) for key, spec in features.items()}
 
 
-def find_dataset(options: DatasetOptions) -> Dataset:
+def find_dataset(options: DatasetOptions) -> ShardSet:
     """Find the shards. What is wrong with them as a set is left in `findings`."""
     arguments = values.paths(options.dataset)
     if not arguments:
@@ -85,7 +85,7 @@ def find_dataset(options: DatasetOptions) -> Dataset:
     # A manifest that lies beside a file and does not list it says nothing about it.
     entries = {shard.entry for shard in finder.shards}
     manifests = {path: m for path, m in finder.manifests.items() if entries.intersection(m.shards)}
-    dataset = Dataset(
+    dataset = ShardSet(
         name, finder.shards, manifests, finder.findings, finder.folders, finder.tfds_records
     )
     if options.split and dataset.shards:
@@ -96,7 +96,7 @@ def find_dataset(options: DatasetOptions) -> Dataset:
 @contextlib.contextmanager
 def open_dataset(
     options: DatasetOptions, listener: Listener, *, one_pass: bool = False
-) -> Iterator[Dataset]:
+) -> Iterator[ShardSet]:
     """For commands other than `verify`: stop if there is nothing to read, and warn of the rest."""
     dataset = find_dataset(options)
     for found in dataset.findings:
@@ -110,7 +110,7 @@ def open_dataset(
 
 
 @contextlib.contextmanager
-def pipes_copied(dataset: Dataset) -> Iterator[None]:
+def pipes_copied(dataset: ShardSet) -> Iterator[None]:
     """Give each pipe a temporary file, which can be read more than once and by any process."""
     with contextlib.ExitStack() as copies:
         for index, shard in enumerate(dataset.shards):
@@ -128,7 +128,7 @@ def pipes_copied(dataset: Dataset) -> Iterator[None]:
         yield
 
 
-def _keep_split(dataset: Dataset, split: str) -> None:
+def _keep_split(dataset: ShardSet, split: str) -> None:
     def is_chosen(shard: Shard) -> bool:
         named = not shard.entry and storage.name_of(shard.name).startswith(
             (f"{split}-", f"{split}.")
@@ -331,7 +331,7 @@ def has_records(file: Blob) -> bool:
     return compression.holds_records(head, compression.recognise(head))
 
 
-def missing_shards(dataset: Dataset, split: str | None) -> list[Finding]:
+def missing_shards(dataset: ShardSet, split: str | None) -> list[Finding]:
     """The shards that a manifest lists in vain. A numbering may be of a part taken on purpose."""
     listed = {
         storage.join(storage.parent(path), entry.name)

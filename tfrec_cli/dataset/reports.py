@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from tfrec_cli import storage
 from tfrec_cli.core.errors import UsageError
 from tfrec_cli.dataset import names
-from tfrec_cli.dataset.finder import Dataset
+from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.manifest import begins_like_manifest
 
 
@@ -16,7 +16,7 @@ def refuse_name_of_shard(option: str, what: str, path: str) -> None:
 
 
 def refuse_to_replace_input(
-    option: str, what: str, path: str, dataset: Dataset, others: Iterable[str] = ()
+    option: str, what: str, path: str, dataset: ShardSet, others: Iterable[str] = ()
 ) -> None:
     if not (written := {entry.file for entry in storage.identities(path)}):
         return

@@ -8,7 +8,7 @@ from tfrec_cli.core import values
 from tfrec_cli.core.errors import UsageError
 from tfrec_cli.dataset.classfiles import classes_of
 from tfrec_cli.dataset.examples import first_examples
-from tfrec_cli.dataset.finder import Dataset
+from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.spec import COLUMN, FeatureSpec, RecordSpec
 from tfrec_cli.infer import Overrides
@@ -18,7 +18,7 @@ from tfrec_cli.infer.meanings import has_roles, infer_meanings, keys_in, keys_wi
 from tfrec_cli.records.example import Example
 
 
-def infer_dataset(dataset: Dataset, overrides: Overrides) -> RecordSpec:
+def infer_dataset(dataset: ShardSet, overrides: Overrides) -> RecordSpec:
     return infer_records(first_examples(dataset), dataset.features, classes_of(dataset), overrides)
 
 

@@ -13,7 +13,7 @@ from tfrec_cli.core.resources import map_ahead, worker_count
 from tfrec_cli.core.text import some_of
 from tfrec_cli.dataset.classfiles import refuse_mixed_classes
 from tfrec_cli.dataset.examples import first_examples, parsed, place_of
-from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
+from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, open_dataset
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.images.transforms import Transform, parse_steps
 from tfrec_cli.infer import Overrides
@@ -94,7 +94,7 @@ def _batches(
         yield from map_ahead(make_batch, _groups(dataset, options, warner), threads)
 
 
-def _groups(dataset: Dataset, options: BatchOptions, warner: Listener) -> Iterator[list[_Record]]:
+def _groups(dataset: ShardSet, options: BatchOptions, warner: Listener) -> Iterator[list[_Record]]:
     smallest = options.batch_size if options.drop_remainder else 1
     starts = _first_record_numbers(dataset, options)
     for epoch in count() if options.epochs is None else range(options.epochs):
@@ -107,7 +107,7 @@ def _groups(dataset: Dataset, options: BatchOptions, warner: Listener) -> Iterat
             return
 
 
-def _first_record_numbers(dataset: Dataset, options: BatchOptions) -> list[int]:
+def _first_record_numbers(dataset: ShardSet, options: BatchOptions) -> list[int]:
     """Ranks take turns across the ends of shards, so that their shares are equal to within one."""
     if options.part[1] == 1:
         return [0] * len(dataset.shards)
@@ -115,7 +115,7 @@ def _first_record_numbers(dataset: Dataset, options: BatchOptions) -> list[int]:
 
 
 def _epoch(
-    dataset: Dataset, options: BatchOptions, epoch: int, starts: list[int], warner: Listener
+    dataset: ShardSet, options: BatchOptions, epoch: int, starts: list[int], warner: Listener
 ) -> Iterator[_Record]:
     rank, world = options.part
     rng = rng_for(options.seed, epoch, rank)

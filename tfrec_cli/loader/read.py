@@ -9,7 +9,7 @@ from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import WarningListener
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.dataset.examples import examples_of
-from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
+from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, open_dataset
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.records.example import Example, Feature
 
@@ -63,11 +63,11 @@ def read(
             yield record
 
 
-def _examples(dataset: Dataset, note: Callable[[str], None] | None = None) -> Iterator[Example]:
+def _examples(dataset: ShardSet, note: Callable[[str], None] | None = None) -> Iterator[Example]:
     return (example for shard in dataset.shards for _, example in examples_of(shard, note))
 
 
-def _first_examples(dataset: Dataset) -> Iterator[Example]:
+def _first_examples(dataset: ShardSet) -> Iterator[Example]:
     with contextlib.suppress(TfrecError):  # the records before a fault are delivered first
         yield from islice(_examples(dataset), _LOOKED_AHEAD)
 

@@ -10,7 +10,7 @@ from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.text import as_text, found_keys
-from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
+from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, open_dataset
 from tfrec_cli.dataset.shard import OffsetIndex, Shard
 from tfrec_cli.infer import Overrides
 from tfrec_cli.ops.select import Selection, SelectionOptions
@@ -67,7 +67,7 @@ def run(options: CountOptions, listener: Listener) -> CountResult:
     return CountResult(counts.total(), dict(counts) if options.by else {}, listener.notes)
 
 
-def _count_shards(dataset: Dataset, workers: int | None, listener: Listener) -> dict[Shard, int]:
+def _count_shards(dataset: ShardSet, workers: int | None, listener: Listener) -> dict[Shard, int]:
     slow = (
         dataset.size > WORTH_WORKERS and not dataset.has_pipes and not _is_quickly_skimmed(dataset)
     )
@@ -78,7 +78,7 @@ def _count_shards(dataset: Dataset, workers: int | None, listener: Listener) -> 
     return counts
 
 
-def _is_quickly_skimmed(dataset: Dataset) -> bool:
+def _is_quickly_skimmed(dataset: ShardSet) -> bool:
     """Jumping over a few gigabytes of large local records is over before a worker has started."""
     first = dataset.shards[0].file.path
     if storage.is_url(first) or dataset.size > 100 * WORTH_WORKERS:
@@ -93,7 +93,7 @@ def _count_records(shard: Shard, tick: Tick) -> int:
 
 
 def _count_by_feature(
-    dataset: Dataset,
+    dataset: ShardSet,
     chosen: Mapping[Shard, OffsetIndex],
     key: str,
     workers: int | None,

@@ -6,7 +6,7 @@ from typing import Any
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener
-from tfrec_cli.dataset.finder import Dataset
+from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.dataset.tfds import TFDS_FILES
 from tfrec_cli.pipeline.output import Output
@@ -88,7 +88,7 @@ def _chained(first: Mapping[str, Any], then: Mapping[str, Any]) -> dict[str, Any
     return {**then} | {old: then.get(new, new) for old, new in first.items()}
 
 
-def inherited_options(datasets: Iterable[Dataset]) -> dict[str, Any]:
+def inherited_options(datasets: Iterable[ShardSet]) -> dict[str, Any]:
     """The lasting options in which all of a new dataset's inputs agree."""
     found: list[dict[str, Any]] = []
     for dataset in datasets:
@@ -101,7 +101,7 @@ def inherited_options(datasets: Iterable[Dataset]) -> dict[str, Any]:
     return shared
 
 
-def omit_sidecars(dataset: Dataset, output: Output, listener: Listener, *, tfds: bool) -> None:
+def omit_sidecars(dataset: ShardSet, output: Output, listener: Listener, *, tfds: bool) -> None:
     """They describe the old shards, and would be wrong for the new."""
     folders = {storage.parent(shard.name) for shard in dataset.shards}
     beside = (name for folder in folders for name in dataset.folders.get(folder, ()))

@@ -9,7 +9,7 @@ from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import Blob
 from tfrec_cli.core.text import some_of
 from tfrec_cli.dataset.exports import ExportLayout, read_layout
-from tfrec_cli.dataset.finder import Dataset
+from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.manifest import ShardEntry, checksum_text
 from tfrec_cli.dataset.names import LAYOUT_FILE
 from tfrec_cli.dataset.shard import Shard
@@ -71,7 +71,7 @@ def read_exported(
     access = source.records
     scratch = access.scratch(file.path for file in files)
     tasks = [_CopyTask(file, scratch, found and found.layout, read) for file in files]
-    dataset, entries = Dataset(source.path), []
+    dataset, entries = ShardSet(source.path), []
     for file, (path, entry) in zip(
         files, access.run(_copy, tasks, lambda task: task.file.path), strict=True
     ):

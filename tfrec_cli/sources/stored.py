@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from tfrec_cli.core.sample import Label
 from tfrec_cli.core.values import ValueType
-from tfrec_cli.dataset.finder import Dataset
+from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.features.boxes import has_boxes, object_classes
 from tfrec_cli.features.label import (
     UNLABELLED_ID,
@@ -127,7 +127,7 @@ class StoredRecords(NamedTuple):
 
     form: RecordForm
     census: Census
-    dataset: Dataset
+    dataset: ShardSet
     formats: set[str]  # of the first images, such as "jpeg" or "raw"
     class_copies: list[str]  # the keys of features that seem to repeat the classes
     box_unit: str | None

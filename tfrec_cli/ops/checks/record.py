@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.dataset.classfiles import label_map_names
-from tfrec_cli.dataset.finder import Dataset
+from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.tfdsinfo import declared_features
 from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.features.numbers import check_numbers, check_packed_floats
@@ -45,7 +45,7 @@ class ContentCheck(NamedTuple):
     float_images: Collection[str] = ()  # in which TFDS has packed a float into each pixel
 
     @classmethod
-    def of(cls, dataset: Dataset, spec: RecordSpec | None, max_pixels: int) -> "ContentCheck":
+    def of(cls, dataset: ShardSet, spec: RecordSpec | None, max_pixels: int) -> "ContentCheck":
         check = cls(dataset.name, spec, dataset.features, max_pixels)
         folders = {storage.parent(name) for name in dataset.tfds_records}
         if len(folders) == 1 and spec:

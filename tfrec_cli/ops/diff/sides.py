@@ -13,7 +13,7 @@ from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import as_text
 from tfrec_cli.dataset.examples import first_examples
-from tfrec_cli.dataset.finder import Dataset
+from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.features.jsonvalues import json_value
 from tfrec_cli.features.spec import RecordSpec
@@ -65,7 +65,7 @@ class _Read(NamedTuple):
 class Side:
     """One dataset. Its records are numbered through all its shards."""
 
-    def __init__(self, dataset: Dataset, executor: Executor, listener: Listener) -> None:
+    def __init__(self, dataset: ShardSet, executor: Executor, listener: Listener) -> None:
         self.dataset, self._executor, self._listener = dataset, executor, listener
         examples = first_examples(dataset)
         self._spec = infer_meanings(examples, dataset.features, {}, Overrides())

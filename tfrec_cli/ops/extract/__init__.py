@@ -17,7 +17,7 @@ from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import by_count, plural, some_of
 from tfrec_cli.dataset.classfiles import classes_of, refuse_mixed_classes
 from tfrec_cli.dataset.examples import examples_until
-from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
+from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, open_dataset
 from tfrec_cli.features import kinds_in
 from tfrec_cli.features.boxes import has_boxes
 from tfrec_cli.features.spec import RecordSpec
@@ -204,7 +204,7 @@ def _show_boxes(examples: Sequence[Example]) -> bool:
     return has_boxes(infer_meanings(examples, {}, {}, Overrides()))
 
 
-def _require_images(spec: RecordSpec, dataset: Dataset) -> None:
+def _require_images(spec: RecordSpec, dataset: ShardSet) -> None:
     if spec.images:
         return
     for shard in dataset.shards[:1]:
@@ -216,7 +216,7 @@ def _require_images(spec: RecordSpec, dataset: Dataset) -> None:
     )
 
 
-def _require_annotations(kind: str, spec: RecordSpec, dataset: Dataset) -> None:
+def _require_annotations(kind: str, spec: RecordSpec, dataset: ShardSet) -> None:
     if not (kind == "coco" or has_boxes(spec) or (kind == "voc" and spec.masks)):
         wanted = "boxes or masks" if kind == "voc" else "boxes"
         raise TfrecError(

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from tfrec_cli.core.diagnostics import Listener, Problem
 from tfrec_cli.dataset.examples import place_of
-from tfrec_cli.dataset.finder import Dataset, DatasetOptions
+from tfrec_cli.dataset.finder import DatasetOptions, ShardSet
 from tfrec_cli.dataset.shard import OffsetIndex, Shard
 from tfrec_cli.infer import Overrides
 from tfrec_cli.ops.extract.export import ExportRecord
@@ -20,7 +20,7 @@ from tfrec_cli.records.reader import Position
 
 
 def chosen_records(
-    dataset: Dataset,
+    dataset: ShardSet,
     options: DatasetOptions,
     selection: Selection,
     overrides: Overrides,
@@ -40,7 +40,7 @@ def chosen_records(
 
 
 def chosen_files(
-    dataset: Dataset,
+    dataset: ShardSet,
     options: DatasetOptions,
     selection: Selection,
     overrides: Overrides,
@@ -71,7 +71,7 @@ def _kept(files: list[OffsetIndex], listener: Listener) -> Iterator[ExportRecord
 
 
 def _streamed(
-    dataset: Dataset, selection: Selection, overrides: Overrides, listener: Listener
+    dataset: ShardSet, selection: Selection, overrides: Overrides, listener: Listener
 ) -> Iterator[ExportRecord]:
     listed = sum(shard.entry.records for shard in dataset.shards if shard.entry)
     listener.begin("extracting", listed, "records")

@@ -15,7 +15,7 @@ from tfrec_cli.core.errors import Damage, TfrecError, UsageError
 from tfrec_cli.core.text import size_text, some_of
 from tfrec_cli.dataset.classfiles import refuse_mixed_classes
 from tfrec_cli.dataset.examples import by_split
-from tfrec_cli.dataset.finder import Dataset, DatasetOptions, open_dataset
+from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, open_dataset
 from tfrec_cli.dataset.reports import refuse_name_of_shard, refuse_to_replace_input
 from tfrec_cli.dataset.shard import STDIN
 from tfrec_cli.features.jsonvalues import json_record, json_value
@@ -118,7 +118,7 @@ def _channel_stats(
     return ChannelStats(measures_all=bool(options.limit), are_packed_floats=bool(packed))
 
 
-def _reader_code(language: str, dataset: Dataset, collected: DatasetStats) -> str:
+def _reader_code(language: str, dataset: ShardSet, collected: DatasetStats) -> str:
     if not collected.payload_sizes:
         raise TfrecError(str(next(collected.findings.listed())))
     for image in collected.spec.images:
@@ -131,7 +131,7 @@ def _reader_code(language: str, dataset: Dataset, collected: DatasetStats) -> st
     return writer(dataset, collected)
 
 
-def _mixtures(dataset: Dataset, collected: DatasetStats) -> Iterator[str]:
+def _mixtures(dataset: ShardSet, collected: DatasetStats) -> Iterator[str]:
     """What the printed reader treats alike, although it differs."""
     if len(splits := by_split(dataset.shards)) > 1:
         first = min(splits, key=_split_rank)
@@ -152,7 +152,7 @@ def _write_page(
         file.write(page)
 
 
-def _head(dataset: Dataset, spec: RecordSpec, count: int) -> list[dict[str, Any]]:
+def _head(dataset: ShardSet, spec: RecordSpec, count: int) -> list[dict[str, Any]]:
     records = []
     payloads = chain.from_iterable(shard.payloads() for shard in dataset.shards)
     with contextlib.suppress(Damage):  # it is among the findings
@@ -162,7 +162,7 @@ def _head(dataset: Dataset, spec: RecordSpec, count: int) -> list[dict[str, Any]
 
 
 def _summary(
-    dataset: Dataset,
+    dataset: ShardSet,
     collected: DatasetStats,
     head: list[dict[str, Any]],
     code: str | None,

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from tfrec_cli import storage
 from tfrec_cli.core.text import as_bytes, valid_text
 from tfrec_cli.dataset.examples import by_split
-from tfrec_cli.dataset.finder import Dataset
+from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.ops.inspect.stats import DatasetStats, FeatureStats
@@ -30,7 +30,7 @@ def _path_literal(path: str) -> str:
     return literal(path) if valid_text(path) == path else repr(as_bytes(path))
 
 
-def file_constants(dataset: Dataset, glob_call: str) -> str:
+def file_constants(dataset: ShardSet, glob_call: str) -> str:
     """The lines that set FILES, and SPLITS, which has the files of each split."""
     files = f"FILES = {file_list(dataset.shards, dataset, glob_call)}"
     splits = by_split(dataset.shards)
@@ -42,7 +42,7 @@ def file_constants(dataset: Dataset, glob_call: str) -> str:
     return "\n".join((files, "SPLITS = {", indent("\n".join(entries), "    "), "}"))
 
 
-def file_list(shards: list[Shard], dataset: Dataset, glob_call: str) -> str:
+def file_list(shards: list[Shard], dataset: ShardSet, glob_call: str) -> str:
     """An expression for the files: a pattern if they are many and one matches just these."""
     paths = [storage.absolute(shard.name) for shard in shards]
     if len(paths) > _MOST_FILES_LISTED:

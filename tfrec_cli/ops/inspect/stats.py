@@ -12,7 +12,7 @@ from tfrec_cli.core.diagnostics import Findings, Listener, damage_finding
 from tfrec_cli.core.errors import Damage, SampleError
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.dataset.examples import spread
-from tfrec_cli.dataset.finder import Dataset
+from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.shard import Shard, open_shard
 from tfrec_cli.features.boxes import has_boxes, object_names
 from tfrec_cli.features.image.storage import ImageStorage
@@ -146,7 +146,7 @@ class DatasetStats:
 
 
 def collect_stats(
-    dataset: Dataset,
+    dataset: ShardSet,
     spec: RecordSpec,
     limit: int | None,
     listener: Listener,
@@ -197,7 +197,7 @@ def _count(shard: Shard, collected: DatasetStats, listener: Listener) -> int:
     return records
 
 
-def _estimate(dataset: Dataset, collected: DatasetStats, bytes_read: float) -> None:
+def _estimate(dataset: ShardSet, collected: DatasetStats, bytes_read: float) -> None:
     is_listed = all(shard.entry for shard in dataset.shards)
     collected.records_source = "manifest" if is_listed else "estimated"
     per_byte = collected.examined / max(bytes_read, 1)

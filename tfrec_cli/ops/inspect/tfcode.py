@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from textwrap import indent
 
-from tfrec_cli.dataset.finder import Dataset
+from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.features.image.storage import TENSOR
 from tfrec_cli.features.spec import FeatureSpec
@@ -70,7 +70,7 @@ text = tf.strings.regex_replace(tf.strings.regex_replace(text, r"\\+", "-"), "/"
 {target} = tf.io.decode_base64(text)"""
 
 
-def reader_code(dataset: Dataset, collected: DatasetStats) -> str:
+def reader_code(dataset: ShardSet, collected: DatasetStats) -> str:
     constants, opening = _opening(dataset, collected)
     stats = collected.payloads
     if stats.payload == "other":
@@ -94,7 +94,7 @@ def reader_code(dataset: Dataset, collected: DatasetStats) -> str:
     )
 
 
-def _opening(dataset: Dataset, collected: DatasetStats) -> tuple[list[str], list[str]]:
+def _opening(dataset: ShardSet, collected: DatasetStats) -> tuple[list[str], list[str]]:
     """A list of files for each compression, and the lines that open them all."""
     usual = next(iter(collected.compressions.values()))
     groups: dict[str, list[Shard]] = {}

@@ -2,7 +2,7 @@
 
 from textwrap import indent
 
-from tfrec_cli.dataset.finder import Dataset
+from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.features.image.storage import TENSOR
 from tfrec_cli.ops.inspect.code import (
     ImageDecoding,
@@ -53,7 +53,7 @@ _UNWRAPPED = {
 }
 
 
-def reader_code(dataset: Dataset, collected: DatasetStats) -> str:
+def reader_code(dataset: ShardSet, collected: DatasetStats) -> str:
     if collected.payloads.payload == "other":
         records, steps = "read(self.files, parse=False)", ['return {"payload": example}']
     else:

@@ -9,7 +9,7 @@ from tfrec_cli.core.diagnostics import Listener, Problem
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.dataset.classfiles import classes_of
 from tfrec_cli.dataset.examples import examples_until, first_examples
-from tfrec_cli.dataset.finder import Dataset, DatasetOptions, find_dataset
+from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, find_dataset
 from tfrec_cli.dataset.shard import OffsetIndex, Span
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.infer import Overrides
@@ -64,7 +64,7 @@ class SpanPart:
 
 
 def rules_for(
-    dataset: Dataset, selection: Selection, overrides: Overrides, listener: Listener
+    dataset: ShardSet, selection: Selection, overrides: Overrides, listener: Listener
 ) -> Rules:
     examples = examples_until(dataset, partial(_show_meant_keys, selection, overrides))
     described, classes = dataset.features, classes_of(dataset)
@@ -83,7 +83,7 @@ def rules_for(
     return Rules(selection, check, keys)
 
 
-def group_reader(dataset: Dataset, group_by: str, overrides: Overrides) -> GroupReader:
+def group_reader(dataset: ShardSet, group_by: str, overrides: Overrides) -> GroupReader:
     """For `verify --group-by`."""
     grouping = Grouping.of("--group-by", group_by)
     examples = first_examples(dataset)
@@ -107,7 +107,7 @@ def _show_meant_keys(
 
 def choose(
     rules: Rules,
-    dataset: Dataset,
+    dataset: ShardSet,
     options: DatasetOptions,
     files: Sequence[OffsetIndex],
     executor: Executor,
@@ -144,7 +144,7 @@ def _excused(file: OffsetIndex) -> OffsetIndex:
 
 
 def choose_here(
-    dataset: Dataset,
+    dataset: ShardSet,
     options: DatasetOptions,
     selection: Selection,
     overrides: Overrides,

@@ -10,7 +10,7 @@ from tfrec_cli.core.diagnostics import Finding, Listener, Problem
 from tfrec_cli.core.errors import Damage, TfrecError
 from tfrec_cli.core.text import plural
 from tfrec_cli.dataset.classfiles import classes_of, refuse_mixed_classes
-from tfrec_cli.dataset.finder import Dataset, DatasetOptions, missing_shards, open_dataset
+from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, missing_shards, open_dataset
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.dataset.shard import OffsetIndex, Shard
 from tfrec_cli.infer import Overrides
@@ -74,14 +74,14 @@ def run(options: ShardOptions, listener: Listener) -> WriteResult:
 
 
 def _check_output(
-    dataset: Dataset, output: Output, destination: Destination, selection: Selection
+    dataset: ShardSet, output: Output, destination: Destination, selection: Selection
 ) -> None:
     destination.protect([*(shard.source_path for shard in dataset.shards), *selection.inputs])
     if output.place.file and not selection.conditions:  # this refuses several splits
         output.shard_names([shard.split for shard in dataset.shards])
 
 
-def _description(dataset: Dataset, listener: Listener) -> Manifest:
+def _description(dataset: ShardSet, listener: Listener) -> Manifest:
     """What the inputs' manifests agree on goes into the new one."""
     refuse_mixed_classes(dataset)
     details: dict[str, object] = {}
@@ -124,7 +124,7 @@ class _Planner:
         self._listener, self._origin = listener, origin
         self._scratch = Staging(output.place.staging).scratch
 
-    def plan(self, dataset: Dataset) -> list[ShardPlan]:
+    def plan(self, dataset: ShardSet) -> list[ShardPlan]:
         shards = self._salvaged(dataset.shards) if self._options.salvage else dataset.shards
         spacing = max(min(PIECE_BYTES, self._output.shard_size // 16), 1)
         counted = index_shards(shards, self._executor, self._listener, spacing)
@@ -150,7 +150,7 @@ class _Planner:
             )
         ]
 
-    def _chosen(self, dataset: Dataset, counted: list[OffsetIndex]) -> list[OffsetIndex]:
+    def _chosen(self, dataset: ShardSet, counted: list[OffsetIndex]) -> list[OffsetIndex]:
         from tfrec_cli.ops.select.stored import choose, rules_for
 
         options, listener = self._options, self._listener

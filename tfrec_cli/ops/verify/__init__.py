@@ -23,7 +23,7 @@ from tfrec_cli.core.diagnostics import (
 from tfrec_cli.core.errors import Damage, UsageError, describe_os_error
 from tfrec_cli.core.resources import worker_count
 from tfrec_cli.core.text import plural, some_of, suggestion
-from tfrec_cli.dataset.finder import Dataset, DatasetOptions, find_dataset, pipes_copied
+from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, find_dataset, pipes_copied
 from tfrec_cli.dataset.reports import refuse_name_of_shard, refuse_to_replace_input
 from tfrec_cli.dataset.shard import Shard, ShardReader, open_shard
 from tfrec_cli.infer import Overrides
@@ -175,7 +175,7 @@ def _tally(
 
 
 def _check(
-    dataset: Dataset, options: VerifyOptions, findings: Findings, listener: Listener
+    dataset: ShardSet, options: VerifyOptions, findings: Findings, listener: Listener
 ) -> Counter[str]:
     """Read everything, and return the number of records in each split."""
     findings.extend(dataset.findings)
@@ -195,7 +195,7 @@ def _check(
 
 
 def _check_framing(
-    dataset: Dataset, workers: int | None, like: Findings, listener: Listener
+    dataset: ShardSet, workers: int | None, like: Findings, listener: Listener
 ) -> list[_ShardReport]:
     reports, shards, workers = [], list(dataset.shards), worker_count(workers)
     if len(shards) < workers and (large := list(filter(is_divisible, shards))):
@@ -217,7 +217,7 @@ def _check_framing(
 
 
 def _check_with_content(
-    dataset: Dataset, options: VerifyOptions, findings: Findings, listener: Listener
+    dataset: ShardSet, options: VerifyOptions, findings: Findings, listener: Listener
 ) -> list[_ShardReport]:
     from tfrec_cli.ops.checks.listing import check_whole_dataset
 
@@ -233,7 +233,7 @@ def _check_with_content(
 
 
 def _plan_content_check(
-    dataset: Dataset, options: VerifyOptions, listener: Listener
+    dataset: ShardSet, options: VerifyOptions, listener: Listener
 ) -> "ContentCheck":
     from tfrec_cli.infer.records import infer_dataset
     from tfrec_cli.ops.checks.record import ContentCheck

@@ -7,7 +7,7 @@ from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.resources import worker_count
-from tfrec_cli.dataset.finder import Dataset
+from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.shard import OffsetIndex, Shard, index_offsets
 from tfrec_cli.pipeline.executors.base import (
     Executor,
@@ -72,7 +72,7 @@ def run_all(
 
 def each_shard(
     function: Callable[[Shard, Tick], R],
-    dataset: Dataset,
+    dataset: ShardSet,
     workers: int | None,
     listener: Listener,
     *,

@@ -12,8 +12,8 @@ from tfrec_cli.dataset import names
 from tfrec_cli.dataset.classfiles import classes_of, refuse_mixed_classes
 from tfrec_cli.dataset.examples import first_examples
 from tfrec_cli.dataset.finder import (
-    Dataset,
     DatasetOptions,
+    ShardSet,
     has_records,
     missing_shards,
     open_dataset,
@@ -86,7 +86,7 @@ class RecordsSource(SourceKind):
             yield from read_records(dataset, source)
 
 
-def read_records(dataset: Dataset, source: Source) -> Iterator[Found]:
+def read_records(dataset: ShardSet, source: Source) -> Iterator[Found]:
     refuse_mixed_classes(dataset)
     examples, spec, listings = _understood(dataset, source)
     census = Census()
@@ -108,7 +108,7 @@ def _is_in_other_folder(path: str, source: Source) -> bool:
 
 
 def _understood(
-    dataset: Dataset, source: Source
+    dataset: ShardSet, source: Source
 ) -> tuple[list[Example], RecordSpec, list[ListedShard]]:
     """Infer and list, and again if later records show more, as a box after many backgrounds."""
     examples, overrides = first_examples(dataset), _overrides(source)
@@ -138,7 +138,7 @@ def _overrides(source: Source) -> Overrides:
     )
 
 
-def _infer(dataset: Dataset, examples: Sequence[Example], overrides: Overrides) -> RecordSpec:
+def _infer(dataset: ShardSet, examples: Sequence[Example], overrides: Overrides) -> RecordSpec:
     from tfrec_cli.infer.records import infer_records
 
     classes = classes_of(dataset)
@@ -163,7 +163,7 @@ def _late_examples(listings: Sequence[ListedShard]) -> list[Example]:
 
 
 def _list(
-    dataset: Dataset, spec: RecordSpec, examples: Sequence[Example], source: Source
+    dataset: ShardSet, spec: RecordSpec, examples: Sequence[Example], source: Source
 ) -> list[ListedShard]:
     access, options = source.records, source.options
     for lost in missing_shards(dataset, None):

@@ -9,7 +9,7 @@ from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.text import some_of
-from tfrec_cli.dataset.finder import Dataset, DatasetOptions, find_dataset
+from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, find_dataset
 from tfrec_cli.dataset.manifest import Manifest, read_manifest
 from tfrec_cli.dataset.names import Place
 from tfrec_cli.ops.convert.options import ConvertOptions, ParsedOptions
@@ -203,7 +203,7 @@ def _without_done(
     return changes._replace(renames=left)
 
 
-def earlier_dataset(options: ParsedOptions) -> Dataset:
+def earlier_dataset(options: ParsedOptions) -> ShardSet:
     place, size = options.output.place, options.max_record_size
     dataset = find_dataset(DatasetOptions(place.folder, max_record_size=size))
     return replace(dataset, shards=[shard for shard in dataset.shards if shard.entry])

@@ -14,7 +14,7 @@ from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import as_bytes, plural
 from tfrec_cli.core.values import MAX_PIXELS
 from tfrec_cli.dataset.examples import parsed
-from tfrec_cli.dataset.finder import Dataset
+from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.features.boxes import box_unit
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
@@ -103,7 +103,7 @@ def _table(digests: Iterable["array[int]"]) -> Array:
 class KnownRecords:
     """The records of the dataset that grows."""
 
-    def __init__(self, dataset: Dataset, executor: Executor, listener: Listener) -> None:
+    def __init__(self, dataset: ShardSet, executor: Executor, listener: Listener) -> None:
         self._dataset, self._executor, self._listener = dataset, executor, listener
         self.spec, self._census = infer_dataset(dataset, Overrides()), Census()
         listener.begin("reading the dataset", dataset.size, "B")

@@ -9,7 +9,7 @@ from collections.abc import Container, Sequence
 from itertools import chain
 
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.dataset.finder import Dataset
+from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images.geometry import WHOLE
@@ -27,7 +27,7 @@ _MOST_APART, _MOST_APART_ON_AVERAGE = 16, 4  # of 255: a little over what a seco
 
 
 def look_alike(
-    feeds: Sequence[SampleFeed], dataset: Dataset, spec: RecordSpec, executor: Executor
+    feeds: Sequence[SampleFeed], dataset: ShardSet, spec: RecordSpec, executor: Executor
 ) -> list[bool]:
     """For each sample, whether any feed's record of it looks like a namesake in the dataset."""
     made = []

@@ -13,7 +13,7 @@ from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.imports import import_name
 from tfrec_cli.dataset.classfiles import classes_of, label_lines
 from tfrec_cli.dataset.exports import ExportLayout
-from tfrec_cli.dataset.finder import Dataset
+from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.manifest import Manifest, ShardEntry
 from tfrec_cli.dataset.names import LAYOUT_FILE
 from tfrec_cli.dataset.shard import OffsetIndex, Span
@@ -67,7 +67,11 @@ class ContainerExport:
         self._sharding, self._executor, self._listener = sharding, executor, listener
 
     def write(
-        self, dataset: Dataset, files: Sequence[OffsetIndex], spec: RecordSpec, folder: OutputFolder
+        self,
+        dataset: ShardSet,
+        files: Sequence[OffsetIndex],
+        spec: RecordSpec,
+        folder: OutputFolder,
     ) -> int:
         """Return the number of records."""
         planned, classes = list(self._plan(files)), classes_of(dataset)
@@ -113,7 +117,7 @@ class ContainerExport:
             first += len(feed)
 
     def _rows(
-        self, planned: list[_Planned], spec: RecordSpec, dataset: Dataset, total: int
+        self, planned: list[_Planned], spec: RecordSpec, dataset: ShardSet, total: int
     ) -> Rows:
         """All records are looked at first, as a column has one type in all shards."""
         self._listener.begin("reading", total, "records")
