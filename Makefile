@@ -55,5 +55,5 @@ clean: ## Remove the environments and the demo
 # The tfrecord package cannot share a process with TensorFlow.
 .venv-bench/ready: constraints.txt
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/python $(PIP) --constraint constraints.txt tfrecord pillow
+	.venv-bench/bin/python $(PIP) --constraint constraints.txt tfrecord pillow grain
 	@touch $@

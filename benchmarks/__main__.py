@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.jobs import Job, make_jobs
+from benchmarks.jobs import IMPORT, Job, make_jobs
 
 SHORT_JOB_SECONDS = 1.5  # such a job is repeated more, as noise weighs more
 MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -46,7 +46,8 @@ def run_job(job: Job, out: Path, repeats: int) -> str:
     }
     ours = cells.pop("tfrec")
     target, rival = job.target or (None, next(iter(cells)))
-    ratio = seconds["tfrec"] / seconds[rival]
+    ratio = seconds["tfrec"] / (seconds[rival] - seconds.get(IMPORT, 0))
+    rival += " without its import" * (IMPORT in seconds)
     verdict = "" if target is None else f"{target}, {'met' if ratio <= target else '**missed**'}"
     others = "; ".join(f"{name} {cell}" for name, cell in cells.items())
     return f"| {job.title} | {ours} | {others} | {ratio:.2f} x {rival} | {verdict} |"
@@ -80,7 +81,7 @@ def main() -> None:
         print("| Job | tfrec | Others | Ratio | Target |\n|---|---|---|---|---|", flush=True)
         for job in make_jobs(Path(work), options.rival_python):
             if job.key in (options.only or [job.key]):
-                needed = list(job.commands)[:2]
+                needed = [*list(job.commands)[:2], IMPORT]
                 kept = {
                     n: c for n, c in job.commands.items() if n in needed or n not in options.without
                 }

@@ -1,7 +1,10 @@
 """Making the benchmark's inputs: python -m benchmarks.inputs WORK SCALE [PHOTOS]"""
 
+import csv
 import gzip
+import io
 import itertools
+import json
 import shutil
 import struct
 import sys
@@ -88,6 +91,44 @@ def write_idx(folder: Path, count: int, chance: np.random.Generator) -> None:
             (folder / real.name).write_bytes(gzip.compress(header + values.tobytes(), 1))
 
 
+def write_table(path: Path, count: int, chance: np.random.Generator) -> None:
+    words = ("red", "small", "shirt", "with", "a pocket", "wool", "blue, or gray", "long")
+    with path.open("w", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(("id", "score", "text", "label"))
+        for number, draws in enumerate(chance.integers(0, 10**6, (count, 4)).tolist()):
+            text = " ".join(words[draw % len(words)] for draw in draws[1:])
+            table.writerow((number, draws[0] / 1000, text, draws[0] % CLASSES))
+
+
+def write_coco(root: Path, count: int, chance: np.random.Generator) -> None:
+    """As in train2017: 7.3 objects to an image, in no order, and outlines that fill the file."""
+    (root / "train2017").mkdir(parents=True)
+    (root / "annotations").mkdir()
+    Image.new("RGB", (640, 480)).save(pixels := io.BytesIO(), "JPEG", quality=1, optimize=True)
+    images = []
+    for number in range(count):
+        (root / "train2017" / (name := f"{number:012d}.jpg")).write_bytes(pixels.getvalue())
+        origin = {"coco_url": f"http://images.example/train2017/{name}", "license": 1}
+        origin |= {"flickr_url": f"http://photos.example/{number:040d}_z.jpg"}
+        size = {"height": 480, "width": 640, "date_captured": "2013-11-14 11:18:45"}
+        images.append({"file_name": name, **origin, **size, "id": number})
+    outlines = [(chance.random(2 * n) * 480).round(2).tolist() for n in range(4, 54)]
+    boxes = (chance.random((round(count * 7.3), 4)) * 230 + 2).round(2).tolist()
+    owners = chance.integers(0, count, len(boxes)).tolist()
+    annotations = [
+        {"segmentation": [outlines[number % len(outlines)]], "area": box[2] * box[3], "iscrowd": 0}
+        | {"image_id": owner, "bbox": box, "category_id": number % 80 + 1, "id": number}
+        for number, (box, owner) in enumerate(zip(boxes, owners, strict=True))
+    ]
+    for crowd in annotations[::100]:
+        runs = chance.integers(1, 480, 400).tolist()
+        crowd |= {"iscrowd": 1, "segmentation": {"counts": runs, "size": [480, 640]}}
+    categories = [{"id": number, "name": f"class{number}"} for number in range(1, 81)]
+    document = {"images": images, "annotations": annotations, "categories": categories}
+    (root / "annotations/instances_train2017.json").write_text(json.dumps(document))
+
+
 def main(work: Path, scale: float, given: Path | None) -> None:
     chance = np.random.default_rng(0)
     if given:
@@ -103,6 +144,8 @@ def main(work: Path, scale: float, given: Path | None) -> None:
     )
     pack_photos(work)
     write_idx(work / "idx", round(60_000 * scale), chance)
+    write_table(work / "table.csv", round(300_000 * scale), chance)
+    write_coco(work / "coco", round(118_000 * scale), chance)
 
     tfrec_cli.convert(work / "photos", work / "photo-shards", shards=8, check="structure")
     tfrec_cli.shard(work / "photo-shards", work / "photo-file/all.tfrecord")
@@ -111,6 +154,8 @@ def main(work: Path, scale: float, given: Path | None) -> None:
         (work / folder).mkdir()
         for number in range(copies):
             shutil.copy(work / "once.tfrecord", work / f"{folder}/{number}.tfrecord")
+    for folder in ("photo-shards", "five-shards"):
+        tfrec_cli.extract(work / folder, work / f"{folder}-array", as_="arrayrecord")
 
 
 if __name__ == "__main__":

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 RIVALS = Path(__file__).parent / "rivals"
 TFREC = str(Path(sys.executable).with_name("tfrec"))
-BATCHES = (
-    "import sys, tfrec_cli\nfor _ in tfrec_cli.batches(sys.argv[1], 64, resize=224, "
-    "shuffle_buffer=1000): pass"
-)
-
+LOADERS = str(Path(__file__).with_name("loaders.py"))
+IMPORT = "import tensorflow"
+SCRIPTS = {  # any other contender uses the tfrecord package
+    **dict.fromkeys(("loop", "tf.data", "tf.data with antialias", IMPORT), "with_tensorflow"),
+    "limit": "limit",
+    "Grain": "with_grain",
+}
 PACKED = (
     ("zip", "photos.zip", "a deflated zip"),
     ("tar", "photos.tar", "a plain tar"),
@@ -23,70 +25,95 @@ class Job(NamedTuple):
     key: str
     title: str
     commands: dict[str, list[str]]  # tfrec's is the first
-    target: tuple[float, str] | None = None
+    target: tuple[float, str] | None = None  # with IMPORT among them, that is taken off the rival
 
 
 def make_jobs(work: Path, rival_python: str) -> list[Job]:
     out = str(work / "out")
 
     def ours(command: str, source: str, *options: str) -> dict[str, list[str]]:
-        output = ["-o", out] if command in ("convert", "shard") else []
+        output = ["-o", out] if command in ("convert", "shard", "extract") else []
         return {"tfrec": [TFREC, command, str(work / source), *output, *options]}
 
-    def rivals(source: str, **modes: str) -> dict[str, list[str]]:
+    def loader(mode: str, source: str) -> dict[str, list[str]]:
+        return {"tfrec": [sys.executable, LOADERS, mode, str(work / source)]}
+
+    def rivals(source: str, modes: dict[str, str]) -> dict[str, list[str]]:
         commands = {}
         for name, mode in modes.items():
-            script = {"limit": "limit", "loop": "with_tensorflow", "tfdata": "with_tensorflow"}.get(
-                name, "with_tfrecord"
-            )
-            python = rival_python if script == "with_tfrecord" else sys.executable
-            commands[name.replace("tfdata", "tf.data")] = [
-                python,
-                str(RIVALS / f"{script}.py"),
-                mode,
-                str(work / source),
-                out,
-            ]
+            script = SCRIPTS.get(name, "with_tfrecord")
+            python = rival_python if script in ("with_tfrecord", "with_grain") else sys.executable
+            commands[name] = [python, str(RIVALS / f"{script}.py"), mode, str(work / source), out]
         return commands
 
     def resize(source: str) -> dict[str, list[str]]:
-        others = rivals(source, limit="resize", pool="resize", tfdata="resize", loop="loop-resize")
-        return ours("convert", source, "--resize", "224") | others
+        modes = dict.fromkeys(("limit", "pool", "tf.data"), "resize")
+        modes |= {"tf.data with antialias": "antialias", "loop": "loop-resize"}
+        return ours("convert", source, "--resize", "224") | rivals(source, modes)
 
     def reading(command: str, source: str) -> dict[str, list[str]]:
-        return ours(command, source) | rivals(source, tfrecord="iterate")
+        return ours(command, source) | rivals(source, {"tfrecord": "iterate"})
 
-    checked = ours("convert", "photos") | rivals("photos", limit="check", tfdata="check")
+    def random_reads(mode: str, source: str) -> dict[str, list[str]]:
+        return loader(mode, source) | rivals(f"{source}-array", {"Grain": mode})
+
+    def small(command: str, *options: str) -> dict[str, list[str]]:
+        return ours(command, "five-shards", *options) | rivals("five-shards", {"tfrecord": "load"})
+
     folder = {"folder": ours("convert", "photos")["tfrec"]}
-    unchecked = ours("convert", "photos", "--check", "structure") | rivals(
-        "photos", pool="copy", loop="loop-copy"
-    )
-    idx = ours("convert", "idx") | rivals("idx", tfrecord="idx", loop="loop-idx")
-    gzipped = ours("convert", "photos", "--check", "structure", "--compression", "gzip") | rivals(
-        "photos", loop="loop-gzip"
-    )
+    unchecked = ("convert", "photos", "--check", "structure")
     copying = {"cp": ["cp", "-r", str(work / "photo-shards"), out]}
-    batches = {"tfrec": [sys.executable, "-c", BATCHES, str(work / "photo-shards")]} | rivals(
-        "photo-shards", tfdata="batches"
-    )
-    starting = {
-        "tfrec": [TFREC, "--help"],
-        "click": [sys.executable, "-c", "import click"],
-    } | rivals("", loop="import")
-    starting["import tensorflow"] = starting.pop("loop")
+    annotations = str(work / "coco/annotations/instances_train2017.json")
+    loading = [sys.executable, "-c", "import json, sys; json.load(open(sys.argv[1]))", annotations]
     return [
         Job("resize", "10,000 photos, `--resize 224`", resize("photos"), (1.2, "limit")),
         Job("large", "200 photos of 12 MP, `--resize 224`", resize("large"), (1.2, "limit")),
-        Job("copy", "10,000 photos, copied and checked", checked, (1.3, "limit")),
-        Job("structure", "the same, `--check structure`", unchecked, (1.25, "pool")),
-        Job("gzip", "the same, with gzip", gzipped),
+        Job(
+            "copy",
+            "10,000 photos, copied and checked",
+            ours("convert", "photos") | rivals("photos", {"limit": "check", "tf.data": "check"}),
+            (1.2, "limit"),
+        ),
+        Job(
+            "structure",
+            "the same, `--check structure`",
+            ours(*unchecked) | rivals("photos", {"pool": "copy", "loop": "loop-copy"}),
+            (1.25, "pool"),
+        ),
+        Job(
+            "gzip",
+            "the same, with gzip",
+            ours(*unchecked, "--compression", "gzip") | rivals("photos", {"loop": "loop-gzip"}),
+        ),
         *(
             Job(
                 key, f"10,000 photos from {title}", ours("convert", name) | folder, (1.25, "folder")
             )
             for key, name, title in PACKED
         ),
-        Job("idx", "60,000 images from gzipped IDX", idx, (0.5, "tfrecord")),
+        Job(
+            "idx",
+            "60,000 images from gzipped IDX",
+            ours("convert", "idx") | rivals("idx", {"tfrecord": "idx", "loop": "loop-idx"}),
+            (0.4, "tfrecord"),
+        ),
+        Job(
+            "table",
+            "A CSV of 300,000 rows and 4 columns",
+            ours("convert", "table.csv") | rivals("table.csv", {"tfrecord": "table"}),
+            (0.4, "tfrecord"),
+        ),
+        Job(
+            "coco",
+            "`convert --dry-run`, COCO of train2017's size",
+            ours("convert", "coco", "--dry-run") | {"json.load": loading},
+        ),
+        Job(
+            "extract",
+            "`extract`, 10,000 photos",
+            ours("extract", "photo-shards") | rivals("photo-shards", {"tfrecord": "extract"}),
+            (1.0, "tfrecord"),
+        ),
         Job("count", "`count`, 10,000 photos", reading("count", "photo-shards"), (0.5, "tfrecord")),
         Job(
             "count-small",
@@ -94,6 +121,9 @@ def make_jobs(work: Path, rival_python: str) -> list[Job]:
             reading("count", "small-shards"),
             (0.25, "tfrecord"),
         ),
+        Job("by", "`count --by label`, 300,000 small records", small("count", "--by", "label")),
+        Job("inspect", "`inspect`, all of them", small("inspect", "--limit", "300000")),
+        Job("deep", "`verify --deep`, the same", small("verify", "--deep")),
         Job(
             "verify",
             "`verify`, 10,000 photos",
@@ -121,9 +151,43 @@ def make_jobs(work: Path, rival_python: str) -> list[Job]:
             "where",
             "`shard --where`, 300,000 small records, keeping a tenth",
             ours("shard", "five-shards", "--where", "label=3")
-            | rivals("five-shards", tfrecord="where"),
+            | rivals("five-shards", {"tfrecord": "where"}),
             (0.4, "tfrecord"),
         ),
-        Job("batches", "`batches` of 64 at 224x224", batches),
-        Job("help", "`tfrec --help`", starting, (2, "click")),
+        Job(
+            "batches",
+            "`batches` of 64 photos at 224x224",
+            loader("batches", "photo-shards") | rivals("photo-shards", {"tf.data": "batches"}),
+        ),
+        Job(
+            "batches-small",
+            "`batches` of 256, 300,000 small records, shuffled",
+            loader("small-batches", "five-shards")
+            | rivals("five-shards", {"tf.data": "small-batches", IMPORT: "import"}),
+            (1.0, "tf.data"),
+        ),
+        Job(
+            "read",
+            "`read`, the same records",
+            loader("read", "five-shards") | rivals("five-shards", {"tfrecord": "load"}),
+            (0.6, "tfrecord"),
+        ),
+        Job(
+            "dataset-small",
+            "`Dataset`, each of them once at random",
+            random_reads("pixels", "five-shards"),
+            (1.0, "Grain"),
+        ),
+        Job(
+            "dataset",
+            "`Dataset(decode=False)`, 10,000 photos likewise",
+            random_reads("bytes", "photo-shards"),
+            (1.0, "Grain"),
+        ),
+        Job(
+            "help",
+            "`tfrec --help`",
+            {"tfrec": [TFREC, "--help"], "click": [sys.executable, "-c", "import click"]},
+            (2, "click"),
+        ),
     ]

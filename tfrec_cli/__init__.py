@@ -6,6 +6,8 @@ from tfrec_cli.version import VERSION
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tfrec_cli.api import (
+        Dataset,
+        Decoder,
         Writer,
         batches,
         convert,
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
 
 __version__ = VERSION
 __all__ = [
+    "Dataset",
+    "Decoder",
     "TfrecError",
     "UsageError",
     "Writer",

@@ -1,16 +1,16 @@
 """The commands as Python functions. Their keyword arguments are the fields of their options."""
 
 import inspect as reflection
-from collections.abc import Callable, Iterator
-from typing import Any, ParamSpec, TypeVar
-
-import numpy as np
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
 
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.text import suggestion
 from tfrec_cli.loader.batches import BatchOptions
 from tfrec_cli.loader.batches import run as run_batches
-from tfrec_cli.loader.decoding import decode_image, decode_tensor
+from tfrec_cli.loader.dataset import Dataset
+from tfrec_cli.loader.decoding import Decoder, decode_image, decode_tensor
+from tfrec_cli.loader.options import plain_value
 from tfrec_cli.loader.read import read
 from tfrec_cli.loader.writer import Writer
 from tfrec_cli.ops.convert import ConvertOptions
@@ -29,6 +29,8 @@ from tfrec_cli.ops.verify import VerifyOptions
 from tfrec_cli.ops.verify import run as run_verify
 
 __all__ = [
+    "Dataset",
+    "Decoder",
     "Writer",
     "batches",
     "convert",
@@ -74,22 +76,15 @@ def _function(
             raise TypeError(f"{name}() has no keyword argument {key!r}{hint}")
         given = signature.bind(*arguments, **keywords).arguments
         make: Callable[..., Options] = options
-        return run(make(**{key: _plain(key, value) for key, value in given.items()}), Listener())
+        return run(
+            make(**{key: plain_value(key, value) for key, value in given.items()}), Listener()
+        )
 
     call.__name__ = call.__qualname__ = name
     call.__doc__ = reflection.cleandoc(doc)
     returned = reflection.signature(run).return_annotation
     call.__dict__["__signature__"] = signature.replace(return_annotation=returned)  # for help()
     return call
-
-
-def _plain(key: str, value: Any) -> Any:
-    """Python's own ways to give a value, as the options hold it."""
-    if isinstance(value, Iterator):  # such as Path.glob(), which can be gone through only once
-        return list(value)
-    if key.endswith("dtype") and not isinstance(value, str | None):
-        return np.dtype(value).name
-    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
 
 convert = _function(

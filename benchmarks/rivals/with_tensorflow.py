@@ -15,7 +15,8 @@ def write(records, compression=""):
 
 
 def resized(path, label):
-    image = tf.image.resize(tf.io.decode_jpeg(tf.io.read_file(path), 3), SIZE, antialias=True)
+    image = tf.io.decode_jpeg(tf.io.read_file(path), 3)
+    image = tf.image.resize(image, SIZE, antialias=MODE == "antialias")
     return tf.io.encode_jpeg(tf.saturate_cast(image, tf.uint8), quality=95), *SIZE, label
 
 
@@ -34,6 +35,16 @@ def for_training(record):
     return tf.image.resize(tf.io.decode_jpeg(example["image"], 3), SIZE), example["label"]
 
 
+def small_batch(records):
+    numbers = dict.fromkeys(("label", "height", "width"), tf.io.FixedLenFeature([], tf.int64))
+    batch = tf.io.parse_example(records, {"image": tf.io.FixedLenFeature([], tf.string), **numbers})
+    return tf.reshape(tf.io.decode_raw(batch["image"], tf.uint8), (-1, 28, 28, 1)), batch["label"]
+
+
+def stored_records():
+    return tf.data.TFRecordDataset(sorted(map(str, SOURCE.glob("*.tfrecord"))))
+
+
 def pipeline(function):
     paths, labels = zip(*common.labelled_photos(), strict=True)
     photos = tf.data.Dataset.from_tensor_slices((list(paths), list(labels)))
@@ -49,8 +60,12 @@ elif MODE.startswith("loop-"):
     photos = ((*common.pillow_photo(path), label) for path, label in common.labelled_photos())
     write(photos, "GZIP" if MODE == "loop-gzip" else "")
 elif MODE == "batches":
-    records = tf.data.TFRecordDataset(sorted(map(str, SOURCE.glob("*.tfrecord")))).shuffle(1000)
+    records = stored_records().shuffle(1000)
     for _ in records.map(for_training, tf.data.AUTOTUNE).batch(64).prefetch(tf.data.AUTOTUNE):
         pass
+elif MODE == "small-batches":
+    batches = stored_records().shuffle(10_000).batch(256).map(small_batch, tf.data.AUTOTUNE)
+    for _ in batches.prefetch(tf.data.AUTOTUNE):
+        pass
 elif MODE != "import":
-    write(pipeline(resized if MODE == "resize" else checked))
+    write(pipeline(checked if MODE == "check" else resized))

@@ -1,5 +1,6 @@
 """The `tfrecord` package: writing under a process pool, and its iterator, which checks no CRC."""
 
+import csv
 import multiprocessing
 
 import common
@@ -22,6 +23,32 @@ def write_whole(records):
     writer.close()
 
 
+def loaded():
+    paths = map(str, sorted(SOURCE.glob("*.tfrecord")))
+    return (record for path in paths for record in tfrecord.tfrecord_loader(path, None))
+
+
+def write_files(records):
+    for number, record in enumerate(records):
+        with open(f"{OUT}/{number}-{record['label'][0]}.jpg", "wb") as file:
+            file.write(record["image"])
+
+
+def write_table():
+    writer = tfrecord.TFRecordWriter(str(OUT / "table.tfrecord"))
+    with open(SOURCE, newline="") as file:
+        for row in csv.DictReader(file):
+            writer.write(
+                {
+                    "id": (int(row["id"]), "int"),
+                    "score": (float(row["score"]), "float"),
+                    "text": (row["text"].encode(), "byte"),
+                    "label": (int(row["label"]), "int"),
+                }
+            )
+    writer.close()
+
+
 def write_shard(number, photos):
     write(number, ((*common.pillow_photo(path), label) for path, label in photos))
 
@@ -31,9 +58,13 @@ if __name__ == "__main__":
         paths = map(str, sorted(SOURCE.glob("*.tfrecord")))
         print(sum(1 for path in paths for _ in tfrecord.reader.tfrecord_iterator(path)))
     elif MODE == "where":
-        paths = map(str, sorted(SOURCE.glob("*.tfrecord")))
-        records = (record for path in paths for record in tfrecord.tfrecord_loader(path, None))
-        write_whole(record for record in records if record["label"][0] == 3)
+        write_whole(record for record in loaded() if record["label"][0] == 3)
+    elif MODE == "load":
+        print(sum(1 for _ in loaded()))
+    elif MODE == "extract":
+        write_files(loaded())
+    elif MODE == "table":
+        write_table()
     elif MODE == "idx":
         write("data", ((image, 28, 28, label) for image, label in common.idx_rows()))
     else:

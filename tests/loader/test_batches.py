@@ -1,5 +1,6 @@
 """`batches`: order, decoding, and the threads behind it."""
 
+import io
 import threading
 import tracemalloc
 from itertools import islice
@@ -20,7 +21,8 @@ from tests.helpers.common import (
     tf_write,
     write,
 )
-from tfrec_cli import TfrecError, UsageError, batches, convert
+from tfrec_cli import TfrecError, UsageError, batches, convert, shard
+from tfrec_cli.storage.local import LocalStore
 
 
 @pytest.fixture
@@ -61,6 +63,34 @@ def test_ranks_share_the_records_equally(numbers, world):
     parts = [flat(order(numbers, part=(rank, world), shuffle_buffer=4)) for rank in range(world)]
     assert sorted(flat(parts)) == list(range(23))
     assert max(map(len, parts)) - min(map(len, parts)) <= 1
+
+
+@pytest.mark.parametrize("options", [{}, {"index": True}, {"compression": "gzip"}])
+@pytest.mark.parametrize("world", [2, 7])
+def test_ranks_begin_anywhere_in_a_shard(numbers, world, options):
+    shard(numbers, "out", shards=3, workers=1, **options)
+    assert flat(flat(order("out", part=(rank, world)) for rank in range(world))) == list(range(23))
+
+
+@pytest.mark.parametrize(
+    ("size", "count", "options"),
+    [(50_000, 400, None), (1000, 20_000, {"shards": 8}), (1000, 20_000, {"index": True})],
+    ids=["large records", "a manifest", "an index"],
+)
+def test_a_rank_reads_about_its_share(monkeypatch, size, count, options):
+    path = tf_write("a.tfrecord", [{"n": n, "x": [0.5] * (size // 4)} for n in range(count)])
+    if options:
+        path = shard(path, "out", workers=1, **options).out
+    sizes = []
+
+    class Counted(io.FileIO):
+        def read(self, size):
+            sizes.append(len(data := super().read(size)))
+            return data
+
+    monkeypatch.setattr(LocalStore, "open", lambda _, path: Counted(path))
+    assert flat(order(path, 100, part=(2, 4))) == list(range(count // 2, count * 3 // 4))
+    assert sum(sizes) < 0.25 * size * count + 7e6
 
 
 def test_leaving_the_loop_stops_the_threads(numbers):

@@ -49,14 +49,16 @@ MAX_RECORD_SIZE = "512MB"
 MAX_PIXELS = 250_000_000
 
 # Leading zeros mark an identifier, such as 007, and a number would lose them.
-_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]*)")
-_FLOAT = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?|nan|NaN|-?inf")
+INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]*)")
+FLOAT = re.compile(
+    r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|nan|NaN|-?inf"
+)
 
 
 def type_of_text(text: str) -> ValueType:
-    if _INTEGER.fullmatch(text):
+    if INTEGER.fullmatch(text):
         return "int64" if len(text) <= 20 and -(2**63) <= int(text) < 2**63 else "bytes"
-    return "float" if _FLOAT.fullmatch(text) else "bytes"
+    return "float" if FLOAT.fullmatch(text) else "bytes"
 
 
 def choice(option: str, value: str, choices: Collection[str] = ()) -> str:

@@ -41,18 +41,21 @@ class Shard(NamedTuple):
         """A path that leads to the user's file, even if that comes through standard input."""
         return "/dev/stdin" if self.name == "stdin" else self.name
 
-    def payloads(
-        self, note: Callable[[str], None] | None = None
-    ) -> Iterator[tuple[Position, bytes]]:
-        """Every payload with its position. Damage is raised, and a wrong manifest is noted."""
+    def blocks(self, note: Callable[[str], None] | None = None) -> Iterator[Block]:
+        """All records, checked. Damage is raised, and a wrong manifest is noted."""
         records = 0
         with open_shard(self, checksum=bool(note and self.entry)) as reader:
             for block in checked(reader.blocks()):
                 records += block.records
-                for index, payload in enumerate(block.payloads()):
-                    yield block.position(index), payload
+                yield block
         if note and (difference := self.difference(records, reader.crc)):
             note(str(difference))
+
+    def payloads(
+        self, note: Callable[[str], None] | None = None
+    ) -> Iterator[tuple[Position, bytes]]:
+        for block in self.blocks(note):
+            yield from zip(block.positions(), block.payloads(), strict=True)
 
     def difference(self, records: int, crc: int | None = None) -> Finding | None:
         """How the whole file differs from its manifest. Skimming it gives no checksum."""

@@ -185,7 +185,8 @@ class RecordSpec:
                     specs[key] = replace(spec, has_nulls=True)
                 elif len(found) not in spec.lengths:
                     lengths = spec.lengths | {len(found)}
-                    specs[key] = replace(spec, type=spec.type or value_type, lengths=lengths)
+                    known = None if spec.lengths == {0} else spec.type  # an empty list has any
+                    specs[key] = replace(spec, type=known or value_type, lengths=lengths)
         return RecordSpec(specs.values(), self.class_names, self.guesses, self.undecided)
 
 

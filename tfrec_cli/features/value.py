@@ -55,8 +55,13 @@ class ValueKind(FeatureKind):
         return of_kept_objects(value, geometry) if self.details.per_object else value
 
     def encode(self, value: Any, conversion: Conversion) -> Encoded:
-        is_blank = value == "" and self.details.type != "bytes"
-        return {} if is_blank else {COLUMN: typed_values(value, self.details.type)}
+        value_type = self.details.type
+        return {} if is_blank(value, value_type) else {COLUMN: typed_values(value, value_type)}
+
+
+def is_blank(value: Any, value_type: ValueType) -> bool:
+    """A column of numbers has no place for an empty cell."""
+    return bool(value == "" and value_type != "bytes")
 
 
 def spooled_values(data: bytes) -> list[Any]:

@@ -163,6 +163,11 @@ def gives_floats(step: Transform) -> bool:
     return _OPERATIONS[step.name].kind == "float"
 
 
+def is_pointwise(step: Transform) -> bool:
+    """Whether it changes each pixel on its own, so that many images can be taken for one."""
+    return step.name == "normalize" or (step.name == "subtract-mean" and step.arguments[0].ndim < 2)
+
+
 _UNUSED_RNG = Random(0)
 
 

@@ -1,19 +1,14 @@
 """`read`: records as plain dictionaries."""
 
-import contextlib
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal, overload
 
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import WarningListener
-from tfrec_cli.core.errors import TfrecError
-from tfrec_cli.dataset.examples import examples_of
-from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, open_dataset
-from tfrec_cli.features.spec import FeatureSpec, RecordSpec
-from tfrec_cli.records.example import Example, Feature
-
-_LOOKED_AHEAD = 64
+from tfrec_cli.dataset.examples import parsed
+from tfrec_cli.dataset.finder import DatasetOptions, open_dataset
+from tfrec_cli.loader.plain import PlainRecords
+from tfrec_cli.records.columns import parse_columns
 
 
 @overload
@@ -51,27 +46,14 @@ def read(
     with open_dataset(options, warner := WarningListener()) as found:
         if not parse:
             for shard in found.shards:
-                yield from (payload for _, payload in shard.payloads(warner.note))
+                for block in shard.blocks(warner.note):
+                    yield from block.payloads()
             return
-        named = [lists] if isinstance(lists, str) else lists
-        listed = (FeatureSpec(key, is_list=True) for key in named)
-        spec = RecordSpec((*found.features.values(), *listed)).with_lengths(_first_examples(found))
-        for example in _examples(found, warner.note):
-            record = {key: _unwrapped(one, spec[key]) for key, one in example.features.items()}
-            for key, steps in (example.sequences or {}).items():
-                record[key] = [_unwrapped(step, spec[key]) for step in steps]
-            yield record
-
-
-def _examples(dataset: ShardSet, note: Callable[[str], None] | None = None) -> Iterator[Example]:
-    return (example for shard in dataset.shards for _, example in examples_of(shard, note))
-
-
-def _first_examples(dataset: ShardSet) -> Iterator[Example]:
-    with contextlib.suppress(TfrecError):  # the records before a fault are delivered first
-        yield from islice(_examples(dataset), _LOOKED_AHEAD)
-
-
-def _unwrapped(feature: Feature, spec: FeatureSpec) -> Any:
-    found = feature.values
-    return found[0] if spec.is_scalar and len(found) == 1 else list(found)
+        plain = PlainRecords(found, lists)
+        for shard in found.shards:
+            for block in shard.blocks(warner.note):
+                if columns := parse_columns(payloads := block.payloads()):
+                    yield from plain.records(columns)
+                    continue
+                for index, payload in enumerate(payloads):
+                    yield plain.record(parsed(payload, shard, block.position(index)))

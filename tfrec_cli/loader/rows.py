@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -12,9 +12,11 @@ from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import some_of
+from tfrec_cli.features import kinds_in
 from tfrec_cli.features.boxes import corners_of, has_boxes, in_pixels, with_fractions
 from tfrec_cli.features.image.paired import holds_maps
 from tfrec_cli.features.image.storage import ImageStorage
+from tfrec_cli.features.kind import FeatureKind
 from tfrec_cli.features.restate import may_hold_coordinates, restate_annotations, restate_size
 from tfrec_cli.features.spec import COLUMN, RecordSpec
 from tfrec_cli.images import probe
@@ -30,12 +32,14 @@ from tfrec_cli.images.pixels import (
 from tfrec_cli.images.scene import Partner, Scene
 from tfrec_cli.images.transforms import Transform, gives_floats, open_jpeg, run_steps
 from tfrec_cli.infer.late import LateAnnotations, RecordMeaning
+from tfrec_cli.records.columns import FeatureColumn
 from tfrec_cli.records.example import Example
 from tfrec_cli.records.tensors import read_tensor
 
 Row = dict[str, Any]  # a list of values, or an image's array, for each key
 Batch = dict[str, Array]
 _DTYPES: dict[object, Any] = {"int64": np.int64, "float": np.float32, "bytes": object}
+_SCALARS: dict[type, Any] = {int: np.int64, float: np.float32, bytes: bytes}
 _KINDS = {int: "int64", float: "float", bytes: "bytes"}
 
 
@@ -51,7 +55,7 @@ class RowDecoder:
         max_pixels: int,
         warn: Callable[[str], None],
     ) -> None:
-        self._warn = warn
+        self.spec, self._warn = spec, warn
         kinds = {key: found.kind for example in examples for key, found in example.features.items()}
         self._unmoved = [key for key in kinds if may_hold_coordinates(key, kinds[key], spec, kinds)]
         self._tensors = [
@@ -61,7 +65,7 @@ class RowDecoder:
             and not one.storage
             and all(len(example.values(key)) <= 1 for example in examples)
         ]
-        self._annotations, self._steps = LateAnnotations(spec, max_pixels), steps
+        self._annotations, self.steps = LateAnnotations(spec, max_pixels), steps
         self._held_out_steps = tuple(step for step in steps if not step.is_random)
         self._gives_floats = any(map(gives_floats, steps))
         self._is_changed = bool(steps or color)
@@ -71,13 +75,23 @@ class RowDecoder:
         self._maps = {image.key for image in spec.pairs if holds_maps(spec[image.key])}
         self._colors |= dict.fromkeys(self._maps, "keep")
 
+    def color_of(self, image: ImageStorage) -> str:
+        return self._colors[image.key]
+
+    @property
+    def changes_only_images(self) -> bool:
+        """Whether a row is the record's own values, but for its images and what describes them."""
+        restated = (k for k in kinds_in(self.spec) if type(k).restate is not FeatureKind.restate)
+        has_annotations = any(self.spec.key(role) for kind in restated for role in kind.roles)
+        return not (has_annotations or has_boxes(self.spec) or self._tensors)
+
     def row(self, example: Example, split: str, seed: str) -> Row:
         row: Row = {key: found.values for key, found in example.features.items() if found.kind}
         for key, features in (example.sequences or {}).items():
             row[key] = [feature.values for feature in features]
         for key in filter(row.__contains__, self._tensors):
             row[key] = _tensor_cell(key, row[key])
-        meaning, steps = self._annotations.meaning_of(example), self._steps
+        meaning, steps = self._annotations.meaning_of(example), self.steps
         spec = meaning.spec
         if steps and values.is_held_out(split):
             steps = self._held_out_steps
@@ -203,12 +217,40 @@ class Collator:
         rare = [one.key for one in spec.with_role(COLUMN) if one.optional and not present[one.key]]
         self._keys = [*present, *rare]
         self._optional = {key for key in self._keys if present[key] < len(examples)}
+        self._even = {  # the keys whose equally long lists make one array
+            key
+            for key in present.keys() - self._optional - self._sequences
+            if not (self._spec[key].is_ragged or self._spec[key].storage)
+        }
+
+    def keys_of(self, rows: list[Row]) -> Iterable[str]:
+        return dict.fromkeys(chain(*rows, self._keys))
+
+    def is_optional(self, key: str) -> bool:
+        return key in self._optional
 
     def collate(self, rows: list[Row]) -> Batch:
-        keys = dict.fromkeys(chain(*rows, self._keys))
-        return {key: self._column(key, [row.get(key) for row in rows]) for key in keys}
+        return {key: self.column(key, [row.get(key) for row in rows]) for key in self.keys_of(rows)}
 
-    def _column(self, key: str, cells: list[Any]) -> Array:
+    def item(self, row: Row) -> Row:
+        """A row as it would be inside a batch. Its arrays can be written to, as PyTorch wants."""
+        item = {}
+        for key in self.keys_of([row]):
+            cell = row.get(key)
+            if isinstance(cell, np.ndarray):
+                item[key] = cell.copy()
+            elif cell and key in self._even and len(cell) == 1 and type(cell[0]) in _SCALARS:
+                item[key] = _SCALARS[type(cell[0])](cell[0])
+            else:
+                item[key] = self.column(key, [cell])[0]
+        return item
+
+    def stored_column(self, key: str, stored: FeatureColumn) -> Array:
+        if key in self._even and (width := stored.width):
+            return stored.values.reshape(-1, width) if width > 1 else stored.values
+        return self.column(key, stored.lists())
+
+    def column(self, key: str, cells: list[Any]) -> Array:
         if self._spec[key].storage:
             is_absent = key in self._optional or any(cell is None for cell in cells)
             return _array_of_arrays(cells) if is_absent else _stacked(key, cells)

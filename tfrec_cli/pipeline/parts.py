@@ -15,7 +15,8 @@ from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Problem, Report
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Blob
-from tfrec_cli.dataset.shard import Shard, open_shard
+from tfrec_cli.dataset.offsets import write_index
+from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.pipeline.executors.base import Tick
 from tfrec_cli.pipeline.plan import Made, ShardRange, Work
 from tfrec_cli.records.compression import Checksum, trailer
@@ -188,15 +189,6 @@ def join_parts(task: JoinTask, _: Tick) -> JoinedShard:
         crc = join_crcs(crc, part.crc, part.size, CRC32C_POLYNOMIAL)
     size = sum(part.size for part in task.parts) + len(tail)
     if task.with_index:
-        _write_index(Shard(path, Blob(path, size, 0), "", size))
+        write_index(Shard(path, Blob(path, size, 0), "", size), f"{path}.index")
     name = storage.name_of(path)
     return JoinedShard(name, size, crc32c(tail, crc), f"{name}.index" if task.with_index else None)
-
-
-def _write_index(shard: Shard) -> None:
-    """DALI's format: the offset and the whole size of each record, a line each."""
-    path = f"{shard.file.path}.index"
-    with open_shard(shard) as reader, storage.store_for(path).create(path) as index:
-        for block in reader.blocks(skim=True):
-            spans = zip(block.bounds, block.bounds[1:], strict=False)
-            index.write("".join(f"{block.start.offset + a} {b - a}\n" for a, b in spans).encode())

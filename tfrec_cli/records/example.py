@@ -7,6 +7,9 @@ when writing, and shows entries that TensorFlow refuses when reading.
 import functools
 import hashlib
 import marshal
+import struct
+import sys
+from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -15,7 +18,7 @@ from google.protobuf.message import DecodeError
 from tfrec_cli.core.text import as_bytes, as_text
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.records.messages import message_class
-from tfrec_cli.records.wire import field_start, wire_fields
+from tfrec_cli.records.wire import field_start, varint_bytes, wire_fields
 
 _MESSAGES = {
     "BytesList": ["repeated bytes value"],
@@ -29,6 +32,7 @@ _MESSAGES = {
     "FeatureLists": ["repeated ListEntry entries"],
     "Example": ["optional Features features", "optional FeatureLists feature_lists"],
 }
+_KIND_NUMBERS = {"bytes": 1, "float": 2, "int64": 3}
 _LARGE = 8 << 20
 _Example = message_class("Example", _MESSAGES)
 _Features = type(_Example().features)
@@ -136,11 +140,37 @@ def _entries(features: Mapping[str, Feature], keys: Iterable[str]) -> list[bytes
     return pieces if message is None else [*pieces, message.SerializeToString()]
 
 
+def entry_of(key: str, feature: Feature) -> bytes:
+    return b"".join(_entries({key: feature}, [key]))
+
+
+def lone_entries(key: str, kind: ValueType, found: Sequence[Any]) -> list[bytes]:
+    """An entry for each of these values, as the only one of its feature."""
+    if kind == "float":
+        packed = array("f", found)
+        if sys.byteorder == "big":
+            packed.byteswap()
+        found = [one for (one,) in struct.iter_unpack("4s", packed)]
+    elif kind == "int64":
+        found = list(map({n: varint_bytes(n % (1 << 64)) for n in set(found)}.__getitem__, found))
+    heads = {size: _head(key, size, kind) for size in set(map(len, found))}
+    return [heads[len(one)] + one for one in found]
+
+
+def joined_entries(entries: Iterable[bytes]) -> bytes:
+    """The payload that has these entries."""
+    features = b"".join(entries)
+    return _features_start(len(features)) + features
+
+
+_features_start = functools.lru_cache(maxsize=4096)(functools.partial(field_start, 1))
+
+
 @functools.lru_cache(maxsize=4096)
-def _head(key: str, size: int) -> bytes:
+def _head(key: str, size: int, kind: ValueType = "bytes") -> bytes:
     """All of an entry but its one value of `size` bytes, from the inside out."""
-    name, head = as_bytes(key), field_start(1, size)  # BytesList.value
-    head = field_start(1, len(head) + size) + head  # Feature.bytes
+    name, head = as_bytes(key), field_start(1, size)  # the list's value
+    head = field_start(_KIND_NUMBERS[kind], len(head) + size) + head  # Feature
     head = field_start(1, len(name)) + name + field_start(2, len(head) + size) + head  # Entry
     return field_start(1, len(head) + size) + head  # Features.entries
 

@@ -67,6 +67,12 @@ class Block(NamedTuple):
         offset = self.start.offset + self.bounds[index] - self.bounds[0]
         return Position(self.start.record + index, offset)
 
+    def offsets(self) -> Iterator[int]:
+        return map((self.start.offset - self.bounds[0]).__add__, self.bounds[:-1])
+
+    def positions(self) -> Iterator[Position]:
+        return map(Position._make, enumerate(self.offsets(), self.start.record))
+
     def payloads(self) -> list[bytes]:
         data = self.data
         return [data[a + HEADER_SIZE : b - FOOTER_SIZE] for a, b in pairwise(self.bounds)]
@@ -98,9 +104,11 @@ def read_blocks(
     With `skim` the stream must be seekable: large payloads are jumped over, and only the bounds of
     the blocks are of use.
     """
-    sizes = _RecordSizes(max_record_size)
+    sizes, wanted = _RecordSizes(max_record_size), _WORTH_A_SEEK
     try:
-        while data := stream.read(BLOCK_SIZE):
+        # Reads start small, for those who want few records, and again after each jump.
+        while data := stream.read(wanted):
+            wanted = min(wanted * 4, BLOCK_SIZE)
             block = Block(start, data, _whole_records(data, sizes))
             if block.records:
                 yield block
@@ -109,7 +117,7 @@ def read_blocks(
                 bounds, rest = _jump_over_large_records(stream, rest, sizes)
                 if len(bounds) > 1:
                     yield (block := Block(start, b"", bounds))
-                    start = block.end
+                    start, wanted = block.end, _WORTH_A_SEEK
             if rest:
                 yield (block := _completed(stream, rest, start, sizes))
                 start = block.end

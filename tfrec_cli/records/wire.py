@@ -29,16 +29,16 @@ def wire_fields(data: memoryview) -> Iterator[tuple[int, int | memoryview, memor
 def wire_field(number: int, value: int | bytes | memoryview) -> bytes:
     """One field, which holds an integer that is not negative, or some bytes."""
     if isinstance(value, int):
-        return _varint_bytes(number << 3 | _VARINT) + _varint_bytes(value)
+        return varint_bytes(number << 3 | _VARINT) + varint_bytes(value)
     return field_start(number, len(value)) + value
 
 
 def field_start(number: int, size: int) -> bytes:
     """The tag and the length that begin a field of `size` bytes."""
-    return _varint_bytes(number << 3 | _DELIMITED) + _varint_bytes(size)
+    return varint_bytes(number << 3 | _DELIMITED) + varint_bytes(size)
 
 
-def _varint_bytes(number: int) -> bytes:
+def varint_bytes(number: int) -> bytes:
     groups = []
     while number > 0x7F:
         groups.append(number & 0x7F | 0x80)

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 from functools import cache, partial
+from itertools import repeat
 from typing import NamedTuple
 
 from tfrec_cli import storage
@@ -31,7 +32,7 @@ from tfrec_cli.sources.join import Join
 from tfrec_cli.sources.kind import ClassName, Declaration, Found, Source, SourceKind, Unannotated
 from tfrec_cli.sources.locate import CompanionFolder
 from tfrec_cli.sources.maskclasses import MaskClasses
-from tfrec_cli.sources.samples import SampleChain, SampleColumns, SampleList, labels_in
+from tfrec_cli.sources.samples import SampleChain, SampleColumns, SampleList, SampleRun, labels_in
 from tfrec_cli.sources.stored import StoredRecords
 from tfrec_cli.sources.survey import MASK_FOLDER
 
@@ -82,6 +83,8 @@ class Catalog:
         match found:
             case Sample():
                 self._add_sample(found)
+            case SampleRun():
+                self._add_run(found)
             case SampleColumns():
                 self._add_columns(found)
             case Unannotated():
@@ -183,10 +186,8 @@ class Catalog:
                     self.suffixes[field].add(value.path.rpartition(".")[2])
             elif field.kind == "value" and value == "":
                 self._blanks[field] += 1
-        parts, codes = self._parts_of(sample.split)
-        if not (parts and isinstance(last := parts[-1], SampleList)):
-            parts.append(last := SampleList())
-        last.append(sample)
+        samples, codes = self._list_of(sample.split)
+        samples.append(sample)
         codes.append(self._rarest(sample))
         if boxes := sample.fields.get(BOXES):
             self.objects += len(boxes)
@@ -195,6 +196,26 @@ class Catalog:
                     self.fields[field].observe(value, self._source)
         self.has_filenames |= IMAGE in sample.fields
         self._listener.advance(1)
+
+    def _add_run(self, run: SampleRun) -> None:
+        self.total += len(run.origins)
+        for field, cells in run.columns.items():
+            self._count_field(field, len(cells) - cells.count(None))
+            self._blanks[field] += cells.count("")
+        labels = dict.fromkeys(run.columns.get(LABEL, ()))
+        code_of = {label: self.labels.code_of(label, self._source) for label in labels}
+        for split in dict.fromkeys(run.splits):
+            own, (samples, codes) = run.of_split(split), self._list_of(split)
+            samples.extend(own, self._source)
+            unlabelled = repeat(_NO_LABEL, len(own.origins))
+            codes.extend(map(code_of.__getitem__, own.columns[LABEL]) if labels else unlabelled)
+        self._listener.advance(len(run.origins))
+
+    def _list_of(self, split: str) -> tuple[SampleList, "array[int]"]:
+        parts, codes = self._parts_of(split)
+        if not (parts and isinstance(last := parts[-1], SampleList)):
+            parts.append(last := SampleList())
+        return last, codes
 
     def _parts_of(self, split: str) -> tuple[list[SampleList | SampleColumns], "array[int]"]:
         if split not in self._parts:
@@ -263,9 +284,12 @@ class Catalog:
     def _count(self, fields: Iterable[Field], samples: int) -> None:
         self.total += samples
         for field in fields:
-            self._counts[field] += samples * ((self._source, field) not in self._unlisted)
-            if field.kind and field not in self.fields:
-                self.fields[field] = feature_kind(field.kind, field.name)
+            self._count_field(field, samples)
+
+    def _count_field(self, field: Field, samples: int) -> None:
+        self._counts[field] += samples * ((self._source, field) not in self._unlisted)
+        if field.kind and field not in self.fields:
+            self.fields[field] = feature_kind(field.kind, field.name)
 
     def _declare(self, declaration: Declaration) -> None:
         field, details, unlisted = declaration

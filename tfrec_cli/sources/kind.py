@@ -15,7 +15,7 @@ from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources.ledger import FileLedger
 from tfrec_cli.sources.locate import FileFinder
 from tfrec_cli.sources.options import SourceSettings
-from tfrec_cli.sources.samples import SampleColumns
+from tfrec_cli.sources.samples import SampleColumns, SampleRun
 from tfrec_cli.sources.stored import RecordAccess, StoredRecords
 from tfrec_cli.sources.survey import Survey
 from tfrec_cli.storage.textfiles import read_lines
@@ -129,7 +129,16 @@ class Declaration(NamedTuple):
     unlisted: int = 0  # how many samples have it in their records, and not among their fields
 
 
-Found = Sample | SampleColumns | Unannotated | Problem | ClassName | Declaration | StoredRecords
+Found = (
+    Sample
+    | SampleRun
+    | SampleColumns
+    | Unannotated
+    | Problem
+    | ClassName
+    | Declaration
+    | StoredRecords
+)
 
 
 class SourceKind:

@@ -7,8 +7,8 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, chain, pairwise
-from typing import Any, Protocol
+from itertools import accumulate, chain, compress, pairwise, repeat
+from typing import Any, NamedTuple, Protocol
 
 from tfrec_cli.core.diagnostics import Problem
 from tfrec_cli.core.sample import LABEL, OBJECT_CLASSES, RECORD, Blob, Field, Label, Member, Sample
@@ -46,6 +46,20 @@ class Samples(Protocol):
         """The row of problems.jsonl for one that is skipped. A record's name is not known here."""
 
 
+class SampleRun(NamedTuple):
+    """Some samples in a row that have only plain values and a label, as a column for each field."""
+
+    columns: Mapping[Field, Sequence[Any]]  # with None where a sample lacks the field
+    origins: Sequence[str]
+    splits: Sequence[str]
+
+    def of_split(self, split: str) -> "SampleRun":
+        if all(flags := [own == split for own in self.splits]):
+            return self
+        columns = {field: list(compress(cells, flags)) for field, cells in self.columns.items()}
+        return SampleRun(columns, list(compress(self.origins, flags)), [split] * sum(flags))
+
+
 class SampleList:
     """Samples packed into one buffer, at about 150 bytes each, or 80 for records.
 
@@ -72,8 +86,7 @@ class SampleList:
         self._shard_numbers.append(shard)
         for field, value in sample.fields.items():
             if (number := self._numbers.get(field)) is None:
-                number = self._numbers[field] = len(self._kinds)
-                self._kinds.append(feature_kind(field.kind) if field.kind else FeatureKind())
+                number = self._number_of(field)
             if isinstance(value, Blob):
                 blobs[number] = (*value[:4], *(value.member or ()))
             else:
@@ -82,6 +95,37 @@ class SampleList:
         self._packed += marshal.dumps((sample.name, sample.origin, sample.source, blobs, others), 2)
         self._bounds.append(len(self._packed))
         self.sizes.append(file.size if (file := record or sample.file) else 1)
+
+    def extend(self, run: SampleRun, source: int) -> None:
+        numbers, count = list(map(self._number_of, run.columns)), len(run.origins)
+        cells_by_row = zip(*run.columns.values(), strict=True)
+        rows: Iterator[dict[int, Any]] = map(dict, map(zip, repeat(numbers), cells_by_row))
+        if any(None in cells for cells in run.columns.values()):
+            rows = ({n: cell for n, cell in row.items() if cell is not None} for row in rows)
+        no_blobs: Iterator[dict[int, Any]] = repeat({})
+        samples = zip(repeat(""), run.origins, repeat(source), no_blobs, rows, strict=False)
+        packed = list(map(marshal.dumps, samples, repeat(2)))
+        self._bounds.extend(accumulate(map(len, packed), initial=self._bounds.pop()))
+        self._packed += b"".join(packed)
+        self._shard_numbers.extend(repeat(_NO_SHARD, count))
+        self.sizes.extend(repeat(1, count))
+
+    def _number_of(self, field: Field) -> int:
+        if field not in self._numbers:
+            self._numbers[field] = len(self._kinds)
+            self._kinds.append(feature_kind(field.kind) if field.kind else FeatureKind())
+        return self._numbers[field]
+
+    def columns(self, start: int, stop: int) -> tuple[int, dict[Field, list[Any]]] | None:
+        """The source of some samples and their fields as in a `SampleRun`, if they have no Blob."""
+        data, bounds = memoryview(self._packed), pairwise(self._bounds[start : stop + 1])
+        _, _, sources, blobs, rows = zip(
+            *(marshal.loads(data[a:b]) for a, b in bounds), strict=True
+        )
+        if any(blobs) or len(set(sources)) > 1 or not self._numbers:
+            return None
+        fields = self._numbers.items()
+        return sources[0], {field: list(map(dict.get, rows, repeat(n))) for field, n in fields}
 
     def __iter__(self) -> Iterator[Sample]:
         fields, kinds = list(self._numbers), self._kinds
@@ -103,11 +147,11 @@ class SampleList:
     def take(self, indices: Sequence[int]) -> "SampleList":
         some, bounds = SampleList(), self._bounds
         some._numbers, some._kinds = self._numbers, self._kinds
-        for index in indices:
-            some._packed += self._packed[bounds[index] : bounds[index + 1]]
-            some._bounds.append(len(some._packed))
-            some.sizes.append(self.sizes[index])
-            some._shard_numbers.append(self._shard_numbers[index])
+        packed = [self._packed[bounds[index] : bounds[index + 1]] for index in indices]
+        some._packed = bytearray().join(packed)
+        some._bounds.extend(accumulate(map(len, packed)))
+        some.sizes.extend(map(self.sizes.__getitem__, indices))
+        some._shard_numbers.extend(map(self._shard_numbers.__getitem__, indices))
         some._shards = {n: self._shards[n] for n in sorted({*some._shard_numbers} - {_NO_SHARD})}
         return some
 

@@ -12,17 +12,15 @@ from tfrec_cli.core.errors import SampleError, describe_os_error
 from tfrec_cli.core.sample import IMAGE, LABEL, RECORD, Blob, Label, Sample
 from tfrec_cli.features.image import is_stored_unchanged
 from tfrec_cli.features.value import spooled_values
+from tfrec_cli.ops.convert.bycolumn import has_only_plain_fields, records_by_column
 from tfrec_cli.ops.convert.encoder import Contents, Encoder
 from tfrec_cli.pipeline.plan import Made
-from tfrec_cli.records.example import (
-    serialize_around,
-)
-from tfrec_cli.records.framing import (
-    frame,
-)
-from tfrec_cli.sources.samples import SampleColumns, Samples
+from tfrec_cli.records.example import serialize_around
+from tfrec_cli.records.framing import frame
+from tfrec_cli.sources.samples import SampleColumns, SampleList, Samples
 from tfrec_cli.storage.members import DamagedMember
 
+_ROWS_AT_ONCE = 1024
 _RUN_BYTES = 1 << 20
 _LARGEST_REPEATED_ROW = 1 << 16  # for larger images, protobuf's share of the time is small
 
@@ -41,7 +39,19 @@ class SampleWork(NamedTuple):
         first = next(iter(self.samples), None)
         if first and isinstance(self.samples, SampleColumns) and self._can_repeat(first):
             return self._repeated(self.samples, report)
+        if isinstance(self.samples, SampleList) and has_only_plain_fields(self.encoder):
+            return chain.from_iterable(self._by_column(self.samples, report))
         return self._without_errors(report)
+
+    def _by_column(self, samples: SampleList, report: Report) -> Iterator[Iterable[Made]]:
+        for start in range(0, len(self.entries), _ROWS_AT_ONCE):
+            stop = min(start + _ROWS_AT_ONCE, len(self.entries))
+            plain = samples.columns(start, stop)
+            if plain and (records := records_by_column(self.encoder, *plain)):
+                yield records
+            else:
+                some = samples.take(range(start, stop)), self.entries[start:stop]
+                yield SampleWork(self.encoder, *some)._without_errors(report)
 
     def _without_errors(self, report: Report) -> Iterator[Made]:
         for index, outcome in enumerate(self.outcomes(report)):

@@ -94,7 +94,7 @@ def run(options: InspectOptions, listener: Listener, *, decodes: bool = True) ->
         )
         if not any(collected.records.values()) and not collected.findings.counts:
             collected.findings.add(no_records(dataset.name))
-        code = _reader_code(language, dataset, collected) if language else None
+        code = _reader_code(language, dataset, collected, options) if language else None
         for note in _mixtures(dataset, collected) if code else ():
             listener.note(note)
         result = _summary(dataset, collected, _head(dataset, spec, options.head), code, listener)
@@ -118,7 +118,9 @@ def _channel_stats(
     return ChannelStats(measures_all=bool(options.limit), are_packed_floats=bool(packed))
 
 
-def _reader_code(language: str, dataset: ShardSet, collected: DatasetStats) -> str:
+def _reader_code(
+    language: str, dataset: ShardSet, collected: DatasetStats, overrides: Overrides
+) -> str:
     if not collected.payload_sizes:
         raise TfrecError(str(next(collected.findings.listed())))
     for image in collected.spec.images:
@@ -127,8 +129,9 @@ def _reader_code(language: str, dataset: ShardSet, collected: DatasetStats) -> s
                 f'"{image.key}" has raw pixels of several dtypes, and a reader gives one; '
                 "convert it with --dtype"
             )
-    writer = tfcode.reader_code if language == "tf" else torchcode.reader_code
-    return writer(dataset, collected)
+    if language == "tf":
+        return tfcode.reader_code(dataset, collected)
+    return torchcode.reader_code(dataset, collected, overrides)
 
 
 def _mixtures(dataset: ShardSet, collected: DatasetStats) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import base64
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,12 @@ from tfrec_cli.sources.kind import Declaration
 _EXACT_IN_FLOAT32 = 2**24
 _NOT_TEXT = ("", "nan", "inf", "-inf")  # JSON has no other way to write these floats
 _LIKE_A_NUMBER = re.compile(r"[-+]?\d[\d,.'\s]*%?")
+_IS_INEXACT = float(_EXACT_IN_FLOAT32).__lt__
+# For many cells, a line each.
+_INTEGERS = re.compile(rf"(?:(?:{values.INTEGER.pattern})\n)*+")
+_FLOATS = re.compile(rf"(?:(?:{values.FLOAT.pattern})\n)*+")
+_LONG_INTEGER = re.compile(r"^[-+]?[0-9]{19,}+$", re.MULTILINE)
+_SOME_NUMBER = re.compile(rf"^(?:{values.FLOAT.pattern}|{_LIKE_A_NUMBER.pattern})$", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +70,24 @@ class ColumnType:
         elif cell != "":
             self._add_item(cell, place)
 
+    def add_all(self, cells: Sequence[Any], places: Sequence[str]) -> None:
+        """The same for many, in one step unless one of them may be worth a note."""
+        filled = [cell for cell in cells if cell is not None and cell != ""]
+        own = _shared_type(filled)
+        if own == "bytes":
+            is_plain = bool(self._first_text)
+        else:
+            sizes = map(abs, map(float, filled))
+            is_plain = bool(own and (self._first_large or not any(map(_IS_INEXACT, sizes))))
+        if own and is_plain:
+            self.type = max(self.type, own, key=WIDTHS.index)
+            self.filled += len(filled)
+            self._like_numbers += 0 if own == "bytes" else len(filled)
+            return
+        for cell, place in zip(cells, places, strict=True):
+            if cell is not None:
+                self.add(cell, place)
+
     def _add_item(self, item: Any, place: str) -> None:
         own = _type_of(item)
         if own != self.type and WIDTHS.index(own) > WIDTHS.index(self.type):
@@ -106,6 +130,23 @@ class ColumnType:
             if not (cell.isascii() and cell.isdigit()):  # 007 is meant to stay text
                 return f'{place}: "{name}" is stored as text, as "{cell[:40]}" is no plain number'
         return None
+
+
+def _shared_type(cells: Sequence[Any]) -> values.ValueType | None:
+    """The type of cells that are all numbers, or none of which is like one."""
+    types = set(map(type, cells))
+    if types <= {int, bool}:
+        return "int64" if max(map(abs, cells), default=0) < 2**63 else None
+    if types in ({float}, {bytes}):
+        return "float" if float in types else "bytes"
+    if types != {str}:
+        return None
+    lines = "\n".join(cells) + "\n"
+    if not _SOME_NUMBER.search(lines):
+        return "bytes"
+    if lines.count("\n") != len(cells) or _LONG_INTEGER.search(lines):
+        return None
+    return "int64" if _INTEGERS.fullmatch(lines) else "float" if _FLOATS.fullmatch(lines) else None
 
 
 def _type_of(item: Any) -> values.ValueType:

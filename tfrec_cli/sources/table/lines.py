@@ -74,7 +74,7 @@ def cut_at_separator(lines: Iterable[str], separator: str, path: str) -> Iterato
         for cells in _reader(remembered(), separator):
             if len(taken) > 1:  # a line break in a cell, or a stray quote that swallows rows
                 next(_reader(taken, separator, strict=True))
-            cells = [cell.strip() for cell in cells]
+            cells = list(map(str.strip, cells))
             if any(cells):
                 yield TableLine(number, cells)
             number += len(taken)

@@ -11,7 +11,7 @@ from typing import Any
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Problem
-from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
+from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import (
     BOXES,
     IMAGE,
@@ -37,12 +37,14 @@ from tfrec_cli.sources.boxes import (
 )
 from tfrec_cli.sources.kind import ClassName, Declaration, Found, Source, Unannotated
 from tfrec_cli.sources.locate import PATHS_TRIED, FileFinder, Locator, is_mask_name, rejection
+from tfrec_cli.sources.samples import SampleRun
 from tfrec_cli.sources.survey import is_junk
 from tfrec_cli.sources.table.boxes import PER_BOX_COLUMNS, label_in, objects_in
 from tfrec_cli.sources.table.cells import ColumnType, EmbeddedFile, LongCell, flat_cell
 from tfrec_cli.sources.table.columns import choose_columns, is_from_extract, pick
 from tfrec_cli.sources.table.labels import LABEL_COLUMNS, hot_names, refuse_tags, tags_in
-from tfrec_cli.sources.table.rows import Cells, Table, folded, parsed_cell
+from tfrec_cli.sources.table.rows import Cells, Table, folded, parsed_cell, split_in
+from tfrec_cli.sources.table.runs import ROWS_IN_A_RUN, has_only_values, run_of
 
 _LARGEST_FRACTION = 1.01  # a corner can be rounded past the edge
 
@@ -126,9 +128,15 @@ class TableReader:
         if self._has_label_lists:
             yield Declaration(LABEL, LabelFormat(is_list=True))
         yield from self._named_classes()
-        labelled_splits, labels = self._labelled_splits(), set()
+        labelled_splits, labels = self._labelled_splits(), set[Any]()
         joins_rows = self._columns.has_boxes or (self._options.multi_label and self._columns.image)
         for found in self._by_image() if joins_rows else self._by_row():
+            if isinstance(found, SampleRun):
+                if LABEL in found.columns:
+                    labelled_splits.update(found.splits)
+                    labels.update(found.columns[LABEL])
+                for field in filter(self._extras.__contains__, found.columns):
+                    self._types[field].add_all(found.columns[field], found.origins)
             if not isinstance(found, Sample):
                 yield found
                 continue
@@ -201,7 +209,17 @@ class TableReader:
         return "its mask is empty" if columns.mask and MASK not in sample.fields else None
 
     def _samples(self) -> Iterator[Found]:
-        for line, row in self._table.rows_and_misfits():
+        table, columns = self._table, self._columns
+        if not has_only_values(columns) or self._has_label_lists or self._options.join:
+            yield from self._one_by_one(table.rows_and_misfits())
+            return
+        rows = table.cells_and_misfits()
+        while some := list(islice(rows, ROWS_IN_A_RUN)):
+            run = run_of(some, table, columns, self._extras, self._default_split)
+            yield from [run] if run else self._one_by_one(table.by_name(some))
+
+    def _one_by_one(self, rows: Iterable[tuple[int, Cells | SampleError]]) -> Iterator[Found]:
+        for line, row in rows:
             origin, names = self._table.place(line), list[ClassName]()
             if isinstance(row, SampleError):
                 yield rejection(row, "", origin)
@@ -413,11 +431,7 @@ class TableReader:
         cell = _cell(row, self._columns.split)
         if cell is None:
             raise SampleError(f'its "{self._columns.split}" is empty', "bad-row")
-        text = str(cell)
-        try:
-            return (text.isalpha() and values.split_of_folder(text)) or values.split_name(text)
-        except UsageError as error:
-            raise SampleError(str(error), "bad-row") from error
+        return split_in(str(cell))
 
 
 def _as_name(cell: Any) -> str:

@@ -12,6 +12,7 @@ from itertools import islice
 from typing import Any
 
 from tfrec_cli import storage
+from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
 from tfrec_cli.core.text import as_bytes, plural, some_of
 from tfrec_cli.dataset.shard import STDIN
@@ -31,6 +32,7 @@ from tfrec_cli.sources.table.lines import (
 from tfrec_cli.storage.textfiles import decode_text, parse_json, read_text
 
 Cells = dict[str, Any]
+NumberedCells = tuple[int, list[Any] | SampleError]  # a line, and its cell in each column
 _LINES_EXAMINED = 200
 _JSON_START = re.compile(r'\s*(\[\s*)?{\s*"')  # a pipe has no name to tell by
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
@@ -84,6 +86,18 @@ class Table:
     def rows_and_misfits(self) -> Iterator[tuple[int, Cells | SampleError]]:
         """Each row, or why it does not fit, with its line number. Each call starts anew."""
         raise NotImplementedError
+
+    def cells_and_misfits(self) -> Iterator[NumberedCells]:
+        """The same with each row as a list, which has None where the row lacks a column."""
+        for line, row in self.rows_and_misfits():
+            yield line, list(map(row.get, self.columns)) if isinstance(row, dict) else row
+
+    def by_name(self, rows: Iterable[NumberedCells]) -> Iterator[tuple[int, Cells | SampleError]]:
+        for line, cells in rows:
+            if isinstance(cells, SampleError):
+                yield line, cells
+            else:
+                yield line, dict(zip(self.columns, cells, strict=True))
 
     def place(self, line: int) -> str:
         return f"{self.path}:{line}"
@@ -169,21 +183,27 @@ class TextTable(Table):
             source.note(f"{path}: commas mark decimals in {some_of(self._comma_columns)}")
 
     def rows_and_misfits(self) -> Iterator[tuple[int, Cells | SampleError]]:
-        width = len(self.columns)
+        return self.by_name(self.cells_and_misfits())
+
+    def cells_and_misfits(self) -> Iterator[NumberedCells]:
+        width, first = len(self.columns), self._start.number
+        header = self._start.cells if self.has_header else None  # joined files repeat it
+        with_commas = list(map(self.columns.index, self._comma_columns))
         for line in self._cut(width):
             number, cells = line
-            is_header = self.has_header and cells == self._start.cells  # joined files repeat it
-            is_comment = line.is_comment and width > 1 and not any(cells[1:])
-            if number < self._start.number or is_header or is_comment:
+            if number < first or cells == header:
                 continue
-            if any(cells[width:]):
-                cause = f"it has {len(cells)} cells for {plural(width, 'column')}"
-                yield number, SampleError(cause, "bad-row")
+            if "#" in cells[0] and line.is_comment and width > 1 and not any(cells[1:]):
                 continue
-            row = dict(zip(self.columns, cells + [""] * (width - len(cells)), strict=False))
-            for name in self._comma_columns:
-                row[name] = row[name].replace(",", ".")
-            yield number, row
+            if len(cells) != width:
+                if any(cells[width:]):
+                    cause = f"it has {len(cells)} cells for {plural(width, 'column')}"
+                    yield number, SampleError(cause, "bad-row")
+                    continue
+                cells = cells[:width] + [""] * (width - len(cells))
+            for index in with_commas:
+                cells[index] = cells[index].replace(",", ".")
+            yield number, cells
 
     def drop_header(self) -> None:
         """Take what looked like the header for the first row."""
@@ -239,6 +259,13 @@ def _start_with_given_names(
     if found.is_header and below and below[0].names_a_file:
         return TableStart(below[0], is_header=False)
     return TableStart(found.line, is_header=False)
+
+
+def split_in(text: str) -> str:
+    try:
+        return (text.isalpha() and values.split_of_folder(text)) or values.split_name(text)
+    except UsageError as error:
+        raise SampleError(str(error), "bad-row") from error
 
 
 def parsed_cell(cell: Any, code: str) -> Any:

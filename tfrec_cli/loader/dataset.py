@@ -1,0 +1,159 @@
+"""`Dataset`: records by their number, for PyTorch's `DataLoader` and for Grain."""
+
+import operator
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields
+from itertools import accumulate
+from typing import Any, SupportsIndex
+
+from numpy.typing import DTypeLike
+
+from tfrec_cli import storage
+from tfrec_cli.core import values
+from tfrec_cli.core.diagnostics import WarningListener
+from tfrec_cli.core.errors import Damage, SampleError, TfrecError, UsageError
+from tfrec_cli.core.resources import map_ahead, worker_count
+from tfrec_cli.dataset.classfiles import classes_of
+from tfrec_cli.dataset.examples import parsed, place_of
+from tfrec_cli.dataset.offsets import listed_offsets, skimmed_offsets
+from tfrec_cli.dataset.shard import Shard
+from tfrec_cli.infer import Overrides
+from tfrec_cli.loader.epoch import SharedEpoch
+from tfrec_cli.loader.options import (
+    LoaderOptions,
+    check_pooling,
+    decoders_for,
+    open_files,
+    plain_value,
+    record_seed,
+)
+from tfrec_cli.loader.plain import PlainRecords
+from tfrec_cli.loader.shares import share_of
+from tfrec_cli.records.framing import (
+    FOOTER_SIZE,
+    HEADER_SIZE,
+    OVERHEAD,
+    header_for,
+    payload_matches,
+)
+from tfrec_cli.records.reader import Position
+
+_ABOUT_IMAGES = (
+    *("resize", "interpolation", "color", "transforms"),
+    *(option.name for option in fields(Overrides)),
+)
+
+
+class Dataset:
+    """Uncompressed shards as a sequence of records, each read and checked when it is asked for.
+
+    A record is a dict, as one row of `batches` would be, and the keywords are those of `batches`.
+    With `decode=False` it is as `read` gives it, and with `parse=False` it is the payload.
+    `classes` has the id of each class name.
+    """
+
+    def __init__(
+        self,
+        dataset: values.Paths,
+        *,
+        split: str | None = None,
+        resize: str | int | Sequence[int] | None = None,
+        fit: str = "stretch",
+        interpolation: str = "bilinear",
+        color: str | None = None,
+        transforms: str | Iterable[str] = (),
+        seed: int = 0,
+        part: tuple[int, int] = (0, 1),
+        decode: bool = True,
+        parse: bool = True,
+        image_key: str | None = None,
+        mask_key: str | None = None,
+        label_key: str | None = None,
+        shape: str | Sequence[int] | None = None,
+        dtype: DTypeLike | None = None,
+        mask_dtype: DTypeLike | None = None,
+        max_pixels: int = values.MAX_PIXELS,
+        max_record_size: str | int = values.MAX_RECORD_SIZE,
+        workers: int | None = None,
+    ) -> None:
+        given = locals()
+        options = LoaderOptions(
+            **{one.name: plain_value(one.name, given[one.name]) for one in fields(LoaderOptions)}
+        )
+        steps, warner = options.checked_steps(), WarningListener()
+        if not (decode and parse):
+            _refuse_idle(options)
+        check_pooling(found := open_files(options, warner), "this Dataset mixes", warner)
+        self._offsets = list(map_ahead(_offsets_of, found.shards, worker_count(workers)))
+        self._rows = decoders_for(found, options, steps, warner) if decode and parse else None
+        self._plain = PlainRecords(found, ()) if parse and not decode else None
+        self.classes = classes_of(found)
+        counts = [len(offsets) - 1 for offsets in self._offsets]
+        for shard, records in zip(found.shards, counts, strict=True):
+            if difference := shard.difference(records):
+                warner.note(str(difference))
+        self._name, self._shards, self._seed = found.name, found.shards, options.seed
+        self._paths = [storage.absolute(shard.file.path) for shard in found.shards]
+        self._starts = list(accumulate(counts, initial=0))
+        self._numbers = share_of(self._starts[-1], options.part)
+        self._epoch = SharedEpoch() if any(step.is_random for step in steps) else None
+
+    def set_epoch(self, epoch: int) -> None:
+        """Draw the random transforms anew. Workers that are already running follow."""
+        if self._epoch:
+            self._epoch.set(epoch)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __repr__(self) -> str:
+        """Grain compares it to tell whether a checkpoint is of this source."""
+        return f"Dataset({self._name!r}, records={len(self)})"
+
+    def __getitem__(self, index: SupportsIndex) -> Any:
+        try:
+            overall = self._numbers[operator.index(index)]
+        except IndexError:
+            raise IndexError(f"there is no record {index} among {len(self):,}") from None
+        number = bisect_right(self._starts, overall) - 1
+        shard, record = self._shards[number], overall - self._starts[number]
+        position = Position(record, self._offsets[number][record])
+        payload = self._payload(number, position)
+        if self._plain:
+            return self._plain.record(parsed(payload, shard, position))
+        if not self._rows:
+            return payload
+        decoder, collator = self._rows
+        seed = record_seed(self._seed, self._epoch.get(), number, record) if self._epoch else ""
+        try:
+            return collator.item(decoder.row(parsed(payload, shard, position), shard.split, seed))
+        except SampleError as error:
+            raise TfrecError(f"{place_of(shard, position)}: {error}") from error
+
+    def _payload(self, number: int, position: Position) -> bytes:
+        """No file is kept open, so neither a fork nor the number of shards matters."""
+        path, stop = self._paths[number], self._offsets[number][position.record + 1]
+        size, shard = stop - position.offset, self._shards[number]
+        data = storage.store_for(path).read_range(path, position.offset, stop)
+        if len(data) != size or not data.startswith(header_for(size - OVERHEAD)):
+            cause = "the record is not where it was; the file has changed, or its index is wrong"
+            raise Damage("length-crc", *position, cause, shard.name)
+        if not payload_matches(memoryview(data), 0, size):
+            cause = "the payload's checksum does not match"
+            raise Damage("payload-crc", *position, cause, shard.name)
+        return data[HEADER_SIZE:-FOOTER_SIZE]
+
+
+def _offsets_of(shard: Shard) -> Sequence[int]:
+    return listed_offsets(shard) or skimmed_offsets(shard)
+
+
+def _refuse_idle(options: LoaderOptions) -> None:
+    defaults = LoaderOptions(options.dataset)
+    for name in _ABOUT_IMAGES:
+        if getattr(options, name) not in (getattr(defaults, name), []):
+            raise UsageError(f"{name} would have no effect: no image is decoded")

@@ -1,0 +1,91 @@
+"""The keywords that `batches` and `Dataset` share, and the decoder that they describe."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from tfrec_cli.core import values
+from tfrec_cli.core.diagnostics import Listener
+from tfrec_cli.core.errors import TfrecError, UsageError
+from tfrec_cli.core.text import some_of
+from tfrec_cli.dataset.classfiles import classes_of, refuse_mixed_classes
+from tfrec_cli.dataset.examples import first_examples
+from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, open_dataset
+from tfrec_cli.images.transforms import Transform, parse_steps
+from tfrec_cli.infer import Overrides
+from tfrec_cli.infer.records import infer_records
+from tfrec_cli.loader.rows import Collator, RowDecoder
+
+
+@dataclass(frozen=True)
+class LoaderOptions(DatasetOptions, Overrides):
+    """Which records a loader gives, and how their images are changed."""
+
+    _: KW_ONLY
+    seed: int = 0
+    resize: str | int | Sequence[int] | None = None
+    fit: str = "stretch"
+    interpolation: str = "bilinear"
+    color: str | None = None
+    transforms: str | Iterable[str] = ()
+    part: tuple[int, int] = (0, 1)
+
+    def checked_steps(self) -> tuple[Transform, ...]:
+        """Check all that needs no file, and return the transforms."""
+        if len(self.part) != 2 or not 0 <= self.part[0] < self.part[1]:
+            raise UsageError(f"part is (rank, world) with 0 <= rank < world, not {self.part}")
+        fit = values.choice("fit", self.fit)
+        interpolation = values.choice("interpolation", self.interpolation)
+        values.choice("color", self.color or "keep")
+        steps = parse_steps(self.transforms, self.resize, fit, interpolation)
+        if self.resize is None and fit != "stretch":
+            raise UsageError("fit says how to reach the size of resize, which is not given")
+        return steps
+
+
+def plain_value(key: str, value: Any) -> Any:
+    """Python's own ways to give a keyword's value, as the options hold it."""
+    if isinstance(value, Iterator):  # such as Path.glob(), which can be gone through only once
+        return list(value)
+    if key.endswith("dtype") and not isinstance(value, str | None):
+        return np.dtype(value).name
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+
+
+def open_files(options: DatasetOptions, listener: Listener) -> ShardSet:
+    """For an object that outlives the call, and so cannot keep a copy of a pipe."""
+    with open_dataset(options, listener, one_pass=True) as found:
+        if found.has_pipes:
+            raise UsageError(f"{found.name}: a pipe can be read only once; save it as a file")
+        return found
+
+
+def check_pooling(dataset: ShardSet, mixer: str, warner: Listener) -> None:
+    """`mixer` begins the warning, as in "batches mix"."""
+    refuse_mixed_classes(dataset)
+    splits = list(dict.fromkeys(shard.split for shard in dataset.shards))
+    if len(splits) > 1 and any(map(values.is_held_out, splits)):
+        warner.note(f"{dataset.name}: {mixer} {some_of(splits)}; split= picks one")
+
+
+def decoders_for(
+    dataset: ShardSet, options: LoaderOptions, steps: tuple[Transform, ...], warner: Listener
+) -> tuple[RowDecoder, Collator]:
+    examples = first_examples(dataset)
+    spec = infer_records(examples, dataset.features, classes_of(dataset), options)
+    if steps and examples and not spec.images:
+        message = f"{dataset.name}: no images were found to resize or transform"
+        raise TfrecError(message, spec.undecided)
+    for feature in (*spec.images, *spec.masks):
+        if feature.guessed:
+            warner.note(feature.explanation)
+    color = options.color and options.color.lower()
+    decoder = RowDecoder(spec, examples, steps, color, options.max_pixels, warner.note)
+    return decoder, Collator(spec, examples)
+
+
+def record_seed(seed: int, epoch: int, shard: int, record: int) -> str:
+    """For a record's random transforms, which are then the same from every loader."""
+    return f"{seed}/{epoch}/{shard}/{record}"

@@ -1,0 +1,75 @@
+"""`part=(rank, world)`: each rank gets one unbroken run of the records, and reads only that."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from tfrec_cli.dataset.offsets import listed_offsets
+from tfrec_cli.dataset.shard import Shard, open_shard
+from tfrec_cli.records.reader import START, Block, Position, checked
+
+_TO_THE_END = sys.maxsize
+
+
+def share_of(total: int, part: tuple[int, int]) -> range:
+    """The numbers of a rank's records. The first ranks take what does not divide."""
+    rank, world = part
+    each, rest = divmod(total, world)
+    return range(rank * each + min(rank, rest), (rank + 1) * each + min(rank + 1, rest))
+
+
+class Stretch(NamedTuple):
+    """A shard's records from `start` up to `stop`. Reading begins at `entry`."""
+
+    number: int  # of the shard
+    shard: Shard
+    entry: Position = START
+    start: int = 0
+    stop: int = _TO_THE_END
+
+    def blocks(self, note: Callable[[str], None] | None) -> Iterator[Block]:
+        if (self.start, self.stop) == (0, _TO_THE_END):
+            yield from self.shard.blocks(note)
+            return
+        with open_shard(self.shard) as reader:
+            yield from checked(self._within(reader.blocks(self.entry)))
+
+    def _within(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        for block in blocks:
+            yield block.between(self.start, self.stop)
+            if block.end.record >= self.stop:
+                return
+
+
+def stretches_of(shards: Sequence[Shard], part: tuple[int, int]) -> list[Stretch]:
+    if part[1] == 1:
+        return [Stretch(*numbered) for numbered in enumerate(shards)]
+    counts = list(map(_count, shards))
+    share, stretches, before = share_of(sum(counts), part), [], 0
+    for number, (shard, records) in enumerate(zip(shards, counts, strict=True)):
+        start, stop = max(share.start - before, 0), min(share.stop - before, records)
+        if start < stop:
+            # A shard's last rank reads on, so that a wrong count loses no record.
+            stop = _TO_THE_END if stop == records else stop
+            stretches.append(Stretch(number, shard, _entry(shard, start), start, stop))
+        before += records
+    return stretches
+
+
+def _count(shard: Shard) -> int:
+    if shard.entry and shard.entry.records and shard.entry.bytes == shard.file.size:
+        return shard.entry.records
+    offsets = listed_offsets(shard)
+    return len(offsets) - 1 if offsets else shard.count_records()
+
+
+def _entry(shard: Shard, record: int) -> Position:
+    if not record:
+        return START
+    if offsets := listed_offsets(shard):
+        return Position(record, offsets[record])
+    with open_shard(shard) as reader:
+        for block in reader.blocks(skim=True) if reader.compression == "none" else ():
+            if block.end.record >= record:
+                return block.position(record - block.start.record)
+    return START
