@@ -41,6 +41,10 @@ __all__ = [
     "shard",
     "verify",
 ]
+_LOADER_MODULES = {  # a trainer's workers then import none of the commands
+    **{name: name.lower() for name in ("batches", "Dataset", "read", "Writer")},
+    **dict.fromkeys(("Decoder", "decode_image", "decode_tensor"), "decoding"),
+}
 
 
 def __dir__() -> list[str]:
@@ -51,6 +55,7 @@ def __getattr__(name: str) -> object:
     """Import on first use: the command line starts without NumPy, Pillow or protobuf."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from tfrec_cli import api
+    from tfrec_cli.core.imports import import_name
 
-    return getattr(api, name)
+    module = f"loader.{_LOADER_MODULES[name]}" if name in _LOADER_MODULES else "api"
+    return import_name(f"tfrec_cli.{module}:{name}")

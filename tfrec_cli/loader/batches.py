@@ -13,10 +13,11 @@ from tfrec_cli.core.resources import map_ahead, worker_count
 from tfrec_cli.dataset.examples import parsed, place_of
 from tfrec_cli.dataset.finder import open_dataset
 from tfrec_cli.images.transforms import Transform
+from tfrec_cli.loader.alike import AlikeDecoder
+from tfrec_cli.loader.keywords import as_function
 from tfrec_cli.loader.options import LoaderOptions, check_pooling, decoders_for, record_seed
 from tfrec_cli.loader.rows import Batch
 from tfrec_cli.loader.shares import Stretch, stretches_of
-from tfrec_cli.loader.wholebatch import WholeBatchDecoder
 from tfrec_cli.pipeline.shuffle import rng_for
 from tfrec_cli.records.reader import Position
 
@@ -34,7 +35,7 @@ class BatchOptions(LoaderOptions):
     drop_remainder: bool = False
 
 
-def run(options: BatchOptions, _: Listener) -> Generator[Batch, None, None]:
+def _run(options: BatchOptions, _: Listener) -> Generator[Batch, None, None]:
     """Check the options now. The files are opened when the first batch is asked for."""
     values.at_least("batch_size", options.batch_size, 1)
     values.at_least("shuffle_buffer", options.shuffle_buffer, 0)
@@ -48,11 +49,11 @@ def _batches(
     with open_dataset(options, warner := WarningListener()) as dataset:
         check_pooling(dataset, "batches mix", warner)
         decoder, collator = decoders_for(dataset, options, steps, warner)
-        at_once = WholeBatchDecoder(decoder, collator)
+        alike = AlikeDecoder(decoder, collator)
 
-        def make_batch(epoch_and_group: tuple[int, list[_Record]]) -> Batch:
-            epoch, group = epoch_and_group
-            if batch := at_once.batch(list(map(itemgetter(0), group))):
+        def make_batch(work: tuple[int, list[_Record], Batch | None]) -> Batch:
+            epoch, group, batch = work
+            if batch:
                 return batch
             rows = []
             for payload, (number, shard, *_), *place in group:
@@ -64,8 +65,12 @@ def _batches(
                     raise TfrecError(f"{place_of(shard, position)}: {error}") from error
             return collator.collate(rows)
 
-        stretches = stretches_of(dataset.shards, options.part)
-        yield from map_ahead(make_batch, _groups(stretches, options, warner), threads)
+        # Small records are joined here: threads would only fight over Python's lock.
+        works = (
+            (epoch, group, alike.batch(list(map(itemgetter(0), group))))
+            for epoch, group in _groups(stretches_of(dataset.shards, options.part), options, warner)
+        )
+        yield from map_ahead(make_batch, works, threads)
 
 
 def _groups(
@@ -98,9 +103,23 @@ def _epoch(
 
 def _shuffled(records: Iterator[_Record], size: int, rng: Random) -> Iterator[_Record]:
     buffer = list(islice(records, size))
-    for record in records:
-        slot = rng.randrange(size)
+    slots = filter(size.__gt__, map(rng.getrandbits, repeat(size.bit_length())))  # as `randrange`
+    for record, slot in zip(records, slots, strict=False):
         yield buffer[slot]
         buffer[slot] = record
     rng.shuffle(buffer)
     yield from buffer
+
+
+batches = as_function(
+    "batches",
+    BatchOptions,
+    _run,
+    """Yield dicts of NumPy arrays, with images decoded to N x height x width x channels.
+
+    Each record comes once an epoch; `epochs=None` goes on for ever. `shuffle_buffer` records are
+    held to shuffle, and `workers` threads decode a batch each ahead of the caller. `resize` is
+    (width, height). `part=(rank, world)` gives each rank its own run of the records, of equal
+    length to within one. Leaving the loop, or `close()`, stops the threads.
+    """,
+)

@@ -1,9 +1,12 @@
 """`Dataset`: records by their number, for PyTorch's `DataLoader` and for Grain."""
 
 import operator
+import os
+import weakref
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import fields
+from functools import partial
 from itertools import accumulate
 from typing import Any, SupportsIndex
 
@@ -14,30 +17,33 @@ from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import WarningListener
 from tfrec_cli.core.errors import Damage, SampleError, TfrecError, UsageError
 from tfrec_cli.core.resources import map_ahead, worker_count
+from tfrec_cli.core.sample import Blob
 from tfrec_cli.dataset.classfiles import classes_of
 from tfrec_cli.dataset.examples import parsed, place_of
 from tfrec_cli.dataset.offsets import listed_offsets, skimmed_offsets
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.infer import Overrides
+from tfrec_cli.loader.alike import AlikeDecoder
 from tfrec_cli.loader.epoch import SharedEpoch
+from tfrec_cli.loader.keywords import plain_value
 from tfrec_cli.loader.options import (
     LoaderOptions,
     check_pooling,
     decoders_for,
     open_files,
-    plain_value,
     record_seed,
 )
 from tfrec_cli.loader.plain import PlainRecords
+from tfrec_cli.loader.rows import Collator, RowDecoder
 from tfrec_cli.loader.shares import share_of
+from tfrec_cli.loader.templates import Templates
 from tfrec_cli.records.framing import (
-    FOOTER_SIZE,
-    HEADER_SIZE,
     OVERHEAD,
     header_for,
-    payload_matches,
+    unframed,
 )
 from tfrec_cli.records.reader import Position
+from tfrec_cli.storage.openfiles import close_all, read_at
 
 _ABOUT_IMAGES = (
     *("resize", "interpolation", "color", "transforms"),
@@ -86,15 +92,21 @@ class Dataset:
             _refuse_idle(options)
         check_pooling(found := open_files(options, warner), "this Dataset mixes", warner)
         self._offsets = list(map_ahead(_offsets_of, found.shards, worker_count(workers)))
-        self._rows = decoders_for(found, options, steps, warner) if decode and parse else None
-        self._plain = PlainRecords(found, ()) if parse and not decode else None
+        self._reader: PlainRecords | tuple[RowDecoder, Collator] | None = None
+        if parse and decode:
+            self._reader = decoders_for(found, options, steps, warner)
+            self._templates = Templates(AlikeDecoder(*self._reader).variation)
+        elif parse:
+            self._reader = PlainRecords(found, ())
+            self._templates = Templates(self._reader.variation)
         self.classes = classes_of(found)
         counts = [len(offsets) - 1 for offsets in self._offsets]
         for shard, records in zip(found.shards, counts, strict=True):
             if difference := shard.difference(records):
                 warner.note(str(difference))
         self._name, self._shards, self._seed = found.name, found.shards, options.seed
-        self._paths = [storage.absolute(shard.file.path) for shard in found.shards]
+        self._fetchers = [_fetcher(shard.file) for shard in found.shards]
+        weakref.finalize(self, close_all)
         self._starts = list(accumulate(counts, initial=0))
         self._numbers = share_of(self._starts[-1], options.part)
         self._epoch = SharedEpoch() if any(step.is_random for step in steps) else None
@@ -120,32 +132,47 @@ class Dataset:
         except IndexError:
             raise IndexError(f"there is no record {index} among {len(self):,}") from None
         number = bisect_right(self._starts, overall) - 1
-        shard, record = self._shards[number], overall - self._starts[number]
-        position = Position(record, self._offsets[number][record])
-        payload = self._payload(number, position)
-        if self._plain:
-            return self._plain.record(parsed(payload, shard, position))
-        if not self._rows:
+        record, offsets = overall - self._starts[number], self._offsets[number]
+        offset = offsets[record]
+        size = offsets[record + 1] - offset
+        data = self._fetchers[number](offset, size)
+        if len(data) != size or (payload := unframed(data)) is None:
+            raise _damage(data, size, Position(record, offset)).at(self._shards[number].name)
+        if not self._reader:
             return payload
-        decoder, collator = self._rows
-        seed = record_seed(self._seed, self._epoch.get(), number, record) if self._epoch else ""
-        try:
-            return collator.item(decoder.row(parsed(payload, shard, position), shard.split, seed))
-        except SampleError as error:
-            raise TfrecError(f"{place_of(shard, position)}: {error}") from error
+        if found := self._templates.read(payload):
+            return found
+        shard, position = self._shards[number], Position(record, offset)
+        example = parsed(payload, shard, position)
+        if isinstance(self._reader, PlainRecords):
+            found = self._reader.record(example)
+        else:
+            decoder, collator = self._reader
+            seed = record_seed(self._seed, self._epoch.get(), number, record) if self._epoch else ""
+            try:
+                found = collator.item(decoder.row(example, shard.split, seed))
+            except SampleError as error:
+                raise TfrecError(f"{place_of(shard, position)}: {error}") from error
+        self._templates.learn(payload, example, found)
+        return found
 
-    def _payload(self, number: int, position: Position) -> bytes:
-        """No file is kept open, so neither a fork nor the number of shards matters."""
-        path, stop = self._paths[number], self._offsets[number][position.record + 1]
-        size, shard = stop - position.offset, self._shards[number]
-        data = storage.store_for(path).read_range(path, position.offset, stop)
-        if len(data) != size or not data.startswith(header_for(size - OVERHEAD)):
-            cause = "the record is not where it was; the file has changed, or its index is wrong"
-            raise Damage("length-crc", *position, cause, shard.name)
-        if not payload_matches(memoryview(data), 0, size):
-            cause = "the payload's checksum does not match"
-            raise Damage("payload-crc", *position, cause, shard.name)
-        return data[HEADER_SIZE:-FOOTER_SIZE]
+
+def _fetcher(file: Blob) -> Callable[[int, int], bytes]:
+    """What gives some bytes of a file, by their offset and size, in any process."""
+    if storage.is_url(file.path):
+        return partial(_read_remote, file)
+    return partial(read_at, storage.absolute(file.path), os.urandom(8))
+
+
+def _read_remote(file: Blob, offset: int, size: int) -> bytes:
+    return storage.read_blob(file._replace(offset=offset, size=size))
+
+
+def _damage(data: bytes, size: int, position: Position) -> Damage:
+    if len(data) == size and data.startswith(header_for(size - OVERHEAD)):
+        return Damage("payload-crc", *position, "the payload's checksum does not match")
+    cause = "the record is not where it was; the file has changed, or its index is wrong"
+    return Damage("length-crc", *position, cause)
 
 
 def _offsets_of(shard: Shard) -> Sequence[int]:

@@ -15,8 +15,10 @@ from tfrec_cli.images.decoders import open_image
 from tfrec_cli.images.pixels import as_array, decode, with_color, with_depth
 from tfrec_cli.infer import Overrides
 from tfrec_cli.infer.records import infer_dataset
-from tfrec_cli.loader.options import open_files, plain_value
-from tfrec_cli.loader.plain import PlainRecords, Record
+from tfrec_cli.loader.keywords import plain_value
+from tfrec_cli.loader.options import open_files
+from tfrec_cli.loader.plain import PlainRecords
+from tfrec_cli.loader.templates import Record
 from tfrec_cli.records.example import Example, parse
 from tfrec_cli.records.tensors import read_tensor
 

@@ -1,10 +1,7 @@
 """The keywords that `batches` and `Dataset` share, and the decoder that they describe."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
-
-import numpy as np
 
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener
@@ -43,15 +40,6 @@ class LoaderOptions(DatasetOptions, Overrides):
         if self.resize is None and fit != "stretch":
             raise UsageError("fit says how to reach the size of resize, which is not given")
         return steps
-
-
-def plain_value(key: str, value: Any) -> Any:
-    """Python's own ways to give a keyword's value, as the options hold it."""
-    if isinstance(value, Iterator):  # such as Path.glob(), which can be gone through only once
-        return list(value)
-    if key.endswith("dtype") and not isinstance(value, str | None):
-        return np.dtype(value).name
-    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
 
 def open_files(options: DatasetOptions, listener: Listener) -> ShardSet:

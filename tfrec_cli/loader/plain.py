@@ -9,10 +9,10 @@ from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.dataset.examples import examples_of
 from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
+from tfrec_cli.loader.templates import Record, Variation
 from tfrec_cli.records.columns import Columns, FeatureColumn
 from tfrec_cli.records.example import Example
 
-Record = dict[str, Any]
 _LOOKED_AHEAD = 64
 
 
@@ -35,9 +35,13 @@ class PlainRecords:
         rows = zip(*map(self._cells, columns, columns.values()), strict=True)
         return map(dict, map(zip, repeat(list(columns)), rows))
 
+    def variation(self, _: Example) -> Variation:
+        return Variation((), {}, lambda key, feature: self._unwrapped(key, feature.values))
+
     def _cells(self, key: str, column: FeatureColumn) -> Iterable[Any]:
         if column.width == 1 and self._spec[key].is_scalar:
-            return list(column.values.tolist())
+            cells: list[Any] = column.values.tolist()
+            return cells
         return map(self._unwrapped, repeat(key), column.lists())
 
     def _unwrapped(self, key: str, found: Any) -> Any:

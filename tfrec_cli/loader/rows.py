@@ -67,8 +67,8 @@ class RowDecoder:
         ]
         self._annotations, self.steps = LateAnnotations(spec, max_pixels), steps
         self._held_out_steps = tuple(step for step in steps if not step.is_random)
-        self._gives_floats = any(map(gives_floats, steps))
-        self._is_changed = bool(steps or color)
+        self.gives_floats = any(map(gives_floats, steps))
+        self.is_changed = bool(steps or color)
         self._colors = {
             image.key: color or _usual_color(image, examples, spec) for image in spec.images
         }
@@ -151,7 +151,7 @@ class RowDecoder:
         if len({frame.shape for frame in frames}) > 1:
             raise SampleError(f'the pictures under "{image.key}" differ in shape; pass resize=')
         pixels = np.stack(frames) if len(frames) > 1 or image.in_sequence else frames[0]
-        return pixels.astype(np.float32) if self._gives_floats else pixels
+        return pixels.astype(np.float32) if self.gives_floats else pixels
 
     def _restate_pair(self, row: Row, spec: RecordSpec, image: ImageStorage, scene: Scene) -> None:
         row[image.key] = pixels = self._pixels(image, [scene])
@@ -165,10 +165,10 @@ class RowDecoder:
         self, row: Row, example: Example, meaning: RecordMeaning, old_size: Size, scene: Scene
     ) -> None:
         """Make the other features true of the transformed image."""
-        spec, sizes = meaning.spec, (old_size if self._is_changed else None, scene.size)
-        if self._is_changed:
+        spec, sizes = meaning.spec, (old_size if self.is_changed else None, scene.size)
+        if self.is_changed:
             restate_size(row, example, spec, old_size, shape_of(scene.pixels))
-            if self._gives_floats and (key := spec.key("dtype")):
+            if self.gives_floats and (key := spec.key("dtype")):
                 row[key] = [b"float32"]
         geometry = restate_annotations(row, example, spec, meaning.kinds, scene.geometry, sizes)
         if not geometry.steps:
@@ -230,27 +230,33 @@ class Collator:
         return key in self._optional
 
     def collate(self, rows: list[Row]) -> Batch:
-        return {key: self.column(key, [row.get(key) for row in rows]) for key in self.keys_of(rows)}
+        return {
+            key: self._column(key, [row.get(key) for row in rows]) for key in self.keys_of(rows)
+        }
 
     def item(self, row: Row) -> Row:
-        """A row as it would be inside a batch. Its arrays can be written to, as PyTorch wants."""
-        item = {}
-        for key in self.keys_of([row]):
-            cell = row.get(key)
-            if isinstance(cell, np.ndarray):
-                item[key] = cell.copy()
-            elif cell and key in self._even and len(cell) == 1 and type(cell[0]) in _SCALARS:
-                item[key] = _SCALARS[type(cell[0])](cell[0])
-            else:
-                item[key] = self.column(key, [cell])[0]
-        return item
+        """A row as it would be inside a batch."""
+        return {key: self.cell(key, row.get(key)) for key in self.keys_of([row])}
+
+    def cell(self, key: str, cell: Any) -> Any:
+        if isinstance(cell, np.ndarray):
+            return cell.copy()  # PyTorch wants arrays that can be written to
+        if cell and key in self._even and len(cell) == 1 and type(cell[0]) in _SCALARS:
+            return _SCALARS[type(cell[0])](cell[0])
+        return self._column(key, [cell])[0]
 
     def stored_column(self, key: str, stored: FeatureColumn) -> Array:
-        if key in self._even and (width := stored.width):
-            return stored.values.reshape(-1, width) if width > 1 else stored.values
-        return self.column(key, stored.lists())
+        if key not in self._even or not (width := stored.width):
+            return self._column(key, stored.lists())
+        found = stored.values.astype(_DTYPES[stored.kind], copy=False)
+        return found.reshape(-1, width) if width > 1 else found
 
-    def column(self, key: str, cells: list[Any]) -> Array:
+    def repeated(self, key: str, cell: Any, count: int) -> Array:
+        if key in self._even and cell:
+            return self._joined(key, [cell]).repeat(count, axis=0)
+        return self._column(key, [cell] * count)
+
+    def _column(self, key: str, cells: list[Any]) -> Array:
         if self._spec[key].storage:
             is_absent = key in self._optional or any(cell is None for cell in cells)
             return _array_of_arrays(cells) if is_absent else _stacked(key, cells)

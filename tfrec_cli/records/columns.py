@@ -26,7 +26,7 @@ class FeatureColumn(NamedTuple):
 
     kind: ValueType
     counts: Array  # of each record's values
-    values: Array  # of all records in a row: int64, float32, or bytes objects
+    values: Array  # of all records in a row. Bytes are objects, or void if all are of one size
 
     @property
     def width(self) -> int:
@@ -150,6 +150,12 @@ class _Walk:
         self, kind: ValueType, starts: Array, stops: Array, is_filled: Array
     ) -> FeatureColumn:
         sizes = stops - starts
+        if kind == "bytes" and sizes[0] and _is_constant(sizes):
+            cell = np.dtype(f"V{sizes[0]}")
+            anywhere = np.ndarray(
+                len(self._data) - cell.itemsize + 1, cell, self._data, strides=(1,)
+            )
+            return FeatureColumn(kind, np.ones_like(sizes), anywhere[starts])
         if kind == "bytes":
             found = np.fromiter(self._slices(starts[is_filled], stops[is_filled]), object)
             return FeatureColumn(kind, is_filled.astype(np.int64), found)
@@ -181,7 +187,9 @@ def _varints(packed: Array, lasts: Array) -> Array:
 
 
 def _is_constant(rows: Array) -> bool:
-    return bool((rows == rows[:1]).all())
+    if rows.dtype == object:
+        return bool((rows == rows[:1]).all())
+    return rows.tobytes() == rows[:1].tobytes() * len(rows)
 
 
 def _require(holds: Array | bool) -> None:

@@ -253,9 +253,28 @@ def serialize_feature(feature: Feature) -> bytes:
 
 def parse_feature(data: bytes) -> Feature | None:
     try:
-        return _feature(_Feature.FromString(data))
+        message = _Feature.FromString(data)
     except DecodeError:
         return None
+    size = message.ByteSize()
+    message.DiscardUnknownFields()
+    return _feature(message) if message.ByteSize() == size else None
+
+
+def feature_spans(payload: bytes) -> dict[str, range] | None:
+    """Where each key's serialized feature is in a plain Example that has each key once."""
+    try:
+        (features,) = _contents(memoryview(payload), (1,))
+        spans, end = {}, len(payload) - len(features)
+        for _, entry, whole in wire_fields(features):
+            key, feature = _contents(entry, (1, 2))
+            end += len(whole)
+            if (name := as_text(bytes(key))) in spans:
+                return None
+            spans[name] = range(end - len(feature), end)
+    except ValueError:
+        return None
+    return spans
 
 
 def _feature(message: Any) -> Feature:

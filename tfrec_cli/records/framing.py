@@ -31,6 +31,13 @@ def frame_pieces(pieces: Sequence[bytes]) -> bytes:
     return b"".join((header_for(sum(map(len, pieces))), *pieces, footer))
 
 
+def unframed(record: bytes) -> bytes | None:
+    """The payload of exactly one record, if both of its checksums match."""
+    payload = record[HEADER_SIZE:-FOOTER_SIZE]
+    is_sound = record.startswith(header_for(len(payload)))
+    return payload if is_sound and record.endswith(FOOTER.pack(masked_crc(payload))) else None
+
+
 def checked_length(header: Buffer) -> int | None:
     """The payload length in a header, or None unless the header is whole and its CRC matches."""
     if len(header) < HEADER_SIZE:

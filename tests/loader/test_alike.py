@@ -1,4 +1,4 @@
-"""`batches` and `read` give the same by the block as record by record."""
+"""The shortcuts for small records that are alike give what the usual way gives."""
 
 import warnings
 
@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.helpers.common import tf_examples, tf_write
 from tests.helpers.reading import pixels
-from tfrec_cli import TfrecError, Writer, batches, convert, read
+from tfrec_cli import Dataset, TfrecError, Writer, batches, convert, read
 from tfrec_cli.loader.rows import RowDecoder
 
 COUNT = 130
@@ -64,6 +64,26 @@ def outcome(path, **options):
     return found, [str(one.message) for one in said]
 
 
+def items(path, **options):
+    found = []
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            dataset = Dataset(path, **options)
+        except TfrecError as error:
+            return str(error)
+        for number in range(COUNT):
+            try:
+                record = dataset[number]
+            except TfrecError as error:
+                found.append(str(error))
+                continue
+            found.append([(k, type(v), described(np.array(v))) for k, v in record.items()])
+            for value in record.values():  # what a caller does to one must not show in the next
+                if isinstance(value, list | np.ndarray):
+                    value[:] = value[::-1]
+    return found
+
+
 @pytest.mark.filterwarnings("ignore:.*parses a key as one type")
 @given(
     st.sampled_from(list(FORMS)),
@@ -78,10 +98,16 @@ def test_both_ways_give_the_same(tmp_path_factory, form, extras, oddity, odd_one
         for n in range(COUNT):
             record = FORMS[form](np.roll(image, n)) | {key: EXTRAS[key](n) for key in extras}
             writer.write(record | (ODDITIES[oddity] if n in odd_ones else {}))
-    at_once = outcome(path, **changes), list(read(path))
+
+    def everything():
+        by_number = items(path, **changes), items(path, decode=False)
+        return outcome(path, **changes), list(read(path)), by_number
+
+    with_shortcuts = everything()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("tfrec_cli.records.columns._FEWEST_RECORDS", COUNT + 1)
-        assert at_once == (outcome(path, **changes), list(read(path)))
+        patch.setattr("tfrec_cli.loader.templates._MOST_TEMPLATES", 0)
+        assert with_shortcuts == everything()
 
 
 @pytest.mark.parametrize("changes", CHANGES[:3])
@@ -92,6 +118,8 @@ def test_alike_records_are_not_decoded_one_by_one(monkeypatch, changes):
     found = list(batches("a.tfrecord", 100, shuffle_buffer=50, **changes))
     assert len(rows) == 2
     assert all(array.flags.writeable for array in found[0].values())
+    assert [record["label"] for record in Dataset("a.tfrecord", **changes)] == list(range(200))
+    assert len(rows) == 4  # a label from 128 on takes another byte
 
 
 def test_fashion_mnist_is_what_tensorflow_parses(fashion_mnist):
