@@ -67,6 +67,10 @@ class Shard(NamedTuple):
                 return finding("manifest-mismatch", self.name, message)
         return None
 
+    def is_uncompressed(self) -> bool:
+        with open_shard(self) as reader:
+            return reader.compression == "none"
+
     def count_records(self) -> int:
         with open_shard(self) as reader:
             return sum(block.records for block in reader.blocks(skim=True))

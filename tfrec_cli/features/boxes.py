@@ -78,7 +78,7 @@ class BoxesKind(FeatureKind):
         super().declare(details, source)
 
     def labels(self, value: Sequence[Box]) -> Iterable[Label]:
-        return (box.label for box in value)
+        return [box.label for box in value]
 
     def pack(self, value: Sequence[Box]) -> Any:
         return list(map(tuple, value))

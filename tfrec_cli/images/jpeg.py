@@ -74,9 +74,15 @@ def _after_next_marker(data: bytes, position: int) -> int | None:
     octets = numpy.frombuffer(data, numpy.uint8)
     for start in range(position, len(data) - 1, _CHUNK):
         chunk = octets[start : start + _CHUNK + 1]
-        places = (chunk[:-1] == 0xFF).nonzero()[0]
+        is_marker = chunk[:-1] == 0xFF
+        is_marker &= chunk[1:] != 0
+        if not is_marker[first := int(is_marker.argmax())]:
+            continue
+        if _MARKER.match(data, start + first):
+            return start + first + 2
+        places = is_marker.nonzero()[0]  # there are restarts or padding
         codes = chunk[1:][places]
-        markers = places[(codes != 0) & (codes != 0xFF) & (codes & 0xF8 != 0xD0)]
+        markers = places[(codes != 0xFF) & (codes & 0xF8 != 0xD0)]
         if len(markers):
             return start + int(markers[0]) + 2
     return None

@@ -33,7 +33,7 @@ _MESSAGES = {
     "Example": ["optional Features features", "optional FeatureLists feature_lists"],
 }
 _KIND_NUMBERS = {"bytes": 1, "float": 2, "int64": 3}
-_LARGE = 8 << 20
+_LARGE, _WORTH_CLEARING = 8 << 20, 32 << 10
 _Example = message_class("Example", _MESSAGES)
 _Features = type(_Example().features)
 _Feature = type(_Features().entries.add().value)
@@ -226,24 +226,33 @@ def _parse(payload: bytes) -> Example | None:
         return None
     if not message.IsInitialized():
         return None
-    size = message.ByteSize()
-    message.DiscardUnknownFields()
-    if message.ByteSize() != size and not _has_unknown_fields_only_on_top(message, payload):
+    entries = message.features.entries
+    features = {as_text(entry.key): _feature(entry.value) for entry in entries}
+    if len(payload) > _WORTH_CLEARING and len(entries) == len(
+        features
+    ):  # measuring a message copies it
+        for entry, (kind, found) in zip(entries, features.values(), strict=True):
+            if kind == "bytes" and found and len(found[0]) > _WORTH_CLEARING // 2:
+                entry.value.bytes.ClearField("value")
+    if _has_unknown_fields(message) and not _has_unknown_fields_only_on_top(payload):
         return None
-    features = {as_text(entry.key): _feature(entry.value) for entry in message.features.entries}
     if not message.HasField("feature_lists"):
         return Example(features)
     lists = message.feature_lists.entries
     return Example(features, {as_text(e.key): list(map(_feature, e.value.steps)) for e in lists})
 
 
-def _has_unknown_fields_only_on_top(known: Any, payload: bytes) -> bool:
+def _has_unknown_fields(message: Any) -> bool:
+    size = message.ByteSize()
+    message.DiscardUnknownFields()
+    return bool(message.ByteSize() != size)
+
+
+def _has_unknown_fields_only_on_top(payload: bytes) -> bool:
     """TensorFlow passes over those, and refuses one among the features."""
     whole = _Example.FromString(payload)
-    return bool(known.features.entries) and all(
-        getattr(whole, part).ByteSize() == getattr(known, part).ByteSize()
-        for part in ("features", "feature_lists")
-    )
+    parts = whole.features, whole.feature_lists
+    return bool(whole.features.entries) and not any(map(_has_unknown_fields, parts))
 
 
 def serialize_feature(feature: Feature) -> bytes:
@@ -256,9 +265,7 @@ def parse_feature(data: bytes) -> Feature | None:
         message = _Feature.FromString(data)
     except DecodeError:
         return None
-    size = message.ByteSize()
-    message.DiscardUnknownFields()
-    return _feature(message) if message.ByteSize() == size else None
+    return None if _has_unknown_fields(message) else _feature(message)
 
 
 def feature_spans(payload: bytes) -> dict[str, range] | None:

@@ -5,7 +5,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import repeat
 from typing import NamedTuple
 
@@ -37,6 +37,7 @@ from tfrec_cli.sources.stored import StoredRecords
 from tfrec_cli.sources.survey import MASK_FOLDER
 
 _NO_LABEL = -1
+_LABELS_REMEMBERED = 4096
 PLAIN_ID = re.compile("[0-9]{1,100}")
 
 
@@ -59,6 +60,7 @@ class Catalog:
         self._parts: dict[str, tuple[list[SampleList | SampleColumns], array[int]]] = {}
         pairs = zip(sources, kinds, strict=True)
         self.labels = SeenLabels([SourceLabels(s.path, k.labels_may_be_ids) for s, k in pairs])
+        self._code_of = lru_cache(_LABELS_REMEMBERED, typed=True)(self.labels.code_of)
         self.stored: dict[int, StoredRecords] = {}  # the sources that are records, by number
         self.join = Join(source) if source.options.join else None
         self.sources_of: dict[str, set[int]] = defaultdict(set)  # by split
@@ -237,7 +239,7 @@ class Catalog:
 
     def _rarest(self, sample: Sample) -> int:
         """The code of the sample's label that was the last to appear."""
-        codes = [self.labels.code_of(one, self._source) for one in labels_in(sample, self.fields)]
+        codes = map(self._code_of, labels_in(sample, self.fields), repeat(self._source))
         return max(codes, default=_NO_LABEL)
 
     def _add_problem(self, problem: Problem) -> None:

@@ -1,6 +1,7 @@
 """`extract`: turning records back into images, labels, boxes and masks."""
 
 import contextlib
+import math
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +13,6 @@ from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener, Problem
 from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
-from tfrec_cli.core.resources import map_ahead, worker_count
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import by_count, plural, some_of
 from tfrec_cli.dataset.classfiles import classes_of, refuse_mixed_classes
@@ -28,13 +28,14 @@ from tfrec_cli.infer.records import infer_dataset, infer_records
 from tfrec_cli.ops.extract.coco import CocoExport
 from tfrec_cli.ops.extract.containers import CONTAINERS, ContainerExport, Sharding, first_records
 from tfrec_cli.ops.extract.detection import DetectionExport
-from tfrec_cli.ops.extract.export import Export, ExportRecord, JsonLinesExport
+from tfrec_cli.ops.extract.export import Export, JsonLinesExport
 from tfrec_cli.ops.extract.folder import OutputFolder, output_folder
 from tfrec_cli.ops.extract.imagefiles import ImageExporter
 from tfrec_cli.ops.extract.imagefolder import ImageFolderExport
 from tfrec_cli.ops.extract.npz import NpzExport
 from tfrec_cli.ops.extract.selection import chosen_files, chosen_records
 from tfrec_cli.ops.extract.voc import VocExport
+from tfrec_cli.ops.extract.workers import Outcome, prepared_records
 from tfrec_cli.ops.extract.yolo import YoloExport
 from tfrec_cli.ops.select import Selection, SelectionOptions
 from tfrec_cli.pipeline.executors import local_executor
@@ -47,7 +48,7 @@ _FOR_DETECTORS: dict[str, type[DetectionExport]] = {
     "yolo": YoloExport,
     "voc": VocExport,
 }
-_WORTH_WORKERS = 2 << 20
+_WORTH_WORKERS, _FEW_RECORDS = 2 << 20, 50
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,11 @@ def run(
                 writer = _FOR_DETECTORS[kind](folder, exporter, options.name)
             else:
                 writer = ImageFolderExport(folder, exporter, options.name)
-        records = _write(islice(chosen, options.limit), writer, folder, options.workers, listener)
+        is_large = dataset.size > _WORTH_WORKERS and (options.limit or math.inf) > _FEW_RECORDS
+        # The workers stop before the folder is cleared.
+        with local_executor(options.workers, worth_workers=is_large) as executor:
+            outcomes = prepared_records(islice(chosen, options.limit), writer, folder, executor)
+            records = _write(outcomes, writer, folder, listener)
         if dropped:
             _list(dropped, None if file_name or out == STDOUT else folder, listener)
 
@@ -226,26 +231,18 @@ def _require_annotations(kind: str, spec: RecordSpec, dataset: ShardSet) -> None
 
 
 def _write(
-    records: Iterator[ExportRecord],
-    writer: Export[Any],
-    folder: OutputFolder,
-    workers: int | None,
-    listener: Listener,
+    outcomes: Iterator[Outcome], writer: Export[Any], folder: OutputFolder, listener: Listener
 ) -> int:
-    def prepare(record: ExportRecord) -> tuple[ExportRecord, Any]:
-        try:
-            return record, writer.prepare(record)
-        except SampleError as error:
-            return record, error
-
     written = 0
-    for record, prepared in map_ahead(prepare, records, worker_count(workers)):
+    for record, prepared in outcomes:
         if isinstance(prepared, SampleError):
             writer.report(record, f"not written: {prepared}")
             writer.unwritten += 1
             continue
-        with _placed(record):
+        try:
             writer.add(record, prepared)
+        except SampleError as error:
+            raise TfrecError(f"{record.place}: {error}") from error
         written, folder.is_blank = written + 1, False
     writer.close()
     for key, count in writer.left_out.items():
@@ -262,14 +259,6 @@ def _list(dropped: Iterable[Problem], folder: OutputFolder | None, listener: Lis
             file.write(problem.json_line())
     tally = ", ".join(f"{count:,} {code}" for code, count in by_count(codes).items())
     listener.note(f"dropped {tally}" + ("; see problems.jsonl" if file else ""))
-
-
-@contextlib.contextmanager
-def _placed(record: ExportRecord) -> Iterator[None]:
-    try:
-        yield
-    except SampleError as error:
-        raise TfrecError(f"{record.place}: {error}") from error
 
 
 def _shortcomings(writer: Export[Any], kind: str) -> Iterator[str]:

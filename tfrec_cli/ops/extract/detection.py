@@ -9,9 +9,15 @@ from tfrec_cli.core.errors import SampleError
 from tfrec_cli.features.boxes import has_boxes
 from tfrec_cli.images import probe
 from tfrec_cli.images.geometry import Size
-from tfrec_cli.ops.extract.export import ExportRecord
-from tfrec_cli.ops.extract.folder import OutputFolder
-from tfrec_cli.ops.extract.imagefiles import FileName, ImageExporter, ImageFile, ImageFilesExport
+from tfrec_cli.ops.extract.export import ExportRecord, without_images
+from tfrec_cli.ops.extract.folder import Drafts, OutputFolder
+from tfrec_cli.ops.extract.imagefiles import (
+    FileName,
+    ImageExporter,
+    ImageFile,
+    ImageFilesExport,
+    drafted,
+)
 
 Object = dict[str, Any]  # its properties under COCO's names
 
@@ -25,7 +31,7 @@ class ExportedImage(NamedTuple):
     objects: list[Object]
 
 
-class DetectionExport(ImageFilesExport):
+class DetectionExport(ImageFilesExport[list[ImageFile]]):
     """Writes the images at once, and collects their objects for `close`."""
 
     def __init__(self, folder: OutputFolder, exporter: ImageExporter, template: str | None) -> None:
@@ -36,6 +42,14 @@ class DetectionExport(ImageFilesExport):
         self._stored_names: dict[int, str] = {}
         self._last_category = max(self.categories, default=0)
 
+    def prepare(self, record: ExportRecord) -> list[ImageFile]:
+        return self.image_files(record, self.file_name(record))
+
+    def packed(
+        self, record: ExportRecord, prepared: list[ImageFile], drafts: Drafts | None
+    ) -> tuple[ExportRecord, list[ImageFile]]:
+        return without_images(record, self.images), drafted(record, prepared, drafts)
+
     def add(self, record: ExportRecord, prepared: list[ImageFile]) -> None:
         spec, example = self.spec, record.example
         written: set[str | None] = {one.key for one in self.images}
@@ -43,7 +57,8 @@ class DetectionExport(ImageFilesExport):
         for file in self.write(record, prepared):
             if file.size is None:
                 continue
-            objects, keys = self.objects(record, file.size)
+            objects, keys = self.objects(record, file.size, faults := list[str]())
+            self.report_masks(record, faults)
             for one in objects:
                 one["category_id"] = self._category(
                     one.pop("category_name"), one.pop("category", None)
@@ -101,7 +116,10 @@ class PairedFilesExport(DetectionExport):
         """Their readers turn a photo by its EXIF tag, and a record's boxes are for it as stored."""
         files = super().prepare(record)
         return [
-            one._replace(data=probe.without_turn(one.data)) if one.size else one for one in files
+            one._replace(data=probe.without_turn(one.data))
+            if one.size and isinstance(one.data, bytes)
+            else one
+            for one in files
         ]
 
     def write(self, record: ExportRecord, image_files: list[ImageFile]) -> list[ImageFile]:

@@ -1,15 +1,18 @@
 """The base class of the formats that `extract` writes, and the plainest of them: JSON Lines."""
 
+import copy
 import json
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Container
-from typing import IO, Generic, NamedTuple, TypeVar
+from collections.abc import Container, Iterable
+from typing import IO, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 from tfrec_cli.core.errors import SampleError
+from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.jsonvalues import json_record
 from tfrec_cli.features.spec import RecordSpec
-from tfrec_cli.records.example import Example
+from tfrec_cli.ops.extract.folder import Drafts, OutputFolder
+from tfrec_cli.records.example import Example, Feature
 
 Prepared = TypeVar("Prepared")
 
@@ -29,11 +32,15 @@ class ExportRecord(NamedTuple):
             raise SampleError("it is not an Example; --as jsonl takes any payload")
         return self.parsed
 
+    def without_content(self) -> "ExportRecord":
+        return self._replace(parsed=None, payload=b"")
+
 
 class Export(ABC, Generic[Prepared]):
     """One format of `extract --as`."""
 
     NOTED = 10
+    only_in_parent: ClassVar[tuple[str, ...]] = ()  # the attributes that `prepare` does not use
 
     def __init__(self) -> None:
         self.faults = 0
@@ -45,7 +52,23 @@ class Export(ABC, Generic[Prepared]):
 
     @abstractmethod
     def prepare(self, record: ExportRecord) -> Prepared:
-        """The slow part, which runs in threads."""
+        """The slow part, which may run in a worker, and so changes nothing here."""
+
+    def for_workers(self) -> Self:
+        detached = copy.copy(self)
+        for name in self.only_in_parent:
+            delattr(detached, name)
+        return detached
+
+    def drafts_in(self, folder: OutputFolder) -> Drafts | None:
+        """Where workers put the files that they make, if they make any."""
+        return None
+
+    def packed(
+        self, record: ExportRecord, prepared: Prepared, drafts: Drafts | None
+    ) -> tuple[ExportRecord, Prepared]:
+        """As little as `add` needs, for the way back from a worker."""
+        return record.without_content(), prepared
 
     @abstractmethod
     def add(self, record: ExportRecord, prepared: Prepared) -> None:
@@ -58,9 +81,7 @@ class Export(ABC, Generic[Prepared]):
         self, example: Example, spec: RecordSpec, written: Container[str | None]
     ) -> None:
         """Count each feature that is not written, and does not follow from the image."""
-        for key in (*example.filled_keys(), *(example.sequences or ())):
-            if key not in written and not spec[key].follows_from_image:
-                self.left_out[key] += 1
+        self.left_out.update(keys_left_out(example, spec, written))
 
     def report(self, record: ExportRecord, fault: str) -> None:
         self.faults += 1
@@ -68,8 +89,26 @@ class Export(ABC, Generic[Prepared]):
             self.first_faults.append(f"{record.place}: {fault}")
 
 
+def keys_left_out(example: Example, spec: RecordSpec, written: Container[str | None]) -> list[str]:
+    keys = (*example.filled_keys(), *(example.sequences or ()))
+    return [key for key in keys if key not in written and not spec[key].follows_from_image]
+
+
+def without_images(record: ExportRecord, images: Iterable[ImageStorage]) -> ExportRecord:
+    """Each image's feature still holds something, so that it counts as filled."""
+    features, sequences = dict(record.example.features), dict(record.example.sequences or {})
+    for key in (image.key for image in images):
+        if key in sequences:
+            sequences[key] = []
+        if any(record.example.values(key)):
+            features[key] = Feature("bytes", [b"-"])
+    return record._replace(parsed=Example(features, sequences or None), payload=b"")
+
+
 class JsonLinesExport(Export[bytes]):
     """`--as jsonl`: every feature of every record, and any payload."""
+
+    only_in_parent = ("_stream",)
 
     def __init__(self, stream: IO[bytes], spec: RecordSpec) -> None:
         super().__init__()

@@ -1,14 +1,15 @@
 """The folder that `extract` fills. Names from records stay inside it and overwrite nothing."""
 
 import contextlib
+import functools
 import os
 import re
 import shutil
 import string
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from itertools import count
-from typing import BinaryIO, Self
+from typing import BinaryIO, NamedTuple, Self
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError, UsageError
@@ -20,11 +21,13 @@ _UNSAFE = re.compile(
     r'[/\\:*?"<>|\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]|^[. ]+|[. ]+$'
 )
 _DRAFT = ".unfinished"
+_DRAFT_NAME = re.compile(r"\d+-\d+")
 _MARK_START = b"tfrec extract has not finished. Running it again replaces these files:\n"
 _LONGEST_NAME = 180  # bytes, leaving room for a suffix under the usual 255
 
 
-def safe_name(text: object) -> str:
+@functools.lru_cache(maxsize=1024, typed=True)
+def safe_name(text: Hashable) -> str:
     """One harmless part of a path."""
     name = _UNSAFE.sub("_", str(text)) or "_"
     stem, suffix = os.path.splitext(name) if len(name) - name.rfind(".") <= 6 else (name, "")
@@ -54,6 +57,31 @@ class NameTemplate(string.Formatter):
         return "/".join(map(safe_name, "".join(pieces).split("/")))
 
 
+class Draft(NamedTuple):
+    """A file that a worker has written, and that has no name yet."""
+
+    path: str
+
+
+class Drafts(NamedTuple):
+    """The folder in which workers write. Only the parent knows which names are free."""
+
+    folder: str
+
+    def write(self, record: int, number: int, data: bytes) -> Draft:
+        path = os.path.join(self.folder, f"{record}-{number}")
+        with open(path, "xb") as file:
+            file.write(data)
+        return Draft(path)
+
+    def remove(self) -> None:
+        if not os.path.islink(self.folder):
+            store = storage.store_for(self.folder)
+            names = filter(_DRAFT_NAME.fullmatch, store.entries(self.folder)[1])
+            store.remove_all(os.path.join(self.folder, name) for name in names)
+            store.remove_if_empty(self.folder)
+
+
 class OutputFolder:
     """Creates files under DIR, and lists each in a mark first. The mark goes when all are whole.
 
@@ -64,6 +92,7 @@ class OutputFolder:
         self.path, self.files = path, 0
         self.is_blank = True  # until a record is written, a failure leaves nothing behind
         self._mark, self._made = self._path_of(mark), set[str]()
+        self._of_workers: Drafts | None = None
         self._existed = os.path.isdir(path)
         self._listing: BinaryIO | None = None
         self._drafts: dict[str, BinaryIO] = {}
@@ -79,6 +108,8 @@ class OutputFolder:
         with self._open_files:
             if not self._listing:
                 return
+            if self._of_workers:
+                self._of_workers.remove()
             if error_type is None:
                 for name, file in self._drafts.items():
                     file.close()
@@ -96,10 +127,24 @@ class OutputFolder:
         folders = {name[: slash.start()] for name in names for slash in re.finditer("/", name)}
         for folder in folders:
             self._check_inside(self._path_of(folder))
+        if (drafts := self._drafts_name) in names:
+            names.remove(drafts)
+            Drafts(self._path_of(drafts)).remove()
         store.remove_all(map(self._path_of, names))
         for folder in sorted(folders, reverse=True):
             store.remove_if_empty(self._path_of(folder))
         store.remove(self._mark)
+
+    @property
+    def _drafts_name(self) -> str:
+        return f".{os.path.basename(self._mark)}.drafts"  # no record's name starts with a dot
+
+    def drafts(self) -> Drafts:
+        self.refuse_existing(self._drafts_name)
+        self._list(self._drafts_name)
+        os.mkdir(path := self._path_of(self._drafts_name))
+        self._of_workers = Drafts(path)
+        return self._of_workers
 
     def refuse_existing(self, name: str) -> None:
         if os.path.lexists(path := self._path_of(name)):
@@ -118,26 +163,33 @@ class OutputFolder:
         self.create(name).close()
         return self._path_of(name + _DRAFT)
 
-    def write(self, name: str, data: bytes, index: int) -> str:
+    def write(self, name: str, data: bytes | Draft, index: int) -> str:
         """Write under this name or, if it is taken, with the record's index added. Return which."""
         free = next(
             one for one in _variants(name, index) if not os.path.lexists(self._path_of(one))
         )
-        with self._create(free) as file:
-            file.write(data)
+        if isinstance(data, Draft):
+            os.rename(data.path, self._claim(free))
+        else:
+            with open(self._claim(free), "xb") as file:
+                file.write(data)
         return free
 
     def _create(self, name: str) -> BinaryIO:
+        self.refuse_existing(name)
+        return open(self._claim(name), "xb")
+
+    def _claim(self, name: str) -> str:
+        """List a name that is free, make its folder, and return its path."""
         path = self._path_of(name)
         if (folder := os.path.dirname(path) or ".") not in self._made:
             self._check_inside(folder)
-        self.refuse_existing(name)
         self._list(name)
         if folder not in self._made:
             os.makedirs(folder, exist_ok=True)
             self._made.add(folder)
         self.files += 1
-        return open(path, "xb")
+        return path
 
     def _list(self, name: str) -> None:
         if self._listing is None:

@@ -5,7 +5,7 @@ import os
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -29,8 +29,8 @@ from tfrec_cli.images.geometry import Size
 from tfrec_cli.images.pixels import Pixels, as_array, eight_bit, encode, shape_of
 from tfrec_cli.images.tiff import encode_bands
 from tfrec_cli.infer.late import LateAnnotations
-from tfrec_cli.ops.extract.export import Export, ExportRecord
-from tfrec_cli.ops.extract.folder import NameTemplate, OutputFolder, safe_name
+from tfrec_cli.ops.extract.export import Export, ExportRecord, Prepared
+from tfrec_cli.ops.extract.folder import Draft, Drafts, NameTemplate, OutputFolder, safe_name
 from tfrec_cli.records.example import Example
 
 FORMAT_OF_SUFFIX = {
@@ -64,11 +64,20 @@ class ImageFile(NamedTuple):
     """An image file to write."""
 
     name: str
-    data: bytes  # empty if there is nothing to write
+    data: bytes | Draft  # empty if there is nothing to write
     size: tuple[int, int] | None  # width and height, unless the image is damaged
     fault: str | None = None
     not_stored: tuple[str, ...] = ()
     key: str | None = None  # of a further image, or of a file that is no image
+
+
+def drafted(record: ExportRecord, files: list[ImageFile], drafts: Drafts | None) -> list[ImageFile]:
+    return [
+        file._replace(data=drafts.write(record.number, number, file.data))
+        if drafts and file.data and isinstance(file.data, bytes)
+        else file
+        for number, file in enumerate(files)
+    ]
 
 
 class ImageExporter(NamedTuple):
@@ -154,6 +163,15 @@ class ImageExporter(NamedTuple):
         return None
 
 
+@contextlib.contextmanager
+def noting_faults(faults: list[str]) -> Iterator[None]:
+    """A bad mask costs only itself."""
+    try:
+        yield
+    except SampleError as error:
+        faults.append(str(error))
+
+
 def with_suffix(name: str, suffix: str) -> str:
     return name if name.lower().endswith(suffix.lower()) else name + suffix
 
@@ -178,8 +196,10 @@ def _as_stored(name: str, example: Example, feature: ImageStorage, item: bytes) 
     return ImageFile(name, data, (width, height))
 
 
-class ImageFilesExport(Export[list[ImageFile]]):
+class ImageFilesExport(Export[Prepared]):
     """The base class of the formats that write image files."""
+
+    only_in_parent: ClassVar[tuple[str, ...]] = ("folder",)
 
     def __init__(self, folder: OutputFolder, exporter: ImageExporter, template: str | None) -> None:
         super().__init__()
@@ -192,8 +212,11 @@ class ImageFilesExport(Export[list[ImageFile]]):
     @abstractmethod
     def folder_for(self, record: ExportRecord) -> str: ...
 
-    def prepare(self, record: ExportRecord) -> list[ImageFile]:
-        (stem, suffix, picks_format), image_files = self.file_name(record), []
+    def drafts_in(self, folder: OutputFolder) -> Drafts:
+        return folder.drafts()
+
+    def image_files(self, record: ExportRecord, file_name: FileName) -> list[ImageFile]:
+        (stem, suffix, picks_format), image_files = file_name, []
         for feature in self.images:
             items = feature.items(record.example)
             key = f"-{safe_name(feature.key)[-40:]}" if len(self.images) > 1 else ""
@@ -226,14 +249,14 @@ class ImageFilesExport(Export[list[ImageFile]]):
         return written
 
     def objects(
-        self, record: ExportRecord, size: Size
+        self, record: ExportRecord, size: Size, faults: list[str]
     ) -> tuple[list[dict[str, Any]], set[str | None]]:
         """Each object's properties, with its box in pixels, and the keys that these come from."""
         lists: dict[str, Sequence[Any]] = {}
         spec, kinds, _ = self.annotations.meaning_of(record.example)
         count, keys = len(corners_of(record.example, spec)), set[str | None]()
         for kind in reversed(kinds):
-            with self.noting_faults(record):
+            with noting_faults(faults):
                 if found := kind.export_objects(record.example, spec, size):
                     lists |= {name: one for name, one in found.items() if len(one) == count}
                     keys.update(map(spec.key, kind.roles))
@@ -242,14 +265,10 @@ class ImageFilesExport(Export[list[ImageFile]]):
         objects = [{name: one[number] for name, one in lists.items()} for number in range(count)]
         return objects, {*whole, spec.key("boxes")}
 
-    @contextlib.contextmanager
-    def noting_faults(self, record: ExportRecord) -> Iterator[None]:
-        """A bad mask costs only itself."""
-        try:
-            yield
-        except SampleError as error:
-            self.report(record, f"a mask is not written: {error}")
-            self.unwritten += 1
+    def report_masks(self, record: ExportRecord, faults: Sequence[str]) -> None:
+        for fault in faults:
+            self.report(record, f"a mask is not written: {fault}")
+        self.unwritten += len(faults)
 
     def _name(self, record: ExportRecord) -> str:
         stored = self.spec.filename(record.example) or ""

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Container
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core.sample import Label
@@ -12,13 +12,15 @@ from tfrec_cli.features.file import files_under, suffix_of_file
 from tfrec_cli.features.jsonvalues import json_value, text_in
 from tfrec_cli.features.kind import ExportedFile
 from tfrec_cli.features.label import label_name_of, labels_of
-from tfrec_cli.ops.extract.export import ExportRecord
-from tfrec_cli.ops.extract.folder import OutputFolder, safe_name
+from tfrec_cli.ops.extract.export import ExportRecord, keys_left_out
+from tfrec_cli.ops.extract.folder import Drafts, OutputFolder, safe_name
 from tfrec_cli.ops.extract.imagefiles import (
     METADATA,
     ImageExporter,
     ImageFile,
     ImageFilesExport,
+    drafted,
+    noting_faults,
     with_suffix,
 )
 from tfrec_cli.records.example import Example, Feature
@@ -35,25 +37,74 @@ _OBJECT_ROLES = (*BoxesKind.roles, "object_mask")
 _LONGEST_CELL = 4096
 
 
-class ImageFolderExport(ImageFilesExport):
+class _Prepared(NamedTuple):
+    files: list[ImageFile]
+    cells: dict[str, Any] | None  # of its row but for the files' names, if it gets one
+    faults: list[str]  # of masks
+    left_out: list[str]
+    classes: list[Label]
+
+
+class ImageFolderExport(ImageFilesExport[_Prepared]):
     """Writes each image into its class's folder, with a row of metadata."""
+
+    only_in_parent = ("folder", "_metadata")
 
     def __init__(self, folder: OutputFolder, exporter: ImageExporter, template: str | None) -> None:
         super().__init__(folder, exporter, template)
         folder.refuse_existing(METADATA)
         self._metadata: IO[bytes] | None = None
         self._used_classes: set[Label] = set()
+        spec = self.spec
+        self._own_keys: set[str | None] = {one.key for one in spec.images}
+        self._own_keys.update(one.key for one in spec.with_role("file"))
+        self._kinds = [(kind, set(map(spec.key, kind.roles))) for kind in exporter.kinds]
+        self._has_boxes = has_boxes(spec)
 
     def folder_for(self, record: ExportRecord) -> str:
         split, name = safe_name(record.split), label_name_of(record.example, self.spec)
         return split if name is None else f"{split}/{safe_name(name)}"
 
-    def prepare(self, record: ExportRecord) -> list[ImageFile]:
+    def prepare(self, record: ExportRecord) -> _Prepared:
+        files = self._files(record)
+        images = [file for file in files if file.data and not file.key]
+        has_others = any(file.data and file.key for file in files)
+        if not (images if self.images else has_others):
+            return _Prepared(files, None, [], [], [])
+        example, spec, row, faults = record.example, self.spec, dict[str, Any](), list[str]()
+        written = self._own_keys.copy()
+        for kind, keys in self._kinds:
+            with noting_faults(faults):
+                if cells := kind.export(example, spec):
+                    row |= cells
+                    written |= keys
+        if (synset := spec.key("synset")) and spec[synset].type is None:
+            written.discard(synset)  # it is the class's name only where a manifest describes it
+        if self._has_boxes and images and images[0].size:
+            objects, keys = self.objects(record, images[0].size, faults)
+            row["objects"] = _as_lists(objects)
+            written |= keys
+        for role, column in (("filename", FILENAME_COLUMN), ("source_id", SOURCE_ID_COLUMN)):
+            if len(found := spec.values(example, role)) == 1:
+                row[column] = found[0]
+                written.add(spec.key(role))
+        columns = self._columns(example, written)
+        if columns or has_others:  # which tells `convert` not to look for a label among them
+            row.setdefault("label", None)
+        row |= {
+            RECORD_PREFIX + key if _is_own_column(key) else key: c for key, c in columns.items()
+        }
+        classes = [*spec.numbers(example, "object_label"), *labels_of(example, spec)]
+        left_out = keys_left_out(example, spec, written | columns.keys())
+        return _Prepared(files, row, faults, left_out, classes)
+
+    def _files(self, record: ExportRecord) -> list[ImageFile]:
         """A further image or file goes into a folder with the name of its key."""
         example, spec, name = record.example, self.spec, self.file_name(record)
-        files, plain = super().prepare(record), self.exporter._replace(draws=False)
+        files = self.image_files(record, name)
         for image in spec.pairs:
             own = name._replace(stem=f"{safe_name(image.key)}/{name.stem}")
+            plain = self.exporter._replace(draws=False)
             found = (plain.file_or_fault(example, image, one, own) for one in image.items(example))
             files += (file._replace(key=image.key) for file in found)
         for key in (one.key for one in spec.with_role("file")):
@@ -65,41 +116,28 @@ class ImageFolderExport(ImageFilesExport):
                 files.append(ImageFile(with_suffix(path, suffix), data, None, key=key))
         return files
 
-    def add(self, record: ExportRecord, prepared: list[ImageFile]) -> None:
-        example, all_files = record.example, self.write(record, prepared)
-        image_files = [file for file in all_files if not file.key]
-        if not (image_files if self.images else all_files):
+    def packed(
+        self, record: ExportRecord, prepared: _Prepared, drafts: Drafts | None
+    ) -> tuple[ExportRecord, _Prepared]:
+        files = drafted(record, prepared.files, drafts)
+        return record.without_content(), _Prepared(files, *prepared[1:])
+
+    def add(self, record: ExportRecord, prepared: _Prepared) -> None:
+        files = self.write(record, prepared.files)
+        if prepared.cells is None:
             return
-        paths = self._paths(all_files)
-        row: dict[str, Any] = {"split": record.split} | paths
-        spec, stem = self.spec, os.path.splitext(all_files[0].name)[0]
-        written: set[str | None] = {image.key for image in spec.images}
-        written.update(one.key for one in spec.with_role("file"))
-        for kind in self.exporter.kinds:
-            with self.noting_faults(record):
-                cells = kind.export(example, spec)
-                row |= {name: self._cell(cell, stem, record) for name, cell in cells.items()}
-                written.update(map(spec.key, kind.roles if cells else ()))
-        if (synset := spec.key("synset")) and spec[synset].type is None:
-            written.discard(synset)  # it is the class's name only where a manifest describes it
-        if has_boxes(spec) and image_files and image_files[0].size:
-            objects, keys = self.objects(record, image_files[0].size)
-            row["objects"] = _as_lists(objects)
-            written |= keys
-        for role, column in (("filename", FILENAME_COLUMN), ("source_id", SOURCE_ID_COLUMN)):
-            if len(found := spec.values(example, role)) == 1:
-                row[column] = found[0]
-                written.add(spec.key(role))
-        columns = self._columns(example, written)
-        self.account_for(example, spec, written | columns.keys())
-        if columns or paths:  # which tells `convert` not to look for a label among them
-            row.setdefault("label", None)
-        self._used_classes.update(spec.numbers(example, "object_label"), labels_of(example, spec))
-        row |= {
-            RECORD_PREFIX + key if _is_own_column(key) else key: c for key, c in columns.items()
-        }
+        self.report_masks(record, prepared.faults)
+        if prepared.left_out:
+            self.left_out.update(prepared.left_out)
+        self._used_classes.update(prepared.classes)
+        paths = self._paths(files)
+        row = {"split": record.split} | paths | prepared.cells
+        for name, cell in prepared.cells.items():
+            if isinstance(cell, ExportedFile):
+                path = f"{cell.folder}/{os.path.splitext(files[0].name)[0]}{cell.suffix}"
+                row[name] = self.folder.write(path, cell.data, record.number)
         self._metadata = self._metadata or self.folder.create(METADATA)
-        heads = [{"file_name": image.name} for image in image_files]
+        heads = [{"file_name": file.name} for file in files if not file.key]
         for head in heads or [dict([next(iter(paths.items()))])]:
             self._metadata.write(json.dumps(head | row).encode() + b"\n")
 
@@ -117,11 +155,6 @@ class ImageFolderExport(ImageFilesExport):
         )
         if self._metadata:
             self._metadata.close()
-
-    def _cell(self, cell: Any, stem: str, record: ExportRecord) -> Any:
-        if not isinstance(cell, ExportedFile):
-            return cell
-        return self.folder.write(f"{cell.folder}/{stem}{cell.suffix}", cell.data, record.number)
 
     def _columns(self, example: Example, written: Container[str | None]) -> dict[str, Any]:
         """The features that have no place of their own, as far as a table can hold them."""

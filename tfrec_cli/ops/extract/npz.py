@@ -13,8 +13,8 @@ from tfrec_cli.core.sample import Array, Label
 from tfrec_cli.features.label import UNLABELLED_ID, label_of
 from tfrec_cli.features.mask import mask_of
 from tfrec_cli.images.pixels import as_array
-from tfrec_cli.ops.extract.export import Export, ExportRecord
-from tfrec_cli.ops.extract.folder import OutputFolder, safe_name
+from tfrec_cli.ops.extract.export import Export, ExportRecord, without_images
+from tfrec_cli.ops.extract.folder import Drafts, OutputFolder, safe_name
 from tfrec_cli.ops.extract.imagefiles import ImageExporter
 
 
@@ -46,6 +46,8 @@ class _Spool:
 class NpzExport(Export[dict[str, Array]]):
     """Collects each split's arrays, and writes its archive at the end."""
 
+    only_in_parent = ("_folder", "_spools", "_labels")
+
     def __init__(
         self, folder: OutputFolder, exporter: ImageExporter, splits: list[str], one_name: str | None
     ) -> None:
@@ -75,6 +77,11 @@ class NpzExport(Export[dict[str, Array]]):
         if (mask := mask_of(example, self._spec)) is not None:
             arrays["masks"] = mask
         return arrays
+
+    def packed(
+        self, record: ExportRecord, prepared: dict[str, Array], drafts: Drafts | None
+    ) -> tuple[ExportRecord, dict[str, Array]]:
+        return without_images(record, self._spec.images), prepared
 
     def add(self, record: ExportRecord, prepared: dict[str, Array]) -> None:
         name = self._names[record.split]

@@ -3,11 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from tfrec_cli.core.diagnostics import Listener, Problem
-from tfrec_cli.dataset.examples import place_of
 from tfrec_cli.dataset.finder import DatasetOptions, ShardSet
 from tfrec_cli.dataset.shard import OffsetIndex, Shard
 from tfrec_cli.infer import Overrides
-from tfrec_cli.ops.extract.export import ExportRecord
 from tfrec_cli.ops.select import Selection
 from tfrec_cli.ops.select.screen import nothing_left
 from tfrec_cli.ops.select.stored import choose, choose_here, rules_for
@@ -15,8 +13,9 @@ from tfrec_cli.ops.select.where import Evidence, RecordFilter, refuse_mistakes, 
 from tfrec_cli.pipeline.executors import index_shards
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.plan import PIECE_BYTES
-from tfrec_cli.records.example import parse
 from tfrec_cli.records.reader import Position
+
+ChosenRecord = tuple[int, Shard, Position, bytes]  # its number among all, its place, its payload
 
 
 def chosen_records(
@@ -25,7 +24,7 @@ def chosen_records(
     selection: Selection,
     overrides: Overrides,
     listener: Listener,
-) -> tuple[Iterator[ExportRecord], Iterable[Problem]]:
+) -> tuple[Iterator[ChosenRecord], Iterable[Problem]]:
     """The records, and the rows for those that are dropped.
 
     All records are tested first, so that a mistake is found before anything is written. They are
@@ -60,19 +59,19 @@ def chosen_files(
     return files, dropped or ()
 
 
-def _kept(files: list[OffsetIndex], listener: Listener) -> Iterator[ExportRecord]:
+def _kept(files: list[OffsetIndex], listener: Listener) -> Iterator[ChosenRecord]:
     listener.begin("extracting", sum(file.records for file in files), "records")
     before = 0
     for file in files:
         for position, payload in file.payloads():
-            yield _record(before + position.record, file.shard, position, payload)
+            yield before + position.record, file.shard, position, payload
             listener.advance(1)
         before += file.records_at[-1]
 
 
 def _streamed(
     dataset: ShardSet, selection: Selection, overrides: Overrides, listener: Listener
-) -> Iterator[ExportRecord]:
+) -> Iterator[ChosenRecord]:
     listed = sum(shard.entry.records for shard in dataset.shards if shard.entry)
     listener.begin("extracting", listed, "records")
     rules = rules_for(dataset, selection, overrides, listener) if selection else None
@@ -82,7 +81,7 @@ def _streamed(
         for position, payload in shard.payloads(listener.note):
             if not test or test.holds(payload):
                 kept += 1
-                yield _record(number, shard, position, payload)
+                yield number, shard, position, payload
             number += 1
             listener.advance(1)
         if test:
@@ -92,7 +91,3 @@ def _streamed(
         # Scripts rely on exit code 0 where a sound KEY=VALUE matches nothing.
         if not kept and not all(condition.is_plain for condition in rules.conditions):
             raise nothing_left(dataset.name, why_none_holds(rules.conditions, evidence))
-
-
-def _record(number: int, shard: Shard, position: Position, payload: bytes) -> ExportRecord:
-    return ExportRecord(number, shard.split, place_of(shard, position), parse(payload), payload)

@@ -23,7 +23,7 @@ from tfrec_cli.images.pixels import cast
 from tfrec_cli.ops.extract.detection import ExportedImage, PairedFilesExport
 from tfrec_cli.ops.extract.export import ExportRecord
 from tfrec_cli.ops.extract.folder import OutputFolder, safe_name
-from tfrec_cli.ops.extract.imagefiles import ImageExporter
+from tfrec_cli.ops.extract.imagefiles import ImageExporter, noting_faults
 
 _IMAGES = "JPEGImages"
 # VOC's colours: the bits of an index are dealt out to red, green and blue, from their highest down.
@@ -58,10 +58,11 @@ class VocExport(PairedFilesExport):
             self.folder.write(f"Annotations/{stem}.xml", self._xml(record, image), record.number)
             self._lists[f"Main/{split}"].append(stem)
         is_segmented = False
-        with self.noting_faults(record):
+        with noting_faults(faults := list[str]()):
             for folder, key, mask in self._masks(record, image):
                 self.folder.write(f"{folder}/{stem}.png", _palette_png(mask), record.number)
                 written, is_segmented = written | {key}, True
+        self.report_masks(record, faults)
         if is_segmented:
             self._lists[f"Segmentation/{split}"].append(stem)
         image.objects.clear()

@@ -4,11 +4,15 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from itertools import islice, tee
+from typing import TYPE_CHECKING, NamedTuple
 
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.sources.locate import is_mask_name
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 SPACES = " "
 _SEPARATORS = "\t;|,"  # in a tie the first wins, as commas also occur in text and in numbers
@@ -62,29 +66,21 @@ def _is_path_and_more(cell: str) -> bool:
 
 
 def cut_at_separator(lines: Iterable[str], separator: str, path: str) -> Iterator[TableLine]:
-    taken: list[str] = []  # the lines of the row that is being read
-
-    def remembered() -> Iterator[str]:
-        for text in lines:
-            taken.append(text)
-            yield text
-
-    number = 1
+    lines, again = tee(lines)
+    reader, number = _reader(lines, separator), 1
     try:
-        for cells in _reader(remembered(), separator):
-            if len(taken) > 1:  # a line break in a cell, or a stray quote that swallows rows
-                next(_reader(taken, separator, strict=True))
-            cells = list(map(str.strip, cells))
-            if any(cells):
-                yield TableLine(number, cells)
-            number += len(taken)
-            taken.clear()
+        for cells, first in zip(reader, again, strict=False):
+            if more := reader.line_num - number:  # a line break in a cell, or a stray quote
+                next(_reader([first, *islice(again, more)], separator, strict=True))
+            if any(cells := list(map(str.strip, cells))):
+                yield tuple.__new__(TableLine, (number, cells))  # half the cost of a call
+            number += more + 1
     except csv.Error as error:
-        cause = "a quote opens here and is not closed" if len(taken) > 1 else error
+        cause = "a quote opens here and is not closed" if reader.line_num > number else error
         raise TfrecError(f"{path}:{number}: {cause}") from error
 
 
-def _reader(lines: Iterable[str], separator: str, *, strict: bool = False) -> Iterator[list[str]]:
+def _reader(lines: Iterable[str], separator: str, *, strict: bool = False) -> "Reader":
     csv.field_size_limit(max(csv.field_size_limit(), _LARGEST_CELL))  # run-length masks are long
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 

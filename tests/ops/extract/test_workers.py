@@ -1,0 +1,61 @@
+"""Workers give the files that one process gives."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.helpers.common import contents, tf_write, tfrec
+from tests.helpers.reading import detection, jpeg, metadata, pixels, png
+from tfrec_cli.ops.extract.folder import OutputFolder
+
+pytestmark = pytest.mark.slow
+COUNT = 600
+
+
+def records():
+    """Names collide, some images are bad or absent, and every third record is large."""
+    mask, noise = png(pixels()[..., 0] // 64), np.random.default_rng(0).bytes(20_000)
+    for n in range(COUNT):
+        image = {100: jpeg()[:300], 300: b"", 500: b"no image"}.get(n, jpeg(n % 9))
+        image += noise * (n % 3 == 0 and n % 100 != 0)
+        yield detection(n % 250, encoded=image) | {"mask": mask, "n": n}
+
+
+@pytest.mark.parametrize("compression", ["", "GZIP"])
+@pytest.mark.parametrize("kind", ["images", "jsonl", "coco", "yolo", "voc", "npz"])
+def test_any_number_of_workers_writes_and_says_the_same(kind, compression):
+    tf_write("a.tfrecord", records(), compression)
+    with open("a.tfrecord", "rb") as file:
+        data = file.read()
+    copies = -(-3_000_000 // len(data)) if compression else 1  # it takes 2 MB to start workers
+    names = [Path(f"{number}.tfrecord") for number in range(copies)]
+    for name in names:
+        name.write_bytes(data)
+    said = []
+    for workers in (1, 3):
+        options = "--as", kind, "-j", workers, "--limit", 900
+        done = tfrec("extract", *names, "-o", "out", *options, code=int(kind == "npz"))
+        said.append(done.stderr)
+        os.rename("out", f"out{workers}")
+    assert said[0] == said[1]
+    assert contents("out1") == contents("out3")
+    assert not list(Path("out3").glob(".*"))
+
+
+def test_the_records_before_a_damaged_one_are_written():
+    path = tf_write("a.tfrecord", [{"image": jpeg(n) + bytes(20_000)} for n in range(200)])
+    path.write_bytes(path.read_bytes()[:-10])
+    assert "record 199" in tfrec("extract", path, "-o", "out", "-j", 2, code=1).stderr
+    assert len(list(Path("out/data").iterdir())) == 199
+    assert not list(Path("out").glob(".*"))
+
+
+def test_a_rerun_removes_the_drafts_of_workers_that_were_killed():
+    folder = OutputFolder("out", "_unfinished-extract.txt")
+    folder.drafts().write(7, 0, b"half an image")
+    folder._open_files.close()
+    tfrec("extract", tf_write("a.tfrecord", [{"image": jpeg()}]), "-o", "out")
+    assert sorted(os.listdir("out")) == ["data", "metadata.jsonl"]
+    assert len(metadata()) == 1
