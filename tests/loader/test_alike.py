@@ -14,11 +14,11 @@ from tfrec_cli.loader.rows import RowDecoder
 
 COUNT = 130
 FORMS = {
-    "sized": lambda p: {"image": p.tobytes(), "height": 6, "width": 8},
-    "floats": lambda p: {"image": (p / 255).astype("f4").tobytes(), "shape": [6, 8, 3]},
-    "planar": lambda p: {"image": p.transpose(2, 0, 1).tobytes(), "shape": [3, 6, 8]},
-    "gray": lambda p: {"image": p[..., 0].tobytes(), "height": 6, "width": 8, "depth": 1},
-    "numbers": lambda p: {"image": p.ravel(), "height": 6, "width": 8},
+    "sized": lambda p: {"image": p.tobytes(), "height": 10, "width": 8},
+    "floats": lambda p: {"image": (p / 255).astype("f4").tobytes(), "shape": [10, 8, 3]},
+    "planar": lambda p: {"image": p.transpose(2, 0, 1).tobytes(), "shape": [3, 10, 8]},
+    "gray": lambda p: {"image": p[..., 0].tobytes(), "height": 10, "width": 8, "depth": 1},
+    "numbers": lambda p: {"image": p.ravel(), "height": 10, "width": 8},
     "masked": lambda p: FORMS["sized"](p) | {"mask": (p[..., 0] // 64).tobytes()},
     "table": lambda p: {"row": p[0, 0] / 3},
 }
@@ -32,7 +32,7 @@ EXTRAS = {
 }
 ODDITIES = {
     "none": {},
-    "turned": {"height": 8, "width": 6},
+    "turned": {"height": 8, "width": 10},
     "short": {"image": b"123"},
     "blank": {"image": b""},
     "text label": {"label": "cat"},
@@ -93,7 +93,7 @@ def items(path, **options):
     st.sampled_from(CHANGES),
 )
 def test_both_ways_give_the_same(tmp_path_factory, form, extras, oddity, odd_ones, changes):
-    path, image = tmp_path_factory.mktemp("set") / "a.tfrecord", pixels(8, 6)
+    path, image = tmp_path_factory.mktemp("set") / "a.tfrecord", pixels(8, 10)
     with Writer(path) as writer:
         for n in range(COUNT):
             record = FORMS[form](np.roll(image, n)) | {key: EXTRAS[key](n) for key in extras}
@@ -112,7 +112,7 @@ def test_both_ways_give_the_same(tmp_path_factory, form, extras, oddity, odd_one
 
 @pytest.mark.parametrize("changes", CHANGES[:3])
 def test_alike_records_are_not_decoded_one_by_one(monkeypatch, changes):
-    tf_write("a.tfrecord", [FORMS["sized"](pixels(8, 6, n)) | {"label": n} for n in range(200)])
+    tf_write("a.tfrecord", [FORMS["sized"](pixels(8, 10, n)) | {"label": n} for n in range(200)])
     rows, row = [], RowDecoder.row
     monkeypatch.setattr(RowDecoder, "row", lambda *given: rows.append(1) or row(*given))
     found = list(batches("a.tfrecord", 100, shuffle_buffer=50, **changes))

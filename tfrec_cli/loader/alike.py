@@ -5,7 +5,6 @@ They hold plain values, and raw pixels of one shape. One goes the usual way and 
 
 import contextlib
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -18,7 +17,7 @@ from tfrec_cli.images.scene import Scene
 from tfrec_cli.images.transforms import is_pointwise, run_steps
 from tfrec_cli.loader.rows import Batch, Collator, RowDecoder
 from tfrec_cli.loader.templates import LARGEST_RECORD, Variation
-from tfrec_cli.records.columns import Columns, FeatureColumn, first_example, parse_columns
+from tfrec_cli.records.columns import Columns, FeatureColumn, example_at, parse_columns
 from tfrec_cli.records.example import Example
 
 
@@ -30,7 +29,7 @@ class AlikeDecoder:
         self._applies = (
             decoder.changes_only_images
             and not (self._spec.pairs or self._spec.masks)
-            and all(map(_is_plain_raw, self._spec.images))
+            and all(image.is_plain_raw for image in self._spec.images)
             and all(map(is_pointwise, decoder.steps))
         )
 
@@ -53,7 +52,7 @@ class AlikeDecoder:
         for image in self._spec.images:
             if image.form != "raw" or len(example.values(image.key)) != 1:
                 return None
-            if (stored := self._stored(image, example)) is None:
+            if (stored := image.stated_pixels(example)) is None:
                 return None
             is_changed = image.planar or self._decoder.is_changed
             change = partial(self._changed, image, stored) if is_changed else None
@@ -70,11 +69,11 @@ class AlikeDecoder:
         return shared if is_known and shared.issubset(keys) else None
 
     def _joined(self, columns: Columns, count: int) -> Batch | None:
-        collator, first = self._collator, first_example(columns)
+        collator, first = self._collator, example_at(columns, 0)
         batch, row = {}, self._decoder.row(first, "", "")
         for key in collator.keys_of([row]):
             if image := self._spec[key].storage:
-                stored = None if collator.is_optional(key) else self._stored(image, first)
+                stored = None if collator.is_optional(key) else image.stated_pixels(first)
                 if stored is None or (flat := _flat(columns[key], image, stored)) is None:
                     return None
                 batch[key] = self._changed(image, stored, flat)
@@ -83,14 +82,6 @@ class AlikeDecoder:
             else:
                 batch[key] = collator.repeated(key, row.get(key), count)
         return batch
-
-    def _stored(self, image: ImageStorage, first: Example) -> Array | None:
-        if len(items := image.items(first)) != 1 or not (image.shape or image.stated_size(first)):
-            return None
-        # A shape that is guessed from one record's pixels need not be that of the others.
-        with contextlib.suppress(SampleError):
-            return as_array(replace(image, shape_guessed=False).pixels(first, items[0]))
-        return None
 
     def _changed(self, image: ImageStorage, like: Array, flat: Array) -> Array:
         """The images of some records, from their values. They pass as one tall image."""
@@ -103,15 +94,11 @@ class AlikeDecoder:
         return np.ascontiguousarray(tall, dtype).reshape(-1, height, *tall.shape[1:])
 
 
-def _is_plain_raw(image: ImageStorage) -> bool:
-    return image.form != "encoded" and not (image.wrapping or image.in_sequence)
-
-
 def _flat(column: FeatureColumn, image: ImageStorage, like: Array) -> Array | None:
     if not column.width:
         return None
     if image.form == "raw":
-        return None if column.values.dtype == object else column.values.view(like.dtype)
+        return column.values.view(like.dtype) if column.has_even_bytes else None
     with np.errstate(all="ignore"):  # a cast of many wraps around where that of one record fails
         flat = column.values.astype(like.dtype)
     return flat if (flat == column.values).all() else None

@@ -1,7 +1,7 @@
 """Counting records by walking them. A manifest is never trusted."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from tfrec_cli.infer import Overrides
 from tfrec_cli.ops.select import Selection, SelectionOptions
 from tfrec_cli.pipeline.executors import WORTH_WORKERS, each_shard
 from tfrec_cli.pipeline.executors.base import Tick
+from tfrec_cli.records.reader import Block
 
 ABSENT = "(none)"
 _LARGEST_VALUE = 200
@@ -119,15 +120,25 @@ def _count_values(
     key: str, chosen: Mapping[Shard, OffsetIndex], shard: Shard, tick: Tick
 ) -> _ValueCounts:
     """Each value of a list counts, so this also counts objects by class."""
+    from tfrec_cli.records.columns import parse_columns
     from tfrec_cli.records.example import parse
 
     records, counts, keys = 0, Counter[object](), set[str]()
     notes: list[str] = []
-    for _, payload in chosen[shard].payloads() if chosen else shard.payloads(notes.append):
-        records += 1
-        example = parse(payload)
-        keys.update(example.features if example else ())
-        for value in (example.values(key) if example else ()) or [ABSENT]:
+    blocks: Iterator[list[bytes]] = map(Block.payloads, shard.blocks(notes.append))
+    if chosen:
+        blocks = ([payload] for _, payload in chosen[shard].payloads())
+    for payloads in blocks:
+        records += len(payloads)
+        found: list[object] = []
+        if (columns := parse_columns(payloads)) and key in columns:
+            keys.update(columns)
+            found = columns[key].values.tolist() + [ABSENT] * int((columns[key].counts == 0).sum())
+        else:
+            for example in map(parse, payloads):
+                keys.update(example.features if example else ())
+                found += (example.values(key) if example else ()) or [ABSENT]
+        for value in found:
             if isinstance(value, bytes) and len(value) > _LARGEST_VALUE:
                 raise TfrecError(f'--by: "{key}" holds {len(value):,} bytes, too much to count by')
             counts[as_text(value) if isinstance(value, bytes) else value] += 1

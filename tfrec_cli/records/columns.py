@@ -4,7 +4,7 @@ NumPy walks the same field of all payloads in one step. Every tag, length and ke
 columns are exactly what `parse` gives. Anything unusual is left to `parse`.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -37,6 +37,16 @@ class FeatureColumn(NamedTuple):
     def is_constant(self) -> bool:
         return bool(self.width) and _is_constant(self.values.reshape(-1, self.width))
 
+    @property
+    def has_even_bytes(self) -> bool:
+        """Whether each record has one value of bytes, and all are of one size."""
+        return self.values.dtype.kind == "V"
+
+    def hashable(self) -> Iterable[Hashable]:
+        """For each record, something that is equal where the values are."""
+        exact = self._replace(values=self.values.view("<u4")) if self.kind == "float" else self
+        return exact.values.tolist() if self.width == 1 else map(tuple, exact.lists())
+
     def lists(self) -> list[list[Any]]:
         if width := self.width:
             rows: list[list[Any]] = self.values.reshape(-1, width).tolist()
@@ -62,10 +72,12 @@ def parse_columns(payloads: Sequence[bytes]) -> Columns | None:
         return None
 
 
-def first_example(columns: Columns) -> Example:
-    return Example(
-        {key: Feature(c.kind, c.values[: c.counts[0]].tolist()) for key, c in columns.items()}
-    )
+def example_at(columns: Columns, place: int) -> Example:
+    features = {}
+    for key, (kind, counts, found) in columns.items():
+        start = counts[:place].sum()
+        features[key] = Feature(kind, found[start : start + counts[place]].tolist())
+    return Example(features)
 
 
 class _Walk:

@@ -3,6 +3,7 @@
 import ast
 import base64
 import binascii
+import contextlib
 import re
 import warnings
 from collections.abc import Sequence
@@ -87,6 +88,10 @@ class ImageStorage:
         return [value for f in features if f.kind == "bytes" for value in f.values if value]
 
     @property
+    def is_plain_raw(self) -> bool:
+        return self.form != "encoded" and not (self.wrapping or self.in_sequence)
+
+    @property
     def states_size(self) -> bool:
         return bool(self.shape or self.size_keys or self.tensor_rank)
 
@@ -112,6 +117,16 @@ class ImageStorage:
         flat = (replace(self, dtype=own) if own in values.DTYPES else self).flat(item)
         shape = self._tensor_shape(item) if self.tensor_rank else self.raw_shape(example, flat)
         return shape.arrange(flat)
+
+    def stated_pixels(self, example: Example) -> Array | None:
+        """A record's one raw image, unless its shape would be guessed from its pixels."""
+        if not self.is_plain_raw or len(items := self.items(example)) != 1:
+            return None
+        if self.shape or self.stated_size(example):
+            with contextlib.suppress(SampleError):
+                stated = replace(self, shape_guessed=False) if self.shape_guessed else self
+                return as_array(stated.pixels(example, items[0]))
+        return None
 
     def _tensor_shape(self, item: bytes) -> RawShape:
         tensor = read_tensor(item)

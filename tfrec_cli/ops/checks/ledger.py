@@ -58,6 +58,17 @@ class Row(NamedTuple):
     fault: Fault | None  # the first of its own for which it is dropped
 
 
+class LedgerEntry(NamedTuple):
+    """All that a ledger keeps of a record, but its place."""
+
+    image: int
+    facts: tuple[int, ...] | None  # the others of FACTS
+    label: Label | None
+    fingerprint: bytes | None
+    marks: list[int]
+    row: tuple[Any, ...]
+
+
 class LabelRuns:
     """How often each label occurs, and how often a record's label differs from the one before."""
 
@@ -104,9 +115,20 @@ class Ledger:
     ) -> RecordCheck:
         """Check a record. Its place is its number and its offset."""
         record = check.apply(example)
+        self.enter(self.entry_for(record, check, drops), place)
+        return record
+
+    def entry_for(
+        self,
+        record: RecordCheck,
+        check: ContentCheck,
+        drops: Callable[[Fault], bool] | None = None,
+    ) -> LedgerEntry:
+        """It must be entered before the next is made, which tells where each mark is first."""
+        example = record.example
         marks = layout_marks(record, check.expected or ())
         group = (check.group_of and check.group_of(example, self.split)) or ""
-        name, own_id, image, labels = None, "", 0, (0, 0, 0)
+        name, label, own_id, image, labels = None, None, "", 0, (0, 0, 0)
         if spec := check.spec:
             uses = class_uses(record)
             marks += uses
@@ -116,27 +138,36 @@ class Ledger:
             if image := image_digest(example, spec) or 0:
                 own_id, labels = _id_of(example), _label_facts(record, uses)
             if uses and uses[0].role == "label" and not has_label_lists(spec):
-                self.labels.add(uses[0].label)
-        if record.fingerprint:
-            self.fingerprints += record.fingerprint
-            self.fingerprinted.append(self.size)
-        if spec or check.group_of:
-            self.facts += _FACTS.pack(image, _digest(own_id), _digest(group), *labels)
+                label = uses[0].label
+        facts = (_digest(own_id), _digest(group), *labels) if spec or check.group_of else None
         fault = next(filter(drops, record.found), None) if drops else None
-        self._add_row(*place, name, own_id, group, self._counted(marks), fault and tuple(fault))
-        return record
+        numbers = self._numbered(marks)
+        row = name, own_id, group, numbers, fault and tuple(fault)
+        return LedgerEntry(image, facts, label, record.fingerprint, numbers, row)
+
+    def enter(self, entry: LedgerEntry, place: tuple[int, int], image: int = 0) -> None:
+        """With `image`, the entry is that of an earlier record which differs only in that."""
+        if entry.label is not None:
+            self.labels.add(entry.label)
+        if entry.fingerprint:
+            self.fingerprints += entry.fingerprint
+            self.fingerprinted.append(self.size)
+        if entry.facts:
+            self.facts += _FACTS.pack(image or entry.image, *entry.facts)
+        for number in entry.marks:
+            self._counts[number] += 1
+        self._add_row(*place, *entry.row)
 
     def add_unread(self, fault: Fault | None) -> None:
         """Keep the place of a record that gives no Example."""
         self.facts += bytes(_FACTS.size)
         self._add_row(0, 0, None, "", "", [], fault and tuple(fault))
 
-    def _counted(self, marks: list[Mark]) -> list[int]:
+    def _numbered(self, marks: list[Mark]) -> list[int]:
         numbers = []
         for mark in marks:
             if (number := self._numbers.get(mark)) is None and (number := self._new(mark)) is None:
                 continue
-            self._counts[number] += 1
             numbers.append(number)
         return numbers
 

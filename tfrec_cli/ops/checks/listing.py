@@ -9,14 +9,15 @@ from tfrec_cli.core.diagnostics import Fault, Finding, Findings, Listener, PairF
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.ops.checks import twins
+from tfrec_cli.ops.checks.alike import alike_records
 from tfrec_cli.ops.checks.census import RecordCensus
 from tfrec_cli.ops.checks.classes import order_fault
 from tfrec_cli.ops.checks.layout import presence
-from tfrec_cli.ops.checks.ledger import UNPARSED, Ledger, Row
+from tfrec_cli.ops.checks.ledger import UNPARSED, Ledger, LedgerEntry, Row
 from tfrec_cli.ops.checks.near import near_pairs
-from tfrec_cli.ops.checks.record import ContentCheck
+from tfrec_cli.ops.checks.record import ContentCheck, digest_of
 from tfrec_cli.records.example import parse
-from tfrec_cli.records.reader import Position
+from tfrec_cli.records.reader import Block, Position
 
 _COUNT_THEMSELVES = ("missing-feature", "optional-feature", "feature-type", "unseen-class")
 
@@ -35,9 +36,32 @@ class ShardContent:
             self.unparsed.add(UNPARSED.at(path, *place))
             return None
         record = self.ledger.add(example, check, place)
-        for fault in record.found:
-            self.findings.add(fault.at(path, *place, record.spec.filename(example)))
+        self._list(record, place)
         return record
+
+    def add_sound(self, block: Block, check: ContentCheck) -> None:
+        """Add a block in which no record is damaged."""
+        payloads, spec = block.payloads(), check.spec
+        reads_pixels = check.lint or check.group_of or check.float_images
+        if not spec or reads_pixels or not (alike := alike_records(payloads, spec)):
+            for position, payload in zip(block.positions(), payloads, strict=True):
+                self.add(position, payload, check)
+            return
+        checked: dict[int, tuple[RecordCheck, LedgerEntry]] = {}
+        places = enumerate(block.offsets(), block.start.record)
+        for place, first, pixels in zip(places, alike.firsts, alike.pixels, strict=True):
+            if first not in checked:
+                record = check.apply(alike.models[first])
+                checked[first] = record, self.ledger.entry_for(record, check)
+            record, entry = checked[first]
+            self.ledger.enter(entry, place, digest_of((pixels,)))
+            if record.found:
+                self._list(record, place)
+
+    def _list(self, record: RecordCheck, place: tuple[int, int]) -> None:
+        for fault in record.found:
+            name = record.spec.filename(record.example)
+            self.findings.add(fault.at(self.ledger.path, *place, name))
 
 
 def check_whole_dataset(

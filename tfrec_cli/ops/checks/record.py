@@ -2,8 +2,8 @@
 
 import hashlib
 from array import array
-from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.dataset.classfiles import label_map_names
@@ -92,7 +92,11 @@ def image_digest(example: Example, spec: RecordSpec) -> int | None:
     files = [one.key for one in spec.with_role("file") if one.type or not spec.images]
     items = [item for image in spec.images for item in image.items(example)]
     items += (one for key in files for one in example.values(key) if one and isinstance(one, bytes))
+    return digest_of(items) if items else None
+
+
+def digest_of(items: Iterable[Any]) -> int:
     digest = hashlib.sha1(usedforsecurity=False)
     for item in items:
         digest.update(item if isinstance(item, bytes) else array("d", item))
-    return int.from_bytes(digest.digest()[:8]) if items else None
+    return int.from_bytes(digest.digest()[:8])

@@ -6,6 +6,7 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from tfrec_cli.core.diagnostics import Findings, Listener, damage_finding
@@ -23,11 +24,13 @@ from tfrec_cli.images import png, probe
 from tfrec_cli.images.decoders import open_image
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.images.pixels import shape_of
+from tfrec_cli.ops.checks.alike import alike_records
 from tfrec_cli.ops.checks.listing import ShardContent
 from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.ops.inspect.channels import ChannelStats
 from tfrec_cli.ops.inspect.tally import Exhibit, PageTally
 from tfrec_cli.records.example import Example, Feature, parse
+from tfrec_cli.records.framing import OVERHEAD
 from tfrec_cli.records.reader import Block
 
 _BYTES_PER_VALUE = {"float": 4, "int64": 2}  # varints: roughly
@@ -57,27 +60,27 @@ class FeatureStats:
     def kind(self) -> ValueType | None:
         return self.kinds.most_common(1)[0][0] if self.kinds else None
 
-    def add(self, steps: list[Feature]) -> None:
+    def add(self, steps: list[Feature], times: int) -> None:
         """Add one record's feature, or all the steps of its feature list."""
         for kind, found in steps:
             if kind is None:
                 continue
-            self.kinds[kind] += 1
+            self.kinds[kind] += times
             self.shortest = min(self.shortest, len(found))
             self.longest = max(self.longest, len(found))
             if not self.first:
                 self.first = list(map(_small, found))
                 self.start = found[0][:_START_BYTES] if found and kind == "bytes" else b""
             if kind != "bytes":
-                self.size += len(found) * _BYTES_PER_VALUE[kind]
+                self.size += len(found) * _BYTES_PER_VALUE[kind] * times
                 self.has_negatives |= kind == "int64" and bool(found) and min(found) < 0
                 continue
             for blob in found:
-                self.size += len(blob)
+                self.size += len(blob) * times
                 self.has_blanks |= not blob
                 if len(blob) > _SMALLEST_IMAGE_FILE:
                     self.depths.add(16 if png.is_deep(blob) else 8)
-        self.present += not steps or any(step.kind for step in steps)
+        self.present += times * (not steps or any(step.kind for step in steps))
 
 
 def _small(value: Any) -> Any:
@@ -104,16 +107,16 @@ class PayloadStats:
             return "other"
         return "sequence_example" if self.sequence_examples else "example"
 
-    def add(self, example: Example | None) -> None:
+    def add(self, example: Example | None, times: int) -> None:
         if example is None:
-            self.others += 1
+            self.others += times
             return
-        self.examples += example.sequences is None
-        self.sequence_examples += example.sequences is not None
+        self.examples += times * (example.sequences is None)
+        self.sequence_examples += times * (example.sequences is not None)
         for key, feature in example.features.items():
-            self.features[key].add([feature])
+            self.features[key].add([feature], times)
         for key, steps in (example.sequences or {}).items():
-            self.sequences[key].add(steps)
+            self.sequences[key].add(steps, times)
 
 
 class _Quota(NamedTuple):
@@ -226,7 +229,10 @@ def _read(
                     collected.foreseen = _foreseen(shard, block, quota, collected)
                 seen = block.end.record
                 damages = {damage.record: damage for damage in block.bad_payloads()}
-                for index, payload in enumerate(block.between(0, quota.records).payloads()):
+                wanted = block.between(0, quota.records)
+                if not (checker or damages) and _tally_alike(wanted, shard.split, collected):
+                    used, wanted = used + wanted.records, block.between(0, 0)
+                for index, payload in enumerate(wanted.payloads()):
                     position, used = block.position(index), used + 1
                     if position.record in damages:
                         collected.findings.add(damage_finding(damages[position.record], shard.name))
@@ -261,19 +267,38 @@ def _foreseen(shard: Shard, first: Block, quota: _Quota, collected: DatasetStats
 
 
 def _tally(example: Example | None, size: int, split: str, collected: DatasetStats) -> None:
-    collected.payloads.add(example)
-    collected.payload_sizes[size] += 1
+    _tally_features(example, size, split, collected, 1)
+    if example and collected.spec.images and (items := collected.spec.images[0].items(example)):
+        with contextlib.suppress(SampleError):  # judging images is for verify --deep
+            _tally_image(example, collected.spec.images[0], items[0], collected, 1)
+            _measure_channels(example, collected.spec.images[0], items, collected)
+
+
+def _tally_alike(block: Block, split: str, collected: DatasetStats) -> bool:
+    """Tally all of a block at once, or none of it."""
+    if not (alike := block.records > 1 and alike_records(block.payloads(), collected.spec)):
+        return False
+    (image,) = collected.spec.images
+    sizes = [stop - start - OVERHEAD for start, stop in pairwise(block.bounds)]
+    for (first, size), times in Counter(zip(alike.firsts, sizes, strict=True)).items():
+        _tally_features(alike.models[first], size, split, collected, times)
+        _tally_image(alike.models[first], image, alike.pixels[first], collected, times)
+    for first, pixels in zip(alike.firsts, alike.pixels, strict=True) if collected.channels else ():
+        _measure_channels(alike.models[first], image, [pixels], collected)
+    return True
+
+
+def _tally_features(
+    example: Example | None, size: int, split: str, collected: DatasetStats, times: int
+) -> None:
+    collected.payloads.add(example, times)
+    collected.payload_sizes[size] += times
     if example is None:
         return
     spec, classes = collected.spec, collected.classes.setdefault(split, Counter())
-    if names := label_names_of(example, spec):
-        classes.update(names)
-    elif has_boxes(spec):
-        classes.update(object_names(example, spec))
-    if spec.images and (items := spec.images[0].items(example)):
-        with contextlib.suppress(SampleError):  # judging images is for verify --deep
-            _tally_image(example, spec.images[0], items[0], collected)
-            _measure_channels(example, spec.images[0], items, collected)
+    names = label_names_of(example, spec)
+    for name in names or (object_names(example, spec) if has_boxes(spec) else ()):
+        classes[name] += times
 
 
 def _measure_channels(
@@ -290,18 +315,20 @@ def _measure_channels(
             collected.channels.add(image.pixels(example, frame), is_file=is_file)
 
 
-def _tally_image(example: Example, image: ImageStorage, item: Any, collected: DatasetStats) -> None:
+def _tally_image(
+    example: Example, image: ImageStorage, item: Any, collected: DatasetStats, times: int
+) -> None:
     may_be_slow = collected.formats.total() < _SLOW_SIZES
     if image.form != "encoded":
-        collected.formats[f"raw {image.dtype}"] += 1
+        collected.formats[f"raw {image.dtype}"] += times
         if image.states_size or may_be_slow:
             height, width, channels = shape_of(image.pixels(example, item))
-            collected.sizes[width, height, channels] += 1
+            collected.sizes[width, height, channels] += times
         return
     data = image.stored_bytes(item)
-    collected.formats[sniff(data) or "not an image"] += 1
+    collected.formats[sniff(data) or "not an image"] += times
     if header := probe.read_header(data, image.max_pixels, whole=False):
-        collected.sizes[header.width, header.height, header.channels] += 1
+        collected.sizes[header.width, header.height, header.channels] += times
     elif may_be_slow:
         decoded = open_image(data, image.max_pixels)
-        collected.sizes[decoded.width, decoded.height, len(decoded.getbands())] += 1
+        collected.sizes[decoded.width, decoded.height, len(decoded.getbands())] += times

@@ -1,13 +1,13 @@
 """The samples of one COCO file."""
 
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import SampleError, TfrecError
-from tfrec_cli.core.sample import IMAGE, SOURCE_ID, Sample
+from tfrec_cli.core.sample import BOXES, IMAGE, SOURCE_ID, STATED_SIZE, Field, Sample
 from tfrec_cli.core.text import plural
 from tfrec_cli.sources.boxes import (
     BOX_FIELDS,
@@ -20,7 +20,16 @@ from tfrec_cli.sources.boxes import (
     stated_size,
 )
 from tfrec_cli.sources.classes import whole_number
-from tfrec_cli.sources.coco.parser import CocoParser, Entry, checked_entries, id_text, malformed
+from tfrec_cli.sources.coco.parser import (
+    CocoParser,
+    Entry,
+    box_in,
+    checked_entries,
+    count_outlines,
+    id_text,
+    malformed,
+    outline_in,
+)
 from tfrec_cli.sources.kind import ClassName, Found, Source, Unannotated
 from tfrec_cli.sources.locate import PATHS_TRIED, Locator, rejection
 from tfrec_cli.sources.shapes import around_turned
@@ -43,7 +52,7 @@ class CocoDocument:
         document, self._by_image = parser.parse(), parser.by_image
         self._images = checked_entries(path, "images", document["images"])
         placed = (
-            isinstance(entry, SourceObject) or "bbox" in entry or entry.get("keypoints")
+            isinstance(entry, bytes) or "bbox" in entry or entry.get("keypoints")
             for entry in chain.from_iterable(self._by_image.values())
         )
         if self._by_image and not any(placed):
@@ -66,14 +75,16 @@ class CocoDocument:
                 )
             seen.add(image_id)
             try:
-                objects = self._objects(by_image.pop(image_id, []), known)
+                objects = self._object_fields(by_image.pop(image_id, []), known)
                 file = locator.find(name)
             except SampleError as error:
                 yield rejection(error, name, origin)
                 continue
             omit_other_fields(self._source, image, _IMAGE_KEYS)
             size = stated_size(image.get("width"), image.get("height"))
-            fields = {IMAGE: file, SOURCE_ID: image_id} | object_fields(self._source, objects, size)
+            fields = (
+                {IMAGE: file, SOURCE_ID: image_id} | ({STATED_SIZE: size} if size else {}) | objects
+            )
             sample = Sample(name, fields, origin, self._split)
             yield sample if objects else Unannotated(sample, "it has no objects", default="keep")
         for image_id, entries in by_image.items():
@@ -121,26 +132,25 @@ class CocoDocument:
             raise malformed(self._path, f'the image {image["id"]} has no "file_name"')
         return str(name)
 
-    def _objects(self, entries: list[Any], known: Set[int]) -> list[SourceObject]:
-        plain = [
-            one.outline for one in entries if type(one) is SourceObject and one.box.label in known
-        ]
-        if len(plain) < len(entries):
-            return list(filter(None, map(self._object, entries)))
-        self._omit_outlines(len(plain) - plain.count(None))
-        return entries
+    def _object_fields(self, entries: list[Any], known: set[int]) -> dict[Field, Any]:
+        if set(map(type, entries)) == {bytes} and not self._source.options.instance_masks:
+            boxes = tuple(map(box_in, entries))
+            if known.issuperset([box.label for box in boxes]):
+                self._omit_outlines(count_outlines(entries))
+                return {BOXES: boxes}
+        return object_fields(self._source, list(filter(None, map(self._object, entries))))
 
     def _omit_outlines(self, count: int) -> None:
         if not self._source.options.instance_masks:
             self._source.omit("segmentations", count)
 
-    def _object(self, entry: Entry | SourceObject) -> SourceObject | None:
+    def _object(self, entry: Entry | bytes) -> SourceObject | None:
         if (category := _category_of(entry)) not in self._class_ids:
             cause = f'an object has the category_id {category}, which "categories" lacks'
             raise SampleError(cause, "bad-box")
-        if isinstance(entry, SourceObject):
-            self._omit_outlines(bool(entry.outline))
-            return entry
+        if isinstance(entry, bytes):
+            self._omit_outlines(count_outlines([entry]))
+            return SourceObject(box_in(entry), outline_in(entry))
         label = self._class_ids[category]
         omit_other_fields(self._source, entry, _OWN_KEYS)
         numbers, box_format, pose = entry.get("bbox") or [], self._box_format, None
@@ -159,5 +169,5 @@ class CocoDocument:
         return SourceObject(box, entry.get("segmentation"), pose)
 
 
-def _category_of(entry: Entry | SourceObject) -> str:
-    return id_text(entry.box.label if isinstance(entry, SourceObject) else entry.get("category_id"))
+def _category_of(entry: Entry | bytes) -> str:
+    return id_text(box_in(entry).label if isinstance(entry, bytes) else entry.get("category_id"))

@@ -2,16 +2,17 @@
 
 import contextlib
 import json
+import math
 import re
+import struct
 from collections import defaultdict
-from typing import Any, BinaryIO, Literal
+from typing import Annotated, Any, BinaryIO, Literal
 
 import msgspec
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Box
-from tfrec_cli.sources.boxes import SourceObject
 from tfrec_cli.sources.options import SourceSettings
 from tfrec_cli.storage.textfiles import decode_text, parse_json, read_text
 
@@ -23,6 +24,7 @@ _BETWEEN_ENTRIES = re.compile(rb"}\s*,(?=\s*{)")
 _POLYGONS = re.compile(r'"segmentation": ?(\[(?:\[[-+.,eE 0-9]++\](?:, ?)?)++\])')
 _REQUIRED_KEYS = {"images": ("id",), "annotations": ("image_id",), "categories": ("id", "name")}
 _LONGEST_BLANK = 32  # such as `[ ]` with its indentation
+_PACKED = struct.Struct("4dqBd")  # a Box up to its area. Its outline follows
 _BOX_DEFAULTS = Box(0, 0, 0, 0, "")[7:]
 
 
@@ -30,9 +32,9 @@ class _PlainEntry(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     """An annotation as COCO's own files have it. Its outline stays text."""
 
     image_id: int
-    category_id: int
+    category_id: Annotated[int, msgspec.Meta(ge=0, le=1 << 62)]
     bbox: tuple[float, float, float, float]
-    area: float | None = None
+    area: float = math.nan  # which JSON cannot spell
     iscrowd: Literal[0, 1] = 0
     id: int | str | None = None
     segmentation: msgspec.Raw = msgspec.Raw(b"null")
@@ -41,19 +43,33 @@ class _PlainEntry(msgspec.Struct, forbid_unknown_fields=True, gc=False):
 _decode_plain = msgspec.json.Decoder(list[_PlainEntry]).decode
 
 
+def box_in(packed: bytes) -> Box:
+    """A plain annotation waits as some bytes. Its label is its category's id."""
+    box = _PACKED.unpack_from(packed)
+    return tuple.__new__(Box, (box if box[6] == box[6] else (*box[:6], None)) + _BOX_DEFAULTS)
+
+
+def outline_in(packed: bytes) -> str | None:
+    return packed[_PACKED.size :].decode() or None
+
+
+def count_outlines(packed: list[bytes]) -> int:
+    return len(packed) - list(map(len, packed)).count(_PACKED.size)
+
+
 class CocoParser:
     """Gives the document, and apart from it the annotations by the id of their image."""
 
     def __init__(self, path: str, options: SourceSettings, box_format: str) -> None:
         self._path, self._box_format = path, box_format
         self._encoding, self._keeps_outlines = options.text_encoding, options.instance_masks
-        # A plain annotation is an object already, whose label is its category's id.
-        self.by_image: dict[str, list[Entry | SourceObject]] = defaultdict(list)
+        self.by_image: dict[str, list[Entry | bytes]] = defaultdict(list)
         self._count = 0
 
     def parse(self) -> Entry:
-        document = None
-        if not self._encoding:
+        if self._encoding:
+            document = self._parsed(storage.read(self._path))
+        else:
             with storage.reader_for(self._path).open(self._path) as file:
                 document = self._in_pieces(file)
         if document is None:  # this also gives the line and the column of a fault
@@ -81,7 +97,9 @@ class CocoParser:
         del data[: start.end()]
         while more := file.read(_PIECE):
             cuts = list(_BETWEEN_ENTRIES.finditer(data, max(len(data) - _PIECE // 16, 0)))
-            is_stuck = bool(cuts) and not self._add_piece(b"[%b]" % data[: cuts[-1].start() + 1])
+            is_stuck = bool(cuts) and not self._add_piece(
+                b"".join((b"[", data[: cuts[-1].start() + 1], b"]"))
+            )
             if is_stuck:
                 more += file.read()
             elif cuts:
@@ -99,28 +117,32 @@ class CocoParser:
         except (ValueError, RecursionError):
             self._add(entries := self._parsed(piece))
             return entries is not None
-        by_image, new, has_sides = self.by_image, tuple.__new__, self._box_format == "xywh"
+        by_image, has_sides, pack = self.by_image, self._box_format == "xywh", _PACKED.pack
         for entry, outline in zip(plain, outlines, strict=True):
             x, y, right, bottom = entry.bbox
             if has_sides:
                 right, bottom = x + right, y + bottom
-            box = x, y, right, bottom, entry.category_id, entry.iscrowd, entry.area, *_BOX_DEFAULTS
-            by_image[str(entry.image_id)].append(new(SourceObject, (new(Box, box), outline, None)))
+            head = pack(x, y, right, bottom, entry.category_id, entry.iscrowd, entry.area)
+            by_image[str(entry.image_id)].append(head + outline)
         self._count += len(plain)
         return True
 
-    def _outline(self, text: msgspec.Raw) -> Any:
+    def _outline(self, text: msgspec.Raw) -> bytes:
+        """Nothing if there is none, and one byte if it is only to be counted."""
         if len(text) > _LONGEST_BLANK and not self._keeps_outlines:
-            return True
+            return b"["
         data = bytes(text)
-        if len(data) > _LONGEST_BLANK and not data.startswith(b'"'):
-            return data.decode()
-        return self._kept(shape) if (shape := json.loads(data)) else None
+        if len(data) <= _LONGEST_BLANK and not json.loads(data):
+            return b""
+        if not (data.startswith((b"[", b"{")) and data.isascii()):
+            raise ValueError("an unusual outline")
+        return data if self._keeps_outlines else b"["
 
     def _parsed(self, data: bytes | bytearray) -> Any:
         """Polygons are slow to parse. In quotes, each passes through the parser as one string."""
         with contextlib.suppress(TfrecError):
-            text = _POLYGONS.sub(r'"segmentation":"\1"', decode_text(bytes(data), self._path))
+            text = decode_text(bytes(data), self._path, self._encoding)
+            text = _POLYGONS.sub(r'"segmentation":"\1"', text)
             return parse_json(text, self._path, hook=self._shrink)
         return None
 
