@@ -136,6 +136,38 @@ def test_an_index_that_does_not_fit_is_passed_over(numbers, spoil):
     assert [record["n"] for record in Dataset("out")] == list(range(23))
 
 
+def test_an_index_that_only_seems_to_fit_loses_no_record_silently(numbers):
+    shard(numbers, "out", shards=1, index=True, workers=1)
+    Path("out/manifest.json").unlink()
+    (index,) = Path("out/index").iterdir()
+    lines = [list(map(int, line.split())) for line in index.read_text().splitlines()]
+    lines[2][1] += lines.pop(3)[1]
+    index.write_text("".join(f"{offset} {size}\n" for offset, size in lines))
+    with pytest.raises(TfrecError, match="its index is wrong"):
+        list(Dataset("out"))
+    with pytest.raises(TfrecError, match="does not fit its shard"):
+        list(batches("out", 5, part=(0, 2)))
+
+
+@pytest.mark.slow
+def test_a_forked_rank_has_an_epoch_of_its_own_which_its_workers_follow():
+    tf_write("a.tfrecord", [{"image": jpeg()}])
+    script = """
+import json, os, torch, tfrec_cli
+dataset = tfrec_cli.Dataset("a.tfrecord", transforms="brightness=-0.5:0.5")
+first = int(dataset[0]["image"].sum())
+if not os.fork():
+    loader = torch.utils.data.DataLoader(dataset, num_workers=1, persistent_workers=True)
+    next(iter(loader)), dataset.set_epoch(1)
+    loaded = next(iter(loader))["image"].sum().item()
+    print(json.dumps(first != loaded == int(dataset[0]["image"].sum())))
+else:
+    os.wait()
+    assert dataset[0]["image"].sum() == first
+"""
+    assert printed(script) is True
+
+
 @pytest.mark.slow
 def test_thousands_of_shards_need_few_open_files():
     os.mkdir("many")

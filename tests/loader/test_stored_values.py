@@ -16,7 +16,7 @@ from tests.helpers.reading import (
     pixels,
     png,
 )
-from tfrec_cli import UsageError, batches, convert, verify
+from tfrec_cli import Decoder, UsageError, batches, convert, read, verify
 
 ONE = pixels(seed=1)
 DEEP = ONE.astype(np.uint16) * 15
@@ -64,6 +64,17 @@ def test_masks_of_both_depths_keep_their_classes(reader):
         np.array_equal(np.squeeze(np.asarray(r["mask"])), m)
         for r, m in zip(found, masks, strict=True)
     )
+
+
+def test_a_decoder_takes_colours_for_all_or_by_key_and_refuses_idle_keywords():
+    path = tf_write("a.tfrecord", [{"image": png(ONE), "mask": png(MASK[..., 0]), "n": 1}])
+    (record,) = read(path)
+    for color in ("gray", {"image": "gray"}):
+        found = Decoder(path, color=color, cast={"mask": "int64"})(record)
+        assert found["image"].shape == (32, 48, 1) and same(found["mask"], MASK.astype("int64"))
+    for keywords in ({"lists": "n"}, {"color": {"mask": "gray"}}, {"cast": {"n": "int8"}}):
+        with pytest.raises(UsageError, match="would have no effect"):
+            Decoder(path, **keywords)
 
 
 def test_images_of_both_depths_are_scaled_with_a_word():

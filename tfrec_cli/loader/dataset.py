@@ -25,7 +25,7 @@ from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.infer import Overrides
 from tfrec_cli.loader.alike import AlikeDecoder
 from tfrec_cli.loader.epoch import SharedEpoch
-from tfrec_cli.loader.keywords import plain_value
+from tfrec_cli.loader.keywords import options_from
 from tfrec_cli.loader.options import (
     LoaderOptions,
     check_pooling,
@@ -83,10 +83,7 @@ class Dataset:
         max_record_size: str | int = values.MAX_RECORD_SIZE,
         workers: int | None = None,
     ) -> None:
-        given = locals()
-        options = LoaderOptions(
-            **{one.name: plain_value(one.name, given[one.name]) for one in fields(LoaderOptions)}
-        )
+        options = options_from(LoaderOptions, locals())
         steps, warner = options.checked_steps(), WarningListener()
         if not (decode and parse):
             _refuse_idle(options)
@@ -104,7 +101,8 @@ class Dataset:
         for shard, records in zip(found.shards, counts, strict=True):
             if difference := shard.difference(records):
                 warner.note(str(difference))
-        self._name, self._shards, self._seed = found.name, found.shards, options.seed
+        self._shards, self._seed = found.shards, options.seed
+        self._arguments = f"{found.name!r}, split={split!r}, part={tuple(options.part)}"
         self._fetchers = [_fetcher(shard.file) for shard in found.shards]
         weakref.finalize(self, close_all)
         self._starts = list(accumulate(counts, initial=0))
@@ -124,7 +122,7 @@ class Dataset:
 
     def __repr__(self) -> str:
         """Grain compares it to tell whether a checkpoint is of this source."""
-        return f"Dataset({self._name!r}, records={len(self)})"
+        return f"<Dataset({self._arguments}) of {len(self):,} records>"
 
     def __getitem__(self, index: SupportsIndex) -> Any:
         try:

@@ -1,9 +1,10 @@
-"""Stored values as arrays: one at a time, or all those of a payload."""
+"""Stored values as arrays: one at a time, or all those of a record."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener
@@ -12,14 +13,13 @@ from tfrec_cli.core.sample import Array
 from tfrec_cli.dataset.finder import DatasetOptions
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.images.decoders import open_image
-from tfrec_cli.images.pixels import as_array, decode, with_color, with_depth
+from tfrec_cli.images.pixels import Pixels, as_array, decode, with_color, with_depth
 from tfrec_cli.infer import Overrides
 from tfrec_cli.infer.records import infer_dataset
-from tfrec_cli.loader.keywords import plain_value
+from tfrec_cli.loader.keywords import options_from
 from tfrec_cli.loader.options import open_files
-from tfrec_cli.loader.plain import PlainRecords
 from tfrec_cli.loader.templates import Record
-from tfrec_cli.records.example import Example, parse
+from tfrec_cli.records.example import Example, Feature
 from tfrec_cli.records.tensors import read_tensor
 
 
@@ -42,12 +42,12 @@ def decode_tensor(data: bytes) -> Array | bytes:
 
 
 class Decoder:
-    """Turns a payload into the dict that `read` gives, with arrays for images, masks and tensors.
+    """Puts arrays in place of the images, masks and serialized tensors of a record from `read`.
 
     `dataset` is examined once to learn what its records hold. Each image and mask becomes height x
-    width x channels, and several under one key a list. Encoded images are RGB unless `color` has
-    "gray" or "keep" for their key. `cast` gives some keys' arrays another dtype, and `wrap` is
-    called on every array. `lists` is as in `read`, and the other keywords as in `batches`.
+    width x channels. Several under one key become a list, and so does one under a key of `lists`.
+    Encoded images are RGB unless `color` says otherwise, for all or by key. `cast` gives some keys'
+    arrays another dtype, as `astype` does, and `wrap` is called on every array.
     """
 
     def __init__(
@@ -55,46 +55,71 @@ class Decoder:
         dataset: values.Paths,
         *,
         lists: str | Iterable[str] = (),
-        color: Mapping[str, str] | None = None,
+        color: str | Mapping[str, str] | None = None,
         cast: Mapping[str, str] | None = None,
         wrap: Callable[[Array], Any] = np.asarray,
-        max_record_size: str | int = values.MAX_RECORD_SIZE,
-        **overrides: Any,
+        image_key: str | None = None,
+        mask_key: str | None = None,
+        label_key: str | None = None,
+        shape: str | Sequence[int] | None = None,
+        dtype: DTypeLike | None = None,
+        mask_dtype: DTypeLike | None = None,
+        max_pixels: int = values.MAX_PIXELS,
     ) -> None:
-        stated = Overrides(**{key: plain_value(key, value) for key, value in overrides.items()})
-        options = DatasetOptions(dataset, max_record_size=max_record_size)
+        overrides = options_from(Overrides, locals())
+        spec = infer_dataset(open_files(DatasetOptions(dataset), Listener()), overrides)
+        self._images, self._masks = spec.images, spec.masks
+        self._tensors = [k for k, one in spec.specs.items() if one.tensor_dtype and not one.storage]
         self._lists = {lists} if isinstance(lists, str) else set(lists)
-        found = open_files(options, Listener())
-        self._spec, self._plain = infer_dataset(found, stated), PlainRecords(found, self._lists)
+        if isinstance(color, str):
+            color = {image.key: color for image in spec.images}
         self._colors = {key: values.choice("color", one) for key, one in (color or {}).items()}
         self._casts, self._wrap = cast or {}, wrap
-        specs = self._spec.specs.values()
-        self._tensors = [one.key for one in specs if one.tensor_dtype and not one.storage]
-        for key in (*self._colors, *self._casts):
-            if not self._spec[key].storage:
-                raise UsageError(f'color and cast are for images and masks, and "{key}" is neither')
+        for key in (*self._lists, *self._colors, *self._casts):
+            if not spec[key].storage or (key in self._colors and spec[key].role != "image"):
+                raise UsageError(f'"{key}" holds no images, so its keyword would have no effect')
 
-    def __call__(self, payload: bytes) -> Record:
-        if (example := parse(payload)) is None:
-            raise TfrecError("not an Example or SequenceExample; tfrec inspect says more")
-        record = self._plain.record(example)
-        for image in (*self._spec.images, *self._spec.masks):
-            if arrays := [self._array(example, image, item) for item in image.items(example)]:
+    def __call__(self, record: Record) -> Record:
+        decoded = dict(record)
+        for image in (*self._images, *self._masks):
+            if any(items := _items(record.get(image.key), image)):
+                sizes = _describing(record, image)
+                arrays = [self._array(sizes, image, item) if item else item for item in items]
                 is_list = arrays[1:] or image.in_sequence or image.key in self._lists
-                record[image.key] = arrays if is_list else arrays[0]
+                decoded[image.key] = arrays if is_list else arrays[0]
         for key in self._tensors:
             if isinstance(data := record.get(key), bytes) and data:
                 found = decode_tensor(data)
-                record[key] = found if isinstance(found, bytes) else self._wrap(found.copy())
-        return record
+                decoded[key] = found if isinstance(found, bytes) else self._wrap(found.copy())
+        return decoded
 
-    def _array(self, example: Example, image: ImageStorage, item: Any) -> Any:
-        if image.form != "encoded":
-            found = image.pixels(example, item) if image.states_size else image.flat(item)
-        elif image in self._spec.masks:  # of a palette, its indices
-            mask = open_image(image.stored_bytes(item), image.max_pixels)
-            found = np.atleast_3d(np.asarray(mask))
+    def _array(self, sizes: Example, image: ImageStorage, item: Any) -> Any:
+        if image.form != "encoded" and not image.states_size:
+            found: Pixels = image.flat(item)
+        elif image.form != "encoded":
+            found = with_color(image.pixels(sizes, item), self._colors.get(image.key, "keep"))
+        elif image in self._masks:  # of a palette, its indices
+            mask = np.asarray(open_image(image.stored_bytes(item), image.max_pixels))
+            found = np.atleast_3d(mask.view(np.uint8) != 0 if mask.dtype == bool else mask)
         else:
-            found = with_depth(image.pixels(example, item), image.dtype)
+            found = with_depth(image.pixels(sizes, item), image.dtype)
             found = with_color(found, self._colors.get(image.key, "rgb"))
         return self._wrap(np.array(as_array(found), self._casts.get(image.key), order="C"))
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _items(value: Any, image: ImageStorage) -> list[Any]:
+    """The bytes or the numbers of each image. An empty one keeps its place."""
+    features = list(map(_as_list, _as_list(value) if image.in_sequence else [value]))
+    items = features if image.form == "numbers" else [item for one in features for item in one]
+    if image.form != "numbers" and not all(isinstance(item, bytes) for item in items):
+        raise TfrecError(f'"{image.key}" holds numbers here, and images in the first records')
+    return items
+
+
+def _describing(record: Record, image: ImageStorage) -> Example:
+    keys = filter(None, (*image.size_keys, image.channels_key, image.dtype_key))
+    return Example({key: Feature(None, _as_list(record.get(key))) for key in keys})

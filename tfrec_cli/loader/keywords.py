@@ -1,7 +1,7 @@
 """Python functions whose keyword arguments are the fields of some options."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -34,6 +34,12 @@ def as_function(
     returned = inspect.signature(run).return_annotation
     call.__dict__["__signature__"] = signature.replace(return_annotation=returned)  # for help()
     return call
+
+
+def options_from(options: type[Options], given: Mapping[str, Any]) -> Options:
+    """For a class whose arguments include all fields of some options."""
+    names = inspect.signature(options).parameters
+    return options(**{name: plain_value(name, given[name]) for name in names})
 
 
 def plain_value(key: str, value: Any) -> Any:

@@ -240,7 +240,7 @@ class Collator:
 
     def cell(self, key: str, cell: Any) -> Any:
         if isinstance(cell, np.ndarray):
-            return cell.copy()  # PyTorch wants arrays that can be written to
+            return cell.copy()[()]  # PyTorch wants arrays that can be written to
         if cell and key in self._even and len(cell) == 1 and type(cell[0]) in _SCALARS:
             return _SCALARS[type(cell[0])](cell[0])
         return self._column(key, [cell])[0]

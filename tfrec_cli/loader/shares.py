@@ -4,7 +4,8 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from tfrec_cli.dataset.offsets import listed_offsets
+from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.dataset.offsets import index_path, listed_offsets
 from tfrec_cli.dataset.shard import Shard, open_shard
 from tfrec_cli.records.reader import START, Block, Position, checked
 
@@ -26,6 +27,7 @@ class Stretch(NamedTuple):
     entry: Position = START
     start: int = 0
     stop: int = _TO_THE_END
+    listed_end: int | None = None  # where an index file makes the next rank begin
 
     def blocks(self, note: Callable[[str], None] | None) -> Iterator[Block]:
         if (self.start, self.stop) == (0, _TO_THE_END):
@@ -36,8 +38,10 @@ class Stretch(NamedTuple):
 
     def _within(self, blocks: Iterator[Block]) -> Iterator[Block]:
         for block in blocks:
-            yield block.between(self.start, self.stop)
+            yield (wanted := block.between(self.start, self.stop))
             if block.end.record >= self.stop:
+                if self.listed_end not in (None, wanted.end.offset):
+                    raise TfrecError(f"{index_path(self.shard)} does not fit its shard; remove it")
                 return
 
 
@@ -49,9 +53,11 @@ def stretches_of(shards: Sequence[Shard], part: tuple[int, int]) -> list[Stretch
     for number, (shard, records) in enumerate(zip(shards, counts, strict=True)):
         start, stop = max(share.start - before, 0), min(share.stop - before, records)
         if start < stop:
+            offsets = listed_offsets(shard) if stop - start < records else None
+            entry = Position(start, offsets[start]) if offsets else _skimmed_entry(shard, start)
             # A shard's last rank reads on, so that a wrong count loses no record.
-            stop = _TO_THE_END if stop == records else stop
-            stretches.append(Stretch(number, shard, _entry(shard, start), start, stop))
+            end = (stop, offsets[stop] if offsets else None) if stop < records else ()
+            stretches.append(Stretch(number, shard, entry, start, *end))
         before += records
     return stretches
 
@@ -63,11 +69,9 @@ def _count(shard: Shard) -> int:
     return len(offsets) - 1 if offsets else shard.count_records()
 
 
-def _entry(shard: Shard, record: int) -> Position:
+def _skimmed_entry(shard: Shard, record: int) -> Position:
     if not record:
         return START
-    if offsets := listed_offsets(shard):
-        return Position(record, offsets[record])
     with open_shard(shard) as reader:
         for block in reader.blocks(skim=True) if reader.compression == "none" else ():
             if block.end.record >= record:

@@ -113,6 +113,23 @@ def test_keys_and_file_names_stay_text(language):
     assert all(np.array_equal(as_array(example[key]), ONE) for key in keys)
 
 
+def test_the_torch_reader_tells_lists_by_the_split_that_it_reads():
+    tf_write("set/test-00000-of-00001.tfrecord", [{"label": [], "tags": [7]}] * 100)
+    tf_write("set/train-00000-of-00001.tfrecord", [{"label": 3, "tags": t} for t in ([7], [7, 8])])
+    exec(inspected("set", code="torch").code, module := {})
+    assert next(iter(module["dataset"]("train"))) == {"label": 3, "tags": [7]}
+
+
+def test_the_torch_reader_has_what_the_user_said_and_what_only_late_records_show():
+    tf_write("a.tfrecord", [{"x": ONE.tobytes()}])
+    exec(inspected("a.tfrecord", code="torch", shape="48,32,3").code, module := {})
+    assert next(iter(module["dataset"]()))["x"].shape == (48, 32, 3)
+    late = tf_write("b.tfrecord", [{"x": png(ONE[..., 0])}] * 200 + [{"x": [png(ONE), b""]}])
+    first, *_, last = run_reader(late, "torch")
+    assert first["x"][0].shape == (32, 48, 3)
+    assert np.array_equal(last["x"][0], ONE) and last["x"][1] == b""
+
+
 @pytest.mark.slow
 def test_the_torch_reader_shares_the_records_among_workers():
     tf_write("a.tfrecord", [{"image": jpeg(n), "label": n} for n in range(6)])

@@ -27,7 +27,7 @@ class Records(torch.utils.data.IterableDataset):
     def __iter__(self):
         worker = torch.utils.data.get_worker_info()
         start, step = (worker.id, worker.num_workers) if worker else (0, 1)
-        return map(parse, itertools.islice(read(self.files, parse=False), start, None, step))
+        return map(parse, itertools.islice({records}, start, None, step))
 
 
 def dataset(split=None):
@@ -37,11 +37,12 @@ _OF_OTHER_PAYLOADS = '\ndef parse(payload):\n    return {"payload": payload}'
 
 
 def reader_code(dataset: ShardSet, collected: DatasetStats, overrides: Overrides) -> str:
-    names, parse = "read", _OF_OTHER_PAYLOADS
+    names, parse, records = "read", _OF_OTHER_PAYLOADS, "read(self.files, parse=False)"
     if collected.payloads.payload != "other":
         arguments = ", ".join(("FILES", *_keywords(collected, overrides), "wrap=torch.from_numpy"))
-        names, parse = "Decoder, read", f"parse = Decoder({arguments})"
-    return _MODULE.format(names=names, files=file_constants(dataset, "{}"), parse=parse)
+        names, parse, records = "Decoder, read", f"parse = Decoder({arguments})", "read(self.files)"
+    files = file_constants(dataset, "{}")
+    return _MODULE.format(names=names, files=files, parse=parse, records=records)
 
 
 def _keywords(collected: DatasetStats, overrides: Overrides) -> Iterator[str]:
