@@ -60,4 +60,4 @@ def test_alike_records_are_checked_once_and_their_copies_are_still_found(monkeyp
     monkeypatch.setattr(ContentCheck, "apply", lambda *given: checked.append(1) or apply(*given))
     (found,) = verify(path, deep=True).findings
     assert (found.code, found.record, found.twin["record"]) == ("duplicate", 540, 300)
-    assert len(checked) < 30
+    assert len(checked) < COUNT / 10  # six kinds of record in each block
