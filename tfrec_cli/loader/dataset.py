@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import WarningListener
-from tfrec_cli.core.errors import Damage, SampleError, TfrecError, UsageError
+from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
 from tfrec_cli.core.resources import map_ahead, worker_count
 from tfrec_cli.core.sample import Blob
 from tfrec_cli.dataset.classfiles import classes_of
@@ -38,11 +38,9 @@ from tfrec_cli.loader.rows import Collator, RowDecoder
 from tfrec_cli.loader.shares import share_of
 from tfrec_cli.loader.templates import Templates
 from tfrec_cli.records.framing import (
-    OVERHEAD,
-    header_for,
     unframed,
 )
-from tfrec_cli.records.reader import Position
+from tfrec_cli.records.reader import Position, damage_in
 from tfrec_cli.storage.openfiles import close_all, read_at
 
 _ABOUT_IMAGES = (
@@ -135,7 +133,7 @@ class Dataset:
         size = offsets[record + 1] - offset
         data = self._fetchers[number](offset, size)
         if len(data) != size or (payload := unframed(data)) is None:
-            raise _damage(data, size, Position(record, offset)).at(self._shards[number].name)
+            raise damage_in(data, size, Position(record, offset)).at(self._shards[number].name)
         if not self._reader:
             return payload
         if found := self._templates.read(payload):
@@ -164,13 +162,6 @@ def _fetcher(file: Blob) -> Callable[[int, int], bytes]:
 
 def _read_remote(file: Blob, offset: int, size: int) -> bytes:
     return storage.read_blob(file._replace(offset=offset, size=size))
-
-
-def _damage(data: bytes, size: int, position: Position) -> Damage:
-    if len(data) == size and data.startswith(header_for(size - OVERHEAD)):
-        return Damage("payload-crc", *position, "the payload's checksum does not match")
-    cause = "the record is not where it was; the file has changed, or its index is wrong"
-    return Damage("length-crc", *position, cause)
 
 
 def _offsets_of(shard: Shard) -> Sequence[int]:

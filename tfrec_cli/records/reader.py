@@ -22,6 +22,7 @@ _LARGEST_READ = 16 << 20
 _WORTH_A_SEEK = 16 << 10
 _JUMPS_IN_A_BLOCK = 4096
 _KNOWN_HEADERS = 1 << 16
+_BAD_PAYLOAD = "the payload's checksum does not match"
 _OTHER_FILES = {  # what a failed download leaves, by its first bytes in lower case
     b"version http": "a Git LFS pointer; fetch the real file with: git lfs pull",
     b"<!doctype ht": "an HTML page",
@@ -93,7 +94,7 @@ class Block(NamedTuple):
             crc = crc32c(view[start + 12 : end - 4])  # masked_crc, inlined: this loop is `verify`
             if ((crc >> 15 | crc << 17) + MASK_DELTA) & 0xFFFFFFFF != stored_crc(view, end - 4)[0]:
                 position = self.position(bisect_left(self.bounds, start))
-                yield Damage("payload-crc", *position, "the payload's checksum does not match")
+                yield Damage("payload-crc", *position, _BAD_PAYLOAD)
 
 
 def read_blocks(
@@ -132,6 +133,14 @@ def checked(blocks: Iterator[Block]) -> Iterator[Block]:
             yield block.between(0, damage.record)
             raise damage
         yield block
+
+
+def damage_in(data: bytes, size: int, position: Position) -> Damage:
+    """Why some bytes that were read at a known place are not the record of that size."""
+    if len(data) == size and checked_length(data) == size - OVERHEAD:
+        return Damage("payload-crc", *position, _BAD_PAYLOAD)
+    cause = "the record is not where it was; the file has changed, or its index is wrong"
+    return Damage("length-crc", *position, cause)
 
 
 class _RecordSizes(dict[bytes, int]):

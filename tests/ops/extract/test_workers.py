@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.helpers.common import contents, tf_write, tfrec
+from tests.helpers.common import contents, shards, tf_payloads, tf_write, tfrec
 from tests.helpers.reading import detection, jpeg, metadata, pixels, png
+from tfrec_cli import shard
 from tfrec_cli.ops.extract.folder import OutputFolder
 
 pytestmark = pytest.mark.slow
@@ -35,7 +36,7 @@ def test_any_number_of_workers_writes_and_says_the_same(kind, compression):
         name.write_bytes(data)
     said = []
     for workers in (1, 3):
-        options = "--as", kind, "-j", workers, "--limit", 900
+        options = "--as", kind, "-j", workers, *(("--limit", 900) if compression else ())
         done = tfrec("extract", *names, "-o", "out", *options, code=int(kind == "npz"))
         said.append(done.stderr)
         os.rename("out", f"out{workers}")
@@ -44,9 +45,24 @@ def test_any_number_of_workers_writes_and_says_the_same(kind, compression):
     assert not list(Path("out3").glob(".*"))
 
 
-def test_the_records_before_a_damaged_one_are_written():
-    path = tf_write("a.tfrecord", [{"image": jpeg(n) + bytes(20_000)} for n in range(200)])
-    path.write_bytes(path.read_bytes()[:-10])
+def large_records(path="a.tfrecord"):
+    return tf_write(path, [{"image": jpeg(n) + bytes(20_000), "n": n} for n in range(200)])
+
+
+@pytest.mark.parametrize("options", [(), ("--where", "n<500")])
+def test_workers_notice_a_shard_that_is_not_the_manifests(options):
+    shard(large_records(), "set", shards=2, workers=1)
+    assert "manifest" not in tfrec("extract", "set", "-o", "out", "-j", 2, *options).stderr
+    path = shards("set")[1]
+    tf_write(path, tf_payloads([path])[::-1])
+    said = tfrec("extract", "set", "-o", "again", "-j", 2, *options).stderr
+    assert said.count("but the manifest says") == 1 and "checksum" in said
+
+
+@pytest.mark.parametrize("end", [b"", b"0123456789"], ids=["cut", "changed"])
+def test_the_records_before_a_damaged_one_are_written(end):
+    path = large_records()
+    path.write_bytes(path.read_bytes()[:-10] + end)
     assert "record 199" in tfrec("extract", path, "-o", "out", "-j", 2, code=1).stderr
     assert len(list(Path("out/data").iterdir())) == 199
     assert not list(Path("out").glob(".*"))

@@ -33,12 +33,18 @@ from tfrec_cli.ops.extract.folder import OutputFolder, output_folder
 from tfrec_cli.ops.extract.imagefiles import ImageExporter
 from tfrec_cli.ops.extract.imagefolder import ImageFolderExport
 from tfrec_cli.ops.extract.npz import NpzExport
-from tfrec_cli.ops.extract.selection import chosen_files, chosen_records
+from tfrec_cli.ops.extract.selection import (
+    ChosenRecord,
+    chosen_files,
+    chosen_records,
+    skimmed_records,
+)
 from tfrec_cli.ops.extract.voc import VocExport
-from tfrec_cli.ops.extract.workers import Outcome, prepared_records
+from tfrec_cli.ops.extract.workers import Outcome, Preparation, is_seekable, prepared_here
 from tfrec_cli.ops.extract.yolo import YoloExport
 from tfrec_cli.ops.select import Selection, SelectionOptions
 from tfrec_cli.pipeline.executors import local_executor
+from tfrec_cli.pipeline.executors.base import InlineExecutor
 from tfrec_cli.records.example import Example
 
 STDOUT = "-"
@@ -128,11 +134,7 @@ def run(
                 writer = _FOR_DETECTORS[kind](folder, exporter, options.name)
             else:
                 writer = ImageFolderExport(folder, exporter, options.name)
-        is_large = dataset.size > _WORTH_WORKERS and (options.limit or math.inf) > _FEW_RECORDS
-        # The workers stop before the folder is cleared.
-        with local_executor(options.workers, worth_workers=is_large) as executor:
-            outcomes = prepared_records(islice(chosen, options.limit), writer, folder, executor)
-            records = _write(outcomes, writer, folder, listener)
+        records = _write_all(dataset, chosen, writer, folder, options, listener)
         if dropped:
             _list(dropped, None if file_name or out == STDOUT else folder, listener)
 
@@ -228,6 +230,29 @@ def _require_annotations(kind: str, spec: RecordSpec, dataset: ShardSet) -> None
             f"{dataset.name}: --as {kind} is for {wanted}, and the records have none; "
             "--as images gives a folder for each class"
         )
+
+
+def _write_all(
+    dataset: ShardSet,
+    chosen: Iterator[ChosenRecord],
+    writer: Export[Any],
+    folder: OutputFolder,
+    options: ExtractOptions,
+    listener: Listener,
+) -> int:
+    chosen = islice(chosen, options.limit)
+    is_large = dataset.size > _WORTH_WORKERS and (options.limit or math.inf) > _FEW_RECORDS
+    # The workers stop before the folder is cleared.
+    with local_executor(options.workers, worth_workers=is_large) as executor:
+        if isinstance(executor, InlineExecutor):
+            return _write(prepared_here(chosen, writer), writer, folder, listener)
+        workers = Preparation(writer, folder, executor)
+        if Selection.of(options) or options.limit or not all(map(is_seekable, dataset.shards)):
+            return _write(workers.outcomes(chosen), writer, folder, listener)
+        outcomes = workers.outcomes(skimmed_records(dataset, listener))
+        written = _write(outcomes, writer, folder, listener)
+        workers.compare_with_manifests(dataset.shards, listener.note)
+        return written
 
 
 def _write(

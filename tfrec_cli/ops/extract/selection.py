@@ -1,10 +1,11 @@
 """Reading the records that `extract` is to write."""
 
 from collections.abc import Iterable, Iterator
+from itertools import count, pairwise
 
 from tfrec_cli.core.diagnostics import Listener, Problem
 from tfrec_cli.dataset.finder import DatasetOptions, ShardSet
-from tfrec_cli.dataset.shard import OffsetIndex, Shard
+from tfrec_cli.dataset.shard import OffsetIndex, Shard, open_shard
 from tfrec_cli.infer import Overrides
 from tfrec_cli.ops.select import Selection
 from tfrec_cli.ops.select.screen import nothing_left
@@ -13,9 +14,11 @@ from tfrec_cli.ops.select.where import Evidence, RecordFilter, refuse_mistakes, 
 from tfrec_cli.pipeline.executors import index_shards
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.plan import PIECE_BYTES
+from tfrec_cli.records.framing import OVERHEAD
 from tfrec_cli.records.reader import Position
 
-ChosenRecord = tuple[int, Shard, Position, bytes]  # its number among all, its place, its payload
+ChosenRecord = tuple[int, Shard, Position, bytes]  # with its number among all
+SkimmedRecord = tuple[int, Shard, Position, int]  # with its payload's size
 
 
 def chosen_records(
@@ -36,6 +39,24 @@ def chosen_records(
     screen, files = choose_here(dataset, options, selection, overrides, listener)
     screen.refuse_if_empty(dataset.name)
     return _kept(files, listener), screen.problems() if screen.dropped else ()
+
+
+def skimmed_records(dataset: ShardSet, listener: Listener) -> Iterator[SkimmedRecord]:
+    """All records of uncompressed shards, unread and unchecked."""
+    _begin(dataset, listener)
+    numbers = count()
+    for shard in dataset.shards:
+        with open_shard(shard) as reader:
+            for block in reader.blocks(skim=True):
+                sizes = (stop - start - OVERHEAD for start, stop in pairwise(block.bounds))
+                for position, size in zip(block.positions(), sizes, strict=True):
+                    yield next(numbers), shard, position, size
+                listener.advance(block.records)
+
+
+def _begin(dataset: ShardSet, listener: Listener) -> None:
+    listed = sum(shard.entry.records for shard in dataset.shards if shard.entry)
+    listener.begin("extracting", listed, "records")
 
 
 def chosen_files(
@@ -72,8 +93,7 @@ def _kept(files: list[OffsetIndex], listener: Listener) -> Iterator[ChosenRecord
 def _streamed(
     dataset: ShardSet, selection: Selection, overrides: Overrides, listener: Listener
 ) -> Iterator[ChosenRecord]:
-    listed = sum(shard.entry.records for shard in dataset.shards if shard.entry)
-    listener.begin("extracting", listed, "records")
+    _begin(dataset, listener)
     rules = rules_for(dataset, selection, overrides, listener) if selection else None
     evidence, number, kept = Evidence(), 0, 0
     for shard in dataset.shards:

@@ -1,8 +1,8 @@
 """Preparing records in worker processes, and getting them back in their order."""
 
-from collections.abc import Iterator
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import SampleError, TfrecError
@@ -10,86 +10,109 @@ from tfrec_cli.dataset.examples import place_of
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.ops.extract.export import Export, ExportRecord
 from tfrec_cli.ops.extract.folder import Drafts, OutputFolder
-from tfrec_cli.ops.extract.selection import ChosenRecord
-from tfrec_cli.pipeline.executors.base import Executor, InlineExecutor, Tick, WorkerDeath
+from tfrec_cli.ops.extract.selection import ChosenRecord, SkimmedRecord
+from tfrec_cli.pipeline.executors.base import Executor, Tick, WorkerDeath
+from tfrec_cli.records.crc import CRC32C_POLYNOMIAL, crc32c, join_crcs
 from tfrec_cli.records.example import parse
 from tfrec_cli.records.framing import OVERHEAD, unframed
-from tfrec_cli.records.reader import Position
+from tfrec_cli.records.reader import Position, damage_in
+from tfrec_cli.storage.openfiles import read_at
 
 Outcome = tuple[ExportRecord, Any]  # with what was prepared, or the SampleError
-_Sent = tuple[int, Shard, Position, bytes | int]  # with its payload, or only the size of that
+_Task = list[ChosenRecord | SkimmedRecord]  # of one shard
 _TASK_BYTES, _TASK_RECORDS = 8 << 20, 256
 _WORTH_READING_AGAIN = 16 << 10
 
 
-def prepared_records(
-    records: Iterator[ChosenRecord], writer: Export[Any], folder: OutputFolder, executor: Executor
-) -> Iterator[Outcome]:
-    if isinstance(executor, InlineExecutor):
-        yield from (_prepared(writer, *record) for record in records)
-        return
-    places: dict[int, str] = {}
-    failures: list[Exception] = []
+class _Done(NamedTuple):
+    shard: Shard
+    outcomes: list[Outcome]
+    size: int  # of the records that the worker has read, with their checksum
+    crc: int
+    damage: TfrecError | None  # which ended the task
 
-    def tasks() -> Iterator[list[_Sent]]:
-        for number, task in enumerate(_tasks(records, failures)):
-            places[number] = place_of(*task[0][1:3])
+
+def is_seekable(shard: Shard) -> bool:
+    return storage.is_on_disk(shard.file) and shard.is_uncompressed()
+
+
+def prepared_here(records: Iterator[ChosenRecord], writer: Export[Any]) -> Iterator[Outcome]:
+    return (_prepared(writer, *record) for record in records)
+
+
+class Preparation:
+    """Hands records to workers. A worker reads a large one itself, as a pipe is slower."""
+
+    def __init__(self, writer: Export[Any], folder: OutputFolder, executor: Executor) -> None:
+        self._prepare = partial(_prepare_all, writer.for_workers(), writer.drafts_in(folder))
+        self._executor = executor
+        self._failure: Exception | None = None
+        self._places: list[str] = []  # where each task begins
+        self._read: dict[Shard, tuple[int, int]] = {}  # the records and the checksum so far
+
+    def outcomes(self, records: Iterator[ChosenRecord | SkimmedRecord]) -> Iterator[Outcome]:
+        waiting: dict[int, _Done] = {}
+        turn = 0
+        for number, result in self._executor.map(self._prepare, self._tasks(records)):
+            if isinstance(result, WorkerDeath):
+                raise TfrecError(f"{self._places[number]}, or one soon after it: {result.cause}")
+            waiting[number] = result
+            while done := waiting.pop(turn, None):
+                yield from done.outcomes
+                if done.damage:
+                    raise done.damage
+                count, crc = self._read.get(done.shard, (0, 0))
+                crc = join_crcs(crc, done.crc, done.size, CRC32C_POLYNOMIAL)
+                self._read[done.shard], turn = (count + len(done.outcomes), crc), turn + 1
+        if self._failure:
+            raise self._failure
+
+    def compare_with_manifests(self, shards: Sequence[Shard], note: Callable[[str], None]) -> None:
+        """For shards that were only skimmed, once the workers have read all of them."""
+        for shard in shards:
+            if difference := shard.difference(*self._read.get(shard, (0, 0))):
+                note(str(difference))
+
+    def _tasks(self, records: Iterator[ChosenRecord | SkimmedRecord]) -> Iterator[_Task]:
+        """An error ends them, and waits until the records before it are written."""
+        task: _Task = []
+        size, can_read = 0, cache(is_seekable)
+        try:
+            for record in records:
+                number, shard, position, payload = record
+                is_full = size >= _TASK_BYTES or len(task) == _TASK_RECORDS
+                if task and (is_full or shard is not task[0][1]):
+                    yield task
+                    task, size = [], 0
+                if not task:
+                    self._places.append(place_of(shard, position))
+                size += (own := payload if isinstance(payload, int) else len(payload))
+                is_read = own >= _WORTH_READING_AGAIN and can_read(shard)
+                task.append((number, shard, position, own) if is_read else record)
+        except (TfrecError, OSError) as error:
+            self._failure = error
+        if task:
             yield task
 
-    prepare = partial(_prepare_all, writer.for_workers(), writer.drafts_in(folder))
-    done: dict[int, list[Outcome]] = {}
-    turn = 0
-    for number, outcomes in executor.map(prepare, tasks()):
-        place = places.pop(number)
-        if isinstance(outcomes, WorkerDeath):
-            raise TfrecError(f"{place}, or one soon after it: {outcomes.cause}")
-        done[number] = outcomes
-        while turn in done:
-            yield from done.pop(turn)
-            turn += 1
-    if failures:
-        raise failures[0]
 
-
-def _tasks(records: Iterator[ChosenRecord], failures: list[Exception]) -> Iterator[list[_Sent]]:
-    """An error ends them, and waits in `failures` until the records before it are written."""
-    task: list[_Sent] = []
-    size, is_plain = 0, dict[Shard, bool]()
-    try:
-        for number, shard, position, payload in records:
-            if shard not in is_plain:
-                is_plain[shard] = storage.is_on_disk(shard.file) and shard.is_uncompressed()
-            is_sent = len(payload) < _WORTH_READING_AGAIN or not is_plain[shard]
-            task.append((number, shard, position, payload if is_sent else len(payload)))
-            if (size := size + len(payload)) >= _TASK_BYTES or len(task) == _TASK_RECORDS:
-                yield task
-                task, size = [], 0
-    except (TfrecError, OSError) as error:
-        failures.append(error)
-    if task:
-        yield task
-
-
-def _prepare_all(
-    writer: Export[Any], drafts: Drafts | None, task: list[_Sent], _: Tick
-) -> list[Outcome]:
-    outcomes = []
+def _prepare_all(writer: Export[Any], drafts: Drafts | None, task: _Task, _: Tick) -> _Done:
+    outcomes: list[Outcome] = []
+    size = crc = 0
     for number, shard, position, sent in task:
-        payload = sent if isinstance(sent, bytes) else _read_again(shard, position, sent)
+        if isinstance(sent, int):
+            data = read_at(shard.file.path, shard.file, position.offset, wanted := sent + OVERHEAD)
+            if len(data) != wanted or (payload := unframed(data)) is None:
+                damage = damage_in(data, wanted, position).at(shard.name)
+                return _Done(shard, outcomes, size, crc, damage)
+            size, crc = size + wanted, crc32c(data, crc)
+        else:
+            payload = sent
         record, prepared = _prepared(writer, number, shard, position, payload)
         if isinstance(prepared, SampleError):
             outcomes.append((record.without_content(), prepared))
         else:
             outcomes.append(writer.packed(record, prepared, drafts))
-    return outcomes
-
-
-def _read_again(shard: Shard, position: Position, size: int) -> bytes:
-    """This is quicker than the way through a pipe."""
-    data = storage.read_blob(shard.file._replace(offset=position.offset, size=size + OVERHEAD))
-    if (payload := unframed(data)) is None:
-        raise TfrecError(f"{place_of(shard, position)}: it changed while it was read")
-    return payload
+    return _Done(task[0][1], outcomes, size, crc, None)
 
 
 def _prepared(
