@@ -3,6 +3,8 @@
 import random
 import re
 import signal
+import subprocess
+import sys
 import threading
 from itertools import count
 from uuid import uuid4
@@ -64,6 +66,20 @@ def test_a_dataset_goes_from_bucket_to_bucket_and_every_command_reads_it(store, 
     one = f"{store.url}/{here}/one/all.tfrecord.gz"
     tfrec("shard", out, "-o", one, "--shuffle", "-j", 1, env=store.env)
     assert store.contents(f"{here}/one") == contents("one")
+
+
+@pytest.mark.parametrize("index", [(), ("--index",)])
+def test_the_loaders_read_from_a_bucket(store, here, index):
+    tfrec("convert", photos(each=3), "-o", "local", "--shards", 2, *index)
+    store.upload(here, contents("local"))
+    script = """
+import pickle, sys, tfrec_cli
+url, stored = sys.argv[1], list(tfrec_cli.read("local"))
+assert list(pickle.loads(pickle.dumps(tfrec_cli.Dataset(url, decode=False)))) == stored
+parts = (tfrec_cli.batches(url, 9, part=(rank, 3), resize=8) for rank in range(3))
+assert [n for (one,) in parts for n in one["filename"]] == [one["filename"] for one in stored]
+"""
+    subprocess.run([sys.executable, "-c", script, f"{store.url}/{here}"], env=store.env, check=True)
 
 
 @pytest.mark.parametrize("suffix", ["zip", "tar", "tgz"])
