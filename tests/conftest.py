@@ -69,9 +69,14 @@ def _in_temporary_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture
+def no_workers(monkeypatch):
+    executor = "tfrec_cli.pipeline.executors.local.ProcessExecutor"
+    monkeypatch.setattr(executor, lambda workers: InlineExecutor())
+
+
 @pytest.fixture(autouse=True)
-def _workers(request, monkeypatch):
+def _workers(request):
     """Beside TensorFlow's threads a worker is spawned, which takes longer than most tests do."""
     if request.config.getoption("quick"):
-        executor = "tfrec_cli.pipeline.executors.local.ProcessExecutor"
-        monkeypatch.setattr(executor, lambda workers: InlineExecutor())
+        request.getfixturevalue("no_workers")

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from tests.helpers.common import contents, picture, write
 from tfrec_cli import TfrecError, convert
-from tfrec_cli.pipeline.executors.base import InlineExecutor
 from tfrec_cli.sources.coco import parser
 
+pytestmark = pytest.mark.usefixtures("no_workers")
 OUTLINES = [[[2, 2, 30.5, 2, 30.5, 20.25, 2, 20.25]], [], {"counts": [5, 1531], "size": [32, 48]}]
 ODDITIES = [
     {"category_id": 9},
@@ -29,12 +29,6 @@ ODDITIES = [
     {"segmentation": "[[2, 2, 30.5, 2, 30.5, 20.25, 2, 20.25]]"},
 ]
 LAYOUTS = [{}, {"indent": 2}, {"separators": (",", ":")}]
-
-
-@pytest.fixture(autouse=True)
-def _no_workers(monkeypatch):
-    executor = "tfrec_cli.pipeline.executors.local.ProcessExecutor"
-    monkeypatch.setattr(executor, lambda workers: InlineExecutor())
 
 
 def document(root, odd=(), order=("images", "annotations", "categories")):

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from tests.helpers.common import contents, shards, tf_examples, write
 from tfrec_cli import TfrecError, convert
 from tfrec_cli.ops.convert.encoder import Encoder
-from tfrec_cli.pipeline.executors.base import InlineExecutor
 from tfrec_cli.sources.table.reader import TableReader
 
+pytestmark = pytest.mark.usefixtures("no_workers")
 CELLS = {
     "whole": [0, 7, -3, 300, 2**24 + 1],
     "extreme": [2**63 - 1, -(2**63), 5],
@@ -52,12 +52,6 @@ def outcome(path, options):
     for name in out.iterdir():
         name.unlink()
     return result.notes, files, list(manifest["features"].items()), manifest["classes"]
-
-
-@pytest.fixture(autouse=True)
-def _no_workers(monkeypatch):
-    executor = "tfrec_cli.pipeline.executors.local.ProcessExecutor"
-    monkeypatch.setattr(executor, lambda workers: InlineExecutor())
 
 
 @given(

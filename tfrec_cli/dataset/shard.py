@@ -55,7 +55,7 @@ class Shard(NamedTuple):
         self, note: Callable[[str], None] | None = None
     ) -> Iterator[tuple[Position, bytes]]:
         for block in self.blocks(note):
-            yield from zip(block.positions(), block.payloads(), strict=True)
+            yield from block.placed_payloads()
 
     def difference(self, records: int, crc: int | None = None) -> Finding | None:
         """How the whole file differs from its manifest. Skimming it gives no checksum."""
@@ -176,8 +176,7 @@ class OffsetIndex(NamedTuple):
             return
         span = self.span(0, self.records)
         for block in span.blocks():
-            for index, payload in enumerate(block.payloads()):
-                position = block.position(index)
+            for position, payload in block.placed_payloads():
                 if span.flags is None or span.flags[position.record - span.start]:
                     yield position, payload
 

@@ -64,7 +64,7 @@ class AlikeDecoder:
         spec = self._spec
         shared = {key for key in keys if spec[key].follows_from_image}
         for image in spec.images:
-            shared.update(filter(None, (*image.size_keys, image.channels_key, image.dtype_key)))
+            shared.update(image.describing_keys)
         is_known = spec.sampled_keys is None or spec.sampled_keys.issuperset(keys)
         return shared if is_known and shared.issubset(keys) else None
 

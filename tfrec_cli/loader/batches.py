@@ -8,9 +8,8 @@ from random import Random
 
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener, WarningListener
-from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.resources import map_ahead, worker_count
-from tfrec_cli.dataset.examples import parsed, place_of
+from tfrec_cli.dataset.examples import parsed
 from tfrec_cli.dataset.finder import open_dataset
 from tfrec_cli.images.transforms import Transform
 from tfrec_cli.loader.alike import AlikeDecoder
@@ -59,10 +58,8 @@ def _batches(
             for payload, (number, shard, *_), *place in group:
                 position = Position(*place)
                 seed = record_seed(options.seed, epoch, number, position.record)
-                try:
-                    rows.append(decoder.row(parsed(payload, shard, position), shard.split, seed))
-                except SampleError as error:
-                    raise TfrecError(f"{place_of(shard, position)}: {error}") from error
+                example = parsed(payload, shard, position)
+                rows.append(decoder.row_at(example, shard, position, seed))
             return collator.collate(rows)
 
         # Small records are joined here: threads would only fight over Python's lock.

@@ -15,11 +15,11 @@ from numpy.typing import DTypeLike
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import WarningListener
-from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
+from tfrec_cli.core.errors import UsageError
 from tfrec_cli.core.resources import map_ahead, worker_count
 from tfrec_cli.core.sample import Blob
 from tfrec_cli.dataset.classfiles import classes_of
-from tfrec_cli.dataset.examples import parsed, place_of
+from tfrec_cli.dataset.examples import parsed
 from tfrec_cli.dataset.offsets import listed_offsets, skimmed_offsets
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.infer import Overrides
@@ -37,9 +37,7 @@ from tfrec_cli.loader.plain import PlainRecords
 from tfrec_cli.loader.rows import Collator, RowDecoder
 from tfrec_cli.loader.shares import share_of
 from tfrec_cli.loader.templates import Templates
-from tfrec_cli.records.framing import (
-    unframed,
-)
+from tfrec_cli.records.framing import unframed
 from tfrec_cli.records.reader import Position, damage_in
 from tfrec_cli.storage.openfiles import close_all, read_at
 
@@ -145,10 +143,7 @@ class Dataset:
         else:
             decoder, collator = self._reader
             seed = record_seed(self._seed, self._epoch.get(), number, record) if self._epoch else ""
-            try:
-                found = collator.item(decoder.row(example, shard.split, seed))
-            except SampleError as error:
-                raise TfrecError(f"{place_of(shard, position)}: {error}") from error
+            found = collator.item(decoder.row_at(example, shard, position, seed))
         self._templates.learn(payload, example, found)
         return found
 

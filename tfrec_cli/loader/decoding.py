@@ -121,5 +121,4 @@ def _items(value: Any, image: ImageStorage) -> list[Any]:
 
 
 def _describing(record: Record, image: ImageStorage) -> Example:
-    keys = filter(None, (*image.size_keys, image.channels_key, image.dtype_key))
-    return Example({key: Feature(None, _as_list(record.get(key))) for key in keys})
+    return Example({key: Feature(None, _as_list(record.get(key))) for key in image.describing_keys})

@@ -12,6 +12,8 @@ from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import some_of
+from tfrec_cli.dataset.examples import place_of
+from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.features import kinds_in
 from tfrec_cli.features.boxes import corners_of, has_boxes, in_pixels, with_fractions
 from tfrec_cli.features.image.paired import holds_maps
@@ -34,6 +36,7 @@ from tfrec_cli.images.transforms import Transform, gives_floats, open_jpeg, run_
 from tfrec_cli.infer.late import LateAnnotations, RecordMeaning
 from tfrec_cli.records.columns import FeatureColumn
 from tfrec_cli.records.example import Example
+from tfrec_cli.records.reader import Position
 from tfrec_cli.records.tensors import read_tensor
 
 Row = dict[str, Any]  # a list of values, or an image's array, for each key
@@ -84,6 +87,13 @@ class RowDecoder:
         restated = (k for k in kinds_in(self.spec) if type(k).restate is not FeatureKind.restate)
         has_annotations = any(self.spec.key(role) for kind in restated for role in kind.roles)
         return not (has_annotations or has_boxes(self.spec) or self._tensors)
+
+    def row_at(self, example: Example, shard: Shard, position: Position, seed: str) -> Row:
+        """The row, or an error that names the record."""
+        try:
+            return self.row(example, shard.split, seed)
+        except SampleError as error:
+            raise TfrecError(f"{place_of(shard, position)}: {error}") from error
 
     def row(self, example: Example, split: str, seed: str) -> Row:
         row: Row = {key: found.values for key, found in example.features.items() if found.kind}

@@ -228,9 +228,8 @@ def _parse(payload: bytes) -> Example | None:
         return None
     entries = message.features.entries
     features = {as_text(entry.key): _feature(entry.value) for entry in entries}
-    if len(payload) > _WORTH_CLEARING and len(entries) == len(
-        features
-    ):  # measuring a message copies it
+    # Measuring a message copies it, so the large values go first.
+    if len(payload) > _WORTH_CLEARING and len(entries) == len(features):
         for entry, (kind, found) in zip(entries, features.values(), strict=True):
             if kind == "bytes" and found and len(found[0]) > _WORTH_CLEARING // 2:
                 entry.value.bytes.ClearField("value")

@@ -78,6 +78,9 @@ class Block(NamedTuple):
         data = self.data
         return [data[a + HEADER_SIZE : b - FOOTER_SIZE] for a, b in pairwise(self.bounds)]
 
+    def placed_payloads(self) -> Iterator[tuple[Position, bytes]]:
+        return zip(self.positions(), self.payloads(), strict=True)
+
     def framed(self) -> list[bytes]:
         data = self.data
         return [data[a:b] for a, b in pairwise(self.bounds)]

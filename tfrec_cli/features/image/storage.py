@@ -88,6 +88,11 @@ class ImageStorage:
         return [value for f in features if f.kind == "bytes" for value in f.values if value]
 
     @property
+    def describing_keys(self) -> list[str]:
+        """The other features that it takes to read the pixels."""
+        return list(filter(None, (*self.size_keys, self.channels_key, self.dtype_key)))
+
+    @property
     def is_plain_raw(self) -> bool:
         return self.form != "encoded" and not (self.wrapping or self.in_sequence)
 

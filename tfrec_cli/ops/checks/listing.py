@@ -1,7 +1,7 @@
 """The findings of the content checks with their places, for `verify` and `inspect --html`."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -39,13 +39,14 @@ class ShardContent:
         self._list(record, place)
         return record
 
-    def add_sound(self, block: Block, check: ContentCheck) -> None:
-        """Add a block in which no record is damaged."""
+    def add_block(self, block: Block, check: ContentCheck, damaged: Collection[int]) -> None:
+        """`damaged` has the numbers of the records to leave out."""
         payloads, spec = block.payloads(), check.spec
         reads_pixels = check.lint or check.group_of or check.float_images
-        if not spec or reads_pixels or not (alike := alike_records(payloads, spec)):
+        if not spec or reads_pixels or damaged or not (alike := alike_records(payloads, spec)):
             for position, payload in zip(block.positions(), payloads, strict=True):
-                self.add(position, payload, check)
+                if position.record not in damaged:
+                    self.add(position, payload, check)
             return
         checked: dict[int, tuple[RecordCheck, LedgerEntry]] = {}
         places = enumerate(block.offsets(), block.start.record)

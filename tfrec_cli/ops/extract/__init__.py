@@ -134,7 +134,7 @@ def run(
                 writer = _FOR_DETECTORS[kind](folder, exporter, options.name)
             else:
                 writer = ImageFolderExport(folder, exporter, options.name)
-        records = _write_all(dataset, chosen, writer, folder, options, listener)
+        records = _write_all(dataset, chosen, selection, writer, folder, options, listener)
         if dropped:
             _list(dropped, None if file_name or out == STDOUT else folder, listener)
 
@@ -235,6 +235,7 @@ def _require_annotations(kind: str, spec: RecordSpec, dataset: ShardSet) -> None
 def _write_all(
     dataset: ShardSet,
     chosen: Iterator[ChosenRecord],
+    selection: Selection,
     writer: Export[Any],
     folder: OutputFolder,
     options: ExtractOptions,
@@ -247,7 +248,7 @@ def _write_all(
         if isinstance(executor, InlineExecutor):
             return _write(prepared_here(chosen, writer), writer, folder, listener)
         workers = Preparation(writer, folder, executor)
-        if Selection.of(options) or options.limit or not all(map(is_seekable, dataset.shards)):
+        if selection or options.limit or not all(map(is_seekable, dataset.shards)):
             return _write(workers.outcomes(chosen), writer, folder, listener)
         outcomes = workers.outcomes(skimmed_records(dataset, listener))
         written = _write(outcomes, writer, folder, listener)

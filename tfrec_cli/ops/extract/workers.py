@@ -87,7 +87,8 @@ class Preparation:
                 if not task:
                     self._places.append(place_of(shard, position))
                 size += (own := payload if isinstance(payload, int) else len(payload))
-                is_read = own >= _WORTH_READING_AGAIN and can_read(shard)
+                is_large = isinstance(payload, bytes) and own >= _WORTH_READING_AGAIN
+                is_read = is_large and can_read(shard)
                 task.append((number, shard, position, own) if is_read else record)
         except (TfrecError, OSError) as error:
             self._failure = error

@@ -6,7 +6,6 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 from tfrec_cli.core.diagnostics import Findings, Listener, damage_finding
@@ -30,7 +29,6 @@ from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.ops.inspect.channels import ChannelStats
 from tfrec_cli.ops.inspect.tally import Exhibit, PageTally
 from tfrec_cli.records.example import Example, Feature, parse
-from tfrec_cli.records.framing import OVERHEAD
 from tfrec_cli.records.reader import Block
 
 _BYTES_PER_VALUE = {"float": 4, "int64": 2}  # varints: roughly
@@ -229,10 +227,10 @@ def _read(
                     collected.foreseen = _foreseen(shard, block, quota, collected)
                 seen = block.end.record
                 damages = {damage.record: damage for damage in block.bad_payloads()}
-                wanted = block.between(0, quota.records)
-                if not (checker or damages) and _tally_alike(wanted, shard.split, collected):
-                    used, wanted = used + wanted.records, block.between(0, 0)
-                for index, payload in enumerate(wanted.payloads()):
+                payloads = block.between(0, quota.records).payloads()
+                if not (checker or damages) and _tally_alike(payloads, shard.split, collected):
+                    used, payloads = used + len(payloads), []
+                for index, payload in enumerate(payloads):
                     position, used = block.position(index), used + 1
                     if position.record in damages:
                         collected.findings.add(damage_finding(damages[position.record], shard.name))
@@ -244,6 +242,7 @@ def _read(
                         exhibit = Exhibit(shard.name, position.record)
                         collected.tally.add(record, exhibit, shard.split, collected.foreseen)
                     del record, example, payload  # or a large one is held while the next is read
+                del payloads
                 listener.advance(block.records)
                 if seen >= quota.records or block.end.offset > quota.bytes:
                     break
@@ -274,12 +273,12 @@ def _tally(example: Example | None, size: int, split: str, collected: DatasetSta
             _measure_channels(example, collected.spec.images[0], items, collected)
 
 
-def _tally_alike(block: Block, split: str, collected: DatasetStats) -> bool:
+def _tally_alike(payloads: list[bytes], split: str, collected: DatasetStats) -> bool:
     """Tally all of a block at once, or none of it."""
-    if not (alike := block.records > 1 and alike_records(block.payloads(), collected.spec)):
+    if not (alike := alike_records(payloads, collected.spec)):
         return False
     (image,) = collected.spec.images
-    sizes = [stop - start - OVERHEAD for start, stop in pairwise(block.bounds)]
+    sizes = map(len, payloads)
     for (first, size), times in Counter(zip(alike.firsts, sizes, strict=True)).items():
         _tally_features(alike.models[first], size, split, collected, times)
         _tally_image(alike.models[first], image, alike.pixels[first], collected, times)

@@ -293,12 +293,8 @@ def _check_block(
     for damage in block.bad_payloads():
         findings.add(damage_finding(damage, shard.name))
         damaged.add(damage.record)
-    if content and check and not damaged:
-        content.add_sound(block, check)
-    elif content and check:
-        for index, payload in enumerate(block.payloads()):
-            if (position := block.position(index)).record not in damaged:
-                content.add(position, payload, check)
+    if content and check:
+        content.add_block(block, check, damaged)
 
 
 def _check_whole_file(shard: Shard, reader: ShardReader, records: int, findings: Findings) -> None:
