@@ -2,8 +2,13 @@ PYTHON ?= python3
 PIP = -m pip install --quiet --disable-pip-version-check
 RUN = .venv/bin
 DEV = .venv-dev/bin
+WITH_UV = PATH="$(CURDIR)/$(DEV):$$PATH"
+OLDEST_PYTHON = 3.11
+NEWEST_PYTHON = 3.14
+TEST_TOOLS = hypothesis psutil pytest pytest-xdist tensorflow-cpu
+PYTEST = -m pytest -n 2 --dist loadfile
 
-.PHONY: help demo test test-quick test-dali lint docs bench clean
+.PHONY: help demo test test-quick test-windows test-newest test-lowest test-dali wheels lint docs bench clean
 
 help: ## List the targets
 	@grep -E '^[a-z-]+:.*## ' Makefile | sed -E 's/:.*## /\t/'
@@ -15,10 +20,22 @@ demo: .venv/ready ## Draw a small dataset, then convert, inspect and verify it
 	$(RUN)/tfrec verify demo/records --deep
 
 test: .venv-dev/ready ## Run all tests, with TensorFlow as the referee
-	$(DEV)/python -m pytest -n 2 --dist loadfile
+	$(DEV)/python $(PYTEST)
 
 test-quick: .venv-dev/ready ## Run the tests that are not marked slow, in about a minute
-	$(DEV)/python -m pytest -n 2 --dist loadfile --quick
+	$(DEV)/python $(PYTEST) --quick
+
+test-windows: .venv-windows/ready ## Run the tests that need no TensorFlow under Wine
+	.ci/wine-python $(PYTEST) --skip-missing $(TESTS)
+
+test-newest: .venv-newest/ready ## Run the quick tests on the newest Python
+	.venv-newest/bin/python $(PYTEST) --quick --skip-missing
+
+test-lowest: .venv-lowest/ready ## Run the quick tests on the lowest versions that are declared
+	.venv-lowest/bin/python $(PYTEST) --quick --skip-missing
+
+wheels: .venv-dev/ready ## Check that each platform has wheels of the dependencies
+	$(WITH_UV) .ci/check-wheels $(OLDEST_PYTHON) $(NEWEST_PYTHON)
 
 test-dali: .venv-dali/ready ## Read shards with NVIDIA's DALI, which takes 1 GB to install
 	.venv-dali/bin/python -m pytest tests/docs/dali_example.py
@@ -27,6 +44,7 @@ lint: .venv-dev/ready ## Check style and types
 	$(DEV)/ruff check .
 	$(DEV)/ruff format --check .
 	$(DEV)/mypy
+	$(DEV)/mypy --platform win32 --cache-dir .mypy_cache/windows
 
 docs: .venv/ready ## Regenerate the pages that come from the code
 	$(RUN)/python docs/generate.py
@@ -35,7 +53,7 @@ bench: .venv-dev/ready .venv-bench/ready ## Time tfrec beside the alternatives; 
 	$(DEV)/python -m benchmarks --rival-python .venv-bench/bin/python $(if $(PHOTOS),--photos "$(PHOTOS)") $(BENCH)
 
 clean: ## Remove the environments and the demo
-	rm -rf .venv .venv-dev .venv-bench .venv-dali demo build *.egg-info
+	rm -rf .venv .venv-* demo build *.egg-info
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -45,6 +63,24 @@ clean: ## Remove the environments and the demo
 .venv-dev/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-dev
 	$(DEV)/python $(PIP) --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+.venv-windows/ready: .venv-dev/ready .ci/wine-python
+	$(WITH_UV) .ci/wine-python --install
+	@touch $@
+
+.venv-newest/ready: .venv-dev/ready
+	rm -rf .venv-newest
+	micromamba create --yes --quiet --prefix ./.venv-newest --channel conda-forge python=$(NEWEST_PYTHON)
+	$(DEV)/uv pip install --quiet --python .venv-newest/bin/python --editable '.[mat,coco,parquet,hdf5,tiff,heic]' $(TEST_TOOLS)
+	@touch $@
+
+# The test tools come second, as new as the lowest versions allow.
+.venv-lowest/ready: .venv-dev/ready
+	$(DEV)/uv venv --quiet --clear --python $(DEV)/python .venv-lowest
+	$(DEV)/uv pip compile --quiet --python $(DEV)/python --resolution lowest-direct --no-deps pyproject.toml \
+		$(addprefix --extra ,mat coco parquet hdf5 tiff heic) >.venv-lowest/lowest.txt
+	$(DEV)/uv pip install --quiet --python .venv-lowest --requirement .venv-lowest/lowest.txt --editable . $(TEST_TOOLS)
 	@touch $@
 
 .venv-dali/ready: pyproject.toml constraints.txt

@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -32,10 +33,32 @@ def pytest_addoption(parser):
         action="store_true",
         help="No slow tests, fewer generated examples, and no workers for API calls.",
     )
+    parser.addoption(
+        "--skip-missing",
+        action="store_true",
+        help="Skip a test when it first needs a large package that is not there.",
+    )
+
+
+class SkipMissing:
+    """The last of Python's finders, which is asked only for what the others have not found."""
+
+    NAMES = frozenset(
+        (
+            *("tensorflow", "tensorflow_datasets", "torch", "grain", "datasets", "webdataset"),
+            *("array_record", "ray", "moto", "boto3", "gcp_storage_emulator"),
+        )
+    )
+
+    def find_spec(self, name, *_):
+        if name in self.NAMES:
+            pytest.skip(f"{name} is not installed", allow_module_level=True)
 
 
 def pytest_configure(config):
     settings.load_profile("quick" if config.getoption("quick") else "full")
+    if config.getoption("skip_missing"):
+        sys.meta_path.append(SkipMissing())
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -43,6 +66,8 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if {"data", "fashion_mnist"}.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+        if sys.platform == "win32" and item.get_closest_marker("unix"):
+            item.add_marker(pytest.mark.skip("it needs Unix"))
     if config.getoption("quick"):
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
 

@@ -1,5 +1,4 @@
 import os
-import pty
 import subprocess
 import sys
 
@@ -81,6 +80,7 @@ def test_a_missing_input_is_named(command):
     assert os.listdir() == []
 
 
+@pytest.mark.unix
 def test_names_cannot_steer_the_terminal():
     class_folders(classes=["cat\x1b[2J", "dog\nok"], each=1)
     write("photos/cat\x1b[2J/\x07.jpg", b"")
@@ -97,6 +97,7 @@ def test_names_cannot_steer_the_terminal():
 
 
 @pytest.mark.slow
+@pytest.mark.unix
 def test_progress_is_shown_on_a_terminal_only():
     arguments = [
         "convert",
@@ -109,7 +110,7 @@ def test_progress_is_shown_on_a_terminal_only():
         "1",
     ]
     assert tfrec(*arguments, "--limit", 4, "-o", "piped").stderr == ""
-    reader, terminal = pty.openpty()
+    reader, terminal = os.openpty()
     environment = os.environ | {"TQDM_NCOLS": "80", "TQDM_NROWS": "24"}
     subprocess.run(
         [*COMMAND, *arguments, "-o", "shown"], stderr=terminal, env=environment, check=True
@@ -161,6 +162,7 @@ main()
     assert (result.returncode, result.stderr) == (130, b"error: interrupted\n")
 
 
+@pytest.mark.unix
 def test_an_interrupt_while_the_command_is_imported_is_quiet():
     write("early/click.py", "import os, signal\nos.kill(os.getpid(), signal.SIGINT)\n")
     result = tfrec("count", "a.tfrecord", code=130, env=os.environ | {"PYTHONPATH": "early"})

@@ -102,11 +102,13 @@ def test_tfds_reads_a_tables_columns_and_constants(builder):
         ("all=photos", {}, 'split named "all"'),
         ("a.b=photos", {}, 'split named "a.b"'),
         (["train=photos", "test=photos/cat"], {}, 'some lack "label"'),
-        ("spaced", {}, "more than spaces"),
+        pytest.param("spaced", {}, "more than spaces", marks=pytest.mark.unix),
     ],
 )
 def test_what_tfds_cannot_read_is_refused_before_any_work(source, options, message):
-    class_folders(each=1), class_folders("spaced", ("cat", "cat "), each=1)
+    class_folders(each=1)
+    if source == "spaced":
+        class_folders("spaced", ("cat", "cat "), each=1)
     with pytest.raises(UsageError, match=message):
         convert(source, tfds=True, **options)
     assert not Path("out").exists()

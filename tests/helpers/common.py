@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 REPOSITORY = Path(__file__).parents[2]
+ON_WINDOWS = sys.platform == "win32"
 COMMAND = [sys.executable, "-m", "tfrec_cli"]
 
 
@@ -67,7 +68,7 @@ def shards(folder, split=""):
 def contents(folder):
     """Every file under a folder, with its bytes."""
     files = (path for path in sorted(Path(folder).rglob("*")) if path.is_file())
-    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
 def manifest(folder):

@@ -3,18 +3,18 @@
 import contextlib
 import json
 import os
-import resource
 import shutil
-import signal
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
-from tests.helpers.common import COMMAND, REPOSITORY, class_folders
+from tests.helpers.common import COMMAND, ON_WINDOWS, REPOSITORY, class_folders
+from tests.helpers.fault_hook import SIGKILL
 
 ANY_IMAGE = r"^open \S*photos/.*\.jpg"
 ALWAYS = 10**9
+KILLED = SIGKILL if ON_WINDOWS else -SIGKILL  # as an exit code
 
 
 class Sabotage:
@@ -32,7 +32,7 @@ class Sabotage:
 
     def wait_until_held(self, processes=1):
         wait_for(lambda: len(list(self.folder.glob("held-*"))) >= processes)
-        return [int(os.readlink(link)) for link in self.folder.glob("held-*")]
+        return [int(path.name.removeprefix("held-")) for path in self.folder.glob("held-*")]
 
     def release(self):
         (self.folder / "released").touch()
@@ -54,12 +54,17 @@ def running(*arguments, command=COMMAND, **settings):
     """A process in a group of its own, of which nothing outlives the block."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     command = [*command, *map(str, arguments)]
-    with subprocess.Popen(command, text=True, start_new_session=True, **pipes | settings) as run:
+    apart = (
+        {"creationflags": subprocess.CREATE_NO_WINDOW}
+        if ON_WINDOWS
+        else {"start_new_session": True}
+    )
+    with subprocess.Popen(command, text=True, **apart | pipes | settings) as run:
         try:
             yield run
         finally:
             with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(run.pid, signal.SIGKILL)
+                run.kill() if ON_WINDOWS else os.killpg(run.pid, SIGKILL)
 
 
 def survivors(run):
@@ -69,13 +74,15 @@ def survivors(run):
     found = []
     for process in psutil.process_iter():
         with contextlib.suppress(ProcessLookupError, psutil.NoSuchProcess):
-            if os.getpgid(process.pid) == run.pid and process.status() != psutil.STATUS_ZOMBIE:
+            group = process.ppid() if ON_WINDOWS else os.getpgid(process.pid)
+            if group == run.pid and process.status() != psutil.STATUS_ZOMBIE:
                 found.append(process.pid)
     return found
 
 
 def limited(**limits):
     """A `preexec_fn` that does what `ulimit` does, as in limited(NOFILE=256)."""
+    import resource
 
     def apply():
         for name, value in limits.items():

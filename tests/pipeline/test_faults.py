@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers.common import COMMAND, contents, problems, shards, tf_examples, tfrec, write
+from tests.helpers.fault_hook import SIGKILL
 from tests.helpers.faults import (
     ALWAYS,
     ANY_IMAGE,
@@ -62,7 +63,7 @@ def test_shard_survives_a_killed_worker_in_each_stage(step):
     with running(*command, "out", env=fault.env) as run:
         (worker,) = fault.wait_until_held()
         assert worker != run.pid
-        os.kill(worker, signal.SIGKILL)
+        os.kill(worker, SIGKILL)
         assert run.wait() == 0, run.stderr.read()
     assert contents("out") == contents("undisturbed")
 
@@ -98,13 +99,14 @@ def test_workers_that_always_die_end_the_run():
 
 
 @both_start_methods
-@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to the parent", "to the group"])
+@pytest.mark.parametrize("sign", [1, -1], ids=["to the parent", "to the group"])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "SIGTERM"])
-def test_a_signal_ends_the_run_without_waiting_for_its_workers(undisturbed, number, send, spawn):
+@pytest.mark.unix
+def test_a_signal_ends_the_run_without_waiting_for_its_workers(undisturbed, number, sign, spawn):
     fault = Sabotage("hold", ANY_IMAGE, first=14, times=2, spawn=spawn)
     with running(*CONVERT, "out", env=fault.env) as run:
         fault.wait_until_held(2)
-        send(run.pid, number)
+        os.kill(sign * run.pid, number)
         assert run.communicate(timeout=60) == ("", "error: interrupted\n")
         assert run.returncode == 130
         wait_for(lambda: not survivors(run))
@@ -113,6 +115,7 @@ def test_a_signal_ends_the_run_without_waiting_for_its_workers(undisturbed, numb
     assert contents("out") == undisturbed
 
 
+@pytest.mark.unix
 def test_ctrl_c_while_a_spawned_worker_starts_prints_no_traceback():
     photos()
     fault = Sabotage("hold", r"^open \S*executors/\S*local", first=2, times=ALWAYS, spawn=True)
@@ -140,6 +143,7 @@ def test_a_full_disk_is_reported_and_the_job_can_be_finished(undisturbed, step):
     assert contents("out") == undisturbed
 
 
+@pytest.mark.unix
 def test_a_write_that_fails_halfway_names_its_file_and_frees_the_space(undisturbed):
     error = tfrec(*CONVERT, "out", "-j", 1, preexec_fn=limited(FSIZE=2000), code=1).stderr
     assert error.startswith("error: out/_staging/")
@@ -233,6 +237,7 @@ def test_a_note_that_nobody_reads_does_not_end_the_job(undisturbed):
     assert written == expected
 
 
+@pytest.mark.unix
 def test_a_job_runs_without_standard_streams(undisturbed):
     command = ["sh", "-c", '"$@" <&- >&- 2>&-', "sh", *COMMAND, *map(str, CONVERT), "out"]
     subprocess.run(command, check=True)

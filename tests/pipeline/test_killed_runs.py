@@ -2,14 +2,22 @@
 
 import os
 import shutil
-import signal
 from itertools import count
 from pathlib import Path
 
 import pytest
 
 from tests.helpers.common import class_folders, contents, picture, shards, tf_examples, tfrec, write
-from tests.helpers.faults import ANY_IMAGE, Sabotage, photos, running, survivors, wait_for, watching
+from tests.helpers.faults import (
+    ANY_IMAGE,
+    KILLED,
+    Sabotage,
+    photos,
+    running,
+    survivors,
+    wait_for,
+    watching,
+)
 from tfrec_cli import TfrecError, verify
 
 pytestmark = pytest.mark.slow
@@ -56,7 +64,7 @@ def passes(dataset):
 
 
 def kill_at(step, *command):
-    tfrec(*command, env=Sabotage("kill", step, parent_only=True).env, code=-signal.SIGKILL)
+    tfrec(*command, env=Sabotage("kill", step, parent_only=True).env, code=KILLED)
 
 
 @pytest.mark.parametrize("job", JOBS)
@@ -80,7 +88,7 @@ def test_a_kill_before_each_step_of_the_parent_loses_nothing(job):
         with running(*command, env=fault.env) as run:
             if run.wait() == 0:
                 break
-        assert run.returncode == -signal.SIGKILL
+        assert run.returncode == KILLED
         found = dataset_in("out")
         if job == "append":  # the old shards are being renamed, and none may be missing
             assert found.items() <= old.items() | new.items(), fault.steps()

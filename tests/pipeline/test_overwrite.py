@@ -3,13 +3,12 @@
 import json
 import os
 import shutil
-import signal
 from pathlib import Path
 
 import pytest
 
 from tests.helpers.common import class_folders, contents, manifest, picture, tfrec, write
-from tests.helpers.faults import ANY_IMAGE, Sabotage, photos, running
+from tests.helpers.faults import ANY_IMAGE, KILLED, Sabotage, photos, running
 
 pytestmark = pytest.mark.slow
 
@@ -174,6 +173,7 @@ def test_an_input_in_the_staging_folder_stays(name):
         ("-", "real"),
     ],
 )
+@pytest.mark.unix
 def test_an_input_is_known_however_it_is_spelled(dataset, out):
     tfrec(*CONVERT, "real")
     os.symlink("real", "link")
@@ -231,6 +231,7 @@ def test_an_empty_index_folder_stays():
 
 
 @pytest.mark.parametrize("page", ["data.bin", "link.html", "hard.html", "out/manifest.json"])
+@pytest.mark.unix
 def test_a_page_does_not_replace_what_it_describes(page):
     tfrec(*CONVERT, "out")
     shutil.copy("out/data-00000-of-00001.tfrecord", "data.bin")
@@ -240,7 +241,7 @@ def test_a_page_does_not_replace_what_it_describes(page):
 
 def killed_after_its_journal(*command):
     fault = Sabotage("kill", r"^os.remove out/manifest", parent_only=True)
-    tfrec(*command, env=fault.env, code=-signal.SIGKILL)
+    tfrec(*command, env=fault.env, code=KILLED)
 
 
 def test_another_jobs_journal_does_not_replace_a_class_file_that_is_input():
@@ -259,6 +260,7 @@ def test_a_job_with_its_class_file_in_out_is_finished_after_a_kill():
     tfrec("verify", "out", "--strict")
 
 
+@pytest.mark.unix
 def test_a_class_list_that_a_source_finds_by_itself_is_an_input():
     tfrec(*CONVERT, "out")
     write("yolo/a.jpg", picture()), write("yolo/a.txt", "0 0.5 0.5 0.2 0.2")

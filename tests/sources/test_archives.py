@@ -227,6 +227,7 @@ def test_a_dry_run_leaves_nothing():
     assert os.listdir() == ["a.tgz"]
 
 
+@pytest.mark.unix
 def test_gnu_tar_with_long_names():
     class_folders("set", classes=("c" * 120, "d" * 120))
     subprocess.run(["tar", "czf", "a.tar.gz", "-C", "set", "."], check=True)

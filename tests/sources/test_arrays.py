@@ -153,18 +153,18 @@ def _numpy_file(save):
 @pytest.mark.filterwarnings("ignore")  # NumPy's, about the headers that damage makes
 def test_only_our_own_errors_come_out_of_a_damaged_file(whole):
     chance, refused = random.Random(0), 0
-    for _ in range(1000):
-        data = bytearray(whole)
+    for number in range(1000):
+        data, name = bytearray(whole), f"a{number}"  # Windows rewrites no file that is mapped
         for _ in range(chance.randint(1, 3)):
             start = chance.randrange(chance.choice((16, 130, len(whole))))
             data[start : start + chance.choice((1, 1, 4))] = chance.randbytes(
                 chance.choice((1, 1, 4))
             )
-        Path("a").write_bytes(data[: chance.choice((len(data), chance.randrange(len(data))))])
+        Path(name).write_bytes(data[: chance.choice((len(data), chance.randrange(len(data))))])
         try:
-            for array in load_arrays(Blob("a", Path("a").stat().st_size, 0), None):
+            for array in load_arrays(Blob(name, Path(name).stat().st_size, 0), None):
                 assert len(array.values.tobytes()) <= len(data) + GRAY.nbytes
         except TfrecError as error:
-            assert str(error).startswith("a: ")
+            assert str(error).startswith(f"{name}: ")
             refused += 1
     assert 500 < refused < 1000

@@ -160,6 +160,7 @@ def test_out_hides_no_part_of_the_source_and_adds_none(out):
         assert (result.records, result.not_stored) == (16, {})
 
 
+@pytest.mark.unix
 def test_a_link_to_itself_is_one_bad_sample():
     os.symlink("loop.jpg", class_folders() / "cat/loop.jpg")
     assert convert("photos", on_error="skip").records == 8

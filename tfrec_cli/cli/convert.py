@@ -1,5 +1,7 @@
 """The options and the printed output of `tfrec convert`."""
 
+import os
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -271,6 +273,8 @@ def command(options: dict[str, Any]) -> None:
     if len(options.get("image_column", ())) == 1:  # the manifest records one as a string
         options["image_column"] = options["image_column"][0]
     console = Console(options)
+    if sys.platform == "win32":
+        options["source"] = [path for given in options["source"] for path in _expanded(given)]
     result = convert.run(convert.ConvertOptions(**options), console)
     console.show(result, _lines(result, appends=options["append"]), is_summary=not result.dry_run)
 
@@ -298,3 +302,11 @@ def _lines(result: "ConvertResult", *, appends: bool) -> Iterator[str]:
         yield from (f"    {line}" for line in result.missing[:_MOST_MISSING_SHOWN])
         if len(result.missing) > _MOST_MISSING_SHOWN:
             yield "    and more, which --json lists"
+
+
+def _expanded(argument: str) -> list[str]:
+    """What a Unix shell would pass for it. Windows leaves that to the program."""
+    import glob
+
+    is_left = "**" in argument or os.path.exists(argument)
+    return ([] if is_left else sorted(glob.glob(argument))) or [argument]

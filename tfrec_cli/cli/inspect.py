@@ -1,5 +1,7 @@
 """The options and the printed output of `tfrec inspect`."""
 
+import codecs
+import sys
 from collections.abc import Iterator
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -56,8 +58,14 @@ def command(options: dict[str, Any]) -> None:
             console.note(line)
     if "html" in options:
         console.note(f"wrote {options['html']}")
-    lines = result.code.splitlines() if result.code else _lines(result)
+    lines = _source_lines(result.code) if result.code else _lines(result)
     console.show(result, lines, failed=bool(result.findings))
+
+
+def _source_lines(code: str) -> list[str]:
+    """Python reads a file as UTF-8, whatever the encoding in which it was printed."""
+    is_utf8 = codecs.lookup(sys.stdout.encoding).name == "utf-8"
+    return (code if is_utf8 else code.encode("ascii", "backslashreplace").decode()).splitlines()
 
 
 def _lines(result: "InspectResult") -> Iterator[str]:

@@ -1,12 +1,13 @@
 """The `tfrec` command, and the one place where failures become messages and exit codes."""
 
-import atexit
+import _thread
 import contextlib
 import errno
 import io
 import os
 import signal
 import sys
+import time
 from typing import Any, NoReturn
 
 import click
@@ -19,6 +20,7 @@ from tfrec_cli.version import VERSION
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 _SECONDS_TO_STOP = 1.5
+_STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGBREAK", signal.SIGINT)}
 _EXPECTED = (TfrecError, OSError, MemoryError, KeyboardInterrupt)
 
 
@@ -30,11 +32,12 @@ class _Commands(click.Group):
         try:
             super().invoke(ctx)
             sys.stdout.flush()
-        except BrokenPipeError:  # as after `| head`: the reader has all that it wants
-            _abandon_stdout()
         except (click.ClickException, click.exceptions.Exit):
             raise
         except BaseException as error:
+            if _is_closed_pipe(error):  # as after `| head`: the reader has all that it wants
+                _abandon_stdout()
+                ctx.exit(ctx.meta.get("exit code", 0))
             if _is_interrupted():  # a library can turn an interrupt into an error of its own
                 _fail(ctx, KeyboardInterrupt())
             if os.environ.get("TFREC_TRACEBACK") and not isinstance(error, _EXPECTED):
@@ -69,6 +72,19 @@ def _describe(error: BaseException) -> tuple[str, int]:
     return f"a bug in tfrec: {error!r}; run with TFREC_TRACEBACK=1 to see where", FAILED
 
 
+def _is_closed_pipe(error: BaseException) -> bool:
+    if sys.platform == "win32" and isinstance(error, OSError) and error.errno == errno.EINVAL:
+        import _winapi
+        import msvcrt
+
+        # Windows has this code for many faults. Writing nothing shows whether it is the pipe.
+        try:
+            _winapi.WriteFile(msvcrt.get_osfhandle(sys.stdout.fileno()), b"")
+        except OSError as answer:
+            error = answer
+    return isinstance(error, BrokenPipeError)
+
+
 def _abandon_stdout() -> None:
     """Python would try once more to write what is left, and fail aloud."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -92,13 +108,17 @@ def tfrec() -> None:
     """
 
 
-class _Stderr(io.FileIO):
+class _Stderr(io.TextIOWrapper):
     """A job goes on when nobody listens to its notes any more."""
 
-    def write(self, data: Any, /) -> int:
+    def write(self, text: str, /) -> int:
         with contextlib.suppress(OSError):
-            return super().write(data)
-        return len(data)
+            super().write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with contextlib.suppress(OSError):
+            super().flush()
 
 
 def _guard_streams() -> None:
@@ -106,23 +126,31 @@ def _guard_streams() -> None:
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), mode, closefd=False))
-    raw = _Stderr(sys.stderr.fileno(), "w", closefd=False)
-    sys.stderr = io.TextIOWrapper(
-        io.BufferedWriter(raw), sys.stderr.encoding, "backslashreplace", line_buffering=True
+    sys.stderr = _Stderr(
+        sys.stderr.buffer, sys.stderr.encoding, "backslashreplace", line_buffering=True
     )
 
 
 def _interrupt(*_: object) -> None:
     """Unwind, but not for long: a request may be stuck, and a job is safe to kill at any time."""
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGALRM):
-        signal.signal(number, lambda *_: os._exit(INTERRUPTED))
-    signal.setitimer(signal.ITIMER_REAL, _SECONDS_TO_STOP)
-    atexit.register(signal.setitimer, signal.ITIMER_REAL, 0)  # handlers end before the process does
+    for number in _STOP_SIGNALS:
+        signal.signal(number, _exit_at_once)
+    with contextlib.suppress(RuntimeError):  # Python is ending already
+        _thread.start_new_thread(_exit_soon, ())  # `threading` takes locks that may be held now
     raise KeyboardInterrupt
 
 
+def _exit_at_once(*_: object) -> None:
+    os._exit(INTERRUPTED)
+
+
+def _exit_soon() -> None:
+    time.sleep(_SECONDS_TO_STOP)
+    _exit_at_once()
+
+
 def _is_interrupted() -> bool:
-    return signal.getitimer(signal.ITIMER_REAL)[0] > 0
+    return signal.getsignal(signal.SIGINT) is _exit_at_once
 
 
 def main() -> None:
@@ -130,8 +158,9 @@ def main() -> None:
     tune_memory()
     _guard_streams()
     try:
-        signal.signal(signal.SIGTERM, _interrupt)
-        signal.signal(signal.SIGINT, _interrupt)
-        tfrec(prog_name="tfrec")
+        for number in _STOP_SIGNALS:
+            signal.signal(number, _interrupt)
+        # On Windows, click would expand every argument, such as the pattern of --files.
+        tfrec(prog_name="tfrec", windows_expand_args=False)
     except KeyboardInterrupt:  # before a command has begun, or after it has ended
         sys.exit(INTERRUPTED)

@@ -8,13 +8,15 @@ import math
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import TypeVar
 
 from tfrec_cli.core import values
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # versions 2 and 1
 
 
 def worker_count(wanted: int | None) -> int:
@@ -25,12 +27,32 @@ def worker_count(wanted: int | None) -> int:
 def _usable_cores() -> int:
     if sys.platform != "linux":
         return os.cpu_count() or 1
-    cores = len(os.sched_getaffinity(0))
-    # A container sees all of its host's cores, but may be granted the time of only a few.
-    with contextlib.suppress(OSError, ValueError), open("/sys/fs/cgroup/cpu.max") as limit:
-        quota, period = map(int, limit.read().split())
-        cores = min(cores, math.ceil(quota / period))
-    return cores
+    return min([len(os.sched_getaffinity(0)), *granted_cores("/sys/fs/cgroup")])
+
+
+def granted_cores(cgroups: str) -> Iterator[int]:
+    """A container sees all of its host's cores, but may be granted the time of only a few."""
+    for names in _QUOTA_FILES:
+        with contextlib.suppress(OSError, ValueError):  # without a limit, version 2 says "max"
+            words: list[str] = []
+            for name in names:
+                with open(f"{cgroups}/{name}", encoding="ascii") as file:
+                    words += file.read().split()
+            quota, period = map(int, words)
+            if quota > 0:
+                yield math.ceil(quota / period)
+
+
+def fits_in_memory(size: int) -> bool:
+    if sys.platform != "win32":
+        return size <= os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    import mmap
+
+    try:
+        mmap.mmap(-1, size or 1).close()  # Windows promises no more memory than it has
+    except (OSError, OverflowError):
+        return False
+    return True
 
 
 def map_ahead(

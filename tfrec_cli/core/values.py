@@ -74,9 +74,14 @@ def at_least(option: str, value: int | None, least: int) -> None:
         raise UsageError(f"{option} must be at least {least}, not {value}")
 
 
+def path(value: Path) -> str:
+    """Inside tfrec, the parts of a path are divided by slashes, on Windows too."""
+    return os.fsdecode(value).replace(os.sep, "/")
+
+
 def paths(value: Paths) -> list[str]:
     many = [value] if isinstance(value, str | bytes | os.PathLike) else value
-    return [os.fsdecode(path) for path in many]
+    return list(map(path, many))
 
 
 def names(value: str | Iterable[str]) -> list[str]:

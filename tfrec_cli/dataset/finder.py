@@ -119,11 +119,11 @@ def pipes_copied(dataset: ShardSet) -> Iterator[None]:
                 import sys
                 import tempfile
 
-                copy = copies.enter_context(tempfile.NamedTemporaryFile())
+                folder = copies.enter_context(tempfile.TemporaryDirectory())
                 pipe = sys.stdin.buffer if path == STDIN else copies.enter_context(open(path, "rb"))
-                shutil.copyfileobj(pipe, copy)
-                copy.flush()
-                file = Blob(copy.name, copy.tell(), os.stat(copy.name).st_mtime_ns)
+                with open(storage.join(folder, "pipe"), "wb") as copy:
+                    shutil.copyfileobj(pipe, copy)
+                file = Blob(copy.name, (found := os.stat(copy.name)).st_size, found.st_mtime_ns)
                 dataset.shards[index] = shard._replace(file=file)
         yield
 

@@ -1,11 +1,13 @@
 """manifest.json: what a finished dataset holds. docs/output.md describes the format."""
 
 import json
+import os
 import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tfrec_cli import storage
+from tfrec_cli.core import values
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.features.spec import FeatureSpec
 from tfrec_cli.version import VERSION
@@ -113,5 +115,7 @@ def _shard_entry(shard: dict[str, Any]) -> ShardEntry:
 def check_names(names: list[str]) -> None:
     """These names get deleted, so they must stay inside the dataset's folder."""
     for name in names:
-        if {"", ".", ".."}.intersection(name.split("/")):
+        if {"", ".", ".."}.intersection(values.path(name).split("/")) or os.path.splitdrive(name)[
+            0
+        ]:
             raise ValueError(f'"{name}" is not a file of the dataset')

@@ -3,6 +3,7 @@
 Nothing but a shard may match `train*`, `*.record*` or `*.tfrec*`: people read with such globs.
 """
 
+import os
 import re
 from collections.abc import Container
 from typing import NamedTuple
@@ -77,7 +78,7 @@ def shard_name(template: str, split: str, index: int, total: int, compression: s
             f'--shard-name: cannot fill in "{template}"; it takes {{split}}, '
             f"{{index}} and {{total}}"
         ) from error
-    if not name or "/" in name or is_sidecar(name):
+    if not name or os.path.basename(name) != name or is_sidecar(name):
         raise UsageError(f'--shard-name: "{name}" would not be taken for a shard in OUT')
     return name.removesuffix(SUFFIXES[compression]) + SUFFIXES[compression]
 

@@ -1,4 +1,4 @@
-"""Resampling: SIMD and antialiased for 8-bit pixels, exact nearest-neighbour for masks."""
+"""Resampling: antialiased for images, exact nearest-neighbour for masks."""
 
 import functools
 import math
@@ -35,9 +35,9 @@ def resample(pixels: Pixels, size: Size, interpolation: str, window: Window = WH
         return rounded_like(np.stack(resized, axis=2), pixels)
     image = as_image(pixels)
     if image.mode.endswith("A"):  # premultiplying would blacken colours that TensorFlow shows
-        bands = [_resample_simd(band, size, interpolation, box) for band in image.split()]
+        bands = [_resample_image(band, size, interpolation, box) for band in image.split()]
         return Image.merge(image.mode, bands)
-    return _resample_simd(image, size, interpolation, box)
+    return _resample_image(image, size, interpolation, box)
 
 
 def nearest(values: Array, size: Size, window: Window = WHOLE) -> Array:
@@ -53,9 +53,9 @@ def nearest(values: Array, size: Size, window: Window = WHOLE) -> Array:
     return values.take(rows, axis=0).take(columns, axis=1)
 
 
-def _resample_simd(image: Image.Image, size: Size, interpolation: str, box: Window) -> Image.Image:
-    import cykooz_resizer as simd
-
+def _resample_image(image: Image.Image, size: Size, interpolation: str, box: Window) -> Image.Image:
+    if not (simd := _simd()):
+        return image.resize(size, _FILTERS[interpolation][1], box)
     left, top, right, bottom = box
     # The library refuses a box that rounding has put a hair past the edge.
     crop = simd.CropBox(left, top, right - left - 1e-9, bottom - top - 1e-9)
@@ -68,9 +68,17 @@ def _resample_simd(image: Image.Image, size: Size, interpolation: str, box: Wind
 
 
 @functools.cache
-def _algorithm(interpolation: str) -> Any:
-    import cykooz_resizer as simd
+def _simd() -> Any:
+    try:
+        import cykooz_resizer
+    except ImportError:  # it has no wheel for this platform
+        return None
+    return cykooz_resizer
 
+
+@functools.cache
+def _algorithm(interpolation: str) -> Any:
+    simd = _simd()
     return simd.ResizeAlg.convolution(simd.FilterType[_FILTERS[interpolation][0]])
 
 

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import sys
 from multiprocessing.context import get_spawning_popen
 from typing import Any
 from weakref import WeakSet
@@ -43,4 +44,5 @@ def _own_all() -> None:
 
 
 _EPOCHS: WeakSet[SharedEpoch] = WeakSet()
-os.register_at_fork(before=_own_all)
+if sys.platform != "win32":
+    os.register_at_fork(before=_own_all)

@@ -29,7 +29,7 @@ class Writer:
     """
 
     def __init__(self, path: values.Path, *, compression: str | None = None) -> None:
-        self.path = os.fspath(path)
+        self.path = values.path(path)
         implied = Place("", self.path).implied_compression or "none"
         chosen = values.choice("compression", compression or implied)
         self._target = storage.absolute(self.path)

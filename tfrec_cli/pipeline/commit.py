@@ -92,6 +92,8 @@ class Destination:
         """Hold the lock. If the block fails with nothing worth resuming, leave nothing behind."""
         existed = storage.is_dir(self.place.folder)
         with contextlib.ExitStack() as stack:
+            emptied = stack.enter_context(contextlib.ExitStack())
+            stack.callback(self.staging.remove_folder)
             try:
                 stack.enter_context(self.staging.lock())
                 self._refuse_if_journal_is_locked()
@@ -111,7 +113,7 @@ class Destination:
                 if not self._is_worth_resuming():
                     self.staging.remove()
                     if not existed:
-                        self._store.remove_if_empty(self.place.folder)
+                        emptied.callback(self._store.remove_if_empty, self.place.folder)
                 raise
 
     def already_holds(self, fingerprint: str) -> Manifest | None:

@@ -1,7 +1,6 @@
 """The options that say where records go, and the last stage: from parts to a committed dataset."""
 
 import math
-import os
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -58,7 +57,7 @@ class Output(NamedTuple):
 
     @classmethod
     def of(cls, out: values.Path, options: OutputOptions) -> "Output":
-        path = os.fspath(out)
+        path = values.path(out)
         if path in ("", "-"):
             raise UsageError("OUT is a folder or a file; records cannot go to standard output")
         place = Place.of(path)

@@ -97,8 +97,10 @@ def library_versions() -> tuple[str, ...]:
 def run_task(task: Task, tick: Tick) -> Receipt | Report:
     """Return the receipt, or only the report if there were too many errors to go on."""
     if not (storage.is_url(task.staging) or storage.is_dir(task.staging)):
+        import socket
+
         raise TfrecError(
-            f"{task.staging} is not there on {os.uname().nodename}; "
+            f"{task.staging} is not there on {socket.gethostname()}; "
             "OUT must stay in place, and be shared by all machines of a cluster"
         )
     # The name is new each time, as a worker that is presumed dead may still be writing.

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from tfrec_cli.core import values
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.dataset.names import Place
 from tfrec_cli.pipeline.parts import library_versions
@@ -14,6 +15,7 @@ _NOT_ABOUT_CONTENT = (
     *("source", "dataset", "out", "workers", "executor"),
     *("overwrite", "append", "dry_run", "on_error", "max_errors"),
 )
+_PATHS = ("images", "masks", "labels", "pair", "mask_colors", "classes", "join")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,20 +54,20 @@ def recorded_options(options: Any) -> dict[str, Any]:
     """The seed, and each option that shapes the records and is not at its default."""
     given = ((option, getattr(options, option.name)) for option in fields(options))
     return {
-        option.name.rstrip("_"): _plain(value)
+        option.name.rstrip("_"): _plain(value, is_path=option.name in _PATHS)
         for option, value in given
         if option.name not in _NOT_ABOUT_CONTENT
         and (value != option.default or option.name == "seed")
     }
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, *, is_path: bool) -> Any:
     if isinstance(value, str | os.PathLike):
-        return os.fspath(value)
+        return values.path(value) if is_path else os.fspath(value)
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _plain(item, is_path=is_path) for key, item in value.items()}
     if isinstance(value, Iterable):
-        return list(map(_plain, value))
+        return [_plain(item, is_path=is_path) for item in value]
     return value if isinstance(value, int | float | None) else str(value)
 
 

@@ -68,12 +68,16 @@ class Staging:
         )
 
     def remove(self) -> None:
-        # A job that is done has not failed if some of this stays, as an open lock does on NFS.
+        # A job that is done has not failed if some of this stays.
         with contextlib.suppress(OSError):
             self._store.remove_all(self.own_files())
             self._store.remove_if_empty(self.scratch)
             self._store.remove(self.path(_LOCK))
             self._store.remove_if_empty(self.folder)
+
+    def remove_folder(self) -> None:
+        """For when the lock is closed. Until then, NFS and Windows may keep it in the folder."""
+        self._store.remove_if_empty(self.folder)
 
     def _entries(self) -> list[str]:
         """The names of all files and folders, without hidden ones such as .DS_Store."""

@@ -294,7 +294,9 @@ def _nested(folders: Iterable[str]) -> list[str]:
 
 
 def is_top(folder: str) -> bool:
-    return folder == "/" or (storage.is_url(folder) and folder.count("/") == 2)
+    if storage.is_url(folder):
+        return folder.count("/") == 2
+    return folder != "." and storage.parent(folder) == folder
 
 
 def inner_mask_folders(root: str) -> set[str]:

@@ -1,7 +1,6 @@
 """The options that say how to read a source, as given and as parsed."""
 
 import fnmatch
-import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -63,7 +62,7 @@ class PathsBySplit(list[tuple[str | None, str]]):
         """Read `PATH` and `SPLIT=PATH` items. A file that really has such a name wins."""
         if isinstance(given, Mapping):
             return cls(
-                (values.split_name(s), storage.normal(os.fspath(p))) for s, p in given.items()
+                (values.split_name(s), storage.normal(values.path(p))) for s, p in given.items()
             )
         pairs = cls()
         for text in values.paths(given):
@@ -140,14 +139,14 @@ class SourceSettings(NamedTuple):
             mask_key=options.mask_key,
             label_key=options.label_key,
             source_dtype=dtype and values.choice("--source-dtype", dtype, values.DTYPES),
-            join=os.fspath(options.join) if options.join else None,
+            join=values.path(options.join) if options.join else None,
             on=options.on,
             inherited=inherited,
             from_=options.from_ and values.choice("--from", options.from_, SOURCE_KINDS),
             images=_one_for_each_split("--images", options.images),
             masks=_one_for_each_split("--masks", options.masks),
             mask_name=None if options.mask_name is None else _mask_name(options.mask_name),
-            mask_colors=os.fspath(options.mask_colors) if options.mask_colors else None,
+            mask_colors=values.path(options.mask_colors) if options.mask_colors else None,
             map_mask=_mask_changes(options.map_mask),
             labels=_one_for_each_split("--labels", options.labels),
             label_regex=_label_regex(options.label_regex) if options.label_regex else None,
@@ -155,7 +154,7 @@ class SourceSettings(NamedTuple):
             image_column=_each_once("--image-column", options.image_column or ()),
             file_column=_each_once("--file-column", options.file_column),
             pair={
-                name: storage.normal(os.fspath(folder))
+                name: storage.normal(values.path(folder))
                 for name, folder in values.assignments("--pair", options.pair).items()
             },
             files=list(map(_name_pattern, _each_once("--files", options.files))),
@@ -164,7 +163,7 @@ class SourceSettings(NamedTuple):
             split_column=options.split_column,
             multi_label=options.multi_label,
             channels_first=options.channels_first,
-            classes=os.fspath(options.classes) if options.classes else None,
+            classes=values.path(options.classes) if options.classes else None,
             box_format=options.box_format and values.choice("--box-format", options.box_format),
             text_encoding=options.text_encoding and checked_encoding(options.text_encoding),
             shape=values.image_shape(options.shape) if options.shape else None,

@@ -1,5 +1,6 @@
 """A first look at a folder: where its images are, and what other files lie there."""
 
+import os
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -105,7 +106,9 @@ class Survey:
 
     def holds(self, path: str) -> bool:
         if self.root == ".":
-            return not path.startswith(("/", "../")) and not storage.is_url(path)
+            return not (
+                path.startswith(("/", "../")) or os.path.isabs(path) or storage.is_url(path)
+            )
         return path.startswith(f"{self.root}/")
 
     def relative(self, path: str) -> str:

@@ -1,4 +1,7 @@
-"""Files on a local disk or in an object store, behind one interface. Paths are plain strings."""
+"""Files on a local disk or in an object store, behind one interface.
+
+Paths are plain strings, with slashes on Windows too.
+"""
 
 import contextlib
 import functools
@@ -16,6 +19,7 @@ from tfrec_cli.storage.local import LocalStore
 from tfrec_cli.storage.members import open_member, read_member
 
 _LOCAL = LocalStore()
+_ROOT = "/" if os.sep == "/" else "//"  # there, one slash leaves the drive open
 _URL = re.compile(r"([a-z][a-z0-9]+)://")
 # What stands in for the files under some absolute paths, the longest first. Each run has its own.
 _MOUNTS: ContextVar[tuple[tuple[str, ReadableStore | None], ...]] = ContextVar("mounts", default=())
@@ -26,7 +30,7 @@ def is_url(path: str) -> bool:
 
 
 def store_for(path: str) -> Store:
-    return _remote_store(path.partition("://")[0]) if is_url(path) else _LOCAL
+    return _remote_store(path.partition("://")[0], os.getpid()) if is_url(path) else _LOCAL
 
 
 def reader_for(path: str) -> ReadableStore:
@@ -61,13 +65,11 @@ def mount(root: str, store: ReadableStore) -> None:
 
 
 @functools.cache
-def _remote_store(scheme: str) -> Store:
+def _remote_store(scheme: str, _process: int) -> Store:
+    """A forked process makes its own, as it does not inherit a client's thread."""
     from tfrec_cli.storage.remote import RemoteStore
 
     return RemoteStore(scheme)
-
-
-os.register_at_fork(after_in_child=_remote_store.cache_clear)  # a client's thread is not inherited
 
 
 def normal(path: str) -> str:
@@ -75,20 +77,21 @@ def normal(path: str) -> str:
     if is_url(path):
         scheme, _, rest = path.partition("://")
         return f"{scheme}://{posixpath.normpath(rest)}"
-    return posixpath.normpath(path)
+    return os.path.normpath(path).replace(os.sep, "/")
 
 
 def absolute(path: str) -> str:
     """A path that means the same to a worker with another current directory."""
-    return normal(path) if is_url(path) else posixpath.abspath(path)
+    # On Windows, `abspath` would take an archive's member called aux.jpg for a device.
+    return normal(path) if is_url(path) or path.startswith(_ROOT) else join(os.getcwd(), path)
 
 
 def join(folder: str, *names: str) -> str:
-    return normal(posixpath.join(folder, *names))
+    return normal((posixpath if is_url(folder) else os.path).join(folder, *names))
 
 
 def parent(path: str) -> str:
-    return posixpath.dirname(path) or "."
+    return (posixpath if is_url(path) else os.path).dirname(path) or "."
 
 
 def name_of(path: str) -> str:

@@ -1,20 +1,24 @@
 """The local file system, with the syncs and the lock that make a commit safe."""
 
 import contextlib
-import errno
-import fcntl
 import os
+import posixpath
 import stat
+import sys
+import time
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from typing import BinaryIO, Literal
 
 from tfrec_cli.core.sample import Blob
+from tfrec_cli.storage import openfiles
 from tfrec_cli.storage.base import Identity, Store
+from tfrec_cli.storage.locks import locked, where_supported
 
 _COPY_CHUNK = 1 << 20
 _LONGEST_LINK_CHAIN = 40
-_NOT_SUPPORTED = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.EINVAL)
+_IN_USE = (5, 32)  # Windows gives the first for the target of a rename, and for a read-only file
+_PAUSES = (0, 0.05, 0.2, 0.75, 2)  # seconds before each further attempt
 
 
 class LocalStore(Store):
@@ -51,13 +55,13 @@ class LocalStore(Store):
                 continue
             folders, files = self.entries(real)
             yield relative, files
-            children = (os.path.join(relative, name) for name in reversed(folders))
+            children = (posixpath.join(relative, name) for name in reversed(folders))
             pending.extend((child, (*ancestors, real)) for child in children if not skip(child))
 
     def glob(self, pattern: str) -> list[str]:
         import glob
 
-        return sorted(glob.glob(pattern, recursive=True))
+        return sorted(path.replace(os.sep, "/") for path in glob.glob(pattern, recursive=True))
 
     def read(self, path: str, most: int = -1) -> bytes:
         # Without a buffer, one read may return less than it could, unless it is for everything.
@@ -87,7 +91,7 @@ class LocalStore(Store):
     def write(self, path: str, data: bytes) -> None:
         with self.create(path + "~") as file:
             file.write(data)
-        os.replace(path + "~", path)
+        when_closed(os.replace, path + "~", path)
 
     def concatenate(self, parts: Sequence[tuple[str, int]], tail: bytes) -> str:
         # Appending to the first part saves copying it. Cutting it back undoes an earlier try.
@@ -104,38 +108,30 @@ class LocalStore(Store):
 
     def move(self, source: str, target: str) -> None:
         os.makedirs(os.path.dirname(target) or ".", exist_ok=True)
-        os.replace(source, target)
+        when_closed(os.replace, source, target)
 
     def remove(self, path: str) -> None:
         with contextlib.suppress(FileNotFoundError):
-            os.remove(path)
+            when_closed(os.remove, path)
 
     def remove_if_empty(self, folder: str) -> None:
         with contextlib.suppress(OSError):
             os.rmdir(folder)
 
     def sync(self, folder: str) -> None:
+        if sys.platform == "win32":  # it has no such call, and NTFS logs these changes in order
+            return
         descriptor = os.open(folder, os.O_RDONLY)
         try:
-            with _where_supported():
+            with where_supported():
                 os.fsync(descriptor)
         finally:
             os.close(descriptor)
 
-    @contextlib.contextmanager
-    def lock(self, path: str, *, create: bool) -> Iterator[None]:
+    def lock(self, path: str, *, create: bool) -> contextlib.AbstractContextManager[None]:
         if create:
             os.makedirs(os.path.dirname(path), exist_ok=True)
-        with open(path, "a" if create else "r+") as file:  # NFS locks only what is open to write
-            with _where_supported():
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if os.fstat(file.fileno()).st_nlink == 0:  # its owner has just removed it
-                raise BlockingIOError
-            try:
-                yield
-            finally:
-                with _where_supported():
-                    fcntl.flock(file, fcntl.LOCK_UN)  # forked workers share the descriptor
+        return locked(path, create=create)
 
     def identities(self, path: str) -> list[Identity]:
         found: list[Identity] = []
@@ -149,14 +145,21 @@ class LocalStore(Store):
         return found
 
 
-@contextlib.contextmanager
-def _where_supported() -> Iterator[None]:
-    """Some network and FUSE file systems can neither lock a file nor sync a folder."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in _NOT_SUPPORTED:
-            raise
+def when_closed(change: Callable[..., None], *paths: str) -> None:
+    """Windows moves and removes no file that is open, as a new one often is in a virus scanner."""
+    pauses = iter(_PAUSES)
+    while True:
+        try:
+            return change(*paths)
+        except PermissionError as error:
+            if (code := getattr(error, "winerror", None)) not in _IN_USE:
+                raise
+            if (pause := next(pauses, None)) is None:
+                cause = "it is open in a program, or read-only; free it and run the command again"
+                path = paths[-1] if code == _IN_USE[0] else paths[0]
+                raise PermissionError(error.errno, cause, path) from error
+            openfiles.close_all()
+            time.sleep(pause)
 
 
 @contextlib.contextmanager

@@ -114,6 +114,7 @@ def test_a_crop_that_empties_a_mask_drops_its_object():
     assert len(batch["image/object/mask"][0]) == 1
 
 
+@pytest.mark.unix
 def test_names_that_are_not_utf8_reach_labels_txt_and_the_reader():
     class_folders(classes=("cat", os.fsdecode(b"caf\xe9")), each=1)
     out = os.fsdecode(b"d\xe9p\xf4t")

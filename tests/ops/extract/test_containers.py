@@ -161,6 +161,8 @@ def test_grain_indexes():
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_bytes_are_the_same_from_any_number_of_workers(kind):
+    if kind == "arrayrecord":
+        import array_record  # noqa: F401  (the command needs it, and Windows has none)
     noise = np.random.default_rng(0).integers(0, 256, (60, 128, 128, 3), np.uint8)
     convert(write("x.npy", npy(noise)), "ds")
     for workers in (1, 2):

@@ -243,10 +243,14 @@ def test_any_text_makes_one_harmless_name(text):
     assert len(name.encode()) < 210
 
 
-def test_a_second_run_and_a_link_out_are_refused(pets):
+def test_a_second_run_is_refused(pets):
     extracted(pets)
     with pytest.raises(TfrecError, match="overwrites nothing"):
         extracted(pets)
+
+
+@pytest.mark.unix
+def test_a_link_out_is_refused(pets):
     Path("linked").mkdir()
     Path("linked/train").symlink_to(Path("photos/train").absolute())
     with pytest.raises(TfrecError, match="leads out of"):

@@ -107,6 +107,7 @@ def test_an_image_with_objects_keeps_its_own_label(label, key):
     assert (result.classes, column(records, key)) == ({"cat": 1}, [label])
 
 
+@pytest.mark.unix
 def test_json_lines_from_a_pipe_are_json():
     lines = b'{"id": 1, "text": "a, b"}\n{"id": 2, "text": "c"}\n'
     tfrec("convert", "/dev/stdin", "--from", "table", "-o", "out", "--no-shuffle", input=lines)

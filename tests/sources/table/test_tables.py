@@ -174,6 +174,7 @@ def test_chinese_names_are_read_in_the_named_encoding(encoding):
     assert converted("功", text_encoding=encoding)[1][1]["filename"].decode() == "花\u3000一.jpg"
 
 
+@pytest.mark.unix
 def test_files_that_were_unpacked_with_gbk_names_are_found():
     write(os.fsdecode("动物/猫.jpg".encode("gbk")), encoded(picture()))
     _, records = table("动物/猫.jpg 0".encode("gbk"), "list.txt", text_encoding="gbk")

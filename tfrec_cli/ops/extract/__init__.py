@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -87,7 +86,7 @@ class ExtractResult:
 def run(
     options: ExtractOptions, listener: Listener, stdout: IO[bytes] | None = None
 ) -> ExtractResult:
-    out, kind = os.fspath(options.out), _kind(options)
+    out, kind = values.path(options.out), _kind(options)
     values.at_least("--limit", options.limit, 1)
     if out == STDOUT and stdout is None:
         raise UsageError("only the command writes to standard output; `read` yields records")
@@ -156,7 +155,7 @@ def run(
 def _run_container(
     kind: str, options: ExtractOptions, selection: Selection, listener: Listener
 ) -> ExtractResult:
-    out, sharding = os.fspath(options.out), Sharding.of(options.shards, options.shard_size)
+    out, sharding = values.path(options.out), Sharding.of(options.shards, options.shard_size)
     with contextlib.ExitStack() as stack:
         dataset = stack.enter_context(open_dataset(options, listener))
         refuse_mixed_classes(dataset)
@@ -184,7 +183,7 @@ def _run_container(
 
 
 def _kind(options: ExtractOptions) -> str:
-    out = os.fspath(options.out)
+    out = values.path(options.out)
     implied = "jsonl" if out == STDOUT else _KIND_OF_SUFFIX.get(storage.suffix_of(out))
     kind = values.choice("--as", options.as_ or implied or "images")
     if implied not in (None, kind):

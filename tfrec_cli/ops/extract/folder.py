@@ -3,23 +3,29 @@
 import contextlib
 import functools
 import os
+import posixpath
 import re
 import shutil
 import string
 import tempfile
 from collections.abc import Hashable, Iterator, Mapping
 from itertools import count
+from pathlib import PurePath
 from typing import BinaryIO, NamedTuple, Self
 
 from tfrec_cli import storage
+from tfrec_cli.core import values
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.text import as_bytes, as_text, some_of
 from tfrec_cli.dataset.manifest import check_names
 from tfrec_cli.dataset.names import UNFINISHED_EXTRACT
+from tfrec_cli.storage.local import when_closed
 
 _UNSAFE = re.compile(
     r'[/\\:*?"<>|\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]|^[. ]+|[. ]+$'
 )
+# Windows takes these for devices, whatever the suffix.
+_DEVICE = re.compile(r"(?i)^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³])(?= *(\.|$))")
 _DRAFT = ".unfinished"
 _DRAFT_NAME = re.compile(r"\d+-\d+")
 _MARK_START = b"tfrec extract has not finished. Running it again replaces these files:\n"
@@ -28,24 +34,28 @@ _LONGEST_NAME = 180  # bytes, leaving room for a suffix under the usual 255
 
 @functools.lru_cache(maxsize=1024, typed=True)
 def safe_name(text: Hashable) -> str:
-    """One harmless part of a path."""
-    name = _UNSAFE.sub("_", str(text)) or "_"
+    """One harmless part of a path, which Linux, macOS and Windows all allow."""
+    name = _DEVICE.sub(r"\1_", _harmless(str(text)))
     stem, suffix = os.path.splitext(name) if len(name) - name.rfind(".") <= 6 else (name, "")
-    return stem.encode()[:_LONGEST_NAME].decode(errors="ignore") + suffix
+    return (stem.encode()[:_LONGEST_NAME].decode(errors="ignore") + suffix).rstrip(". ")
+
+
+def _harmless(text: str) -> str:
+    return _UNSAFE.sub("_", text) or "_"
 
 
 class NameTemplate(string.Formatter):
     """`--name`. Fields are looked up whole, so a key may hold dots or slashes."""
 
     def __init__(self, template: str) -> None:
-        self._template = template
+        self._template = template = values.path(template)
         if {"", ".", ".."}.intersection(template.split("/")):
             raise UsageError(f'--name: "{template}" is not a path under DIR')
 
     def fill(self, fields: Mapping[str, object]) -> str:
         try:
             pieces = [
-                text + ("" if name is None else safe_name(format(fields[name], spec or "")))
+                text + ("" if name is None else _harmless(format(fields[name], spec or "")))
                 for text, name, spec, _ in self.parse(self._template)
             ]
         except KeyError as error:
@@ -96,7 +106,7 @@ class OutputFolder:
         self._existed = os.path.isdir(path)
         self._listing: BinaryIO | None = None
         self._drafts: dict[str, BinaryIO] = {}
-        self._open_files = contextlib.ExitStack()
+        self._open_files, self._lock = contextlib.ExitStack(), contextlib.ExitStack()
 
     def __enter__(self) -> Self:
         if os.path.lexists(self._mark):
@@ -105,9 +115,9 @@ class OutputFolder:
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
-        with self._open_files:
-            if not self._listing:
-                return
+        if not self._listing:
+            return
+        with self._lock, self._open_files:
             if self._of_workers:
                 self._of_workers.remove()
             if error_type is None:
@@ -115,12 +125,14 @@ class OutputFolder:
                     file.close()
                     self.refuse_existing(name)
                     self._list(name)
-                    os.rename(self._path_of(name + _DRAFT), self._path_of(name))
-                os.remove(self._mark)
+                    when_closed(os.rename, self._path_of(name + _DRAFT), self._path_of(name))
+            self._open_files.close()  # Windows removes no file that is open to be written
+            if error_type is None:
+                when_closed(os.remove, self._mark)
             elif self.is_blank:
                 self._remove_listed()
-                if not self._existed:
-                    storage.store_for(self.path).remove_if_empty(self.path)
+        if error_type and self.is_blank and not self._existed:
+            storage.store_for(self.path).remove_if_empty(self.path)
 
     def _remove_listed(self) -> None:
         store, names = storage.store_for(self.path), _listed_in(self._mark)
@@ -169,7 +181,7 @@ class OutputFolder:
             one for one in _variants(name, index) if not os.path.lexists(self._path_of(one))
         )
         if isinstance(data, Draft):
-            os.rename(data.path, self._claim(free))
+            when_closed(os.rename, data.path, self._claim(free))
         else:
             with open(self._claim(free), "xb") as file:
                 file.write(data)
@@ -195,7 +207,7 @@ class OutputFolder:
         if self._listing is None:
             os.makedirs(self.path, exist_ok=True)
             self._listing = self._open_files.enter_context(open(self._mark, "xb", buffering=0))  # noqa: SIM115
-            self._open_files.enter_context(self._locked())
+            self._lock.enter_context(self._locked())
             self._listing.write(_MARK_START)
         self._listing.write(as_bytes(f"{name}\n"))
 
@@ -212,11 +224,11 @@ class OutputFolder:
 
     def _check_inside(self, folder: str) -> None:
         root = os.path.realpath(self.path)
-        if os.path.commonpath((root, os.path.realpath(folder))) != root:
+        if not PurePath(os.path.realpath(folder)).is_relative_to(root):
             raise TfrecError(f"{folder} is a link that leads out of {self.path}")
 
     def _path_of(self, name: str) -> str:
-        return os.path.join(self.path, name)
+        return posixpath.join(self.path, name)
 
 
 def _listed_in(mark: str) -> list[str]:
@@ -265,7 +277,7 @@ def output_folder(out: str, one_file: str | None) -> Iterator[OutputFolder]:
                 shutil.copyfileobj(source, target)
 
         paths = (os.path.join(top, name) for top, _, files in os.walk(local) for name in files)
-        names = [os.path.relpath(path, local) for path in paths]
+        names = [values.path(os.path.relpath(path, local)) for path in paths]
         store.write(remote_mark, _MARK_START + as_bytes("".join(f"{name}\n" for name in names)))
         for at_top in (False, True):  # metadata.jsonl comes after the images that it names
             list(store.overlap(upload, [name for name in names if ("/" not in name) == at_top]))

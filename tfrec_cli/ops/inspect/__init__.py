@@ -1,7 +1,6 @@
 """`inspect`: saying what is in a dataset, and how to parse it."""
 
 import contextlib
-import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -75,7 +74,7 @@ def run(options: InspectOptions, listener: Listener, *, decodes: bool = True) ->
     values.at_least("--limit", options.limit, 1)
     values.at_least("--head", options.head, 0)
     language = options.code and values.choice("--code", options.code)
-    page = os.fspath(options.html) if options.html else None
+    page = values.path(options.html) if options.html else None
     if page:
         refuse_name_of_shard("--html", "page", page)
     if language and STDIN in values.paths(options.dataset):

@@ -2,6 +2,7 @@
 
 import contextlib
 import mmap
+import sys
 import tempfile
 from collections.abc import Iterator
 from typing import IO
@@ -31,7 +32,7 @@ def salvage_shard(shard_and_target: tuple[Shard, str], tick: Tick) -> tuple[Shar
     problems: list[Problem] = []
     with _plain_bytes(shard, problems) as plain, storage.store_for(target).create(target) as clean:
         if plain.seek(0, 2):
-            with mmap.mmap(plain.fileno(), 0, prot=mmap.PROT_READ) as mapped:
+            with mmap.mmap(plain.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
                 problems += _copy_intact(mapped, clean, shard.name)
         size = clean.tell()
     return shard._replace(file=Blob(target, size, 0), entry=None), problems
@@ -78,7 +79,7 @@ def _copy_intact(mapped: mmap.mmap, clean: IO[bytes], name: str) -> list[Problem
                 message = f"{record} was found by scanning, and those after it follow from it"
                 problems.append(Problem("scanned", "scanned", name, message))
             kept += 1
-            if found.end > released + _RESIDENT_BYTES:
+            if sys.platform != "win32" and found.end > released + _RESIDENT_BYTES:
                 mapped.madvise(mmap.MADV_DONTNEED)
                 released = found.end
     return problems

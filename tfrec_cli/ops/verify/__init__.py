@@ -1,7 +1,6 @@
 """Judging a dataset: its framing and checksums, its shards as a set, and on request its content."""
 
 import contextlib
-import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -114,14 +113,14 @@ def streamed(
         unused = replace(options, label_key=None) if options.group_by else options
         unused.refuse_overrides("only --deep looks at images and labels")
     ignored, expected = _ignored(options), expected_counts(options.expect_count, options.split)
-    if junit := options.junit and os.fspath(options.junit):
+    if junit := options.junit and values.path(options.junit):
         from tfrec_cli.ops.verify.junit import Outcome, remove_earlier_report, write_junit
 
         refuse_name_of_shard("--junit", "report", junit)
         remove_earlier_report(junit)
     dataset = find_dataset(options)
     if junit:
-        others = [os.fspath(options.expect_features)] if options.expect_features else []
+        others = [values.path(options.expect_features)] if options.expect_features else []
         refuse_to_replace_input("--junit", "report", junit, dataset, others)
     with _findings_for(options) as findings:
         splits = _check(dataset, options, findings, listener)
@@ -239,7 +238,7 @@ def _plan_content_check(
     from tfrec_cli.ops.checks.record import ContentCheck
 
     path = options.expect_features
-    expected = read_expected_features(os.fspath(path)) if path else None
+    expected = read_expected_features(values.path(path)) if path else None
     spec = infer_dataset(dataset, options) if options.is_deep and dataset.shards else None
     if spec and spec.images:
         for explanation in spec.explanations():

@@ -7,7 +7,6 @@ main guard under `spawn`. These workers have a pipe each, and none of those faul
 import contextlib
 import multiprocessing
 import os
-import resource
 import signal
 import sys
 import threading
@@ -15,7 +14,7 @@ import types
 from collections.abc import Callable, Container, Iterable, Iterator
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from typing import Any
+from typing import Any, cast
 
 from tfrec_cli.core.resources import tune_memory
 from tfrec_cli.pipeline.executors.base import (
@@ -32,16 +31,14 @@ from tfrec_cli.pipeline.executors.base import (
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
 _MAIN_LOCK = threading.Lock()
 _DESCRIPTORS_PER_WORKER = 4  # three pipes, and room for the files that the parent reads
+_MOST_ON_WINDOWS = 61  # a process can wait for no more pipes at once
 
 
 class ProcessExecutor(Executor):
     """Runs items in worker processes, and replaces a worker that dies."""
 
     def __init__(self, workers: int) -> None:
-        open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        if open_files != resource.RLIM_INFINITY:
-            workers = min(workers, max(open_files // _DESCRIPTORS_PER_WORKER - 4, 1))
-        self.workers = workers
+        self.workers = min(workers, _most_workers())
         self._processes: dict[Connection, BaseProcess] = {}
         # A daemon, such as a worker of a PyTorch loader, may have no children.
         self._inline = multiprocessing.current_process().daemon
@@ -71,8 +68,7 @@ class ProcessExecutor(Executor):
                     told.add(pipe)
                 if not busy:
                     return
-                for ready in wait(list(busy)):
-                    assert isinstance(ready, Connection)
+                for ready in cast(list[Connection], wait(list(busy))):
                     kind, content = self._receive(ready)
                     if kind == "tick":
                         tick(content)
@@ -107,21 +103,13 @@ class ProcessExecutor(Executor):
 
     def _start(self) -> Connection:
         method = "fork" if _can_fork() else "spawn"
-        if method == "spawn":
-            from multiprocessing import resource_tracker
-
-            resource_tracker.ensure_running()  # its start unblocks the signals, so it comes first
         context: Any = multiprocessing.get_context(method)
         ours, theirs = context.Pipe()
         process = context.Process(target=_serve, args=(theirs,), daemon=True)
-        # A spawned child would run the caller's script again, and must not hear Ctrl-C meanwhile.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
-        try:
+        with _deaf_to_interrupts(method):
             with _main_hidden() if method == "spawn" else contextlib.nullcontext():
                 process.start()
             self._processes[ours] = process
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         theirs.close()
         pipe: Connection = ours
         return pipe
@@ -135,8 +123,43 @@ class ProcessExecutor(Executor):
             pipe.close()
 
 
+def _most_workers() -> int:
+    if sys.platform == "win32":
+        return _MOST_ON_WINDOWS
+    import resource
+
+    open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    if open_files == resource.RLIM_INFINITY:
+        return sys.maxsize
+    return max(open_files // _DESCRIPTORS_PER_WORKER - 4, 1)
+
+
+@contextlib.contextmanager
+def _deaf_to_interrupts(method: str) -> Iterator[None]:
+    """A child that starts in this block does not hear Ctrl-C, which it would die of aloud."""
+    if sys.platform == "win32":
+        import ctypes
+
+        ctypes.windll.kernel32.SetConsoleCtrlHandler(None, True)
+        try:
+            yield
+        finally:
+            ctypes.windll.kernel32.SetConsoleCtrlHandler(None, False)
+        return
+    if method == "spawn":
+        from multiprocessing import resource_tracker
+
+        resource_tracker.ensure_running()  # its start unblocks the signals, so it comes first
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 @contextlib.contextmanager
 def _main_hidden() -> Iterator[None]:
+    """A spawned child would run the caller's script again."""
     with _MAIN_LOCK:  # or one thread would put back another's stand-in
         main, sys.modules["__main__"] = sys.modules["__main__"], types.ModuleType("__main__")
         try:
@@ -158,7 +181,8 @@ def _can_fork() -> bool:
 def _serve(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what an interrupt means
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     tune_memory()
     threading.Thread(target=_exit_with_parent, daemon=True).start()

@@ -2,7 +2,6 @@
 
 import io
 import math
-import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ import numpy as np
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.resources import fits_in_memory
 from tfrec_cli.core.sample import Array, Blob
 from tfrec_cli.core.text import human_size, size_text
 from tfrec_cli.records.compression import Inflater, StreamBroken
@@ -159,7 +159,7 @@ def _load_idx(file: Blob, *, gzipped: bool) -> NamedArray:
 
 
 def check_memory(size: int, path: str) -> None:
-    if size > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"):
+    if not fits_in_memory(size):
         raise TfrecError(
             f"{path}: it claims {human_size(size)}, more than this machine's memory; "
             "a local .npy or IDX file that is not compressed can be of any size"

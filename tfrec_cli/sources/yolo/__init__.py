@@ -156,7 +156,7 @@ class _Reader:
         self._images_read[storage.parent(image)] += 1
         if isinstance(file := source.files.listed(image), Problem):
             return file
-        name = source.files.readable(posixpath.relpath(image, self._root))
+        name = source.files.readable(posixpath.relpath(*map(storage.absolute, (image, self._root))))
         sample = Sample(name, {IMAGE: file}, labels or "", split)
         if not labels:
             return Unannotated(sample, "it has no label file", default="keep")
