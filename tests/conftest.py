@@ -82,7 +82,7 @@ def data():
 
 @pytest.fixture(scope="session")
 def fashion_mnist():
-    folder = Path("/usr/share/datasets/fashion-mnist")
+    folder = Path("/usr/share/datasets/fashion-mnist").absolute()
     if not folder.is_dir():
         pytest.skip("Debian's dataset-fashion-mnist is not installed")
     return folder

@@ -1,14 +1,22 @@
-"""S3 and GCS emulators on loopback, behind a proxy that counts requests and can fail them."""
+"""Object stores on loopback, behind a proxy that counts requests and bytes, and can fail them."""
 
 import contextlib
 import http.client
 import http.server
 import json
 import os
+import shutil
 import socket
+import subprocess
+import tempfile
 import threading
-from urllib.parse import quote, unquote
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
+import pytest
+
+from tests.helpers.faults import running, wait_for
+
+_SERVICES = ("master", "volume", "filer", "s3")
 BUCKET = "bucket"
 LOOPBACK = "127.0.0.1"
 
@@ -16,6 +24,11 @@ LOOPBACK = "127.0.0.1"
 def free_port():
     with socket.create_server((LOOPBACK, 0)) as probe:
         return probe.getsockname()[1]
+
+
+def _error(code, method):
+    text = f"<Error><Code>{code}</Code><Message>It failed.</Message></Error>"
+    return b"" if method == "HEAD" else text.encode()
 
 
 class _Relay(http.server.BaseHTTPRequestHandler):
@@ -27,12 +40,15 @@ class _Relay(http.server.BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         request = f"{self.command} {unquote(self.path)}"
         store.requests.append(request)
-        store.caller.port = self.client_address[1]
+        store.caller.port, store.caller.headers = self.client_address[1], self.headers
         fault = store.interfere(request)
         if isinstance(fault, int):
             status, headers, data = fault, [], b""
+        elif isinstance(fault, tuple):
+            status, headers, data = fault[0], [], _error(fault[1], self.command)
         else:
             status, headers, data = store.ask(self.command, self.path, body, dict(self.headers))
+        store.moved.append((len(data), len(body)))
         if fault == "lose the answer":
             self.close_connection = True
             return
@@ -57,20 +73,26 @@ class _Proxy(http.server.ThreadingHTTPServer):
 
 
 class Emulator:
-    """`interfere` sees each request, and may return a status or the name of a fault."""
+    """`interfere` sees each request, and may return a status, one with S3's code, or a fault."""
 
     def __init__(self, port):
         self.requests, self.interfere = [], lambda request: None
+        self.moved = []  # the bytes down and up, for each request
         self.caller = threading.local()  # for `interfere`: the port that the request comes from
-        self._port, self._one_at_a_time = port, threading.Lock()
+        self._port, self._one_at_a_time = port, threading.RLock()
 
     def ask(self, method, path, body=b"", headers=None):
         connection = http.client.HTTPConnection(LOOPBACK, self._port)
         with self._one_at_a_time, contextlib.closing(connection):
+            if not self.admits(path):
+                return 412, [], b'{"error": {"code": 412, "message": "Precondition Failed"}}'
             headers = {name: value for name, value in (headers or {}).items() if name != "Expect"}
             connection.request(method, path, body, headers)
             response = connection.getresponse()
             return response.status, response.getheaders(), response.read()
+
+    def admits(self, path):
+        return True
 
     def upload(self, prefix, files):
         for name, data in files.items():
@@ -141,6 +163,15 @@ class S3(Emulator):
 class GCS(Emulator):
     url = f"gs://{BUCKET}"
 
+    def admits(self, path):
+        """The emulator ignores the condition of an upload, so it is tested here."""
+        query = dict(parse_qsl(urlsplit(path).query))
+        if "ifGenerationMatch" not in query or "name" not in query:
+            return True
+        found = self.ask("GET", f"/storage/v1/b/{BUCKET}/o/{quote(query['name'], safe='')}")
+        generation = json.loads(found[2])["generation"] if found[0] == 200 else 0
+        return str(generation) == query["ifGenerationMatch"]
+
     def put(self, key, data):
         path = f"/upload/storage/v1/b/{BUCKET}/o?uploadType=media&name={quote(key, safe='')}"
         assert self.ask("POST", path, data, {"Content-Type": "application/octet-stream"})[0] == 200
@@ -154,8 +185,45 @@ class GCS(Emulator):
 
 
 @contextlib.contextmanager
+def _seaweedfs(port):
+    """A real S3 server, which checks signatures and the sizes of parts."""
+    if not shutil.which("weed"):
+        pytest.skip("SeaweedFS is not installed")
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        ports = {f"{one}.port{kind}": free_port() for one in _SERVICES for kind in ("", ".grpc")}
+        settings = ports | {
+            "s3.port": port,
+            "s3.port.iceberg": 0,
+            "dir": home,
+            "ip": LOOPBACK,
+            "ip.bind": LOOPBACK,
+            "master.telemetry": "false",
+            "master.volumeSizeLimitMB": 512,
+            "volume.max": 20,
+            "volume.minFreeSpace": 0,
+            "filer.localSocket": f"{home}/filer.sock",
+            "s3.localSocket": f"{home}/s3.sock",
+        }
+        flags = (f"-{name}={value}" for name, value in settings.items())
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        with running("server", "-s3", *flags, command=["weed"], cwd=home, **quiet) as server:
+            wait_for(lambda: server.poll() is not None or _is_listening(port))
+            assert server.poll() is None
+            yield
+
+
+def _is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex((LOOPBACK, port)) == 0
+
+
+@contextlib.contextmanager
 def serving(scheme):
     port = free_port()
+    if scheme == "seaweedfs":
+        with _seaweedfs(port), S3(port).behind_proxy() as store:
+            yield store
+        return
     if scheme == "s3":
         from moto.server import ThreadedMotoServer
 

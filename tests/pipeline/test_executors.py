@@ -1,6 +1,8 @@
 """One set of tests for local processes and for Ray, and whole jobs on a cluster."""
 
+import json
 import os
+import random
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,15 +13,18 @@ import pytest
 
 from tests.helpers import executor_tasks
 from tests.helpers.clusters import SETTINGS, ray_cluster
-from tests.helpers.common import class_folders, contents, tfrec, write
+from tests.helpers.common import class_folders, contents, shards, tfrec, tfrec_json, write
 from tests.helpers.faults import photos, running, wait_for
 from tests.helpers.objectstores import LOOPBACK, free_port, serving
 from tfrec_cli.core.errors import Damage, TfrecError
 from tfrec_cli.pipeline.executors import make_executor, run_all
 from tfrec_cli.pipeline.executors.base import WorkerDeath
 from tfrec_cli.pipeline.executors.local import ProcessExecutor
+from tfrec_cli.records.framing import frame
 
 pytestmark = pytest.mark.slow
+
+BAD_RUNTIME_ENV = json.dumps({"runtime_env": {"working_dir": "file:///absent.zip"}})
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +85,7 @@ class TestBothExecutors:
         with pytest.raises(TfrecError, match="large: the worker ran out of memory, 3 times"):
             run_all(executor, executor_tasks.exhaust_memory, ["large"], str)
 
+    @pytest.mark.unix
     def test_an_error_stops_the_other_workers(self, executor, tmp_path):
         marker = tmp_path / "hanging"
         with pytest.raises(Damage):
@@ -109,6 +115,64 @@ def test_the_cluster_changes_and_grows_records_as_this_machine_does(cluster):
         ):
             tfrec(*job.format(executor).split(), "--executor", executor, env=cluster.env)
     assert contents("ray") == contents("local")
+
+
+def test_the_cluster_checks_extracts_and_compares_as_this_machine_does(cluster, store):
+    write(photos(each=4) / "dog/twin.jpg", Path("photos/cat/0.jpg").read_bytes())
+    tfrec("convert", "photos", "-o", "ds", "--shards", 3)
+    tfrec("convert", "photos", "-o", "small", "--resize", 8)
+    for job, code in (("verify ds --deep --strict --all-findings", 1), ("diff ds small", 1)):
+        found = tfrec_json(*job.split(), "--executor", "ray", env=cluster.env, code=code)
+        assert found == tfrec_json(*job.split(), code=code)
+        assert found.get("findings") or found["changed"] == 9
+    for name, options in (("a", "--drop duplicate"), ("b", "--as parquet"), ("c", "")):
+        tfrec("extract", "ds", "-o", f"local/{name}", *options.split())
+        for root in ("ray", f"{store.url}/extracted"):
+            command = "extract", "ds", "-o", f"{root}/{name}", *options.split()
+            tfrec(*command, "--executor", "ray", env=cluster.env)
+    assert contents("ray") == store.contents("extracted") == contents("local")
+    assert "pipe" in tfrec("verify", "-", "--executor", "ray", input="", text=True, code=2).stderr
+
+
+def test_a_shuffle_on_the_cluster_moves_the_data_twice_and_checks_the_manifest(cluster, store):
+    rng = random.Random(0)
+    write("in.tfrecord", b"".join(frame(rng.randbytes(50_000)) for _ in range(600)))
+    for seed, out in enumerate(("ds", "other")):
+        tfrec("shard", "in.tfrecord", "-o", out, "--shards", 3, "--shuffle", "--seed", seed)
+    tfrec("shard", "ds", "-o", "local", "--shuffle")
+    store.upload("ds", contents("ds")), store.moved.clear()
+    command = "shard", f"{store.url}/ds", "--shuffle", "--executor", "ray", "-o"
+    tfrec(*command, f"{store.url}/shuffled", env=cluster.env)
+    down, up = (sum(way) / 30e6 for way in zip(*store.moved, strict=True))
+    assert down < 2.2 and up < 2.2
+    assert store.contents("shuffled") == contents("local")
+    store.put(f"ds/{shards('ds')[2].name}", shards("other")[2].read_bytes())
+    assert "the manifest says" in tfrec(*command, "out", env=cluster.env, code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"RAY_AUTH_TOKEN": "0" * 64}, "AuthenticationError"),
+        ({"RAY_JOB_CONFIG_JSON_ENV_VAR": BAD_RUNTIME_ENV}, "RuntimeEnvSetupError"),
+    ],
+)
+def test_a_failure_of_ray_is_not_blamed_on_a_sample(cluster, settings, cause):
+    command = "convert", photos(1), "-o", "out", "--on-error", "skip", "--executor", "ray"
+    error = tfrec(*command, env=cluster.env | settings, code=1).stderr
+    assert cause in error and ".jpg" not in error
+
+
+@pytest.mark.parametrize("executor", ["ray"], indirect=True)
+def test_a_path_that_a_node_lacks_and_a_cluster_without_cpus_are_named(executor, monkeypatch):
+    with make_executor("ray", 1) as own:
+        own.require_shared([write("only/here", "").as_posix()])
+        os.remove("only/here")
+        with pytest.raises(TfrecError, match="only/here is not there on"):
+            run_all(own, executor_tasks.square, [1], str)
+    monkeypatch.setattr("ray.cluster_resources", dict)
+    with pytest.raises(TfrecError, match="has no CPUs"):
+        make_executor("ray", None)
 
 
 def test_sigterm_ends_a_job_on_the_cluster(cluster, store):

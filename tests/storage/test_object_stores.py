@@ -1,4 +1,4 @@
-"""s3:// and gs:// as sources, as OUT and for every reading command, against emulators."""
+"""s3:// and gs:// as sources, as OUT and for every reading command, against local servers."""
 
 import random
 import re
@@ -7,7 +7,6 @@ import subprocess
 import sys
 import threading
 from itertools import count
-from uuid import uuid4
 
 import pytest
 
@@ -21,31 +20,12 @@ from tests.helpers.common import (
     tfrec,
     write,
 )
-from tests.helpers.faults import photos, running, wait_for
+from tests.helpers.faults import KILLED, photos, running, wait_for
 from tests.helpers.media import archive, shard_bytes
-from tests.helpers.objectstores import LOOPBACK, free_port, serving
+from tests.helpers.objectstores import LOOPBACK, free_port
 from tfrec_cli.records.framing import frame
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module", params=["s3", "gs"])
-def server(request):
-    with serving(request.param) as emulator:
-        yield emulator
-
-
-@pytest.fixture
-def store(server):
-    server.requests.clear()
-    server.interfere = lambda request: None
-    return server
-
-
-@pytest.fixture
-def here():
-    """A prefix that no other test uses."""
-    return uuid4().hex
 
 
 def test_a_dataset_goes_from_bucket_to_bucket_and_every_command_reads_it(store, here):
@@ -203,7 +183,7 @@ def test_a_commit_that_is_killed_is_finished_by_the_same_command(store, here, st
             return None
 
         store.interfere = kill
-        assert run.wait() == -signal.SIGKILL
+        assert run.wait() == KILLED
     store.interfere = lambda request: None
     assert "unfinished" in tfrec("verify", out, env=store.env, code=1).stdout
     tfrec(*command, env=store.env)
@@ -214,13 +194,16 @@ def test_a_refused_upload_is_reported_and_the_next_run_resumes(store, here):
     tfrec("convert", photos(each=3), "-o", "local", "--shards", 3)
     command = "convert", "photos", "-o", f"{store.url}/{here}", "--shards", 3, "-j", 1
     uploads = count(1)
-    store.interfere = lambda request: 403 if request[0] == "P" and next(uploads) > 4 else None
+    store.interfere = lambda request: (
+        403 if request[0] == "P" and ".lease" not in request and next(uploads) > 4 else None
+    )
     assert "Access denied" in tfrec(*command, env=store.env, code=1).stderr
     store.interfere = lambda request: None
     assert "4 records from an earlier run" in tfrec(*command, env=store.env).stderr
     assert store.contents(here) == contents("local")
 
 
+@pytest.mark.unix
 def test_ctrl_c_does_not_wait_for_a_server_that_hangs(store, here):
     tfrec("convert", photos(each=1), "-o", "old")
     store.upload(here, contents("old"))

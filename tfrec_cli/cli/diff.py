@@ -17,7 +17,9 @@ _KEY = option(
 _LONGEST_VALUE = 40
 
 
-@topical_command("diff", ("old", "new"), {"Comparing": [_KEY, shared.SPLIT]})
+@topical_command(
+    "diff", ("old", "new"), {"Comparing": [_KEY, shared.SPLIT], "General": [shared.EXECUTOR]}
+)
 def command(options: dict[str, Any]) -> None:
     """Compare two datasets, and exit with 1 if they differ.
 

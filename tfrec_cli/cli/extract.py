@@ -43,6 +43,7 @@ _TOPICS = {
         shared.MAX_PIXELS,
     ],
     "What the records hold, if tfrec guesses wrong": shared.OVERRIDES,
+    "General": [shared.EXECUTOR],
 }
 
 

@@ -85,6 +85,9 @@ OVERRIDES = [
     option("--dtype", metavar="DTYPE", help="The type of raw pixels, such as uint8 or float64."),
     option("--mask-dtype", metavar="DTYPE", help="The type of raw masks."),
 ]
+EXECUTOR = option(
+    "--executor", help="Work on this machine (default), or on the Ray cluster at RAY_ADDRESS."
+)
 OUTPUT = [
     path(
         "-o",
@@ -107,9 +110,7 @@ OUTPUT = [
     option("--compression", help="Default: none."),
     flag("--index", help="Write DALI's index files under OUT/index/."),
     flag("--overwrite", help="Replace a finished dataset, once the new one is complete."),
-    option(
-        "--executor", help="Work on this machine (default), or on the Ray cluster at RAY_ADDRESS."
-    ),
+    EXECUTOR,
 ]
 SEED = number("--seed", help="The seed of everything random. Default: 0.")
 SPLIT_RATIO = option(

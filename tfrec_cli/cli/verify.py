@@ -46,6 +46,7 @@ _TOPICS = {
         path("--junit", metavar="FILE", help="Also write a JUnit XML report."),
     ],
     "What the records hold, if --deep guesses wrong": shared.OVERRIDES,
+    "General": [shared.EXECUTOR],
 }
 
 

@@ -271,6 +271,10 @@ class Findings:
         """An empty one that can be merged into this."""
         return Findings()
 
+    def in_memory(self) -> "Findings":
+        """The same for a worker on another machine."""
+        return self.fresh()
+
     def add(self, found: Finding, times: int = 1) -> None:
         """A finding can stand for several records."""
         self.counts[found.code, found.severity] += times

@@ -75,8 +75,17 @@ def at_least(option: str, value: int | None, least: int) -> None:
 
 
 def path(value: Path) -> str:
-    """Inside tfrec, the parts of a path are divided by slashes, on Windows too."""
-    return os.fsdecode(value).replace(os.sep, "/")
+    """Inside tfrec, the parts of a path are divided by slashes, on Windows too.
+
+    A file:// URL becomes its path.
+    """
+    text = os.fsdecode(value)
+    if (rest := re.sub("^file://(localhost(?=/))?", "", text)) != text:
+        from urllib.parse import unquote
+
+        rest = rest[1:] if os.path.splitdrive(rest[1:])[0].endswith(":") else rest
+        text = rest if os.path.exists(rest) else unquote(rest, errors="surrogateescape")
+    return text.replace(os.sep, "/")
 
 
 def paths(value: Paths) -> list[str]:

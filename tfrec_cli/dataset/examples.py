@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice, zip_longest
 
+from tfrec_cli import storage
 from tfrec_cli.core.errors import Damage, TfrecError
 from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.shard import Shard
@@ -37,7 +38,8 @@ def first_examples(dataset: ShardSet) -> list[Example]:
     total = 0
     for shard in shards:
         size = 0
-        with contextlib.suppress(Damage):  # the real pass reports it
+        sampling = storage.store_for(shard.file.path).sampling()
+        with sampling, contextlib.suppress(Damage):  # the real pass reports it
             for _, payload in islice(shard.payloads(), _RECORDS // len(shards)):
                 examples += filter(None, [parse(payload)])
                 if (size := size + len(payload)) > _BYTES // len(shards):

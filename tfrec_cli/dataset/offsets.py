@@ -5,6 +5,7 @@ An index file has DALI's format: the offset and the whole size of each record, a
 
 import contextlib
 from array import array
+from collections.abc import Iterable
 from itertools import accumulate
 
 from tfrec_cli import storage
@@ -16,11 +17,12 @@ from tfrec_cli.records.framing import HEADER_SIZE, OVERHEAD, checked_length
 _PLACES_TRIED = 4
 
 
-def write_index(shard: Shard, path: str) -> None:
-    with open_shard(shard) as reader, storage.store_for(path).create(path) as index:
-        for block in reader.blocks(skim=True):
-            spans = zip(block.bounds, block.bounds[1:], strict=False)
-            index.write("".join(f"{block.start.offset + a} {b - a}\n" for a, b in spans).encode())
+def write_index(sizes: Iterable[int], path: str) -> None:
+    offset = 0
+    with storage.store_for(path).create(path) as index:
+        for size in sizes:
+            index.write(b"%d %d\n" % (offset, size))
+            offset += size
 
 
 def index_path(shard: Shard) -> str:

@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 from array import array
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from itertools import compress, count
 from typing import BinaryIO, NamedTuple
@@ -117,11 +117,15 @@ class ShardReader:
 
 
 @contextlib.contextmanager
-def open_shard(shard: Shard, *, checksum: bool = False) -> Iterator[ShardReader]:
+def open_shard(
+    shard: Shard, *, checksum: bool = False, stop: int | None = None
+) -> Iterator[ShardReader]:
     """Damage that is raised inside the block gets the file's name."""
     path = shard.file.path
     opened = (
-        contextlib.nullcontext(sys.stdin.buffer) if path == STDIN else storage.open_blob(shard.file)
+        contextlib.nullcontext(sys.stdin.buffer)
+        if path == STDIN
+        else storage.open_blob(shard.file, stop=stop)
     )
     with opened as stream:
         try:
@@ -142,6 +146,14 @@ class OffsetIndex(NamedTuple):
     offsets: "array[int]"
     difference: Finding | None = None  # from its manifest
     kept: "array[int] | None" = None
+    is_unread: bool = False
+
+    @classmethod
+    def by_manifest(cls, shard: Shard) -> "OffsetIndex":
+        """For an uncompressed shard that is not read now. Its span checks the manifest."""
+        assert shard.entry
+        ends = array("q", [0, shard.entry.records]), array("q", [0, shard.file.size])
+        return cls(shard, "none", *ends, is_unread=True)
 
     def only(self, flags: bytes) -> "OffsetIndex":
         return self._replace(kept=array("q", compress(count(), flags)))
@@ -163,12 +175,11 @@ class OffsetIndex(NamedTuple):
             for record in chosen:
                 flags[record - start] = 1
         mark = bisect_right(self.records_at, start) - 1
-        entry = (
-            Position(self.records_at[mark], self.offsets[mark])
-            if self.compression == "none"
-            else START
-        )
-        return Span(self.shard, entry, start, stop, flags)
+        if self.compression != "none":
+            return Span(self.shard, START, start, stop, flags)
+        entry = Position(self.records_at[mark], self.offsets[mark])
+        end = self.offsets[min(bisect_left(self.records_at, stop), len(self.offsets) - 1)]
+        return Span(self.shard, entry, start, stop, flags, end)
 
     def payloads(self) -> Iterator[tuple[Position, bytes]]:
         """Each payload that is kept, with its position. They have been checked in the choosing."""
@@ -217,6 +228,7 @@ class Span(NamedTuple):
     start: int
     stop: int
     flags: bytearray | None = None  # for each of them, whether it is one of the span's
+    end: int | None = None  # an offset at which they are over
 
     @property
     def records(self) -> int:
@@ -237,7 +249,7 @@ class Span(NamedTuple):
     def blocks(self) -> Iterator[Block]:
         """All records from `start` up to `stop`. Their payloads are not checked."""
         reached = self.entry.record
-        with open_shard(self.shard) as reader:
+        with open_shard(self.shard, stop=self.end) as reader:
             for block in reader.blocks(self.entry):
                 if (wanted := block.between(self.start, self.stop)).records:
                     yield wanted

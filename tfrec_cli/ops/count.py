@@ -1,7 +1,7 @@
 """Counting records by walking them. A manifest is never trusted."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -9,13 +9,14 @@ from typing import NamedTuple
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.resources import worker_count
 from tfrec_cli.core.text import as_text, found_keys
 from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, open_dataset
 from tfrec_cli.dataset.shard import OffsetIndex, Shard
 from tfrec_cli.infer import Overrides
 from tfrec_cli.ops.select import Selection, SelectionOptions
-from tfrec_cli.pipeline.executors import WORTH_WORKERS, each_shard
-from tfrec_cli.pipeline.executors.base import Tick
+from tfrec_cli.pipeline.executors import WORTH_WORKERS, each_shard, reading_executor
+from tfrec_cli.pipeline.executors.base import R, Tick
 from tfrec_cli.records.reader import Block
 
 ABSENT = "(none)"
@@ -53,9 +54,13 @@ def run(options: CountOptions, listener: Listener) -> CountResult:
     with open_dataset(options, listener, one_pass=not selection) as dataset:
         chosen: dict[Shard, OffsetIndex] = {}
         if selection:
-            from tfrec_cli.ops.select.stored import choose_here
+            from tfrec_cli.ops.select.stored import index_and_choose
 
-            _, files = choose_here(dataset, options, selection, options, listener)
+            is_slow = dataset.size > WORTH_WORKERS // 16
+            with reading_executor("local", options.workers, worth_workers=is_slow) as executor:
+                _, files = index_and_choose(
+                    dataset, options, selection, options, executor, listener
+                )
             chosen = {file.shard: file for file in files}
         if options.by not in (None, "file", "split"):
             return _count_by_feature(dataset, chosen, str(options.by), options.workers, listener)
@@ -72,11 +77,24 @@ def _count_shards(dataset: ShardSet, workers: int | None, listener: Listener) ->
     slow = (
         dataset.size > WORTH_WORKERS and not dataset.has_pipes and not _is_quickly_skimmed(dataset)
     )
-    counts = dict(each_shard(_count_records, dataset, workers, listener, worth_workers=slow))
+    counts = dict(_each_shard(_count_records, dataset, workers, listener, is_slow=slow))
     for shard, records in counts.items():
         if difference := shard.difference(records):
             listener.note(str(difference))
     return counts
+
+
+def _each_shard(
+    function: Callable[[Shard, Tick], R],
+    dataset: ShardSet,
+    workers: int | None,
+    listener: Listener,
+    *,
+    is_slow: bool,
+) -> Iterator[tuple[Shard, R]]:
+    workers = min(worker_count(workers), len(dataset.shards) or 1)
+    with reading_executor("local", workers, dataset, worth_workers=is_slow) as executor:
+        return each_shard(function, dataset, executor, listener)
 
 
 def _is_quickly_skimmed(dataset: ShardSet) -> bool:
@@ -102,8 +120,8 @@ def _count_by_feature(
 ) -> CountResult:
     records, counts, keys = 0, Counter[object](), set[str]()
     slow = dataset.size > WORTH_WORKERS // 8
-    for _, found in each_shard(
-        partial(_count_values, key, chosen), dataset, workers, listener, worth_workers=slow
+    for _, found in _each_shard(
+        partial(_count_values, key, chosen), dataset, workers, listener, is_slow=slow
     ):
         records += found.records
         counts.update(found.counts)

@@ -165,6 +165,7 @@ class Destination:
         self, moves: list[Move], manifest: bytes, fingerprint: str, renames: Sequence[Rename] = ()
     ) -> None:
         """Move staged files to their names. The manifest is the last of them."""
+        self.staging.confirm_lock()  # a run that has taken over removes what is staged
         staged = set(self.staging.names())
         if lost := [move.name for move in moves if move.staged not in staged]:
             raise TfrecError(
@@ -175,6 +176,7 @@ class Destination:
         old = sorted(self.old_files() - unchanged)
         moves = [move for move in moves if move.name not in unchanged]
         journal = Journal(fingerprint, digest(manifest), old, moves, renames or ())
+        self.staging.confirm_lock()
         journal.write(self.place)
         journal.replay(self.place)
         self._clean_up(journal)
@@ -263,6 +265,7 @@ class Destination:
             raise
 
     def _clean_up(self, journal: Journal) -> None:
+        self.staging.confirm_lock()
         # The staging folder's lock goes with the folder, so the journal's own takes over.
         with self._store.lock(self.place.journal, create=False):
             self.staging.remove()

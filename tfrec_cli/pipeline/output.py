@@ -174,7 +174,9 @@ def write_dataset(
     if others and not place.file:
         listener.note(f"{place.folder} also holds {some_of(others, 3)}, which stays")
 
-    scheduler = Scheduler(job.shards, output.compression, place.staging, job.policy, job.watch)
+    scheduler = Scheduler(
+        job.shards, output.compression, output.with_index, place.staging, job.policy, job.watch
+    )
     parts = scheduler.run(executor, listener)
     problems = job.problems + [p for shard in parts for part in shard for p in part.report.problems]
     if not any(map(_records, parts)):

@@ -7,6 +7,7 @@ import importlib.util
 import json
 import os
 import time
+from array import array
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import BinaryIO, NamedTuple
@@ -14,9 +15,7 @@ from typing import BinaryIO, NamedTuple
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Problem, Report
 from tfrec_cli.core.errors import TfrecError
-from tfrec_cli.core.sample import Blob
 from tfrec_cli.dataset.offsets import write_index
-from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.pipeline.executors.base import Tick
 from tfrec_cli.pipeline.plan import Made, ShardRange, Work
 from tfrec_cli.records.compression import Checksum, trailer
@@ -43,11 +42,13 @@ class Task(NamedTuple):
     closes: bool  # whether it is the whole shard
     step: int
     compression: str
+    with_index: bool
     staging: str
     errors_allowed: float
 
     def digest(self) -> str:
-        settings = self.cut[1:], self.opens, self.closes, self.step, self.compression
+        place = self.cut[1:], self.opens, self.closes
+        settings = place, self.step, self.compression, self.with_index
         digest = hashlib.sha256(repr((library_versions(), settings)).encode())
         for work in self.works:
             if not isinstance(work, Problem):
@@ -116,13 +117,17 @@ def run_task(task: Task, tick: Tick) -> Receipt | Report:
     if report.errors > task.errors_allowed:
         return report
     written = writer.records, writer.size, writer.crc, writer.deflater.checksum
+    if writer.sizes is not None:
+        store.write(f"{path}.index", writer.sizes.tobytes())
     receipt = Receipt(task.cut, task.digest(), part, *written, task.closes, report)
     store.write(f"{path}.receipt", receipt.dumps())
     return receipt
 
 
 def _write_part(task: Task, stream: BinaryIO, report: Report, tick: Tick) -> RecordWriter:
-    writer = RecordWriter(stream, task.compression, first_part=task.opens)
+    writer = RecordWriter(
+        stream, task.compression, first_part=task.opens, keeps_sizes=task.with_index
+    )
     done, told, next_tick = 0, 0, time.monotonic() + _TICK_SECONDS
     for done, record in enumerate(chain.from_iterable(_runs(task, report)), 1):
         if isinstance(record, list):
@@ -190,7 +195,9 @@ def join_parts(task: JoinTask, _: Tick) -> JoinedShard:
     for part in task.parts:
         crc = join_crcs(crc, part.crc, part.size, CRC32C_POLYNOMIAL)
     size = sum(part.size for part in task.parts) + len(tail)
-    if task.with_index:
-        write_index(Shard(path, Blob(path, size, 0), "", size), f"{path}.index")
-    name = storage.name_of(path)
-    return JoinedShard(name, size, crc32c(tail, crc), f"{name}.index" if task.with_index else None)
+    index = f"{os.urandom(10).hex()}.part.index" if task.with_index else None
+    if index:
+        listed = (store.read(storage.join(task.staging, f"{p.part}.index")) for p in task.parts)
+        sizes = chain.from_iterable(array("Q", data) for data in listed)
+        write_index(sizes, storage.join(task.staging, index))
+    return JoinedShard(storage.name_of(path), size, crc32c(tail, crc), index)

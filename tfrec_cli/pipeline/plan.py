@@ -11,6 +11,7 @@ from tfrec_cli.core.diagnostics import Problem, Report
 PIECE_BYTES = 1 << 20
 _TASK_BYTES = 256 << 20
 _TASK_RECORDS = 50_000
+_PART_MARGIN = 1.4  # as the sizes of records are guesses
 Made = bytes | list[bytes] | None  # a framed record, or several, or None for one that is skipped
 
 
@@ -29,6 +30,10 @@ class Feed(Protocol):
 
     split: str
     record_bytes: int  # how much a worker reads or writes for one record, on average
+
+    @property
+    def written_bytes(self) -> int:
+        """How much it writes for one."""
 
     def __len__(self) -> int: ...
 
@@ -86,20 +91,25 @@ class ShardRange(NamedTuple):
 
 
 def cut_tasks(
-    shards: Sequence[ShardPlan], gaps: Sequence[ShardRange], workers: int
+    shards: Sequence[ShardPlan], gaps: Sequence[ShardRange], workers: int, smallest_part: int = 0
 ) -> Iterator[ShardRange]:
     """Whole shards while there are enough to go round, so that most data is written once.
 
-    Towards the end the tasks shrink, and all workers finish together.
+    Towards the end the tasks shrink, and all workers finish together. No part is planned to be
+    under `smallest_part`, unless that would take a task too long.
     """
     remaining = sum(gap.stop - gap.start for gap in gaps)
     for shard, start, stop in gaps:
         plan = shards[shard]
         largest = min(_TASK_BYTES // max(plan.feed.record_bytes, 1), _TASK_RECORDS)
+        least = _PART_MARGIN * smallest_part / max(plan.feed.written_bytes, 1)
+        least = least if least <= largest / 4 else 0
         while start < stop:
             size = stop - start
             if size > largest or size > remaining / workers * 1.05:
                 fair = min(remaining / (2 * workers) if workers > 1 else largest, largest)
-                size = min(math.ceil(max(fair, 1) / plan.step) * plan.step, size)
+                size = min(math.ceil(max(fair, least, 1) / plan.step) * plan.step, size)
+                if stop - start - size < least:
+                    size = stop - start
             yield ShardRange(shard, start, start + size)
             start, remaining = start + size, remaining - size

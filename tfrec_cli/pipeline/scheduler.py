@@ -10,7 +10,7 @@ from tfrec_cli.core.diagnostics import Listener, Problem, Report
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.text import plural
 from tfrec_cli.pipeline.executors import ATTEMPTS
-from tfrec_cli.pipeline.executors.base import Executor, WorkerDeath
+from tfrec_cli.pipeline.executors.base import Executor, Tick, WorkerDeath
 from tfrec_cli.pipeline.parts import Receipt, Task, run_task, try_work
 from tfrec_cli.pipeline.plan import ShardPlan, ShardRange, Work, cut_tasks
 from tfrec_cli.pipeline.staging import Staging
@@ -69,6 +69,10 @@ class ErrorPolicy:
         )
 
 
+def _do_nothing(_item: None, _tick: Tick) -> None:
+    pass
+
+
 class Scheduler:
     """Runs a job's tasks. Reuses finished parts, retries lost ones, and finds a sample that
     crashes its worker.
@@ -78,12 +82,13 @@ class Scheduler:
         self,
         shards: Sequence[ShardPlan],
         compression: str,
+        with_index: bool,
         staging: str,
         policy: ErrorPolicy,
         watch: Callable[[Report], None],
     ) -> None:
         self._shards, self._compression, self._staging = shards, compression, staging
-        self._policy, self._watch = policy, watch
+        self._with_index, self._policy, self._watch = with_index, policy, watch
         self._receipts: list[Receipt] = []
         self._crashes: dict[tuple[int, int], Problem] = {}  # by shard and position
 
@@ -96,7 +101,8 @@ class Scheduler:
         listener.begin("writing", sum(plan.stop - plan.start for plan in self._shards), "records")
         listener.advance(reused)
 
-        cuts = list(cut_tasks(self._shards, list(self._gaps()), executor.workers))
+        smallest = storage.store_for(self._staging).smallest_part
+        cuts = list(cut_tasks(self._shards, list(self._gaps()), executor.workers, smallest))
         failures = dict.fromkeys(cuts, 0)
         while cuts:
             lost: dict[ShardRange, str] = {}
@@ -148,6 +154,7 @@ class Scheduler:
             closes,
             plan.step,
             self._compression,
+            self._with_index,
             self._staging,
             self._policy.still_allowed,
         )
@@ -169,12 +176,15 @@ class Scheduler:
             part = stat(paths[receipt.part]) if receipt.part in paths else None
             if not part or part.size < receipt.size or start < reached.get(shard, 0):
                 continue
+            sizes = stat(f"{part.path}.index") if self._with_index else None
+            if self._with_index and not (sizes and sizes.size == 8 * receipt.records):
+                continue
             if self._still_holds(receipt):
                 if part.size > receipt.size:  # an earlier run had begun to join the shard onto it
                     store.concatenate([(part.path, receipt.size)], b"")
                 self._accept(receipt)
                 reached[shard] = stop
-        kept = {r.part + suffix for r in self._receipts for suffix in ("", ".receipt")}
+        kept = {r.part + suffix for r in self._receipts for suffix in ("", ".index", ".receipt")}
         Staging(self._staging).remove_stale(kept)
 
     def _still_holds(self, receipt: Receipt) -> bool:
@@ -221,6 +231,8 @@ class Scheduler:
         lost = death(start, stop) if start < stop else None
         if not (lost and death(start, stop)):
             return False
+        if not any(outcome is None for _, outcome in executor.map(_do_nothing, [None])):
+            raise TfrecError(f"{lost.cause}, even with nothing to do; no file is the cause")
         problem = feed.blame(start, f"each time that it was read, {lost.cause}")
         if self._policy.still_allowed < 1:
             self._policy.admit([problem])

@@ -37,6 +37,9 @@ class Staging:
     def lock(self) -> AbstractContextManager[None]:
         return self._store.lock(self.path(_LOCK), create=True)
 
+    def confirm_lock(self) -> None:
+        self._store.confirm_lock(self.path(_LOCK))
+
     def refuse_if_foreign(self, *, has_journal: bool) -> None:
         """Stop unless everything in the folder is from a run of tfrec."""
         if storage.is_file(self.folder):
@@ -61,6 +64,7 @@ class Staging:
 
     def remove_stale(self, kept: Container[str]) -> None:
         """Remove what an earlier run has staged, except the named files and the scratch files."""
+        self.confirm_lock()
         self._store.remove_all(
             path
             for path in self.own_files()
@@ -70,6 +74,7 @@ class Staging:
     def remove(self) -> None:
         # A job that is done has not failed if some of this stays.
         with contextlib.suppress(OSError):
+            self.confirm_lock()
             self._store.remove_all(self.own_files())
             self._store.remove_if_empty(self.scratch)
             self._store.remove(self.path(_LOCK))

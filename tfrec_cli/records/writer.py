@@ -1,5 +1,6 @@
 """Writing framed records to a stream, as a whole file or as one part of a file."""
 
+from array import array
 from typing import BinaryIO
 
 from tfrec_cli.records.compression import HEADERS, Deflater, trailer
@@ -12,8 +13,16 @@ _LARGEST_PLAIN_PIECE = 64 << 10  # a photo is then written alone, which saves a 
 class RecordWriter:
     """Keeps the count, size and CRC-32C of what it writes, so that nothing is read back."""
 
-    def __init__(self, stream: BinaryIO, compression: str, *, first_part: bool = True) -> None:
+    def __init__(
+        self,
+        stream: BinaryIO,
+        compression: str,
+        *,
+        first_part: bool = True,
+        keeps_sizes: bool = False,
+    ) -> None:
         self.records = self.size = self.crc = 0
+        self.sizes = array("Q") if keeps_sizes else None
         self.deflater = Deflater(compression)
         self._stream, self._compression = stream, compression
         self._pending: list[bytes] = []
@@ -24,6 +33,8 @@ class RecordWriter:
 
     def add(self, framed: bytes) -> None:
         self.records += 1
+        if self.sizes is not None:
+            self.sizes.append(len(framed))
         self._pending.append(framed)
         self._pending_size += len(framed)
         if self._pending_size >= self._largest_piece:

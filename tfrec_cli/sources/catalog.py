@@ -181,7 +181,7 @@ class Catalog:
         for field, value in sample.fields.items():
             if isinstance(value, Blob):
                 if field != RECORD:
-                    if not value.member or storage.is_mounted(value.path):  # else it is in a row
+                    if not storage.is_in_row(value):
                         self._ledger.add(value.path)
                     if field == MASK:
                         self._mask_classes[self._source].see(value)

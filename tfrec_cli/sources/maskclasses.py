@@ -53,7 +53,7 @@ class MaskClasses:
         if self.declared or folder in self._painted or self._seen[folder] >= MASKS_TRIED:
             return
         self._seen[folder] += 1
-        if mask.member and not storage.is_mounted(mask.path):  # it is in a row of a container
+        if storage.is_in_row(mask):
             return
         path = source.options.mask_colors or self._table_near(folder)
         if not (path and has_colours(mask)):

@@ -68,7 +68,7 @@ class PathsBySplit(list[tuple[str | None, str]]):
         for text in values.paths(given):
             named = re.fullmatch(r"(\w[\w.-]*)=(.+)", text)
             if named and not (storage.is_file(text) or storage.is_dir(text)):
-                pairs.append((values.split_name(named[1]), storage.normal(named[2])))
+                pairs.append((values.split_name(named[1]), storage.normal(values.path(named[2]))))
             else:
                 pairs.append((None, storage.normal(text)))
         return pairs

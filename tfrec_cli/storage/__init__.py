@@ -67,9 +67,9 @@ def mount(root: str, store: ReadableStore) -> None:
 @functools.cache
 def _remote_store(scheme: str, _process: int) -> Store:
     """A forked process makes its own, as it does not inherit a client's thread."""
-    from tfrec_cli.storage.remote import RemoteStore
+    from tfrec_cli.storage.remote import connect
 
-    return RemoteStore(scheme)
+    return connect(scheme)
 
 
 def normal(path: str) -> str:
@@ -126,12 +126,27 @@ def read_blob(blob: Blob) -> bytes:
     return store_for(blob.path).read_range(blob.path, blob.offset, blob.offset + blob.size)
 
 
-def open_blob(file: Blob, *, scattered: bool = False) -> BinaryIO:
+def open_blob(file: Blob, *, scattered: bool = False, stop: int | None = None) -> BinaryIO:
     """Open a whole file or a member. With `scattered`, many small reads are cheap."""
     if file.member:
         return open_member(file, file.member, store_for(file.member.container))
-    stream = store_for(file.path).open(file.path)
+    stream = store_for(file.path).open(file.path, stop)
     return io.BufferedReader(stream) if scattered and isinstance(stream, io.RawIOBase) else stream
+
+
+def copy(source: str, target: str) -> None:
+    import shutil
+
+    with store_for(source).open(source) as stream, store_for(target).create_scratch(target) as file:
+        shutil.copyfileobj(stream, file, 1 << 20)
+
+
+def is_in_row(blob: Blob) -> bool:
+    """Whether it lies in a row of a container, and so is no file that a listing would show."""
+    if not blob.member or is_mounted(blob.path):
+        return False
+    real = blob.member.container  # which may be the blob's own key, spelled with `//`
+    return not (is_url(real) and real != blob.path == normal(real))
 
 
 def is_on_disk(file: Blob) -> bool:

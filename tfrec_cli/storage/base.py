@@ -2,13 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import BinaryIO, NamedTuple, TypeVar
 
 from tfrec_cli.core.sample import Blob
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+LEASE = ".lease"  # the file that holds a folder's lock in an object store
+
+
+class MissingBucket(FileNotFoundError):
+    """Not one object is missing, but all."""
 
 
 class Identity(NamedTuple):
@@ -62,6 +68,11 @@ class Store(ReadableStore):
     """A file system or an object store."""
 
     read_size = 0  # how much is worth asking for at once, if a request is slow
+    smallest_part = 0  # a smaller one is costly to `concatenate`
+
+    @abstractmethod
+    def open(self, path: str, stop: int | None = None) -> BinaryIO:
+        """`stop` is an offset past which reading ahead would be in vain."""
 
     @abstractmethod
     def read_range(self, path: str, start: int, stop: int) -> bytes: ...
@@ -99,6 +110,13 @@ class Store(ReadableStore):
     @abstractmethod
     def lock(self, path: str, *, create: bool) -> AbstractContextManager[None]:
         """Hold a file's lock, or raise BlockingIOError if another process holds it."""
+
+    def sampling(self) -> AbstractContextManager[None]:
+        """A block that reads the beginnings of a few files, which will soon be read again."""
+        return nullcontext()
+
+    def confirm_lock(self, path: str) -> None:
+        """Raise if a lock that this process took has gone to another."""
 
     @abstractmethod
     def identities(self, path: str) -> list[Identity]:

@@ -73,7 +73,7 @@ class LocalStore(Store):
             file.seek(start)
             return file.read(stop - start)
 
-    def open(self, path: str) -> BinaryIO:
+    def open(self, path: str, stop: int | None = None) -> BinaryIO:
         return open(path, "rb", buffering=0)
 
     @contextlib.contextmanager

@@ -90,6 +90,8 @@ class _Run:
         self._given, self._options, self._parsed, self._earlier = given, options, parsed, earlier
         self._claim, self._executor, self._listener = claim, executor, listener
         destination, place = claim.destination, parsed.output.place
+        folders = *parsed.reading.images.paths, *parsed.reading.masks.paths
+        executor.require_shared((*parsed.source.paths, *folders, *parsed.reading.pair.values()))
         access = JobAccess(parsed, claim, executor, listener, appends=bool(earlier))
         given_paths, reading = Archives(parsed.reading, access, listener).opened(parsed.source)
         self._parsed = parsed = parsed._replace(source=given_paths, reading=reading)

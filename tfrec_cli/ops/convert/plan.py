@@ -175,6 +175,7 @@ def plan_all_shards(
         fixed, growth = _fit_model(feed, executor, dry_run)
         size = round(fixed * len(feed) + growth * source)
         feed.record_bytes = max(size, source) // len(feed)
+        feed.written_bytes = size // len(feed)
         count, running_bytes = output.shard_count(size), None
         if growth and count > 1 and not output.shards:
             running_bytes = array("d", accumulate(fixed + growth * s for s in feed.source_sizes()))

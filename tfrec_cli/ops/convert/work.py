@@ -18,6 +18,7 @@ from tfrec_cli.pipeline.plan import Made
 from tfrec_cli.records.example import serialize_around
 from tfrec_cli.records.framing import frame
 from tfrec_cli.sources.samples import SampleColumns, SampleList, Samples
+from tfrec_cli.storage.base import MissingBucket
 from tfrec_cli.storage.members import DamagedMember
 
 _ROWS_AT_ONCE = 1024
@@ -93,11 +94,15 @@ class SampleWork(NamedTuple):
         except SampleError as error:
             return sample, error
         except FileNotFoundError as error:
+            if isinstance(error, MissingBucket):
+                raise
             message = f"{error.filename} has gone since it was listed"
             return sample, SampleError(message, "missing-file")
         except DamagedMember as error:
             return sample, SampleError(describe_os_error(error), "damaged-member")
         except PermissionError as error:
+            if storage.is_url(error.filename):  # credentials that fail for one fail for the rest
+                raise
             message = f"{error.filename} cannot be read: {error.strerror}"
             return sample, SampleError(message, "unreadable")
         return sample, contents
@@ -154,7 +159,7 @@ class SampleFeed:
         self, split: str, samples: Samples, entries: Sequence[int], encoder: Encoder
     ) -> None:
         self.split, self.samples, self.entries, self.encoder = split, samples, entries, encoder
-        self.record_bytes = 1
+        self.record_bytes = self.written_bytes = 1
         self.records_each = 1.0  # more with tiles, by a trial
         self.has_files = any(sample.file for sample in samples.take([0]))
 

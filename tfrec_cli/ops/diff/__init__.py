@@ -16,7 +16,7 @@ from tfrec_cli.dataset.finder import DatasetOptions, open_dataset
 from tfrec_cli.dataset.shard import STDIN
 from tfrec_cli.ops.diff.pairing import Pairs, pair_up
 from tfrec_cli.ops.diff.sides import Side
-from tfrec_cli.pipeline.executors import local_executor
+from tfrec_cli.pipeline.executors import reading_executor
 
 _WORTH_WORKERS = 4 << 20
 _EXAMPLES = 5  # of each kind of difference
@@ -34,6 +34,7 @@ class DiffOptions:
     split: str | None = None
     max_record_size: str | int = values.MAX_RECORD_SIZE
     workers: int | None = None
+    executor: str = "local"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +67,9 @@ def run(options: DiffOptions, listener: Listener) -> DiffResult:
             )
             datasets.append(stack.enter_context(open_dataset(own, listener)))
         is_large = sum(dataset.size for dataset in datasets) > _WORTH_WORKERS
-        executor = stack.enter_context(local_executor(options.workers, worth_workers=is_large))
+        executor = stack.enter_context(
+            reading_executor(options.executor, options.workers, *datasets, worth_workers=is_large)
+        )
         old, new = sides = [Side(dataset, executor, listener) for dataset in datasets]
         keys = [side.key_for(options.key) for side in sides]
         keys = keys if all(keys) else [None, None]

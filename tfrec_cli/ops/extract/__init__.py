@@ -42,8 +42,8 @@ from tfrec_cli.ops.extract.voc import VocExport
 from tfrec_cli.ops.extract.workers import Outcome, Preparation, is_seekable, prepared_here
 from tfrec_cli.ops.extract.yolo import YoloExport
 from tfrec_cli.ops.select import Selection, SelectionOptions
-from tfrec_cli.pipeline.executors import local_executor
-from tfrec_cli.pipeline.executors.base import InlineExecutor
+from tfrec_cli.pipeline.executors import reading_executor
+from tfrec_cli.pipeline.executors.base import Executor, InlineExecutor
 from tfrec_cli.records.example import Example
 
 STDOUT = "-"
@@ -68,6 +68,7 @@ class ExtractOptions(DatasetOptions, SelectionOptions, Overrides):
     add_mean: str | None = field(default=None, kw_only=True)
     shards: int | None = field(default=None, kw_only=True)
     shard_size: str | int | None = field(default=None, kw_only=True)
+    executor: str = field(default="local", kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -102,8 +103,10 @@ def run(
             refuse_mixed_classes(dataset)
         place = storage.parent(out) if file_name else out
         folder = stack.enter_context(output_folder(place, file_name))
+        is_few = (options.limit or math.inf) <= _FEW_RECORDS and not selection
+        executor = stack.enter_context(_executor(options, dataset, is_few=is_few))
         spec = RecordSpec(dataset.features.values())
-        chosen, dropped = chosen_records(dataset, options, selection, options, listener)
+        chosen, dropped = chosen_records(dataset, options, selection, options, executor, listener)
         if kind in _FOR_DETECTORS and not options.limit:
             examples = examples_until(dataset, _show_boxes)
             spec = infer_records(examples, dataset.features, classes_of(dataset), options)
@@ -133,7 +136,9 @@ def run(
                 writer = _FOR_DETECTORS[kind](folder, exporter, options.name)
             else:
                 writer = ImageFolderExport(folder, exporter, options.name)
-        records = _write_all(dataset, chosen, selection, writer, folder, options, listener)
+        is_whole = not (selection or options.limit)
+        chosen = islice(chosen, options.limit)
+        records = _write_all(dataset, chosen, writer, folder, executor, listener, is_whole=is_whole)
         if dropped:
             _list(dropped, None if file_name or out == STDOUT else folder, listener)
 
@@ -159,20 +164,15 @@ def _run_container(
     with contextlib.ExitStack() as stack:
         dataset = stack.enter_context(open_dataset(options, listener))
         refuse_mixed_classes(dataset)
-        is_large = dataset.size > _WORTH_WORKERS
-        executor = stack.enter_context(local_executor(options.workers, worth_workers=is_large))
-        export = ContainerExport(kind, sharding, executor, listener)
         folder = stack.enter_context(output_folder(out, None))
+        executor = stack.enter_context(_executor(options, dataset))
+        export = ContainerExport(kind, sharding, executor, listener)
         files, dropped = chosen_files(dataset, options, selection, options, executor, listener)
         spec = RecordSpec() if kind == "arrayrecord" else infer_dataset(dataset, options)
         for explanation in spec.explanations(scaled=False):
             if explanation not in listener.notes:
                 listener.note(explanation)
-        try:
-            records = export.write(dataset, first_records(files, options.limit), spec, folder)
-        except BaseException:
-            executor.close()  # no worker may write while the folder is cleared
-            raise
+        records = export.write(dataset, first_records(files, options.limit), spec, folder)
         if dropped:
             _list(dropped, folder, listener)
     if not records:
@@ -180,6 +180,12 @@ def _run_container(
     return ExtractResult(
         out, records, folder.files, 0, 0, by_count(listener.not_stored), listener.notes
     )
+
+
+def _executor(options: ExtractOptions, dataset: ShardSet, *, is_few: bool = False) -> Executor:
+    """It is entered after the folder, so that its workers stop before that is cleared."""
+    is_large = dataset.size > _WORTH_WORKERS and not is_few
+    return reading_executor(options.executor, options.workers, dataset, worth_workers=is_large)
 
 
 def _kind(options: ExtractOptions) -> str:
@@ -234,25 +240,22 @@ def _require_annotations(kind: str, spec: RecordSpec, dataset: ShardSet) -> None
 def _write_all(
     dataset: ShardSet,
     chosen: Iterator[ChosenRecord],
-    selection: Selection,
     writer: Export[Any],
     folder: OutputFolder,
-    options: ExtractOptions,
+    executor: Executor,
     listener: Listener,
+    *,
+    is_whole: bool,
 ) -> int:
-    chosen = islice(chosen, options.limit)
-    is_large = dataset.size > _WORTH_WORKERS and (options.limit or math.inf) > _FEW_RECORDS
-    # The workers stop before the folder is cleared.
-    with local_executor(options.workers, worth_workers=is_large) as executor:
-        if isinstance(executor, InlineExecutor):
-            return _write(prepared_here(chosen, writer), writer, folder, listener)
-        workers = Preparation(writer, folder, executor)
-        if selection or options.limit or not all(map(is_seekable, dataset.shards)):
-            return _write(workers.outcomes(chosen), writer, folder, listener)
-        outcomes = workers.outcomes(skimmed_records(dataset, listener))
-        written = _write(outcomes, writer, folder, listener)
-        workers.compare_with_manifests(dataset.shards, listener.note)
-        return written
+    if isinstance(executor, InlineExecutor):
+        return _write(prepared_here(chosen, writer), writer, folder, listener)
+    workers = Preparation(writer, folder, executor)
+    if not (is_whole and all(map(is_seekable, dataset.shards))):
+        return _write(workers.outcomes(chosen), writer, folder, listener)
+    outcomes = workers.outcomes(skimmed_records(dataset, listener))
+    written = _write(outcomes, writer, folder, listener)
+    workers.compare_with_manifests(dataset.shards, listener.note)
+    return written
 
 
 def _write(

@@ -5,10 +5,9 @@ import functools
 import os
 import posixpath
 import re
-import shutil
 import string
 import tempfile
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import PurePath
 from typing import BinaryIO, NamedTuple, Self
@@ -19,6 +18,7 @@ from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.text import as_bytes, as_text, some_of
 from tfrec_cli.dataset.manifest import check_names
 from tfrec_cli.dataset.names import UNFINISHED_EXTRACT
+from tfrec_cli.storage.base import LEASE
 from tfrec_cli.storage.local import when_closed
 
 _UNSAFE = re.compile(
@@ -98,6 +98,8 @@ class OutputFolder:
     A run that finds a mark removes the files that it lists, and starts afresh.
     """
 
+    is_temporary = False
+
     def __init__(self, path: str, mark: str) -> None:
         self.path, self.files = path, 0
         self.is_blank = True  # until a record is written, a failure leaves nothing behind
@@ -110,7 +112,7 @@ class OutputFolder:
 
     def __enter__(self) -> Self:
         if os.path.lexists(self._mark):
-            with self._locked():
+            with _locked(self.path, self._mark, create=False):
                 self._remove_listed()
         return self
 
@@ -170,10 +172,11 @@ class OutputFolder:
         self._drafts[name] = self._open_files.enter_context(self._create(name + _DRAFT))
         return self._drafts[name]
 
-    def reserve(self, name: str) -> str:
-        """Like `create`, for a file that a worker fills. Return the path that it has until then."""
-        self.create(name).close()
-        return self._path_of(name + _DRAFT)
+    def reserve(self, names: Sequence[str]) -> list[str]:
+        """Like `create`, for files that workers fill. Return the paths that they have till then."""
+        for name in names:
+            self.create(name).close()
+        return [self._path_of(name + _DRAFT) for name in names]
 
     def write(self, name: str, data: bytes | Draft, index: int) -> str:
         """Write under this name or, if it is taken, with the record's index added. Return which."""
@@ -207,20 +210,9 @@ class OutputFolder:
         if self._listing is None:
             os.makedirs(self.path, exist_ok=True)
             self._listing = self._open_files.enter_context(open(self._mark, "xb", buffering=0))  # noqa: SIM115
-            self._lock.enter_context(self._locked())
+            self._lock.enter_context(_locked(self.path, self._mark, create=False))
             self._listing.write(_MARK_START)
         self._listing.write(as_bytes(f"{name}\n"))
-
-    @contextlib.contextmanager
-    def _locked(self) -> Iterator[None]:
-        with contextlib.ExitStack() as stack:
-            try:
-                stack.enter_context(storage.store_for(self._mark).lock(self._mark, create=False))
-            except BlockingIOError as error:
-                raise TfrecError(
-                    f"{self.path}: another run is writing here; wait for it to end"
-                ) from error
-            yield
 
     def _check_inside(self, folder: str) -> None:
         root = os.path.realpath(self.path)
@@ -251,34 +243,70 @@ def _variants(name: str, index: int) -> Iterator[str]:
         yield f"{stem}-{index}-{attempt}{suffix}"
 
 
+class UploadedFolder(OutputFolder):
+    """A temporary folder whose files go to a URL at the end. Reserved ones go there directly."""
+
+    is_temporary = True
+
+    def __init__(self, path: str, mark: str, url: str) -> None:
+        super().__init__(path, mark)
+        self._url, self._store = url, storage.store_for(url)
+        self._remote_mark, self._reserved = storage.join(url, mark), list[str]()
+
+    def clear_url(self) -> None:
+        store, url = self._store, self._url
+        if storage.is_file(self._remote_mark):
+            store.remove_all([storage.join(url, name) for name in _listed_in(self._remote_mark)])
+            store.remove(self._remote_mark)
+        if any(name != LEASE for names in store.entries(url) for name in names):
+            raise TfrecError(f"{url} is not empty, and extract overwrites nothing")
+
+    def reserve(self, names: Sequence[str]) -> list[str]:
+        self._reserved += names
+        self.files += len(names)
+        self._list_remotely([])
+        return [storage.join(self._url, name) for name in names]
+
+    def upload_all(self) -> None:
+        paths = (os.path.join(top, name) for top, _, files in os.walk(self.path) for name in files)
+        names = [values.path(os.path.relpath(path, self.path)) for path in paths]
+
+        def upload(name: str) -> None:
+            storage.copy(self._path_of(name), storage.join(self._url, name))
+
+        self._list_remotely(names)
+        for at_top in (False, True):  # metadata.jsonl comes after the images that it names
+            list(self._store.overlap(upload, [one for one in names if ("/" not in one) == at_top]))
+        self._store.confirm_lock(self._remote_mark)
+        self._store.remove(self._remote_mark)
+
+    def _list_remotely(self, names: list[str]) -> None:
+        self._store.confirm_lock(self._remote_mark)
+        lines = "".join(f"{name}\n" for name in (*self._reserved, *names))
+        self._store.write(self._remote_mark, _MARK_START + as_bytes(lines))
+
+
+@contextlib.contextmanager
+def _locked(out: str, mark: str, *, create: bool) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(storage.store_for(mark).lock(mark, create=create))
+        except BlockingIOError as error:
+            raise TfrecError(f"{out}: another run is writing here; wait for it to end") from error
+        yield
+
+
 @contextlib.contextmanager
 def output_folder(out: str, one_file: str | None) -> Iterator[OutputFolder]:
-    """The folder to fill, or that of the one file. A URL is filled from a temporary folder."""
+    """The folder to fill, or that of the one file."""
     mark = f"{one_file}{_DRAFT}.txt" if one_file else UNFINISHED_EXTRACT
     if not storage.is_url(out):
         with OutputFolder(out, mark) as folder:
             yield folder
         return
-    store, remote_mark = storage.store_for(out), storage.join(out, mark)
-    if storage.is_file(remote_mark):
-        store.remove_all([storage.join(out, name) for name in _listed_in(remote_mark)])
-        store.remove(remote_mark)
-    if any(store.entries(out)):
-        raise TfrecError(f"{out} is not empty, and extract overwrites nothing")
-    with tempfile.TemporaryDirectory() as local:
-        with OutputFolder(local, mark) as folder:
-            yield folder
-
-        def upload(name: str) -> None:
-            with (
-                open(f"{local}/{name}", "rb") as source,
-                store.create(storage.join(out, name)) as target,
-            ):
-                shutil.copyfileobj(source, target)
-
-        paths = (os.path.join(top, name) for top, _, files in os.walk(local) for name in files)
-        names = [values.path(os.path.relpath(path, local)) for path in paths]
-        store.write(remote_mark, _MARK_START + as_bytes("".join(f"{name}\n" for name in names)))
-        for at_top in (False, True):  # metadata.jsonl comes after the images that it names
-            list(store.overlap(upload, [name for name in names if ("/" not in name) == at_top]))
-        store.remove(remote_mark)
+    with _locked(out, storage.join(out, mark), create=True), tempfile.TemporaryDirectory() as local:
+        uploaded = UploadedFolder(local, mark, out)
+        uploaded.clear_url()
+        with uploaded:
+            yield uploaded
+        uploaded.upload_all()

@@ -9,7 +9,7 @@ from tfrec_cli.dataset.shard import OffsetIndex, Shard, open_shard
 from tfrec_cli.infer import Overrides
 from tfrec_cli.ops.select import Selection
 from tfrec_cli.ops.select.screen import nothing_left
-from tfrec_cli.ops.select.stored import choose, choose_here, rules_for
+from tfrec_cli.ops.select.stored import index_and_choose, rules_for
 from tfrec_cli.ops.select.where import Evidence, RecordFilter, refuse_mistakes, why_none_holds
 from tfrec_cli.pipeline.executors import index_shards
 from tfrec_cli.pipeline.executors.base import Executor
@@ -26,6 +26,7 @@ def chosen_records(
     options: DatasetOptions,
     selection: Selection,
     overrides: Overrides,
+    executor: Executor,
     listener: Listener,
 ) -> tuple[Iterator[ChosenRecord], Iterable[Problem]]:
     """The records, and the rows for those that are dropped.
@@ -36,9 +37,8 @@ def chosen_records(
     can_stream = all(not one.is_negated and one.operator != "in" for one in selection.conditions)
     if can_stream and not selection._replace(conditions=()):
         return _streamed(dataset, selection, overrides, listener), ()
-    screen, files = choose_here(dataset, options, selection, overrides, listener)
-    screen.refuse_if_empty(dataset.name)
-    return _kept(files, listener), screen.problems() if screen.dropped else ()
+    files, dropped = chosen_files(dataset, options, selection, overrides, executor, listener)
+    return _kept(files, listener), dropped
 
 
 def skimmed_records(dataset: ShardSet, listener: Listener) -> Iterator[SkimmedRecord]:
@@ -68,16 +68,15 @@ def chosen_files(
     listener: Listener,
 ) -> tuple[list[OffsetIndex], Iterable[Problem]]:
     """The same for workers to read: where the records are."""
-    files, dropped = index_shards(dataset.shards, executor, listener, PIECE_BYTES), None
     if selection:
-        rules = rules_for(dataset, selection, overrides, listener)
-        screen, files = choose(rules, dataset, options, files, executor, listener)
+        screen, files = index_and_choose(dataset, options, selection, overrides, executor, listener)
         screen.refuse_if_empty(dataset.name)
-        dropped = screen.problems() if screen.dropped else None
+        return files, screen.problems() if screen.dropped else ()
+    files = index_shards(dataset.shards, executor, listener, PIECE_BYTES)
     for file in files:
         if file.difference:
             listener.note(str(file.difference))
-    return files, dropped or ()
+    return files, ()
 
 
 def _kept(files: list[OffsetIndex], listener: Listener) -> Iterator[ChosenRecord]:

@@ -44,7 +44,9 @@ class Preparation:
     """Hands records to workers. A worker reads a large one itself, as a pipe is slower."""
 
     def __init__(self, writer: Export[Any], folder: OutputFolder, executor: Executor) -> None:
-        self._prepare = partial(_prepare_all, writer.for_workers(), writer.drafts_in(folder))
+        drafts = writer.drafts_in(folder) if executor.is_local or not folder.is_temporary else None
+        executor.require_shared([drafts.folder] if drafts else ())
+        self._prepare = partial(_prepare_all, writer.for_workers(), drafts)
         self._executor = executor
         self._failure: Exception | None = None
         self._places: list[str] = []  # where each task begins

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Findings, Listener, damage_finding
 from tfrec_cli.core.errors import Damage, SampleError
 from tfrec_cli.core.values import ValueType
@@ -141,6 +142,7 @@ class DatasetStats:
     classes: dict[str, Counter[str]] = field(default_factory=dict)  # by split
     findings: Findings = field(default_factory=Findings)
     contents: list[ShardContent] = field(default_factory=list)
+    ended: dict[Shard, int] = field(default_factory=dict)  # the records of those read to the end
     foreseen: float = 1  # about how many records will have been examined in the end
     channels: ChannelStats | None = None
     tally: PageTally | None = None
@@ -156,7 +158,8 @@ def collect_stats(
 ) -> DatasetStats:
     """With a content check, the records are checked too, and tallied for the page."""
     collected = DatasetStats(spec, channels=channels, tally=PageTally() if check else None)
-    if dataset.size <= _COUNTED_BYTES:
+    is_remote = any(storage.is_url(shard.file.path) for shard in dataset.shards)
+    if dataset.size <= _COUNTED_BYTES and not is_remote:  # there, counting would fetch it all
         collected.records = {shard: _count(shard, collected, listener) for shard in dataset.shards}
     most_records = limit or _RECORDS
     most_bytes = math.inf if limit or dataset.size <= _BYTES else _BYTES
@@ -178,6 +181,8 @@ def collect_stats(
             share=weight / max(sum_of_weights, 1),
         )
         bytes_read += _read(shard, quota, collected, check, listener)
+    if not collected.records and len(collected.ended) == len(dataset.shards):
+        collected.records = collected.ended
     if not collected.records:
         _estimate(dataset, collected, bytes_read)
     return collected
@@ -246,11 +251,14 @@ def _read(
                 listener.advance(block.records)
                 if seen >= quota.records or block.end.offset > quota.bytes:
                     break
+            else:
+                collected.ended[shard] = seen
     except Damage as damage:
         if shard not in collected.records:  # else counting has reported it
             collected.findings.add(damage_finding(damage, shard.name))
     else:
-        is_whole = reader.size == shard.file.size and seen == collected.records.get(shard)
+        counted = collected.records.get(shard, collected.ended.get(shard))
+        is_whole = reader.size == shard.file.size and seen == counted
         difference = shard.difference(seen, reader.crc) if is_whole else None
         if difference and str(difference) not in listener.notes:
             listener.note(str(difference))

@@ -19,7 +19,7 @@ from tfrec_cli.ops.select import GROUP_LEAK, LEAK, Selection
 from tfrec_cli.ops.select.conditions import Grouping
 from tfrec_cli.ops.select.screen import Rules, Screen
 from tfrec_cli.ops.select.where import GroupReader, key_for, leak_groups, needs_meaning
-from tfrec_cli.pipeline.executors import index_shards, local_executor
+from tfrec_cli.pipeline.executors import index_shards
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.plan import PIECE_BYTES
 from tfrec_cli.records.example import Example
@@ -143,18 +143,18 @@ def _excused(file: OffsetIndex) -> OffsetIndex:
     return file._replace(difference=file.shard.difference(file.records_at[-1]))
 
 
-def choose_here(
+def index_and_choose(
     dataset: ShardSet,
     options: DatasetOptions,
     selection: Selection,
     overrides: Overrides,
+    executor: Executor,
     listener: Listener,
 ) -> tuple[Screen, list[OffsetIndex]]:
-    """`choose` for a command that has no executor, and only warns of a wrong manifest."""
+    """`choose` for a command that writes no manifest, and so only warns of a wrong one."""
     rules = rules_for(dataset, selection, overrides, listener)
-    with local_executor(options.workers, worth_workers=dataset.size > _WORTH_WORKERS) as executor:
-        files = index_shards(dataset.shards, executor, listener, PIECE_BYTES)
-        screen, chosen = choose(rules, dataset, options, files, executor, listener)
+    files = index_shards(dataset.shards, executor, listener, PIECE_BYTES)
+    screen, chosen = choose(rules, dataset, options, files, executor, listener)
     for file in chosen:
         if file.difference:
             listener.note(str(file.difference))

@@ -1,5 +1,6 @@
 """Split, merge, filter, shuffle, recompress or salvage records. Payloads are never changed."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -17,6 +18,7 @@ from tfrec_cli.infer import Overrides
 from tfrec_cli.ops.derived import inherited_options, omit_sidecars
 from tfrec_cli.ops.select import Selection, SelectionOptions
 from tfrec_cli.ops.shard.buckets import BucketFeed, BucketPlan, plan_sorting, sort_into_runs
+from tfrec_cli.ops.shard.fetch import kept_local
 from tfrec_cli.ops.shard.salvage import salvage_shard
 from tfrec_cli.ops.shard.spans import SpanFeed
 from tfrec_cli.pipeline.commit import Destination
@@ -50,6 +52,7 @@ def run(options: ShardOptions, listener: Listener) -> WriteResult:
         make_executor(options.executor, options.workers) as executor,
     ):
         _check_output(dataset, output, destination, selection)
+        executor.require_shared(shard.file.path for shard in dataset.shards)
         described = _description(dataset, listener)
         omit_sidecars(dataset, output, listener, tfds=False)
         draft = replace(
@@ -59,14 +62,18 @@ def run(options: ShardOptions, listener: Listener) -> WriteResult:
         identity = fingerprint(draft, files, selection)
 
         def write() -> Manifest:
-            planner = _Planner(options, output, selection, executor, listener, identity)
+            scratch = Staging(output.place.staging).scratch
+            if executor.is_local:
+                scratch = held.enter_context(kept_local(dataset, scratch, executor, listener))
+            planner = _Planner(options, output, selection, executor, listener, identity, scratch)
             policy = ErrorPolicy(has_option=False)
             job = Job(planner.plan(dataset), identity, draft, planner.problems, policy)
             job = job._replace(more_problems=planner.dropped)
             return write_dataset(job, output, destination, executor, listener)
 
         try:
-            with destination.claimed(), executor:  # the workers stop before the lock is let go
+            # The workers stop before their files go, and before the lock is let go.
+            with destination.claimed(), contextlib.ExitStack() as held, executor:
                 manifest = destination.already_holds(identity) or write()
         except Damage as damage:
             raise TfrecError(f"{damage}; --salvage keeps the records that are intact") from damage
@@ -116,18 +123,22 @@ class _Planner:
         executor: Executor,
         listener: Listener,
         origin: str,
+        scratch: str,
     ) -> None:
         self.problems: list[Problem] = []
         self.dropped: Iterable[Problem] = ()
         self._selection = selection
         self._options, self._output, self._executor = options, output, executor
         self._listener, self._origin = listener, origin
-        self._scratch = Staging(output.place.staging).scratch
+        self._scratch = scratch
 
     def plan(self, dataset: ShardSet) -> list[ShardPlan]:
         shards = self._salvaged(dataset.shards) if self._options.salvage else dataset.shards
         spacing = max(min(PIECE_BYTES, self._output.shard_size // 16), 1)
-        counted = index_shards(shards, self._executor, self._listener, spacing)
+        if self._needs_only_counts(shards):
+            counted = list(map(OffsetIndex.by_manifest, shards))
+        else:
+            counted = index_shards(shards, self._executor, self._listener, spacing)
         if self._selection and any(index.records for index in counted):
             counted = self._chosen(replace(dataset, shards=shards), counted)
         differences = [index.difference for index in counted if index.difference]
@@ -149,6 +160,16 @@ class _Planner:
                 split, files, self._output.shares if split == divided else {split: 1.0}
             )
         ]
+
+    def _needs_only_counts(self, shards: list[Shard]) -> bool:
+        """Whether a reading of remote shards can be spared, as sorting will check the manifest."""
+        return (
+            self._options.shuffle
+            and not (self._selection or self._options.salvage)
+            and all(shard.entry and storage.is_url(shard.file.path) for shard in shards)
+            and all(shard.entry and not shard.difference(shard.entry.records) for shard in shards)
+            and all(map(Shard.is_uncompressed, shards))
+        )
 
     def _chosen(self, dataset: ShardSet, counted: list[OffsetIndex]) -> list[OffsetIndex]:
         from tfrec_cli.ops.select.stored import choose, rules_for
@@ -201,7 +222,12 @@ class _Planner:
         if keeps_order and all(file.compression == "none" for file in files):
             return plan_shards(in_order, count, running_bytes)
         buckets = BucketPlan.of(
-            files, count, self._options.seed, shares, shuffle=self._options.shuffle
+            files,
+            count,
+            self._options.seed,
+            shares,
+            shuffle=self._options.shuffle,
+            is_remote=storage.is_url(self._scratch),
         )
         self._listener.begin(f"sorting {split}", len(in_order), "records")
         tasks = plan_sorting(files, buckets, self._scratch, self._origin)

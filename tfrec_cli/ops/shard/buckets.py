@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Problem, Report
+from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.dataset.shard import OffsetIndex, Span
 from tfrec_cli.pipeline.executors.base import Tick
 from tfrec_cli.pipeline.plan import Work, apportion
@@ -23,7 +24,7 @@ from tfrec_cli.records.framing import OVERHEAD
 
 _KEY_SIZE = 8
 _MEMORY_PER_RECORD = 64  # what Python adds to each bytes object in a list
-_BUCKET_BYTES = 32 << 20
+_BUCKET_BYTES, _REMOTE_BUCKET_BYTES = 32 << 20, 512 << 10
 _MOST_BUCKETS = 2048
 _DEALT_TOGETHER = 1000
 
@@ -47,10 +48,13 @@ class BucketPlan(NamedTuple):
         shares: Mapping[str, float],
         *,
         shuffle: bool,
+        is_remote: bool,
     ) -> "BucketPlan":
+        """Two tasks that share a bucket both read it, so remote buckets are small."""
         records = sum(file.records for file in files)
         weight = sum(file.size for file in files) + records * _MEMORY_PER_RECORD
-        buckets = min(max(math.ceil(weight / _BUCKET_BYTES), shards), _MOST_BUCKETS)
+        each = _REMOTE_BUCKET_BYTES if is_remote else _BUCKET_BYTES
+        buckets = min(max(math.ceil(weight / each), shards), _MOST_BUCKETS)
         return cls(records, buckets, max(_BUCKET_BYTES, weight // buckets), seed, shuffle, shares)
 
     def keys(self, first: int) -> Iterator[bytes]:
@@ -88,6 +92,7 @@ class SortTask(NamedTuple):
     first: int  # the position of its first record in the input split
     plan: BucketPlan
     stem: str  # of the files that it writes
+    checks_manifest: bool  # if so, its spans are whole shards
 
 
 def plan_sorting(
@@ -97,9 +102,8 @@ def plan_sorting(
     weight = 0.0
     for file in (file for file in files if file.records):
         per_record = file.size / file.records + _MEMORY_PER_RECORD
-        step = (
-            max(int(plan.run_bytes / per_record), 1) if file.compression == "none" else file.records
-        )
+        is_divisible = file.compression == "none" and not file.is_unread
+        step = max(int(plan.run_bytes / per_record), 1) if is_divisible else file.records
         for start in range(0, file.records, step):
             span = file.span(start, min(start + step, file.records))
             weight += (added := span.records * per_record)
@@ -110,7 +114,7 @@ def plan_sorting(
     firsts = accumulate((sum(span.records for span in group) for group in groups), initial=0)
     name = hashlib.sha256(ascii((origin, plan, files[0].shard.split)).encode()).hexdigest()[:20]
     return [
-        SortTask(group, first, plan, f"{scratch}/{name}-{first}")
+        SortTask(group, first, plan, f"{scratch}/{name}-{first}", files[0].is_unread)
         for group, first in zip(groups, firsts, strict=False)
     ]
 
@@ -132,7 +136,9 @@ def sort_into_runs(task: SortTask, tick: Tick) -> list[SortedRun]:
                 tick(len(entries))
                 entries.clear()
 
-    records = chain.from_iterable(span.framed() for span in task.spans)
+    records = chain.from_iterable(
+        map(_as_listed if task.checks_manifest else Span.framed, task.spans)
+    )
     for record, key, split in zip(
         records, plan.keys(task.first), plan.splits(task.first), strict=False
     ):
@@ -144,6 +150,14 @@ def sort_into_runs(task: SortTask, tick: Tick) -> list[SortedRun]:
     write_runs()
     store.write(receipt, json.dumps(runs).encode())
     return runs
+
+
+def _as_listed(span: Span) -> Iterator[bytes]:
+    differences: list[str] = []
+    for block in span.shard.blocks(differences.append):
+        yield from block.between(0, span.stop).framed()
+    for difference in differences:
+        raise TfrecError(f"{difference}; --salvage goes on with the records that are there")
 
 
 def _write_run(split: str, entries: list[bytes], path: str, buckets: int) -> SortedRun:
@@ -190,20 +204,23 @@ class BucketFeed:
         self.split, self._runs, self._origin = split, runs, f"{origin}/{split}"
         self._starts = list(map(sum, zip(*(run.records_before for run in runs), strict=True)))
         self.size = sum(run.bytes_before[-1] for run in runs) - _KEY_SIZE * len(self)
-        self.record_bytes = self.size // len(self)
+        self.record_bytes = self.written_bytes = self.size // len(self)
 
     def __len__(self) -> int:
         return self._starts[-1]
 
     def work(self, start: int, stop: int) -> Work:
         first = bisect_right(self._starts, start) - 1
+        last = bisect_left(self._starts, stop)
+        weight = (self.size + len(self) * _MEMORY_PER_RECORD) / (len(self._starts) - 1)
+        together = max(int(_BUCKET_BYTES / weight), 1)  # small neighbours are read as one
         buckets = [
             [
-                (run.path, run.bytes_before[b], run.bytes_before[b + 1])
+                (run.path, run.bytes_before[low], run.bytes_before[high])
                 for run in self._runs
-                if run.bytes_before[b] < run.bytes_before[b + 1]
+                if run.bytes_before[low] < run.bytes_before[high]
             ]
-            for b in range(first, bisect_left(self._starts, stop))
+            for low, high in pairwise((*range(first, last, together), last))
         ]
         return BucketWork(buckets, start - self._starts[first], stop - start, self._origin)
 

@@ -35,7 +35,7 @@ class SpanFeed:
         self._starts = [0, *accumulate(file.records for file in self._files)]
         self._bytes_before = [0, *accumulate(file.size for file in self._files)]
         self.size = self._bytes_before[-1]
-        self.record_bytes = self.size // max(len(self), 1)
+        self.record_bytes = self.written_bytes = self.size // max(len(self), 1)
 
     def __len__(self) -> int:
         return self._starts[-1]

@@ -20,7 +20,6 @@ from tfrec_cli.core.diagnostics import (
     no_records,
 )
 from tfrec_cli.core.errors import Damage, UsageError, describe_os_error
-from tfrec_cli.core.resources import worker_count
 from tfrec_cli.core.text import plural, some_of, suggestion
 from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, find_dataset, pipes_copied
 from tfrec_cli.dataset.reports import refuse_name_of_shard, refuse_to_replace_input
@@ -33,8 +32,8 @@ from tfrec_cli.ops.verify.expected import (
     read_expected_features,
 )
 from tfrec_cli.ops.verify.ranges import check_in_ranges, is_divisible
-from tfrec_cli.pipeline.executors import WORTH_WORKERS, each_shard, make_executor
-from tfrec_cli.pipeline.executors.base import Tick
+from tfrec_cli.pipeline.executors import WORTH_WORKERS, each_shard, reading_executor
+from tfrec_cli.pipeline.executors.base import Executor, Tick
 from tfrec_cli.records.reader import Block
 
 if TYPE_CHECKING:
@@ -58,6 +57,7 @@ class VerifyOptions(DatasetOptions, Overrides):
     ignore: str | Iterable[str] = field(default=(), kw_only=True)
     all_findings: bool = field(default=False, kw_only=True)
     junit: values.Path | None = field(default=None, kw_only=True)
+    executor: str = field(default="local", kw_only=True)
 
     @property
     def is_deep(self) -> bool:
@@ -181,7 +181,7 @@ def _check(
     if options.is_deep or options.expect_features or options.group_by is not None:
         reports = _check_with_content(dataset, options, findings, listener)
     else:
-        reports = _check_framing(dataset, options.workers, findings.fresh(), listener)
+        reports = _check_framing(dataset, options, findings, listener)
     splits = Counter(dict.fromkeys((shard.split for shard in dataset.shards), 0))
     for report in reports:
         findings.merge(report.findings)
@@ -194,25 +194,37 @@ def _check(
 
 
 def _check_framing(
-    dataset: ShardSet, workers: int | None, like: Findings, listener: Listener
+    dataset: ShardSet, options: VerifyOptions, findings: Findings, listener: Listener
 ) -> list[_ShardReport]:
-    reports, shards, workers = [], list(dataset.shards), worker_count(workers)
-    if len(shards) < workers and (large := list(filter(is_divisible, shards))):
-        listener.begin("reading", dataset.size, "B")
-        with make_executor("local", workers) as executor:
+    reports, shards = [], list(dataset.shards)
+    is_slow = dataset.size > WORTH_WORKERS and (len(shards) > 1 or is_divisible(shards[0]))
+    with reading_executor(
+        options.executor, options.workers, dataset, worth_workers=is_slow
+    ) as executor:
+        if len(shards) < executor.workers and (large := list(filter(is_divisible, shards))):
+            listener.begin("reading", dataset.size, "B")
             for shard in large:
                 if whole := check_in_ranges(shard, executor, listener.advance):
-                    report = _ShardReport(shard, whole.records, like.fresh(), None)
+                    report = _ShardReport(shard, whole.records, findings.fresh(), None)
                     report.findings.extend(
                         filter(None, [shard.difference(whole.records, whole.crc)])
                     )
                     reports.append(report)
                     shards.remove(shard)
-    rest = replace(dataset, shards=shards)
-    slow = rest.size > WORTH_WORKERS
-    check_shard = partial(_check_shard, None, like)
-    checked = each_shard(check_shard, rest, workers, listener, worth_workers=slow)
-    return reports + [report for _, report in checked]
+        rest = replace(dataset, shards=shards)
+        return reports + _check_shards(None, rest, findings, executor, listener)
+
+
+def _check_shards(
+    check: "ContentCheck | None",
+    dataset: ShardSet,
+    findings: Findings,
+    executor: Executor,
+    listener: Listener,
+) -> list[_ShardReport]:
+    like = findings.fresh() if executor.is_local else findings.in_memory()
+    checked = each_shard(partial(_check_shard, check, like), dataset, executor, listener)
+    return [report for _, report in checked]
 
 
 def _check_with_content(
@@ -222,10 +234,11 @@ def _check_with_content(
 
     with pipes_copied(dataset):
         check = _plan_content_check(dataset, options, listener)
-        check_shard = partial(_check_shard, check, findings.fresh())
-        slow = dataset.size > WORTH_WORKERS // 16
-        checked = each_shard(check_shard, dataset, options.workers, listener, worth_workers=slow)
-        reports = [report for _, report in checked]
+        is_slow = dataset.size > WORTH_WORKERS // 16 and len(dataset.shards) > 1
+        with reading_executor(
+            options.executor, options.workers, dataset, worth_workers=is_slow
+        ) as executor:
+            reports = _check_shards(check, dataset, findings, executor, listener)
         contents = [report.content for report in reports if report.content]
         check_whole_dataset(check, contents, findings, listener)
     return reports

@@ -15,7 +15,7 @@ class SpooledFindings(Findings):
 
     lists_all = True
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str | None) -> None:
         super().__init__()
         self._folder = folder
         self._held: list[Finding] = []
@@ -24,6 +24,9 @@ class SpooledFindings(Findings):
     def fresh(self) -> "SpooledFindings":
         return SpooledFindings(self._folder)
 
+    def in_memory(self) -> "SpooledFindings":
+        return SpooledFindings(None)
+
     def add(self, found: Finding, times: int = 1) -> None:
         self.counts[found.code, found.severity] += times
         self._held.append(found)
@@ -31,6 +34,8 @@ class SpooledFindings(Findings):
             self.put_away()
 
     def put_away(self) -> None:
+        if self._folder is None:
+            return
         for severity, files in self._files.items():
             if rows := [found.as_json() for found in self._held if found.severity == severity]:
                 with tempfile.NamedTemporaryFile("w", dir=self._folder, delete=False) as file:
@@ -42,6 +47,7 @@ class SpooledFindings(Findings):
         assert isinstance(other, SpooledFindings)
         self.put_away()
         other.put_away()
+        self._held += other._held
         self.counts += other.counts
         for severity, files in other._files.items():
             self._files[severity] += files

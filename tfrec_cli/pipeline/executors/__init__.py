@@ -5,10 +5,10 @@ from typing import Any
 
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener
-from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.resources import worker_count
 from tfrec_cli.dataset.finder import ShardSet
-from tfrec_cli.dataset.shard import OffsetIndex, Shard, index_offsets
+from tfrec_cli.dataset.shard import OffsetIndex, Shard, index_offsets, is_pipe
 from tfrec_cli.pipeline.executors.base import (
     Executor,
     InlineExecutor,
@@ -33,9 +33,20 @@ def make_executor(kind: str, workers: int | None) -> Executor:
     return ProcessExecutor(worker_count(workers))
 
 
-def local_executor(workers: int | None, *, worth_workers: bool) -> Executor:
-    is_inline = worker_count(workers) < 2 or not worth_workers
-    return InlineExecutor() if is_inline else make_executor("local", workers)
+def reading_executor(
+    kind: str, workers: int | None, *datasets: ShardSet, worth_workers: bool
+) -> Executor:
+    """On this machine, workers are started only where that pays."""
+    has_pipes = any(dataset.has_pipes for dataset in datasets)
+    if values.choice("--executor", kind) == "local":
+        is_inline = worker_count(workers) < 2 or has_pipes or not worth_workers
+        return InlineExecutor() if is_inline else make_executor(kind, workers)
+    shards = [shard for dataset in datasets for shard in dataset.shards]
+    if any(is_pipe(shard.source_path) or shard.name == "stdin" for shard in shards):
+        raise UsageError("--executor ray: a cluster cannot read a pipe; save it as a file first")
+    executor = make_executor(kind, workers)
+    executor.require_shared(shard.file.path for shard in shards)
+    return executor
 
 
 def try_all(
@@ -71,20 +82,10 @@ def run_all(
 
 
 def each_shard(
-    function: Callable[[Shard, Tick], R],
-    dataset: ShardSet,
-    workers: int | None,
-    listener: Listener,
-    *,
-    worth_workers: bool,
+    function: Callable[[Shard, Tick], R], dataset: ShardSet, executor: Executor, listener: Listener
 ) -> Iterator[tuple[Shard, R]]:
-    """Run a function on every shard, in other processes only where starting them pays."""
     listener.begin("reading", dataset.size, "B")
-    workers = min(worker_count(workers), len(dataset.shards) or 1)
-    with local_executor(workers, worth_workers=worth_workers and not dataset.has_pipes) as executor:
-        results = run_all(
-            executor, function, dataset.shards, lambda shard: shard.name, listener.advance
-        )
+    results = run_all(executor, function, dataset.shards, lambda one: one.name, listener.advance)
     return zip(dataset.shards, results, strict=True)
 
 

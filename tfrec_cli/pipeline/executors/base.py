@@ -26,6 +26,10 @@ class Executor(ABC):
     """Runs a function on many items, in worker processes or on a cluster."""
 
     workers = 1
+    is_local = True  # or its workers may not see this machine's files
+
+    def require_shared(self, paths: Iterable[str]) -> None:  # noqa: B027
+        """Fail every task on a machine that lacks one of these, or its files would seem lost."""
 
     @abstractmethod
     def map(

@@ -7,7 +7,7 @@ import signal
 import socket
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from tfrec_cli.core.errors import TfrecError
@@ -26,30 +26,62 @@ from tfrec_cli.version import VERSION
 _CONNECT_SECONDS = 10
 _GRACE_SECONDS = 0.5
 _POLL_SECONDS = 0.2  # Python hears signals only between two waits
+_MOST_SHARED, _MOST_LINES = 16, 8
+_DEATHS = {  # all other failures are Ray's own, and say nothing about the task
+    *("WorkerCrashedError", "OutOfMemoryError", "NodeDiedError"),
+    *("LocalRayletDiedError", "ObjectLostError"),
+}
+
+
+class _Needs(NamedTuple):
+    """What a node must have in common with the machine that runs the command."""
+
+    version: str
+    folder: str  # the current one
+    paths: list[str]
 
 
 class RayExecutor(Executor):
     """Runs each item as a Ray task."""
 
+    is_local = False
+
     def __init__(self, workers: int | None) -> None:
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+        # Under `uv run`, Ray would send the current folder, data and all, to every node.
+        os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
         self._ray = ray = require("ray", "ray", "--executor ray")
         self._owns_connection = not ray.is_initialized()
         if self._owns_connection:
             _connect(ray, os.environ.get("RAY_ADDRESS") or "auto")
-        self.workers = workers or max(int(ray.cluster_resources().get("CPU", 1)), 1)
         self._call = ray.remote(max_retries=0)(_call)  # retries are ours, as on one machine
         self._running: dict[Any, int] = {}
+        self._shared: dict[str, str] = {}  # one path in each folder
+        self.workers = workers or int(ray.cluster_resources().get("CPU", 0))
+        if not self.workers:
+            self.close()
+            raise TfrecError(
+                "the Ray cluster has no CPUs to run tasks on; add a node, or if it scales itself, "
+                "say with -j how many to ask for"
+            )
+
+    def require_shared(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            if len(self._shared) < _MOST_SHARED and os.path.exists(path):
+                self._shared.setdefault(
+                    path if os.path.isdir(path) else os.path.dirname(path), path
+                )
 
     def map(
         self, function: Callable[[T, Tick], R], items: Iterable[T], tick: Tick = no_tick
     ) -> Iterator[tuple[int, R | WorkerDeath]]:
         ray, waiting = self._ray, enumerate(items)
+        needs = _Needs(VERSION, os.getcwd(), list(self._shared.values()))
         try:
             while True:
                 while len(self._running) < self.workers and (entry := next(waiting, None)):
                     number, item = entry
-                    self._running[self._call.remote(VERSION, os.getcwd(), function, item)] = number
+                    self._running[self._call.remote(needs, function, item)] = number
                 if not self._running:
                     return
                 finished, _ = ray.wait(list(self._running), timeout=_POLL_SECONDS)
@@ -63,15 +95,18 @@ class RayExecutor(Executor):
             self._cancel()
 
     def _outcome(self, task: Any, tick: Tick) -> Any:
+        failures = self._ray.exceptions
         try:
             result, error, done = self._ray.get(task)
-        except self._ray.exceptions.RayTaskError as failure:
+        except failures.RayTaskError as failure:
             raise TfrecError(
                 f"a Ray task could not start; install tfrec-cli {VERSION} on every node",
                 str(failure.cause).strip().splitlines()[-1:],
             ) from failure
-        except self._ray.exceptions.RayError as failure:
-            return WorkerDeath(f"the worker died ({type(failure).__name__})")
+        except failures.RayError as failure:
+            if _DEATHS.intersection(kind.__name__ for kind in type(failure).__mro__):
+                return WorkerDeath(f"the worker died ({type(failure).__name__})")
+            raise _failure_of_ray("Ray could not run a task", failure) from failure
         if error:
             raise error
         tick(done)
@@ -92,6 +127,16 @@ class RayExecutor(Executor):
             self._ray.shutdown()
 
 
+def _lines_of(error: Exception) -> list[str]:
+    return [line.strip() for line in str(error).splitlines() if line.strip()][-_MOST_LINES:]
+
+
+def _failure_of_ray(what: str, error: Exception) -> TfrecError:
+    return TfrecError(
+        f"{what} ({type(error).__name__}); Ray's own words are above", _lines_of(error)
+    )
+
+
 def _connect(ray: Any, address: str) -> None:
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
@@ -100,9 +145,12 @@ def _connect(ray: Any, address: str) -> None:
         if head.port:
             socket.create_connection((head.hostname, head.port), _CONNECT_SECONDS).close()
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except ray.exceptions.RayError as error:  # such as a missing token
+        raise _failure_of_ray(f"the Ray cluster at {address} cannot be used", error) from error
     except (OSError, ValueError) as error:
         raise TfrecError(
-            f"no Ray cluster answers at {address}; set RAY_ADDRESS to its head's HOST:PORT"
+            f"no Ray cluster answers at {address}; set RAY_ADDRESS to its head's HOST:PORT",
+            _lines_of(error),
         ) from error
     except RuntimeError as error:  # such as another version of Ray or Python
         raise TfrecError(f"the Ray cluster at {address} cannot be used: {error}") from error
@@ -112,15 +160,21 @@ def _connect(ray: Any, address: str) -> None:
 
 
 def _call(
-    version: str, folder: str, function: Callable[[T, Tick], R], item: T
+    needs: _Needs, function: Callable[[T, Tick], R], item: T
 ) -> tuple[R | WorkerDeath | None, Exception | None, int]:
     """The result, the error and the progress. Ray would wrap an error that is raised."""
-    if version != VERSION:
+    if needs.version != VERSION:
         raise TfrecError(f"{socket.gethostname()} has tfrec-cli {VERSION}")
     with contextlib.suppress(OSError):  # it matters only to relative paths
-        os.chdir(folder)
+        os.chdir(needs.folder)
     ticks: list[int] = []
     try:
+        for path in needs.paths:
+            if not os.path.exists(path):
+                raise TfrecError(
+                    f"{path} is not there on {socket.gethostname()}; "
+                    "on a cluster, give a URL or a path that all nodes share"
+                )
         return function(item, ticks.append), None, sum(ticks)
     except MemoryError:
         return OUT_OF_MEMORY, None, 0

@@ -81,9 +81,14 @@ class ContainerExport:
         for name in (LAYOUT_FILE, _LABELS_FILE, *sidecars, *(shard.name for shard in planned)):
             folder.refuse_existing(name)
         rows = self._rows(planned, spec, dataset, total) if self._container.has_columns else None
-        tasks = [ShardTask(folder.reserve(one.name), one.first, one.spans, rows) for one in planned]
+        paths = folder.reserve([one.name for one in planned])
+        self._executor.require_shared(paths)
+        tasks = [
+            ShardTask(path, one.first, one.spans, rows)
+            for path, one in zip(paths, planned, strict=True)
+        ]
         self._listener.begin("extracting", total, "records")
-        write, advance = self._container.write, self._listener.advance
+        write, advance = self._container.write_anywhere, self._listener.advance
         sizes = run_all(self._executor, write, tasks, lambda task: task.path, advance)
         entries = [
             ShardEntry(one.name, one.split, sum(span.records for span in one.spans), size, "")

@@ -1,8 +1,10 @@
 """What every container of `extract` is given, and what it does."""
 
+import tempfile
 from collections.abc import Iterable, Iterator
 from typing import ClassVar, NamedTuple
 
+from tfrec_cli import storage
 from tfrec_cli.dataset.shard import Span
 from tfrec_cli.ops.extract.containers.columns import Rows, examples_in
 from tfrec_cli.pipeline.executors.base import Tick
@@ -31,6 +33,15 @@ class Container:
 
     def sidecars(self, splits: Iterable[str]) -> dict[str, bytes]:
         return {}
+
+    def write_anywhere(self, task: ShardTask, tick: Tick) -> int:
+        """The libraries write only to a disk."""
+        if not storage.is_url(task.path):
+            return self.write(task, tick)
+        with tempfile.TemporaryDirectory() as folder:
+            size = self.write(task._replace(path=(path := storage.join(folder, "shard"))), tick)
+            storage.copy(path, task.path)
+        return size
 
     def write(self, task: ShardTask, tick: Tick) -> int:
         """Runs in a worker. Return the file's size."""

@@ -1,0 +1,24 @@
+"""Reading an object in order with few requests, and with few bytes that nobody asked for."""
+
+from collections.abc import Callable
+
+_FIRST_SIZE = 64 << 10
+
+
+class ReadAhead:
+    """Fetches ranges that grow, up to `largest`, for as long as the reads follow each other."""
+
+    def __init__(self, fetch: Callable[[int, int], bytes], largest: int, limit: int) -> None:
+        self._fetch, self._largest, self._limit = fetch, largest, limit
+        self._run_start, self._start, self._data = 0, 0, b""
+
+    def read(self, start: int, stop: int) -> bytes:
+        """It may return less. Past the limit, it fetches only what is asked for."""
+        end = self._start + len(self._data)
+        if not self._start <= start < end:
+            if not end <= start <= end + max(end - self._run_start, self._largest // 8):
+                self._run_start = start
+            ahead = min(max((start - self._run_start) * 2 // 3, _FIRST_SIZE), self._largest)
+            wanted = min(max(stop, start + ahead), self._limit) if start < self._limit else stop
+            self._start, self._data = start, self._fetch(start, wanted)
+        return self._data[start - self._start : stop - self._start]
