@@ -22,7 +22,7 @@ demo: .venv/ready ## Draw a small dataset, then convert, inspect and verify it
 test: .venv-dev/ready ## Run all tests, with TensorFlow as the referee
 	$(DEV)/python $(PYTEST)
 
-test-quick: .venv-dev/ready ## Run the tests that are not marked slow, in about a minute
+test-quick: .venv-dev/ready ## Run the tests that are not marked slow
 	$(DEV)/python $(PYTEST) --quick
 
 test-windows: .venv-windows/ready ## Run the tests that need no TensorFlow under Wine

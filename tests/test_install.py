@@ -1,6 +1,7 @@
 """The built package works away from the checkout. Its dependencies are those already installed."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,7 +12,9 @@ import pytest
 
 from tests.helpers.common import REPOSITORY, class_folders, shards, tf_examples
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.unix]
+
+INSTALLING = REPOSITORY / "docs/install.md"
 
 
 def run(*command, **settings):
@@ -36,7 +39,8 @@ def test_the_installed_command_does_the_main_job(way):
         git = ["git", "-C", "source", "-c", "user.name=test", "-c", "user.email=test@localhost"]
         for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "Test"]):
             run(*git, *arguments)
-        package = f"git+{Path('source').resolve().as_uri()}"
+        line = re.search(r'"(tfrec-cli.*)/path/to/checkout"', INSTALLING.read_text())
+        package = f"{line[1]}{Path('source').resolve()}"
     run(*pip, "install", *offline, "--target", "site", package)
     shutil.rmtree("source")
 

@@ -1,4 +1,4 @@
-"""The example of docs/detection.md in NVIDIA's DALI, on the CPU. `make test-dali` runs it."""
+"""The example of docs/trainers.md in NVIDIA's DALI, on the CPU. `make test-dali` runs it."""
 
 import re
 
@@ -11,7 +11,7 @@ from tests.helpers.common import REPOSITORY, class_folders, mean_difference, tfr
 
 def test_the_example_reads_every_image_with_its_label():
     files = sorted(class_folders("photos/train", each=6).glob("*/*.jpg"))
-    page = (REPOSITORY / "docs/detection.md").read_text().partition("### DALI")[2]
+    page = (REPOSITORY / "docs/trainers.md").read_text().partition("## DALI")[2]
     tfrec(*re.search(r"tfrec (convert .*)", page)[1].split(), "--shards", 3)
 
     @pipeline_def(batch_size=len(files), num_threads=1, device_id=None)

@@ -1,4 +1,4 @@
-"""The commands of docs/detection.md, run on small sets of the kinds that they name."""
+"""The commands of docs/detection.md and docs/trainers.md, run on small sets."""
 
 import re
 import shlex
@@ -13,6 +13,7 @@ from tests.helpers.detection import CAT, HEIGHT, WIDTH, coco, photo, voc, write_
 from tests.helpers.labelling import write_export
 
 pytestmark = pytest.mark.slow
+PAGE = (REPOSITORY / "docs/detection.md").read_text()
 
 
 def test_every_command_on_the_page_converts_its_set():
@@ -31,7 +32,7 @@ def test_every_command_on_the_page_converts_its_set():
     write("masks/a.png", mask)
     class_folders("photos/train", each=1)
 
-    page = (REPOSITORY / "docs/detection.md").read_text()
+    page = PAGE.partition("## Labelling tools")[0] + (REPOSITORY / "docs/trainers.md").read_text()
     commands = re.findall(r"(?m)^tfrec (convert .*)$", page)
     assert commands
     for command in commands:
@@ -44,7 +45,7 @@ def test_every_command_for_a_labelling_tool_converts_its_export():
     shutil.make_archive("cvat", "zip", "cvat")
     Path("labelstudio/tasks.json").rename("project-1.json")
     Path("labelstudio/images").rename("images")
-    page = (REPOSITORY / "docs/labelling.md").read_text()
+    page = PAGE.partition("## Labelling tools")[2]
     results = [
         tfrec_json(*shlex.split(one)) for one in re.findall(r"(?m)^tfrec (convert .*)$", page)
     ]

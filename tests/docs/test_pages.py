@@ -34,12 +34,33 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in DOCS.glob("*.md") if f"docs/{page.name}" not in readme] == []
 
 
+def in_a_shell(script, check=True):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    settings = {"env": os.environ | {"PATH": path}, "stdout": subprocess.PIPE, "text": True}
+    return subprocess.run(["bash", "-euc", script], check=check, **settings).stdout
+
+
 @pytest.mark.slow
+@pytest.mark.unix
+def test_the_readme_shows_what_its_commands_print():
+    readme = (REPOSITORY / "README.md").read_text()
+    os.symlink(REPOSITORY / "examples", "examples")
+    shown = re.findall(r"```console\n(.*?)```", readme, re.DOTALL)[1].splitlines()
+    printed = in_a_shell("\n".join(line[2:] for line in shown if line[0] == "$"), check=False)
+    sizes = re.compile(r"(?<=at byte )\d+|[\d.]+ KB")  # they depend on the JPEG library
+    expected = "".join(f"{line}\n" for line in shown if line[0] != "$")
+    assert sizes.sub("", printed) == sizes.sub("", expected)
+    assert "2 removed" in in_a_shell(re.search(r"```sh\n(.*?)```", readme, re.DOTALL)[1])
+    exec(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], names := {})
+    assert len(names["training"]) == 119
+
+
+@pytest.mark.slow
+@pytest.mark.unix
 def test_the_guide_runs_as_written():
     subprocess.run([sys.executable, REPOSITORY / "examples/draw_shapes.py", "photos"], check=True)
     script = "".join(re.findall(r"```sh\n(.*?)```", (DOCS / "guide.md").read_text(), re.DOTALL))
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    subprocess.run(["bash", "-euc", script], env=os.environ | {"PATH": path}, check=True)
+    in_a_shell(script)
     assert len(list(runpy.run_path("reader.py")["dataset"]())) == 96
     assert sorted(tf_payloads(shards("mixed"))) == sorted(tf_payloads(shards("records", "train")))
     rescued = tf_payloads("rescued.tfrecord")

@@ -303,6 +303,7 @@ def test_a_hard_link_beside_out_is_another_file():
     assert Path("b.tfrecord").read_bytes() == before != Path("a.tfrecord").read_bytes()
 
 
+@pytest.mark.unix
 def test_a_page_replaces_neither_another_split_nor_standard_input():
     tfrec(*CONVERT, "out", "--split-ratio", "train=0.5,val=0.5", "--shard-name", "{split}.bin")
     command = "inspect", "out", "--split", "train", "--html"

@@ -15,6 +15,15 @@ if TYPE_CHECKING:
     from tfrec_cli.ops.convert import ConvertResult
 
 _MOST_MISSING_SHOWN = 200
+_MOST_USED = (
+    "-o",
+    "--resize",
+    "--split-ratio",
+    "--images",
+    "--on-error",
+    "--dry-run",
+    "--overwrite",
+)
 _TOPICS = {
     "Output": [
         *shared.OUTPUT,
@@ -197,7 +206,7 @@ _TOPICS = {
         option("--mask-dtype", metavar="DTYPE", help="Of raw masks. Default: uint8."),
     ],
     "Size and transforms": [
-        option("--resize", metavar="WxH|N", help="Runs after the last geometric transform."),
+        option("--resize", metavar="WxH|N", help="Give all images this size; see also --fit."),
         option("--tile", metavar="WxH|N", help="Cut each image into tiles, before the transforms."),
         option("--overlap", type=int, metavar="PIXELS", help="Of neighbouring tiles. Default: 0."),
         option("--fit", help="How --resize treats the aspect ratio. Default: stretch."),
@@ -254,19 +263,18 @@ _TOPICS = {
 }
 
 
-@topical_command("convert", "source", _TOPICS)
+@topical_command("convert", "source", shared.with_first_topic("Most used", _MOST_USED, _TOPICS))
 def command(options: dict[str, Any]) -> None:
     """Turn images, tables, arrays or annotations into records, or change records.
 
-    SOURCE is a folder, a file, a zip or tar, an s3:// or gs:// URL, or SPLIT=PATH.
+    SOURCE is a folder, a file, a zip or tar, or a URL; SPLIT=SOURCE names its split. Its kind is
+    recognised: class folders, CSV, COCO, YOLO and more (--from).
 
     \b
     Examples:
-      tfrec convert photos/ -o records/ --resize 224 --split-ratio train=0.9,val=0.1
-      tfrec convert train=train.csv val=val.csv --images photos/ -o records/
-      tfrec convert coco.zip -o records/ --instance-masks
-      tfrec convert records/ -o small/ --resize 224 --keep-classes cat,dog
-      tfrec convert week42/ -o records/ --append
+      tfrec convert photos/ -o out/ --resize 224 --split-ratio train=0.9,val=0.1
+      tfrec convert train=train.csv val=val.csv --images photos/ -o out/
+      tfrec convert coco.zip -o out/
     """
     from tfrec_cli.ops import convert
 

@@ -65,6 +65,16 @@ def topical_command(
     return decorate
 
 
+def with_first_topic(
+    title: str, names: Sequence[str], topics: Mapping[str, Sequence[click.Option]]
+) -> dict[str, list[click.Option]]:
+    """Move the named options out of their topics, into a new one at the top."""
+    by_name = {name: one for options in topics.values() for one in options for name in one.opts}
+    first = [by_name[name] for name in names]
+    rest = {name: [one for one in options if one not in first] for name, options in topics.items()}
+    return {title: first} | rest
+
+
 GENERAL = [
     option(
         "--max-record-size",
@@ -95,8 +105,7 @@ OUTPUT = [
         "--output",
         metavar="OUT",
         required=True,
-        help="A folder, or one file that ends in .tfrecord, .tfrecords, "
-        ".tfrec or .record (.gz for gzip).",
+        help="A folder, or one .tfrecord or .record file (.gz for gzip).",
     ),
     number("--shards", help="Shards for each split; fewer rather than empty ones."),
     option(
@@ -109,7 +118,7 @@ OUTPUT = [
     ),
     option("--compression", help="Default: none."),
     flag("--index", help="Write DALI's index files under OUT/index/."),
-    flag("--overwrite", help="Replace a finished dataset, once the new one is complete."),
+    flag("--overwrite", help="Replace a dataset once the new one is whole."),
     EXECUTOR,
 ]
 SEED = number("--seed", help="The seed of everything random. Default: 0.")
