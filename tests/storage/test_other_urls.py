@@ -77,10 +77,10 @@ def test_a_web_server_needs_neither_ranges_nor_lengths(has_ranges, has_length):
 
 
 @pytest.mark.slow
-def test_a_web_servers_refusal_is_not_a_missing_file():
+def test_a_web_servers_failure_is_not_a_missing_file():
     write("a.tfrecord", frame(b"a"))
-    with web_server(True, True, 403) as site:
-        assert "Access denied" in tfrec("count", f"{site}/a.tfrecord", env=DIRECT, code=1).stderr
+    with web_server(True, True, 503) as site:
+        assert "answers with 503" in tfrec("count", f"{site}/a.tfrecord", env=DIRECT, code=1).stderr
 
 
 @given(

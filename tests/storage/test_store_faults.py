@@ -2,6 +2,8 @@
 
 import os
 import re
+import subprocess
+import sys
 import threading
 from itertools import count
 
@@ -38,6 +40,10 @@ def test_shards_and_tables_under_odd_keys_are_found(store, here):
     store.upload(f"{here}/ds/", contents("local"))
     for dataset in ("ds", "ds/data-*", "*/data-*"):
         assert tfrec("count", f"{store.url}/{here}/{dataset}", env=store.env).stdout == "6\n"
+    script = "import sys, tfrec_cli; assert tfrec_cli.Dataset(sys.argv[1])[4]['image'].any()"
+    subprocess.run(
+        [sys.executable, "-c", script, f"{store.url}/{here}/ds"], env=store.env, check=True
+    )
     store.upload(
         f"{here}/set/", {"rows.csv": b"file,label\na.jpg,x\n", "a.jpg": encoded(picture())}
     )

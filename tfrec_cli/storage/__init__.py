@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import BinaryIO
 
-from tfrec_cli.core.sample import Blob
+from tfrec_cli.core.sample import BARE, Blob
 from tfrec_cli.storage.base import Identity, ReadableStore, Store
 from tfrec_cli.storage.local import LocalStore
 from tfrec_cli.storage.members import open_member, read_member
@@ -119,6 +119,9 @@ def read(path: str, most: int = -1) -> bytes:
 def read_blob(blob: Blob) -> bytes:
     if not blob.size:  # a named pipe would never end
         return b""
+    if blob.member and blob.member.method == BARE and blob.offset is not None:
+        inner = blob.member.offset + blob.offset
+        return read_blob(Blob(blob.member.container, blob.size, blob.version, inner))
     if blob.member:
         return read_member(blob, blob.member, store_for(blob.member.container))
     if blob.offset is None:

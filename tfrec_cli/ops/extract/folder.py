@@ -1,70 +1,27 @@
-"""The folder that `extract` fills. Names from records stay inside it and overwrite nothing."""
+"""The folder that `extract` fills. Its files stay inside it and overwrite nothing."""
 
 import contextlib
-import functools
 import os
 import posixpath
 import re
-import string
 import tempfile
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import PurePath
 from typing import BinaryIO, NamedTuple, Self
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
-from tfrec_cli.core.errors import TfrecError, UsageError
-from tfrec_cli.core.text import as_bytes, as_text, some_of
+from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.text import as_bytes, as_text
 from tfrec_cli.dataset.manifest import check_names
 from tfrec_cli.dataset.names import UNFINISHED_EXTRACT
 from tfrec_cli.storage.base import LEASE
 from tfrec_cli.storage.local import when_closed
 
-_UNSAFE = re.compile(
-    r'[/\\:*?"<>|\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]|^[. ]+|[. ]+$'
-)
-# Windows takes these for devices, whatever the suffix.
-_DEVICE = re.compile(r"(?i)^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³])(?= *(\.|$))")
 _DRAFT = ".unfinished"
 _DRAFT_NAME = re.compile(r"\d+-\d+")
 _MARK_START = b"tfrec extract has not finished. Running it again replaces these files:\n"
-_LONGEST_NAME = 180  # bytes, leaving room for a suffix under the usual 255
-
-
-@functools.lru_cache(maxsize=1024, typed=True)
-def safe_name(text: Hashable) -> str:
-    """One harmless part of a path, which Linux, macOS and Windows all allow."""
-    name = _DEVICE.sub(r"\1_", _harmless(str(text)))
-    stem, suffix = os.path.splitext(name) if len(name) - name.rfind(".") <= 6 else (name, "")
-    return (stem.encode()[:_LONGEST_NAME].decode(errors="ignore") + suffix).rstrip(". ")
-
-
-def _harmless(text: str) -> str:
-    return _UNSAFE.sub("_", text) or "_"
-
-
-class NameTemplate(string.Formatter):
-    """`--name`. Fields are looked up whole, so a key may hold dots or slashes."""
-
-    def __init__(self, template: str) -> None:
-        self._template = template = values.path(template)
-        if {"", ".", ".."}.intersection(template.split("/")):
-            raise UsageError(f'--name: "{template}" is not a path under DIR')
-
-    def fill(self, fields: Mapping[str, object]) -> str:
-        try:
-            pieces = [
-                text + ("" if name is None else _harmless(format(fields[name], spec or "")))
-                for text, name, spec, _ in self.parse(self._template)
-            ]
-        except KeyError as error:
-            raise UsageError(
-                f"--name: there is no field {error} (there are: {some_of(fields, 30)})"
-            ) from error
-        except (ValueError, TypeError) as error:
-            raise UsageError(f"--name: {error}") from error
-        return "/".join(map(safe_name, "".join(pieces).split("/")))
 
 
 class Draft(NamedTuple):

@@ -13,7 +13,8 @@ from tfrec_cli.features.jsonvalues import json_value, text_in
 from tfrec_cli.features.kind import ExportedFile
 from tfrec_cli.features.label import label_name_of, labels_of
 from tfrec_cli.ops.extract.export import ExportRecord, keys_left_out
-from tfrec_cli.ops.extract.folder import Drafts, OutputFolder, safe_name
+from tfrec_cli.ops.extract.filenames import safe_name
+from tfrec_cli.ops.extract.folder import Drafts, OutputFolder
 from tfrec_cli.ops.extract.imagefiles import (
     METADATA,
     ImageExporter,

@@ -14,7 +14,8 @@ from tfrec_cli.features.label import UNLABELLED_ID, label_of
 from tfrec_cli.features.mask import mask_of
 from tfrec_cli.images.pixels import as_array
 from tfrec_cli.ops.extract.export import Export, ExportRecord, without_images
-from tfrec_cli.ops.extract.folder import Drafts, OutputFolder, safe_name
+from tfrec_cli.ops.extract.filenames import safe_name
+from tfrec_cli.ops.extract.folder import Drafts, OutputFolder
 from tfrec_cli.ops.extract.imagefiles import ImageExporter
 
 

@@ -22,7 +22,8 @@ from tfrec_cli.images.maskcolours import VOID
 from tfrec_cli.images.pixels import cast
 from tfrec_cli.ops.extract.detection import ExportedImage, PairedFilesExport
 from tfrec_cli.ops.extract.export import ExportRecord
-from tfrec_cli.ops.extract.folder import OutputFolder, safe_name
+from tfrec_cli.ops.extract.filenames import safe_name
+from tfrec_cli.ops.extract.folder import OutputFolder
 from tfrec_cli.ops.extract.imagefiles import ImageExporter, noting_faults
 
 _IMAGES = "JPEGImages"

@@ -358,9 +358,9 @@ def _as_os_error(path: str) -> Iterator[None]:
         yield
     except Exception as error:
         code, cause = code_of(error), " ".join(str(error).split()) or type(error).__name__
-        # The client of a web server says so of every failure, with the real one as the cause.
+        # The web's client says "not found" of any failure. Many servers say 403 of what is absent.
         status = getattr(error.__cause__, "status", 404)
-        if isinstance(error, FileNotFoundError) and status in (404, 410):
+        if isinstance(error, FileNotFoundError) and status < 500 and status != 429:
             if code == "NoSuchBucket":
                 raise MissingBucket(errno.ENOENT, "No such bucket", path) from error
             raise FileNotFoundError(errno.ENOENT, "No such object or bucket", path) from error
