@@ -3,8 +3,10 @@
 import contextlib
 import http.client
 import http.server
+import itertools
 import json
 import os
+import random
 import shutil
 import socket
 import subprocess
@@ -16,14 +18,17 @@ import pytest
 
 from tests.helpers.faults import running, wait_for
 
+_PORTS = itertools.cycle(random.SystemRandom().sample(range(20_000, 32_000), 12_000))
 _SERVICES = ("master", "volume", "filer", "s3")
 BUCKET = "bucket"
 LOOPBACK = "127.0.0.1"
 
 
 def free_port():
-    with socket.create_server((LOOPBACK, 0)) as probe:
-        return probe.getsockname()[1]
+    """It lies below the ports that the system hands out itself, so that it stays free."""
+    while True:
+        with contextlib.suppress(OSError), socket.create_server((LOOPBACK, next(_PORTS))) as probe:
+            return probe.getsockname()[1]
 
 
 def _error(code, method):
@@ -227,7 +232,9 @@ def serving(scheme):
     if scheme == "s3":
         from moto.server import ThreadedMotoServer
 
-        server = ThreadedMotoServer(LOOPBACK, port, verbose=False)
+        server = ThreadedMotoServer(
+            LOOPBACK, 0, verbose=False
+        )  # it would hang if a port were taken
     else:
         from gcp_storage_emulator.server import create_server
 
@@ -235,6 +242,7 @@ def serving(scheme):
         # It saves its whole index after each upload, for a restart that never comes.
         server._storage._write_config_to_file = lambda: None
     server.start()
+    port = server.get_host_and_port()[1] if scheme == "s3" else port
     try:
         with (S3 if scheme == "s3" else GCS)(port).behind_proxy() as store:
             yield store

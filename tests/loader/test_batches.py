@@ -88,7 +88,7 @@ def test_a_rank_reads_about_its_share(monkeypatch, size, count, options):
             sizes.append(len(data := super().read(size)))
             return data
 
-    monkeypatch.setattr(LocalStore, "open", lambda _, path: Counted(path))
+    monkeypatch.setattr(LocalStore, "open", lambda _, path, stop=None: Counted(path))
     assert flat(order(path, 100, part=(2, 4))) == list(range(count // 2, count * 3 // 4))
     assert sum(sizes) < 0.25 * size * count + 7e6
 

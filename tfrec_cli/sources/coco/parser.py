@@ -114,7 +114,7 @@ class CocoParser:
         try:
             plain = _decode_plain(piece)
             outlines = [self._outline(entry.segmentation) for entry in plain]
-        except (ValueError, RecursionError):
+        except (msgspec.DecodeError, ValueError, RecursionError):
             self._add(entries := self._parsed(piece))
             return entries is not None
         by_image, has_sides, pack = self.by_image, self._box_format == "xywh", _PACKED.pack
