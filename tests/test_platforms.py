@@ -121,6 +121,19 @@ def test_a_manifest_cannot_name_a_file_outside_in_windows_spelling(name):
     assert Path("precious").exists()
 
 
+def test_names_that_differ_only_in_case_never_replace_each_other():
+    class_folders("one", each=1), class_folders("two", each=2), write("mine/LABELS.txt", "mine")
+    if not Path("ONE").exists():
+        assert tfrec_cli.verify(tfrec_cli.convert({"a": "one", "A": "two"}, "out").out).records == 6
+        return
+    for source, out in (({"a": "one", "A": "two"}, "out"), ("one", "mine")):
+        with pytest.raises(tfrec_cli.TfrecError, match="would be one file"):
+            tfrec_cli.convert(source, out)
+    assert contents("mine") == {"LABELS.txt": b"mine"} and not Path("out").exists()
+    tfrec_cli.convert("one", "out")
+    assert tfrec_cli.count(["out", "OUT"]) == 2
+
+
 def test_a_console_that_is_not_utf8_loses_nothing():
     write("set/a.jpg", picture()), write("set/rows.csv", "file,label\na.jpg,café 猫\n")
     legacy = {"env": os.environ | {"PYTHONIOENCODING": "cp1252"}, "text": False}

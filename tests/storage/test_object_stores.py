@@ -115,7 +115,7 @@ def test_over_a_thousand_keys_take_few_listings_and_one_read_each(store, here):
     together, arrivals = threading.Barrier(16, timeout=60), count()
 
     def hold_the_first_reads(request):
-        if ".jpg" in request and next(arrivals) < together.parties:
+        if ".jpg" in request.partition("?")[0] and next(arrivals) < together.parties:
             together.wait()
 
     store.interfere = hold_the_first_reads
@@ -134,7 +134,7 @@ def test_large_shards_are_uploaded_in_parts_and_read_in_large_ranges(store, here
     data = b"".join(frame(chance.randbytes(20_000)) for _ in range(1800))
     write("large.tfrecord", data)
     url = f"{store.url}/{here}/large.tfrecord"
-    tfrec("shard", "large.tfrecord", "-o", url, "-j", 2, env=store.env)
+    tfrec("shard", "large.tfrecord", "-o", url, "-j", 1, env=store.env)
     assert store.get(f"{here}/large.tfrecord") == data
     assert any(re.search("partNumber=3|uploadType=resumable", one) for one in store.requests)
     for command in ("count", "verify"):

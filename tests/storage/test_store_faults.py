@@ -40,6 +40,10 @@ def test_shards_and_tables_under_odd_keys_are_found(store, here):
     store.upload(f"{here}/ds/", contents("local"))
     for dataset in ("ds", "ds/data-*", "*/data-*"):
         assert tfrec("count", f"{store.url}/{here}/{dataset}", env=store.env).stdout == "6\n"
+    before = store.contents(here)
+    command = "convert", "photos", "-o", f"{store.url}/{here}/ds", "--overwrite"
+    assert "choose another OUT" in tfrec(*command, env=store.env, code=1).stderr
+    assert store.contents(here) == before
     script = "import sys, tfrec_cli; assert tfrec_cli.Dataset(sys.argv[1])[4]['image'].any()"
     subprocess.run(
         [sys.executable, "-c", script, f"{store.url}/{here}/ds"], env=store.env, check=True

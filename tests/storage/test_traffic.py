@@ -46,7 +46,6 @@ def test_the_data_goes_down_once_and_up_once(store, here, folder, size, job):
     down, up = moved(
         store, *job.format(f"{store.url}/traffic").split(), "-o", f"{store.url}/{here}"
     )
-    print(f"{job}: {down / size:.2f} down, {up / size:.2f} up")
     assert 0.99 < down / size < 1.15 and 0.99 < up / size < 1.15
     tfrec(*job.format(folder).split(), "-o", "local")
     assert store.contents(here) == contents("local")

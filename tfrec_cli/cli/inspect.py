@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tfrec_cli.cli import options as shared
 from tfrec_cli.cli.console import Console, finding_lines, table
 from tfrec_cli.cli.options import number, option, path, topical_command
+from tfrec_cli.core import values
 from tfrec_cli.core.text import human_size, plural, printable, some_of
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ def command(options: dict[str, Any]) -> None:
         for line in (*sample, *result.explanations, *finding_lines(result.findings)):
             console.note(line)
     if "html" in options:
-        console.note(f"wrote {options['html']}")
+        console.note(f"wrote {values.path(options['html'])}")
     lines = _source_lines(result.code) if result.code else _lines(result)
     console.show(result, lines, failed=bool(result.findings))
 

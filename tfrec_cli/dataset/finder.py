@@ -223,7 +223,9 @@ class ShardFinder:
             self._report("no-records", folder, f"no TFRecord files here{hint}")
 
     def _add_file(self, file: Blob) -> None:
-        if (identity := storage.absolute(file.path)) in self._seen:
+        identity = storage.absolute(file.path)
+        identity = identity if storage.is_url(identity) else os.path.normcase(identity)
+        if identity in self._seen:
             return
         self._seen.add(identity)
         folder, name = storage.parent(file.path), storage.name_of(file.path)

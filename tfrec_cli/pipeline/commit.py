@@ -139,6 +139,7 @@ class Destination:
         folders, files = self._store.entries(self.place.folder)
         if any(name.startswith("index/") for name in sidecars):
             files += (f"index/{name}" for name in self._store.entries(self.place.path("index"))[1])
+        self._refuse_other_spellings([*shards, *sidecars], files)
         foreign = set(files) - self.old_files()
         namesakes, taken = foreign.intersection(shards), foreign.intersection(sidecars)
         others = sorted(filter(names.is_named_like_shard, foreign - namesakes))
@@ -189,6 +190,20 @@ class Destination:
             if old := read_manifest(self.place.manifest):
                 files.update(old.files, [storage.name_of(self.place.manifest)])
         return files
+
+    def _refuse_other_spellings(self, new: list[str], present: list[str]) -> None:
+        """Two names can be one file: by letter case on some disks, and by `//` in a store."""
+        place, by_folded = self.place, {name.casefold(): name for name in new}
+        for name in (*new, *set(present) - self.old_files()):
+            other = by_folded.get(name.casefold(), name)
+            if other != name and self.staging.ignores_case():
+                raise TfrecError(
+                    f"{place.folder}: {name} and {other} would be one file, as this disk ignores "
+                    "letter case; rename a split or that file, or choose another OUT"
+                )
+        for name in present if storage.is_url(place.folder) else ():
+            if (real := self._store.real_path(place.path(name))) != place.path(name):
+                raise TfrecError(f"{real} cannot be replaced or kept apart; choose another OUT")
 
     def _is_ours(self, name: str, new_content: bytes | None) -> bool:
         """Whether a sidecar that no manifest lists shows by its content that tfrec wrote it."""

@@ -37,6 +37,10 @@ class Staging:
     def lock(self) -> AbstractContextManager[None]:
         return self._store.lock(self.path(_LOCK), create=True)
 
+    def ignores_case(self) -> bool:
+        """It can be told while the lock is held."""
+        return storage.is_file(self.path(_LOCK.upper()))
+
     def confirm_lock(self) -> None:
         self._store.confirm_lock(self.path(_LOCK))
 

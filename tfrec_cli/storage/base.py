@@ -111,6 +111,10 @@ class Store(ReadableStore):
     def lock(self, path: str, *, create: bool) -> AbstractContextManager[None]:
         """Hold a file's lock, or raise BlockingIOError if another process holds it."""
 
+    def real_path(self, path: str) -> str:
+        """The key of a file that has been listed, which may have `//` where the path has `/`."""
+        return path
+
     def sampling(self) -> AbstractContextManager[None]:
         """A block that reads the beginnings of a few files, which will soon be read again."""
         return nullcontext()

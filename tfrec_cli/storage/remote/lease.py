@@ -47,7 +47,7 @@ class Lease:
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
             with contextlib.suppress(OSError):  # the sign only spares the next run a wait
-                stack.callback(_remove_sign, self._owner)
+                stack.callback(self._remove_sign_unless_held)
                 stack.enter_context(locked(_sign_of(self._owner), create=True))
             self._is_held = self._take()
             self._stack = stack.pop_all()
@@ -57,9 +57,14 @@ class Lease:
 
     def __exit__(self, *_: object) -> None:
         self._ended.set()
-        with self._stack, self._turn, contextlib.suppress(OSError):  # else it lapses
+        with self._stack, self._turn, contextlib.suppress(OSError):  # else it stays, as if killed
             if self._is_held and self._read()[0] == self._owner:
                 self._store.remove(self._path)
+            self._is_held = False
+
+    def _remove_sign_unless_held(self) -> None:
+        if not self._is_held:
+            _remove_sign(self._owner)
 
     def confirm(self) -> None:
         """Renew it, or raise if another run has taken it."""

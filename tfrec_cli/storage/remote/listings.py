@@ -70,9 +70,6 @@ class OddKeys:
         self.paths: dict[str, str] = {}  # the real ones, by the plain ones
         self._found: dict[str, dict[str, Listing]] = {}  # by the folder that was swept, and theirs
 
-    def real(self, path: str) -> str:
-        return self.paths.get(path, path)
-
     def has_folder(self, path: str) -> bool:
         return any(path in found for found in self._found.values())
 

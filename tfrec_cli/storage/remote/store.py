@@ -84,7 +84,7 @@ class RemoteStore(Store):
         if self._odd_keys.has_folder(path):
             return {"type": "directory"}
         try:
-            return dict(self._call(self._fs.info, self._odd_keys.real(path)))
+            return dict(self._call(self._fs.info, self.real_path(path)))
         except FileNotFoundError:
             return {"type": None}
         except PermissionError:
@@ -129,8 +129,11 @@ class RemoteStore(Store):
         files = filter(None, (_file(path, info) for path, info in found))
         return self._odd_keys.straighten(folder, files)
 
+    def real_path(self, path: str) -> str:
+        return self._odd_keys.paths.get(path, path)
+
     def _blob(self, path: str, size: int, version: int | str) -> Blob:
-        real = self._odd_keys.real(path)
+        real = self.real_path(path)
         return Blob(path, size, version, member=None if real == path else Member(real, 0, size))
 
     def stat(self, path: str) -> Blob | None:
@@ -170,13 +173,13 @@ class RemoteStore(Store):
 
     def read(self, path: str, most: int = -1) -> bytes:
         if most < 0:
-            return cast(bytes, self._call(self._fs.cat_file, self._odd_keys.real(path)))
+            return cast(bytes, self._call(self._fs.cat_file, self.real_path(path)))
         return self.read_range(path, 0, min(most, self._existing(path).size))
 
     def read_range(self, path: str, start: int, stop: int) -> bytes:
         if stop <= start:  # the stores refuse an empty range
             return b""
-        real = self._odd_keys.real(path)
+        real = self.real_path(path)
         return cast(bytes, self._call(self._fs.cat_file, real, start=start, end=stop))
 
     def open(self, path: str, stop: int | None = None) -> BinaryIO:
@@ -368,5 +371,9 @@ def _as_os_error(path: str) -> Iterator[None]:
             code, cause = str(status), f"the server answers with {status}"
         is_denial = isinstance(error, PermissionError) or cause.startswith("Forbidden")
         if code in _DENIALS and (is_denial or code):
-            raise PermissionError(errno.EACCES, f"Access denied ({cause})", path) from error
+            raise PermissionError(
+                errno.EACCES, f"Access denied ({cause.lstrip(', ')})", path
+            ) from error
+        if code == "400":  # the answer to a HEAD request has no words
+            cause += "; have the credentials expired?"
         raise OSError(errno.EIO, cause if code in cause else f"{cause} ({code})", path) from error
