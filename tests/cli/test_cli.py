@@ -158,8 +158,10 @@ def run(*_):
 count.run = run
 main()
 """
-    result = subprocess.run([sys.executable, "-c", script, "count", "x"], capture_output=True)
-    assert (result.returncode, result.stderr) == (130, b"error: interrupted\n")
+    result = subprocess.run(
+        [sys.executable, "-c", script, "count", "x"], capture_output=True, text=True
+    )
+    assert (result.returncode, result.stderr) == (130, "error: interrupted\n")
 
 
 @pytest.mark.unix

@@ -98,6 +98,7 @@ def test_many_shards_become_a_pattern(language):
 
 
 @pytest.mark.parametrize("language", ["tf", "torch"])
+@pytest.mark.unix
 def test_keys_and_file_names_stay_text(language):
     keys = ['a"b', "a'b\\", "two\nlines", '"""+1/0#', "<script>", "{x}", "猫\u2028"]
     path = tf_write(

@@ -1,5 +1,6 @@
 """`inspect --code tf`: a short module that reads these records with `tf.data`."""
 
+import sys
 from collections.abc import Iterator
 from textwrap import indent
 
@@ -22,7 +23,11 @@ from tfrec_cli.ops.inspect.stats import DatasetStats, FeatureStats
 _TYPES = {"bytes": "tf.string", "int64": "tf.int64", "float": "tf.float32"}
 _DEFAULTS = {"bytes": 'b""', "int64": "-1", "float": 'float("nan")'}
 _SIGNED = {"tf.uint32": "tf.int32", "tf.uint64": "tf.int64"}  # decode_raw lacks these
-_GLOB = "sorted(tf.io.gfile.glob({}))"
+_GLOB = (  # on Windows it gives backslashes, which would match none of the listed paths
+    r'sorted(path.replace("\\", "/") for path in tf.io.gfile.glob({}))'
+    if sys.platform == "win32"
+    else "sorted(tf.io.gfile.glob({}))"
+)
 _UNDECODABLE = ("tiff", "avif", "jp2", "ppm", "heic")
 
 _MODULE = """\
