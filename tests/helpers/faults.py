@@ -82,9 +82,10 @@ def survivors(run):
 
 def limited(**limits):
     """A `preexec_fn` that does what `ulimit` does, as in limited(NOFILE=256)."""
-    import resource
 
     def apply():
+        import resource
+
         for name, value in limits.items():
             resource.setrlimit(getattr(resource, f"RLIMIT_{name}"), (value, value))
 

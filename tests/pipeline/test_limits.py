@@ -12,7 +12,7 @@ from tests.helpers.common import COMMAND, encoded, picture, shards, tf_payloads,
 from tests.helpers.faults import limited, photos
 from tfrec_cli.records.framing import frame, header_for
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.unix]
 
 CAPPED = {"preexec_fn": limited(DATA=400 << 20), "code": 1}
 READERS = ["count", "verify", "inspect", "extract -o pictures", "shard -o out"]

@@ -125,7 +125,9 @@ def _guard_streams() -> None:
     # A stream that is closed gets a stand-in, or a shard would be given its descriptor.
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
-            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), mode, closefd=False))
+            stream = os.fdopen(os.open(os.devnull, os.O_RDWR), mode, closefd=False)
+            setattr(sys, name, stream)
+            setattr(sys, f"__{name}__", stream)  # which keeps it open when it is wrapped
     sys.stderr = _Stderr(
         sys.stderr.buffer, sys.stderr.encoding, "backslashreplace", line_buffering=True
     )

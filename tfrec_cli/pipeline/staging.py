@@ -5,6 +5,7 @@ somebody's own, or hold something of theirs.
 """
 
 import contextlib
+import os
 import re
 from collections.abc import Container
 from contextlib import AbstractContextManager
@@ -86,7 +87,8 @@ class Staging:
 
     def remove_folder(self) -> None:
         """For when the lock is closed. Until then, NFS and Windows may keep it in the folder."""
-        self._store.remove_if_empty(self.folder)
+        if os.path.isdir(self.folder):
+            self._store.remove_if_empty(self.folder)
 
     def _entries(self) -> list[str]:
         """The names of all files and folders, without hidden ones such as .DS_Store."""

@@ -71,7 +71,7 @@ def test_the_records_before_a_damaged_one_are_written(end):
 def test_a_rerun_removes_the_drafts_of_workers_that_were_killed():
     folder = OutputFolder("out", "_unfinished-extract.txt")
     folder.drafts().write(7, 0, b"half an image")
-    folder._open_files.close()
+    folder._open_files.close(), folder._lock.close()
     tfrec("extract", tf_write("a.tfrecord", [{"image": jpeg()}]), "-o", "out")
     assert sorted(os.listdir("out")) == ["data", "metadata.jsonl"]
     assert len(metadata()) == 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-_FIRST_SIZE = 64 << 10
+_FIRST_SIZE = 256 << 10
 
 
 class ReadAhead:
