@@ -1,5 +1,6 @@
 """Odd keys, credentials that fail or are narrow, and two runs into one OUT."""
 
+import contextlib
 import os
 import re
 import subprocess
@@ -102,8 +103,9 @@ def test_credentials_for_one_prefix_are_enough(store, here, hides_absence):
     assert "Access denied" in tfrec("count", f"{store.url}/other", env=store.env, code=1).stderr
 
 
-def holding_the_first_part(store):
-    """Return the events that say when it has arrived, and that let it go on."""
+@contextlib.contextmanager
+def held_at_its_first_part(store, *command):
+    """Yield a run whose first upload is waiting, and the event that lets it go on."""
     arrived, released, parts = threading.Event(), threading.Event(), count()
 
     def hold(request):
@@ -112,15 +114,15 @@ def holding_the_first_part(store):
             released.wait(120)
 
     store.interfere = hold
-    return arrived, released
+    with running(*command, env=store.env) as run:
+        wait_for(arrived.is_set)
+        yield run, released
 
 
 def test_a_second_run_is_turned_away(store, here):
     command = "convert", photos(each=2), "-j", 1, "-o"
     tfrec(*command, "local")
-    arrived, released = holding_the_first_part(store)
-    with running(*command, f"{store.url}/{here}", env=store.env) as first:
-        wait_for(arrived.is_set)
+    with held_at_its_first_part(store, *command, f"{store.url}/{here}") as (first, released):
         second = tfrec(*command, f"{store.url}/{here}", "--seed", 1, env=store.env, code=1)
         released.set()
         assert first.wait() == 0
@@ -137,9 +139,8 @@ def elsewhere(store):
 def test_the_lease_of_a_killed_run_lapses(store, here):
     command = "convert", photos(each=2), "-j", 1, "-o"
     tfrec(*command, "local")
-    arrived, released = holding_the_first_part(store)
-    with running(*command, f"{store.url}/{here}", env=store.env) as first:
-        wait_for(arrived.is_set)
+    with held_at_its_first_part(store, *command, f"{store.url}/{here}") as (first, released):
+        first.kill()
     assert first.wait() in (KILLED, 1)
     released.set()
     assert f"{here}/_staging/.lease" in store.keys(here)
@@ -153,9 +154,7 @@ def test_a_run_that_slept_past_its_lease_commits_nothing(store, here):
 
     command = "convert", photos(each=2), "-j", 1, "--overwrite", "-o"
     tfrec(*command, "local", "--seed", 1)
-    arrived, released = holding_the_first_part(store)
-    with running(*command, f"{store.url}/{here}", env=store.env) as first:
-        wait_for(arrived.is_set)
+    with held_at_its_first_part(store, *command, f"{store.url}/{here}") as (first, released):
         psutil.Process(first.pid).suspend()
         tfrec(*command, f"{store.url}/{here}", "--seed", 1, env=elsewhere(store))
         released.set()

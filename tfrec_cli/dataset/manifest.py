@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tfrec_cli import storage
-from tfrec_cli.core import values
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.features.spec import FeatureSpec
 from tfrec_cli.version import VERSION
@@ -115,7 +114,6 @@ def _shard_entry(shard: dict[str, Any]) -> ShardEntry:
 def check_names(names: list[str]) -> None:
     """These names get deleted, so they must stay inside the dataset's folder."""
     for name in names:
-        if {"", ".", ".."}.intersection(values.path(name).split("/")) or os.path.splitdrive(name)[
-            0
-        ]:
+        drive, parts = os.path.splitdrive(name)[0], name.replace(os.sep, "/").split("/")
+        if drive or {"", ".", ".."}.intersection(parts):
             raise ValueError(f'"{name}" is not a file of the dataset')

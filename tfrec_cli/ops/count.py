@@ -9,7 +9,6 @@ from typing import NamedTuple
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import TfrecError
-from tfrec_cli.core.resources import worker_count
 from tfrec_cli.core.text import as_text, found_keys
 from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, open_dataset
 from tfrec_cli.dataset.shard import OffsetIndex, Shard
@@ -54,9 +53,9 @@ def run(options: CountOptions, listener: Listener) -> CountResult:
     with open_dataset(options, listener, one_pass=not selection) as dataset:
         chosen: dict[Shard, OffsetIndex] = {}
         if selection:
-            from tfrec_cli.ops.select.stored import index_and_choose
+            from tfrec_cli.ops.select.stored import WORTH_CHOOSING_IN_WORKERS, index_and_choose
 
-            is_slow = dataset.size > WORTH_WORKERS // 16
+            is_slow = dataset.size > WORTH_CHOOSING_IN_WORKERS
             with reading_executor("local", options.workers, worth_workers=is_slow) as executor:
                 _, files = index_and_choose(
                     dataset, options, selection, options, executor, listener
@@ -92,8 +91,9 @@ def _each_shard(
     *,
     is_slow: bool,
 ) -> Iterator[tuple[Shard, R]]:
-    workers = min(worker_count(workers), len(dataset.shards) or 1)
-    with reading_executor("local", workers, dataset, worth_workers=is_slow) as executor:
+    with reading_executor(
+        "local", workers, dataset, worth_workers=is_slow, tasks=len(dataset.shards)
+    ) as executor:
         return each_shard(function, dataset, executor, listener)
 
 

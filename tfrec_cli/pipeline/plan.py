@@ -30,10 +30,7 @@ class Feed(Protocol):
 
     split: str
     record_bytes: int  # how much a worker reads or writes for one record, on average
-
-    @property
-    def written_bytes(self) -> int:
-        """How much it writes for one."""
+    written_bytes: int  # how much it writes for one
 
     def __len__(self) -> int: ...
 

@@ -93,9 +93,9 @@ class SampleWork(NamedTuple):
                     contents[field] = spooled_values(data) if field.kind == "value" else data
         except SampleError as error:
             return sample, error
+        except MissingBucket:
+            raise
         except FileNotFoundError as error:
-            if isinstance(error, MissingBucket):
-                raise
             message = f"{error.filename} has gone since it was listed"
             return sample, SampleError(message, "missing-file")
         except DamagedMember as error:

@@ -6,7 +6,6 @@ import re
 import string
 from collections.abc import Hashable, Mapping
 
-from tfrec_cli.core import values
 from tfrec_cli.core.errors import UsageError
 from tfrec_cli.core.text import some_of
 
@@ -34,7 +33,7 @@ class NameTemplate(string.Formatter):
     """`--name`. Fields are looked up whole, so a key may hold dots or slashes."""
 
     def __init__(self, template: str) -> None:
-        self._template = template = values.path(template)
+        self._template = template = template.replace(os.sep, "/")
         if {"", ".", ".."}.intersection(template.split("/")):
             raise UsageError(f'--name: "{template}" is not a path under DIR')
 

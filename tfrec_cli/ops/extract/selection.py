@@ -9,7 +9,7 @@ from tfrec_cli.dataset.shard import OffsetIndex, Shard, open_shard
 from tfrec_cli.infer import Overrides
 from tfrec_cli.ops.select import Selection
 from tfrec_cli.ops.select.screen import nothing_left
-from tfrec_cli.ops.select.stored import index_and_choose, rules_for
+from tfrec_cli.ops.select.stored import index_and_choose, note_differences, rules_for
 from tfrec_cli.ops.select.where import Evidence, RecordFilter, refuse_mistakes, why_none_holds
 from tfrec_cli.pipeline.executors import index_shards
 from tfrec_cli.pipeline.executors.base import Executor
@@ -73,9 +73,7 @@ def chosen_files(
         screen.refuse_if_empty(dataset.name)
         return files, screen.problems() if screen.dropped else ()
     files = index_shards(dataset.shards, executor, listener, PIECE_BYTES)
-    for file in files:
-        if file.difference:
-            listener.note(str(file.difference))
+    note_differences(files, listener)
     return files, ()
 
 

@@ -25,7 +25,7 @@ from tfrec_cli.pipeline.plan import PIECE_BYTES
 from tfrec_cli.records.example import Example
 
 _PART_BYTES = 32 << 20
-_WORTH_WORKERS = 2 << 20
+WORTH_CHOOSING_IN_WORKERS = 2 << 20
 _DAMAGED = "payload-crc"
 _ACROSS_SPLITS = {LEAK, GROUP_LEAK, "unseen-class"}
 
@@ -155,10 +155,14 @@ def index_and_choose(
     rules = rules_for(dataset, selection, overrides, listener)
     files = index_shards(dataset.shards, executor, listener, PIECE_BYTES)
     screen, chosen = choose(rules, dataset, options, files, executor, listener)
-    for file in chosen:
+    note_differences(chosen, listener)
+    return screen, chosen
+
+
+def note_differences(files: Sequence[OffsetIndex], listener: Listener) -> None:
+    for file in files:
         if file.difference:
             listener.note(str(file.difference))
-    return screen, chosen
 
 
 def _spans(file: OffsetIndex, executor: Executor) -> list[Span]:

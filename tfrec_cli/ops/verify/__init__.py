@@ -31,7 +31,7 @@ from tfrec_cli.ops.verify.expected import (
     expected_counts,
     read_expected_features,
 )
-from tfrec_cli.ops.verify.ranges import check_in_ranges, is_divisible
+from tfrec_cli.ops.verify.ranges import check_in_ranges, is_divisible, is_large
 from tfrec_cli.pipeline.executors import WORTH_WORKERS, each_shard, reading_executor
 from tfrec_cli.pipeline.executors.base import Executor, Tick
 from tfrec_cli.records.reader import Block
@@ -198,8 +198,9 @@ def _check_framing(
 ) -> list[_ShardReport]:
     reports, shards = [], list(dataset.shards)
     is_slow = dataset.size > WORTH_WORKERS and (len(shards) > 1 or is_divisible(shards[0]))
+    tasks = None if any(map(is_large, shards)) else len(shards)
     with reading_executor(
-        options.executor, options.workers, dataset, worth_workers=is_slow
+        options.executor, options.workers, dataset, worth_workers=is_slow, tasks=tasks
     ) as executor:
         if len(shards) < executor.workers and (large := list(filter(is_divisible, shards))):
             listener.begin("reading", dataset.size, "B")
@@ -234,9 +235,13 @@ def _check_with_content(
 
     with pipes_copied(dataset):
         check = _plan_content_check(dataset, options, listener)
-        is_slow = dataset.size > WORTH_WORKERS // 16 and len(dataset.shards) > 1
+        is_slow = dataset.size > WORTH_WORKERS // 16
         with reading_executor(
-            options.executor, options.workers, dataset, worth_workers=is_slow
+            options.executor,
+            options.workers,
+            dataset,
+            worth_workers=is_slow,
+            tasks=len(dataset.shards),
         ) as executor:
             reports = _check_shards(check, dataset, findings, executor, listener)
         contents = [report.content for report in reports if report.content]

@@ -30,10 +30,15 @@ class CheckedRange(NamedTuple):
     crc: int
 
 
+def is_large(shard: Shard) -> bool:
+    return shard.file.size >= 2 * RANGE_BYTES
+
+
 def is_divisible(shard: Shard) -> bool:
     """Whether a file is large, and uncompressed so that it can be entered in the middle."""
-    large = shard.file.size >= 2 * RANGE_BYTES
-    return large and checked_length(storage.read(shard.file.path, HEADER_SIZE)) is not None
+    return (
+        is_large(shard) and checked_length(storage.read(shard.file.path, HEADER_SIZE)) is not None
+    )
 
 
 def check_in_ranges(shard: Shard, executor: Executor, tick: Tick) -> CheckedRange | None:

@@ -34,12 +34,17 @@ def make_executor(kind: str, workers: int | None) -> Executor:
 
 
 def reading_executor(
-    kind: str, workers: int | None, *datasets: ShardSet, worth_workers: bool
+    kind: str,
+    workers: int | None,
+    *datasets: ShardSet,
+    worth_workers: bool,
+    tasks: int | None = None,
 ) -> Executor:
-    """On this machine, workers are started only where that pays."""
-    has_pipes = any(dataset.has_pipes for dataset in datasets)
+    """On this machine, workers are started only where that pays, and no more than `tasks`."""
     if values.choice("--executor", kind) == "local":
-        is_inline = worker_count(workers) < 2 or has_pipes or not worth_workers
+        workers = worker_count(workers)
+        workers = workers if tasks is None else min(workers, tasks)
+        is_inline = workers < 2 or not worth_workers or any(one.has_pipes for one in datasets)
         return InlineExecutor() if is_inline else make_executor(kind, workers)
     shards = [shard for dataset in datasets for shard in dataset.shards]
     if any(is_pipe(shard.source_path) or shard.name == "stdin" for shard in shards):
