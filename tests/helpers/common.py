@@ -14,10 +14,10 @@ ON_WINDOWS = sys.platform == "win32"
 COMMAND = [sys.executable, "-m", "tfrec_cli"]
 
 
-def tfrec(*arguments, code=0, **settings):
+def tfrec(*arguments, code=0, command=COMMAND, **settings):
     """Run the command as a user would, and insist on its exit code and on no traceback."""
     settings.setdefault("text", "input" not in settings)
-    command = [*COMMAND, *map(str, arguments)]
+    command = [*command, *map(str, arguments)]
     result = subprocess.run(command, capture_output=True, timeout=600, **settings)
     assert result.returncode == code, f"{result.stdout}\n{result.stderr}"
     assert "Traceback" not in str(result.stderr), result.stderr

@@ -3,6 +3,8 @@
 import json
 import os
 import random
+import re
+import shlex
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,9 +15,17 @@ import pytest
 
 from tests.helpers import executor_tasks
 from tests.helpers.clusters import SETTINGS, ray_cluster
-from tests.helpers.common import class_folders, contents, shards, tfrec, tfrec_json, write
+from tests.helpers.common import (
+    REPOSITORY,
+    class_folders,
+    contents,
+    shards,
+    tfrec,
+    tfrec_json,
+    write,
+)
 from tests.helpers.faults import photos, running, wait_for
-from tests.helpers.objectstores import LOOPBACK, free_port, serving
+from tests.helpers.objectstores import BUCKET, LOOPBACK, free_port, serving
 from tfrec_cli.core.errors import Damage, TfrecError
 from tfrec_cli.pipeline.executors import make_executor, run_all
 from tfrec_cli.pipeline.executors.base import WorkerDeath
@@ -25,6 +35,13 @@ from tfrec_cli.records.framing import frame
 pytestmark = pytest.mark.slow
 
 BAD_RUNTIME_ENV = json.dumps({"runtime_env": {"working_dir": "file:///absent.zip"}})
+UV_SETTING = "RAY_ENABLE_UV_RUN_RUNTIME_ENV"
+WITH_RAY_FULL = "import ray, tfrec_cli.__main__ as m; ray.available_resources = dict; m.main()"
+WITH_PIECES_LOST = (
+    "import tfrec_cli.__main__ as m, tfrec_cli.pipeline.executors.ray as r;"
+    "hold = r.RayExecutor.hold;"
+    "r.RayExecutor.hold = lambda *given: [lambda: None, *hold(*given)[1:]]; m.main()"
+)
 
 
 @pytest.fixture(scope="module")
@@ -134,20 +151,72 @@ def test_the_cluster_checks_extracts_and_compares_as_this_machine_does(cluster, 
     assert "pipe" in tfrec("verify", "-", "--executor", "ray", input="", text=True, code=2).stderr
 
 
-def test_a_shuffle_on_the_cluster_moves_the_data_twice_and_checks_the_manifest(cluster, store):
+def random_records(path, count):
     rng = random.Random(0)
-    write("in.tfrecord", b"".join(frame(rng.randbytes(50_000)) for _ in range(600)))
+    return write(path, b"".join(frame(rng.randbytes(50_000)) for _ in range(count)))
+
+
+def test_shard_on_the_cluster_fetches_the_data_once(cluster, store):
+    whole = random_records("in.tfrecord", 800).read_bytes()
+    tfrec("shard", "in.tfrecord", "-o", "in/plain", "--shards", 2)
+    tfrec("shard", "in.tfrecord", "-o", "in/packed", "--compression", "gzip")
+    write("in/hurt/a.tfrecord", whole[:20_000_000] + whole[20_000_010:])
+    store.upload("in", contents("in"))
+    for source, options, most in (
+        ("plain", "--shards 5 --index", 1.15),
+        ("plain", "--shard-size 9MB", 1.15),
+        ("packed", "--shuffle", 2.2),
+        ("hurt", "--salvage", 3.3),
+    ):
+        out, env = f"{source}{options.split()[0]}", cluster.env
+        tfrec("shard", f"in/{source}", "-o", out, *options.split())
+        store.moved.clear()
+        command = "shard", f"{store.url}/in/{source}", "-o", f"{store.url}/{out}", *options.split()
+        tfrec(*command, "--executor", "ray", env=env)
+        assert all(sum(way) / len(whole) < most for way in zip(*store.moved, strict=True))
+        made = store.contents(out)
+        assert [made[one.name] for one in shards(out)] == list(map(Path.read_bytes, shards(out)))
+
+
+def test_a_piece_that_the_cluster_has_lost_is_fetched_again(cluster, store):
+    store.put("lost/in.tfrecord", random_records("in.tfrecord", 400).read_bytes())
+    job = "shard", f"{store.url}/lost", "-o", "out.tfrecord", "--executor", "ray"
+    tfrec(*job, command=(sys.executable, "-c", WITH_PIECES_LOST), env=cluster.env)
+    assert Path("out.tfrecord").read_bytes() == Path("in.tfrecord").read_bytes()
+
+
+@pytest.mark.parametrize("executor", ["ray"], indirect=True)
+def test_a_held_result_is_none_if_its_worker_died(executor):
+    assert [get() for get in executor.hold(executor_tasks.die_if_negative, [2, -1])] == [2, None]
+    with pytest.raises(Damage):
+        executor.hold(executor_tasks.find_damage, ["a.tfrecord"])
+
+
+def test_a_shuffle_too_large_to_hold_moves_the_data_twice_and_checks_the_manifest(cluster, store):
+    random_records("in.tfrecord", 600)
     for seed, out in enumerate(("ds", "other")):
         tfrec("shard", "in.tfrecord", "-o", out, "--shards", 3, "--shuffle", "--seed", seed)
     tfrec("shard", "ds", "-o", "local", "--shuffle")
     store.upload("ds", contents("ds")), store.moved.clear()
-    command = "shard", f"{store.url}/ds", "--shuffle", "--executor", "ray", "-o"
-    tfrec(*command, f"{store.url}/shuffled", env=cluster.env)
+    job = "shard", f"{store.url}/ds", "--shuffle", "--executor", "ray", "-o"
+    full = {"command": (sys.executable, "-c", WITH_RAY_FULL), "env": cluster.env}
+    assert "object store has less than" in tfrec(*job, f"{store.url}/shuffled", **full).stderr
     down, up = (sum(way) / 30e6 for way in zip(*store.moved, strict=True))
     assert down < 2.2 and up < 2.2
     assert store.contents("shuffled") == contents("local")
     store.put(f"ds/{shards('ds')[2].name}", shards("other")[2].read_bytes())
-    assert "the manifest says" in tfrec(*command, "out", env=cluster.env, code=1).stderr
+    for settings in (full, {"env": cluster.env}):
+        assert "the manifest says" in tfrec(*job, "out", code=1, **settings).stderr
+
+
+@pytest.mark.parametrize(("given", "taken"), [({}, "False"), ({UV_SETTING: "1"}, "True")])
+def test_ray_sends_the_folder_of_uv_run_only_on_request(cluster, given, taken):
+    script = (
+        "from tfrec_cli.pipeline.executors import make_executor; make_executor('ray', 1).close();"
+        f"from ray._private import ray_constants; print(ray_constants.{UV_SETTING})"
+    )
+    env = {name: value for name, value in cluster.env.items() if name != UV_SETTING} | given
+    assert tfrec(command=(sys.executable, "-c", script), env=env).stdout.split() == [taken]
 
 
 @pytest.mark.parametrize(
@@ -173,6 +242,16 @@ def test_a_path_that_a_node_lacks_and_a_cluster_without_cpus_are_named(executor,
     monkeypatch.setattr("ray.cluster_resources", dict)
     with pytest.raises(TfrecError, match="has no CPUs"):
         make_executor("ray", None)
+
+
+def test_the_commands_of_the_cloud_page_succeed(cluster, store):
+    page = (REPOSITORY / "docs/cloud.md").read_text().replace("://", f"://{BUCKET}/")
+    store.upload("photos/flowers", contents(class_folders()))
+    with serving("gs") as other:
+        env = cluster.env | {"STORAGE_EMULATOR_HOST": other.env["STORAGE_EMULATOR_HOST"]}
+        for line in re.findall(r"^tfrec (.*)", page, re.MULTILINE):
+            assert "8" in tfrec(*shlex.split(line), env=env).stdout
+        assert other.contents("training") == store.contents("training") != {}
 
 
 def test_sigterm_ends_a_job_on_the_cluster(cluster, store):

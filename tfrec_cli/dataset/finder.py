@@ -124,7 +124,7 @@ def pipes_copied(dataset: ShardSet) -> Iterator[None]:
                 with open(storage.join(folder, "pipe"), "wb") as copy:
                     shutil.copyfileobj(pipe, copy)
                 file = Blob(copy.name, (found := os.stat(copy.name)).st_size, found.st_mtime_ns)
-                dataset.shards[index] = shard._replace(file=file)
+                dataset.shards[index] = shard.moved_to(file)
         yield
 
 

@@ -35,6 +35,10 @@ class Shard(NamedTuple):
     split: str
     max_record_size: int
     entry: ShardEntry | None = None
+    open_copy: Callable[[], BinaryIO] | None = None  # of `file`, where that is costly to read
+
+    def moved_to(self, file: Blob) -> "Shard":
+        return self._replace(file=file, open_copy=None)
 
     @property
     def source_path(self) -> str:
@@ -121,12 +125,11 @@ def open_shard(
     shard: Shard, *, checksum: bool = False, stop: int | None = None
 ) -> Iterator[ShardReader]:
     """Damage that is raised inside the block gets the file's name."""
-    path = shard.file.path
-    opened = (
-        contextlib.nullcontext(sys.stdin.buffer)
-        if path == STDIN
-        else storage.open_blob(shard.file, stop=stop)
-    )
+    opened: contextlib.AbstractContextManager[BinaryIO]
+    if shard.file.path == STDIN:
+        opened = contextlib.nullcontext(sys.stdin.buffer)
+    else:
+        opened = shard.open_copy() if shard.open_copy else storage.open_blob(shard.file, stop=stop)
     with opened as stream:
         try:
             yield ShardReader(stream, shard.max_record_size, checksum=checksum)

@@ -18,12 +18,13 @@ from tfrec_cli.infer import Overrides
 from tfrec_cli.ops.derived import inherited_options, omit_sidecars
 from tfrec_cli.ops.select import Selection, SelectionOptions
 from tfrec_cli.ops.shard.buckets import BucketFeed, BucketPlan, plan_sorting, sort_into_runs
-from tfrec_cli.ops.shard.fetch import kept_local
+from tfrec_cli.ops.shard.fetch import copied_to_disk, hold_in_cluster
 from tfrec_cli.ops.shard.salvage import salvage_shard
 from tfrec_cli.ops.shard.spans import SpanFeed
 from tfrec_cli.pipeline.commit import Destination
 from tfrec_cli.pipeline.executors import index_shards, make_executor, run_all
 from tfrec_cli.pipeline.executors.base import Executor
+from tfrec_cli.pipeline.executors.ray import RayExecutor
 from tfrec_cli.pipeline.output import Job, Output, OutputOptions, write_dataset
 from tfrec_cli.pipeline.plan import PIECE_BYTES, ShardPlan, plan_shards
 from tfrec_cli.pipeline.result import WriteResult, fingerprint, recorded_options, summary_of
@@ -63,8 +64,10 @@ def run(options: ShardOptions, listener: Listener) -> WriteResult:
 
         def write() -> Manifest:
             scratch = Staging(output.place.staging).scratch
-            if executor.is_local:
-                scratch = held.enter_context(kept_local(dataset, scratch, executor, listener))
+            if isinstance(executor, RayExecutor):
+                hold_in_cluster(dataset, executor, listener)
+            else:
+                scratch = held.enter_context(copied_to_disk(dataset, scratch, executor, listener))
             planner = _Planner(options, output, selection, executor, listener, identity, scratch)
             policy = ErrorPolicy(has_option=False)
             job = Job(planner.plan(dataset), identity, draft, planner.problems, policy)
@@ -166,7 +169,7 @@ class _Planner:
         return (
             self._options.shuffle
             and not (self._selection or self._options.salvage)
-            and all(shard.entry and storage.is_url(shard.file.path) for shard in shards)
+            and all(storage.is_url(shard.file.path) and not shard.open_copy for shard in shards)
             and all(shard.entry and not shard.difference(shard.entry.records) for shard in shards)
             and all(map(Shard.is_uncompressed, shards))
         )

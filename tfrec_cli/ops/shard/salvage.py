@@ -35,7 +35,7 @@ def salvage_shard(shard_and_target: tuple[Shard, str], tick: Tick) -> tuple[Shar
             with mmap.mmap(plain.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
                 problems += _copy_intact(mapped, clean, shard.name)
         size = clean.tell()
-    return shard._replace(file=Blob(target, size, 0), entry=None), problems
+    return shard.moved_to(Blob(target, size, 0))._replace(entry=None), problems
 
 
 @contextlib.contextmanager

@@ -6,7 +6,8 @@ import os
 import signal
 import socket
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -22,6 +23,8 @@ from tfrec_cli.pipeline.executors.base import (
     no_tick,
 )
 from tfrec_cli.version import VERSION
+
+Held = Callable[[], R | None]  # gets a result from the cluster's memory, unless it has been lost
 
 _CONNECT_SECONDS = 10
 _GRACE_SECONDS = 0.5
@@ -54,7 +57,9 @@ class RayExecutor(Executor):
         self._owns_connection = not ray.is_initialized()
         if self._owns_connection:
             _connect(ray, os.environ.get("RAY_ADDRESS") or "auto")
-        self._call = ray.remote(max_retries=0)(_call)  # retries are ours, as on one machine
+        # Retries are ours, as on one machine.
+        self._call = ray.remote(max_retries=0)(_call)
+        self._call_and_hold = ray.remote(max_retries=0, num_returns=2)(_call_and_hold)
         self._running: dict[Any, int] = {}
         self._shared: dict[str, str] = {}  # one path in each folder
         self.workers = workers or int(ray.cluster_resources().get("CPU", 0))
@@ -75,13 +80,37 @@ class RayExecutor(Executor):
     def map(
         self, function: Callable[[T, Tick], R], items: Iterable[T], tick: Tick = no_tick
     ) -> Iterator[tuple[int, R | WorkerDeath]]:
+        return self._run(lambda needs, item: self._call.remote(needs, function, item), items, tick)
+
+    def room(self) -> int:
+        """How many bytes `hold` can keep."""
+        return int(self._ray.available_resources().get("object_store_memory", 0))
+
+    def hold(
+        self, function: Callable[[T, Tick], R], items: Sequence[T], tick: Tick = no_tick
+    ) -> list[Held[R]]:
+        """Like `map`, but the results stay on the nodes, for later tasks to get."""
+        held: list[Held[R]] = []
+
+        def start(needs: _Needs, item: T) -> Any:
+            task, result = self._call_and_hold.remote(needs, function, item)
+            held.append(partial(_get_held, result))
+            return task
+
+        for _ in self._run(start, items, tick):
+            pass
+        return held
+
+    def _run(
+        self, start: Callable[[_Needs, T], Any], items: Iterable[T], tick: Tick
+    ) -> Iterator[tuple[int, Any]]:
         ray, waiting = self._ray, enumerate(items)
         needs = _Needs(VERSION, os.getcwd(), list(self._shared.values()))
         try:
             while True:
                 while len(self._running) < self.workers and (entry := next(waiting, None)):
                     number, item = entry
-                    self._running[self._call.remote(needs, function, item)] = number
+                    self._running[start(needs, item)] = number
                 if not self._running:
                     return
                 finished, _ = ray.wait(list(self._running), timeout=_POLL_SECONDS)
@@ -180,3 +209,18 @@ def _call(
         return OUT_OF_MEMORY, None, 0
     except Exception as error:
         return None, error, 0
+
+
+def _call_and_hold(
+    needs: _Needs, function: Callable[[T, Tick], R], item: T
+) -> tuple[tuple[None, Exception | None, int], R | None]:
+    """The result is an object of its own, so that it need not travel with the error."""
+    result, error, done = _call(needs, function, item)
+    return (None, error, done), None if isinstance(result, WorkerDeath) else result
+
+
+def _get_held(reference: Any) -> Any:
+    import ray
+
+    with contextlib.suppress(ray.exceptions.RayError):
+        return ray.get(reference)
