@@ -21,6 +21,7 @@ else:
 
 CHANGES = ("os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.truncate")
 SIGKILL = 9  # Windows takes any number as the exit code
+ACCESS_VIOLATION = 0xC0000005 - (1 << 32)
 FAR = 1 << 30
 
 
@@ -28,7 +29,7 @@ def strike(action, folder):
     if action == "kill":
         os.kill(os.getpid(), SIGKILL)
     elif action == "segfault":
-        os.kill(os.getpid(), signal.SIGSEGV)
+        os.kill(os.getpid(), ACCESS_VIOLATION if sys.platform == "win32" else signal.SIGSEGV)
     elif action == "exhaust memory":
         raise MemoryError
     elif action == "fill disk":

@@ -249,7 +249,7 @@ def test_the_commands_of_the_cloud_page_succeed(cluster, store):
     store.upload("photos/flowers", contents(class_folders()))
     with serving("gs") as other:
         env = cluster.env | {"STORAGE_EMULATOR_HOST": other.env["STORAGE_EMULATOR_HOST"]}
-        for line in re.findall(r"^tfrec (.*)", page, re.MULTILINE):
+        for line in re.findall(r"^tfrec (\w+ \S*://.*)", page, re.MULTILINE):
             assert "8" in tfrec(*shlex.split(line), env=env).stdout
         assert other.contents("training") == store.contents("training") != {}
 

@@ -8,7 +8,16 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers.common import COMMAND, contents, problems, shards, tf_examples, tfrec, write
+from tests.helpers.common import (
+    COMMAND,
+    ON_WINDOWS,
+    contents,
+    problems,
+    shards,
+    tf_examples,
+    tfrec,
+    write,
+)
 from tests.helpers.fault_hook import SIGKILL
 from tests.helpers.faults import (
     ALWAYS,
@@ -71,8 +80,9 @@ def test_shard_survives_a_killed_worker_in_each_stage(step):
 @both_start_methods
 def test_a_file_that_crashes_its_decoder_is_named(undisturbed, spawn):
     fault = Sabotage("segfault", r"dog/7\.jpg", times=ALWAYS, spawn=spawn)
-    error = tfrec(*CONVERT, "out", env=fault.env, preexec_fn=limited(CORE=0), code=1).stderr
-    assert "error: photos/dog/7.jpg: each time that it was read, the worker died (Segm" in error
+    no_dump, how = (None, "exit code 0xc0000005") if ON_WINDOWS else (limited(CORE=0), "Segm")
+    error = tfrec(*CONVERT, "out", env=fault.env, preexec_fn=no_dump, code=1).stderr
+    assert f"error: photos/dog/7.jpg: each time that it was read, the worker died ({how}" in error
     tfrec("verify", "out", code=1)
     tfrec(*CONVERT, "out")
     assert contents("out") == undisturbed

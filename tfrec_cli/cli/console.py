@@ -110,7 +110,7 @@ def _echo(line: str, *, err: bool = False) -> None:
     click.echo(printable(line).encode(encoding, "backslashreplace").decode(encoding), err=err)
 
 
-def complain(context: click.Context, message: str, details: Sequence[str], code: int) -> int:
+def complain(context: click.Context, message: str, details: Sequence[str]) -> None:
     if console := context.meta.get("console"):
         console.end_progress()
     for line in details:
@@ -120,7 +120,6 @@ def complain(context: click.Context, message: str, details: Sequence[str], code:
         import json
 
         click.echo(json.dumps({"ok": False, "error": message, "details": list(details)}, indent=2))
-    return code
 
 
 def table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[str]:

@@ -116,9 +116,8 @@ class Scheduler:
             for cut, cause in lost.items():
                 failures[cut] += 1
                 if failures[cut] > 1 and self._find_crashing_record(cut, executor):
-                    failures[cut] = (
-                        1  # if the task dies again, look for the next such record at once
-                    )
+                    # If the task dies again, look for the next such record at once.
+                    failures[cut] = 1
                 elif failures[cut] > ATTEMPTS:
                     raise TfrecError(
                         f"{cause} again and again, and no one file is the cause; "

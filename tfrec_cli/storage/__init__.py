@@ -137,10 +137,11 @@ def open_blob(file: Blob, *, scattered: bool = False, stop: int | None = None) -
     return io.BufferedReader(stream) if scattered and isinstance(stream, io.RawIOBase) else stream
 
 
-def copy(source: str, target: str) -> None:
+def copy(source: str | Blob, target: str) -> None:
     import shutil
 
-    with store_for(source).open(source) as stream, store_for(target).create_scratch(target) as file:
+    opened = store_for(source).open(source) if isinstance(source, str) else open_blob(source)
+    with opened as stream, store_for(target).create_scratch(target) as file:
         shutil.copyfileobj(stream, file, 1 << 20)
 
 

@@ -1,5 +1,6 @@
 """What tfrec needs from a place that holds files."""
 
+import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -62,6 +63,23 @@ class ReadableStore(ABC):
     def overlap(self, fetch: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """Map a function that waits for this store over items, in order."""
         return map(fetch, items)
+
+
+def walk_through_links(
+    real_folder: Callable[[str], T],
+    entries: Callable[[T], tuple[list[str], list[str]]],
+    skip: Callable[[str], bool],
+) -> Iterator[tuple[str, list[str]]]:
+    """`walk` for a store with links. `real_folder` says where a relative path leads."""
+    pending: list[tuple[str, tuple[T, ...]]] = [("", ())]
+    while pending:
+        relative, ancestors = pending.pop()
+        if (real := real_folder(relative)) in ancestors:  # a link back up would never end
+            continue
+        folders, files = entries(real)
+        yield relative, files
+        children = (posixpath.join(relative, name) for name in reversed(folders))
+        pending.extend((child, (*ancestors, real)) for child in children if not skip(child))
 
 
 class Store(ReadableStore):

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import posixpath
 import stat
 import sys
 import time
@@ -12,7 +11,7 @@ from typing import BinaryIO, Literal
 
 from tfrec_cli.core.sample import Blob
 from tfrec_cli.storage import openfiles
-from tfrec_cli.storage.base import Identity, Store
+from tfrec_cli.storage.base import Identity, Store, walk_through_links
 from tfrec_cli.storage.locks import locked, where_supported
 
 _COPY_CHUNK = 1 << 20
@@ -47,16 +46,9 @@ class LocalStore(Store):
         return sorted(folders), sorted(files)
 
     def walk(self, root: str, skip: Callable[[str], bool]) -> Iterator[tuple[str, list[str]]]:
-        pending: list[tuple[str, tuple[str, ...]]] = [("", ())]
-        while pending:
-            relative, ancestors = pending.pop()
-            real = os.path.realpath(os.path.join(root, relative))
-            if real in ancestors:  # a link that leads back up would never end
-                continue
-            folders, files = self.entries(real)
-            yield relative, files
-            children = (posixpath.join(relative, name) for name in reversed(folders))
-            pending.extend((child, (*ancestors, real)) for child in children if not skip(child))
+        return walk_through_links(
+            lambda relative: os.path.realpath(os.path.join(root, relative)), self.entries, skip
+        )
 
     def glob(self, pattern: str) -> list[str]:
         import glob

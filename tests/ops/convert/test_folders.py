@@ -148,6 +148,7 @@ def test_system_litter_is_neither_sample_nor_class():
     assert (result["records"], result["classes"], result["notes"]) == (4, {"cat": 0, "dog": 1}, [])
 
 
+@pytest.mark.unix
 def test_nested_folders_links_and_odd_names():
     root = class_folders(each=1)
     write(root / "cat/indoors/deep/A.JPEG", encoded(picture()))
@@ -259,6 +260,7 @@ def test_several_splits_cannot_go_into_one_file():
     assert "train, val cannot go into one file" in result.stderr
 
 
+@pytest.mark.unix
 def test_skipped_files_are_listed_and_limited():
     root = class_folders()
     write(root / "cat/bad.jpg", b"<html>")

@@ -61,7 +61,7 @@ def copied_to_disk(
 
 def _copy(shard_and_target: tuple[Shard, str], tick: Tick) -> Shard:
     shard, target = shard_and_target
-    storage.copy(shard.file.stored_in, target)
+    storage.copy(shard.file, target)
     tick(shard.file.size)
     return shard.moved_to(shard.file._replace(path=target, member=None))
 

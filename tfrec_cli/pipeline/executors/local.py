@@ -97,8 +97,7 @@ class ProcessExecutor(Executor):
             process.join(1)
             code = process.exitcode or 0
             self._stop([pipe])
-            how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
-            return "result", WorkerDeath(f"the worker died ({how})")
+            return "result", WorkerDeath(f"the worker died ({_ending(code)})")
         return message
 
     def _start(self) -> Connection:
@@ -121,6 +120,12 @@ class ProcessExecutor(Executor):
         for pipe, process in stopping:
             process.join()
             pipe.close()
+
+
+def _ending(code: int) -> str:
+    if code < 0:
+        return signal.strsignal(-code) or f"signal {-code}"
+    return f"exit code {code:#x}" if code > 255 else f"exit code {code}"  # as Windows lists crashes
 
 
 def _most_workers() -> int:

@@ -1,15 +1,12 @@
 """Zips and tars as folders. They are listed here, and `storage.members` reads their files."""
 
 import hashlib
-import shutil
 from collections.abc import Callable
 
 from tfrec_cli import storage
 from tfrec_cli.core.sample import BARE, Blob, Member
 from tfrec_cli.core.text import as_bytes
 from tfrec_cli.storage.members import STORED, data_offset
-
-_COPY_SIZE = 1 << 20
 
 
 def scratch_file(folder: str, *about: object) -> str:
@@ -26,6 +23,5 @@ def in_place(file: Blob, scratch: Callable[[], str]) -> Member:
         start = data_offset(file, member, storage.store_for(member.container))
         return Member(member.container, start, file.size)
     copy = scratch_file(scratch(), file.path)
-    with storage.open_blob(file) as source, storage.store_for(copy).create_scratch(copy) as target:
-        shutil.copyfileobj(source, target, _COPY_SIZE)
+    storage.copy(file, copy)
     return Member(copy, 0, file.size)

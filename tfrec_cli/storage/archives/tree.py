@@ -11,7 +11,7 @@ from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Blob, Member
 from tfrec_cli.core.text import human_size
 from tfrec_cli.storage.archives.entries import Entry
-from tfrec_cli.storage.base import ReadableStore
+from tfrec_cli.storage.base import ReadableStore, walk_through_links
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -108,16 +108,9 @@ class ArchiveTree(ReadableStore):
         return sorted(self._folders[real] | linked), sorted(names - linked)
 
     def walk(self, root: str, skip: Callable[[str], bool]) -> Iterator[tuple[str, list[str]]]:
-        pending: list[tuple[str, tuple[str | None, ...]]] = [("", ())]
-        while pending:
-            relative, ancestors = pending.pop()
-            real = self._inner(posixpath.join(root, relative))
-            if real in ancestors:  # a link that leads back up would never end
-                continue
-            folders, files = self._entries(real)
-            yield relative, files
-            children = (posixpath.join(relative, name) for name in reversed(folders))
-            pending.extend((child, (*ancestors, real)) for child in children if not skip(child))
+        return walk_through_links(
+            lambda relative: self._inner(posixpath.join(root, relative)), self._entries, skip
+        )
 
     def glob(self, pattern: str) -> list[str]:
         paths = (

@@ -4,8 +4,9 @@ import logging
 from typing import Any
 from urllib.parse import quote
 
+from tfrec_cli.storage.remote.errors import code_of
 from tfrec_cli.storage.remote.lease import Answer
-from tfrec_cli.storage.remote.store import RemoteStore, code_of
+from tfrec_cli.storage.remote.store import RemoteStore
 
 
 class GcsStore(RemoteStore):

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from tfrec_cli.storage.remote.errors import code_of
 from tfrec_cli.storage.remote.lease import Answer
-from tfrec_cli.storage.remote.store import READS_IN_FLIGHT, RemoteStore, code_of
+from tfrec_cli.storage.remote.store import READS_IN_FLIGHT, RemoteStore
 
 _CONFLICTS = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey", "412", "409")
 _NOT_SUPPORTED = ("NotImplemented", "InvalidArgument", "InvalidRequest", "501", "400")

@@ -7,6 +7,7 @@ import os
 import posixpath
 import re
 import shutil
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -15,12 +16,14 @@ from typing import Any, BinaryIO, TypeVar, cast
 from tfrec_cli.core.imports import require
 from tfrec_cli.core.resources import map_ahead
 from tfrec_cli.core.sample import Blob, Member
-from tfrec_cli.storage.base import LEASE, Identity, MissingBucket, Store
+from tfrec_cli.storage.base import LEASE, Identity, Store
 from tfrec_cli.storage.local import LocalStore
 from tfrec_cli.storage.members import RangeReader
+from tfrec_cli.storage.remote.errors import as_os_error
+from tfrec_cli.storage.remote.joining import join_objects
 from tfrec_cli.storage.remote.lease import Answer, Lease
 from tfrec_cli.storage.remote.listings import Listing, Listings, OddKeys
-from tfrec_cli.storage.remote.reader import ReadAhead
+from tfrec_cli.storage.remote.reader import Beginnings, ReadAhead
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -29,10 +32,7 @@ Info = dict[str, Any]
 READ_SIZE = 8 << 20
 READS_IN_FLIGHT = 32
 _UPLOAD_PART_SIZE = 16 << 20  # S3 allows 10,000 parts, so a file can reach 160 GB
-_LARGEST_COPIED_PART = 5 << 30
-_MOST_KEPT = 64 << 20  # of the beginnings of sampled objects
 _PAUSES = (0.1, 0.5, 2, 8)  # seconds before each further attempt
-_DENIALS = ("", "401", "403", "AccessDenied")  # other codes are about the credentials or the clock
 
 
 class RemoteStore(Store):
@@ -47,10 +47,9 @@ class RemoteStore(Store):
         import fsspec
 
         self._prefix, self._has_answered = f"{scheme}://", False
-        self._odd_keys, self._beginnings = OddKeys(), dict[Blob, bytes]()
-        self._is_sampling = False
+        self._odd_keys, self._beginnings = OddKeys(), Beginnings(self.read_range)
         self._leases: dict[str, Lease] = {}
-        with _as_os_error(self._prefix):
+        with as_os_error(self._prefix):
             # A cached listing would hide what the other processes of a run have written.
             self._fs = fsspec.filesystem(scheme, use_listings_cache=False, **self._settings())
 
@@ -65,7 +64,7 @@ class RemoteStore(Store):
         pauses = iter(_PAUSES)
         while True:
             try:
-                with _as_os_error(path):
+                with as_os_error(path):
                     result = action(path, *arguments, **keywords)
             except (FileNotFoundError, PermissionError):
                 self._has_answered = True
@@ -185,29 +184,11 @@ class RemoteStore(Store):
     def open(self, path: str, stop: int | None = None) -> BinaryIO:
         file = self._existing(path)
         limit = file.size if stop is None else min(stop, file.size)
-        ahead = ReadAhead(partial(self._fetch, file), READ_SIZE, limit)
+        ahead = ReadAhead(partial(self._beginnings.read, file), READ_SIZE, limit)
         return io.BufferedReader(RangeReader(ahead.read, file.size))
 
-    @contextlib.contextmanager
-    def sampling(self) -> Iterator[None]:
-        self._is_sampling = True
-        try:
-            yield
-        finally:
-            self._is_sampling = False
-
-    def _fetch(self, file: Blob, start: int, stop: int) -> bytes:
-        """It may return less."""
-        known = self._beginnings.get(file, b"")
-        if start < len(known):
-            return known[start:stop]
-        data = self.read_range(file.path, start, stop)
-        if self._is_sampling and file.version and start == len(known):
-            if sum(map(len, self._beginnings.values())) + len(data) > _MOST_KEPT:
-                self._beginnings = {}
-            if stop <= _MOST_KEPT:
-                self._beginnings[file] = known + data
-        return data
+    def sampling(self) -> contextlib.AbstractContextManager[None]:
+        return self._beginnings.keeping()
 
     def _existing(self, path: str) -> Blob:
         if not (file := self.stat(path)):
@@ -217,8 +198,6 @@ class RemoteStore(Store):
     @contextlib.contextmanager
     def create(self, path: str) -> Iterator[BinaryIO]:
         # Spooling first lets a failed upload be repeated, and never commits half an object.
-        import tempfile
-
         # The file has no name, so that a killed worker leaves nothing on the disk.
         with tempfile.TemporaryFile() as spool:
             try:
@@ -249,36 +228,10 @@ class RemoteStore(Store):
         self._call(self._fs.pipe_file, path, data)
 
     def concatenate(self, parts: Sequence[tuple[str, int]], tail: bytes) -> str:
-        first = parts[0][0]
-        if len(parts) == 1 and not tail:
-            return first
-        # Parts that are too small to be joined in the store are fetched, with those that follow.
-        groups: list[list[tuple[str, int]]] = [[]]
-        for part in (one for one in (*parts, ("", len(tail))) if one[1]):
-            if groups[-1] and sum(size for _, size in groups[-1]) >= self.smallest_part:
-                groups.append([])
-            groups[-1].append(part)
-        is_too_large = any(size > _LARGEST_COPIED_PART // 2 for _, size in parts)
-        if not self.most_joined or is_too_large:
-            groups = [[part for group in groups for part in group]]
-        pieces = [self._joined_here(group, tail, first) for group in groups]
-        while len(pieces) > 1:
-            joined = _name_beside(first)
-            keys = list(map(self._fs._strip_protocol, pieces[: self.most_joined]))
-            self._call(self._fs.merge, joined, keys)
-            pieces[: self.most_joined] = [joined]
-        return pieces[0]
+        def merge(joined: str, paths: list[str]) -> None:
+            self._call(self._fs.merge, joined, list(map(self._fs._strip_protocol, paths)))
 
-    def _joined_here(self, parts: list[tuple[str, int]], tail: bytes, beside: str) -> str:
-        """A part without a path stands for the tail."""
-        if len(parts) == 1 and parts[0][0]:
-            return parts[0][0]
-        with self.create(joined := _name_beside(beside)) as file:
-            for path, size in parts:
-                for start in range(0, size, READ_SIZE):
-                    stop = min(start + READ_SIZE, size)
-                    file.write(self.read_range(path, start, stop) if path else tail)
-        return joined
+        return join_objects(self, parts, tail, merge, self.most_joined)
 
     def move(self, source: str, target: str) -> None:
         # There is no rename. The copy is made inside the store and appears whole or not at all.
@@ -340,40 +293,3 @@ def _file(path: str, info: Info) -> Blob | None:
         return None
     tags = (info.get(key) for key in ("ETag", "generation", "etag", "mtime"))
     return Blob(path, int(info["size"] or 0), str(next(filter(None, tags), "")))
-
-
-def _name_beside(part: str) -> str:
-    """A name that is new each time, as a worker that is presumed dead may still be writing."""
-    return f"{posixpath.dirname(part)}/{os.urandom(10).hex()}.part.joined"
-
-
-def code_of(error: BaseException) -> str:
-    """The store's own code for a failure, if the client has kept it."""
-    response = getattr(error.__cause__ or error, "response", None)
-    stated = response.get("Error", {}).get("Code") if isinstance(response, dict) else None
-    return str(stated or getattr(error, "status", None) or getattr(error, "code", None) or "")
-
-
-@contextlib.contextmanager
-def _as_os_error(path: str) -> Iterator[None]:
-    """Each client has its own exception classes, and few of them name the object."""
-    try:
-        yield
-    except Exception as error:
-        code, cause = code_of(error), " ".join(str(error).split()) or type(error).__name__
-        # The web's client says "not found" of any failure. Many servers say 403 of what is absent.
-        status = getattr(error.__cause__, "status", 404)
-        if isinstance(error, FileNotFoundError) and status < 500 and status != 429:
-            if code == "NoSuchBucket":
-                raise MissingBucket(errno.ENOENT, "No such bucket", path) from error
-            raise FileNotFoundError(errno.ENOENT, "No such object or bucket", path) from error
-        if isinstance(error, FileNotFoundError):
-            code, cause = str(status), f"the server answers with {status}"
-        is_denial = isinstance(error, PermissionError) or cause.startswith("Forbidden")
-        if code in _DENIALS and (is_denial or code):
-            raise PermissionError(
-                errno.EACCES, f"Access denied ({cause.lstrip(', ')})", path
-            ) from error
-        if code == "400":  # the answer to a HEAD request has no words
-            cause += "; have the credentials expired?"
-        raise OSError(errno.EIO, cause if code in cause else f"{cause} ({code})", path) from error
