@@ -230,3 +230,10 @@ def test_a_bad_table_is_refused_with_its_line_and_cause(name, text, message):
 def test_an_unknown_column_gets_the_near_match():
     with pytest.raises(TfrecError, match=r'no column "wieght".*did you mean "weight"'):
         table(CLEAN, label_column="wieght")
+
+
+def test_the_image_id_0_is_a_file_name_like_any_other():
+    photos("numbered/0.jpg", "numbered/1.jpg")
+    rows = (json.dumps({"image_id": number, "label": "cat"}) for number in (0, 1))
+    _, records = table("\n".join(rows), "numbered/t.jsonl")
+    assert column(records, "filename") == ["0", "1"]

@@ -435,7 +435,7 @@ class TableReader:
 
 
 def _as_name(cell: Any) -> str:
-    return str(cell) if cell and isinstance(cell, str | int | float | EmbeddedFile) else ""
+    return str(cell) if isinstance(cell, str | int | float | EmbeddedFile) else ""
 
 
 def _lengths(sample: Sample, field: Field) -> tuple[int | None, int]:
