@@ -20,6 +20,7 @@ from tests.helpers.detection import (
     write_json,
 )
 from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.sources.survey import FILES_PEEKED
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 
@@ -207,3 +208,13 @@ def test_a_dropped_box_takes_its_mask_with_it():
 def test_an_unusable_segmentation_is_refused(shape, cause):
     with pytest.raises(TfrecError, match=f"image 1: .*segmentation is unusable: .*{cause}"):
         convert(one_image(segmentation=shape), instance_masks=True)
+
+
+def test_a_split_is_found_after_many_other_json_files():
+    for split in ("train", "valid"):
+        photo(f"set/{split}/a.jpg")
+        write_json(f"set/{split}/_annotations.coco.json", coco({"a.jpg": [CAT]}))
+    for number in range(FILES_PEEKED):
+        write_json(f"set/train/camera{number}.json", {"exposure": number})
+    convert("set")
+    assert objects("train") == objects("valid") == {"a.jpg": [CAT]}

@@ -36,6 +36,7 @@ from tests.helpers.labelling import (
     write_export,
 )
 from tfrec_cli import TfrecError
+from tfrec_cli.sources.survey import FILES_PEEKED
 
 STROKES = np.array([[1, 1, 0], [1, 1, 1]], np.uint8)
 
@@ -210,6 +211,16 @@ def test_a_cvat_project_has_a_split_and_a_folder_for_each_subset():
     for split, name in zip(("train", "validation", "night_shots"), subsets, strict=True):
         assert objects(split) == {"a.jpg": [subsets[name]]}
         assert records(split)["a.jpg"]["image/encoded"] == [files[name].read_bytes()]
+
+
+def test_all_cvat_jobs_in_a_folder_are_read_however_many_they_are():
+    jobs = FILES_PEEKED + 1
+    for number in range(jobs):
+        photo(f"set/job{number}/images/{number}.jpg")
+        page = cvat_image(cvat_box(*CAT), f"{number}.jpg")
+        write(f"set/job{number}/annotations.xml", cvat(page))
+    result = convert("set")
+    assert (result.records, result.not_stored) == (jobs, {})
 
 
 def test_cvat_tracks_are_boxes_on_their_frames():

@@ -34,7 +34,7 @@ class CvatSource(SourceKind):
     options = OPTIONS
 
     def recognise(self, source: Source) -> Match | None:
-        paths = _xml_files(source)
+        paths = _xml_files(source, FILES_PEEKED)
         return Match(storage.name_of(paths[0]), Certainty.CLEAR) if paths else None
 
     def read(self, source: Source) -> Iterator[Found]:
@@ -67,9 +67,9 @@ def is_cvat(head: bytes) -> bool:
     return bool(_SIGN.search(head.replace(b"\0", b"")))
 
 
-def _xml_files(source: Source) -> list[str]:
+def _xml_files(source: Source, most_tried: int | None = None) -> list[str]:
     paths = source.survey.files(".xml", depth=2) if source.is_dir else [source.path]
-    named = (path for path in paths[:FILES_PEEKED] if storage.suffix_of(path) == ".xml")
+    named = (path for path in paths[:most_tried] if storage.suffix_of(path) == ".xml")
     return [path for path in named if is_cvat(storage.read(path, HEAD_SIZE))]
 
 

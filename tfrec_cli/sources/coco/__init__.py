@@ -24,7 +24,7 @@ class CocoSource(SourceKind):
 
     def recognise(self, source: Source) -> Match | None:
         if source.is_dir:
-            return Match.by_first(_coco_files(source))
+            return Match.by_first(_coco_files(source, FILES_PEEKED))
         is_coco = storage.suffix_of(source.path) == ".json" and _is_coco(source.path)
         return Match(source.path) if is_coco else None
 
@@ -48,14 +48,14 @@ def _is_coco(path: str) -> bool:
     return bool(_COCO_KEY.search(text) or (len(head) == HEAD_SIZE and _COCO_PREAMBLE.search(text)))
 
 
-def _coco_files(source: Source) -> list[str]:
+def _coco_files(source: Source, most_tried: int | None = None) -> list[str]:
     """The files with instances, unless those with keypoints are asked for or are alone."""
     paths = source.survey.files(".json", depth=2)
     instances = [path for path in paths if not storage.name_of(path).startswith(_NOT_INSTANCES)]
     keypoints = [path for path in paths if storage.name_of(path).startswith("person_keypoints_")]
     first, second = (keypoints, instances) if source.options.keypoints else (instances, keypoints)
-    found = list(filter(_is_coco, first[:FILES_PEEKED]))
-    return found or list(filter(_is_coco, second[:FILES_PEEKED]))
+    found = list(filter(_is_coco, first[:most_tried]))
+    return found or list(filter(_is_coco, second[:most_tried]))
 
 
 def _files_in(source: Source) -> list[str]:
