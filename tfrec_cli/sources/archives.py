@@ -13,7 +13,7 @@ from tfrec_cli.core.text import some_of
 from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources.options import PathsBySplit, SourceSettings
 from tfrec_cli.sources.stored import RecordAccess
-from tfrec_cli.sources.survey import is_junk, walk
+from tfrec_cli.sources.survey import is_in_junk, is_junk, walk
 from tfrec_cli.sources.unread import NOT_DATA
 from tfrec_cli.sources.webdataset.shards import are_shards, is_tar_name
 from tfrec_cli.storage.archives import in_place
@@ -118,7 +118,7 @@ class Archives:
             return False
         folders, are_parts, named = _folders_for(list(archives)), _are_parts(archives), []
         for inner, file in archives.items():
-            entries = [one for one in self._entries(file) if not _is_in_junk(one.name)]
+            entries = [one for one in self._entries(file) if not is_in_junk(one.name)]
             tree.discard(inner)
             folder, replaced = folders[inner], tree.replaced
             tops = {entry.name.rpartition("/")[0].partition("/")[0] for entry in entries}
@@ -208,10 +208,6 @@ def _has_split_parts(file: Blob) -> bool:
 
 def _files_under(root: str) -> Iterator[str]:
     return (posixpath.join(folder, name) for folder, names in walk(root) for name in names)
-
-
-def _is_in_junk(name: str) -> bool:
-    return any(map(is_junk, name.split("/")))
 
 
 def _lone_archives(folder: str) -> list[str]:

@@ -22,6 +22,7 @@ from tfrec_cli.features.skeleton import Skeleton
 from tfrec_cli.images.geometry import Size, Window
 from tfrec_cli.sources.kind import Declaration, Source
 
+UNNAMED_CLASS = "object"  # the class of a box that has none
 OBJECT_FIELDS = (BOXES, OBJECT_MASKS, KEYPOINTS)
 BOX_FIELDS = ("iscrowd", "area", "difficult", "truncated", "pose")
 _FLAGS = {

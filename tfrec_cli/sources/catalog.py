@@ -144,31 +144,34 @@ class Catalog:
             self.join.give_roles(spec, stored.form.plain_keys)
             self.join.has_label_lists |= has_label_lists(spec)
 
-    def _add_sample(self, sample: Sample) -> None:
-        folder = self._options.masks and self._options.masks.for_split(sample.split)
-        if folder and IMAGE in sample.fields and MASK not in sample.fields:
-            masks, image = self._companions(folder), sample.fields[IMAGE]
+    def _with_companions(self, sample: Sample) -> Sample | None:
+        """Add an image's files from `--masks` and `--pair`. None if the image is left out."""
+        image, folder = sample.fields[IMAGE], self._options.masks.for_split(sample.split)
+        if folder and MASK not in sample.fields:
+            masks = self._companions(folder)
             if masks.holds_as_mask(image.path):
-                return
-            try:
-                mask = masks.file_for(image)
-            except SampleError as error:
-                self._add_problem(sample.problem("skipped", error.code, str(error)))
-                return
-            if mask:
+                return None
+            if mask := masks.file_for(image):
                 sample = sample.with_fields({MASK: mask})
             elif not self._keeps(Unannotated(sample, f"no mask in {folder}")):
-                return
-        for name, folder in self._options.pair.items() if IMAGE in sample.fields else ():
+                return None
+        for name, folder in self._options.pair.items():
+            if paired := self._companions(folder, name=name).file_for(image):
+                sample = sample.with_fields({Field("paired_image", name): paired})
+            elif not self._keeps(Unannotated(sample, f'no "{name}" of its stem in {folder}')):
+                return None
+        return sample
+
+    def _add_sample(self, sample: Sample) -> None:
+        if (self._options.masks or self._options.pair) and IMAGE in sample.fields:
             try:
-                paired = self._companions(folder, name=name).file_for(sample.fields[IMAGE])
+                whole = self._with_companions(sample)
             except SampleError as error:
                 self._add_problem(sample.problem("skipped", error.code, str(error)))
                 return
-            if paired:
-                sample = sample.with_fields({Field("paired_image", name): paired})
-            elif not self._keeps(Unannotated(sample, f'no "{name}" of its stem in {folder}')):
+            if whole is None:
                 return
+            sample = whole
         if sample.name and IMAGE not in sample.fields:
             sample = sample.with_fields({FILENAME: None})
         if self._source:

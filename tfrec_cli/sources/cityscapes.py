@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from tfrec_cli import storage
-from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Problem
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import IMAGE, MASK, Blob, BoxFormat, Sample
@@ -78,8 +77,7 @@ class CityscapesSource(SourceKind):
 def _split(folder: str, source: Source) -> str:
     parts = folder.split("/")
     extra = next((name for name in _EXTRA_SPLITS if name in parts), None)
-    named = next(filter(None, map(values.split_of_folder, parts)), None)
-    return source.split or extra or named or source.split_within(folder)
+    return source.split or extra or source.split_within(folder)
 
 
 def _best(own: Mapping[str, Blob], ending: str) -> Blob | None:

@@ -34,8 +34,7 @@ class CvatSource(SourceKind):
     options = OPTIONS
 
     def recognise(self, source: Source) -> Match | None:
-        paths = _xml_files(source, FILES_PEEKED)
-        return Match(storage.name_of(paths[0]), Certainty.CLEAR) if paths else None
+        return Match.by_first(_xml_files(source, FILES_PEEKED), Certainty.CLEAR)
 
     def read(self, source: Source) -> Iterator[Found]:
         if not (paths := _xml_files(source) if source.is_dir else [source.path]):

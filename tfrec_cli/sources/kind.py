@@ -17,7 +17,7 @@ from tfrec_cli.sources.locate import FileFinder
 from tfrec_cli.sources.options import SourceSettings
 from tfrec_cli.sources.samples import SampleColumns, SampleRun
 from tfrec_cli.sources.stored import RecordAccess, StoredRecords
-from tfrec_cli.sources.survey import Survey
+from tfrec_cli.sources.survey import Survey, split_of_folders
 from tfrec_cli.storage.textfiles import read_lines
 
 
@@ -57,8 +57,7 @@ class Source:
     def split_within(self, relative: str) -> str:
         """The split of something under this source, from the folders on the way to it."""
         folders = [*relative.split("/"), storage.name_of(storage.absolute(self.path))]
-        named = filter(None, map(values.split_of_folder, folders))
-        return self.split or next(named, values.DEFAULT_SPLIT)
+        return self.split or split_of_folders(folders) or values.DEFAULT_SPLIT
 
     def read_names(self, path: str) -> list[str]:
         """The lines of a list of classes. It could be the labels.txt in OUT, so it is noted."""
@@ -101,8 +100,10 @@ class Match(NamedTuple):
     doubt: str | None = None  # the error to stop with if this claim wins
 
     @classmethod
-    def by_first(cls, paths: Sequence[str]) -> "Match | None":
-        return cls(storage.name_of(paths[0])) if paths else None
+    def by_first(
+        cls, paths: Sequence[str], certainty: Certainty = Certainty.SURE
+    ) -> "Match | None":
+        return cls(storage.name_of(paths[0]), certainty) if paths else None
 
 
 class Unannotated(NamedTuple):

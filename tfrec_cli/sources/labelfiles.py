@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
 from tfrec_cli import storage
-from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import IMAGE, Sample
 from tfrec_cli.images.formats import is_image_name
@@ -13,7 +12,7 @@ from tfrec_cli.sources.drawings import Drawing, other_images, samples_of
 from tfrec_cli.sources.kind import Certainty, Found, Match, Source, SourceKind
 from tfrec_cli.sources.locate import MissingFile, StemIndex, rejection
 from tfrec_cli.sources.shapes import Shape
-from tfrec_cli.sources.survey import FILES_PEEKED, IMAGE_FOLDER, Survey
+from tfrec_cli.sources.survey import FILES_PEEKED, IMAGE_FOLDER, Survey, split_of_folders
 from tfrec_cli.storage.textfiles import decode_text
 
 NUMBER = r"[-+]?[\d.][\d.,]*(?:[eE][-+]?\d+)?"
@@ -72,7 +71,7 @@ class LabelFilesSource(SourceKind):
         if paths and source.survey.images and not source.options.images:
             stems = source.survey.image_stems()
             paths = [path for path in paths if storage.stem_of(path) in stems]
-        return Match(storage.name_of(paths[0]), Certainty.CLEAR) if paths else None
+        return Match.by_first(paths, Certainty.CLEAR)
 
     def read(self, source: Source) -> Iterator[Found]:
         if not (paths := self.label_files(source.survey) if source.is_dir else []):
@@ -156,5 +155,4 @@ class _Images:
 
 def _split_under(root: str, path: str) -> str | None:
     """KITTI numbers its training and its test images alike."""
-    folders = storage.parent(path).removeprefix(root).split("/")
-    return next(filter(None, map(values.split_of_folder, folders)), None)
+    return split_of_folders(storage.parent(path).removeprefix(root).split("/"))

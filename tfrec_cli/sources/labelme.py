@@ -19,7 +19,7 @@ from tfrec_cli.sources.drawings import OPTIONS, Drawing, other_images, samples_o
 from tfrec_cli.sources.kind import Certainty, Found, Match, Source, SourceKind
 from tfrec_cli.sources.locate import MissingFile, StemIndex, rejection
 from tfrec_cli.sources.shapes import Shape
-from tfrec_cli.sources.survey import FILES_PEEKED, HEAD_SIZE, IMAGE_FOLDER
+from tfrec_cli.sources.survey import FILES_PEEKED, HEAD_SIZE, IMAGE_FOLDER, as_ascii
 from tfrec_cli.storage.archives import scratch_file
 from tfrec_cli.storage.textfiles import decode_text, parse_json
 
@@ -52,8 +52,8 @@ def _json_files(source: Source) -> list[str]:
 
 
 def _is_labelme(path: str) -> bool:
-    head = storage.read(path, HEAD_SIZE).replace(b"\0", b"")
-    return head.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")[:1] == b"{" and bool(_SIGN.search(head))
+    head = as_ascii(storage.read(path, HEAD_SIZE))
+    return head.startswith(b"{") and bool(_SIGN.search(head))
 
 
 class _Reader:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from tfrec_cli import storage
+from tfrec_cli.core import values
 from tfrec_cli.dataset.names import is_staging
 from tfrec_cli.images.formats import is_image_name
 
@@ -37,6 +38,23 @@ def beside_image_folders(folders: Iterable[str]) -> list[str]:
 def is_junk(name: str) -> bool:
     """What operating systems, notebooks and tfrec's own unfinished runs leave in folders."""
     return name.startswith(".") or name.lower() in _JUNK or is_staging(name)
+
+
+def is_in_junk(path: str) -> bool:
+    return any(map(is_junk, path.split("/")))
+
+
+def split_of_folders(names: Iterable[str]) -> str | None:
+    """The split of the first of these folders that is named after one."""
+    return next(filter(None, map(values.split_of_folder, names)), None)
+
+
+def as_ascii(head: bytes) -> bytes:
+    """The start of a file without a byte order mark, leading blanks or UTF-16's zero bytes.
+
+    A format is then recognised in UTF-16 too, so that its reader's error can name the encoding.
+    """
+    return head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
 
 
 def walk(root: str, excluded: frozenset[str] = frozenset()) -> Iterator[tuple[str, list[str]]]:

@@ -30,7 +30,7 @@ class ArraysSource(SourceKind):
         if sure := Match.by_first(_array_files(source.survey) or _batches(source)):
             return sure
         others = _scientific_files(source.survey)  # which may be a model beside the data
-        return Match(storage.name_of(others[0]), Certainty.HINT) if others else None
+        return Match.by_first(others, Certainty.HINT)
 
     def read(self, source: Source) -> Iterator[Found]:
         from tfrec_cli.sources.arrays.reader import read_arrays  # recognising needs no NumPy

@@ -10,7 +10,7 @@ from tfrec_cli.core.text import some_of
 from tfrec_cli.sources.boxes import declare_boxes
 from tfrec_cli.sources.kind import Found, Match, Source, SourceKind
 from tfrec_cli.sources.labelstudio.tasks import is_label_studio
-from tfrec_cli.sources.survey import FILES_PEEKED, HEAD_SIZE
+from tfrec_cli.sources.survey import FILES_PEEKED, HEAD_SIZE, as_ascii
 
 _COCO_KEY = re.compile(rb'"(images|annotations)"\s*:\s*\[')
 _COCO_PREAMBLE = re.compile(rb'"(categories|licenses)"\s*:\s*\[')
@@ -39,8 +39,8 @@ class CocoSource(SourceKind):
 
 def _is_coco(path: str) -> bool:
     head = storage.read(path, HEAD_SIZE)
-    text = head.replace(b"\0", b"")  # UTF-16 too, so that its error names the encoding
-    if not text.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"{"):
+    text = as_ascii(head)
+    if not text.startswith(b"{"):
         return False
     if is_label_studio(head):  # one task has "annotations" too
         return False

@@ -96,15 +96,15 @@ class CocoDocument:
             number, name = whole_number(id_text(entry["id"])), str(entry["name"]).strip()
             if number is None:
                 raise TfrecError(f'{self._path}: the id of "{name}" is not a whole number')
-            if number != 0 or not self._is_project_name(entry, self._categories):
+            if number != 0 or not self._is_project_name(entry):
                 self._class_ids[id_text(entry["id"])] = number
                 yield ClassName(number, name, self._path)
 
-    def _is_project_name(self, category: Entry, categories: list[Entry]) -> bool:
+    def _is_project_name(self, category: Entry) -> bool:
         """Roboflow lists the project itself as category 0: the parent of all others, never used."""
         return (
             category.get("supercategory") == "none"
-            and any(other.get("supercategory") == category["name"] for other in categories)
+            and any(other.get("supercategory") == category["name"] for other in self._categories)
             and "0" not in map(_category_of, chain.from_iterable(self._by_image.values()))
         )
 

@@ -9,12 +9,11 @@ from tfrec_cli.features.keypoints import VISIBLE
 from tfrec_cli.images.formats import check_pixel_count
 from tfrec_cli.images.geometry import Size
 from tfrec_cli.sources import shapes
-from tfrec_cli.sources.boxes import stated_size
+from tfrec_cli.sources.boxes import UNNAMED_CLASS, stated_size
 from tfrec_cli.sources.kind import Source
 from tfrec_cli.sources.labelstudio.tasks import Entry, geometry_of
 from tfrec_cli.sources.shapes import Shape
 
-_UNNAMED_CLASS = "object"
 _CHANNELS = 4
 
 
@@ -45,7 +44,7 @@ def read_results(
         own = stated_size(first.get("original_width"), first.get("original_height"))
         cells = (cell for value in values for key, cell in value.items() if key.endswith("labels"))
         labels = [str(name) for cell in cells for name in _items(cell)]
-        label, *more = dict.fromkeys(labels + choices or [_UNNAMED_CLASS])
+        label, *more = dict.fromkeys(labels + choices or [UNNAMED_CLASS])
         source.omit("further region labels", len(more))
         source.omit("region texts", sum("text" in value for value in values))
         shape = _in_fractions(_geometry(values[0], label, own, source), own or (1, 1))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.text import some_of
 from tfrec_cli.sources.kind import Source
+from tfrec_cli.sources.survey import as_ascii
 from tfrec_cli.storage.textfiles import parse_json, read_text
 
 Entry = dict[str, Any]
@@ -46,7 +47,7 @@ class StudioTask(NamedTuple):
 
 
 def is_label_studio(head: bytes) -> bool:
-    text = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+    text = as_ascii(head)
     is_coco = text[:1] == b"{" and re.search(rb'"(images|categories)"\s*:\s*\[', text)
     has_sign = any(all(key in text for key in keys) for keys in _SIGNS)
     return text[:1] in (b"[", b"{") and not is_coco and has_sign

@@ -33,7 +33,7 @@ class ParquetSource(EmbeddingSource):
         paths = source.survey.files(*_SUFFIXES)
         if source.survey.images:
             paths = [path for path in paths if storage.stem_of(path) == "metadata"]
-        return Match(storage.name_of(paths[0]), Certainty.LIKELY) if paths else None
+        return Match.by_first(paths, Certainty.LIKELY)
 
     def files(self, source: Source) -> list[Blob]:
         files = shard_files(source, _is_parquet_name)

@@ -22,9 +22,7 @@ from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.features.value import WIDTHS, ValueFormat
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.records.example import Example
-from tfrec_cli.sources.kind import (
-    Declaration,
-)
+from tfrec_cli.sources.kind import Declaration
 from tfrec_cli.sources.stored import Census, RecordForm, classes_of_objects, image_classes
 
 if TYPE_CHECKING:

@@ -7,6 +7,7 @@ from tfrec_cli.core.errors import SampleError
 from tfrec_cli.features.keypoints import Pose
 from tfrec_cli.sources.boxes import (
     BOX_FIELDS,
+    UNNAMED_CLASS,
     SourceObject,
     coco_pose,
     coordinate,
@@ -16,13 +17,15 @@ from tfrec_cli.sources.boxes import (
 from tfrec_cli.sources.classes import whole_number
 from tfrec_cli.sources.kind import ClassName, Source
 from tfrec_cli.sources.table.columns import ColumnRoles
-from tfrec_cli.sources.table.labels import LABEL_COLUMNS, LABEL_NAME_COLUMNS, OBJECT_CLASS_FIELDS
+from tfrec_cli.sources.table.labels import (
+    LABEL_COLUMNS,
+    OBJECT_CLASS_FIELDS,
+    OBJECT_NAME_FIELDS,
+)
 from tfrec_cli.sources.table.rows import Cells, by_folded_name, first_field, parsed_cell
 
 ObjectFields = dict[str, Any]  # one object's, by folded name
 
-_UNNAMED_CLASS = "object"
-_CLASS_NAME = (*LABEL_NAME_COLUMNS, "name", "names", "classes", "cls")
 _BOX = ("bbox", "bboxes", "box", "boxes", "bndbox")
 _NAMED_SIDES = {
     ("xmin", "ymin", "xmax", "ymax"): "xyxy",
@@ -57,7 +60,7 @@ def objects_in(
 ) -> list[SourceObject]:
     objects = []
     for fields in _objects(row, columns):
-        cell, name = first_field(fields, LABEL_COLUMNS), first_field(fields, _CLASS_NAME)
+        cell, name = first_field(fields, LABEL_COLUMNS), first_field(fields, OBJECT_NAME_FIELDS)
         label = label_in(name if cell is None else cell, name, origin, names)
         if label is None and (columns.label or not fields.keys().isdisjoint(LABEL_COLUMNS)):
             raise SampleError("a box has no class", "bad-box")
@@ -65,7 +68,7 @@ def objects_in(
         fields |= {own: fields[alias] for alias, own in _FIELD_ALIASES.items() if alias in fields}
         pose = _pose(fields)
         omit_other_fields(source, fields, _READ_FIELDS | (_POSE_FIELDS if pose else set()))
-        box = make_box(numbers, box_format, label or _UNNAMED_CLASS, fields)
+        box = make_box(numbers, box_format, label or UNNAMED_CLASS, fields)
         objects.append(SourceObject(box, fields.get("segmentation"), pose))
     return objects
 

@@ -3,15 +3,16 @@
 import json
 import re
 
+from tfrec_cli.sources.survey import HEAD_SIZE
+
 _NUMBER = r"-?\d+(?:\.\d+)?"
 _BOX = re.compile(rf"\s({_NUMBER}),({_NUMBER}),({_NUMBER}),({_NUMBER}),([^\s,]+)(?!\S)")
 _PATH = re.compile(r"[^\t,]*\.\w{3,4}")
-_HEAD_SIZE = 1 << 16
 
 
 def box_lines_as_json(text: str) -> str | None:
     """The same lines as JSON Lines, if they are such a list. A faulty box stays text."""
-    first = _BOX.search(text, 0, _HEAD_SIZE)
+    first = _BOX.search(text, 0, HEAD_SIZE)
     if not (first and _PATH.fullmatch(text[: first.start()].rpartition("\n")[2].strip())):
         return None
     return "\n".join(line.strip() and json.dumps(_row(line.strip())) for line in text.splitlines())

@@ -249,7 +249,7 @@ def _find_image(table: Table, columns: ColumnRoles, source: Source) -> str | Non
     def name_files(cells: list[str]) -> bool:
         return Locator(source.files, table.path, split, folder, cells).hits > len(cells) / 4
 
-    likely = list(filter(None, (pick(candidates, [name]) for name in (*_IMAGE, *_MAYBE_IMAGE))))
+    likely = list(filter(None, (pick(candidates, [name]) for name in IMAGE_COLUMNS)))
     for name in dict.fromkeys(likely + candidates[:2]):
         if not name_files(_texts(table, name)[:_FILES_TRIED]):
             continue

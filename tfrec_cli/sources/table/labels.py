@@ -26,7 +26,8 @@ LABEL_COLUMNS = (
     *("labelid", "classid", "categoryid", "categories"),
 )
 LABEL_NAME_COLUMNS = ("labelname", "classname", "categoryname")
-OBJECT_CLASS_FIELDS = (*LABEL_COLUMNS, *LABEL_NAME_COLUMNS, "name", "names", "classes", "cls")
+OBJECT_NAME_FIELDS = (*LABEL_NAME_COLUMNS, "name", "names", "classes", "cls")
+OBJECT_CLASS_FIELDS = (*LABEL_COLUMNS, *OBJECT_NAME_FIELDS)
 _PROSE = ("text", "caption", "prompt", "description", "groundtruth", "additionalfeature")
 _PATH = re.compile(
     r".*\w\.(json|xml|txt|csv|wav|mp[34]|flac|nii|gz|dcm|pts|h5|bin|pkl)", re.IGNORECASE

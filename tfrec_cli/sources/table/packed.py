@@ -20,7 +20,7 @@ from tfrec_cli.core.sample import Blob, Member
 from tfrec_cli.core.text import as_bytes
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.images import png
-from tfrec_cli.images.formats import sniff
+from tfrec_cli.images.formats import sniff, suffix_for
 from tfrec_cli.records.example import Feature, serialize_feature
 from tfrec_cli.sources.table.cells import EmbeddedFile, LongCell
 from tfrec_cli.sources.table.rows import Cells, Table
@@ -177,10 +177,12 @@ def _kind_of(counts: Counter[str]) -> str:
 
 
 def _unpacked(cell: tuple[Any, ...], part: PackedRows, row: int) -> EmbeddedFile | LongCell:
-    kind, container, offset, size, first, second = cell
+    kind, container, offset, size, *details = cell
     file, place = part.file, Member(part.containers[container], offset, size)
     if kind == "long":
-        return LongCell(Blob(file.path, size, file.version, None, place), first, second)
-    suffix = f".{second.replace('jpeg', 'jpg')}" if second else ""
-    name = first or f"{storage.stem_of(file.path)}-{row}{suffix}"
+        value_type, length = details
+        return LongCell(Blob(file.path, size, file.version, None, place), value_type, length)
+    name, image_format = details
+    suffix = suffix_for(image_format) if image_format else ""
+    name = name or f"{storage.stem_of(file.path)}-{row}{suffix}"
     return EmbeddedFile(Blob(f"{file.path}/{name}", size, file.version, None, place), name)

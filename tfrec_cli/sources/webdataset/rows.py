@@ -16,7 +16,7 @@ from tfrec_cli.features.filetypes import FILE_TYPES
 from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources.containers import RowsTask
 from tfrec_cli.sources.locate import is_jpeg_name
-from tfrec_cli.sources.survey import is_junk
+from tfrec_cli.sources.survey import is_in_junk, split_of_folders
 from tfrec_cli.sources.table.cells import spells_bytes
 from tfrec_cli.sources.table.packed import HEAD_BYTES, PackedRows, RowPacker
 from tfrec_cli.sources.table.rows import Cells
@@ -35,7 +35,7 @@ def pack_rows(task: RowsTask, tick: Callable[[int], None]) -> PackedRows:
         key, extension = key_and_extension(entry.name)
         if extension:
             samples[key].append(entry)
-        elif not any(map(is_junk, entry.name.split("/"))):
+        elif not is_in_junk(entry.name):
             rows.not_stored["other files"] += 1
     places = (entry.member for entries in samples.values() for entry in entries)
     container = next(filter(None, places), Member(task.file.path, 0, 0)).container
@@ -95,7 +95,7 @@ def _row(
 
 def _split_in(member: str, shard: str) -> str | None:
     """That of the sample's folder, unless its shard is named after one."""
-    split = next(filter(None, map(values.split_of_folder, member.split("/")[:-1])), None)
+    split = split_of_folders(member.split("/")[:-1])
     if not split or values.split_of_file(storage.name_of(shard)):
         return None
     return None if values.split_of_folder(storage.folder_name_of(shard)) else split

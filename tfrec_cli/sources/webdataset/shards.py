@@ -8,7 +8,7 @@ from itertools import islice
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.sample import Blob
-from tfrec_cli.sources.survey import is_junk
+from tfrec_cli.sources.survey import is_in_junk
 
 _MEMBERS_PEEKED, _BYTES_PEEKED = 60, 4096
 # What a labelling tool saves beside each image: YOLO's rows, and labelme's shapes.
@@ -24,8 +24,7 @@ def key_and_extension(name: str) -> tuple[str, str]:
     """`a/b.left.jpg` is the `left.jpg` of the sample `a/b`. Junk has no extension."""
     folder, slash, base = name.rpartition("/")
     key, _, extension = base.partition(".")
-    is_own = not any(map(is_junk, name.split("/")))
-    return folder + slash + key, extension.lower() if is_own else ""
+    return folder + slash + key, "" if is_in_junk(name) else extension.lower()
 
 
 def are_shards(files: Sequence[Blob]) -> bool:

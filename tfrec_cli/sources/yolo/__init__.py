@@ -39,9 +39,7 @@ class YoloSource(SourceKind):
             if configs and not labels and DotaSource.label_files(source.survey):
                 return None
             if source.options.images and not source.survey.images:
-                labels = list(
-                    islice(filter(_has_yolo_rows, source.survey.files(".txt")[:FILES_PEEKED]), 1)
-                )
+                labels = _first_with_rows(source.survey.files(".txt"))
             return Match.by_first(configs or labels)
         is_config = storage.suffix_of(source.path) in (".yaml", ".yml", ".data")
         return Match(source.path) if is_config else None
@@ -63,7 +61,11 @@ def _yolo_labels(survey: Survey) -> list[str]:
     """The first text file that is named after an image and holds a class and four numbers."""
     stems = survey.image_stems()
     named = [path for path in survey.files(".txt") if storage.stem_of(path) in stems]
-    return list(islice(filter(_has_yolo_rows, named[:FILES_PEEKED]), 1))
+    return _first_with_rows(named)
+
+
+def _first_with_rows(paths: list[str]) -> list[str]:
+    return list(islice(filter(_has_yolo_rows, paths[:FILES_PEEKED]), 1))
 
 
 class _Reader:
