@@ -63,10 +63,8 @@ MODEL_KEYS = _MODELS | _IMAGENET | _DETECTION  # these have the same meaning in 
 
 # The columns in which `extract` leaves these for `convert`.
 FILENAME_COLUMN, SOURCE_ID_COLUMN = MODEL_KEYS["filename"], MODEL_KEYS["source_id"]
-IMAGE_COLUMN_END, FILE_COLUMN_END = (
-    "_file_name",
-    "_file_path",
-)  # after a further image's or file's key
+# These follow the key of a further image or file, in the name of its column.
+IMAGE_COLUMN_END, FILE_COLUMN_END = "_file_name", "_file_path"
 RECORD_PREFIX = "record/"  # of a feature whose key is the name of one of its own columns
 SCHEMAS = {
     "simple": Schema({role: role for role in _SIMPLE}, always_names=False, allows_raw=True),

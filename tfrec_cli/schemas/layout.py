@@ -91,7 +91,7 @@ def lay_out(
     listener: Listener,
 ) -> tuple[Layout, dict[str, FeatureSpec]]:
     """Give keys to the roles of some fields. Return the layout, and the spec of each key."""
-    owners = _first_keys(fields, schema, listener)
+    owners = _default_keys(fields, schema, listener)
     owners = {new: owners[key] for key, new in changes.final_keys(owners, listener).items()}
     keys = {owner: key for key, owner in owners.items()}
     layout, specs = Layout({field: {} for field in fields}, changes.kept_constants), {}
@@ -112,7 +112,7 @@ def lay_out(
     return layout, specs
 
 
-def _first_keys(
+def _default_keys(
     fields: Mapping[Field, Mapping[str, FeatureSpec]], schema: Schema, listener: Listener
 ) -> dict[str, tuple[Field, str]]:
     """The field and role of each key. A kind that no schema knows goes by its field's name."""

@@ -116,7 +116,8 @@ class Archives:
         }
         if not archives or self._are_shards(list(archives.values())):
             return False
-        folders, are_parts, named = _folders_for(list(archives)), _are_parts(archives), []
+        folders, are_parts = _folders_for(list(archives)), _are_parts(archives)
+        named = []  # the archives whose folders keep their names, and may become classes
         for inner, file in archives.items():
             entries = [one for one in self._entries(file) if not is_in_junk(one.name)]
             tree.discard(inner)
@@ -127,7 +128,8 @@ class Archives:
                 folder, wrapper = posixpath.dirname(folder), ""
             else:
                 wrapper = _wrapper(tops, inner)
-                named += [] if values.split_of_folder(storage.name_of(folder)) else [inner]
+                if not values.split_of_folder(storage.name_of(folder)):
+                    named.append(inner)
             for entry in entries:
                 name = posixpath.join(folder, entry.name[len(wrapper) :].lstrip("/"))
                 tree.add(entry._replace(name=name), file.version)
@@ -164,7 +166,7 @@ class Archives:
 
 
 def _zips_of(path: str) -> list[str]:
-    """A pattern that no shell has expanded."""
+    """Expand a pattern such as `*.zip` that no shell has expanded."""
     is_pattern = "*" in path and path.lower().endswith(".zip")
     return (storage.store_for(path).glob(path) if is_pattern else []) or [path]
 
@@ -189,11 +191,8 @@ def _folders_for(archives: list[str]) -> dict[str, str]:
     folders = {name: values.without_archive_suffix(name) for name in archives}
     splits = [values.split_of_file(storage.name_of(folder)) for folder in folders.values()]
     are_plain = all(values.split_of_folder(storage.name_of(one)) for one in folders.values())
-    if (
-        are_plain
-        or {None, "trainval"}.intersection(splits)
-        or not 1 < len(set(splits)) == len(splits)
-    ):
+    are_distinct = len(splits) > 1 and len(set(splits)) == len(splits)
+    if are_plain or not are_distinct or None in splits or "trainval" in splits:
         return folders
     if any(map(storage.suffix_of, folders.values())):  # train.csv.zip
         return folders
@@ -211,7 +210,7 @@ def _files_under(root: str) -> Iterator[str]:
 
 
 def _lone_archives(folder: str) -> list[str]:
-    """None if a kind of source could read anything else there: they may be its packed copy."""
+    """The archives in a folder, unless it has other data too: they may be a copy of that."""
     archives = []
     for name in _files_under(folder):
         if _PART.search(name):
@@ -232,12 +231,12 @@ def _wrapper(tops: Iterable[str], archive: str) -> str:
 
 
 def _inside(root: str, inner: str) -> str:
-    """Look through a wrapping folder, and into a tar by its own name."""
+    """The path of `inner` in an archive. It may omit a wrapping folder, or name an inner tar."""
     folders, files = storage.reader_for(root).entries(root)
     tops = {name for name in folders if not is_junk(name)}
     wrapper = _wrapper(tops | {"" for name in files if not is_junk(name)}, root)
-    as_folders = "/".join(map(values.without_archive_suffix, inner.split("/")))
-    paths = [storage.join(root, top, one) for one in (inner, as_folders) for top in ("", wrapper)]
     if not inner:
         return storage.join(root, wrapper)
+    as_folders = "/".join(map(values.without_archive_suffix, inner.split("/")))
+    paths = [storage.join(root, top, one) for one in (inner, as_folders) for top in ("", wrapper)]
     return next((path for path in paths if storage.is_dir(path) or storage.is_file(path)), paths[1])

@@ -230,18 +230,26 @@ class Catalog:
 
     def close(self) -> None:
         """All sources have been read."""
-        for declaration in self.join.finish() if self.join else ():
-            self._declare(declaration)
-        for number, masks in enumerate(self._mask_classes if MASK in self.fields else ()):
-            labels = self.labels.sources[number]
-            self.fields[MASK].declare(mask_format := masks.settle(labels), number)
-            for label in labels.names if mask_format.follows_classes else ():
-                self.labels.code_of(label, number)
+        if self.join:
+            for declaration in self.join.finish():
+                self._declare(declaration)
+        if MASK in self.fields:
+            self._settle_masks()
         for split, (parts, codes) in self._parts.items():
-            self.splits[split] = SplitSamples(SampleChain(parts) if parts[1:] else parts[0], codes)
+            samples = SampleChain(parts) if len(parts) > 1 else parts[0]
+            self.splits[split] = SplitSamples(samples, codes)
+
+    def _settle_masks(self) -> None:
+        for number, masks in enumerate(self._mask_classes):
+            labels = self.labels.sources[number]
+            mask_format = masks.settle(labels)
+            self.fields[MASK].declare(mask_format, number)
+            if mask_format.follows_classes:
+                for label in labels.names:
+                    self.labels.code_of(label, number)
 
     def _rarest(self, sample: Sample) -> int:
-        """The code of the sample's label that was the last to appear."""
+        """The code of the sample's label that was the last to appear, and so is likely rare."""
         codes = map(self._code_of, labels_in(sample, self.fields), repeat(self._source))
         return max(codes, default=_NO_LABEL)
 
@@ -292,7 +300,8 @@ class Catalog:
             self._count_field(field, samples)
 
     def _count_field(self, field: Field, samples: int) -> None:
-        self._counts[field] += samples * ((self._source, field) not in self._unlisted)
+        if (self._source, field) not in self._unlisted:  # else its declaration has counted them
+            self._counts[field] += samples
         if field.kind and field not in self.fields:
             self.fields[field] = feature_kind(field.kind, field.name)
 

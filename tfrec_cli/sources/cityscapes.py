@@ -49,8 +49,9 @@ class CityscapesSource(SourceKind):
         if not source.is_dir or source.options.masks:
             return None
         names = (name for _, own in source.survey.images.values() for name in own)
-        endings = {match[2][:2] for match in map(_FILE.fullmatch, names) if match}
-        return Match("gtFine", Certainty.CLEAR) if endings == {"le", "gt"} else None
+        endings = {match[2] for match in map(_FILE.fullmatch, names) if match}
+        has_both = "leftImg8bit" in endings and any(one.startswith("gt") for one in endings)
+        return Match("gtFine", Certainty.CLEAR) if has_both else None
 
     def read(self, source: Source) -> Iterator[Found]:
         samples, files = {}, defaultdict[str, dict[str, Blob]](dict)
@@ -68,8 +69,10 @@ class CityscapesSource(SourceKind):
             raise TfrecError(f"{source.path}: no image is called *_leftImg8bit.png")
         tables = source.survey.files("label_colors.txt", depth=0)
         own = source.options.mask_colors or next(iter(tables), None)
-        source.used(*filter(None, [own]))
-        names = read_table(own, source.options.text_encoding).names if own else None
+        names = None
+        if own:
+            source.used(own)
+            names = read_table(own, source.options.text_encoding).names
         read = _with_objects if source.options.instance_masks else _with_masks
         yield from read(samples, files, names, source)
 
@@ -80,7 +83,7 @@ def _split(folder: str, source: Source) -> str:
     return source.split or extra or source.split_within(folder)
 
 
-def _best(own: Mapping[str, Blob], ending: str) -> Blob | None:
+def _fine_or_coarse(own: Mapping[str, Blob], ending: str) -> Blob | None:
     return own.get(f"gtFine_{ending}") or own.get(f"gtCoarse_{ending}")
 
 
@@ -89,11 +92,13 @@ def _with_masks(
 ) -> Iterator[Found]:
     """`names` are those of an export's own classes, whose ids are stored as they are."""
     endings = ("labelIds", "labelTrainIds")
-    ending = max(endings, key=lambda one: sum(bool(_best(own, one)) for own in files.values()))
+    ending = max(
+        endings, key=lambda one: sum(bool(_fine_or_coarse(own, one)) for own in files.values())
+    )
     table = "Cityscapes' list of classes" if names is None else "the table of classes"
     if names is None and ending == "labelTrainIds":
         names = _train_classes(
-            [mask for own in files.values() if (mask := _best(own, ending))], source
+            [mask for own in files.values() if (mask := _fine_or_coarse(own, ending))], source
         )
     if names is None:
         known = {number: _TRAIN_IDS.get(number, IGNORED_CLASS) for number in range(_ID_COUNT)}
@@ -103,7 +108,7 @@ def _with_masks(
     for number, name in (names or dict(enumerate(_CLASSES.values()))).items():
         yield ClassName(number, name, source.path)
     for scene, sample in samples.items():
-        if mask := _best(files[scene], ending):
+        if mask := _fine_or_coarse(files[scene], ending):
             if "gtCoarse" in storage.name_of(mask.path):
                 source.note_once(f"the masks of {sample.split} are the coarse ones")
             yield sample.with_fields({MASK: mask})
@@ -135,7 +140,9 @@ def _with_objects(
     yield from (ClassName(ids[number], name, source.path) for number, name in classes.items())
     ignored = [number for number in range(_INSTANCES_PER_ID) if number not in classes]
     masks = {
-        s: IdMask(f, ignored=ignored) for s in samples if (f := _best(files[s], "instanceIds"))
+        s: IdMask(f, ignored=ignored)
+        for s in samples
+        if (f := _fine_or_coarse(files[s], "instanceIds"))
     }
     found = dict(zip(masks, find_instances(list(masks.values()), source), strict=True))
     for scene, sample in samples.items():

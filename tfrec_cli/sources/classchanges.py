@@ -115,8 +115,10 @@ class ClassChanges(NamedTuple):
             return []
         if word in by_id:
             return [by_id[word]]
-        hint = f'; it is "{self.renames[word]}" by then' if word in self.renames else ""
-        hint = suggestion(word, names) if option == "map_class" or not hint else hint
+        if word in self.renames and option != "map_class":
+            hint = f'; it is "{self.renames[word]}" by then'
+        else:
+            hint = suggestion(word, names)
         raise TfrecError(
             f'--{option.replace("_", "-")}: there is no class "{word}" '
             f"(found: {some_of(sorted(names), 20) or 'none'}){hint}"

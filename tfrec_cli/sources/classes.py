@@ -129,7 +129,7 @@ def make_class_map(
     names = {number: naming.names for number, naming in namings.items()}
     used = {name for own in names.values() for name in own.values()}
     if first_id and not (fixed or earlier):
-        classes = _from_one(classes, used, listener, given=has_ids)
+        classes = _reserve_zero(classes, used, listener, given=has_ids)
     is_text = not (has_ids or fixed or earlier) and all(one.is_stored for one in groups.values())
     known = dict(fixed or earlier or classes)
     joined = _joined_names(seen.joined, classes, known, listener, takes_ids=not is_text)
@@ -140,14 +140,16 @@ def make_class_map(
     outcomes = changes.outcomes(before, listener)
     if earlier is not None:
         left = (outcomes.get(name, name) for name in classes)
-        classes = _grown(earlier, [n for n in left if n and (not fixed or n in fixed)], first_id)
+        classes = _extended(earlier, [n for n in left if n and (not fixed or n in fixed)], first_id)
     elif fixed:
-        classes = _from_one(dict(fixed), used, listener, given=True) if first_id else dict(fixed)
+        classes = (
+            _reserve_zero(dict(fixed), used, listener, given=True) if first_id else dict(fixed)
+        )
     elif changes:
         classes = changes.dense(classes, outcomes, first_id)
         _note_other_ids(changes, classes, listener)
     if changes.admits_all:
-        classes = _grown(
+        classes = _extended(
             classes, (name for own in names.values() for name in own.values()), first_id
         )
     if garbled := [name for name in classes if valid_text(name) != name]:
@@ -244,7 +246,7 @@ def _together(namings: Sequence[_Naming], listener: Listener) -> tuple[dict[str,
         return dict(namings[0].classes), namings[0].has_ids
     listener.note("the sources' class ids disagree, so classes are merged by name and renumbered")
     names = _in_order({name for naming in namings for name in naming.classes})
-    _note_twins(names, listener)
+    _note_similar_names(names, listener)
     return {name: number for number, name in enumerate(names)}, False
 
 
@@ -259,11 +261,11 @@ def _joined_names(
     """A label from `--join` is a class's name, or its id, or a new class, which joins `classes`."""
     by_id = {number: name for name, number in known.items()} if takes_ids else {}
     names = dict[Label, str]()
-    by_plain = {_plain(name): name for name in known}
-    by_plain = by_plain if len(by_plain) == len(known) else {}  # else the spelling does matter
+    by_loose = {_loose(name): name for name in known}
+    by_loose = by_loose if len(by_loose) == len(known) else {}  # else the spelling does matter
     for label in labels:
         name = _composed(label.removeprefix(JOINED))
-        name = by_plain.get(_plain(name), name)
+        name = by_loose.get(_loose(name), name)
         if name not in known and (number := whole_number(name)) is not None:
             if number not in by_id and None in map(whole_number, known):
                 raise TfrecError(f"--join: no class has the id {number}; give a new class by name")
@@ -276,7 +278,7 @@ def _joined_names(
     new = _in_order(set(names.values()) - classes.keys())
     for name in [name for name in new if known and name not in known][:_MOST_NOTED]:
         listener.note(f'--join adds the class "{name}"{suggestion(name, known)}')
-    classes |= _grown(classes, new, 0)
+    classes |= _extended(classes, new, 0)
     return names
 
 
@@ -291,7 +293,7 @@ def _as_in_file(
     }
 
 
-def _grown(classes: Mapping[str, int], names: Iterable[str], first_id: int) -> dict[str, int]:
+def _extended(classes: Mapping[str, int], names: Iterable[str], first_id: int) -> dict[str, int]:
     """Each new class gets the next id, or where classes are only numbers, its own number."""
     grown, next_id = dict(classes), max(classes.values(), default=first_id - 1) + 1
     are_numbers = not first_id and all(name == str(n) for name, n in classes.items())
@@ -310,7 +312,8 @@ def _composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def _plain(name: str) -> str:
+def _loose(name: str) -> str:
+    """Equal for names that differ only in case, Unicode form, or dots and spaces at the ends."""
     return unicodedata.normalize("NFKC", name).casefold().strip(" .")
 
 
@@ -329,7 +332,7 @@ def distinct_names(names: Mapping[int, str]) -> dict[int, str]:
     return {n: name if first[name] == n else f"{name} ({n})" for n, name in names.items()}
 
 
-def _from_one(
+def _reserve_zero(
     classes: dict[str, int], used: set[str], listener: Listener, *, given: bool
 ) -> dict[str, int]:
     """Keep 0 free for the background, as the readers of these schemas expect."""
@@ -359,8 +362,8 @@ def _note_other_ids(changes: ClassChanges, classes: Mapping[str, int], listener:
 
 
 def _note_surprises(own: SourceLabels, names: Collection[str], listener: Listener) -> None:
-    """A slip in one cell makes a class of its own, and moves the ids of others."""
-    _note_twins(names, listener)
+    """A typo in one cell makes a class of its own, and moves the ids of others."""
+    _note_similar_names(names, listener)
     others = [name for name in names if whole_number(name) is None]
     if own.may_be_ids and 0 < len(others) < len(names):
         listener.note(
@@ -369,11 +372,11 @@ def _note_surprises(own: SourceLabels, names: Collection[str], listener: Listene
         )
 
 
-def _note_twins(names: Iterable[str], listener: Listener) -> None:
+def _note_similar_names(names: Iterable[str], listener: Listener) -> None:
     first_spellings: dict[str, str] = {}
     twins = []
     for name in names:
-        if (twin := first_spellings.setdefault(_plain(name), name)) != name:
+        if (twin := first_spellings.setdefault(_loose(name), name)) != name:
             twins.append(f'"{twin}" and "{name}"')
     if twins:
         listener.note(f"these names are nearly the same, but are two classes: {some_of(twins, 3)}")

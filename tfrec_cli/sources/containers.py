@@ -1,5 +1,6 @@
 """What Parquet and WebDataset share as sources: they are tables that hold their files."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -29,12 +30,12 @@ class RowsTask(NamedTuple):
         return scratch_file(self.scratch, self.file.path, "cells", self.part)
 
 
-class EmbeddingSource(TableSource):
+class ContainerSource(TableSource):
     """Shards of a table that holds its files. `extract` writes them too, and those are records."""
 
     options = ()
     borrows = tuple(name for name in TableSource.options if name != "columns")
-    noun = ""
+    noun = ""  # what messages call its files
 
     def files(self, source: Source) -> list[Blob]:
         raise NotImplementedError
@@ -53,8 +54,8 @@ class EmbeddingSource(TableSource):
             raise TfrecError(f"{source.path}: no {self.noun} here")
         source.used(*(file.path for file in files))
         pack, cells_of = self.workers()
-        is_told = any(map(source.options.is_given, self.borrows))
-        if not is_told and (found := find_layout(source, files)):
+        has_table_options = any(map(source.options.is_given, self.borrows))
+        if not has_table_options and (found := find_layout(source, files)):
             yield from read_exported(source, files, found, cells_of)
             return
         refuse_gaps(source, files)
@@ -73,5 +74,5 @@ class EmbeddingSource(TableSource):
         scratch = access.scratch(file.path for file in files)
         named = tuple(filter(None, (options.label_column, options.split_column)))
         settings = scratch, named, access.max_record_size, options.text_encoding
-        share = -(-access.workers // len(files))
+        share = math.ceil(access.workers / len(files))
         return [task for file in files for task in self.tasks(RowsTask(file, *settings), share)]

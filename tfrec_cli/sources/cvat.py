@@ -92,10 +92,8 @@ class _Document:
         for label in self._root.iterfind("meta/*/labels/label"):
             by_parent[text_at(label, "parent")].append(text_at(label, "name"))
         self._subset = text_at(self._root, "meta/*/subset") or _DEFAULT_SUBSET
-        self.split, self.has_tracks = (
-            self._split(self._subset),
-            self._root.find("track") is not None,
-        )
+        self.split = self._split(self._subset)
+        self.has_tracks = self._root.find("track") is not None
         self.classes = list(filter(None, by_parent.pop("", ())))
         self._skeletons = {name: Skeleton.of(points) for name, points in by_parent.items()}
 

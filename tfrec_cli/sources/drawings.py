@@ -122,11 +122,13 @@ def _numbered(names: Iterable[str], first: int) -> dict[str, int]:
     return {name: number for number, name in enumerate(dict.fromkeys(names), first)}
 
 
-def other_images(source: Source, is_described: Container[str], reason: str) -> Iterator[Found]:
+def other_images(source: Source, described: Container[str], reason: str) -> Iterator[Found]:
     """The images in a source's folder that no annotation file is about, by absolute path."""
-    for folder, name, image in images_of(source, notes_others=False) if source.is_dir else ():
+    if not source.is_dir:
+        return
+    for folder, name, image in images_of(source, notes_others=False):
         if isinstance(image, Problem):
             yield image
-        elif storage.absolute(image.path) not in is_described:
+        elif storage.absolute(image.path) not in described:
             sample = Sample(name, {IMAGE: image}, split=source.split_within(folder))
             yield Unannotated(sample, reason)

@@ -46,7 +46,7 @@ class FoldersSource(SourceKind):
                 where = storage.join(source.path, top)
                 source.note(f"{where} has no class folders, so its records have no label")
         for folder, images in groupby(images_of(source), key=itemgetter(0)):
-            top, inner = _take_apart(folder, by_split=by_split)
+            top, inner = _split_and_class(folder, by_split=by_split)
             split, label = source.split_within(top), source.files.readable(inner)
             for _, name, image in images:
                 if isinstance(image, Problem):
@@ -177,7 +177,7 @@ def _splits_as_sources(source: Source) -> str:
     """SPLIT=PATH for what would be class folders, such as `seg_train` and `seg_test`."""
     heads: dict[str, set[str]] = defaultdict(set)
     for folder in source.survey.images:
-        top, name = _take_apart(folder, by_split=True)
+        top, name = _split_and_class(folder, by_split=True)
         heads[top].add(name)
     # An archive often unpacks into a folder of its own name.
     places = {top: f"{top}/{top}" if inner == {top} else top for top, inner in heads.items()}
@@ -197,12 +197,13 @@ def _class_folders(source: Source) -> dict[str, set[str]]:
     found: dict[str, set[str]] = {}
     by_split = _has_split_folders(source)
     for folder in source.survey.images:
-        top, name = _take_apart(folder, by_split=by_split)
+        top, name = _split_and_class(folder, by_split=by_split)
         found.setdefault(top, set()).update(filter(None, [name]))
     return found
 
 
-def _take_apart(folder: str, *, by_split: bool) -> tuple[str, str]:
+def _split_and_class(folder: str, *, by_split: bool) -> tuple[str, str]:
+    """The split folder, if there are such, and the class folder at the start of a path."""
     top, _, rest = folder.partition("/") if by_split else ("", "", folder)
     return top, rest.partition("/")[0]
 

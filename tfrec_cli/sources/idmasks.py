@@ -78,17 +78,15 @@ def _instances(mask: IdMask, tick: Any) -> Instances | SampleError:
         if classes is not None:
             labels, counts = np.unique(classes[region], return_counts=True)
             label = int(labels[counts.argmax()])
-        objects += [Instance(number, label, shape) for shape in filter(None, [patch_of(region)])]
+        if shape := patch_of(region):
+            objects.append(Instance(number, label, shape))
     return Instances((ids.shape[1], ids.shape[0]), objects)
 
 
 def _ids(mask: Array | Image.Image) -> Array:
-    is_coloured = isinstance(mask, Image.Image) and mask.mode.startswith("RGB")
-    return (
-        packed_colours(mask)
-        if isinstance(mask, Image.Image) and is_coloured
-        else class_values(mask)
-    )
+    if isinstance(mask, Image.Image) and mask.mode.startswith("RGB"):
+        return packed_colours(mask)
+    return class_values(mask)
 
 
 def patch_of(region: Array) -> Shape | None:

@@ -56,7 +56,8 @@ class Join:
         if not table.has_header:
             raise TfrecError(f"{self.path}: --join needs a first row that names the columns")
         wanted = [folded(on), folded(on.rpartition("/")[2])] if on else []
-        wanted += (folded(MODEL_KEYS["filename"]), *IMAGE_COLUMNS) if on in _FILENAME_KEYS else ()
+        if on in _FILENAME_KEYS:
+            wanted += (folded(MODEL_KEYS["filename"]), *IMAGE_COLUMNS)
         column = on if on in table.columns else pick(table.columns, wanted)
         if not column:
             what = f'"{on}"' if on else "of file names"
@@ -70,7 +71,7 @@ class Join:
 
     def _read_rows(self) -> dict[str, tuple[int, Cells]]:
         rows: dict[str, tuple[int, Cells]] = {}
-        for line, row in self._table.rows_and_misfits():
+        for line, row in self._table.rows_or_errors():
             if isinstance(row, SampleError):
                 raise TfrecError(f"{self.path}:{line}: {row}")
             cells = {
@@ -79,12 +80,12 @@ class Join:
             cells = {name: cell for name, cell in cells.items() if cell not in ("", None)}
             if (key := cells.pop(self._key_column, None)) is None:
                 raise TfrecError(f'{self.path}:{line}: its "{self._key_column}" is empty')
-            first, known = rows.setdefault(self._spelled(key), (line, cells))
+            first, known = rows.setdefault(self._normalised(key), (line, cells))
             if any(str(known.setdefault(name, cell)) != str(cell) for name, cell in cells.items()):
                 raise TfrecError(f'{self.path}:{line}: line {first} says otherwise about "{key}"')
         return rows
 
-    def _spelled(self, key: Any) -> str:
+    def _normalised(self, key: Any) -> str:
         """One spelling for 3 and 3.0, and for the paths of Windows and of Unix."""
         text = as_text(key) if isinstance(key, bytes) else str(key)
         if (number := whole_number(text)) is not None:
@@ -98,11 +99,11 @@ class Join:
             return
         by_folded = {folded(key): key for key in (*spec.specs, *plain_keys)}
         columns = [column for column in self._table.columns if column != self._key_column]
-        # A column is a feature's even in other letters, unless another column is spelled like it.
-        self._keys = {column: by_folded.get(folded(column), column) for column in columns}
-        self._keys = {
-            c: c if key in columns or c in plain_keys else key for c, key in self._keys.items()
-        }
+        for column in columns:
+            # It goes to the feature whose key differs only in case or punctuation, unless
+            # another column has exactly that key.
+            key = by_folded.get(folded(column), column)
+            self._keys[column] = column if key in columns or column in plain_keys else key
         free = [column for column in columns if self._keys[column] not in plain_keys]
         own = [folded(spec.key(role) or MODEL_KEYS[role]) for role in ("label", "label_name")]
         labels = [column for column in free if folded(column) in (*own, *_LABELS)]
@@ -138,7 +139,7 @@ class Join:
         else:
             by_key = {"label": LABEL, **dict.fromkeys(_SOURCE_ID_KEYS, SOURCE_ID)}
             value = sample.fields.get(by_key.get(str(self._on), JOIN_KEY))
-        return None if value is None else self._spelled(value)
+        return None if value is None else self._normalised(value)
 
     def _match(self, name: str) -> str | None:
         """A file is also found by the end of its path, and without its extension."""
@@ -185,8 +186,9 @@ class Join:
         if unmatched and not self._names:
             lack = f'no sample has "{self._on}"' if self._on else "the samples have no file names"
             raise TfrecError(f"--join: {lack}; --on names the feature to match")
-        for key in filter(self._passed_over.__contains__, unmatched):
-            raise TfrecError(f"{self.path}:{self._rows[key][0]}: {self._passed_over[key]}")
+        for key in unmatched:
+            if key in self._passed_over:
+                raise TfrecError(f"{self.path}:{self._rows[key][0]}: {self._passed_over[key]}")
         if unmatched:
             lines = [
                 f'{self.path}:{self._rows[key][0]}: "{key}"{suggestion(key, self._names)}'

@@ -206,7 +206,7 @@ class Locator:
             [given, *_split_folders(given, split)] if given else _likely_folders(annotation, split)
         )
         self.base, self._kept_parts, self.hits = bases[0], 0, 0
-        # Paths from another machine still end in the right names.
+        # Paths from another machine still end in the right names. 0 keeps the whole path.
         for kept_parts in (0, 3, 2, 1):
             for base in bases:
                 hits = sum(self._exists(_path(base, text, kept_parts)) for text in spellings)
@@ -318,13 +318,10 @@ class CompanionFolder:
         self, root: str, files: FileFinder, name: str | None = None, mask_name: str | None = None
     ) -> None:
         self._files, self._noun = files, "image" if name else "mask"
-        self._stems = (
-            [f"{{stem}}{end}" for end in ("", f"_{name}", *_SCALE_ENDINGS)]
-            if name
-            else [mask_name]
-            if mask_name
-            else [*MASK_NAMES]
-        )
+        if name:
+            self._stems = [f"{{stem}}{end}" for end in ("", f"_{name}", *_SCALE_ENDINGS)]
+        else:
+            self._stems = [mask_name] if mask_name else list(MASK_NAMES)
         # In a dataset's own root, the masks are those beside its folders of images.
         self._index = StemIndex(root, is_mask_name)
         if not name and (inner := inner_mask_folders(root)):
@@ -342,7 +339,8 @@ class CompanionFolder:
         before, _, after = self._stems[-1].partition("{stem}")
         stem = storage.stem_of(path)
         owner = stem.removeprefix(before).removesuffix(after)
-        is_named = before + owner + after == stem != owner and owner in self._index.paths
+        has_affix = owner != stem and before + owner + after == stem
+        is_named = has_affix and owner in self._index.paths
         return is_named or self._files.is_mask_of_neighbour(path)
 
     def file_for(self, image: Blob) -> Blob | None:

@@ -75,7 +75,12 @@ class MaskClasses:
     def settle(self, labels: SourceLabels) -> MaskFormat:
         """Put the masks' class names into `labels`, unless those are about other things."""
         options, table = self._source.options, self._table
-        names = table.names if table else {} if labels.labels else labels.names
+        if table:
+            names = table.names
+        elif labels.labels:  # its names are of labels or objects, and not of mask values
+            names = {}
+        else:
+            names = labels.names
         colours = dict(table.colours) if table else {}
         changes: dict[int, int] = {}
         painted: dict[Colour, int] = {}
@@ -111,7 +116,8 @@ def _with_background(table: ColourTable) -> ColourTable:
 def _value(word: str, names: Mapping[int, str]) -> int:
     """A number is a value, even where a class has it for a name."""
     by_name = {name: number for number, name in names.items()}
-    number = by_name.get(word) if whole_number(word) is None else whole_number(word)
+    if (number := whole_number(word)) is None:
+        number = by_name.get(word)
     if number is None:
         known = f"(there are: {some_of(by_name, 20)})" if names else "(its classes have no names)"
         raise UsageError(

@@ -117,7 +117,7 @@ class SourceSettings(NamedTuple):
     source_dtype: str | None
     join: str | None
     on: str | None
-    inherited: frozenset[str]  # from a dataset that grows: they hold where the kind takes them
+    inherited: frozenset[str]  # options of a dataset that grows; they apply if the kind takes them
 
     def is_in_files(self, path: str) -> bool:
         name = storage.name_of(path).lower()

@@ -102,7 +102,8 @@ def read_sources(
     listener.begin("listing", 0, "samples")
     known = set(classes)
     for number, (name, source) in enumerate(zip(names, sources, strict=True)):
-        source.known_classes.update(known if name == "folders" else ())
+        if name == "folders":
+            source.known_classes.update(known)
         for found in kinds[name].read(source):
             catalog.add(found, number)
         own = catalog.labels.sources[number]
@@ -141,8 +142,9 @@ def _note_pooled_splits(pooled: list[Source]) -> None:
 def _refuse_unfinished(source: Source) -> None:
     """Half of what `extract` writes would pass for a smaller dataset."""
     marks = source.survey.files(UNFINISHED_EXTRACT) if source.is_dir else []
-    above = (storage.join(source.path, up, UNFINISHED_EXTRACT) for up in ("..", "../.."))
-    marks += () if storage.is_url(source.path) else filter(storage.is_file, above)
+    if not storage.is_url(source.path):
+        above = (storage.join(source.path, up, UNFINISHED_EXTRACT) for up in ("..", "../.."))
+        marks += filter(storage.is_file, above)
     if marks:
         raise TfrecError(
             f"{storage.parent(marks[0])}: unfinished: tfrec extract is filling it or was stopped; "
@@ -169,7 +171,7 @@ def _kind_of(source: Source, kinds: Mapping[str, SourceKind]) -> str:
 
 
 def _borrower(source: Source, kinds: Mapping[str, SourceKind], given: Iterable[str]) -> str | None:
-    """A kind that the source is of, and that takes the options which would choose another."""
+    """A kind that recognises the source and takes all given options, some of them borrowed."""
     for name, kind in kinds.items():
         takes_all = kind.borrows and {*kind.options, *kind.borrows}.issuperset(given)
         match = kind.recognise(source) if takes_all and source.path != STDIN else None

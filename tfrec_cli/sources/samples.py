@@ -80,7 +80,8 @@ class SampleList:
         if record := sample.fields.get(RECORD):
             shard = len(self._shards) - 1
             if self._shards.get(shard) != (whole := (record.path, record.version, sample.origin)):
-                self._shards[shard := shard + 1] = whole
+                shard += 1
+                self._shards[shard] = whole
             fields = sample.fields | {RECORD: (record.size, record.offset)}
             sample = Sample("", fields, source=sample.source)
         self._shard_numbers.append(shard)
@@ -235,7 +236,8 @@ class SampleChain:
     def _merged(self, by_part: Sequence[Iterable[Any]]) -> Iterator[Any]:
         if self._order is None:
             return chain.from_iterable(by_part)
-        return map(next, map(list(map(iter, by_part)).__getitem__, self._order))
+        iterators = list(map(iter, by_part))
+        return map(next, map(iterators.__getitem__, self._order))
 
     def _place(self, index: int) -> tuple[int, int]:
         if self._order is not None:

@@ -149,7 +149,8 @@ def _objects(shapes: Sequence[Shape]) -> Iterator[list[Shape]]:
             yield own
         else:
             yield from ([box] for box in boxes)
-            yield from filter(None, [[shape for shape in own if shape not in boxes]])
+            if outlines := [shape for shape in own if shape not in boxes]:
+                yield outlines
 
 
 def point_names(figure: Figure) -> tuple[str, ...]:

@@ -89,8 +89,10 @@ def _unusual_split(path: str, survey: Survey) -> str:
 
 def refuse_gaps(source: Source, files: Sequence[Blob]) -> None:
     """A folder whose download has stopped would pass for a smaller dataset."""
+    if not source.is_dir:
+        return
     found: dict[tuple[str, int], set[int]] = defaultdict(set)
-    for file in files if source.is_dir else ():
+    for file in files:
         if parts := names.numbered(file.path):
             found[parts.prefix, int(parts.total)].add(int(parts.number))
         elif counted := re.fullmatch(r"(.*?)(0\d{2,8})\.[a-z.]+", file.path):

@@ -24,7 +24,7 @@ _MOST_TRACKED = 100_000  # keys and names: records can be made to have any numbe
 
 
 class RecordAccess(Protocol):
-    """What the job lends to a source that is too large to list in one process, or is packed."""
+    """The job's workers, scratch folder and limits, for a source that is large or packed."""
 
     max_record_size: int
     max_pixels: int
@@ -155,5 +155,6 @@ def namings_in(example: Example, spec: RecordSpec) -> list[tuple[int, str]]:
         pairs += zip(labels_of(example, spec), spec.values(example, "label_name"), strict=False)
     if spec.key("object_name"):
         ids, names = spec.numbers(example, "object_label"), spec.values(example, "object_name")
-        pairs += zip(ids, names, strict=True) if len(ids) == len(names) else ()
+        if len(ids) == len(names):
+            pairs += zip(ids, names, strict=True)
     return [(number, str(name)) for number, name in pairs if isinstance(number, int)]

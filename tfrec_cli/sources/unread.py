@@ -66,7 +66,7 @@ def _unread_annotations(source: Source, has_labels: bool) -> list[str]:
     names = {name for _, found in walked for name in filter(source.is_sample, found)}
     stems = set(map(storage.stem_of, names))
     namesakes = [path for path in candidates if _is_namesake(path, names, stems)]
-    is_stray_note = len(namesakes) == 1 < len(names) and namesakes[0].lower().endswith(".txt")
+    is_stray_note = len(namesakes) == 1 and len(names) > 1 and namesakes[0].lower().endswith(".txt")
     if namesakes and not (has_labels and is_stray_note):
         return namesakes
     words = names | {stem for stem in stems if len(stem) >= _SHORTEST_TELLING_STEM}
@@ -107,11 +107,11 @@ def masks_among_images(source: Source, classes: set[str]) -> str | None:
         return pair
     if survey.masks_beside_images:
         return survey.masks_beside_images[0]
-    lossless = (f for f, found in survey.images.items() if not any(map(is_jpeg_name, found.names)))
-    beside = set(beside_image_folders(survey.images))
-    for folder in lossless if beside else ():
-        if not beside.isdisjoint(accumulate(folder.split("/"), "{}/{}".format)):
-            return f"{folder} lies beside a folder of images"
+    if beside := set(beside_image_folders(survey.images)):
+        for folder, (_, names) in survey.images.items():
+            with_parents = accumulate(folder.split("/"), "{}/{}".format)
+            if not any(map(is_jpeg_name, names)) and not beside.isdisjoint(with_parents):
+                return f"{folder} lies beside a folder of images"
     seen: dict[tuple[str, ...], str] = {}
     for folder, (_, names) in survey.images.items():
         stems = tuple(map(storage.stem_of, names))

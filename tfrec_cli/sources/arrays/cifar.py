@@ -12,13 +12,13 @@ from tfrec_cli.features.value import ValueFormat
 from tfrec_cli.sources.kind import ClassName, Declaration, Found, Source
 from tfrec_cli.sources.samples import SampleColumns
 
-_TEN = re.compile(r"data_batch_\d|test_batch")
-_HUNDRED = re.compile(r"train|test")
+_CIFAR10_STEM = re.compile(r"data_batch_\d|test_batch")
+_CIFAR100_STEM = re.compile(r"train|test")
 _SHAPE, _PIXEL_BYTES = (32, 32, 3), 3072
 _PICKLE = b"\x80"
 # For each byte before a row's pixels: its name, its number of classes, and their list.
-_LABELS_OF_TEN = (("label", 10, "batches.meta.txt"),)
-_LABELS_OF_HUNDRED = (
+_CIFAR10_LABELS = (("label", 10, "batches.meta.txt"),)
+_CIFAR100_LABELS = (
     ("coarse_label", 20, "coarse_label_names.txt"),
     ("fine_label", 100, "fine_label_names.txt"),
 )
@@ -27,12 +27,16 @@ _LABELS_OF_HUNDRED = (
 def is_batch(path: str) -> bool:
     """Also of the pickled version, so that it can be refused by name."""
     stem, dot, suffix = storage.name_of(path).partition(".")
-    if not (_TEN.fullmatch(stem) or _HUNDRED.fullmatch(stem)) or (dot and suffix != "bin"):
+    if not (_CIFAR10_STEM.fullmatch(stem) or _CIFAR100_STEM.fullmatch(stem)) or (
+        dot and suffix != "bin"
+    ):
         return False
     if not dot:
         head = storage.read(path, 200)
-        return head.startswith(_PICKLE) and bool(_TEN.fullmatch(stem) or b"filenames" in head)
-    if _TEN.fullmatch(stem) or storage.is_file(_beside(path, _LABELS_OF_HUNDRED[1][2])):
+        return head.startswith(_PICKLE) and bool(
+            _CIFAR10_STEM.fullmatch(stem) or b"filenames" in head
+        )
+    if _CIFAR10_STEM.fullmatch(stem) or storage.is_file(_beside(path, _CIFAR100_LABELS[1][2])):
         return True
     file = storage.reader_for(path).stat(path)
     return bool(file and file.size and file.size % (_PIXEL_BYTES + 2) == 0)
@@ -49,8 +53,9 @@ def read_batches(source: Source, paths: list[str]) -> Iterator[Found]:
             "binary version, cifar-10-binary.tar.gz or cifar-100-binary.tar.gz"
         )
     options = source.options
-    for option in filter(options.is_given, ("labels", "shape", "multi_label", "image_key")):
-        raise UsageError(f"--{option.replace('_', '-')} does not apply to CIFAR's batches")
+    for option in ("labels", "shape", "multi_label", "image_key"):
+        if options.is_given(option):
+            raise UsageError(f"--{option.replace('_', '-')} does not apply to CIFAR's batches")
     if options.channels_first is not None:
         raise UsageError("CIFAR's batches always have the channels first")
     by_split = {path: "test" if "test" in storage.name_of(path) else "train" for path in paths}
@@ -68,7 +73,7 @@ def _batch(source: Source, path: str, split: str) -> Iterator[Found]:
 
     from tfrec_cli.sources.arrays.files import ImageRows
 
-    kinds = _LABELS_OF_TEN if _TEN.match(storage.name_of(path)) else _LABELS_OF_HUNDRED
+    kinds = _CIFAR10_LABELS if _CIFAR10_STEM.match(storage.name_of(path)) else _CIFAR100_LABELS
     keys, size = [kind[0] for kind in kinds], len(kinds) + _PIXEL_BYTES
     label_key = values.choice("--label-key", source.options.label_key or keys[-1], keys)
     data = storage.read(path)

@@ -104,21 +104,21 @@ def _with_rows_first(arrays: list[NamedArray], size: tuple[int, ...] | None) -> 
     counts = {len(one.values) for one in arrays if one.values.ndim == 1} - {1}
     one_hot = {side for one in arrays if one.values.ndim == 2 for side in one.values.shape}
     pictures = [
-        _turned(one)
+        _last_axis_first(one)
         if one.values.ndim > 2 and _ends_with_samples(one, counts or one_hot, size)
         else one
         for one in arrays
     ]
     counts |= {len(one.values) for one in pictures if one.values.ndim > 2}
     return [
-        _turned(one)
+        _last_axis_first(one)
         if one.values.ndim == 2 and one.values.shape[1] in counts and len(one.values) not in counts
         else one
         for one in pictures
     ]
 
 
-def _turned(array: NamedArray) -> NamedArray:
+def _last_axis_first(array: NamedArray) -> NamedArray:
     return array._replace(values=np.moveaxis(array.values, -1, 0))
 
 

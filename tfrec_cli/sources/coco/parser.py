@@ -44,8 +44,9 @@ _decode_plain = msgspec.json.Decoder(list[_PlainEntry]).decode
 
 
 def box_in(packed: bytes) -> Box:
-    """A plain annotation waits as some bytes. Its label is its category's id."""
+    """Unpack a plain annotation. Its label is its category's id."""
     box = _PACKED.unpack_from(packed)
+    # A missing area is packed as NaN, which is not equal to itself.
     return tuple.__new__(Box, (box if box[6] == box[6] else (*box[:6], None)) + _BOX_DEFAULTS)
 
 
@@ -105,6 +106,7 @@ class CocoParser:
             elif cuts:
                 del data[: cuts[-1].end()]
             data += more
+        # The last annotations get a key that no file has, so that a second "annotations" shows.
         tail = self._parsed(b'{"\\u0000":[' + data)
         if not tail or "annotations" in tail:
             return None

@@ -1,6 +1,7 @@
 """Label Studio's JSON and JSON-MIN exports, and the files that it syncs to a bucket."""
 
 from collections.abc import Iterator, Sequence
+from enum import Enum, auto
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from tfrec_cli import storage
@@ -22,6 +23,15 @@ from tfrec_cli.sources.locate import (
     rejection,
 )
 from tfrec_cli.sources.survey import FILES_PEEKED, HEAD_SIZE
+
+
+class _Spelling(Enum):
+    """The ways in which an image's address can name its file."""
+
+    WHOLE_PATH = auto()
+    NAME = auto()
+    WITHOUT_PREFIX = auto()  # the name before it was uploaded
+    WITH_PREFIX = auto()  # the name of its copy in an export
 
 
 class LabelStudioSource(SourceKind):
@@ -123,33 +133,28 @@ class _Images:
         addresses = [one for one in cells if isinstance(one, str) and len(one) < HEAD_SIZE]
         addresses = [one for one in addresses if is_image_name(_path_in(one))] or addresses
         self._renamed: dict[str, list[str]] = {}
-        self._note_renamed_copies(self._given or storage.join(storage.parent(path), "images"))
-        locators = [
-            Locator(
-                source.files,
-                path,
-                split,
-                self._given,
-                [self._spelled(one, way) for one in addresses],
-            )
-            for way in range(4)
-        ]
-        self._way, self._locator = max(enumerate(locators), key=lambda pair: pair[1].hits)
+        self._index_renamed_copies(self._given or storage.join(storage.parent(path), "images"))
+        locators = {}
+        for way in _Spelling:
+            spellings = [self._spelled(one, way) for one in addresses]
+            locators[way] = Locator(source.files, path, split, self._given, spellings)
+        self._way, self._locator = max(locators.items(), key=lambda pair: pair[1].hits)
 
-    def _note_renamed_copies(self, folder: str) -> None:
+    def _index_renamed_copies(self, folder: str) -> None:
         found = StemIndex(folder, is_image_name).paths.values() if storage.is_dir(folder) else ()
         for name in (storage.name_of(path) for same in found for path in same):
             if UPLOAD_PREFIX.match(name):
                 self._renamed.setdefault(unquote(UPLOAD_PREFIX.sub("", name)), []).append(name)
 
-    def _spelled(self, address: str, way: int) -> str:
-        """As it stands, by its name alone, without its prefix, or with that of an export."""
+    def _spelled(self, address: str, way: _Spelling) -> str:
         path = _path_in(address)
         name = unquote(storage.name_of(path))
-        if way == 0:
+        if way is _Spelling.WHOLE_PATH:
             return address if address.startswith(("s3://", "gs://")) and not self._given else path
+        if way is _Spelling.WITHOUT_PREFIX:
+            return UPLOAD_PREFIX.sub("", name)
         copies = self._renamed.get(name, [])
-        return (name, UPLOAD_PREFIX.sub("", name), copies[0] if len(copies) == 1 else name)[way - 1]
+        return copies[0] if way is _Spelling.WITH_PREFIX and len(copies) == 1 else name
 
     def sample(self, address: str) -> Sample:
         try:
@@ -157,5 +162,6 @@ class _Images:
         except MissingFile:
             if not UPLOAD_PREFIX.match(storage.name_of(address)):
                 raise
-            file = self._locator.find(self._spelled(address, 2))  # an upload among other files
+            # It is an upload among other files.
+            file = self._locator.find(self._spelled(address, _Spelling.WITHOUT_PREFIX))
         return Sample(self._source.files.readable(storage.name_of(file.path)), {IMAGE: file})

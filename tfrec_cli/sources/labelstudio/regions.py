@@ -38,7 +38,8 @@ def read_results(
         choices = [choice for value in values for choice in _choices(value)]
         if not geometry_of(values[0]):
             tags += (f"{first.get('from_name')}/{one}" if asks_several else one for one in choices)
-            drawn += [] if choices else [Shape(f"{first.get('type', 'other')!s:.40} results")]
+            if not choices:
+                drawn.append(Shape(f"{first.get('type', 'other')!s:.40} results"))
             continue
         images.add(ascii((first.get("to_name"), first.get("item_index"))))
         own = stated_size(first.get("original_width"), first.get("original_height"))
@@ -76,7 +77,9 @@ def _regions(results: Any, source: Source) -> Iterator[tuple[str, list[Entry]]]:
 
 
 def _items(cell: Any) -> list[Any]:
-    return cell if isinstance(cell, list) else [cell] if cell else []
+    if isinstance(cell, list):
+        return cell
+    return [cell] if cell else []
 
 
 def _choices(value: Entry) -> Iterator[str]:
@@ -111,7 +114,7 @@ def _geometry(value: Entry, label: str, size: Size | None, source: Source) -> Sh
 
 
 def _in_fractions(shape: Shape, size: Size) -> Shape:
-    """A percentage holds for a copy of any size. A patch stays in pixels, and says of what."""
+    """Fractions fit a resized copy of the image too. A patch keeps its pixels and their size."""
     width, height = size
     if corners := shape.corners:
         corners = corners[0] / width, corners[1] / height, corners[2] / width, corners[3] / height

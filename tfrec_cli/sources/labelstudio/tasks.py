@@ -60,8 +60,9 @@ def read_tasks(paths: list[str], source: Source) -> list[StudioTask]:
     for path in paths:
         source.used(path)
         document = parse_json(read_text(path, source.options.text_encoding), path)
-        whole_exports += [path] if isinstance(document, list) else []
-        if whole_exports[1:]:
+        if isinstance(document, list):
+            whole_exports.append(path)
+        if len(whole_exports) > 1:
             raise TfrecError(
                 f"{source.path}: several exports would make one split ({some_of(whole_exports)}); "
                 "give those that you want as the sources"
@@ -69,7 +70,7 @@ def read_tasks(paths: list[str], source: Source) -> list[StudioTask]:
         for number, entry in enumerate(document if isinstance(document, list) else [document]):
             if not isinstance(entry, dict):
                 raise TfrecError(f"{path}: not Label Studio's layout: item {number} is no object")
-            own, data, annotations = _taken_apart(entry)
+            own, data, annotations = _parts_of(entry)
             task = StudioTask(f"{path}: task {own.get('id', number + 1)}", data, [])
             task = tasks.setdefault((str(own.get("id", (path, number))), ascii(data)), task)
             task.annotations.extend(_annotations(annotations, source))
@@ -78,7 +79,7 @@ def read_tasks(paths: list[str], source: Source) -> list[StudioTask]:
     return list(tasks.values())
 
 
-def _taken_apart(entry: Entry) -> tuple[Entry, Entry, Any]:
+def _parts_of(entry: Entry) -> tuple[Entry, Entry, Any]:
     """The task, its data, and its annotations."""
     if isinstance(task := entry.get("task"), dict) and isinstance(task.get("data"), dict):
         return task, task["data"], [entry]

@@ -9,7 +9,7 @@ from tfrec_cli.core import values
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Blob
 from tfrec_cli.core.text import some_of
-from tfrec_cli.sources.containers import EmbeddingSource, RowsTask
+from tfrec_cli.sources.containers import ContainerSource, RowsTask
 from tfrec_cli.sources.kind import Certainty, Match, Source
 from tfrec_cli.sources.shardfiles import shard_files, split_of_shard
 from tfrec_cli.sources.table.packed import PackedRows
@@ -22,7 +22,7 @@ def _is_parquet_name(path: str) -> bool:
     return path.lower().endswith(_SUFFIXES)
 
 
-class ParquetSource(EmbeddingSource):
+class ParquetSource(ContainerSource):
     """Rows with their images in them, or with the paths of images."""
 
     noun = "Parquet files"
@@ -37,8 +37,10 @@ class ParquetSource(EmbeddingSource):
 
     def files(self, source: Source) -> list[Blob]:
         files = shard_files(source, _is_parquet_name)
+        if not source.is_dir:
+            return files
         folders: dict[str, set[str]] = defaultdict(set)
-        for file in files if source.is_dir else ():
+        for file in files:
             parts = source.survey.relative(file.path).split("/")[:-1]
             own = (part for part in parts if "=" not in part and not values.split_of_folder(part))
             folders[split_of_shard(source, file.path)].add("/".join(own))

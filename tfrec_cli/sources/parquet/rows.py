@@ -4,7 +4,6 @@ import base64
 import contextlib
 import json
 from collections.abc import Callable, Iterator
-from itertools import accumulate
 from typing import Any
 from urllib.parse import unquote
 
@@ -73,9 +72,9 @@ def pack_rows(task: RowsTask, tick: Callable[[int], None]) -> PackedRows:
         names, groups = parquet.schema_arrow.names, parquet.num_row_groups
         if twice := [name for name in names if names.count(name) > 1]:
             raise TfrecError(f'{task.file.path}: two columns are called "{twice[0]}"')
-        own = range(*(groups * part // task.parts for part in (task.part, task.part + 1)))
+        own = range(groups * task.part // task.parts, groups * (task.part + 1) // task.parts)
         sizes = (parquet.metadata.row_group(group).num_rows for group in range(own.start))
-        rows = PackedRows(task.file, first=max(accumulate(sizes, initial=1)))
+        rows = PackedRows(task.file, first=1 + sum(sizes))
         described = _described(parquet.schema_arrow.metadata)
         rows.class_names = {path: one["names"] for path, one in described if one.get("names")}
         images = {path[0] for path, one in described if one["_type"] == "Image" and not path[1:]}

@@ -88,7 +88,7 @@ class RecordsSource(SourceKind):
 
 def read_records(dataset: ShardSet, source: Source) -> Iterator[Found]:
     refuse_mixed_classes(dataset)
-    examples, spec, listings = _understood(dataset, source)
+    examples, spec, listings = _infer_and_list(dataset, source)
     census = Census()
     for listing in listings:
         census.merge(listing.census)
@@ -107,10 +107,13 @@ def _is_in_other_folder(path: str, source: Source) -> bool:
     return bool(folder) and not values.split_of_folder(folder.removeprefix("Split-"))
 
 
-def _understood(
+def _infer_and_list(
     dataset: ShardSet, source: Source
 ) -> tuple[list[Example], RecordSpec, list[ListedShard]]:
-    """Infer and list, and again if later records show more, as a box after many backgrounds."""
+    """Infer the spec from the first records, and list all records.
+
+    Both are repeated if later records show more, such as the first box after many backgrounds.
+    """
     examples, overrides = first_examples(dataset), _overrides(source)
     is_mask_late = overrides.mask_key and overrides.mask_key not in keys_with_values(examples)
     early = replace(overrides, mask_key=None) if is_mask_late else overrides
@@ -119,7 +122,9 @@ def _understood(
     for _ in range(_MOST_RELISTINGS):
         late = _late_examples(listings)
         examples += late
-        before, spec = spec, _infer(dataset, examples, overrides) if late or is_mask_late else spec
+        before = spec
+        if late or is_mask_late:
+            spec = _infer(dataset, examples, overrides)
         if spec.specs == before.specs:
             break
         listings = _list(dataset, spec, examples, source)
@@ -176,14 +181,14 @@ def _list(
     tasks = []
     for shard in dataset.shards:
         copy = scratch_file(scratch, shard.name)
-        is_passing = is_pipe(shard.source_path)
-        flags = is_passing, access.takes_damage, access.tracks_ids
+        flags = is_pipe(shard.source_path), access.takes_damage, access.tracks_ids
         tasks.append(ListingTask(shard, spec, copy, key, seen, *flags))
     try:
         listings: list[ListedShard] = access.run(list_shard, tasks, lambda one: one.shard.name)
     except Damage as damage:
         advice = ", as does --drop payload-crc" if damage.code == "payload-crc" else ""
         raise TfrecError(f"{damage}; {_SALVAGE}{advice}") from damage
-    for difference in filter(None, (listing.difference for listing in listings)):
-        raise TfrecError(f"{difference}; {_SALVAGE}")
+    for listing in listings:
+        if listing.difference:
+            raise TfrecError(f"{listing.difference}; {_SALVAGE}")
     return listings

@@ -50,7 +50,7 @@ def form_of(spec: RecordSpec, census: Census, examples: Sequence[Example]) -> Re
 
 
 def unnamed_maps(spec: RecordSpec, examples: Sequence[Example]) -> list[str]:
-    """The keys of the images that hold ids by their look, where another is a picture."""
+    """The keys of the images that look like masks, if at least one other image does not."""
     if len(spec.images) < 2:
         return []
     maps = [one.key for one in spec.images if _has_few_values(one, examples)]
@@ -92,7 +92,7 @@ def class_copies(form: RecordForm, examples: Sequence[Example]) -> list[str]:
 
 
 def _is_plain(key: str, spec: RecordSpec, census: Census, examples: Sequence[Example]) -> bool:
-    """Whether a schema knows no better than to carry a feature along."""
+    """Whether a feature has no role in any schema, and so is copied as it is."""
     feature = spec[key]
     if feature.image:
         return spec[feature.image].storage not in spec.pairs

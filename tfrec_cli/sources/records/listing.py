@@ -29,7 +29,7 @@ from tfrec_cli.sources.stored import Census, RecordForm, classes_of_objects, ima
 
 _ROWS_PACKED_TOGETHER = 4096
 _MOST_LATE_TRAITS = 64
-_NOTHING = None, (), None, None
+_UNREADABLE_ROW = None, (), None, None
 
 
 class ListingTask(NamedTuple):
@@ -40,7 +40,7 @@ class ListingTask(NamedTuple):
     copy: str  # where its records go, if they cannot be read at an offset where they are
     join_key: str | None
     seen: frozenset[Trait]  # in the records that the spec was inferred from
-    is_passing: bool  # it came through a pipe
+    is_from_pipe: bool
     takes_damage: bool
     tracks_ids: bool
 
@@ -60,7 +60,7 @@ def list_shard(task: ListingTask, tick: Callable[[int], None]) -> ListedShard:
     records, is_damaged, late = 0, False, dict[Trait, Blob]()
     with contextlib.ExitStack() as stack:
         reader = stack.enter_context(open_shard(shard, checksum=bool(shard.entry)))
-        is_copied = reader.compression != "none" or task.is_passing or bool(shard.file.member)
+        is_copied = reader.compression != "none" or task.is_from_pipe or bool(shard.file.member)
         path = task.copy if is_copied else shard.file.path
         copy = is_copied and stack.enter_context(storage.store_for(task.copy).create(task.copy))
         for block in reader.blocks():
@@ -72,7 +72,9 @@ def list_shard(task: ListingTask, tick: Callable[[int], None]) -> ListedShard:
                 copy.write(memoryview(block.data)[block.bounds[0] : block.bounds[-1]])
             for number, payload in enumerate(block.payloads(), records):
                 example = None if number in damages else parse(payload)
-                rows.append((len(payload), *(_row(example, task, census) if example else _NOTHING)))
+                rows.append(
+                    (len(payload), *(_row(example, task, census) if example else _UNREADABLE_ROW))
+                )
                 if example and len(late) < _MOST_LATE_TRAITS:
                     for trait in traits_of(example, task.spec) - task.seen:
                         start = block.position(number - records).offset + HEADER_SIZE

@@ -113,15 +113,12 @@ def _table_files(survey: Survey) -> list[str]:
     tables = survey.files(".csv", ".tsv", ".jsonl", depth=1)
     if described := [p for p in tables if storage.stem_of(p) in _DESCRIBED]:
         return described
-    if made_by_apple := survey.files(".createml.json", depth=1):
-        return made_by_apple
+    if create_ml := survey.files(".createml.json", depth=1):
+        return create_ml
     stems = survey.image_stems()
     at_top = survey.files(".csv", ".tsv", ".jsonl", ".txt", depth=0)
-    at_top = (
-        [path for path in at_top if not TABLE_NAME.fullmatch(storage.name_of(path))]
-        if survey.images
-        else at_top
-    )
+    if survey.images:
+        at_top = [path for path in at_top if not TABLE_NAME.fullmatch(storage.name_of(path))]
     tables = [path for path in at_top if not NOT_DATA.fullmatch(storage.name_of(path))]
     # A list of classes can name an icon for each, so it is the table only if there is no other.
     others = [path for path in tables if not storage.name_of(path).lower().startswith("class")]

@@ -108,10 +108,10 @@ def _objects(row: dict[str, Any], columns: ColumnRoles) -> list[ObjectFields]:
     fields = by_folded_name(nested) if isinstance(nested, dict) else {"bbox": nested}
     if first_field(fields, OBJECT_CLASS_FIELDS) is None:
         fields = {name: parsed_cell(cell, "bad-box") for name, cell in shared.items()} | fields
-    return _taken_apart(fields)
+    return _unzip_lists(fields)
 
 
-def _taken_apart(fields: ObjectFields) -> list[ObjectFields]:
+def _unzip_lists(fields: ObjectFields) -> list[ObjectFields]:
     """Parallel lists as one object each. A value that is no list holds for all of them."""
     box = first_field(fields, _BOX)
     is_single_box = isinstance(box, list) and box and not isinstance(box[0], list | tuple | dict)

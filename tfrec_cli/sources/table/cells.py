@@ -146,7 +146,9 @@ def _shared_type(cells: Sequence[Any]) -> values.ValueType | None:
         return "bytes"
     if lines.count("\n") != len(cells) or _LONG_INTEGER.search(lines):
         return None
-    return "int64" if _INTEGERS.fullmatch(lines) else "float" if _FLOATS.fullmatch(lines) else None
+    if _INTEGERS.fullmatch(lines):
+        return "int64"
+    return "float" if _FLOATS.fullmatch(lines) else None
 
 
 def _type_of(item: Any) -> values.ValueType:

@@ -96,7 +96,9 @@ def _cells_between_spaces(text: str, width: int | None) -> list[str]:
     paths, rest = _take_paths(text)
     if paths and not rest:
         label_first = re.fullmatch(r"(\d+) +(.*/.*)", paths[0])  # `3 folder/a.jpg`
-        return list(label_first.groups()) if label_first and len(paths) == 1 != width else paths
+        if label_first and len(paths) == 1 and width != 1:
+            return list(label_first.groups())
+        return paths
     words = rest.split()
     if all(map(is_number, words)):
         return paths + words

@@ -78,7 +78,7 @@ class RowPacker:
                 if isinstance(cell, tuple):
                     kinds[cell[0]] += 1
                 elif isinstance(cell, str | list | bytes) and len(cell) > 1:
-                    row[name] = self._short(name, cell)
+                    row[name] = self._spool_if_long(name, cell)
             self._pending.append(row)
         if len(self._pending) == _ROWS_PACKED_TOGETHER:
             self._flush()
@@ -105,8 +105,8 @@ class RowPacker:
             self.rows.containers.append(place.container)
         return self.rows.containers.index(place.container), place.offset, place.size
 
-    def _short(self, name: str, cell: Any) -> Any:
-        """A caption or an embedding waits on disk, as the feature that it will be."""
+    def _spool_if_long(self, name: str, cell: Any) -> Any:
+        """Move a long cell, such as a caption or an embedding, to disk as a serialised feature."""
         items = cell if isinstance(cell, list) else [cell]
         has_long_text = any(
             isinstance(one, str | bytes) and len(one) > _LONGEST_TEXT for one in items
@@ -114,9 +114,9 @@ class RowPacker:
         if not (has_long_text or len(items) > _LONGEST_LIST):
             return cell
         types = {_TYPES.get(type(one)) for one in items}
-        value_type = (
-            "float" if types == {"int64", "float"} else types.pop() if len(types) == 1 else None
-        )
+        if types == {"int64", "float"}:
+            types = {"float"}
+        value_type = types.pop() if len(types) == 1 else None
         has_role = name in self._named or _MAY_HAVE_ROLE.search(name)
         if value_type is None or (has_role and not isinstance(items[0], bytes)):
             return cell
@@ -155,7 +155,7 @@ class PackedTable(Table):
         part = self._parts[number]
         return f"{part.file.path}:{part.first + line - 1 - (self._ends[number] - part.count)}"
 
-    def rows_and_misfits(self) -> Iterator[tuple[int, Cells | SampleError]]:
+    def rows_or_errors(self) -> Iterator[tuple[int, Cells | SampleError]]:
         line = 0
         for part in self._parts:
             rows = (row for chunk in part.chunks for row in marshal.loads(zlib.decompress(chunk)))

@@ -102,19 +102,12 @@ class TableReader:
             for name in others
             if prefix or folded(name) not in per_box
         }
-        ends = (IMAGE_COLUMN_END, FILE_COLUMN_END) if prefix else ("", "")
-        self._further = {
-            Field(kind, name.removesuffix(end)): name
-            for kind, end, names in zip(
-                ("paired_image", "file"),
-                ends,
-                (self._columns.paired, self._columns.files),
-                strict=True,
-            )
-            for name in names
-        }
+        image_end, file_end = (IMAGE_COLUMN_END, FILE_COLUMN_END) if prefix else ("", "")
+        paired, files = self._columns.paired, self._columns.files
+        self._file_columns = {Field("paired_image", n.removesuffix(image_end)): n for n in paired}
+        self._file_columns |= {Field("file", n.removesuffix(file_end)): n for n in files}
         self._locators: dict[tuple[str, str], Locator] = {}
-        self._spoiled: set[str] = set()  # images with a row that was rejected
+        self._with_bad_rows: set[str] = set()  # the names of images
         self._class_ids: dict[str, int] = {}  # as the rows give them, by name
         label_cells = self._table.first_cells(self._columns.label or "")
         self._has_label_lists = bool(self._options.multi_label) or (
@@ -145,8 +138,8 @@ class TableReader:
                 labels.add(found.fields[LABEL])
             # A test table may leave its label column empty throughout.
             needs_label = found.split in labelled_splits or not values.is_held_out(found.split)
-            lack = self._lack(found, needs_label)
-            if not lack or self._options.unannotated == "keep":
+            missing = self._missing_annotation(found, needs_label)
+            if not missing or self._options.unannotated == "keep":
                 for field in self._extras:
                     if field in found.fields:
                         self._types[field].add(found.fields[field], found.origin)
@@ -155,7 +148,7 @@ class TableReader:
                 for field in self._extras
                 if isinstance(cell := found.fields.get(field), LongCell)
             )
-            yield Unannotated(found, lack) if lack else found
+            yield Unannotated(found, missing) if missing else found
         is_settled = self._options.multi_label is not None or self._options.classes
         if not (is_settled or self._has_label_lists or self._columns.hot or self._class_ids):
             refuse_tags(labels, self._table.path)
@@ -199,11 +192,11 @@ class TableReader:
         labelled = (row for row in rows if _cell(row, self._columns.label) is not None)
         return {split for split, _ in self._with_splits(labelled)}
 
-    def _lack(self, sample: Sample, needs_label: bool) -> str | None:
+    def _missing_annotation(self, sample: Sample, needs_label: bool) -> str | None:
         columns = self._columns
         if needs_label and columns.label and not columns.has_boxes and LABEL not in sample.fields:
             return "its label is empty"
-        for field, name in self._further.items():
+        for field, name in self._file_columns.items():
             if name in self._options.image_column and field not in sample.fields:
                 return f'its "{name}" is empty'
         return "its mask is empty" if columns.mask and MASK not in sample.fields else None
@@ -211,12 +204,15 @@ class TableReader:
     def _samples(self) -> Iterator[Found]:
         table, columns = self._table, self._columns
         if not has_only_values(columns) or self._has_label_lists or self._options.join:
-            yield from self._one_by_one(table.rows_and_misfits())
+            yield from self._one_by_one(table.rows_or_errors())
             return
-        rows = table.cells_and_misfits()
+        rows = table.cells_or_errors()
         while some := list(islice(rows, ROWS_IN_A_RUN)):
             run = run_of(some, table, columns, self._extras, self._default_split)
-            yield from [run] if run else self._one_by_one(table.by_name(some))
+            if run:
+                yield run
+            else:
+                yield from self._one_by_one(table.by_name(some))
 
     def _one_by_one(self, rows: Iterable[tuple[int, Cells | SampleError]]) -> Iterator[Found]:
         for line, row in rows:
@@ -232,7 +228,7 @@ class TableReader:
                 found: Found = self._sample(row, origin, names)
             except SampleError as error:
                 name = _as_name(_cell(row, self._columns.image))
-                self._spoiled.add(self._name_of(row))
+                self._with_bad_rows.add(self._name_of(row))
                 found = rejection(error, name, origin)
             if not self._columns.nested:
                 self._refuse_second_ids(names)
@@ -301,7 +297,7 @@ class TableReader:
             yield from declare_boxes(self._source, self._box_format(images.values()))
         for sample in images.values():
             # An image with a box missing would teach the wrong thing.
-            if sample.name not in self._spoiled:
+            if sample.name not in self._with_bad_rows:
                 shared = {field: v for field, v in sample.fields.items() if field not in varying}
                 yield sample._replace(fields=shared)
 
@@ -330,11 +326,11 @@ class TableReader:
         }
         if (label := self._label(row, origin, names)) is not None:
             fields[LABEL] = label
-        for field, column in self._further.items():
+        for field, column in self._file_columns.items():
             if _cell(row, column) is not None:
                 fields[field] = self._file(row, column, split)
         if not columns.image:
-            if columns.files and fields.keys().isdisjoint(self._further):
+            if columns.files and fields.keys().isdisjoint(self._file_columns):
                 raise SampleError(f'its "{columns.files[0]}" is empty', "bad-row")
             return Sample(self._name_of(row), fields, origin, split)
         if _cell(row, columns.image) is None:
@@ -409,7 +405,7 @@ class TableReader:
         rows = (row for _, row in self._table.rows())
         columns = [
             *filter(None, (self._columns.image, self._columns.mask)),
-            *self._further.values(),
+            *self._file_columns.values(),
         ]
         needed = rows if self._columns.split else islice(rows, PATHS_TRIED)
         for split, row in self._with_splits(needed):

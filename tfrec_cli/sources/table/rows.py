@@ -83,13 +83,13 @@ class Table:
         self.path = path
         self._data = as_bytes(text)  # a StringIO takes four times as much memory
 
-    def rows_and_misfits(self) -> Iterator[tuple[int, Cells | SampleError]]:
+    def rows_or_errors(self) -> Iterator[tuple[int, Cells | SampleError]]:
         """Each row, or why it does not fit, with its line number. Each call starts anew."""
         raise NotImplementedError
 
-    def cells_and_misfits(self) -> Iterator[NumberedCells]:
+    def cells_or_errors(self) -> Iterator[NumberedCells]:
         """The same with each row as a list, which has None where the row lacks a column."""
-        for line, row in self.rows_and_misfits():
+        for line, row in self.rows_or_errors():
             yield line, list(map(row.get, self.columns)) if isinstance(row, dict) else row
 
     def by_name(self, rows: Iterable[NumberedCells]) -> Iterator[tuple[int, Cells | SampleError]]:
@@ -103,7 +103,7 @@ class Table:
         return f"{self.path}:{line}"
 
     def rows(self) -> Iterator[tuple[int, Cells]]:
-        return ((line, row) for line, row in self.rows_and_misfits() if isinstance(row, dict))
+        return ((line, row) for line, row in self.rows_or_errors() if isinstance(row, dict))
 
     @cached_property
     def first_rows(self) -> list[Cells]:
@@ -128,7 +128,7 @@ class JsonTable(Table):
         self._has_surrogates = re.search(r"\\u[dD][89a-fA-F]", text) is not None
         self.columns = list({name: None for _, row in self.rows() for name in row})
 
-    def rows_and_misfits(self) -> Iterator[tuple[int, Cells | SampleError]]:
+    def rows_or_errors(self) -> Iterator[tuple[int, Cells | SampleError]]:
         for line, row in self._parsed_lines() if self._array is None else enumerate(self._array, 1):
             if not isinstance(row, dict):
                 raise TfrecError(f"{self.path}:{line}: expected a JSON object for each row")
@@ -182,10 +182,10 @@ class TextTable(Table):
         if self._comma_columns:
             source.note(f"{path}: commas mark decimals in {some_of(self._comma_columns)}")
 
-    def rows_and_misfits(self) -> Iterator[tuple[int, Cells | SampleError]]:
-        return self.by_name(self.cells_and_misfits())
+    def rows_or_errors(self) -> Iterator[tuple[int, Cells | SampleError]]:
+        return self.by_name(self.cells_or_errors())
 
-    def cells_and_misfits(self) -> Iterator[NumberedCells]:
+    def cells_or_errors(self) -> Iterator[NumberedCells]:
         width, first = len(self.columns), self._start.number
         header = self._start.cells if self.has_header else None  # joined files repeat it
         with_commas = list(map(self.columns.index, self._comma_columns))

@@ -13,7 +13,8 @@ from tfrec_cli.sources.colourtables import read_table, table_near
 from tfrec_cli.sources.idmasks import IdMask, Instance, find_instances
 from tfrec_cli.sources.kind import ClassName, Found, Source, Unannotated
 
-_LIKE_BOX, _AS_GOOD = 0.2, 0.1  # shares of their union that two boxes have in common
+_MIN_IOU = 0.2  # of a box and the box around its mask
+_IOU_TOLERANCE = 0.1  # the order of the XML is kept if it fits only this much worse
 
 
 def with_instances(
@@ -86,21 +87,21 @@ def _objects(
 def _matches(boxes: Sequence[Box], frames: Sequence[Window]) -> dict[int, int]:
     """VOC numbers the masks in the order of the XML. Where another fits better, that is taken."""
     overlaps = {
-        (first, second): _overlap(box[:4], frame)
+        (first, second): _iou(box[:4], frame)
         for first, box in enumerate(boxes)
         for second, frame in enumerate(frames)
     }
     matches: dict[int, int] = {}
     for (box, frame), share in sorted(overlaps.items(), key=lambda item: -item[1]):
-        if share >= _LIKE_BOX and box not in matches and frame not in matches.values():
+        if share >= _MIN_IOU and box not in matches and frame not in matches.values():
             matches[box] = frame
     in_order = [overlaps.get((number, number), 0) for number in range(len(boxes))]
     best = sum(map(overlaps.__getitem__, matches.items()))
-    fits = min(in_order) >= _LIKE_BOX and sum(in_order) >= best - _AS_GOOD
+    fits = min(in_order) >= _MIN_IOU and sum(in_order) >= best - _IOU_TOLERANCE
     return {number: number for number in range(len(boxes))} if fits else matches
 
 
-def _overlap(one: Window, other: Window) -> float:
+def _iou(one: Window, other: Window) -> float:
     across = min(one[2], other[2]) - max(one[0], other[0])
     down = min(one[3], other[3]) - max(one[1], other[1])
     shared = max(across, 0) * max(down, 0)

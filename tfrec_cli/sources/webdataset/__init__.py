@@ -6,14 +6,14 @@ from typing import Any
 from tfrec_cli import storage
 from tfrec_cli.core.sample import Blob
 from tfrec_cli.dataset.names import LAYOUT_FILE
-from tfrec_cli.sources.containers import EmbeddingSource
+from tfrec_cli.sources.containers import ContainerSource
 from tfrec_cli.sources.kind import Match, Source
 from tfrec_cli.sources.shardfiles import shard_files
 from tfrec_cli.sources.table.packed import PackedRows
 from tfrec_cli.sources.webdataset.shards import are_shards, is_tar_name
 
 
-class WebDatasetSource(EmbeddingSource):
+class WebDatasetSource(ContainerSource):
     """A tar, a folder of them, or a pattern."""
 
     noun = "tar files"

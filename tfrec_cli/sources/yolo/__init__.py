@@ -181,14 +181,16 @@ class _Reader:
     def _label_apart(self, stem: str) -> str | None:
         """For an export without images. Label Studio puts eight digits before an upload's name."""
         found = self._labels_apart.get(stem, [])
-        if found[1:]:
+        if len(found) > 1:
             raise TfrecError(f"{some_of(found, 2)} may both be about the image {stem}")
         return found[0] if found else None
 
     @cached_property
     def _labels_apart(self) -> dict[str, list[str]]:
         survey, by_stem = self._config.survey, defaultdict[str, list[str]](list)
-        for path in survey.files(".txt") if not survey.images else ():
+        if survey.images:
+            return {}
+        for path in survey.files(".txt"):
             if storage.name_of(storage.parent(path)) == "labels":
                 for stem in {storage.stem_of(path), UPLOAD_PREFIX.sub("", storage.stem_of(path))}:
                     by_stem[stem].append(path)

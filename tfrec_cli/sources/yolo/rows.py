@@ -63,7 +63,12 @@ class RowReader:
             raise SampleError(cause, "bad-keypoints")
         triples: list[float] = []
         for x, y, *flag in (numbers[start : start + each] for start in range(0, wanted, each)):
-            visibility = flag[0] if flag else ABSENT if min(x, y) < 0 or x == y == 0 else VISIBLE
+            if flag:
+                visibility = flag[0]
+            elif min(x, y) < 0 or x == y == 0:
+                visibility = ABSENT
+            else:
+                visibility = VISIBLE
             if 0 < visibility < 1:  # a model's confidence, which Ultralytics reads as labelled
                 self._source.omit("keypoint scores")
                 visibility = VISIBLE if x or y else ABSENT
@@ -85,9 +90,9 @@ class RowReader:
             )
 
 
-def _keypoints(numbers: list[float], sides: int) -> list[tuple[float, float]]:
+def _keypoints(numbers: list[float], numbers_each: int) -> list[tuple[float, float]]:
     """The points that are labelled. The others are all zeros."""
-    pairs = zip(numbers[0::sides], numbers[1::sides], strict=False)
+    pairs = zip(numbers[0::numbers_each], numbers[1::numbers_each], strict=False)
     return [(x, y) for x, y in pairs if x > 0 or y > 0]
 
 
