@@ -112,6 +112,13 @@ def test_one_dataset_goes_through_every_step():
 
     printed = run_section("Compare").splitlines()
     shown = re.search(r"```text\n(.*?)```", PAGE, re.DOTALL)[1].splitlines()
-    assert set(shown) <= set(printed)
+    assert set(shown) - {"  ..."} <= set(printed)
     changed = sum(grown[name] != one for name, one in small.items())
     assert f"{new} added, {changed} changed" in printed[0]
+
+    run_section("Reshard")
+    assert sorted(tf_payloads(shards("mixed"))) == sorted(tf_payloads(shards("ds", "train")))
+    tfrec("verify", "eight", "--strict")
+    run_section("Rescue")
+    rescued = tf_payloads("rescued.tfrecord")
+    assert rescued == tf_payloads("train.tfrecord")[: max(len(rescued), 1)]

@@ -1,10 +1,10 @@
 """Functions for executors to run, in a module that every worker can import."""
 
 import os
-import signal
 import time
 from pathlib import Path
 
+from tests.helpers.fault_hook import SIGKILL
 from tfrec_cli.core.errors import Damage
 
 
@@ -30,7 +30,7 @@ def die_once(marker, tick):
 
 def die_if_negative(number, tick):
     if number < 0:
-        os.kill(os.getpid(), signal.SIGKILL)
+        os.kill(os.getpid(), SIGKILL)
     return number
 
 

@@ -1,5 +1,6 @@
 """One set of tests for local processes and for Ray, and whole jobs on a cluster."""
 
+import importlib.util
 import json
 import os
 import random
@@ -271,6 +272,7 @@ def test_sigterm_ends_a_job_on_the_cluster(cluster, store):
 
 
 def test_a_cluster_that_is_not_there_is_reported():
+    assert importlib.util.find_spec("ray")  # for --skip-missing, without importing it
     address = f"{LOOPBACK}:{free_port()}"
     env = os.environ | SETTINGS | {"RAY_ADDRESS": address}
     error = tfrec("convert", photos(1), "-o", "out", "--executor", "ray", env=env, code=1).stderr

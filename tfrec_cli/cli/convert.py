@@ -193,7 +193,7 @@ _TOPICS = {
     ],
     "Pixels": [
         option(
-            "--encoding", help="keep (default) copies a sound JPEG or PNG. Arrays default to raw."
+            "--encoding", help="keep (default) copies a valid JPEG or PNG. Arrays default to raw."
         ),
         number("--quality", help="Of JPEGs that are encoded. Default: 95."),
         option("--color", help="Default: keep; rgb for raw pixels from image files."),
@@ -265,7 +265,7 @@ _TOPICS = {
 
 @topical_command("convert", "source", shared.with_first_topic("Most used", _MOST_USED, _TOPICS))
 def command(options: dict[str, Any]) -> None:
-    """Turn images, tables, arrays or annotations into records, or change records.
+    """Turn images, tables or annotations into records; change records.
 
     SOURCE is a folder, a file, a zip or tar, or a URL; SPLIT=SOURCE names its split. Its kind is
     recognised: class folders, CSV, COCO, YOLO and more (--from).

@@ -125,7 +125,7 @@ SEED = number("--seed", help="The seed of everything random. Default: 0.")
 SPLIT_RATIO = option(
     "--split-ratio",
     metavar="NAME=SHARE,...",
-    help="Divide the only split, or train: train=0.8,val=0.2.",
+    help="Divide the only split, as in train=0.8,val=0.2; or train, into it and new ones.",
 )
 SELECTION = [
     option(

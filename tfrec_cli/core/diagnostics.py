@@ -17,7 +17,7 @@ CODES = {
     "truncated": (ERROR, "The file ends inside a record, or inside its compressed stream."),
     "length-crc": (ERROR, "A header fails its checksum. The rest of the file is not read."),
     "payload-crc": (ERROR, "A payload fails its checksum."),
-    "record-too-large": (ERROR, "A sound header claims more than `--max-record-size`."),
+    "record-too-large": (ERROR, "A valid header claims more than `--max-record-size`."),
     "bad-compression": (ERROR, "The gzip or zlib data is damaged, or other bytes follow it."),
     "unreadable": (ERROR, "The file cannot be opened or read."),
     "gzip-members": (WARNING, "Several gzip members: TensorFlow can silently lose later ones."),

@@ -62,8 +62,8 @@ def _first_samples(file: Blob) -> dict[str, dict[str, bytes]]:
         if header.isreg() and extension:
             is_text = extension in ("txt", "json")
             samples[key][extension] = read(min(header.size, _BYTES_PEEKED)) if is_text else b""
-            if extension.endswith(_OF_OTHER_KINDS):  # and it may be large
-                return {key: {extension.rpartition(".")[2]: b""}}
+            if (last := extension.rpartition(".")[2]) in _OF_OTHER_KINDS:  # and it may be large
+                return {key: {last: b""}}
     return samples
 
 
