@@ -130,8 +130,10 @@ def _count_by_feature(
             listener.note(note)
     if records and key not in keys:
         raise TfrecError(f'--by: no record has "{key}" {found_keys(key, keys)}')
-    ordered = sorted(counts, key=lambda value: (isinstance(value, str), value))
-    return CountResult(records, {str(value): counts[value] for value in ordered}, listener.notes)
+    by_text = Counter[str]()  # the number 1 and the text "1" share a row
+    for value in sorted(counts, key=lambda value: (isinstance(value, str), value)):
+        by_text[str(value)] += counts[value]
+    return CountResult(records, dict(by_text), listener.notes)
 
 
 def _count_values(
@@ -157,8 +159,11 @@ def _count_values(
                 keys.update(example.features if example else ())
                 found += (example.values(key) if example else ()) or [ABSENT]
         for value in found:
-            if isinstance(value, bytes) and len(value) > _LARGEST_VALUE:
+            if not isinstance(value, bytes):
+                counts[value if value == value else "nan"] += 1  # no NaN equals another
+            elif len(value) <= _LARGEST_VALUE:
+                counts[as_text(value)] += 1
+            else:
                 raise TfrecError(f'--by: "{key}" holds {len(value):,} bytes, too much to count by')
-            counts[as_text(value) if isinstance(value, bytes) else value] += 1
     tick(shard.file.size)
     return _ValueCounts(records, counts, keys, notes)

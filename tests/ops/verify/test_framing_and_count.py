@@ -208,3 +208,15 @@ def test_a_large_file_is_checked_in_stretches_with_the_same_result(monkeypatch, 
         result = tfrec_cli.verify("big.tfrecord", workers=2)
         assert not result.ok
         assert result == tfrec_cli.verify("big.tfrecord", workers=1)
+
+
+@pytest.mark.parametrize(
+    ("cells", "counts"),
+    [
+        ([2.0, float("nan"), 1.0, float("nan"), float("nan")], {"1.0": 1, "2.0": 1, "nan": 3}),
+        ([1, 1, "1", 2], {"1": 3, "2": 1}),
+    ],
+)
+def test_values_that_are_shown_alike_are_counted_together(cells, counts):
+    result = tfrec_cli.count(tf_write("a.tfrecord", [{"x": cell} for cell in cells]), by="x")
+    assert list(result.counts.items()) == list(counts.items())
