@@ -147,7 +147,9 @@ def _count_values(
     notes: list[str] = []
     blocks: Iterator[list[bytes]] = map(Block.payloads, shard.blocks(notes.append))
     if chosen:
-        blocks = ([payload] for _, payload in chosen[shard].payloads())
+        from tfrec_cli.ops.select.stored import kept_payloads
+
+        blocks = ([payload] for _, payload in kept_payloads(chosen[shard]))
     for payloads in blocks:
         records += len(payloads)
         found: list[object] = []

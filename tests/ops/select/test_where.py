@@ -211,3 +211,12 @@ def test_convert_chooses_by_classes_that_the_result_does_not_have():
     options = {"classes": write("names.txt", "hound\ncat\n"), "map_class": "dog=hound"}
     _, records = converted(class_folders(each=1), where="label=dog", **options)
     assert (column(records, "label"), column(records, "label_name")) == ([0], ["hound"])
+
+
+@pytest.mark.parametrize("command", [("extract", "-o", "-"), ("count", "--by", "word")])
+def test_a_sample_of_damaged_records_is_refused(command):
+    sound = tf_write("sound.tfrecord", [{"word": "hello"}] * 10).read_bytes()
+    damaged = write("damaged.tfrecord", sound.replace(b"hello", b"jello"))
+    result = tfrec(*command, damaged, "--sample", 0.3, code=1)
+    assert "the payload's checksum does not match" in result.stderr
+    assert not result.stdout

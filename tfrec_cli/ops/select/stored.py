@@ -23,6 +23,7 @@ from tfrec_cli.pipeline.executors import index_shards
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.plan import PIECE_BYTES
 from tfrec_cli.records.example import Example
+from tfrec_cli.records.reader import Position
 
 _PART_BYTES = 32 << 20
 WORTH_CHOOSING_IN_WORKERS = 2 << 20
@@ -157,6 +158,20 @@ def index_and_choose(
     screen, chosen = choose(rules, dataset, options, files, executor, listener)
     note_differences(chosen, listener)
     return screen, chosen
+
+
+def kept_payloads(file: OffsetIndex) -> Iterator[tuple[Position, bytes]]:
+    """Each payload that is kept, checked here because `--sample` chooses without reading."""
+    if not file.records:
+        return
+    span = file.span(0, file.records)
+    for block in span.blocks():
+        damages = {damage.record: damage for damage in block.bad_payloads()}
+        for position, payload in block.placed_payloads():
+            if span.flags is None or span.flags[position.record - span.start]:
+                if position.record in damages:
+                    raise damages[position.record].at(file.shard.name)
+                yield position, payload
 
 
 def note_differences(files: Sequence[OffsetIndex], listener: Listener) -> None:
