@@ -4,7 +4,7 @@ These see a sample as it would be stored if no option changed its pixels, keys o
 """
 
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
@@ -82,6 +82,11 @@ def payloads_of(work: SampleWork) -> Iterator[bytes | SampleError]:
         yield outcome[HEADER_SIZE:-FOOTER_SIZE] if isinstance(outcome, bytes) else outcome
 
 
+def parse_each(payloads: Iterable[bytes | SampleError]) -> Iterator[Example | None]:
+    """None stands for a sample that gives no Example."""
+    return (parse(one) if isinstance(one, bytes) else None for one in payloads)
+
+
 def parts_of(feed: SampleFeed, workers: int) -> list[SamplePart]:
     by_bytes = len(feed) * _PART_BYTES // max(sum(feed.source_sizes()), 1)
     step = max(min(-(-len(feed) // (2 * workers)), _PART_SAMPLES, by_bytes), 1)
@@ -134,8 +139,7 @@ def select(
 
 
 def _examples(work: SampleWork, _: Tick) -> list[Example]:
-    payloads = (one for one in payloads_of(work) if isinstance(one, bytes))
-    return list(filter(None, map(parse, payloads)))
+    return list(filter(None, parse_each(payloads_of(work))))
 
 
 class _NameKind(FeatureKind):

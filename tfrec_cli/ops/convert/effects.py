@@ -1,13 +1,12 @@
 """Refusing the options that could change nothing about the source at hand."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
 
 from tfrec_cli.core.errors import UsageError
 from tfrec_cli.core.sample import BOXES, IMAGE, KEYPOINTS, LABEL, MASK
 from tfrec_cli.core.text import some_of
 from tfrec_cli.ops.convert.encoder import Encoder
-from tfrec_cli.ops.convert.options import ConvertOptions, ParsedOptions
+from tfrec_cli.ops.convert.options import DEFAULTS, ConvertOptions, ParsedOptions, flag_for
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.locate import is_jpeg_name
 
@@ -21,13 +20,11 @@ def refuse_idle_options(
     given: ConvertOptions, parsed: ParsedOptions, catalog: Catalog, encoder: Encoder
 ) -> None:
     """An option at its default value asks for nothing, and passes."""
-    defaults = {option.name: option.default for option in fields(given)}
     for names, is_idle, reason in _rules(parsed, catalog, encoder):
-        for name in names if is_idle else ():
+        for name in names:
             value = getattr(given, name)
-            if value and value != defaults[name]:
-                flag = "--transform" if name == "transforms" else "--" + name.replace("_", "-")
-                raise UsageError(f"{flag} would have no effect: {reason}")
+            if is_idle and value and value != DEFAULTS[name]:
+                raise UsageError(f"{flag_for(name)} would have no effect: {reason}")
     for flag in ("images", "masks", "labels"):
         for split, _ in getattr(parsed.reading, flag):
             if split and split not in catalog.splits:

@@ -1,6 +1,6 @@
 """All of `convert`'s options, as given and as parsed. Each layer declares and parses its own."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from typing import NamedTuple
 
 from tfrec_cli.core import values
@@ -34,6 +34,14 @@ class ConvertOptions(
     tfds: bool = False
     dry_run: bool = False
     workers: int | None = None
+
+
+DEFAULTS = {option.name: option.default for option in fields(ConvertOptions)}
+
+
+def flag_for(name: str) -> str:
+    """How the command line spells a field of ConvertOptions."""
+    return "--transform" if name == "transforms" else "--" + name.replace("_", "-")
 
 
 class ParsedOptions(NamedTuple):

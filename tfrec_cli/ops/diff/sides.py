@@ -5,7 +5,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,11 +22,10 @@ from tfrec_cli.infer.meanings import infer_meanings, keys_in
 from tfrec_cli.ops.diff.pairing import Digests
 from tfrec_cli.ops.select.where import key_for
 from tfrec_cli.pipeline.executors import run_all
-from tfrec_cli.pipeline.executors.base import Executor, Tick
+from tfrec_cli.pipeline.executors.base import Executor, R, Tick
 from tfrec_cli.records.crc import crc32c
 from tfrec_cli.records.example import Example, Feature, content_digest, contents_of, parse
 
-R = TypeVar("R")
 _PAYLOAD = "(payload)"  # stands for the key of a record that is no Example
 _MOST_KEYS = 10_000
 

@@ -122,9 +122,7 @@ def run(
                 _require_images(spec, dataset)
             elif not spec.images and (options.draw or options.add_mean):
                 raise UsageError("--draw and --add-mean are for images, and the records have none")
-            for explanation in spec.explanations(scaled=kind != "npz" and not options.add_mean):
-                if explanation not in listener.notes:
-                    listener.note(explanation)
+            _explain(spec, listener, scaled=kind != "npz" and not options.add_mean)
             exporter = ImageExporter(
                 spec, kinds_in(spec)[::-1], _mean(options.add_mean), options.draw
             )
@@ -169,9 +167,7 @@ def _run_container(
         export = ContainerExport(kind, sharding, executor, listener)
         files, dropped = chosen_files(dataset, options, selection, options, executor, listener)
         spec = RecordSpec() if kind == "arrayrecord" else infer_dataset(dataset, options)
-        for explanation in spec.explanations(scaled=False):
-            if explanation not in listener.notes:
-                listener.note(explanation)
+        _explain(spec, listener, scaled=False)
         records = export.write(dataset, first_records(files, options.limit), spec, folder)
         if dropped:
             _list(dropped, folder, listener)
@@ -180,6 +176,13 @@ def _run_container(
     return ExtractResult(
         out, records, folder.files, 0, 0, by_count(listener.not_stored), listener.notes
     )
+
+
+def _explain(spec: RecordSpec, listener: Listener, *, scaled: bool) -> None:
+    """Note what was guessed about the records, unless `--drop` has done so."""
+    for explanation in spec.explanations(scaled=scaled):
+        if explanation not in listener.notes:
+            listener.note(explanation)
 
 
 def _executor(options: ExtractOptions, dataset: ShardSet, *, is_few: bool = False) -> Executor:

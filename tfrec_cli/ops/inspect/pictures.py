@@ -17,13 +17,12 @@ from tfrec_cli.features.boxes import as_fractions, corners_of
 from tfrec_cli.features.label import NO_CLASS, label_name_of
 from tfrec_cli.features.mask import mask_of
 from tfrec_cli.images.draw import Canvas, colour_of, drawable
-from tfrec_cli.images.geometry import Window
+from tfrec_cli.images.geometry import WHOLE, Window
 from tfrec_cli.images.pixels import Pixels, as_array, encode, is_sixteen_bit, shape_of
 from tfrec_cli.infer.late import LateAnnotations, RecordMeaning
 from tfrec_cli.ops.inspect.tally import Exhibit
 from tfrec_cli.records.example import Example, parse
 
-_WHOLE: Window = (0, 0, 1, 1)
 _TINY_SIDE = 100  # a smaller picture is kept exactly, and shown with sharp pixels
 _MARGIN, _NARROWEST_VIEW = 1.4, 48  # of a close-up: times its box, and in pixels
 _MOST_BOXES = 300
@@ -127,7 +126,7 @@ def _paint(
         decoded[exhibit.image] = _visible(image.viewable(image.pixels(example, items[0])))
     pixels = decoded[exhibit.image]
     height, width, _ = shape_of(pixels)
-    view = _WHOLE
+    view = WHOLE
     if exhibit.is_close_up:
         box = as_fractions(corners_of(example, spec), (width, height))[exhibit.boxes[0]]
         view = _view_of(drawable(box), width, height)

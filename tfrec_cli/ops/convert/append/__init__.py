@@ -12,7 +12,7 @@ from tfrec_cli.core.text import some_of
 from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, find_dataset
 from tfrec_cli.dataset.manifest import Manifest, read_manifest
 from tfrec_cli.dataset.names import Place
-from tfrec_cli.ops.convert.options import ConvertOptions, ParsedOptions
+from tfrec_cli.ops.convert.options import DEFAULTS, ConvertOptions, ParsedOptions, flag_for
 from tfrec_cli.ops.derived import (
     KEY_OPTIONS,
     PIXEL_OPTIONS,
@@ -37,7 +37,6 @@ _ALWAYS_FIXED = (
     "overlap",
 )
 _FIXED_IF_SET = (*PIXEL_OPTIONS, *KEY_OPTIONS)
-_DEFAULTS = {option.name: option.default for option in fields(ConvertOptions)}
 
 
 def refuse_unfit(options: ConvertOptions, place: Place) -> None:
@@ -88,12 +87,12 @@ def with_options_of(
         old = {name: value for name, value in old.items() if name not in SPLIT_OPTIONS}
     if given.shards:
         old.pop("shard_size", None)
-    own = {name for name, default in _DEFAULTS.items() if getattr(given, name) not in (default, [])}
+    own = {name for name, default in DEFAULTS.items() if getattr(given, name) not in (default, [])}
     fixed = [*_ALWAYS_FIXED, *(name for name in _FIXED_IF_SET if name in old)]
     fixed += SPLIT_OPTIONS if "split_by" in old else ()
     for name in sorted(own.intersection(fixed)):
-        if _meaning(name, getattr(given, name)) != _meaning(name, old.get(name, _DEFAULTS[name])):
-            flag = "--transform" if name == "transforms" else "--" + name.replace("_", "-")
+        if _meaning(name, getattr(given, name)) != _meaning(name, old.get(name, DEFAULTS[name])):
+            flag = flag_for(name)
             made = f"with {flag} {_spelled(old[name])}" if name in old else f"without {flag}"
             raise UsageError(f"--append: the dataset was made {made}, and new records must be too")
     taken = {name: value for name, value in old.items() if name not in own or name in fixed}
@@ -172,7 +171,7 @@ def for_changed_records(
     if not any(name in own and name in one for one in made for name in ("transforms", "tile")):
         return options
     cuts = {
-        ascii([_meaning(name, one.get(name, _DEFAULTS[name])) for name in ("tile", "overlap")])
+        ascii([_meaning(name, one.get(name, DEFAULTS[name])) for name in ("tile", "overlap")])
         for one in (own, *made)
     }
     if len(cuts) > 1 or any(steps_in(one) != steps_in(own) for one in made):

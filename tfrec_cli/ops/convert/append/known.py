@@ -23,14 +23,14 @@ from tfrec_cli.infer.late import LateAnnotations
 from tfrec_cli.infer.records import infer_dataset
 from tfrec_cli.ops.checks.record import image_digest
 from tfrec_cli.ops.convert.append.likeness import look_alike
-from tfrec_cli.ops.convert.choose import SamplePart, parts_of
+from tfrec_cli.ops.convert.choose import SamplePart, parse_each, parts_of
 from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.plan import Choice
 from tfrec_cli.ops.convert.work import SampleFeed
 from tfrec_cli.ops.select import DUPLICATE, LEAK
 from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor, Tick
-from tfrec_cli.records.example import Example, content_digest, parse
+from tfrec_cli.records.example import Example, content_digest
 from tfrec_cli.sources.catalog import PLAIN_ID, Catalog
 from tfrec_cli.sources.samples import Samples
 from tfrec_cli.sources.stored import Census
@@ -89,8 +89,7 @@ def _read_shard(task: tuple[Shard, RecordSpec], tick: Tick) -> _Held:
 
 def _make_digests(task: tuple[SamplePart, RecordSpec], tick: Tick) -> "array[int]":
     (part, spec), digests = task, array("Q")
-    for payload in part.payloads():
-        example = parse(payload) if isinstance(payload, bytes) else None
+    for example in parse_each(part.payloads()):
         digests.extend(_digests(example, spec) if example else (0,) * 4)
     tick(len(digests) // 4)
     return digests

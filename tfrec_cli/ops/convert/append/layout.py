@@ -12,12 +12,12 @@ from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.spec import FeatureSpec, merged_features
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.ops.convert.append.known import KnownRecords, raw_sizes
-from tfrec_cli.ops.convert.choose import SamplePart
+from tfrec_cli.ops.convert.choose import SamplePart, parse_each
 from tfrec_cli.ops.convert.design import Design
 from tfrec_cli.ops.convert.options import ConvertOptions
 from tfrec_cli.ops.convert.work import SampleFeed
 from tfrec_cli.ops.derived import lasting_options
-from tfrec_cli.records.example import Example, parse
+from tfrec_cli.records.example import Example
 
 _SAMPLES_TRIED = 16
 
@@ -65,8 +65,8 @@ def _other_sides(old: Sequence[ImageStorage], new: Sequence[ImageStorage]) -> It
 def refuse_other_pixels(known: KnownRecords, feeds: Sequence[SampleFeed], place: Place) -> None:
     """Where no manifest describes the images, the first new ones must read as the old ones do."""
     parts = (SamplePart(feed, 0, min(len(feed), _SAMPLES_TRIED)) for feed in feeds)
-    payloads = (one for part in parts for one in part.payloads() if isinstance(one, bytes))
-    for example in filter(None, map(parse, payloads)):
+    payloads = (one for part in parts for one in part.payloads())
+    for example in filter(None, parse_each(payloads)):
         for image in (*known.spec.images, *known.spec.masks):
             if difference := _misfit(image, example):
                 raise _other_layout(place, [f'"{image.key}": {difference}'])

@@ -15,7 +15,7 @@ from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images.geometry import WHOLE
 from tfrec_cli.images.pixels import as_array, eight_bit, with_color
 from tfrec_cli.images.resize import resample
-from tfrec_cli.ops.convert.choose import SamplePart, parts_of
+from tfrec_cli.ops.convert.choose import SamplePart, parse_each, parts_of
 from tfrec_cli.ops.convert.work import SampleFeed
 from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor, Tick
@@ -53,7 +53,7 @@ def _are_close(one: bytes, other: bytes) -> bool:
 
 def _of_samples(task: tuple[SamplePart, RecordSpec], _: Tick) -> list[Thumbnail]:
     part, spec = task
-    examples = (parse(one) if isinstance(one, bytes) else None for one in part.payloads())
+    examples = parse_each(part.payloads())
     return [_thumbnail(example or Example({}), spec) for example in examples]
 
 

@@ -1,16 +1,18 @@
-"""Storing a changed image or mask in the form that the old one had."""
+"""Reading a record's image or mask, and storing the changed one in the same form."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfrec_cli.core.sample import Array
 from tfrec_cli.features.image.storage import TENSOR, ImageStorage, spelled_like
 from tfrec_cli.features.mask import mask_png, png_dtype
+from tfrec_cli.images import probe
+from tfrec_cli.images.formats import sniff
 from tfrec_cli.images.geometry import Geometry
-from tfrec_cli.images.pixels import cast
-from tfrec_cli.records.example import Feature
+from tfrec_cli.images.pixels import as_array, cast, shape_of
+from tfrec_cli.records.example import Example, Feature
 from tfrec_cli.records.tensors import Tensor, read_tensor, tensor_bytes
 
 Shape = tuple[int, int, int]
@@ -27,6 +29,19 @@ class ImageChange(NamedTuple):
     format: str
     dtype: str | None  # of raw pixels
     geometry: Geometry
+
+
+def read_image(
+    example: Example, image: ImageStorage, item: Any
+) -> tuple[bytes | Array, Shape, str]:
+    """A file or raw pixels, with their shape and format."""
+    if image.form != "encoded":
+        pixels = as_array(image.pixels(example, item))
+        return pixels, shape_of(pixels), "raw"
+    data = image.stored_bytes(item)
+    header = probe.read_header(data, image.max_pixels, whole=False)
+    sides = header and (header.height, header.width, header.channels)
+    return data, sides or shape_of(image.pixels(example, item)), sniff(data) or ""
 
 
 def with_new_images(

@@ -6,21 +6,18 @@ from typing import Any
 import numpy as np
 
 from tfrec_cli.core.errors import SampleError, TfrecError
-from tfrec_cli.core.sample import Array
 from tfrec_cli.features.boxes import corners_of, has_boxes, with_fractions
 from tfrec_cli.features.image import ImageKind, for_stored_image
 from tfrec_cli.features.image.paired import PairedImageKind
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.kind import Conversion
 from tfrec_cli.features.spec import RecordSpec
-from tfrec_cli.images import probe
-from tfrec_cli.images.formats import sniff
 from tfrec_cli.images.geometry import Geometry
 from tfrec_cli.images.pixels import as_array, encode, shape_of
 from tfrec_cli.images.recipe import Recipe
 from tfrec_cli.ops.convert.rewrite.annotations import moved_annotations
 from tfrec_cli.ops.convert.rewrite.descriptions import descriptions, other_sizes
-from tfrec_cli.ops.convert.rewrite.forms import ImageChange, Shape, with_new_images
+from tfrec_cli.ops.convert.rewrite.forms import ImageChange, Shape, read_image, with_new_images
 from tfrec_cli.records.example import Example, Feature
 from tfrec_cli.sources.stored import RecordForm
 
@@ -82,10 +79,10 @@ def _loaded_pairs(
     if not (spec.pairs and (items := first.items(example))):
         return []
     conversion.settings = conversion.settings._replace(has_pairs=True)
-    _, shape, _ = _opened(example, first, items[0])
+    _, shape, _ = read_image(example, first, items[0])
     for image in spec.pairs:
         for item in image.items(example):
-            old, _, old_format = _opened(example, image, item)
+            old, _, old_format = read_image(example, image, item)
             kind, own = PairedImageKind(), _own_conversion(shape, old_format, recipe, conversion)
             kind.name = image.key
             loaded.append((kind, kind.load(old, own), own))
@@ -99,17 +96,6 @@ def _shows_same_part(other: ImageChange, main: ImageChange) -> bool:
         return True
     own, first = ([one.geometry.point(side, side) for side in (0, 1)] for one in (other, main))
     return bool(np.allclose(own, first, atol=_MOST_APART))
-
-
-def _opened(example: Example, image: ImageStorage, item: Any) -> tuple[bytes | Array, Shape, str]:
-    """A file or raw pixels, with their shape and format."""
-    if image.form != "encoded":
-        pixels = as_array(image.pixels(example, item))
-        return pixels, shape_of(pixels), "raw"
-    data = image.stored_bytes(item)
-    header = probe.read_header(data, image.max_pixels, whole=False)
-    sides = header and (header.height, header.width, header.channels)
-    return data, sides or shape_of(image.pixels(example, item)), sniff(data) or ""
 
 
 def _own_conversion(
@@ -129,7 +115,7 @@ def _changed(
     recipe: Recipe,
     conversion: Conversion,
 ) -> ImageChange:
-    old, shape, old_format = _opened(example, image, item)
+    old, shape, old_format = read_image(example, image, item)
     own = _own_conversion(shape, old_format, recipe, conversion)
     if image is spec.images[0] and has_boxes(spec):
         relative = with_fractions(example, spec, (shape[1], shape[0])) or example

@@ -9,15 +9,13 @@ from tfrec_cli.core.text import as_text
 from tfrec_cli.features import kinds_beside_boxes
 from tfrec_cli.features.boxes import as_fractions, corners_of, has_boxes, list_lengths
 from tfrec_cli.features.image import for_stored_image
-from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.kind import Conversion
 from tfrec_cli.features.label import as_tuple
 from tfrec_cli.features.mask import mask_of
 from tfrec_cli.features.restate import has_shares_for_areas
-from tfrec_cli.images import probe
 from tfrec_cli.images.geometry import Size
-from tfrec_cli.images.pixels import as_array, shape_of
 from tfrec_cli.ops.convert.rewrite.classes import refuse_wrong_classes
+from tfrec_cli.ops.convert.rewrite.forms import read_image
 from tfrec_cli.records.example import Example
 from tfrec_cli.sources.classes import is_joined
 from tfrec_cli.sources.stored import RecordForm, classes_of_objects, image_classes
@@ -47,10 +45,11 @@ def unpacked(example: Example, form: RecordForm, conversion: Conversion) -> dict
         return fields | ({FILENAME: None} if conversion.sample.name else {}) | given
     if len(items := spec.images[0].items(example)) != 1:
         raise SampleError(f'it has {len(items)} images under "{spec.images[0].key}", and not one')
-    fields[IMAGE], size = _image(example, spec.images[0], items[0])
+    fields[IMAGE], (height, width, _), _ = read_image(example, spec.images[0], items[0])
+    size = width, height
     for image in spec.pairs:
         for item in image.items(example):
-            fields[Field("paired_image", image.key)], _ = _image(example, image, item)
+            fields[Field("paired_image", image.key)] = read_image(example, image, item)[0]
     recipe = for_stored_image(conversion.settings.recipe, size)
     conversion.settings, conversion.annotated_as = conversion.settings._replace(recipe=recipe), 1
     if (mask := mask_of(example, spec)) is not None:
@@ -64,16 +63,6 @@ def unpacked(example: Example, form: RecordForm, conversion: Conversion) -> dict
     if isinstance(source_id, bytes) and not as_text(source_id).isdecimal():
         conversion.omit("non-numeric image ids")
     return fields | given
-
-
-def _image(example: Example, image: ImageStorage, item: Any) -> tuple[Any, Size]:
-    if image.form != "encoded":
-        pixels = as_array(image.pixels(example, item))
-        return pixels, shape_of(pixels)[1::-1]
-    data = image.stored_bytes(item)
-    if header := probe.read_header(data, image.max_pixels, whole=False):
-        return data, (header.width, header.height)
-    return data, shape_of(image.pixels(example, item))[1::-1]
 
 
 def _boxes(example: Example, form: RecordForm, size: Size) -> tuple[Box, ...]:
