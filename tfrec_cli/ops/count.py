@@ -64,10 +64,11 @@ def run(options: CountOptions, listener: Listener) -> CountResult:
         if options.by not in (None, "file", "split"):
             return _count_by_feature(dataset, chosen, str(options.by), options.workers, listener)
         counts: Counter[str] = Counter()
-        of_chosen = {shard: file.records for shard, file in chosen.items()}
-        for shard, records in (
-            of_chosen or _count_shards(dataset, options.workers, listener)
-        ).items():
+        if chosen:
+            by_shard = {shard: file.records for shard, file in chosen.items()}
+        else:
+            by_shard = _count_shards(dataset, options.workers, listener)
+        for shard, records in by_shard.items():
             counts[shard.split if options.by == "split" else shard.name] += records
     return CountResult(counts.total(), dict(counts) if options.by else {}, listener.notes)
 

@@ -61,7 +61,9 @@ def _names_with_two_ids(tally: Tally, misnamed: dict[Naming, Fault]) -> Judged:
     for name, by_split in ids.items():
         largest, usual = max(by_split.items(), key=lambda item: item[1].total())
         for split, own in by_split.items():
-            for number in own if usual.keys().isdisjoint(own) else ():
+            if not usual.keys().isdisjoint(own):
+                continue
+            for number in own:
                 message = f'"{name}" has the label {number} here, and {min(usual)} in {largest}'
                 yield split, Naming(number, name), Fault("label-conflict", message)
 

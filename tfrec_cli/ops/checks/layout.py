@@ -104,7 +104,9 @@ def _judge_lengths(check: ContentCheck, types: Mapping[str, Counter[str]], tally
                 continue
             for odd in (Length(key, size, unit) for size in own if size != _usual(model)):
                 faults[split, odd] = _odd_length(odd, model, check, "float" in types[key])
-    for split, counts in tally.items() if faults else ():
+    if not faults:
+        return
+    for split, counts in tally.items():
         for mark, length, _ in _lengths(counts):
             if fault := faults.get((split, length)):
                 yield split, mark, fault

@@ -166,9 +166,11 @@ class Ledger:
     def _numbered(self, marks: list[Mark]) -> list[int]:
         numbers = []
         for mark in marks:
-            if (number := self._numbers.get(mark)) is None and (number := self._new(mark)) is None:
-                continue
-            numbers.append(number)
+            number = self._numbers.get(mark)
+            if number is None:
+                number = self._new(mark)
+            if number is not None:
+                numbers.append(number)
         return numbers
 
     def _new(self, mark: Mark) -> int | None:

@@ -76,11 +76,16 @@ def check_whole_dataset(
     if not census.has_examples and any(shard.unparsed.counts for shard in shards):
         message = "no payload is an Example, so only the checksums were checked"
         findings.add(finding("not-examples", check.name, message))
-    (_list_each if findings.lists_all else _list_first)(census, findings)
+    if findings.lists_all:
+        _list_each(census, findings)
+    else:
+        _list_first(census, findings)
     findings.extend(_of_no_record(census))
-    if check.group_of and census.size and (note := twins.ungrouped_note(census)):
+    if not census.size:
+        return
+    if check.group_of and (note := twins.ungrouped_note(census)):
         listener.note(note)
-    for pairs in _pairs_in(census) if census.size else ():
+    for pairs in _pairs_in(census):
         _list_pairs(census, pairs, findings)
 
 
@@ -106,7 +111,9 @@ def _list_first(census: RecordCensus, findings: Findings) -> None:
 
 def _list_each(census: RecordCensus, findings: Findings) -> None:
     for ledger in census.ledgers:
-        for row in ledger.rows() if census.faults[ledger.split] else ():
+        if not census.faults[ledger.split]:
+            continue
+        for row in ledger.rows():
             faults = census.faults_of(row, ledger.split)
             findings.extend(_placed(fault, ledger, row) for fault in faults)
 

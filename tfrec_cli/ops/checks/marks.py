@@ -73,7 +73,7 @@ def marks_in(counts: Counter[Mark], kind: type[M]) -> list[tuple[M, int]]:
 def layout_marks(record: RecordCheck, held: Container[str]) -> list[Mark]:
     """`held` has keys whose lengths count even where they are expected to vary."""
     example, spec = record.example, record.spec
-    vital = spec.key("image"), has_label_lists(spec) or spec.key("label")
+    vital = spec.key("image"), None if has_label_lists(spec) else spec.key("label")
     types, singles, lengths = [], [], []
     for key, (kind, found) in example.features.items():
         if key in vital and (not found or found[0] == b""):  # as good as none
@@ -89,7 +89,8 @@ def layout_marks(record: RecordCheck, held: Container[str]) -> list[Mark]:
         types += {(key, step.kind or NULL) for step in steps} or {(key, NULL)}
         sizes = sorted({len(step.values) for step in steps if step.kind})
         lengths += (Length(key, size, VALUES) for size in sizes if size != 1)
-        singles += [key] * (1 in sizes)
+        if 1 in sizes:
+            singles.append(key)
     return [Keys(frozenset(types), frozenset(singles)), *lengths]
 
 

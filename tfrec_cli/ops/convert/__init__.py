@@ -249,7 +249,8 @@ class _Run:
         rows = chain(problems, *choice.dropped)
         if first := next(rows, None):
             more = sum(1 for _ in rows)
-            self._listener.note(f"{first.action}: {first}" + f"; and {more:,} more" * bool(more))
+            others = f"; and {more:,} more" if more else ""
+            self._listener.note(f"{first.action}: {first}{others}")
         skipped = sum(problem.is_error for problem in problems)
         if not self._options.dry_run:
             self._claim.destination.staging.remove()

@@ -151,10 +151,9 @@ class _NameKind(FeatureKind):
 
 def _only_for(rules: Rules, encoder: Encoder) -> Encoder:
     """An encoder that opens no file, if the listing says all that the rules ask."""
-    spec, keys = (
-        rules.spec,
-        [*(one.key for one in rules.conditions), *filter(None, [rules.group_key])],
-    )
+    spec, keys = rules.spec, [one.key for one in rules.conditions]
+    if rules.group_key:
+        keys.append(rules.group_key)
     if rules.selection.codes or encoder.forms:
         return encoder
     if any(spec[key].role not in (None, *_LISTED_ROLES) for key in keys):

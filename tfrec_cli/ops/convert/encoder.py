@@ -176,9 +176,8 @@ class Encoder(NamedTuple):
         loaded, records, parts = self._loaded(contents, whole), [], []
         lost = {place for place, corners in enumerate(whole.geometry.objects) if corners}
         for part, corner in tiles_of(whole):
-            features = self._encoded(loaded + self._loaded(corner, part, corner), part) | carry(
-                part
-            )
+            features = self._encoded(loaded + self._loaded(corner, part, corner), part)
+            features |= carry(part)
             records.append(frame_pieces(serialize_pieces(features)))
             self.check_size(len(records[-1]) - OVERHEAD)
             lost -= {place for place, corners in enumerate(part.geometry.objects) if corners}

@@ -91,9 +91,8 @@ def make_feeds(
     listener: Listener,
 ) -> list[SampleFeed]:
     feeds, is_shuffled = [], _shuffles(options, catalog)
-    for split, (origin, members) in _split_members(
-        options, catalog, choice, divided, listener
-    ).items():
+    by_split = _split_members(options, catalog, choice, divided, listener)
+    for split, (origin, members) in by_split.items():
         samples = catalog.splits[origin].samples
         recipe, copies = encoder.settings.recipe, options.copies
         if values.is_held_out(split) and any(step.is_random for step in recipe.steps):

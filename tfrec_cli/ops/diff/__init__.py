@@ -75,8 +75,8 @@ def run(options: DiffOptions, listener: Listener) -> DiffResult:
         keys = keys if all(keys) else [None, None]
         splits = _split_numbers(old, new, listener)
         digests = [side.read(key, splits) for side, key in zip(sides, keys, strict=True)]
-        for side, key in zip(sides, keys, strict=True) if options.key else ():
-            if len(side) and key not in side.keys:
+        for side, key in zip(sides, keys, strict=True):
+            if options.key and len(side) and key not in side.keys:
                 found = found_keys(str(key), side.keys)
                 raise TfrecError(f'--key: no record of {side.dataset.name} has "{key}" {found}')
         pairs = pair_up(*digests)
@@ -105,8 +105,10 @@ def run(options: DiffOptions, listener: Listener) -> DiffResult:
 def _split_numbers(old: Side, new: Side, listener: Listener) -> dict[str, int]:
     """Where nothing says what a dataset's split is, its records cannot have moved."""
     names = list(dict.fromkeys(shard.split for side in (old, new) for shard in side.dataset.shards))
-    for side in (old, new) if len(names) > 1 else ():
-        if all(one.split == values.DEFAULT_SPLIT and not one.entry for one in side.dataset.shards):
+    for side in (old, new):
+        shards = side.dataset.shards
+        is_unsplit = all(one.split == values.DEFAULT_SPLIT and not one.entry for one in shards)
+        if is_unsplit and len(names) > 1:
             listener.note(f"{side.dataset.name} names no splits, so splits are not compared")
             return dict.fromkeys(names, 0)
     return {name: number for number, name in enumerate(names)}

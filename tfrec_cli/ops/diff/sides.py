@@ -100,7 +100,8 @@ class Side:
         columns: dict[str, Array] = defaultdict(lambda: np.zeros(len(numbers), np.uint32))
         tasks = self._tasks_for(numbers[order])
         for task, part in zip(tasks, self._run(_checksum_columns, tasks), strict=True):
-            places = order[done : (done := done + len(task.wanted))]
+            places = order[done : done + len(task.wanted)]
+            done += len(task.wanted)
             while part:
                 key, column = part.popitem()
                 columns[key][places] = column
@@ -158,7 +159,7 @@ def _wanted(task: _Task) -> Iterator[tuple[int, Example]]:
 
 
 def _checksums(example: Example) -> dict[str, int]:
-    """None is 0, which stands for an absent feature."""
+    """No checksum is 0, as that stands for an absent feature."""
     return {key: crc32c(content) or 1 for key, content in contents_of(example).items()}
 
 
@@ -174,18 +175,12 @@ def _glimpses(task: _Task, _: Tick) -> list[Glimpse]:
     found, shard, spec = [], task.shard, task.spec
     for number, example in _wanted(task):
         name = example.first(task.key)
+        if name is not None:
+            name = as_text(name[:300]) if isinstance(name, bytes) else str(name)
         values = {
             key: json_value(one, spec[key], brief=True) for key, one in example.features.items()
         }
         values |= {key: f"{len(steps):,} steps" for key, steps in (example.sequences or {}).items()}
-        found.append(
-            Glimpse(
-                None
-                if name is None
-                else (as_text(name[:300]) if isinstance(name, bytes) else str(name)),
-                {"path": shard.name, "record": number, "split": shard.split},
-                _checksums(example),
-                values,
-            )
-        )
+        place = {"path": shard.name, "record": number, "split": shard.split}
+        found.append(Glimpse(name, place, _checksums(example), values))
     return found

@@ -57,7 +57,8 @@ class DetectionExport(ImageFilesExport[list[ImageFile]]):
         for file in self.write(record, prepared):
             if file.size is None:
                 continue
-            objects, keys = self.objects(record, file.size, faults := list[str]())
+            faults: list[str] = []
+            objects, keys = self.objects(record, file.size, faults)
             self.report_masks(record, faults)
             for one in objects:
                 one["category_id"] = self._category(
@@ -106,11 +107,9 @@ class PairedFilesExport(DetectionExport):
     def file_name(self, record: ExportRecord) -> FileName:
         """`--name` gives a path in the folder of images."""
         name = super().file_name(record)
-        return (
-            name._replace(stem=f"{self.folder_for(record)}/{name.stem}")
-            if name.picks_format
-            else name
-        )
+        if not name.picks_format:
+            return name
+        return name._replace(stem=f"{self.folder_for(record)}/{name.stem}")
 
     def prepare(self, record: ExportRecord) -> list[ImageFile]:
         """Their readers turn a photo by its EXIF tag, and a record's boxes are for it as stored."""
@@ -126,10 +125,8 @@ class PairedFilesExport(DetectionExport):
         """`a.jpg` and `A.png` would share their annotation, and lists are cut at spaces."""
         renamed = []
         for file in image_files:
-            folder, (name, suffix) = (
-                storage.parent(file.name),
-                os.path.splitext(storage.name_of(file.name)),
-            )
+            folder = storage.parent(file.name)
+            name, suffix = os.path.splitext(storage.name_of(file.name))
             stem = wanted = f"{folder}/{'_'.join(name.split())}"
             while stem.casefold() in self._stems:
                 stem += f"-{record.number}" if stem == wanted else "_"

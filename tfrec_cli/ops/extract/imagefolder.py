@@ -139,7 +139,10 @@ class ImageFolderExport(ImageFilesExport[_Prepared]):
                 row[name] = self.folder.write(path, cell.data, record.number)
         self._metadata = self._metadata or self.folder.create(METADATA)
         heads = [{"file_name": file.name} for file in files if not file.key]
-        for head in heads or [dict([next(iter(paths.items()))])]:
+        if not heads:  # a record without images starts its row with its first file
+            column = next(iter(paths))
+            heads = [{column: paths[column]}]
+        for head in heads:
             self._metadata.write(json.dumps(head | row).encode() + b"\n")
 
     def _paths(self, files: list[ImageFile]) -> dict[str, Any]:

@@ -76,9 +76,8 @@ class YoloExport(PairedFilesExport):
     def _row(self, one: Object, ids: Mapping[int, int], size: Size) -> str:
         (x, y, across, down), (width, height) = one["bbox"], size
         corners = x / width, y / height, (x + across) / width, (y + down) / height
-        left, top, right, bottom = inside = drawable(
-            corners
-        )  # one bad number costs the whole image
+        # The loader skips the whole image if one number is out of range.
+        left, top, right, bottom = inside = drawable(corners)
         is_changed = not all(abs(a - b) < 1e-3 for a, b in zip(corners, inside, strict=True))
         self.not_stored["uncorrected boxes"] += is_changed
         numbers = [(left + right) / 2, (top + bottom) / 2, right - left, bottom - top]
@@ -96,7 +95,9 @@ class YoloExport(PairedFilesExport):
         for split in self.by_split:
             usual = _KEYS.get(split, split)
             is_taken = usual != split and (usual in self.by_split or config[usual])
-            key = f"{split}_split" if split in _OWN_KEYS else split if is_taken else usual
+            key = split if is_taken else usual
+            if split in _OWN_KEYS:
+                key = f"{split}_split"
             config[key] = f"images/{_folder_of(split)}"
         if lacking := [key for key in ("train", "val") if not config[key]]:
             self.notes.append(

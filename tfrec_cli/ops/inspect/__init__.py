@@ -94,8 +94,9 @@ def run(options: InspectOptions, listener: Listener, *, decodes: bool = True) ->
         if not any(collected.records.values()) and not collected.findings.counts:
             collected.findings.add(no_records(dataset.name))
         code = _reader_code(language, dataset, collected, options) if language else None
-        for note in _mixtures(dataset, collected) if code else ():
-            listener.note(note)
+        if code:
+            for note in _mixtures(dataset, collected):
+                listener.note(note)
         result = _summary(dataset, collected, _head(dataset, spec, options.head), code, listener)
         if page:
             collected.findings.extend(dataset.findings)

@@ -82,7 +82,9 @@ class ChannelStats:
             kind for kind in self._images if kind[0] == usual or max(kind[0], usual) in _RGB_OF
         ]
         counts, depths = map(set, zip(*kinds, strict=True))
-        shared = usual if len(counts) == 1 else 3 if max(counts) > 2 else 1
+        shared = usual
+        if len(counts) > 1:
+            shared = 3 if max(counts) > 2 else 1
         total = Moments(*np.zeros((3, shared)))
         with np.errstate(all="ignore"):
             for count, is_deep in kinds:

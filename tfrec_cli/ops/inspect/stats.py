@@ -290,8 +290,9 @@ def _tally_alike(payloads: list[bytes], split: str, collected: DatasetStats) -> 
     for (first, size), times in Counter(zip(alike.firsts, sizes, strict=True)).items():
         _tally_features(alike.models[first], size, split, collected, times)
         _tally_image(alike.models[first], image, alike.pixels[first], collected, times)
-    for first, pixels in zip(alike.firsts, alike.pixels, strict=True) if collected.channels else ():
-        _measure_channels(alike.models[first], image, [pixels], collected)
+    if collected.channels:
+        for first, pixels in zip(alike.firsts, alike.pixels, strict=True):
+            _measure_channels(alike.models[first], image, [pixels], collected)
     return True
 
 

@@ -200,8 +200,10 @@ class Screen:
     def sample(self, classes: Mapping[str, Sequence[int]] | None = None) -> None:
         """Keep a share of each split, and given a code for each of its records, of each class."""
         share, seed = self._rules.selection.share, self._rules.selection.seed
+        if share == 1:
+            return
         by_split: dict[str, list[bytearray]] = {}
-        for part, flags in zip(self._parts, self.flags, strict=True) if share < 1 else ():
+        for part, flags in zip(self._parts, self.flags, strict=True):
             by_split.setdefault(part.split, []).append(flags)
         for split, group in by_split.items():
             joined = bytearray().join(group)
@@ -230,7 +232,9 @@ class Screen:
         """Stop at a kept record that `--split-by` cannot place."""
         key, keys, grouping = str(self._rules.group_key), self._rules.keys, self._rules.grouping
         for part, flags, groups in zip(self._parts, self.flags, self.groups, strict=True):
-            for position in compress(count(), flags) if part.split == split else ():
+            if part.split != split:
+                continue
+            for position in compress(count(), flags):
                 if groups[position] != NO_GROUP:
                     continue
                 if key not in keys:

@@ -207,9 +207,8 @@ def _check_framing(
             for shard in large:
                 if whole := check_in_ranges(shard, executor, listener.advance):
                     report = _ShardReport(shard, whole.records, findings.fresh(), None)
-                    report.findings.extend(
-                        filter(None, [shard.difference(whole.records, whole.crc)])
-                    )
+                    if difference := shard.difference(whole.records, whole.crc):
+                        report.findings.add(difference)
                     reports.append(report)
                     shards.remove(shard)
         rest = replace(dataset, shards=shards)
@@ -294,8 +293,10 @@ def _check_shard(
     else:
         _check_whole_file(shard, reader, records, findings)
     tick(max(shard.file.size - told, 0))
-    for own in (findings, *((content.findings, content.unparsed) if content else ())):
-        own.put_away()
+    findings.put_away()
+    if content:
+        content.findings.put_away()
+        content.unparsed.put_away()
     return _ShardReport(shard, records, findings, content)
 
 
@@ -315,8 +316,9 @@ def _check_block(
 
 
 def _check_whole_file(shard: Shard, reader: ShardReader, records: int, findings: Findings) -> None:
-    if not findings.counts:  # damage would fail the manifest's checksum too
-        findings.extend(filter(None, [shard.difference(records, reader.crc)]))
+    is_sound = not findings.counts  # damage would fail the manifest's checksum too
+    if is_sound and (difference := shard.difference(records, reader.crc)):
+        findings.add(difference)
     if reader.gzip_members > 1:
         message = (
             f"{reader.gzip_members} gzip members, of which TensorFlow may read only the first; "

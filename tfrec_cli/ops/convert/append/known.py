@@ -158,9 +158,10 @@ class KnownRecords:
                 suspects = (names == _of_name("")) | self._has(_NAME, names)
             entries = array("q", np.asarray(members)[suspects].tobytes())
             found = np.zeros((4, len(entries)), bool)
-            for variant in _variants(encoder) if entries else ():
-                table = self._made(SampleFeed(split, samples, entries, variant))
-                found |= [self._has(kind, table[:, kind]) for kind in range(4)]
+            if entries:
+                for variant in _variants(encoder):
+                    table = self._made(SampleFeed(split, samples, entries, variant))
+                    found |= [self._has(kind, table[:, kind]) for kind in range(4)]
             doubtful = found[_NAME] & ~found[_BOTH]
             if self.spec.key("filename") and _changes_pixels(encoder) and doubtful.any():
                 own = array("q", np.asarray(entries)[doubtful].tobytes())
@@ -212,13 +213,16 @@ def _changes_pixels(encoder: Encoder) -> bool:
 def _variants(encoder: Encoder) -> Iterator[Encoder]:
     """The ways in which a sample may have been stored: for training, held out, or as it came."""
     recipe = encoder.settings.recipe
-    recipes = [recipe, recipe.for_held_out_data(), recipe._replace(steps=())]
-    for one in {len(one.steps): one for one in recipes[: 3 if encoder.forms else 2]}.values():
+    recipes = [recipe, recipe.for_held_out_data()]
+    if encoder.forms:
+        recipes.append(recipe._replace(steps=()))
+    distinct = {len(one.steps): one for one in recipes}
+    for one in distinct.values():
         yield encoder._replace(settings=encoder.settings._replace(recipe=one))
 
 
 def _twins(samples: Samples, numbers: Array, codes: Sequence[str]) -> Iterator[Problem]:
+    code = DUPLICATE if DUPLICATE in codes else LEAK
     for number in numbers.tolist():
-        code = DUPLICATE if DUPLICATE in codes else LEAK
         row = samples.problem(number, code, "the dataset has the same image under another name")
         yield row._replace(action="dropped")

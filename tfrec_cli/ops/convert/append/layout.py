@@ -28,14 +28,13 @@ def refuse_other_layout(
     width = known.label_width
     old, new = earlier.features, design.features
     if not (old and new):
-        old, new = (
-            known.features,
-            {key: FeatureSpec(key, kind) for key, kind in design.types.items()},
-        )
+        old = known.features
+        new = {key: FeatureSpec(key, kind) for key, kind in design.types.items()}
     differences = [f'they add "{key}"' for key in new if key not in old]
     for key, spec in old.items():
         if key not in new:
-            differences += [] if spec.optional else [f'they lack "{key}"']
+            if not spec.optional:
+                differences.append(f'they lack "{key}"')
         elif (own := _form(new[key])) != _form(spec) and spec.type and new[key].type:
             differences.append(f'"{key}" is {own}, and not {_form(spec)}')
         elif other := [
@@ -96,8 +95,10 @@ def _other_layout(place: Place, differences: Sequence[str]) -> TfrecError:
 
 
 def _form(spec: FeatureSpec) -> str:
+    if spec.encoding == "raw":
+        return f"raw {spec.type}"
     is_list = spec.is_list and spec.role in ("label", "label_name")
-    return ("raw " if spec.encoding == "raw" else "a list of " if is_list else "") + str(spec.type)
+    return f"a list of {spec.type}" if is_list else str(spec.type)
 
 
 def grown_features(

@@ -101,10 +101,8 @@ def refuse_unmoved(
                 continue
             what = "is named like coordinates"
         elif feature.storage or _covers_image(found, kind, size):
-            what, advice = (
-                "looks like a picture or a mask",
-                ", or name it with --mask-key if it is a mask",
-            )
+            what = "looks like a picture or a mask"
+            advice = ", or name it with --mask-key if it is a mask"
         elif _OUTLINE_KEY.fullmatch(key) and (
             _is_data(found[0]) if kind == "bytes" else len(found) > _FEWEST_NUMBERS
         ):

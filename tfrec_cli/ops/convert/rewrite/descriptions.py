@@ -90,23 +90,26 @@ def other_sizes(
 
 def _packing(cell: Sequence[bytes]) -> str | None:
     """The dtype of a shape that is stored as an array's bytes."""
-    is_wide = len(cell) == 1 and len(cell[0]) in (16, 24) and not any(cell[0][4:8])
-    return "<i8" if is_wide else "<i4" if len(cell) == 1 and len(cell[0]) in (8, 12) else None
+    if len(cell) != 1:
+        return None
+    if len(cell[0]) in (16, 24) and not any(cell[0][4:8]):
+        return "<i8"
+    return "<i4" if len(cell[0]) in (8, 12) else None
 
 
 def _resized(numbers: list[Any], side: str | None, change: ImageChange) -> list[Any] | None:
-    (height, width, channels), (new_height, new_width, new_channels) = (
-        change.old_shape,
-        change.shape,
-    )
+    height, width, channels = change.old_shape
+    new_height, new_width, new_channels = change.shape
     if side != "both":
         old, new = (height, new_height) if side == "height" else (width, new_width)
         return [new] if numbers == [old] else None
+    if len(numbers) not in (2, 3):
+        return None
     for old_pair, new_pair in (
         ([height, width], [new_height, new_width]),
         ([width, height], [new_width, new_height]),
     ):
-        for start in (0, 1) if len(numbers) == 3 else (0,) * (len(numbers) == 2):
+        for start in range(len(numbers) - 1):  # the channels can be last or first
             if numbers[start : start + 2] == old_pair:
                 rest = [new_channels if n == channels else n for n in numbers]
                 return [*rest[:start], *new_pair, *rest[start + 2 :]]

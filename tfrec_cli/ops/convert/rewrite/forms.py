@@ -83,7 +83,9 @@ def _in_form(image: ImageStorage, pixels: Array, old: Feature) -> Feature:
     if image.wrapping != TENSOR:
         return Feature("bytes", [spelled_like(values.tobytes(), old.values[0], image.wrapping)])
     is_gray = image.tensor_rank == 2 and pixels.shape[2] == 1
-    shape = values.shape[:2] if is_gray else values.shape if image.tensor_rank else (values.size,)
+    shape = values.shape[:2] if is_gray else values.shape
+    if not image.tensor_rank:
+        shape = (values.size,)
     was = read_tensor(old.values[0])
     dtype = "bool" if was and was.dtype == "bool" and values.max() <= 1 else values.dtype.name
     return Feature("bytes", [tensor_bytes(Tensor(dtype, shape, memoryview(values.tobytes())))])

@@ -147,11 +147,15 @@ def _word(split: str) -> str:
 
 
 def first_records(files: Sequence[OffsetIndex], limit: int | None) -> list[OffsetIndex]:
+    if limit is None:
+        return list(files)
     chosen = []
     for file in files:
-        if limit is not None and file.records > limit:
-            kept = file if file.kept is not None else file.only(b"\1" * limit)
-            file = kept._replace(kept=kept.kept and kept.kept[:limit])
-        limit = None if limit is None else limit - file.records
+        if file.records > limit:
+            if file.kept is None:
+                file = file.only(b"\1" * limit)
+            else:
+                file = file._replace(kept=file.kept[:limit])
+        limit -= file.records
         chosen.append(file)
     return chosen

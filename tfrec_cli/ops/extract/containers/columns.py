@@ -124,11 +124,12 @@ class Contents:
 
     def rows(self, spec: RecordSpec, dataset: str) -> Rows:
         types = {key: found or {"bytes"} for key, found in self.census.types.items()}
-        for key in (key for key, found in types.items() if len(found) > 1):
-            both = " and ".join(sorted(types[key]))
-            raise TfrecError(
-                f'{dataset}: "{key}" is {both}, and a column has one type; {_TAKES_ANY}'
-            )
+        for key, found in types.items():
+            if len(found) > 1:
+                both = " and ".join(sorted(found))
+                raise TfrecError(
+                    f'{dataset}: "{key}" is {both}, and a column has one type; {_TAKES_ANY}'
+                )
         if not types:
             raise TfrecError(f"{dataset}: the records have no features; {_TAKES_ANY}")
         boxes = _box_keys(spec) if self.boxes_fold else {}
@@ -157,12 +158,8 @@ class Contents:
         roles = ("object_label",) if is_one_hot else ("label", "object_label")
         keys = frozenset(key for role in roles if (key := spec.key(role)) and key in self.ids)
         ids, names = {n for key in keys for n in self.ids[key]}, self.census.class_names(spec)
-        if (
-            not UNLABELLED_ID
-            <= min(ids, default=0)
-            <= max((*ids, *names), default=0)
-            < MOST_CLASSES
-        ):
+        lowest, highest = min(ids, default=0), max((*ids, *names), default=0)
+        if not UNLABELLED_ID <= lowest <= highest < MOST_CLASSES:
             return frozenset(), {}
         names = {number: str(number) for number in ids if number >= 0} | names
         classes = {valid_text(name): number for number, name in sorted(names.items())}
