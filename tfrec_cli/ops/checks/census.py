@@ -28,7 +28,7 @@ class RecordCensus:
         self.tally: dict[str, Counter[Mark]] = defaultdict(Counter)
         for ledger in ledgers:
             self.tally[ledger.split].update({mark: count for mark, count, _ in ledger.marks()})
-        self.splits = sorted(self.tally, key=_claim_to_a_copy)
+        self.splits = sorted(self.tally, key=_split_priority)
 
     @cached_property
     def has_examples(self) -> bool:
@@ -73,6 +73,6 @@ class RecordCensus:
         return self.ledgers[ledger], self.ledgers[ledger].row(index)
 
 
-def _claim_to_a_copy(split: str) -> tuple[bool, bool]:
-    """Of an image in two splits, the one that is held out keeps it, and the test set above all."""
+def _split_priority(split: str) -> tuple[bool, bool]:
+    """An image in two splits stays in the first of: test, other held-out splits, the rest."""
     return values.split_of_file(split) != "test", not values.is_held_out(split)

@@ -30,7 +30,7 @@ def judge_classes(check: ContentCheck, tally: Tally) -> Judged:
 
 
 def _misnamed(check: ContentCheck, tally: Tally) -> dict[Naming, Fault]:
-    """The pairs of an id and a name that the class map, or else the majority, denies."""
+    """The pairs of an id and a name that disagree with the class map, or else with most records."""
     assert check.spec
     names: dict[int, Counter[str]] = defaultdict(Counter)
     for counts in tally.values():

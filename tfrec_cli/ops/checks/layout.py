@@ -66,13 +66,13 @@ def _judge_presence(check: ContentCheck, split: str, counts: Counter[Mark]) -> J
     layouts, present = marks_in(counts, Keys), presence(counts)
     total = sum(count for _, count in layouts)
     records = f"of the {total:,} records of {split}"
-    vital = [check.spec.key(role) for role in ("image", "label")] if check.spec else []
+    essential = [check.spec.key(role) for role in ("image", "label")] if check.spec else []
     needed, rare = {}, {}
     for key in {*present, *check.described}:
         described = check.described.get(key) or RecordSpec()[key]
         if described.per_object or described.optional or present[key] == total:
             continue
-        if key in check.described or key in vital or present[key] > total / 2:
+        if key in check.described or key in essential or present[key] > total / 2:
             message = f'"{key}" is missing here, and from {total - present[key]:,} {records}'
             needed[key] = Fault("missing-feature", message)
         else:
@@ -100,10 +100,10 @@ def _judge_lengths(check: ContentCheck, types: Mapping[str, Counter[str]], tally
     faults = {}
     for (key, unit), by_split in sizes.items():
         for split, own in by_split.items():
-            if (model := _model_for(own, list(by_split.values()))) is None:
+            if (reference := _reference_for(own, list(by_split.values()))) is None:
                 continue
-            for odd in (Length(key, size, unit) for size in own if size != _usual(model)):
-                faults[split, odd] = _odd_length(odd, model, check, "float" in types[key])
+            for odd in (Length(key, size, unit) for size in own if size != _usual(reference)):
+                faults[split, odd] = _odd_length(odd, reference, check, "float" in types[key])
     if not faults:
         return
     for split, counts in tally.items():
@@ -119,15 +119,15 @@ def _usual(sizes: Counter[int]) -> int | None:
     return size if is_usual and size not in (0, OTHER_SIZE) else None
 
 
-def _model_for(own: Counter[int], splits: list[Counter[int]]) -> Counter[int] | None:
-    """The records that a split is held to. A whole split can differ from the largest one."""
+def _reference_for(own: Counter[int], splits: list[Counter[int]]) -> Counter[int] | None:
+    """The lengths to compare a split with: those of all splits, of the largest, or its own."""
     largest = [max(splits, key=Counter.total), own] if _usual(own) else []
     return next(filter(_usual, (sum(splits, Counter[int]()), *largest)), None)
 
 
-def _odd_length(odd: Length, model: Counter[int], check: ContentCheck, is_float: bool) -> Fault:
-    """Lists of words or of objects vary by nature. A vector that one record cuts short does not."""
-    (usual, count), total = model.most_common(1)[0], model.total()
+def _odd_length(odd: Length, reference: Counter[int], check: ContentCheck, is_float: bool) -> Fault:
+    """Lists of words or objects may vary, so they get a warning. A cut vector is an error."""
+    (usual, count), total = reference.most_common(1)[0], reference.total()
     if described := check.described.get(odd.key):
         is_error = not (described.is_list or described.optional)
     else:

@@ -38,6 +38,7 @@ FACTS = [
 ]
 _FACTS = struct.Struct("<QQQIII")
 _ID_KEYS = ("image/source_id", "image/id", "source_id", "image_id", "id")
+# Keys that say which part of an image, or which question about it, a label is for.
 _SUBJECT = re.compile(
     r"(^|[\W_])([xy](\d|min|max)?|left|top|b?box|crop|question|query|task)($|[\W_])", re.IGNORECASE
 )
@@ -124,7 +125,7 @@ class Ledger:
         check: ContentCheck,
         drops: Callable[[Fault], bool] | None = None,
     ) -> LedgerEntry:
-        """It must be entered before the next is made, which tells where each mark is first."""
+        """Enter it before making the next, so that each new mark gets the right first row."""
         example = record.example
         marks = layout_marks(record, check.expected or ())
         group = (check.group_of and check.group_of(example, self.split)) or ""

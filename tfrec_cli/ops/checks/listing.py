@@ -26,6 +26,7 @@ class ShardContent:
     """What checking one shard's records gives."""
 
     def __init__(self, shard: Shard, like: Findings) -> None:
+        """`like` only says which class of Findings to use."""
         self.ledger = Ledger(shard.split, shard.name)
         self.findings = like.fresh()
         self.unparsed = like.fresh()  # kept apart, as they count only where others are Examples

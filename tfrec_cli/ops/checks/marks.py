@@ -70,20 +70,20 @@ def marks_in(counts: Counter[Mark], kind: type[M]) -> list[tuple[M, int]]:
     return [(mark, count) for mark, count in counts.items() if isinstance(mark, kind)]
 
 
-def layout_marks(record: RecordCheck, held: Container[str]) -> list[Mark]:
-    """`held` has keys whose lengths count even where they are expected to vary."""
+def layout_marks(record: RecordCheck, expected: Container[str]) -> list[Mark]:
+    """`expected` has the keys whose lengths count even if such a feature usually varies."""
     example, spec = record.example, record.spec
-    vital = spec.key("image"), None if has_label_lists(spec) else spec.key("label")
+    essential = spec.key("image"), None if has_label_lists(spec) else spec.key("label")
     types, singles, lengths = [], [], []
     for key, (kind, found) in example.features.items():
-        if key in vital and (not found or found[0] == b""):  # as good as none
+        if key in essential and (not found or found[0] == b""):  # as good as none
             continue
         types.append((key, kind or NULL))
         if len(found) == 1:
             singles.append(key)
             if kind == "bytes" and not spec[key].has_meaning and b"\0" in found[0]:
                 lengths.append(Length(key, len(found[0]), BYTES))
-        elif kind and (key in held or not _may_vary(spec[key], len(found), record)):
+        elif kind and (key in expected or not _may_vary(spec[key], len(found), record)):
             lengths.append(Length(key, len(found), VALUES))
     for key, steps in (example.sequences or {}).items():
         types += {(key, step.kind or NULL) for step in steps} or {(key, NULL)}

@@ -1,7 +1,8 @@
 """Pairs of records whose images look the same, found without comparing all pairs.
 
-Each of some tables sorts the images by their sides of random planes, which puts a copy beside its
-original in at least one. Only neighbours are compared.
+This is locality-sensitive hashing. Each table sorts the fingerprints by which side of some random
+planes they are on. In at least one table a copy lands beside its original, so only neighbours are
+compared.
 """
 
 import math
@@ -29,7 +30,7 @@ _SAMPLE, _CROWD = 512, 12
 def near_pairs(
     census: RecordCensus, among: Array, wanted: Array | None = None
 ) -> Iterator[RecordPairs]:
-    """The record that is listed is the later one, or that of the split with the lesser claim.
+    """The record that is listed is the later one, or that of the split with the lower priority.
 
     Within a split, only records that are `wanted` are compared.
     """
@@ -92,8 +93,8 @@ class Search:
     def _compare(self, first: Array, second: Array) -> None:
         ranks = self._ranks
         is_leak = ranks[first] != ranks[second]
-        yields = np.where(is_leak, ranks[first] > ranks[second], first > second)
-        own, twin = np.where(yields, first, second), np.where(yields, second, first)
+        lists_first = np.where(is_leak, ranks[first] > ranks[second], first > second)
+        own, twin = np.where(lists_first, first, second), np.where(lists_first, second, first)
         row = is_leak.astype(np.intp)
         is_new = (self._twins[row, own] != twin) & (self._images[own] != self._images[twin])
         is_new &= is_leak | (self._is_wanted[own] & self._is_wanted[twin])

@@ -26,7 +26,7 @@ class RecordPairs(NamedTuple):
     is_mild: bool = False
 
     def fault(self, census: RecordCensus, row: Row, twin: Row) -> Fault:
-        """The message goes on with the twin's place."""
+        """The caller adds the twin's place to the message."""
         match self.code:
             case "conflicting-labels":
                 own, other = _classes(census, row), _classes(census, twin)
@@ -121,7 +121,7 @@ def repeated_ids(census: RecordCensus, among: Array) -> RecordPairs:
 
 
 def group_leaks(census: RecordCensus, among: Array) -> RecordPairs:
-    """The records of a group outside the split with the best claim. One of each group leads."""
+    """The records of a group outside its split of top priority, with one of each group first."""
     groups, ranks = census.facts["group"], census.ranks
     order = sorted_by(among & (groups != 0), groups, ranks)
     first = firsts(order, groups)

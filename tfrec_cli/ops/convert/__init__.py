@@ -54,7 +54,7 @@ def run(options: ConvertOptions, listener: Listener) -> ConvertResult:
     place = (parsed.output if parsed else Output.of(options.out, options)).place
     destination = Destination(place, overwrite=options.overwrite, appends=options.append)
     if options.append:
-        append.refuse_unfit(options, place)
+        append.refuse_if_impossible(options, place)
     # A dry run's scratch files are on this machine.
     kind = "local" if options.dry_run else values.choice("--executor", options.executor)
     # The workers stop before the lock is let go.
@@ -116,12 +116,12 @@ class _Run:
         if earlier:
             append.place_unsplit(self._catalog, parsed, earlier)
             self._parsed = parsed = append.for_changed_records(parsed, self._catalog, earlier)
-        self._design = self._designed(parsed, listener)
+        self._design = self._make_design(parsed, listener)
         refuse_idle_options(given, parsed, self._catalog, self._design.encoder)
         for stored in self._catalog.stored.values():
             omit_sidecars(stored.dataset, parsed.output, listener, tfds=options.tfds)
 
-    def _designed(self, parsed: ParsedOptions, listener: Listener) -> Design:
+    def _make_design(self, parsed: ParsedOptions, listener: Listener) -> Design:
         catalog = self._catalog
         if len(catalog.stored) == len(self._sources) and not parsed.reading.schema:
             from tfrec_cli.ops.convert.ownkeys import OwnKeysDesign, have_one_layout, own_schema
@@ -145,7 +145,7 @@ class _Run:
         if parsed.selection or parsed.grouping:
             from tfrec_cli.ops.convert.choose import select
 
-            plain = self._designed(parsed.without_changes(), Listener())
+            plain = self._make_design(parsed.without_changes(), Listener())
             select(choice, parsed, catalog, plain, divided, self._executor, listener)
         if self._known:
             encoder = self._design.encoder._replace(copies=1)
@@ -197,7 +197,7 @@ class _Run:
         )
         output.shard_names([one.split for one in earlier.shards] + [p.feed.split for p in shards])
         if options.dry_run:
-            return self._foreseen(draft, feeds, len(shards), estimate)
+            return self._dry_run_result(draft, feeds, len(shards), estimate)
 
         identity = fingerprint(draft, [feed.fingerprint() for feed in feeds])
         watch, dropped = self._design.watch, chain.from_iterable(choice.dropped)
@@ -256,7 +256,7 @@ class _Run:
             self._claim.destination.staging.remove()
         return replace(self._result(self._earlier), skipped=skipped, dry_run=self._options.dry_run)
 
-    def _foreseen(
+    def _dry_run_result(
         self, draft: Manifest, feeds: list[SampleFeed], shards: int, size: int
     ) -> ConvertResult:
         missing = [str(problem) for problem in self._catalog.problems if problem.is_error]

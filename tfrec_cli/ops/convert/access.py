@@ -35,7 +35,7 @@ class Claim:
 
 
 class JobAccess:
-    """A `RecordAccess`."""
+    """The `RecordAccess` through which a source uses the workers and the scratch folder."""
 
     def __init__(
         self,

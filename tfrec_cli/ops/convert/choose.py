@@ -67,6 +67,8 @@ class SamplePart:
 
 
 class _SentPart(NamedTuple):
+    """What a SamplePart becomes when it is pickled for a worker."""
+
     split: str
     work: SampleWork
     is_wanted: bool = True
@@ -102,7 +104,7 @@ def select(
     executor: Executor,
     listener: Listener,
 ) -> None:
-    """Narrow a choice by `--where`, `--drop` and `--sample`, and draw the lots of `--split-by`."""
+    """Apply `--where`, `--drop` and `--sample` to a choice, and hash `--split-by`'s groups."""
     max_pixels, name = options.recipe.max_pixels, some_of(options.source.paths, 3)
     check = ContentCheck(name, plain.spec, plain.features, max_pixels)
     rules = Rules(options.selection, check, plain.types, options.grouping)
@@ -133,7 +135,8 @@ def select(
     for split in choice.members:
         own = [number for number, part in enumerate(parts) if part.split == split]
         if options.grouping:
-            choice.lots[split] = array("d", chain.from_iterable(screen.groups[n] for n in own))
+            hashes = chain.from_iterable(screen.groups[number] for number in own)
+            choice.group_hashes[split] = array("d", hashes)
         choice.keep(split, b"".join(screen.flags[number] for number in own))
     choice.dropped.append(screen.problems())
 

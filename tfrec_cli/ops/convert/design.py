@@ -32,7 +32,7 @@ class Design:
     schema_name: str | None
     class_map: ClassMap
     classes: dict[str, int]  # for the manifest
-    features: dict[str, FeatureSpec]  # likewise; there are none for a stranger's own keys
+    features: dict[str, FeatureSpec]  # likewise; none if another tool's records keep their keys
     types: Mapping[str, ValueType | None]  # of each key that is written
     spec: RecordSpec  # for choosing among the records
     encoder: Encoder

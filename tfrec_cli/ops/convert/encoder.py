@@ -57,7 +57,7 @@ class Encoder(NamedTuple):
     max_record_size: int
     forms: Mapping[int, RecordForm] = {}  # of the sources that are records
     edits: Edits | None = None  # if all are, and they keep their keys
-    reads_files: bool = True  # without, a record has only what the listing says, to be chosen by
+    reads_files: bool = True  # if false, a record has only what the listing knows, for `--where`
 
     def fingerprint(self) -> bytes:
         pickler = pickle.Pickler(buffer := io.BytesIO(), protocol=4)

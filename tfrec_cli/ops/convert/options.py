@@ -62,7 +62,7 @@ class ParsedOptions(NamedTuple):
     selection: Selection
     grouping: Grouping | None
     inherited: frozenset[str]  # the options that a dataset which grows has given
-    is_trial: bool = False  # its records are only looked at, so nothing in them need stay true
+    is_trial: bool = False  # its records are only used for choosing, and are never written
 
     @property
     def inputs(self) -> list[str]:

@@ -65,7 +65,7 @@ def _layout(stored: StoredRecords) -> object:
 
 
 class OwnKeysDesign(Design):
-    """Only what an option is about is changed, and a record that none is about is copied."""
+    """Changes only what the options ask for. A record that needs no change is copied."""
 
     def __init__(
         self, options: ParsedOptions, catalog: Catalog, earlier: Manifest | None, listener: Listener
@@ -152,7 +152,7 @@ def _described(
     keys: Mapping[str, str],
     constants: Mapping[str, Feature],
 ) -> dict[str, FeatureSpec]:
-    """The manifest's features. A guess about a stranger's records is not put there."""
+    """The manifest's features. A guess about another tool's records is not put there."""
     if not all(described := [stored.dataset.features for stored in sources]):
         return {}
     specs = {**merged_features(described), **added}

@@ -40,13 +40,13 @@ class Choice:
     """The samples that are to be written, by their numbers in each split of the sources."""
 
     members: dict[str, "array[int]"]
-    lots: dict[str, "array[float]"] = field(default_factory=dict)  # from `--split-by`, for each
+    group_hashes: dict[str, "array[float]"] = field(default_factory=dict)  # for `--split-by`
     dropped: list[Iterable[Problem]] = field(default_factory=list)
 
     def keep(self, split: str, flags: bytes | bytearray) -> None:
         self.members[split] = array("q", compress(self.members[split], flags))
-        if split in self.lots:
-            self.lots[split] = array("d", compress(self.lots[split], flags))
+        if split in self.group_hashes:
+            self.group_hashes[split] = array("d", compress(self.group_hashes[split], flags))
 
 
 def choose_by_class(catalog: Catalog, class_map: ClassMap, listener: Listener) -> Choice:
@@ -54,7 +54,10 @@ def choose_by_class(catalog: Catalog, class_map: ClassMap, listener: Listener) -
     choice = Choice(
         {name: array("q", range(len(one.label_codes))) for name, one in catalog.splits.items()}
     )
-    faults = {source: _faults(names, class_map) for source, names in class_map.unknown.items()}
+    faults = {
+        source: _unknown_label_messages(names, class_map)
+        for source, names in class_map.unknown.items()
+    }
     if not (any(faults.values()) or any(None in one.values() for one in class_map.labels.values())):
         return choice
     for split, (samples, _) in catalog.splits.items():
@@ -73,7 +76,7 @@ def choose_by_class(catalog: Catalog, class_map: ClassMap, listener: Listener) -
     return choice
 
 
-def _faults(names: Mapping[Label, str], class_map: ClassMap) -> dict[Label, str]:
+def _unknown_label_messages(names: Mapping[Label, str], class_map: ClassMap) -> dict[Label, str]:
     faults = {}
     for number, (label, name) in enumerate(names.items()):
         near = suggestion(name, class_map.classes) if number < _MOST_SUGGESTIONS else ""
@@ -136,7 +139,7 @@ def _split_members(
             continue
         shares, codes = options.output.shares, catalog.splits[split].label_codes
         if options.grouping:
-            dealt = deal(choice.lots[split], shares)
+            dealt = deal(choice.group_hashes[split], shares)
         else:
             dealt = divide(array("i", map(codes.__getitem__, members)), shares, options.seed)
         found |= {
@@ -149,14 +152,14 @@ def _split_members(
     return {split: found[split] for split in ordered if found[split][1]}
 
 
-class _Model(NamedTuple):
+class _SizeModel(NamedTuple):
     """A record's size: some fixed bytes, plus a multiple of the size of its source."""
 
     fixed: float
     growth: float
 
 
-_COPIED = _Model(200, 1)
+_COPIED = _SizeModel(200, 1)
 
 
 def plan_all_shards(
@@ -194,10 +197,10 @@ def plan_all_shards(
     return shards, total
 
 
-def _fit_model(feed: SampleFeed, executor: Executor, counts_tiles: bool) -> _Model:
+def _fit_model(feed: SampleFeed, executor: Executor, counts_tiles: bool) -> _SizeModel:
     recipe = feed.encoder.settings.recipe
     if feed.encoder.edits is not None and not feed.encoder.edits.recipe:
-        return _Model(0, 1)
+        return _SizeModel(0, 1)
     if feed.has_files and recipe.encoding == "keep":
         if not recipe.steps:
             return _COPIED
@@ -217,6 +220,6 @@ def _fit_model(feed: SampleFeed, executor: Executor, counts_tiles: bool) -> _Mod
     feed.records_each = sum(counts) / len(made)
     is_fixed = any(step.name in _SIZE_FIXING_STEPS for step in recipe.steps) and not recipe.tiling
     if is_fixed or not feed.has_files:
-        return _Model(sum(made.values()) / len(made), 0)
+        return _SizeModel(sum(made.values()) / len(made), 0)
     sources = sum(feed.samples.sizes[feed.entries[p] // feed.encoder.copies] for p in made)
-    return _Model(0, sum(made.values()) / sources)
+    return _SizeModel(0, sum(made.values()) / sources)

@@ -136,7 +136,7 @@ def _examples(old: Side, new: Side, pairs: Pairs) -> list[dict[str, Any]]:
     rows += (("removed", number, None) for (number,) in firsts(pairs.removed))
     rows += (("changed", *pair) for pair in firsts(*pairs.changed))
     rows += (("moved", *pair) for pair in firsts(*pairs.moved))
-    olds, news = old.glimpses(row[1] for row in rows), new.glimpses(row[2] for row in rows)
+    olds, news = old.previews(row[1] for row in rows), new.previews(row[2] for row in rows)
     examples = []
     for change, *numbers in rows:
         before, after = olds.get(numbers[0]), news.get(numbers[1])

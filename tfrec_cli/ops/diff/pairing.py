@@ -33,25 +33,25 @@ def pair_up(old: Digests, new: Digests) -> Pairs:
     left = [np.arange(len(side.contents), dtype=np.uint32) for side in (old, new)]
 
     def match(column: str, *, in_split: bool) -> tuple[Array, Array]:
-        marks = []
+        digests = []
         for side, numbers in zip((old, new), left, strict=True):
-            marks.append(getattr(side, column)[numbers])
+            digests.append(getattr(side, column)[numbers])
             if in_split:
-                marks[-1] += side.splits[numbers].astype(np.uint64) * _ODD
-        places = _equal_marks(*marks)
+                digests[-1] += side.splits[numbers].astype(np.uint64) * _ODD
+        places = _equal_digests(*digests)
         paired = left[0][places[0]], left[1][places[1]]
         left[:] = (np.delete(numbers, own) for numbers, own in zip(left, places, strict=True))
         return paired
 
     unchanged = len(match("contents", in_split=True)[0])
     moved = match("contents", in_split=False)
-    changed, strayed = match("keys", in_split=True), match("keys", in_split=False)
-    both = np.concatenate((changed[0], strayed[0])), np.concatenate((changed[1], strayed[1]))
-    return Pairs(unchanged, moved, both, len(strayed[0]), left[0], left[1])
+    changed, also_moved = match("keys", in_split=True), match("keys", in_split=False)
+    both = np.concatenate((changed[0], also_moved[0])), np.concatenate((changed[1], also_moved[1]))
+    return Pairs(unchanged, moved, both, len(also_moved[0]), left[0], left[1])
 
 
-def _equal_marks(old: Array, new: Array) -> tuple[Array, Array]:
-    """The places of equal marks, with the nth of each in `old` paired to the nth in `new`."""
+def _equal_digests(old: Array, new: Array) -> tuple[Array, Array]:
+    """The places of equal digests, with the nth of each in `old` paired to the nth in `new`."""
     old_order, new_order = (np.argsort(one, kind="stable").astype(np.uint32) for one in (old, new))
     old.sort()
     new.sort()

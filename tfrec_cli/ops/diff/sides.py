@@ -30,7 +30,7 @@ _PAYLOAD = "(payload)"  # stands for the key of a record that is no Example
 _MOST_KEYS = 10_000
 
 
-class Glimpse(NamedTuple):
+class Preview(NamedTuple):
     """One record, short enough to be shown."""
 
     name: str | None
@@ -38,7 +38,7 @@ class Glimpse(NamedTuple):
     checksums: dict[str, int]
     values: dict[str, Any]
 
-    def differences(self, new: "Glimpse") -> dict[str, dict[str, Any]]:
+    def differences(self, new: "Preview") -> dict[str, dict[str, Any]]:
         keys = sorted(self.checksums.keys() | new.checksums.keys())
         return {
             key: {"old": self.values.get(key), "new": new.values.get(key)}
@@ -107,9 +107,9 @@ class Side:
                 columns[key][places] = column
         return dict(columns)
 
-    def glimpses(self, numbers: Iterable[int | None]) -> dict[int | None, Glimpse]:
+    def previews(self, numbers: Iterable[int | None]) -> dict[int | None, Preview]:
         wanted = sorted({number for number in numbers if number is not None})
-        parts = self._run(_glimpses, self._tasks_for(np.array(wanted, np.int64)))
+        parts = self._run(_previews, self._tasks_for(np.array(wanted, np.int64)))
         return dict(zip(wanted, (one for part in parts for one in part), strict=True))
 
     def _tasks_for(self, numbers: Array) -> list[_Task]:
@@ -171,7 +171,7 @@ def _checksum_columns(task: _Task, _: Tick) -> dict[str, Array]:
     return dict(columns)
 
 
-def _glimpses(task: _Task, _: Tick) -> list[Glimpse]:
+def _previews(task: _Task, _: Tick) -> list[Preview]:
     found, shard, spec = [], task.shard, task.spec
     for number, example in _wanted(task):
         name = example.first(task.key)
@@ -182,5 +182,5 @@ def _glimpses(task: _Task, _: Tick) -> list[Glimpse]:
         }
         values |= {key: f"{len(steps):,} steps" for key, steps in (example.sequences or {}).items()}
         place = {"path": shard.name, "record": number, "split": shard.split}
-        found.append(Glimpse(name, place, _checksums(example), values))
+        found.append(Preview(name, place, _checksums(example), values))
     return found

@@ -108,7 +108,7 @@ def run(
         spec = RecordSpec(dataset.features.values())
         chosen, dropped = chosen_records(dataset, options, selection, options, executor, listener)
         if kind in _FOR_DETECTORS and not options.limit:
-            examples = examples_until(dataset, _show_boxes)
+            examples = examples_until(dataset, _have_boxes)
             spec = infer_records(examples, dataset.features, classes_of(dataset), options)
         elif kind != "jsonl" or selection.conditions:
             spec = infer_dataset(dataset, options)
@@ -138,11 +138,11 @@ def run(
         chosen = islice(chosen, options.limit)
         records = _write_all(dataset, chosen, writer, folder, executor, listener, is_whole=is_whole)
         if dropped:
-            _list(dropped, None if file_name or out == STDOUT else folder, listener)
+            _report_dropped(dropped, None if file_name or out == STDOUT else folder, listener)
 
     if not records:
         listener.note("no record matches --where" if selection else "there are no records")
-    for note in _shortcomings(writer, kind):
+    for note in _final_notes(writer, kind):
         listener.note(note)
     return ExtractResult(
         out,
@@ -170,7 +170,7 @@ def _run_container(
         _explain(spec, listener, scaled=False)
         records = export.write(dataset, first_records(files, options.limit), spec, folder)
         if dropped:
-            _list(dropped, folder, listener)
+            _report_dropped(dropped, folder, listener)
     if not records:
         listener.note("there are no records")
     return ExtractResult(
@@ -215,7 +215,7 @@ def _mean(text: str | None) -> Array | None:
         raise UsageError(f'--add-mean: expected FILE[:VARIABLE] or R,G,B, not "{text}"') from error
 
 
-def _show_boxes(examples: Sequence[Example]) -> bool:
+def _have_boxes(examples: Sequence[Example]) -> bool:
     return has_boxes(infer_meanings(examples, {}, {}, Overrides()))
 
 
@@ -282,7 +282,9 @@ def _write(
     return written
 
 
-def _list(dropped: Iterable[Problem], folder: OutputFolder | None, listener: Listener) -> None:
+def _report_dropped(
+    dropped: Iterable[Problem], folder: OutputFolder | None, listener: Listener
+) -> None:
     file, codes = folder and folder.create("problems.jsonl"), Counter[str]()
     for problem in dropped:
         codes[problem.code] += 1
@@ -292,7 +294,7 @@ def _list(dropped: Iterable[Problem], folder: OutputFolder | None, listener: Lis
     listener.note(f"dropped {tally}" + ("; see problems.jsonl" if file else ""))
 
 
-def _shortcomings(writer: Export[Any], kind: str) -> Iterator[str]:
+def _final_notes(writer: Export[Any], kind: str) -> Iterator[str]:
     yield from writer.notes
     yield from writer.first_faults
     if more := writer.faults - len(writer.first_faults):

@@ -21,7 +21,7 @@ from tfrec_cli.storage.local import when_closed
 
 _DRAFT = ".unfinished"
 _DRAFT_NAME = re.compile(r"\d+-\d+")
-_MARK_START = b"tfrec extract has not finished. Running it again replaces these files:\n"
+_MARKER_START = b"tfrec extract has not finished. Running it again replaces these files:\n"
 
 
 class Draft(NamedTuple):
@@ -50,17 +50,17 @@ class Drafts(NamedTuple):
 
 
 class OutputFolder:
-    """Creates files under DIR, and lists each in a mark first. The mark goes when all are whole.
+    """Creates files under DIR, and first lists each in a marker file, which goes at the end.
 
-    A run that finds a mark removes the files that it lists, and starts afresh.
+    A run that finds a marker removes the files that it lists, and starts again.
     """
 
     is_temporary = False
 
-    def __init__(self, path: str, mark: str) -> None:
+    def __init__(self, path: str, marker: str) -> None:
         self.path, self.files = path, 0
         self.is_blank = True  # until a record is written, a failure leaves nothing behind
-        self._mark, self._made = self._path_of(mark), set[str]()
+        self._marker, self._made = self._path_of(marker), set[str]()
         self._of_workers: Drafts | None = None
         self._existed = os.path.isdir(path)
         self._listing: BinaryIO | None = None
@@ -68,8 +68,8 @@ class OutputFolder:
         self._open_files, self._lock = contextlib.ExitStack(), contextlib.ExitStack()
 
     def __enter__(self) -> Self:
-        if os.path.lexists(self._mark):
-            with _locked(self.path, self._mark, create=False):
+        if os.path.lexists(self._marker):
+            with _locked(self.path, self._marker, create=False):
                 self._remove_listed()
         return self
 
@@ -87,14 +87,14 @@ class OutputFolder:
                     when_closed(os.rename, self._path_of(name + _DRAFT), self._path_of(name))
             self._open_files.close()  # Windows removes no file that is open to be written
             if error_type is None:
-                when_closed(os.remove, self._mark)
+                when_closed(os.remove, self._marker)
             elif self.is_blank:
                 self._remove_listed()
         if error_type and self.is_blank and not self._existed:
             storage.store_for(self.path).remove_if_empty(self.path)
 
     def _remove_listed(self) -> None:
-        store, names = storage.store_for(self.path), _listed_in(self._mark)
+        store, names = storage.store_for(self.path), _listed_in(self._marker)
         folders = {name[: slash.start()] for name in names for slash in re.finditer("/", name)}
         for folder in folders:
             self._check_inside(self._path_of(folder))
@@ -104,11 +104,11 @@ class OutputFolder:
         store.remove_all(map(self._path_of, names))
         for folder in sorted(folders, reverse=True):
             store.remove_if_empty(self._path_of(folder))
-        store.remove(self._mark)
+        store.remove(self._marker)
 
     @property
     def _drafts_name(self) -> str:
-        return f".{os.path.basename(self._mark)}.drafts"  # no record's name starts with a dot
+        return f".{os.path.basename(self._marker)}.drafts"  # no record's name starts with a dot
 
     def drafts(self) -> Drafts:
         self.refuse_existing(self._drafts_name)
@@ -166,9 +166,9 @@ class OutputFolder:
     def _list(self, name: str) -> None:
         if self._listing is None:
             os.makedirs(self.path, exist_ok=True)
-            self._listing = self._open_files.enter_context(open(self._mark, "xb", buffering=0))  # noqa: SIM115
-            self._lock.enter_context(_locked(self.path, self._mark, create=False))
-            self._listing.write(_MARK_START)
+            self._listing = self._open_files.enter_context(open(self._marker, "xb", buffering=0))  # noqa: SIM115
+            self._lock.enter_context(_locked(self.path, self._marker, create=False))
+            self._listing.write(_MARKER_START)
         self._listing.write(as_bytes(f"{name}\n"))
 
     def _check_inside(self, folder: str) -> None:
@@ -180,15 +180,15 @@ class OutputFolder:
         return posixpath.join(self.path, name)
 
 
-def _listed_in(mark: str) -> list[str]:
-    data = storage.read(mark)
-    names = as_text(data.removeprefix(_MARK_START)).split("\n")[:-1]
+def _listed_in(marker: str) -> list[str]:
+    data = storage.read(marker)
+    names = as_text(data.removeprefix(_MARKER_START)).split("\n")[:-1]
     try:
         check_names(names)
-        if not _MARK_START.startswith(data[: len(_MARK_START)]):
+        if not _MARKER_START.startswith(data[: len(_MARKER_START)]):
             raise ValueError("tfrec did not write it")
     except ValueError as error:
-        raise TfrecError(f"{mark} is in the way ({error}); move it away") from error
+        raise TfrecError(f"{marker} is in the way ({error}); move it away") from error
     return names
 
 
@@ -205,16 +205,16 @@ class UploadedFolder(OutputFolder):
 
     is_temporary = True
 
-    def __init__(self, path: str, mark: str, url: str) -> None:
-        super().__init__(path, mark)
+    def __init__(self, path: str, marker: str, url: str) -> None:
+        super().__init__(path, marker)
         self._url, self._store = url, storage.store_for(url)
-        self._remote_mark, self._reserved = storage.join(url, mark), list[str]()
+        self._remote_marker, self._reserved = storage.join(url, marker), list[str]()
 
     def clear_url(self) -> None:
         store, url = self._store, self._url
-        if storage.is_file(self._remote_mark):
-            store.remove_all([storage.join(url, name) for name in _listed_in(self._remote_mark)])
-            store.remove(self._remote_mark)
+        if storage.is_file(self._remote_marker):
+            store.remove_all([storage.join(url, name) for name in _listed_in(self._remote_marker)])
+            store.remove(self._remote_marker)
         if any(name != LEASE for names in store.entries(url) for name in names):
             raise TfrecError(f"{url} is not empty, and extract overwrites nothing")
 
@@ -234,20 +234,20 @@ class UploadedFolder(OutputFolder):
         self._list_remotely(names)
         for at_top in (False, True):  # metadata.jsonl comes after the images that it names
             list(self._store.overlap(upload, [one for one in names if ("/" not in one) == at_top]))
-        self._store.confirm_lock(self._remote_mark)
-        self._store.remove(self._remote_mark)
+        self._store.confirm_lock(self._remote_marker)
+        self._store.remove(self._remote_marker)
 
     def _list_remotely(self, names: list[str]) -> None:
-        self._store.confirm_lock(self._remote_mark)
+        self._store.confirm_lock(self._remote_marker)
         lines = "".join(f"{name}\n" for name in (*self._reserved, *names))
-        self._store.write(self._remote_mark, _MARK_START + as_bytes(lines))
+        self._store.write(self._remote_marker, _MARKER_START + as_bytes(lines))
 
 
 @contextlib.contextmanager
-def _locked(out: str, mark: str, *, create: bool) -> Iterator[None]:
+def _locked(out: str, marker: str, *, create: bool) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(storage.store_for(mark).lock(mark, create=create))
+            stack.enter_context(storage.store_for(marker).lock(marker, create=create))
         except BlockingIOError as error:
             raise TfrecError(f"{out}: another run is writing here; wait for it to end") from error
         yield
@@ -256,13 +256,16 @@ def _locked(out: str, mark: str, *, create: bool) -> Iterator[None]:
 @contextlib.contextmanager
 def output_folder(out: str, one_file: str | None) -> Iterator[OutputFolder]:
     """The folder to fill, or that of the one file."""
-    mark = f"{one_file}{_DRAFT}.txt" if one_file else UNFINISHED_EXTRACT
+    marker = f"{one_file}{_DRAFT}.txt" if one_file else UNFINISHED_EXTRACT
     if not storage.is_url(out):
-        with OutputFolder(out, mark) as folder:
+        with OutputFolder(out, marker) as folder:
             yield folder
         return
-    with _locked(out, storage.join(out, mark), create=True), tempfile.TemporaryDirectory() as local:
-        uploaded = UploadedFolder(local, mark, out)
+    with (
+        _locked(out, storage.join(out, marker), create=True),
+        tempfile.TemporaryDirectory() as local,
+    ):
+        uploaded = UploadedFolder(local, marker, out)
         uploaded.clear_url()
         with uploaded:
             yield uploaded

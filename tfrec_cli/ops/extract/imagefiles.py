@@ -166,7 +166,7 @@ class ImageExporter(NamedTuple):
 
 @contextlib.contextmanager
 def noting_faults(faults: list[str]) -> Iterator[None]:
-    """A bad mask costs only itself."""
+    """Collect a bad mask's error, so that the rest of its record is still written."""
     try:
         yield
     except SampleError as error:

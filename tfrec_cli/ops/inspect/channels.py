@@ -52,16 +52,18 @@ class ChannelStats:
 
     def __init__(self, *, measures_all: bool, are_packed_floats: bool) -> None:
         self._are_packed_floats = are_packed_floats
-        self._chance = 1.0 if measures_all else None
+        self._probability = 1.0 if measures_all else None
         self._random = random.Random(0)
         self._images: Counter[tuple[int, bool]] = Counter()  # by channels, and 16-bit file or not
         self._moments: dict[tuple[int, bool], Moments] = {}
 
     def wants(self, area: int, records: float) -> bool:
         """Whether to add the next record. `records` is about how many there will be in all."""
-        if self._chance is None:
-            self._chance = min(max(_PIXELS / max(area, 1), _FEWEST_IMAGES), _MOST_IMAGES) / records
-        return self._random.random() < self._chance
+        if self._probability is None:
+            self._probability = (
+                min(max(_PIXELS / max(area, 1), _FEWEST_IMAGES), _MOST_IMAGES) / records
+            )
+        return self._random.random() < self._probability
 
     def add(self, pixels: Pixels, *, is_file: bool) -> None:
         pixels = packed_floats(pixels) if self._are_packed_floats else pixels

@@ -21,8 +21,8 @@ _MOST_FILES_LISTED = 8
 
 
 def literal(text: str) -> str:
-    spelled = repr(text)  # which escapes all that is not printable
-    return spelled if '"' in text or "'" in text else f'"{spelled[1:-1]}"'
+    quoted = repr(text)  # which escapes all that is not printable
+    return quoted if '"' in text or "'" in text else f'"{quoted[1:-1]}"'
 
 
 def _path_literal(path: str) -> str:

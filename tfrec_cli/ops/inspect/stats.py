@@ -143,7 +143,7 @@ class DatasetStats:
     findings: Findings = field(default_factory=Findings)
     contents: list[ShardContent] = field(default_factory=list)
     ended: dict[Shard, int] = field(default_factory=dict)  # the records of those read to the end
-    foreseen: float = 1  # about how many records will have been examined in the end
+    expected_records: float = 1  # about how many records will have been examined in the end
     channels: ChannelStats | None = None
     tally: PageTally | None = None
 
@@ -229,7 +229,7 @@ def _read(
             collected.compressions[shard] = reader.compression
             for block in reader.blocks():
                 if not seen and block.records:
-                    collected.foreseen = _foreseen(shard, block, quota, collected)
+                    collected.expected_records = _expected_records(shard, block, quota, collected)
                 seen = block.end.record
                 damages = {damage.record: damage for damage in block.bad_payloads()}
                 payloads = block.between(0, quota.records).payloads()
@@ -245,7 +245,9 @@ def _read(
                     _tally(example, len(payload), shard.split, collected)
                     if record and collected.tally:
                         exhibit = Exhibit(shard.name, position.record)
-                        collected.tally.add(record, exhibit, shard.split, collected.foreseen)
+                        collected.tally.add(
+                            record, exhibit, shard.split, collected.expected_records
+                        )
                     del record, example, payload  # or a large one is held while the next is read
                 del payloads
                 listener.advance(block.records)
@@ -266,7 +268,7 @@ def _read(
     return reader.size * used / max(seen, 1)
 
 
-def _foreseen(shard: Shard, first: Block, quota: _Quota, collected: DatasetStats) -> float:
+def _expected_records(shard: Shard, first: Block, quota: _Quota, collected: DatasetStats) -> float:
     """The number of records that are examined in all, if the other shards are like this one."""
     size = first.end.offset / first.records
     held = collected.records.get(shard, shard.file.size / size)
@@ -318,7 +320,7 @@ def _measure_channels(
     is_file = image.form == "encoded"
     # Guessing each shape is slow, so it counts as a huge image.
     area = width * height * len(frames) if is_file or image.states_size else sys.maxsize
-    if collected.channels.wants(area, collected.foreseen):
+    if collected.channels.wants(area, collected.expected_records):
         for frame in frames:
             collected.channels.add(image.pixels(example, frame), is_file=is_file)
 

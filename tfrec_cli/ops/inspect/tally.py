@@ -41,14 +41,14 @@ class Exhibit(NamedTuple):
 
 
 class Shortlist:
-    """The exhibits with the best scores. Chance picks among equals."""
+    """The exhibits with the best scores. A random number breaks ties."""
 
     def __init__(self) -> None:
         self._heap: list[tuple[float, float, Exhibit]] = []
 
-    def offer(self, exhibit: Exhibit, score: float, chance: float) -> None:
+    def offer(self, exhibit: Exhibit, score: float, tiebreak: float) -> None:
         push = heapq.heappush if len(self._heap) < MOST_EXAMPLES else heapq.heappushpop
-        push(self._heap, (score, chance, exhibit))
+        push(self._heap, (score, tiebreak, exhibit))
 
     def best(self, count: int) -> list[Exhibit]:
         return [entry[-1] for entry in heapq.nlargest(count, self._heap)]
@@ -87,12 +87,12 @@ class PageTally:
 
     def add(self, record: RecordCheck, exhibit: Exhibit, split: str, records: float) -> None:
         """`records` is about how many there will be in all."""
-        chance = self._random.random()
-        self.records[split].offer(exhibit, bool(record.image_size), chance)
+        tiebreak = self._random.random()
+        self.records[split].offer(exhibit, bool(record.image_size), tiebreak)
         for name in label_names_of(record.example, record.spec):
             tally = self.classes[RECORDS][name]
             tally.by_split[split] += 1
-            tally.examples.offer(exhibit, bool(record.image_size), chance)
+            tally.examples.offer(exhibit, bool(record.image_size), tiebreak)
         self._add_objects(record, exhibit, split)
         if self._masks_hold_classes:
             self._add_mask(record, exhibit, split)

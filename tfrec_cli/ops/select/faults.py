@@ -20,7 +20,7 @@ from tfrec_cli.ops.select import DUPLICATE, LEAK, NEAR_DUPLICATE, NEAR_LEAK, Sel
 from tfrec_cli.records.example import parse
 
 
-def enter(
+def add_to_ledger(
     found: bytes | SampleError, ledger: Ledger, check: ContentCheck, selection: Selection
 ) -> None:
     if isinstance(found, bytes) and (example := parse(found)):
@@ -40,7 +40,7 @@ class Dropped(NamedTuple):
     name: str
     code: str
     message: str
-    twin: tuple[int, int] | None  # the part and position of the record that the message goes on to
+    twin: tuple[int, int] | None  # the part and position of the record that ends the message
 
 
 class Verdicts:
@@ -127,7 +127,7 @@ class Verdicts:
         if LEAK in codes:
             order = twins.sorted_by(self._left & (images != 0), images, ranks)
             first = twins.firsts(order, images)
-            yield _where(RecordPairs(LEAK, order, first), ranks[order] != ranks[first])
+            yield _subset(RecordPairs(LEAK, order, first), ranks[order] != ranks[first])
         if LEAK in codes or DUPLICATE in codes:
             among = (
                 self._left & self._wanted & (images != 0) & (DUPLICATE in codes or self._divided)
@@ -135,7 +135,7 @@ class Verdicts:
             order = twins.sorted_by(among, images, ranks)
             first = twins.firsts(order, images, ranks)
             code = DUPLICATE if DUPLICATE in codes else LEAK
-            yield _where(RecordPairs(code, order, first), order != first)
+            yield _subset(RecordPairs(code, order, first), order != first)
 
     def _near_copies(self) -> Iterator[RecordPairs]:
         codes = self._selection.codes
@@ -143,10 +143,10 @@ class Verdicts:
         if NEAR_LEAK in codes:
             yield across
         if NEAR_DUPLICATE in codes:
-            yield _where(within, self._left[within.twins])  # its twin may have gone as a leak
+            yield _subset(within, self._left[within.twins])  # its twin may have gone as a leak
         else:
-            yield _where(within._replace(code=NEAR_LEAK), self._divided[within.records])
+            yield _subset(within._replace(code=NEAR_LEAK), self._divided[within.records])
 
 
-def _where(pairs: RecordPairs, chosen: Array) -> RecordPairs:
+def _subset(pairs: RecordPairs, chosen: Array) -> RecordPairs:
     return pairs._replace(records=pairs.records[chosen], twins=pairs.twins[chosen])

@@ -18,12 +18,12 @@ from tfrec_cli.ops.select.where import (
     Evidence,
     GroupReader,
     RecordFilter,
-    bound,
     key_for,
     keys_read_for,
     leak_groups,
     refuse_mistakes,
     why_none_holds,
+    with_stored_key,
 )
 from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor, Tick
@@ -73,7 +73,7 @@ class Rules(NamedTuple):
 
     @property
     def conditions(self) -> list[Condition]:
-        return [bound(one, self.spec, self.keys) for one in self.selection.conditions]
+        return [with_stored_key(one, self.spec, self.keys) for one in self.selection.conditions]
 
     @property
     def group_key(self) -> str | None:
@@ -92,7 +92,7 @@ def _test_part(task: tuple[Rules, Part], tick: Tick) -> _Tested:
     records, codes = RecordFilter(rules.conditions, rules.spec, part.split), rules.selection.codes
     flags, groups, ledger = bytearray(), array("d"), None
     if codes:
-        from tfrec_cli.ops.select.faults import enter
+        from tfrec_cli.ops.select.faults import add_to_ledger
 
         ledger = Ledger(part.split)
     picker = FeaturePicker(keys_read_for(rules.group_key, rules.spec) if rules.group_key else ())
@@ -100,9 +100,9 @@ def _test_part(task: tuple[Rules, Part], tick: Tick) -> _Tested:
         # A bad sample passes, so that it is reported when its turn comes to be written.
         flags.append(not isinstance(found, bytes) or records.holds(found))
         if ledger:
-            enter(found, ledger, rules.check, rules.selection)
+            add_to_ledger(found, ledger, rules.check, rules.selection)
         if rules.grouping:
-            groups.append(_lot(found, picker, rules, part.split))
+            groups.append(_group_hash(found, picker, rules, part.split))
         if done % _TICK_RECORDS == 0:
             tick(_TICK_RECORDS)
     tick(len(flags) % _TICK_RECORDS)
@@ -111,7 +111,9 @@ def _test_part(task: tuple[Rules, Part], tick: Tick) -> _Tested:
     )
 
 
-def _lot(found: bytes | SampleError, picker: FeaturePicker, rules: Rules, split: str) -> float:
+def _group_hash(
+    found: bytes | SampleError, picker: FeaturePicker, rules: Rules, split: str
+) -> float:
     """A number from 0 to 1 that depends only on the seed and the record's group."""
     if not isinstance(found, bytes):
         return 0.0

@@ -67,7 +67,7 @@ class SpanPart:
 def rules_for(
     dataset: ShardSet, selection: Selection, overrides: Overrides, listener: Listener
 ) -> Rules:
-    examples = examples_until(dataset, partial(_show_meant_keys, selection, overrides))
+    examples = examples_until(dataset, partial(_reveal_role_keys, selection, overrides))
     described, classes = dataset.features, classes_of(dataset)
     spec: RecordSpec
     if selection.codes:
@@ -94,7 +94,7 @@ def group_reader(dataset: ShardSet, group_by: str, overrides: Overrides) -> Grou
     return leak_groups(grouping, spec, {*dataset.features, *keys_in(examples)}, splits)
 
 
-def _show_meant_keys(
+def _reveal_role_keys(
     selection: Selection, overrides: Overrides, examples: Sequence[Example]
 ) -> bool:
     """`label` stands for a key, and a class's name for an id, only once a record has shown them."""
@@ -136,11 +136,14 @@ def choose(
     if _DAMAGED in codes and any(file.difference for file in files):
         # A damaged record that is dropped explains why its file has another checksum.
         damaged = {row.path for row in screen.problems() if row.code == _DAMAGED}
-        chosen = [_excused(file) if file.shard.name in damaged else file for file in chosen]
+        chosen = [
+            _without_checksum_difference(file) if file.shard.name in damaged else file
+            for file in chosen
+        ]
     return screen, chosen
 
 
-def _excused(file: OffsetIndex) -> OffsetIndex:
+def _without_checksum_difference(file: OffsetIndex) -> OffsetIndex:
     return file._replace(difference=file.shard.difference(file.records_at[-1]))
 
 

@@ -47,7 +47,7 @@ def key_for(name: str, spec: RecordSpec, known: Collection[str]) -> str:
     return next(filter(None, keys), name)
 
 
-def bound(condition: Condition, spec: RecordSpec, known: Collection[str]) -> Condition:
+def with_stored_key(condition: Condition, spec: RecordSpec, known: Collection[str]) -> Condition:
     """The condition with the records' own key, even if that has a sign such as < in it."""
     whole, equals, value = condition.text.partition("=")
     if equals and whole != condition.key and whole in known:
@@ -81,9 +81,9 @@ def stored_values(example: Example, key: str, spec: RecordSpec, split: str) -> S
 
 @dataclass
 class Evidence:
-    """What the conditions have met with, by the number of each. It explains a wrong one."""
+    """The keys and values that the conditions have seen, to explain one that is wrong."""
 
-    held: Counter[int] = field(default_factory=Counter)
+    held: Counter[int] = field(default_factory=Counter)  # by the number of each condition
     keys: set[str] = field(default_factory=set)
     numbers: dict[str, tuple[float, float]] = field(default_factory=dict)  # the least and most
     texts: dict[str, set[str]] = field(default_factory=dict)  # some of each key's

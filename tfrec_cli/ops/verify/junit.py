@@ -23,7 +23,7 @@ class Outcome(NamedTuple):
 
 
 def remove_earlier_report(path: str) -> None:
-    """Or it would speak for this run, if that stops on an error."""
+    """If this run stops on an error, CI must not take the old report for this run's."""
     store = storage.store_for(path)
     if (file := store.stat(path)) and file.size and _OWN_START.match(store.read(path, 300)):
         store.remove(path)

@@ -1,7 +1,7 @@
 """`--append`: the dataset that grows, and the options that it passes on."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 from tfrec_cli import storage
@@ -39,7 +39,7 @@ _ALWAYS_FIXED = (
 _FIXED_IF_SET = (*PIXEL_OPTIONS, *KEY_OPTIONS)
 
 
-def refuse_unfit(options: ConvertOptions, place: Place) -> None:
+def refuse_if_impossible(options: ConvertOptions, place: Place) -> None:
     if options.overwrite:
         raise UsageError("give --append or --overwrite, not both")
     if options.limit:
@@ -91,9 +91,11 @@ def with_options_of(
     fixed = [*_ALWAYS_FIXED, *(name for name in _FIXED_IF_SET if name in old)]
     fixed += SPLIT_OPTIONS if "split_by" in old else ()
     for name in sorted(own.intersection(fixed)):
-        if _meaning(name, getattr(given, name)) != _meaning(name, old.get(name, DEFAULTS[name])):
+        if _normalised(name, getattr(given, name)) != _normalised(
+            name, old.get(name, DEFAULTS[name])
+        ):
             flag = flag_for(name)
-            made = f"with {flag} {_spelled(old[name])}" if name in old else f"without {flag}"
+            made = f"with {flag} {_option_text(old[name])}" if name in old else f"without {flag}"
             raise UsageError(f"--append: the dataset was made {made}, and new records must be too")
     taken = {name: value for name, value in old.items() if name not in own or name in fixed}
     for name in own.intersection(old, ("set", "map_class")):
@@ -122,13 +124,13 @@ def _with_gained_classes(taken: Mapping[str, Any], classes: Collection[str]) -> 
     return choices
 
 
-def _spelled(value: Any) -> str:
+def _option_text(value: Any) -> str:
     is_pairs = isinstance(value, dict)
     return some_of([f"{key}={one}" for key, one in value.items()] if is_pairs else as_list(value))
 
 
-def _meaning(name: str, value: Any) -> Any:
-    """An option's value, however it was spelled."""
+def _normalised(name: str, value: Any) -> Any:
+    """An option's value in one form, so that two spellings of it compare equal."""
     if not value:
         return None
     if name in ("resize", "tile"):
@@ -167,11 +169,13 @@ def for_changed_records(
     own = lasting_options(earlier)
     made = [inherited_options([stored.dataset]) for stored in catalog.stored.values()]
     made += [{}] * (len(catalog.labels.sources) - len(made))
-    options = options._replace(class_changes=_without_done(options.class_changes, own, made))
+    options = options._replace(
+        class_changes=_without_applied_renames(options.class_changes, own, made)
+    )
     if not any(name in own and name in one for one in made for name in ("transforms", "tile")):
         return options
     cuts = {
-        ascii([_meaning(name, one.get(name, DEFAULTS[name])) for name in ("tile", "overlap")])
+        ascii([_normalised(name, one.get(name, DEFAULTS[name])) for name in ("tile", "overlap")])
         for one in (own, *made)
     }
     if len(cuts) > 1 or any(steps_in(one) != steps_in(own) for one in made):
@@ -183,7 +187,7 @@ def for_changed_records(
     return options._replace(recipe=options.recipe._replace(steps=(), min_visible=0), copies=1)
 
 
-def _without_done(
+def _without_applied_renames(
     changes: ClassChanges, own: Mapping[str, Any], made: Sequence[Mapping[str, Any]]
 ) -> ClassChanges:
     """A swap or a chain of `--map-class` would rename a class for a second time."""
@@ -194,9 +198,9 @@ def _without_done(
         return changes
     if any(one != first for one in done):
         raise UsageError(
-            f"--append: the dataset's --map-class ({_spelled(first)}) would be applied to records "
-            "whose classes were renamed already; give their source instead, or give records that "
-            "had the very same option on their own"
+            f"--append: the dataset's --map-class ({_option_text(first)}) would be applied to "
+            "records whose classes were renamed already; give their source instead, or give "
+            "records that had the very same option on their own"
         )
     left = {old: new for old, new in changes.renames.items() if first.get(old) != new}
     return changes._replace(renames=left)

@@ -36,18 +36,18 @@ from tfrec_cli.sources.samples import Samples
 from tfrec_cli.sources.stored import Census
 
 RawSize = tuple[int, ...]
-_NAME, _IMAGE, _BOTH, _WHOLE = range(4)  # the digests of one record
+_NAME, _IMAGE, _BOTH, _WHOLE = range(4)  # digests: name, image, these two, all features
 _OWN_ROLES = ("source_id", "constant")  # they do not make a sample another one
 
 
 def _digests(example: Example, spec: RecordSpec) -> tuple[int, ...]:
     features = {k: v for k, v in example.features.items() if spec[k].role not in _OWN_ROLES}
     whole = content_digest(example._replace(features=features))
-    name, content = _of_name(spec.filename(example)), image_digest(example, spec) or whole
+    name, content = _name_digest(spec.filename(example)), image_digest(example, spec) or whole
     return name, content, name ^ content, whole
 
 
-def _of_name(name: str | None) -> int:
+def _name_digest(name: str | None) -> int:
     return int.from_bytes(hashlib.sha256(as_bytes(name or "")).digest()[:8])
 
 
@@ -59,7 +59,7 @@ def raw_sizes(example: Example, spec: RecordSpec) -> Iterator[RawSize]:
             yield tuple(side for key in keys for side in example.values(key))
 
 
-class _Held(NamedTuple):
+class _ShardSummary(NamedTuple):
     digests: "array[int]"
     source_ids: set[int]
     census: Census
@@ -67,8 +67,8 @@ class _Held(NamedTuple):
     raw_sizes: set[RawSize]
 
 
-def _read_shard(task: tuple[Shard, RecordSpec], tick: Tick) -> _Held:
-    (shard, spec), held = task, _Held(array("Q"), set(), Census(), set(), set())
+def _read_shard(task: tuple[Shard, RecordSpec], tick: Tick) -> _ShardSummary:
+    (shard, spec), summary = task, _ShardSummary(array("Q"), set(), Census(), set(), set())
     annotations = LateAnnotations(spec, MAX_PIXELS)
 
     def refuse(difference: str) -> None:
@@ -76,15 +76,15 @@ def _read_shard(task: tuple[Shard, RecordSpec], tick: Tick) -> _Held:
 
     for position, payload in shard.payloads(refuse):
         example = parsed(payload, shard, position)
-        held.digests.extend(_digests(example, spec))
-        held.census.add(example, spec)
-        held.box_units.add(box_unit([example], annotations.meaning_of(example).spec))
-        if len(held.raw_sizes) < 2:
-            held.raw_sizes.update(raw_sizes(example, spec))
+        summary.digests.extend(_digests(example, spec))
+        summary.census.add(example, spec)
+        summary.box_units.add(box_unit([example], annotations.meaning_of(example).spec))
+        if len(summary.raw_sizes) < 2:
+            summary.raw_sizes.update(raw_sizes(example, spec))
         ids = map(str, spec.values(example, "source_id"))
-        held.source_ids.update(map(int, filter(PLAIN_ID.fullmatch, ids)))
+        summary.source_ids.update(map(int, filter(PLAIN_ID.fullmatch, ids)))
     tick(shard.file.size)
-    return held
+    return summary
 
 
 def _make_digests(task: tuple[SamplePart, RecordSpec], tick: Tick) -> "array[int]":
@@ -107,15 +107,17 @@ class KnownRecords:
         self.spec, self._census = infer_dataset(dataset, Overrides()), Census()
         listener.begin("reading the dataset", dataset.size, "B")
         tasks = [(shard, self.spec) for shard in dataset.shards]
-        held = run_all(executor, _read_shard, tasks, lambda task: task[0].name, listener.advance)
-        self.source_ids = set[int]().union(*(one.source_ids for one in held))
-        units = {unit for one in held for unit in one.box_units if unit}
+        summaries = run_all(
+            executor, _read_shard, tasks, lambda task: task[0].name, listener.advance
+        )
+        self.source_ids = set[int]().union(*(one.source_ids for one in summaries))
+        units = {unit for one in summaries for unit in one.box_units if unit}
         self.box_unit = max(units, default=None)  # a tiny box in pixels looks like fractions
-        sizes = set[RawSize]().union(*(one.raw_sizes for one in held))
+        sizes = set[RawSize]().union(*(one.raw_sizes for one in summaries))
         self.raw_size = sizes.pop() if len(sizes) == 1 else None  # if all records have the same
-        for one in held:
+        for one in summaries:
             self._census.merge(one.census)
-        self._columns = _table(one.digests for one in held).T.copy()
+        self._columns = _table(one.digests for one in summaries).T.copy()
         self._columns.sort()  # each kind of digest on its own
 
     @property
@@ -154,13 +156,13 @@ class KnownRecords:
             samples = catalog.splits[split].samples
             suspects = np.ones(len(members), bool)
             if self.spec.key("filename") and not drops_twins:  # only a known name needs a look
-                names = np.fromiter((_of_name(one.name) for one in samples), np.uint64)[members]
-                suspects = (names == _of_name("")) | self._has(_NAME, names)
+                names = np.fromiter((_name_digest(one.name) for one in samples), np.uint64)[members]
+                suspects = (names == _name_digest("")) | self._has(_NAME, names)
             entries = array("q", np.asarray(members)[suspects].tobytes())
             found = np.zeros((4, len(entries)), bool)
             if entries:
                 for variant in _variants(encoder):
-                    table = self._made(SampleFeed(split, samples, entries, variant))
+                    table = self._digests_of_samples(SampleFeed(split, samples, entries, variant))
                     found |= [self._has(kind, table[:, kind]) for kind in range(4)]
             doubtful = found[_NAME] & ~found[_BOTH]
             if self.spec.key("filename") and _changes_pixels(encoder) and doubtful.any():
@@ -173,21 +175,21 @@ class KnownRecords:
             tally["there"] += int(found[_BOTH].sum())
             tally["otherwise"] += int((found[_BOTH] & ~found[_WHOLE]).sum())
             if self.spec.key("filename"):
-                tally["namesakes"] += int((found[_NAME] & ~found[_BOTH] & ~is_twin).sum())
+                tally["same name"] += int((found[_NAME] & ~found[_BOTH] & ~is_twin).sum())
             choice.dropped.append(_twins(samples, np.asarray(entries)[is_twin], codes))
             suspects[suspects] = found[_BOTH] | is_twin
             choice.keep(split, (~suspects).tobytes())
-        self._remark(tally)
+        self._note_outcomes(tally)
         return tally["there"]
 
-    def _made(self, feed: SampleFeed) -> Array:
+    def _digests_of_samples(self, feed: SampleFeed) -> Array:
         self._listener.begin("comparing", len(feed), "samples")
         tasks = [(part, self.spec) for part in parts_of(feed, self._executor.workers)]
         advance = self._listener.advance
         made = run_all(self._executor, _make_digests, tasks, lambda t: t[0].place(0), advance)
         return _table(made)
 
-    def _remark(self, tally: Counter[str]) -> None:
+    def _note_outcomes(self, tally: Counter[str]) -> None:
         if count := tally["otherwise"]:
             self._listener.note(
                 f"the dataset keeps its own labels and features for {plural(count, 'image')} that "
@@ -198,7 +200,7 @@ class KnownRecords:
                 f"{plural(count, 'sample')} with other bytes than the dataset's, but the same name "
                 "and look, count as there already"
             )
-        if count := tally["namesakes"]:
+        if count := tally["same name"]:
             self._listener.note(
                 f"the dataset has the names of {plural(count, 'new sample')} for other images; "
                 "it now has both"

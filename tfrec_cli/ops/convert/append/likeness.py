@@ -29,7 +29,7 @@ _MOST_APART, _MOST_APART_ON_AVERAGE = 16, 4  # of 255: a little over what a seco
 def look_alike(
     feeds: Sequence[SampleFeed], dataset: ShardSet, spec: RecordSpec, executor: Executor
 ) -> list[bool]:
-    """For each sample, whether any feed's record of it looks like a namesake in the dataset."""
+    """For each sample, whether a feed's record of it looks like a stored one of the same name."""
     made = []
     for feed in feeds:
         tasks = [(part, spec) for part in parts_of(feed, executor.workers)]

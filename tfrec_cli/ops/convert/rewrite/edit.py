@@ -1,4 +1,4 @@
-"""One record, changed under its own keys. All that no option is about stays as it is."""
+"""One record, changed under its own keys. What no option changes stays as it is."""
 
 import functools
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 def edited(example: Example, form: RecordForm, edits: Edits, conversion: Conversion) -> Example:
     fields, spec = conversion.sample.fields, form.spec
-    # What is left out need not stay true, unless the others are read by it.
+    # Features that are left out go first, unless they are needed to read the others.
     gone = (key for key, new in edits.new_keys.items() if new is None)
     carried = *form.plain_keys, *form.file_keys, *_keys_beside_boxes(spec)
     unread = (key for key in gone if key in carried or key not in example.features)
@@ -40,9 +40,9 @@ def edited(example: Example, form: RecordForm, edits: Edits, conversion: Convers
         changes |= _with_unique_id(example, key, conversion)
     example = example._replace(features=example.features | changes)
     if edits.recipe:
-        from tfrec_cli.ops.convert.rewrite.pixels import repainted
+        from tfrec_cli.ops.convert.rewrite.pixels import with_changed_images
 
-        example = repainted(example, form, edits.recipe, conversion)
+        example = with_changed_images(example, form, edits.recipe, conversion)
     example = _with_keys(example, edits.new_keys)
     return example._replace(features={**example.features, **edits.constants})
 

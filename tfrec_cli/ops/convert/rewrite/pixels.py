@@ -24,25 +24,25 @@ from tfrec_cli.sources.stored import RecordForm
 _MOST_APART = 0.05  # of a side: a window is rounded to whole pixels
 
 
-def repainted(
+def with_changed_images(
     example: Example, form: RecordForm, recipe: Recipe, conversion: Conversion
 ) -> Example:
-    """All of a record's images get the same steps, by the same chance."""
+    """All of a record's images get the same steps, with the same random values."""
     features, sequences = dict(example.features), dict(example.sequences or {})
-    spec, everything = form.spec, list[ImageChange]()
+    spec, all_changes = form.spec, list[ImageChange]()
     pairs = _loaded_pairs(example, spec, recipe, conversion)
     for image in spec.images:
         if image in spec.pairs:
             continue
         items = image.items(example)
-        if not (items or everything):
+        if not (items or all_changes):
             raise SampleError(f'it has no image under "{image.key}"')
         if image.key in form.maps:
-            changes = [_moved_map(example, image, item, everything[0]) for item in items]
+            changes = [_moved_map(example, image, item, all_changes[0]) for item in items]
         else:
             changes = [_changed(example, spec, image, item, recipe, conversion) for item in items]
-        everything += changes
-        if not all(_shows_same_part(one, everything[0]) for one in changes):
+        all_changes += changes
+        if not all(_shows_same_part(one, all_changes[0]) for one in changes):
             raise TfrecError(
                 f'"{image.key}" and "{spec.images[0].key}" are of two scales, and would show '
                 "different parts of the scene; resize them before they are cropped or padded"
@@ -54,13 +54,13 @@ def repainted(
             ]
         elif image.key in features:
             features[image.key] = with_new_images(features[image.key], image, remaining)
-    main = everything[0]
+    main = all_changes[0]
     for kind, loaded, own in pairs:
         encoded, keys = kind.encode(loaded, own), spec.of_pair(kind.name)
         for role in keys.keys() - encoded.keys():
             features.pop(keys[role], None)
         features |= {keys[r]: Feature(kind.roles[r], encoded[r]) for r in keys if r in encoded}
-    features |= other_sizes(example, spec, everything)
+    features |= other_sizes(example, spec, all_changes)
     conversion.shape = *main.shape, main.dtype or main.format
     if main.new is not main.old:
         features |= descriptions(example, spec, main)

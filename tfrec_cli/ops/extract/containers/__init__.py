@@ -58,7 +58,7 @@ class _Planned(NamedTuple):
 
 
 class ContainerExport:
-    """One dataset's way into one container."""
+    """Plans and writes one dataset's shards in one container format."""
 
     def __init__(
         self, kind: str, sharding: Sharding, executor: Executor, listener: Listener
@@ -77,7 +77,9 @@ class ContainerExport:
         planned, classes = list(self._plan(files)), classes_of(dataset)
         if not (total := sum(file.records for file in files)):
             return 0
-        sidecars = self._container.sidecars(dict.fromkeys(_word(one.split) for one in planned))
+        sidecars = self._container.sidecars(
+            dict.fromkeys(_safe_split_name(one.split) for one in planned)
+        )
         for name in (LAYOUT_FILE, _LABELS_FILE, *sidecars, *(shard.name for shard in planned)):
             folder.refuse_existing(name)
         rows = self._rows(planned, spec, dataset, total) if self._container.has_columns else None
@@ -109,7 +111,7 @@ class ContainerExport:
 
     def _plan(self, files: Sequence[OffsetIndex]) -> Iterator[_Planned]:
         splits, first = list(dict.fromkeys(file.shard.split for file in files)), 0
-        words = {split: _word(split) for split in splits}
+        words = {split: _safe_split_name(split) for split in splits}
         if clashing := [word for word, count in Counter(words.values()).items() if count > 1]:
             raise TfrecError(f'two splits would both be called "{clashing[0]}"; see --split')
         for split in splits:
@@ -141,7 +143,7 @@ class ContainerExport:
         return rows
 
 
-def _word(split: str) -> str:
+def _safe_split_name(split: str) -> str:
     """Hugging Face takes no other characters in a split's name."""
     return re.sub(r"\W", "_", split)
 

@@ -55,8 +55,8 @@ def _members(example: Example, rows: Rows) -> Iterator[tuple[str, bytes]]:
             yield column.member, str(cell).encode()
         else:
             yield column.member.removeprefix(MAIN_MEMBER) + suffix_of_file(cell)[1:], cell
-    yield "json", json.dumps(cells, default=_spelled).encode()
+    yield "json", json.dumps(cells, default=_as_base64).encode()
 
 
-def _spelled(data: bytes) -> dict[str, str]:
+def _as_base64(data: bytes) -> dict[str, str]:
     return {"base64": base64.b64encode(data).decode()}
