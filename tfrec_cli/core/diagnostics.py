@@ -105,6 +105,10 @@ class Listener:
     def note(self, text: str) -> None:
         self.notes.append(text)
 
+    def note_once(self, text: str) -> None:
+        if text not in self.notes:
+            self.note(text)
+
     def omit(self, what: str, count: int = 1) -> None:
         """Count a part of the input that the output lacks. `what` ends in a plural noun."""
         if count > 0:

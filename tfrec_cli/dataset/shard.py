@@ -185,13 +185,13 @@ class OffsetIndex(NamedTuple):
         return Span(self.shard, entry, start, stop, flags, end)
 
     def payloads(self) -> Iterator[tuple[Position, bytes]]:
-        """Each payload that is kept, with its position. They have been checked in the choosing."""
+        """Each payload that is kept, checked, with its position."""
         if not self.records:
             return
         span = self.span(0, self.records)
-        for block in span.blocks():
+        for block in span.checked_blocks():
             for position, payload in block.placed_payloads():
-                if span.flags is None or span.flags[position.record - span.start]:
+                if span.holds(position.record):
                     yield position, payload
 
     def bytes_before(self, record: int) -> float:
@@ -237,12 +237,20 @@ class Span(NamedTuple):
     def records(self) -> int:
         return self.stop - self.start if self.flags is None else self.flags.count(1)
 
-    def framed(self) -> Iterator[bytes]:
-        """The records as they are stored, each with both CRCs checked."""
+    def holds(self, record: int) -> bool:
+        return self.flags is None or bool(self.flags[record - self.start])
+
+    def checked_blocks(self) -> Iterator[Block]:
+        """Like `blocks`, but a bad payload among the span's own records is raised."""
         for block in self.blocks():
             for damage in block.bad_payloads():
-                if self.flags is None or self.flags[damage.record - self.start]:
+                if self.holds(damage.record):
                     raise damage.at(self.shard.name)
+            yield block
+
+    def framed(self) -> Iterator[bytes]:
+        """The records as they are stored, each with both CRCs checked."""
+        for block in self.checked_blocks():
             if self.flags is None:
                 yield from block.framed()
             else:

@@ -128,8 +128,13 @@ def _count_by_feature(
         counts.update(found.counts)
         keys.update(found.keys)
         for note in found.notes:
-            listener.note(note)
+            listener.note_once(note)
     if records and key not in keys:
+        from tfrec_cli.ops.select.stored import own_key
+
+        if not dataset.has_pipes and (own := own_key(dataset, key, keys)) in keys:
+            listener.note(f'no record has "{key}", so this counts by "{own}"')
+            return _count_by_feature(dataset, chosen, own, workers, listener)
         raise TfrecError(f'--by: no record has "{key}" {found_keys(key, keys)}')
     by_text = Counter[str]()  # the number 1 and the text "1" share a row
     for value in sorted(counts, key=lambda value: (isinstance(value, str), value)):
@@ -148,9 +153,7 @@ def _count_values(
     notes: list[str] = []
     blocks: Iterator[list[bytes]] = map(Block.payloads, shard.blocks(notes.append))
     if chosen:
-        from tfrec_cli.ops.select.stored import kept_payloads
-
-        blocks = ([payload] for _, payload in kept_payloads(chosen[shard]))
+        blocks = ([payload] for _, payload in chosen[shard].payloads())
     for payloads in blocks:
         records += len(payloads)
         found: list[object] = []

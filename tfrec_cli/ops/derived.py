@@ -101,6 +101,17 @@ def inherited_options(datasets: Iterable[ShardSet]) -> dict[str, Any]:
     return shared
 
 
+def note_parted_variants(datasets: Iterable[ShardSet], output: Output, listener: Listener) -> None:
+    """For a `--split-ratio` that deals out single records. No check finds all such leaks later."""
+    made = [lasting_options(manifest) for dataset in datasets for manifest in dataset.manifests]
+    for option, noun in (("tile", "tiles"), ("copies", "copies")):
+        if len(output.shares) > 1 and any(option in options for options in made):
+            listener.note(
+                f"--split-ratio puts {noun} of one image into different splits, which leaks; "
+                "convert --split-ratio with --split-by filename keeps them together"
+            )
+
+
 def omit_sidecars(dataset: ShardSet, output: Output, listener: Listener, *, tfds: bool) -> None:
     """They describe the old shards, and would be wrong for the new."""
     folders = {storage.parent(shard.name) for shard in dataset.shards}

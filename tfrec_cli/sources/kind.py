@@ -78,8 +78,7 @@ class Source:
         self.listener.note(text)
 
     def note_once(self, text: str) -> None:
-        if text not in self.listener.notes:
-            self.note(text)
+        self.listener.note_once(text)
 
 
 class Certainty(IntEnum):

@@ -22,7 +22,7 @@ from tfrec_cli.ops.convert.effects import refuse_idle_options
 from tfrec_cli.ops.convert.options import ConvertOptions, ParsedOptions
 from tfrec_cli.ops.convert.plan import Choice, choose_by_class, make_feeds, plan_all_shards
 from tfrec_cli.ops.convert.work import SampleFeed
-from tfrec_cli.ops.derived import inherited_options, omit_sidecars
+from tfrec_cli.ops.derived import inherited_options, note_parted_variants, omit_sidecars
 from tfrec_cli.pipeline.commit import Destination
 from tfrec_cli.pipeline.executors import make_executor
 from tfrec_cli.pipeline.executors.base import Executor
@@ -178,6 +178,8 @@ class _Run:
         output, listener, earlier = parsed.output, self._listener, self._earlier or Manifest()
         draft = self._draft()
         divided = append.split_to_divide(parsed, catalog.splits, listener)
+        if divided and not parsed.grouping:
+            note_parted_variants((one.dataset for one in catalog.stored.values()), output, listener)
         choice = self._choose(divided)
         feeds = make_feeds(parsed, catalog, self._design.encoder, choice, divided, listener)
         if self._known and not draft.features:

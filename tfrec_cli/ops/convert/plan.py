@@ -103,6 +103,7 @@ def make_feeds(
             recipe, copies = recipe.for_held_out_data(), 1
         rng = rng_for(options.seed, split) if is_shuffled else None
         entries = arrange(members, rng, options.limit, copies)
+        listener.omit("unselected records", len(members) - len(entries) // copies)
         last_id = max(catalog.source_ids[origin], default=0)
         count = len(samples.sizes)
         settings = encoder.settings._replace(
@@ -145,7 +146,7 @@ def _split_members(
         found |= {
             name: (split, array("q", map(members.__getitem__, own))) for name, own in dealt.items()
         }
-        if empty := [name for name, own in dealt.items() if not own]:
+        if members and (empty := [name for name, own in dealt.items() if not own]):
             listener.note(f"no samples are left for {some_of(empty)}")
     usual = {name: rank for rank, name in enumerate(values.USUAL_SPLITS)}
     ordered = sorted(found, key=lambda split: usual.get(split, len(usual)))

@@ -181,8 +181,7 @@ def _run_container(
 def _explain(spec: RecordSpec, listener: Listener, *, scaled: bool) -> None:
     """Note what was guessed about the records, unless `--drop` has done so."""
     for explanation in spec.explanations(scaled=scaled):
-        if explanation not in listener.notes:
-            listener.note(explanation)
+        listener.note_once(explanation)
 
 
 def _executor(options: ExtractOptions, dataset: ShardSet, *, is_few: bool = False) -> Executor:

@@ -9,7 +9,7 @@ from tfrec_cli.dataset.shard import OffsetIndex, Shard, open_shard
 from tfrec_cli.infer import Overrides
 from tfrec_cli.ops.select import Selection
 from tfrec_cli.ops.select.screen import nothing_left
-from tfrec_cli.ops.select.stored import index_and_choose, kept_payloads, note_differences, rules_for
+from tfrec_cli.ops.select.stored import index_and_choose, note_differences, rules_for
 from tfrec_cli.ops.select.where import Evidence, RecordFilter, refuse_mistakes, why_none_holds
 from tfrec_cli.pipeline.executors import index_shards
 from tfrec_cli.pipeline.executors.base import Executor
@@ -81,7 +81,7 @@ def _kept(files: list[OffsetIndex], listener: Listener) -> Iterator[ChosenRecord
     listener.begin("extracting", sum(file.records for file in files), "records")
     before = 0
     for file in files:
-        for position, payload in kept_payloads(file):
+        for position, payload in file.payloads():
             yield before + position.record, file.shard, position, payload
             listener.advance(1)
         before += file.records_at[-1]

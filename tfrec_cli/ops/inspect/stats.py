@@ -262,8 +262,8 @@ def _read(
         counted = collected.records.get(shard, collected.ended.get(shard))
         is_whole = reader.size == shard.file.size and seen == counted
         difference = shard.difference(seen, reader.crc) if is_whole else None
-        if difference and str(difference) not in listener.notes:
-            listener.note(str(difference))
+        if difference:
+            listener.note_once(str(difference))
     collected.examined += used
     return reader.size * used / max(seen, 1)
 

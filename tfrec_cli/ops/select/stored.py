@@ -1,6 +1,6 @@
 """Choosing among the records of a dataset, for `shard`, `extract` and `count`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice, pairwise
@@ -23,7 +23,6 @@ from tfrec_cli.pipeline.executors import index_shards
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.plan import PIECE_BYTES
 from tfrec_cli.records.example import Example
-from tfrec_cli.records.reader import Position
 
 _PART_BYTES = 32 << 20
 WORTH_CHOOSING_IN_WORKERS = 2 << 20
@@ -75,8 +74,7 @@ def rules_for(
 
         spec = infer_records(examples, described, classes, overrides)
         for guess in filter(None, spec.guesses):
-            if guess not in listener.notes:
-                listener.note(guess)
+            listener.note_once(guess)
     else:
         spec = infer_meanings(examples, described, classes, overrides)
     keys = {*described, *(key for example in examples for key in example.features)}
@@ -92,6 +90,12 @@ def group_reader(dataset: ShardSet, group_by: str, overrides: Overrides) -> Grou
     spec = infer_meanings(examples, dataset.features, classes_of(dataset), labels)
     splits = {shard.split for shard in dataset.shards}
     return leak_groups(grouping, spec, {*dataset.features, *keys_in(examples)}, splits)
+
+
+def own_key(dataset: ShardSet, name: str, keys: Collection[str]) -> str:
+    """The records' key that a name such as `label` or `width` stands for, as in `--where`."""
+    spec = infer_meanings(first_examples(dataset), dataset.features, {}, Overrides())
+    return key_for(name, spec, keys)
 
 
 def _reveal_role_keys(
@@ -161,20 +165,6 @@ def index_and_choose(
     screen, chosen = choose(rules, dataset, options, files, executor, listener)
     note_differences(chosen, listener)
     return screen, chosen
-
-
-def kept_payloads(file: OffsetIndex) -> Iterator[tuple[Position, bytes]]:
-    """Each payload that is kept, checked here because `--sample` chooses without reading."""
-    if not file.records:
-        return
-    span = file.span(0, file.records)
-    for block in span.blocks():
-        damages = {damage.record: damage for damage in block.bad_payloads()}
-        for position, payload in block.placed_payloads():
-            if span.flags is None or span.flags[position.record - span.start]:
-                if position.record in damages:
-                    raise damages[position.record].at(file.shard.name)
-                yield position, payload
 
 
 def note_differences(files: Sequence[OffsetIndex], listener: Listener) -> None:

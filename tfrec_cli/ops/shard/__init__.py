@@ -15,7 +15,7 @@ from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, missing_shards, o
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.dataset.shard import OffsetIndex, Shard
 from tfrec_cli.infer import Overrides
-from tfrec_cli.ops.derived import inherited_options, omit_sidecars
+from tfrec_cli.ops.derived import inherited_options, note_parted_variants, omit_sidecars
 from tfrec_cli.ops.select import Selection, SelectionOptions
 from tfrec_cli.ops.shard.buckets import BucketFeed, BucketPlan, plan_sorting, sort_into_runs
 from tfrec_cli.ops.shard.fetch import copied_to_disk, hold_in_cluster
@@ -156,6 +156,8 @@ class _Planner:
                 list(map(str, self.problems[:_PROBLEMS_NOTED])),
             )
         divided = self._output.split_to_divide(by_split, self._listener)
+        if divided:
+            note_parted_variants([dataset], self._output, self._listener)
         return [
             plan
             for split, files in by_split.items()
@@ -196,8 +198,7 @@ class _Planner:
             )
         self.problems += (Problem("lost", one.code, one.path, one.message) for one in differences)
         for difference in differences[:_PROBLEMS_NOTED]:
-            if str(difference) not in self._listener.notes:
-                self._listener.note(str(difference))
+            self._listener.note_once(str(difference))
 
     def _salvaged(self, shards: list[Shard]) -> list[Shard]:
         self._listener.begin("salvaging", sum(shard.file.size for shard in shards), "B")
