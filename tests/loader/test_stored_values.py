@@ -228,3 +228,19 @@ def test_only_features_that_describe_the_image_follow_it():
         batch = next(batches("a.tfrecord", 1, resize=(20, 10)))
     assert {key: batch[key][0] for key in others} == others
     assert batch["shape"].tolist() == [[10, 20, 3]]
+
+
+def test_a_crop_around_a_box_shows_the_same_part_of_every_image():
+    box = {"xmin": [0.1], "ymin": [0.1], "xmax": [0.3], "ymax": [0.3]}
+    tf_write("a.tfrecord", [{"left": png(ONE), "right": png(ONE)} | box] * 8)
+    found = list(batches("a.tfrecord", 1, transforms="distorted-crop=0.5"))
+    assert len({batch["left"].shape for batch in found}) > 1
+    assert all(np.array_equal(batch["left"], batch["right"]) for batch in found)
+
+
+def test_a_crop_that_shows_different_parts_of_two_scales_is_warned_of():
+    tf_write("a.tfrecord", [{"hr": png(ONE), "lr": png(ONE[::2, ::2])}])
+    with pytest.warns(UserWarning, match='"lr" and "hr" are of two scales'):
+        next(batches("a.tfrecord", 1, transforms="random-crop=8x8"))
+    batch = next(batches("a.tfrecord", 1, transforms="central-crop=0.5"))
+    assert np.array_equal(batch["hr"][:, ::2, ::2], batch["lr"])

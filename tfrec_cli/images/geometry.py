@@ -11,6 +11,7 @@ Size = tuple[int, int]  # width and height
 Window = tuple[float, float, float, float]
 WHOLE: Window = (0.0, 0.0, 1.0, 1.0)
 MIN_SIDE = 1e-6  # of the image: the corners of a thinner box could be one float32
+_MOST_APART = 0.05  # of a side: a window is rounded to whole pixels
 # EXIF's orientations as: swap the axes, then mirror left to right, then top to bottom.
 _TURNS = {
     2: (False, True, False),
@@ -119,6 +120,16 @@ class Geometry(NamedTuple):
         for step in self.steps:
             values = step.grid(values, fill)
         return values
+
+
+def show_different_parts(first: tuple[Size, Geometry], second: tuple[Size, Geometry]) -> bool:
+    """Whether two scales of one scene were cut differently. Each comes with its old size."""
+    ((width, height), geometry), ((other_width, other_height), other) = first, second
+    if height == other_height or height * other_width != width * other_height:
+        return False
+    own_corners = *geometry.point(0, 0), *geometry.point(1, 1)
+    other_corners = *other.point(0, 0), *other.point(1, 1)
+    return any(abs(a - b) > _MOST_APART for a, b in zip(own_corners, other_corners, strict=True))
 
 
 def area_of(corners: Window) -> float:

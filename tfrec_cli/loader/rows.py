@@ -22,7 +22,7 @@ from tfrec_cli.features.kind import FeatureKind
 from tfrec_cli.features.restate import may_hold_coordinates, restate_annotations, restate_size
 from tfrec_cli.features.spec import COLUMN, RecordSpec
 from tfrec_cli.images import probe
-from tfrec_cli.images.geometry import Geometry, Size
+from tfrec_cli.images.geometry import Geometry, Size, show_different_parts
 from tfrec_cli.images.pixels import (
     as_array,
     is_plain_jpeg,
@@ -44,6 +44,7 @@ Batch = dict[str, Array]
 _DTYPES: dict[object, Any] = {"int64": np.int64, "float": np.float32, "bytes": object}
 _SCALARS: dict[type, Any] = {int: np.int64, float: np.float32, bytes: bytes}
 _KINDS = {int: "int64", float: "float", bytes: "bytes"}
+_NO_BOXES = Geometry()
 
 
 class RowDecoder:
@@ -110,6 +111,7 @@ class RowDecoder:
             for image in spec.pairs
             if len(items := image.items(example)) == 1
         }
+        geometry, first = _NO_BOXES, None
         for image in spec.images:
             if image in pairs:
                 continue
@@ -124,6 +126,7 @@ class RowDecoder:
             if is_main and has_boxes(spec):
                 relative = with_fractions(example, spec, opened[0].size) if steps else None
                 geometry = Geometry(corners_of(relative or example, spec))
+            if geometry.objects:  # distorted-crop looks at the boxes, so every image needs them
                 opened = [scene._replace(geometry=geometry) for scene in opened]
             if is_main and pairs:
                 opened[0] = opened[0].with_partners(pairs.values())
@@ -133,6 +136,12 @@ class RowDecoder:
                 self._restate(row, relative or example, meaning, opened[0].size, scenes[0])
                 for pair, partner in zip(pairs, scenes[0].partners, strict=True):
                     self._restate_pair(row, spec, pair, partner.scene)
+                first = opened[0].size, scenes[0].geometry
+            elif first and show_different_parts(first, (opened[0].size, scenes[0].geometry)):
+                self._warn(
+                    f'"{image.key}" and "{spec.images[0].key}" are of two scales, and show '
+                    "different parts of the scene; resize them before they are cropped or padded"
+                )
             if relative:
                 in_pixels(row, example, spec, scenes[0].size)
         return row
