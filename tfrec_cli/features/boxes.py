@@ -20,8 +20,6 @@ from tfrec_cli.images.geometry import (
     Size,
     Window,
     area_of,
-    inverse_of,
-    turned_size,
 )
 from tfrec_cli.images.recipe import Recipe
 from tfrec_cli.records.example import Example, Feature
@@ -89,8 +87,8 @@ class BoxesKind(FeatureKind):
     def load(self, value: Sequence[Box], conversion: Conversion) -> list[Box | None]:
         """A box without area, or of a class that is left out, becomes None."""
         stated = conversion.sample.fields.get(STATED_SIZE)
-        seen = conversion.annotated_orientation(stated)
-        size, back = turned_size(conversion.size, seen), Geometry().turned(inverse_of(seen))
+        size, turn_back = conversion.annotated_view()
+        back = Geometry().turned(turn_back)
         if stated and stated != size:
             message = f"annotated as {size_text(stated)}, but it is {size_text(size)}"
             conversion.tell("mended", "stated-size", message)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tfrec_cli.core.sample import Label
 from tfrec_cli.features.kind import RecordCheck
-from tfrec_cli.images.geometry import Window, area_of
+from tfrec_cli.images.geometry import Window, area_of, shared_area
 
 _SAME = 0.9  # intersection over union
 _THINNEST, _SMALLEST_AREA = 2, 16  # pixels
@@ -48,7 +48,5 @@ def _check_twins(boxes: Sequence[tuple[Window, int]], record: RecordCheck) -> No
 
 
 def _overlap(box: Window, other: Window) -> float:
-    width = min(box[2], other[2]) - max(box[0], other[0])
-    height = min(box[3], other[3]) - max(box[1], other[1])
-    shared = max(width, 0) * max(height, 0)
+    shared = shared_area(box, other)
     return shared / (area_of(box) + area_of(other) - shared)

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from tfrec_cli.core.diagnostics import Report
 from tfrec_cli.core.errors import SampleError, TfrecError
-from tfrec_cli.core.sample import STATED_SIZE
 from tfrec_cli.core.text import as_bytes, some_of
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.boxes import SLACK, SURELY_PIXELS, corners_of, has_boxes
@@ -28,7 +27,7 @@ from tfrec_cli.features.kind import (
 )
 from tfrec_cli.features.skeleton import Skeleton, together
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
-from tfrec_cli.images.geometry import Geometry, Size, inverse_of, turned_size
+from tfrec_cli.images.geometry import Geometry, Size
 from tfrec_cli.records.example import Example
 
 if TYPE_CHECKING:
@@ -116,8 +115,8 @@ class KeypointsKind(FeatureKind):
         poses, names = value or [None] * len(conversion.geometry.objects), self._all.names
         if not any(poses):
             return _Points([_Object(self._all, [_NO_POINT] * len(names))] * len(poses))
-        seen = conversion.annotated_orientation(conversion.sample.fields.get(STATED_SIZE))
-        size, back = turned_size(conversion.size, seen), Geometry().turned(inverse_of(seen))
+        size, turn_back = conversion.annotated_view()
+        back = Geometry().turned(turn_back)
         objects = []
         for number, pose in enumerate(poses):
             is_kept = pose and conversion.geometry.objects[number]

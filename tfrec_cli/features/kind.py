@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from tfrec_cli.core.diagnostics import Fault, Problem, Report
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.core.sample import Label, Sample
+from tfrec_cli.core.sample import STATED_SIZE, Label, Sample
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
-from tfrec_cli.images.geometry import Geometry, Size, turned_size
+from tfrec_cli.images.geometry import Geometry, Size, inverse_of, turned_size
 from tfrec_cli.images.recipe import Recipe
 from tfrec_cli.records.example import Example
 
@@ -93,6 +93,11 @@ class Conversion:
         elif self.annotated_as is None:
             self.annotated_as = self._assumed_orientation()
         return self.annotated_as
+
+    def annotated_view(self) -> tuple[Size, int]:
+        """The image's size as its objects were annotated, and the turn back to how it is stored."""
+        orientation = self.annotated_orientation(self.sample.fields.get(STATED_SIZE))
+        return turned_size(self.size, orientation), inverse_of(orientation)
 
     def _assumed_orientation(self) -> int:
         applies = self.settings.recipe.apply_exif

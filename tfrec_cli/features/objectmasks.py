@@ -12,7 +12,7 @@ import numpy as np
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.imports import require
-from tfrec_cli.core.sample import STATED_SIZE, Array
+from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import size_text
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.boxes import object_classes
@@ -23,7 +23,7 @@ from tfrec_cli.features.mask import mask_png
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images.arrayfiles import class_values, open_mask
 from tfrec_cli.images.draw import Canvas
-from tfrec_cli.images.geometry import Geometry, Size, inverse_of, turn, turned_size
+from tfrec_cli.images.geometry import Geometry, Size, turn
 from tfrec_cli.images.resize import nearest
 from tfrec_cli.images.scene import cut
 from tfrec_cli.records.example import Example
@@ -44,14 +44,13 @@ class ObjectMasksKind(FeatureKind):
     per_object = True
 
     def load(self, value: Sequence[Any], conversion: Conversion) -> _LazyMasks:
-        seen = conversion.annotated_orientation(conversion.sample.fields.get(STATED_SIZE))
-        size = turned_size(conversion.size, seen)
+        size, turn_back = conversion.annotated_view()
 
         def make(outline: str | Callable[[], Array] | None) -> Array:
             if callable(outline):  # it is from a record
                 return outline()
             mask = _rasterize(outline, size, relative=conversion.in_fractions)
-            return turn(mask, inverse_of(seen))
+            return turn(mask, turn_back)
 
         return [partial(make, outline) for outline in value]
 

@@ -173,13 +173,15 @@ class RecordSpec:
         scales = [image.scale_explanation for image in self.images if scaled]
         return list(filter(None, (*self.guesses, *scales, *self.undecided)))
 
+    def updated(self, changed: Mapping[str, FeatureSpec]) -> "RecordSpec":
+        """A spec with these features added or replaced, and the same class names."""
+        return RecordSpec({**self.specs, **changed}.values(), self.class_names)
+
     def with_lengths(self, examples: Iterable["Example"]) -> "RecordSpec":
         """The same, with the types and numbers of values that some records have."""
         specs = dict(self.specs)
         for example in examples:
-            sequences = (example.sequences or {}).items()
-            steps = ((key, step) for key, features in sequences for step in features)
-            for key, (value_type, found) in chain(example.features.items(), steps):
+            for key, (value_type, found) in example.all_features():
                 spec = specs.get(key) or _undescribed(key)
                 if value_type is None:
                     specs[key] = replace(spec, has_nulls=True)

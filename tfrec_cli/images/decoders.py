@@ -41,8 +41,7 @@ def decode_jpeg(data: bytes, header: ImageHeader, mode: str, reduction: int = 1)
 
     This is what `Image.draft` sets up, less a second, slower parse of the markers.
     """
-    size = -(-header.width // reduction), -(-header.height // reduction)
-    image = Image.new(mode, size, None)
+    image = Image.new(mode, header.reduced_size(reduction), None)
     try:
         image.frombytes(data, "jpeg", mode, "", reduction, 0)
     except ValueError as error:

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from tfrec_cli.core.sample import Array
-from tfrec_cli.images.pixels import Pixels, shape_of
+from tfrec_cli.images.pixels import LUMA, Pixels, shape_of
 
 WAVES = 12  # down and across
 SIZE = WAVES * WAVES
@@ -20,7 +20,7 @@ _LEAST_SIDE = 2 * WAVES
 _DOWN, _ACROSS = np.indices((WAVES, WAVES), np.float32)
 # Waves in one direction count for little: bars around a picture, or a horizon, would rule them.
 _WEIGHTS = np.hypot(_DOWN, _ACROSS) * np.where(_DOWN * _ACROSS, 1, 0.05).astype(np.float32)
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_LUMA = np.array(LUMA, np.float32)
 
 
 def reduction_for(width: int, height: int) -> int:

@@ -58,6 +58,10 @@ class ImageHeader(NamedTuple):
     unfit: str | None = None  # why a valid file still cannot go to TensorFlow as it is
     palette: bool = False
 
+    def reduced_size(self, reduction: int) -> tuple[int, int]:
+        """The width and height of a JPEG that is decoded at a smaller scale, rounded up."""
+        return -(-self.width // reduction), -(-self.height // reduction)
+
 
 class StoredImage(NamedTuple):
     """An image as it goes into a record."""

@@ -137,6 +137,12 @@ def area_of(corners: Window) -> float:
     return (xmax - xmin) * (ymax - ymin)
 
 
+def shared_area(one: Window, other: Window) -> float:
+    width = min(one[2], other[2]) - max(one[0], other[0])
+    height = min(one[3], other[3]) - max(one[1], other[1])
+    return max(width, 0) * max(height, 0)
+
+
 def inverse_of(orientation: int) -> int:
     return {6: 8, 8: 6}.get(orientation, orientation)
 

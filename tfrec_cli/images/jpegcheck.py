@@ -41,7 +41,7 @@ class JpegFault(NamedTuple):
 
 def check(data: bytes, header: ImageHeader, reduction: int = 8) -> tuple[Array, JpegFault | None]:
     """The picture in gray. An eighth of its size is the least work that reads all data."""
-    pixels, error = _strictly(data, "GRAY", *_reduced(header, reduction))
+    pixels, error = _strictly(data, "GRAY", *header.reduced_size(reduction))
     if pixels is None:
         pixels = np.asarray(decode_jpeg(data, header, "L", reduction))[..., None]
     return pixels, _fault(data, header, error)
@@ -53,7 +53,7 @@ def checked_decode(
     """The same pixels as `decode_jpeg` gives."""
     if min(header.width, header.height) < _SMALLEST_SCALED and reduction > 1:
         return decode_jpeg(data, header, mode, reduction), fault_of(data, header)
-    size = _reduced(header, reduction)
+    size = header.reduced_size(reduction)
     pixels, error = _strictly(data, "GRAY" if mode == "L" else "RGBX", *size)
     if pixels is None:
         image = decode_jpeg(data, header, mode, reduction)
@@ -65,10 +65,6 @@ def checked_decode(
 
 def fault_of(data: bytes, header: ImageHeader) -> JpegFault | None:
     return _fault(data, header, _strictly(data)[1])
-
-
-def _reduced(header: ImageHeader, reduction: int) -> tuple[int, int]:
-    return -(-header.width // reduction), -(-header.height // reduction)
 
 
 def _strictly(

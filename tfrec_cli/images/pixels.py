@@ -17,7 +17,7 @@ from tfrec_cli.images.formats import ImageHeader, sniff
 from tfrec_cli.images.probe import read_header
 
 Pixels = Image.Image | Array
-_LUMA = (0.299, 0.587, 0.114)
+LUMA = (0.299, 0.587, 0.114)
 _JPEG_MAX_SIDE = 65_500
 
 
@@ -117,7 +117,7 @@ def with_color(pixels: Pixels, color: str) -> Pixels:
         return np.repeat(pixels[..., :1], 3 if color == "rgb" else 1, axis=2)
     if color == "rgb":
         return pixels[..., :3]
-    return rounded_like((pixels[..., :3] * _LUMA).sum(axis=2, keepdims=True), pixels)
+    return rounded_like((pixels[..., :3] * LUMA).sum(axis=2, keepdims=True), pixels)
 
 
 def rounded_like(values: Array, model: Array) -> Array:

@@ -15,7 +15,7 @@ from tfrec_cli.images import rawcues
 from tfrec_cli.images.rawcost import Cost, Excerpt
 
 _MIN_SIDE, _MAX_ASPECT = 8, 40
-_USUAL_CHANNELS, _MAX_CHANNELS = (1, 2, 3, 4), 16
+USUAL_CHANNELS, _MAX_CHANNELS = (1, 2, 3, 4), 16
 _WIDTHS_SCREENED, _SHAPES_OFFERED = 10, 5
 _WIDE_FLOATS = ("float32", "float64")
 _PALETTE = 64  # values
@@ -195,8 +195,8 @@ def _geometry(reading: Reading) -> tuple[int, int, int]:
 def _readings(values: Excerpt) -> Iterator[Reading]:
     """The likeliest width for each number of channels, interleaved and in planes."""
     many = [n for n in range(5, _MAX_CHANNELS + 1) if values.length % n == 0]
-    likest = min([*_USUAL_CHANNELS, *many], key=values.rough_unlikeness)
-    for channels in sorted({*_USUAL_CHANNELS, likest}):
+    likest = min([*USUAL_CHANNELS, *many], key=values.rough_unlikeness)
+    for channels in sorted({*USUAL_CHANNELS, likest}):
         for shape in _likeliest_shapes(values, channels)[:1]:
             yield from _in_planes(values, shape) if channels == 1 else [Reading.of(values, shape)]
 

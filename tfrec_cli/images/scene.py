@@ -22,6 +22,7 @@ from tfrec_cli.images.geometry import (
     Size,
     Window,
     area_of,
+    shared_area,
     turn,
 )
 from tfrec_cli.images.pixels import Pixels, as_array, shape_of
@@ -216,15 +217,9 @@ def distorted_crop(scene: Scene, rng: Random, min_covered: float) -> Scene:
             continue
         left, top = rng.randint(0, width - columns), rng.randint(0, height - rows)
         window = left / width, top / height, (left + columns) / width, (top + rows) / height
-        if any(_covered(subject, window) >= min_covered for subject in subjects):
+        if any(shared_area(box, window) / area_of(box) >= min_covered for box in subjects):
             return scene.cut(left, top, (columns, rows))
     return scene
-
-
-def _covered(subject: Window, window: Window) -> float:
-    across = min(subject[2], window[2]) - max(subject[0], window[0])
-    down = min(subject[3], window[3]) - max(subject[1], window[1])
-    return max(across, 0) * max(down, 0) / area_of(subject)
 
 
 def flip_left_right(scene: Scene, rng: Random, probability: float) -> Scene:

@@ -51,7 +51,7 @@ def with_true_descriptions(
             changed[key] = replace(spec[key], role=role if is_sure else None, is_false=True)
     if any(changed[key].role is None for key in changed.keys() & image.size_keys):
         image = replace(image, size_keys=())
-    return RecordSpec((spec.specs | changed).values()), image
+    return spec.updated(changed), image
 
 
 def _measured(image: ImageStorage, examples: Sequence[Example]) -> Iterator[tuple[Example, _Sides]]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -102,9 +103,12 @@ class ImageFinder:
                 self.unread_masks.append(str(doubt))
             return None
 
+    def _items(self, feature: ImageStorage) -> list[Any]:
+        return [item for _, item in feature.samples(self._examples)]
+
     def _with_depth(self, feature: ImageStorage) -> ImageStorage:
         """Encoded images are read with 16 bits only if all have them."""
-        items = [item for _, item in feature.samples(self._examples)]
+        items = self._items(feature)
         is_deep = items and all(png.is_deep(_start(item, feature.wrapping)) for item in items)
         return replace(feature, dtype="uint16") if is_deep else feature
 
@@ -114,7 +118,7 @@ class ImageFinder:
 
     def _shaped(self, feature: ImageStorage) -> ImageStorage | None:
         """Serialized tensors whose own shapes are those of pictures."""
-        tensors = filter(None, (read_tensor(item) for _, item in feature.samples(self._examples)))
+        tensors = filter(None, map(read_tensor, self._items(feature)))
         shapes = {tensor.shape for tensor in tensors}
         if (ranks := set(map(len, shapes))) not in ({2}, {3}) or not all(map(all, shapes)):
             return None
@@ -138,12 +142,12 @@ class ImageFinder:
     def _storage(self, key: str) -> ImageStorage | None:
         """How a feature would hold images, or None if it cannot be any."""
         feature, encoding = self._with_size_keys(key), self._spec[key].encoding
-        items = [item for _, item in feature.samples(self._examples)]
+        items = self._items(feature)
         if encoding not in (None, "raw") or (key == _STANDARD_KEY and not items):
             return replace(feature, form="encoded")
         if not items:
             feature = replace(feature, form="numbers")
-            items = [item for _, item in feature.samples(self._examples)]
+            items = self._items(feature)
         elif self._spec[key].tensor_dtype not in (None, "string"):
             return self._tensors(replace(feature, wrapping=TENSOR), items)
         elif encoding is None:
@@ -162,8 +166,7 @@ class ImageFinder:
 
     def holds_files(self, key: str) -> bool:
         """Whether a feature holds sounds, videos, scans or other files that are no pictures."""
-        items = [item for _, item in self._with_size_keys(key).samples(self._examples)]
-        return self._are_files(key, items)
+        return self._are_files(key, self._items(self._with_size_keys(key)))
 
     def _are_files(self, key: str, items: list[bytes]) -> bool:
         is_told = self._is_named(key) and self._shape

@@ -56,7 +56,7 @@ class LateAnnotations:
             if mask := next(filter(None, (finder.mask(k, spec.images[0]) for k in keys)), None):
                 gained[mask.key] = replace(alone[mask.key], role="mask", storage=mask)
         gained |= _lists_of_objects(example, [k for k in free if k not in gained], spec, alone)
-        return RecordSpec((spec.specs | gained).values(), spec.class_names)
+        return spec.updated(gained)
 
 
 def _lists_of_objects(

@@ -61,7 +61,7 @@ def infer_meanings(
     tensors = {
         key: replace(spec[key], tensor_dtype=d) for key, d in tensor_dtypes(examples).items()
     }
-    spec = RecordSpec((spec.specs | tensors).values())
+    spec = spec.updated(tensors)
     if overrides.label_key not in (None, spec.key("label")):  # the names are another label's
         spec, classes = _with_role(spec, "label_name", None), {}
     told = {"image": overrides.image_key, "mask": overrides.mask_key, "label": overrides.label_key}
@@ -84,8 +84,8 @@ def _with_guessed_roles(spec: RecordSpec, examples: Sequence[Example]) -> Record
         key: replace(spec[key], role=role, is_list=spec[key].is_list or role in CORNERS)
         for key, role in guess_roles(examples).items()
     }
-    spec = RecordSpec((spec.specs | guessed).values())
-    spec = RecordSpec((spec.specs | _further_images(spec, set(keys_in(examples)))).values())
+    spec = spec.updated(guessed)
+    spec = spec.updated(_further_images(spec, set(keys_in(examples))))
     return _with_lists_of_objects(spec, examples) if has_boxes(spec) else spec
 
 
@@ -137,4 +137,4 @@ def _with_role(spec: RecordSpec, role: str, key: str | None) -> RecordSpec:
     changed = {one.key: replace(one, role=None) for one in spec.with_role(role)}
     if key is not None:
         changed[key] = replace(spec[key], role=role)
-    return RecordSpec((spec.specs | changed).values())
+    return spec.updated(changed)

@@ -15,6 +15,7 @@ from tfrec_cli.core.sample import Array
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.images.rawcost import Excerpt
 from tfrec_cli.images.rawshape import (
+    USUAL_CHANNELS,
     RawShape,
     Reading,
     cheapest,
@@ -26,7 +27,6 @@ from tfrec_cli.images.rawshape import (
 from tfrec_cli.infer.rawdtype import ITEM_SIZES, possible_views
 from tfrec_cli.records.example import Example
 
-_USUAL_CHANNELS = (1, 2, 3, 4)
 _USUAL_FLOAT_RANGES = ((0, 1), (-0.5, 0.5), (-1, 1), (0, 255))
 _LENGTHS_TRIED, _ENOUGH_WINNERS, _MISFITS_TRIED = 5, 3, 2
 _VALUES_AT_ONCE = 1 << 20
@@ -144,7 +144,7 @@ def _units_per_pixel(feature: ImageStorage, samples: _Samples) -> int | None:
     found: Counter[int] = Counter()
     for example, item in samples:
         if size := _size(feature, example):
-            units, rest = divmod(len(_unwrapped(feature, item)), math.prod(size))
+            units, rest = divmod(_length(feature, item), math.prod(size))
             if units and not rest:
                 found[units] += 1
     return found.most_common(1)[0][0] if found.total() >= len(samples) / 2 else None
@@ -166,7 +166,7 @@ def _item_sizes(bytes_per_pixel: int, channels: int | None) -> list[int]:
     """The sizes of a value that give the stated channels, else a usual number, else any."""
     sizes = [size for size in ITEM_SIZES if bytes_per_pixel % size == 0]
     stated = [size for size in sizes if bytes_per_pixel // size == channels]
-    usual = [size for size in sizes if bytes_per_pixel // size in _USUAL_CHANNELS]
+    usual = [size for size in sizes if bytes_per_pixel // size in USUAL_CHANNELS]
     return stated or usual or sizes
 
 
@@ -228,7 +228,7 @@ def _sized_bytes(
         (example, item)
         for example, item in samples
         if (size := _size(feature, example))
-        and len(_unwrapped(feature, item)) == math.prod(size) * per_pixel
+        and _length(feature, item) == math.prod(size) * per_pixel
     ]
     groups = _by_size(feature, fitting)
     size = max(groups, key=lambda size: len(groups[size]) * math.prod(size))
@@ -310,7 +310,7 @@ def _pictures(flats: Sequence[Array], dtype: str | None) -> list[Reading]:
 def _some_differ(feature: ImageStorage, groups: Sequence[_Samples], shape: RawShape) -> bool:
     """One length can hide several shapes, as of upright and sideways photos."""
     length = math.prod(shape[:3]) * _units_per_value(feature)
-    samples = next(one for one in groups if len(_unwrapped(feature, one[0][1])) == length)
+    samples = next(one for one in groups if _length(feature, one[0][1]) == length)
     if len(samples) == 1:
         return False
     misfits = sorted(samples, key=lambda one: -_misfit_of_rows(feature.flat(one[1]), shape))
@@ -356,7 +356,7 @@ def _by_length(feature: ImageStorage, samples: _Samples) -> list[_Samples]:
     """Samples of one length together, the largest group first."""
     groups: dict[int, list[tuple[Example, Any]]] = {}
     for example, item in samples:
-        groups.setdefault(len(_unwrapped(feature, item)), []).append((example, item))
+        groups.setdefault(_length(feature, item), []).append((example, item))
     return sorted(groups.values(), key=len, reverse=True)
 
 
@@ -386,15 +386,16 @@ def _first_shape(feature: ImageStorage, samples: _Samples) -> RawShape | None:
         return None
 
 
-def _unwrapped(feature: ImageStorage, item: Any) -> Any:
+def _length(feature: ImageStorage, item: Any) -> int:
+    """How many bytes or numbers an item has, once it is unwrapped."""
     try:
-        return feature.stored_bytes(item)
+        return len(feature.stored_bytes(item))
     except SampleError:  # the real pass reports it, with the record's place
-        return b""
+        return 0
 
 
 def _amount(feature: ImageStorage, samples: _Samples) -> str:
-    length = len(_unwrapped(feature, samples[0][1]))
+    length = _length(feature, samples[0][1])
     numbers = f"{length // _units_per_value(feature)} {feature.dtype} values"
     stored = "" if feature.form == "numbers" else f"{length} bytes = "
     return f'"{feature.key}": {stored}{numbers}'
@@ -405,7 +406,7 @@ def _misfit(feature: ImageStorage, samples: _Samples) -> Undecided:
 
 
 def _tie(feature: ImageStorage, samples: _Samples, readings: Sequence[Reading]) -> Undecided:
-    length = len(_unwrapped(feature, samples[0][1]))
+    length = _length(feature, samples[0][1])
     unit = "numbers" if feature.form == "numbers" else "bytes"
     return Undecided(
         f'"{feature.key}": {length} {unit}, and no layout clearly wins. '
@@ -420,7 +421,7 @@ def _no_picture(feature: ImageStorage, samples: _Samples, dtype: str | None) -> 
         views = possible_views(Excerpt.of(first))
         wide = [one.data.dtype.name for one in views if one.data.itemsize > 2]
         feature = replace(feature, dtype=wide[0] if wide else "uint8")
-    length = len(_unwrapped(feature, samples[0][1])) // _units_per_value(feature)
+    length = _length(feature, samples[0][1]) // _units_per_value(feature)
     candidates = fitting_shapes(length)
     listed = "; ".join(map(str, candidates))
     fits = f"Shapes that fit are {listed}" if candidates else "No picture's shape fits"

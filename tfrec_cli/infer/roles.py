@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from itertools import chain
 from typing import Any, NamedTuple
 
 from tfrec_cli.features.boxes import CORNERS
@@ -120,8 +119,7 @@ def tensor_dtypes(examples: Sequence[Example]) -> dict[str, str]:
     """The dtype of each feature whose values are all from `tf.io.serialize_tensor`."""
     found: dict[str, set[str | None]] = defaultdict(set)
     for example in examples:
-        steps = ((key, step) for key, one in (example.sequences or {}).items() for step in one)
-        for key, (kind, blobs) in chain(example.features.items(), steps):
+        for key, (kind, blobs) in example.all_features():
             if kind == "bytes" and None not in found[key]:
                 found[key].update(
                     one and one.dtype for one in map(read_tensor, filter(None, blobs))

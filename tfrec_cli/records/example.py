@@ -10,7 +10,7 @@ import marshal
 import struct
 import sys
 from array import array
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
@@ -59,6 +59,13 @@ class Example(NamedTuple):
     def first(self, key: str | None) -> Any:
         values = self.values(key)
         return values[0] if values else None
+
+    def all_features(self) -> Iterator[tuple[str, Feature]]:
+        """Each feature with its key, and then each step of the feature lists."""
+        yield from self.features.items()
+        for key, steps in (self.sequences or {}).items():
+            for step in steps:
+                yield key, step
 
     def filled_keys(self) -> list[str]:
         """Empty bytes are as good as no value."""
