@@ -40,12 +40,12 @@ _PROPERTIES = {
 }
 _MOVED_ROLES = (*CORNERS, "boxes", "object_mask")
 _CLASS_ROLES = ("object_label", "object_name")
-SURELY_PIXELS = 2  # a corner beyond this is no fraction that has slipped
+SURELY_PIXELS = 2  # a larger corner is in pixels, and not a fraction that is slightly off
 SLACK = 1e-4  # float32 rounding
 _LONGEST_CAPTION = 40
 _BOXES_ENOUGH_TO_JUDGE = 1000
 _ROUNDING = 0.02  # pixels: an overshoot this small comes from printing floats
-_FAR_OUT = 0.02  # of a side: more than a slip of the annotator's mouse
+_FAR_OFF = 0.02  # of a side: more than a slip of the annotator's mouse
 _FEWEST_TO_JUDGE = 3
 _HINTS = {
     "xywh": "they fit as corners (xmin, ymin, xmax, ymax), where x, y, width, height is expected; "
@@ -101,7 +101,7 @@ class BoxesKind(FeatureKind):
                 boxes.append(None)
                 continue
             box = _in_pixels(given, size) if is_relative else given
-            _weigh(box, size, convention, conversion.tally)
+            _tally_box(box, size, convention, conversion.tally)
             mended = _mended(box, number, size, conversion)
             boxes.append(mended and _moved(mended, back))
         conversion.geometry = Geometry([box and box[:4] for box in boxes])
@@ -226,7 +226,7 @@ def has_equally_many(feature: FeatureSpec, length: int, boxes: int) -> bool:
 
 
 def of_kept_objects(cell: Any, geometry: Geometry) -> Any:
-    """A list or an array can have several items for each object, if all have equally many."""
+    """Cut a list or an array to the objects that are left. Each can have several items in it."""
     if cell is None or not geometry.objects or getattr(cell, "ndim", 1) == 0:
         return cell
     each, rest = divmod(len(cell), len(geometry.objects))
@@ -257,8 +257,8 @@ def in_pixels(cells: dict[str, Any], stored: Example, spec: RecordSpec, size: Si
 
 def _scale_corners(cells: dict[str, Any], spec: RecordSpec, factors: tuple[float, float]) -> None:
     across, down = factors
+    by_role = {"boxes": (down, across), "xmin": (across,), "xmax": (across,)}
     for key in _corner_keys(spec):
-        by_role = {"boxes": (down, across), "xmin": (across,), "xmax": (across,)}
         pairs = zip(cells[key], cycle(by_role.get(str(spec[key].role), (down,))))
         cells[key] = [corner * factor for corner, factor in pairs]
 
@@ -376,11 +376,11 @@ def _mended(box: Box, number: int, size: Size, conversion: Conversion) -> Box | 
     return box._replace(xmin=xmin, ymin=ymin, xmax=xmax, ymax=ymax, area=area)
 
 
-def _weigh(box: Box, size: Size, box_format: str, tally: Counter[str]) -> None:
-    """Count whether a box is far off, and whether it would be in the other convention."""
+def _tally_box(box: Box, size: Size, box_format: str, tally: Counter[str]) -> None:
+    """Count whether a box is far off, as given and if it is read in the other convention."""
     tally["boxes"] += 1
     tally["boxes far off"] += not _fits(box[:4], size)
-    tally["boxes far off otherwise"] += not _fits(_read_otherwise(box, box_format), size)
+    tally["boxes far off otherwise"] += not _fits(_in_other_convention(box, box_format), size)
     tally["boxes under a pixel"] += max(box[:4]) <= 1 < min(size)
     tally["boxes outside"] += (
         min(box.xmin, box.xmax) >= size[0] or min(box.ymin, box.ymax) >= size[1]
@@ -388,7 +388,7 @@ def _weigh(box: Box, size: Size, box_format: str, tally: Counter[str]) -> None:
 
 
 def _check_convention(counts: Counter[str], box_format: str) -> None:
-    """Stop if the boxes that `_weigh` has counted are wrong throughout: mending would hide that."""
+    """Stop if so many boxes are wrong that their format is misread: mending would hide that."""
     total, wrong = counts["boxes"], counts["boxes far off"]
     nearly_all = max(_FEWEST_TO_JUDGE, 0.9 * total)
     if counts["boxes under a pixel"] >= nearly_all:
@@ -404,7 +404,7 @@ def _check_convention(counts: Counter[str], box_format: str) -> None:
     raise TfrecError(f"{wrong:,} of {total:,} boxes are wrong, too many to be slips: {hint}")
 
 
-def _read_otherwise(box: Box, box_format: str) -> Window:
+def _in_other_convention(box: Box, box_format: str) -> Window:
     """The corners that the annotation's four numbers give in the convention that it is not in."""
     xmin, ymin, xmax, ymax = box[:4]
     if box_format == "xywh":
@@ -417,6 +417,6 @@ def _read_otherwise(box: Box, box_format: str) -> Window:
 def _fits(corners: Window, size: Size) -> bool:
     (xmin, ymin, xmax, ymax), (width, height) = corners, size
     return (
-        -_FAR_OUT <= xmin / width <= xmax / width <= 1 + _FAR_OUT
-        and -_FAR_OUT <= ymin / height <= ymax / height <= 1 + _FAR_OUT
+        -_FAR_OFF <= xmin / width <= xmax / width <= 1 + _FAR_OFF
+        and -_FAR_OFF <= ymin / height <= ymax / height <= 1 + _FAR_OFF
     )

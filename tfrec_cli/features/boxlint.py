@@ -1,4 +1,4 @@
-"""What `--lint` asks of a record's boxes: none is drawn twice, and none is too small to see."""
+"""What `--lint` asks of a record's boxes: none is annotated twice, and none is too small to see."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -20,8 +20,8 @@ def lint_boxes(boxes: Sequence[Window], classes: Sequence[Label], record: Record
         if box[0] < box[2] and box[1] < box[3]:
             by_class[label].append((box, number))
             _check_size(box, number, record)
-    for alike in by_class.values():
-        _check_twins(sorted(alike), record)
+    for same_class in by_class.values():
+        _check_duplicates(sorted(same_class), record)
 
 
 def _check_size(box: Window, number: int, record: RecordCheck) -> None:
@@ -33,20 +33,20 @@ def _check_size(box: Window, number: int, record: RecordCheck) -> None:
         record.report("tiny-box", f"box {number} is only {width:.3g} by {height:.3g} pixels")
 
 
-def _check_twins(boxes: Sequence[tuple[Window, int]], record: RecordCheck) -> None:
-    """From left to right: a box's twin begins close to where it does."""
+def _check_duplicates(boxes: Sequence[tuple[Window, int]], record: RecordCheck) -> None:
+    """The boxes are sorted from left to right, and a duplicate begins close to its box."""
     for place, (box, number) in enumerate(boxes, 1):
         reach = box[0] + (1 - _SAME) * (box[2] - box[0])
-        for other, twin in boxes[place : place + _MOST_COMPARED]:
+        for other, other_number in boxes[place : place + _MOST_COMPARED]:
             if other[0] > reach:
                 break
-            if (shared := _overlap(box, other)) >= _SAME:
-                first, second = sorted((number, twin))
+            if (shared := _intersection_over_union(box, other)) >= _SAME:
+                first, second = sorted((number, other_number))
                 message = f"boxes {first} and {second} have one class and share {shared:.0%}"
                 record.report("duplicate-box", f"{message} of their area")
                 break
 
 
-def _overlap(box: Window, other: Window) -> float:
+def _intersection_over_union(box: Window, other: Window) -> float:
     shared = shared_area(box, other)
     return shared / (area_of(box) + area_of(other) - shared)

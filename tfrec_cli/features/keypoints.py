@@ -93,7 +93,7 @@ class KeypointsKind(FeatureKind):
 
     def continue_from(self, earlier: RecordSpec) -> None:
         if earlier.key(_X):
-            self._all = together([_described(earlier), *self._skeletons])
+            self._all = together([_manifest_skeleton(earlier), *self._skeletons])
 
     def pack(self, value: Sequence[Pose | None]) -> Any:
         def packed(pose: Pose) -> tuple[int, bytes]:
@@ -107,7 +107,8 @@ class KeypointsKind(FeatureKind):
         return [one and Pose(skeletons[one[0]], array("d", one[1])) for one in packed]
 
     def describe(self, settings: ConvertSettings, *, optional: bool) -> dict[str, FeatureSpec]:
-        specs, (names, flip_idx) = super().describe(settings, optional=optional), self._all
+        specs = super().describe(settings, optional=optional)
+        names, flip_idx = self._all
         details = {"names": list(names), "flip_idx": flip_idx and list(flip_idx)}
         return specs | {_X: replace(specs[_X], details=details)}
 
@@ -133,8 +134,10 @@ class KeypointsKind(FeatureKind):
     def move(self, value: _Points, geometry: Geometry) -> _Points:
         if value.fault and geometry.steps:
             raise SampleError(value.fault, "box-lists")
-        is_by_box, objects = len(value.objects) == len(geometry.objects), []
-        for skeleton, old in geometry.kept(value.objects) if is_by_box else value.objects:
+        is_by_box = len(value.objects) == len(geometry.objects)
+        kept = geometry.kept(value.objects) if is_by_box else value.objects
+        objects = []
+        for skeleton, old in kept:
             points = [_moved(point, geometry) for point in old]
             if geometry.mirrors != value.is_mirrored and any(point[2] for point in points):
                 if not skeleton.flip_idx:
@@ -190,7 +193,7 @@ class KeypointsKind(FeatureKind):
 
     def declaration(self, examples: Sequence[Example], spec: RecordSpec) -> Skeleton:
         objects = (one for example in examples for one in self.decode(example, spec).objects)
-        return together([_described(spec), *dict.fromkeys(one.skeleton for one in objects)])
+        return together([_manifest_skeleton(spec), *dict.fromkeys(one.skeleton for one in objects)])
 
     def as_given(self, example: Example, spec: RecordSpec) -> Sequence[Pose]:
         value = self.decode(example, spec)
@@ -236,14 +239,14 @@ class KeypointsKind(FeatureKind):
         return found | ({"flip_idx": flips} if all(flips) else {})
 
 
-def _described(spec: RecordSpec) -> Skeleton:
+def _manifest_skeleton(spec: RecordSpec) -> Skeleton:
     details = spec[spec.key(_X) or ""].details
     flip_idx = details.get("flip_idx")
     return Skeleton(tuple(details.get("names", ())), tuple(flip_idx) if flip_idx else None)
 
 
 def _skeletons_of(example: Example, spec: RecordSpec) -> list[Skeleton]:
-    """That of each object: the manifest's, or else by its own names."""
+    """Each object's skeleton: the manifest's, or else one made from the record's own names."""
     total, down, flags = (len(spec.numbers(example, role)) for role in (_X, _Y, _VISIBILITY))
     names, counts = spec.values(example, _NAME), spec.numbers(example, _COUNT)
     if down != total or not {flags, len(names)} <= {0, total}:
@@ -251,7 +254,7 @@ def _skeletons_of(example: Example, spec: RecordSpec) -> list[Skeleton]:
         raise SampleError(f"the lists of its keypoints differ in length: {listed}")
     if not total:
         return []
-    described = _described(spec)
+    described = _manifest_skeleton(spec)
     if has_boxes(spec):
         objects = len(corners_of(example, spec))
     elif described.names:
@@ -263,8 +266,8 @@ def _skeletons_of(example: Example, spec: RecordSpec) -> list[Skeleton]:
         raise SampleError(f"its {total} keypoints are not shared equally among {objects} objects")
     if described.names:
         return [described] * objects
-    spelled = tuple(names) or tuple(range(each)) * objects
-    return [_skeleton(spelled[start : start + each]) for start in range(0, total, each)]
+    all_names = tuple(names) or tuple(range(each)) * objects
+    return [_skeleton(all_names[start : start + each]) for start in range(0, total, each)]
 
 
 _skeleton = functools.lru_cache(maxsize=1024)(Skeleton.of)
@@ -294,7 +297,9 @@ def _loaded(pose: Pose, number: int, size: Size, conversion: Conversion) -> dict
 def _moved(point: Point, geometry: Geometry) -> Point:
     """Step by step, as padding must not bring back a point that a crop has removed."""
     x, y, visibility = point
-    for step in geometry.steps if visibility else ():
+    if not visibility:
+        return point
+    for step in geometry.steps:
         x, y = step.point(x, y)
         if not _is_inside(x, y):
             return _NO_POINT

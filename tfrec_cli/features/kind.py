@@ -21,9 +21,8 @@ if TYPE_CHECKING:
     from tfrec_cli.images.scene import Partner
 
 Encoded = Mapping[str, Sequence[Any]]  # for each role, its integers, floats or bytes
-Classes = Mapping[
-    Label, tuple[int, str] | None
-]  # each label's id and name, or None to leave it out
+# Each label's id and name, or None to leave it out.
+Classes = Mapping[Label, tuple[int, str] | None]
 ALL_SOURCES = -1
 
 
@@ -173,14 +172,14 @@ class FeatureKind:
         """Learn from each sample's value, while the sources are listed. For `per_object` kinds."""
 
     def continue_from(self, earlier: RecordSpec) -> None:
-        """Take over what the records of a dataset that grows have."""
+        """Continue with the details of the existing records, when a dataset is appended to."""
 
     def labels(self, value: Any) -> Iterable[Label]:
         """The classes that a sample's value names. They all go into one class map."""
         return ()
 
     def pack(self, value: Any) -> Any:
-        """A sample's value in Python's built-in types, to wait in little memory for its turn."""
+        """A sample's value in Python's built-in types, which the catalog stores compactly."""
         return value
 
     def unpack(self, packed: Any) -> Any:
@@ -199,7 +198,7 @@ class FeatureKind:
         return value
 
     def narrow(self, value: Any, geometry: Geometry) -> Geometry:
-        """Drop further objects, of which a crop has left a part of the box and nothing else."""
+        """Drop each object that a crop has cut away although a part of its box is left."""
         return geometry
 
     def move(self, value: Any, geometry: Geometry) -> Any:

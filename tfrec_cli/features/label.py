@@ -84,7 +84,9 @@ class LabelKind(FeatureKind):
 
 
 def as_tuple(value: Label | tuple[Label, ...] | None) -> tuple[Label, ...]:
-    return value if isinstance(value, tuple) else () if value is None else (value,)
+    if value is None:
+        return ()
+    return value if isinstance(value, tuple) else (value,)
 
 
 def classes_for(value: Label | tuple[Label, ...], conversion: Conversion) -> list[tuple[int, str]]:

@@ -35,7 +35,7 @@ from tfrec_cli.images.pixels import cast, encode
 from tfrec_cli.records.example import Example
 
 _MOST_CLASSES_DRAWN = 256
-_NO_THING = re.compile(r"background|^_*(bg|none|void|unlabell?ed|0|unused_0)_*$", re.IGNORECASE)
+_BACKGROUND = re.compile(r"background|^_*(bg|none|void|unlabell?ed|0|unused_0)_*$", re.IGNORECASE)
 
 
 class MaskKind(FeatureKind):
@@ -46,23 +46,24 @@ class MaskKind(FeatureKind):
     )
 
     def describe(self, settings: ConvertSettings, *, optional: bool) -> dict[str, FeatureSpec]:
-        specs, is_raw = super().describe(settings, optional=optional), settings.recipe.mask_dtype
+        specs = super().describe(settings, optional=optional)
+        is_raw = bool(settings.recipe.mask_dtype)
         del specs["mask_format" if is_raw else "mask_dtype"]
         return specs | {"mask": replace(specs["mask"], encoding="raw" if is_raw else "png")}
 
     def load(self, value: bytes | Array, conversion: Conversion) -> Array:
-        own = self.details_of.get(conversion.sample.source, MaskFormat())
+        form = self.details_of.get(conversion.sample.source, MaskFormat())
         if not isinstance(value, bytes):
-            mask = classes_in(value, own)
+            mask = classes_in(value, form)
             if conversion.size not in ((0, 0), size := mask.shape[::-1]):
                 cause = f"its mask is {size_text(size)}, but it is {size_text(conversion.size)}"
                 raise SampleError(cause, "mask-size")
             return mask
         recipe, path = conversion.settings.recipe, conversion.sample.fields[MASK].path
         try:
-            mask = classes_in(open_mask(value, recipe.mat_key, recipe.max_pixels), own)
+            mask = classes_in(open_mask(value, recipe.mat_key, recipe.max_pixels), form)
         except SampleError as error:
-            is_painted = error.code == "mask-colour" and not own.colours
+            is_painted = error.code == "mask-colour" and not form.colours
             advice = ", or name its colours with --mask-colors FILE" if is_painted else ""
             raise SampleError(f"its mask {path}: {error}{advice}", "bad-mask") from error
         size = mask.shape[1], mask.shape[0]
@@ -111,7 +112,7 @@ class MaskKind(FeatureKind):
             return
         mask = canvas.fitted(mask)
         present = set(np.unique(mask[np.isfinite(mask)]).tolist())
-        if not names_mask_classes(spec) or _NO_THING.search(spec.class_names.get(0, "none")):
+        if not names_mask_classes(spec) or _BACKGROUND.search(spec.class_names.get(0, "none")):
             present.discard(0)
         shown = present - {IGNORED_CLASS} or present  # a two-valued mask is often 0 and 255
         for value in sorted(shown)[:_MOST_CLASSES_DRAWN]:
@@ -133,45 +134,50 @@ class MaskKind(FeatureKind):
         return {"mask": ExportedFile("masks", suffix, data)}
 
 
-def classes_in(mask: Array | Image.Image, own: MaskFormat) -> Array:
-    """A gray mask holds the classes' numbers, unless the others, or gray colours, say otherwise."""
-    if own.colours and isinstance(mask, Image.Image) and mask.mode[0] in "1LPR":
+def classes_in(mask: Array | Image.Image, form: MaskFormat) -> Array:
+    """The class of each pixel.
+
+    A gray mask holds class numbers, unless other masks are painted or all colours are gray.
+    """
+    if form.colours and isinstance(mask, Image.Image) and mask.mode[0] in "1LPR":
         if mask.mode[0] in "1L":
-            is_painted = own.are_painted or all(len(set(colour)) == 1 for colour in own.colours)
+            is_painted = form.are_painted or all(len(set(colour)) == 1 for colour in form.colours)
         else:
-            is_painted = not _holds_numbers(mask, own)
+            is_painted = not _holds_numbers(mask, form)
         if is_painted:
-            return _changed(classes_of_colours(mask, own.colours, own.table), own.ids)
+            return _remapped(classes_of_colours(mask, form.colours, form.table), form.ids)
     classes = class_values(mask)
-    if own.values:
-        found, is_known = looked_up(classes, own.values)
+    if form.values:
+        found, is_known = looked_up(classes, form.values)
         if not is_known.all():
             unknown = some_of(np.unique(classes[~is_known]).tolist())
             pixels = plural(int((~is_known).sum()), "pixel")
             raise SampleError(
-                f"{pixels} have values that {own.table} lacks: {unknown}", "mask-range"
+                f"{pixels} have values that {form.table} lacks: {unknown}", "mask-range"
             )
         classes = found
-    return _changed(_changed(classes, own.changes), own.ids)
+    return _remapped(_remapped(classes, form.changes), form.ids)
 
 
-def _holds_numbers(mask: Image.Image, own: MaskFormat) -> bool:
+def _holds_numbers(mask: Image.Image, form: MaskFormat) -> bool:
     """Some tools write the classes' numbers into all three channels, or have another palette."""
-    ids = {*own.colours.values(), IGNORED_CLASS}
+    ids = {*form.colours.values(), IGNORED_CLASS}
     if not (found := [value for _, value in mask.getcolors(len(ids)) or ()]):
         return False
     if mask.mode == "P":
         flat = mask.getpalette() or []
         palette = dict(enumerate(zip(flat[0::3], flat[1::3], flat[2::3], strict=True)))
         indices = (value for value in found if isinstance(value, int))
-        by_colour = {n: own.colours.get(palette.get(n, (0, 0, 0))) for n in indices}
-        return own.is_guessed and all(n in ids and one in (n, None) for n, one in by_colour.items())
+        by_colour = {n: form.colours.get(palette.get(n, (0, 0, 0))) for n in indices}
+        return form.is_guessed and all(
+            n in ids and one in (n, None) for n, one in by_colour.items()
+        )
     colours = {colour[:3] for colour in found if isinstance(colour, tuple)}
     are_numbers = all(len({*one}) == 1 and one[0] in ids for one in colours)
-    return are_numbers and not colours <= own.colours.keys() and max(colours)[0] != IGNORED_CLASS
+    return are_numbers and not colours <= form.colours.keys() and max(colours)[0] != IGNORED_CLASS
 
 
-def _changed(classes: Array, changes: Mapping[int, int]) -> Array:
+def _remapped(classes: Array, changes: Mapping[int, int]) -> Array:
     if not changes:
         return classes
     found, is_known = looked_up(classes, changes)

@@ -1,4 +1,4 @@
-"""How a source spells the classes in its masks."""
+"""How a source stores the classes in its masks."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -11,7 +11,7 @@ class MaskFormat(NamedTuple):
     values: Mapping[int, int] = {}  # if any, the class of every value that a gray mask may have
     table: str = ""  # where these two are from
     is_guessed: bool = False  # the table was only found beside the masks
-    are_painted: bool = False  # some masks have colours, so a gray one was only saved so
+    are_painted: bool = False  # some masks have colours, so a gray one is painted too
     changes: Mapping[int, int] = {}  # by `--map-mask`
     follows_classes: bool = False  # its classes are those of the class map, and get their ids
     ids: Mapping[int, int] = {}

@@ -168,7 +168,7 @@ def _from_runs(shape: dict[str, Any], size: Size) -> Array:
             f"its size {shape.get('size')!r:.40} is not the image's [{height}, {width}]"
         )
     counts = shape.get("counts") or []
-    runs = _unpacked(counts) if isinstance(counts, str) else counts
+    runs = _decompressed_runs(counts) if isinstance(counts, str) else counts
     if sum(runs) != width * height or min(runs) < 0:
         raise ValueError("its runs do not add up to the image's size")
     # Only the object's own pages are touched, so a small one in a large image costs little.
@@ -178,7 +178,7 @@ def _from_runs(shape: dict[str, Any], size: Size) -> Array:
     return flat.reshape(width, height).T
 
 
-def _unpacked(text: str) -> list[int]:
+def _decompressed_runs(text: str) -> list[int]:
     """Compressed runs: signed numbers, five bits a character, low bits first."""
     runs: list[int] = []
     number = shift = 0

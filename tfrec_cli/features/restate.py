@@ -1,4 +1,4 @@
-"""Making a record's other features true of its changed image, for `batches` and `convert`.
+"""Updating a record's other features after its image has changed, for `batches` and `convert`.
 
 `cells` has a list of values for each key. A kind may put an array in place of one.
 """
@@ -20,7 +20,7 @@ _COORDINATES = re.compile(
     r"|(^|[/_])([xy]\d|[xy]_?(min|max)|area)$",
     re.IGNORECASE,
 )
-_NO_PLACE = re.compile(
+_NOT_COORDINATES = re.compile(
     r"(?<![a-z])(n|num|count|visib[a-z]*|text|names?|labels?|class|ids?|scores?|is|has"
     r"|difficult|truncated|occluded|crowd)(?![a-z])",
     re.IGNORECASE,
@@ -40,7 +40,7 @@ def may_hold_coordinates(
     word = re.split("[/_]", key)[-1]
     partner = key.removesuffix(word) + _PARTNERS.get(word, word)
     has_partner = partner != key and partner in keys and not spec[partner].has_meaning
-    is_named = has_partner or (_COORDINATES.search(key) and not _NO_PLACE.search(key))
+    is_named = has_partner or (_COORDINATES.search(key) and not _NOT_COORDINATES.search(key))
     return bool(is_numeric and is_named and not spec[key].has_meaning)
 
 
@@ -54,8 +54,8 @@ def restate_size(
     height, width, channels = shape
     sides = {"height": [height], "width": [width], "channels": [channels]}
     if stored := list(example.values(spec.key("shape"))):
-        is_turned = stored[:2] == list(old_size) != list(old_size[::-1])  # as Pillow's size
-        order = [width, height, channels] if is_turned else [height, width, channels]
+        is_width_first = stored[:2] == list(old_size) and old_size[0] != old_size[1]  # as in Pillow
+        order = [width, height, channels] if is_width_first else [height, width, channels]
         sides["shape"] = order[: len(stored)]
     for role, cell in sides.items():
         if (key := spec.key(role)) and spec[key].follows_from_image:

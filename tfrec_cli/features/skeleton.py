@@ -45,7 +45,7 @@ def _flips_by_name(names: Sequence[str]) -> tuple[int, ...] | None:
     places, partners = {name: place for place, name in enumerate(names)}, []
     for name in names:
         if (other := _SIDE.sub(lambda side: _OTHER_SIDE[side[0]], name)) == name:
-            other, *more = [one for one in _respellings(name) if one in places] or [name]
+            other, *more = [one for one in _with_side_swapped(name) if one in places] or [name]
             if more:
                 return None
         partners.append(other)
@@ -57,7 +57,7 @@ def _flips_by_name(names: Sequence[str]) -> tuple[int, ...] | None:
     return tuple(places[name] for name in partners)
 
 
-def _respellings(name: str) -> Iterator[str]:
+def _with_side_swapped(name: str) -> Iterator[str]:
     """`lsho`, `earL` and `wheel_FL` have a side only if the set has the other one too."""
     for word, other in _OTHER_SIDE.items():
         for found in re.finditer(word, name):
@@ -75,7 +75,7 @@ def together(skeletons: Sequence[Skeleton]) -> Skeleton:
         for name, other in zip(one.names, one.flip_idx or (), strict=False)
     }
     # Equal numbers do not make two points the same one.
-    is_blind = any(not one.flip_idx and any(map(str.isdecimal, one.names)) for one in skeletons)
-    if is_blind or len(pairs) != len(names) or len(partners := dict(pairs)) != len(names):
+    is_unnamed = any(not one.flip_idx and any(map(str.isdecimal, one.names)) for one in skeletons)
+    if is_unnamed or len(pairs) != len(names) or len(partners := dict(pairs)) != len(names):
         return Skeleton(tuple(names))
     return Skeleton(tuple(names), tuple(names.index(partners[name]) for name in names))

@@ -201,7 +201,8 @@ def merged_features(datasets: Sequence[Mapping[str, FeatureSpec]]) -> dict[str, 
     """What is true of several datasets together, whose keys have the same meanings."""
     merged = {}
     for key in dict.fromkeys(chain(*datasets)):
-        first, *others = specs = [features[key] for features in datasets if key in features]
+        specs = [features[key] for features in datasets if key in features]
+        first, *others = specs
         is_rare = len(specs) < len(datasets) and not first.per_object
         spec = replace(first, optional=is_rare or any(one.optional for one in specs))
         if all(one.shape for one in specs):

@@ -34,14 +34,12 @@ class ValueKind(FeatureKind):
         """Several sources can have one column. It gets the type that holds the values of all."""
         known = self.details or details
         widest = max(known.type, details.type, key=WIDTHS.index)
-        is_list, per_object = (
-            known.is_list or details.is_list,
-            known.per_object and details.per_object,
-        )
+        is_list = known.is_list or details.is_list
+        per_object = known.per_object and details.per_object
         super().declare(ValueFormat(widest, is_list, per_object), source)
 
     def continue_from(self, earlier: RecordSpec) -> None:
-        """This week's values may all be whole numbers, where the dataset has floats or text."""
+        """The appended values may all be whole numbers, where the dataset has floats or text."""
         old = earlier[self.name]
         if old.role == COLUMN and old.type:
             self.declare(ValueFormat(old.type, old.is_list, old.per_object), ALL_SOURCES)

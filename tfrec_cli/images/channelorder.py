@@ -9,7 +9,9 @@ def has_channels_first(sides: tuple[int, ...]) -> bool | None:
     a, b, c = sides
     if c <= max(USUAL_CHANNELS) or (a == b and a not in USUAL_CHANNELS):
         return False
-    return True if a in USUAL_CHANNELS else False if c < min(a, b) else None
+    if a in USUAL_CHANNELS:
+        return True
+    return False if c < min(a, b) else None
 
 
 def doubt_about_channels(sides: tuple[int, ...]) -> str:

@@ -121,19 +121,20 @@ def _decode(data: bytes, max_pixels: int, low_bytes: bool) -> DecodedFile:
     in_planes = tags.get(_PLANES_TAG) == 2  # there Pillow disregards the layout that it is given
     if is_cut and in_planes and image.info["compression"] == "raw":
         raise SampleError("Pillow misreads 16-bit planes in an uncompressed TIFF; save it as a PNG")
-    twins = [_other_byte_order(tile) for tile in image.tile] if is_cut and not in_planes else [None]
+    can_swap = is_cut and not in_planes
+    swapped = [_other_byte_order(tile) for tile in image.tile] if can_swap else [None]
     if low_bytes:
-        image.tile = twins
+        image.tile = swapped
     image.load()
     if name == "TIFF" and orientation != 1:  # Pillow turns these, and no others
         image = image.transpose(PILLOW_TURNS[inverse_of(orientation)])
-    return DecodedFile(image, name, orientation, frames, lost_bands, is_cut, None not in twins)
+    return DecodedFile(image, name, orientation, frames, lost_bands, is_cut, None not in swapped)
 
 
 def _other_byte_order(tile: Any) -> Any:
     """The tile with the bytes of each value swapped, or None if Pillow has no such layout."""
     layout = tile.args if isinstance(tile.args, str) else tile.args[0]
-    if layout == "LA;16B":  # Pillow has no twin of it, so all four bytes are taken
+    if layout == "LA;16B":  # Pillow has no swapped form of it, so all four bytes are taken
         other = "RGBA"
     elif match := re.fullmatch(r"(RGB[AX]?;16)([BLN])", layout):
         is_big = match[2] == "B" or (match[2] == "N" and sys.byteorder == "big")

@@ -8,19 +8,8 @@ from tfrec_cli.core.errors import SampleError
 IMAGE_SUFFIXES = frozenset(
     (
         *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".gif", ".bmp", ".dib"),
-        *(
-            ".webp",
-            ".tif",
-            ".tiff",
-            ".avif",
-            ".heic",
-            ".heif",
-            ".hif",
-            ".jp2",
-            ".j2k",
-            ".ico",
-            ".tga",
-        ),
+        *(".webp", ".tif", ".tiff", ".avif", ".heic", ".heif", ".hif"),
+        *(".jp2", ".j2k", ".ico", ".tga"),
         *(".ppm", ".pgm", ".pbm", ".pnm", ".pcx", ".qoi"),
     )
 )

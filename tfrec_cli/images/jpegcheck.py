@@ -41,7 +41,7 @@ class JpegFault(NamedTuple):
 
 def check(data: bytes, header: ImageHeader, reduction: int = 8) -> tuple[Array, JpegFault | None]:
     """The picture in gray. An eighth of its size is the least work that reads all data."""
-    pixels, error = _strictly(data, "GRAY", *header.reduced_size(reduction))
+    pixels, error = _decode_strictly(data, "GRAY", *header.reduced_size(reduction))
     if pixels is None:
         pixels = np.asarray(decode_jpeg(data, header, "L", reduction))[..., None]
     return pixels, _fault(data, header, error)
@@ -54,7 +54,7 @@ def checked_decode(
     if min(header.width, header.height) < _SMALLEST_SCALED and reduction > 1:
         return decode_jpeg(data, header, mode, reduction), fault_of(data, header)
     size = header.reduced_size(reduction)
-    pixels, error = _strictly(data, "GRAY" if mode == "L" else "RGBX", *size)
+    pixels, error = _decode_strictly(data, "GRAY" if mode == "L" else "RGBX", *size)
     if pixels is None:
         image = decode_jpeg(data, header, mode, reduction)
     else:
@@ -64,10 +64,10 @@ def checked_decode(
 
 
 def fault_of(data: bytes, header: ImageHeader) -> JpegFault | None:
-    return _fault(data, header, _strictly(data)[1])
+    return _fault(data, header, _decode_strictly(data)[1])
 
 
-def _strictly(
+def _decode_strictly(
     data: bytes, colours: str = "GRAY", width: int = 1, height: int = 1
 ) -> tuple[Array | None, str]:
     """The pixels, or else the first warning or error."""
@@ -87,13 +87,14 @@ def _fault(data: bytes, header: ImageHeader, error: str) -> JpegFault | None:
         return JpegFault(CORRUPT, f"has lost pixels: its data is zeroed from byte {hole:,}")
     if not warning:
         return None
-    bare = _bare(data, segments)
-    left = _strictly(bare)[1]
-    if not left or _ends_cleanly(_strictly(_bare(data, segments, trimmed=True))[1]):
+    stripped = _stripped(data, segments)
+    remaining = _decode_strictly(stripped)[1]
+    if not remaining or _ends_cleanly(_decode_strictly(_stripped(data, segments, trimmed=True))[1]):
         return JpegFault(ODD, f"is whole, but decoders warn of it: {_quoted(warning)}")
-    if _RUNS_OUT in left and _ends_in_last_block(bare, header):
-        return JpegFault(ODD, f"is whole up to its last block, but decoders warn: {_quoted(left)}")
-    return JpegFault(CORRUPT, f"has lost or garbled pixels: {_quoted(left)}")
+    if _RUNS_OUT in remaining and _ends_in_last_block(stripped, header):
+        message = f"is whole up to its last block, but decoders warn: {_quoted(remaining)}"
+        return JpegFault(ODD, message)
+    return JpegFault(CORRUPT, f"has lost or garbled pixels: {_quoted(remaining)}")
 
 
 def _ends_cleanly(error: str) -> bool:
@@ -105,7 +106,7 @@ def _quoted(warning: str) -> str:
     return f'"{warning.removeprefix("Corrupt JPEG data: ")}"'
 
 
-def _bare(data: bytes, segments: list[jpeg.Segment], *, trimmed: bool = False) -> bytes:
+def _stripped(data: bytes, segments: list[jpeg.Segment], *, trimmed: bool = False) -> bytes:
     """Only tables and scans. `trimmed` also shortens a run of one byte at the end of each scan."""
     is_sequential = any(one.marker in _SEQUENTIAL for one in segments)
     pieces = [data[:2]]
@@ -122,7 +123,7 @@ def _bare(data: bytes, segments: list[jpeg.Segment], *, trimmed: bool = False) -
 
 
 def _zeroed_at(data: bytes, segments: list[jpeg.Segment]) -> int | None:
-    """The decoder often finds its step again after a run of zeros, and then does not warn.
+    """The decoder often resynchronises after a run of zeros, and then does not warn.
 
     Such a run is a flat area if the code of all zeros ends a block. Otherwise it stands for blocks
     with one value in every coefficient, which no picture has.
@@ -153,21 +154,21 @@ def _first_symbols(tables: bytes) -> dict[int, int]:
     return symbols
 
 
-def _ends_in_last_block(bare: bytes, header: ImageHeader) -> bool:
+def _ends_in_last_block(stripped: bytes, header: ImageHeader) -> bool:
     """OpenCV's video encoder garbles the last bytes of each frame, and real datasets have those.
 
     Then more bytes are all that is lacking, and they do not reach the first pixel of the last unit.
     """
-    segments = list(jpeg.segments(bare))
+    segments = list(jpeg.segments(stripped))
     frames = [one.start for one in segments if one.marker in _SEQUENTIAL]
     if header.unfit or not frames or sum(one.marker == _SCAN for one in segments) != 1:
         return False
-    across, down = divmod(bare[frames[0] + 11], 16) if header.channels > 1 else (1, 1)
+    across, down = divmod(stripped[frames[0] + 11], 16) if header.channels > 1 else (1, 1)
     row = (header.height - 1) // (8 * down) * down
     column = (header.width - 1) // (8 * across) * across
-    filled = [bare[:-2] + filler + bare[-2:] for filler in _FILLERS]
-    errors = (_strictly(one)[1] for one in filled)
+    filled = [stripped[:-2] + filler + stripped[-2:] for filler in _FILLERS]
+    errors = (_decode_strictly(one)[1] for one in filled)
     if any(error and not _LEFT_OVER.search(error) for error in errors):
         return False
-    pictures = (decode_jpeg(one, header, "L", 8) for one in (bare, *filled))
+    pictures = (decode_jpeg(one, header, "L", 8) for one in (stripped, *filled))
     return len({picture.getpixel((column, row)) for picture in pictures}) == 1

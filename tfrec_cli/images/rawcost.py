@@ -1,7 +1,7 @@
 """How many bits raw values take, if each is predicted from its neighbours in a given layout.
 
-The right layout puts like beside like, so it takes the fewest. Only an excerpt is measured, and
-its neighbours are looked up in place, so time and memory do not grow with the size of a value.
+The right layout puts similar values side by side, so it takes the fewest. Only an excerpt is
+measured, and its neighbours are looked up in place, so time and memory do not grow with the size.
 """
 
 import math

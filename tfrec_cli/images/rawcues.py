@@ -26,7 +26,7 @@ _PLANES_ALIKE = 0.3
 def has_rows(values: Excerpt, width: int, step: int) -> bool:
     """Each row resembles the next: more so than if it were shifted a little to either side."""
     row, asides = width * step, sorted({step * max(2, width // part) for part in (8, 4)})
-    return any(_is_likelier(values, row, [row - aside, row + aside]) for aside in asides)
+    return any(_is_more_alike(values, row, [row - aside, row + aside]) for aside in asides)
 
 
 def is_picture(values: Excerpt, height: int, width: int, step: int) -> bool:
@@ -34,17 +34,17 @@ def is_picture(values: Excerpt, height: int, width: int, step: int) -> bool:
     row = width * step
     if not has_rows(values, width, step) or not _holds_in_most_records(values, width, step):
         return False
-    if not _is_likelier(values, step, [step * max(3, width // 4), step * max(4, width // 3)]):
+    if not _is_more_alike(values, step, [step * max(3, width // 4), step * max(4, width // 3)]):
         return False
-    if not _is_likelier(values, row, [row * max(3, height // 4), row * max(4, height // 3)]):
+    if not _is_more_alike(values, row, [row * max(3, height // 4), row * max(4, height // 3)]):
         return False
-    if any(_is_likelier(values, step * far, [step]) for far in (2, 3)):
+    if any(_is_more_alike(values, step * far, [step]) for far in (2, 3)):
         return False
     across, down = values.unlikeness(step), values.unlikeness(row)
     far = values.unlikeness(step * max(3, width // 4))
     if (down < across / 2 and across > 0.7 * far) or (down < across / 8 and across > far / 2):
         return False  # the columns of a table, which are too few to rule out chance
-    # A slanted stroke is likest a pixel aside, but so is all of a picture with another width.
+    # A slanted stroke is most alike one pixel aside, but so is all of a picture with another width.
     slack = 0.95 - 8 / math.sqrt(np.count_nonzero(values.differences(row)) + 1)
     beside = min(values.unlikeness(row - step), values.unlikeness(row + step))
     if beside < max(slack, 0.5) * down:
@@ -83,7 +83,7 @@ def is_wave(values: Excerpt, width: int, step: int) -> bool:
 
 
 def has_odd_channel(values: Excerpt, channels: int) -> bool:
-    """Halves of wider values make channels that are zero, twins, or noise beside a smooth one."""
+    """Halves of wider values make channels that are zero, equal, or noise beside a smooth one."""
     if channels % 2:
         return False
     channel = values.places % channels
@@ -244,7 +244,7 @@ def _is_regular(changes: Array, columns: Array, times: int) -> bool:
     return len(peaks) >= _BITS_OF_PROOF and bool(np.bincount(peaks).max() > 0.7 * len(peaks))
 
 
-def _is_likelier(values: Excerpt, lag: int, others: Sequence[int]) -> bool:
+def _is_more_alike(values: Excerpt, lag: int, others: Sequence[int]) -> bool:
     """Whether values differ less at this lag than at each of the others, and not by chance."""
     is_inside = values.places % values.length >= max(lag, *others)  # else it is another record's
     near = values.differences(lag) * is_inside
@@ -276,4 +276,4 @@ def _is_periodic(values: Excerpt, row: int, step: int) -> bool:
     power = np.abs(np.fft.rfft(signal - signal.mean(), 1 << (count + row).bit_length())) ** 2
     likeness = np.fft.irfft(power)  # the autocorrelation, for every lag at once
     lags = np.arange(max(row // step // 4, 3), 3 * row // step // 4 + 1) * step
-    return not _is_likelier(values, row, [int(lags[likeness[lags].argmax()])])
+    return not _is_more_alike(values, row, [int(lags[likeness[lags].argmax()])])

@@ -105,8 +105,8 @@ def plausible_pictures(views: Sequence[Excerpt]) -> list[Reading]:
     One is a clear winner, several are a tie, and none means that the bytes are no picture.
     """
     best = _best_readings(views)
-    is_sound = best and rawcues.is_wave(best[0].values, best[0].shape.width, best[0].shape.step)
-    return [] if is_sound else best
+    is_audio = best and rawcues.is_wave(best[0].values, best[0].shape.width, best[0].shape.step)
+    return [] if is_audio else best
 
 
 def _best_readings(views: Sequence[Excerpt]) -> list[Reading]:
@@ -116,8 +116,8 @@ def _best_readings(views: Sequence[Excerpt]) -> list[Reading]:
     readings += _other_widths(cheapest(readings)[0])
     readings += _as_gray(cheapest(readings)[0], readings)
     best = _with_repeats_settled(readings)
-    pictures = [one for one in best if rawcues.is_picture(one.values, *_geometry(one))]
-    # Where the cheapest is no picture, a dearer one only shows a pattern in something else.
+    pictures = list(filter(_is_picture, best))
+    # Where the cheapest is no picture, a costlier one only shows a pattern in something else.
     return pictures if pictures and pictures[0] is best[0] else []
 
 
@@ -137,7 +137,9 @@ def cheapest(readings: Sequence[Reading]) -> list[Reading]:
     ranked = sorted(readings, key=price)
     best = ranked[0]
     return [
-        one for one in ranked if price(one) - price(best) <= margin * _doubt(one.shape, best.shape)
+        one
+        for one in ranked
+        if price(one) - price(best) <= margin * _margins(one.shape, best.shape)
     ]
 
 
@@ -156,7 +158,7 @@ def smoothest(samples: Sequence[Array], usual: RawShape, others: Sequence[RawSha
     best = min(costs, key=costs.__getitem__)
     if not rawcues.has_rows(values, best.width, best.step):
         return usual
-    margins = _doubt(best, usual) if rawcues.has_rows(values, usual.width, usual.step) else 0.2
+    margins = _margins(best, usual) if rawcues.has_rows(values, usual.width, usual.step) else 0.2
     saved = costs[usual].bits - costs[best].bits
     return best if saved > margins * _margin(costs[best].modelled) else usual
 
@@ -180,23 +182,24 @@ def _margin(modelled_bits: float) -> float:
     return _CODER_BIAS * modelled_bits + math.sqrt(modelled_bits)
 
 
-def _doubt(first: RawShape, second: RawShape) -> float:
+def _margins(first: RawShape, second: RawShape) -> float:
     """How many margins it takes to tell two readings apart."""
     if first == second:  # two dtypes of one size rank most values alike
         return math.inf
     is_shear = first.step == second.step and 0 < abs(first.width - second.width) <= 4
-    return 5 if is_shear else 1  # which sets a slanted object upright, and so can be cheaper
+    return 5 if is_shear else 1  # a shear can set a slanted object upright, and so be cheaper
 
 
-def _geometry(reading: Reading) -> tuple[int, int, int]:
-    return reading.shape.height, reading.shape.width, reading.shape.step
+def _is_picture(reading: Reading) -> bool:
+    shape = reading.shape
+    return rawcues.is_picture(reading.values, shape.height, shape.width, shape.step)
 
 
 def _readings(values: Excerpt) -> Iterator[Reading]:
     """The likeliest width for each number of channels, interleaved and in planes."""
     many = [n for n in range(5, _MAX_CHANNELS + 1) if values.length % n == 0]
-    likest = min([*USUAL_CHANNELS, *many], key=values.rough_unlikeness)
-    for channels in sorted({*USUAL_CHANNELS, likest}):
+    most_alike = min([*USUAL_CHANNELS, *many], key=values.rough_unlikeness)
+    for channels in sorted({*USUAL_CHANNELS, most_alike}):
         for shape in _likeliest_shapes(values, channels)[:1]:
             yield from _in_planes(values, shape) if channels == 1 else [Reading.of(values, shape)]
 
@@ -256,7 +259,8 @@ def _with_repeats_settled(readings: list[Reading]) -> list[Reading]:
         fine, coarse = sorted((winner, other), key=lambda reading: reading.pixel_bytes)
         times, rest = divmod(coarse.pixel_bytes, fine.pixel_bytes)
         # The bytes of a float or a long integer come in groups, and are no pixels.
-        if times < 2 or rest or fine.values.data.itemsize < coarse.values.data.itemsize > 2:
+        splits_wide_values = coarse.values.data.itemsize > max(fine.values.data.itemsize, 2)
+        if times < 2 or rest or splits_wide_values:
             continue
         shares_rows = fine.shape.width == coarse.shape.width * times
         if fine is winner and not (shares_rows and coarse.shape.channels == times == 3):

@@ -81,8 +81,8 @@ class Scene(NamedTuple):
         step = GeometryStep(lambda values, _: nearest(values, size, window), window=window)
 
         def follow(one: Partner) -> Scene:
-            manner = "nearest" if one.is_map else interpolation
-            return one.scene.resampled(one.size_for(size), manner, window)
+            own_interpolation = "nearest" if one.is_map else interpolation
+            return one.scene.resampled(one.size_for(size), own_interpolation, window)
 
         pixels = resample(self.pixels, size, interpolation, source)
         return Scene(pixels, size, self.geometry.then(step), partners=self._partners(follow))
@@ -109,7 +109,7 @@ class Scene(NamedTuple):
 
 
 class Partner(NamedTuple):
-    """A further image of a sample, to which all is done that is done to the first."""
+    """A further image of a sample, which gets the same transforms as the first."""
 
     scene: Scene
     is_map: bool = False  # its values are ids or distances

@@ -113,9 +113,11 @@ def read_bands(data: bytes, max_pixels: int) -> TiffBands:
 
 def _refuse_missing_data(series: Any, size: int) -> None:
     """tifffile would give zeros for what lies past the end of a file that is cut short."""
-    for page in series.pages if series.dataoffset is None else ():
-        stretches = zip(page.dataoffsets, page.databytecounts, strict=True) if page else [(size, 1)]
-        if max(map(sum, stretches)) > size:
+    if series.dataoffset is not None:
+        return
+    for page in series.pages:
+        strips = zip(page.dataoffsets, page.databytecounts, strict=True) if page else ()
+        if not page or max(offset + count for offset, count in strips) > size:
             raise SampleError("a TIFF that is cut short")
 
 

@@ -109,7 +109,7 @@ _OPERATIONS = {
         "float", colour.subtract_mean, lambda t: (read_mean(t),), "=FILE[:VARIABLE] or =R,G,B"
     ),
 }
-_TYPED = tuple(_OPERATIONS)
+_NAMES = tuple(_OPERATIONS)  # those that --transform takes
 _OPERATIONS["tile"] = _Operation("geometry", scene.tile, _nothing, "")  # from --tile
 
 
@@ -136,8 +136,8 @@ def in_order(
 
 def _name_of(text: str) -> str:
     name = text.partition("=")[0].strip().lower().replace("_", "-")
-    if name not in _TYPED:
-        hint = suggestion(name, _TYPED) or f"; there are {', '.join(_TYPED)}"
+    if name not in _NAMES:
+        hint = suggestion(name, _NAMES) or f"; there are {', '.join(_NAMES)}"
         raise UsageError(f'--transform: there is no "{name}"{hint}')
     return name
 
@@ -232,5 +232,5 @@ def resize_before_turning(steps: tuple[Transform, ...], orientation: int) -> tup
     """A first resize, restated for the unturned photo so that only its small result is turned."""
     if not _starts_with_smooth_resize(steps):
         return ()
-    size, *manner = steps[0].arguments
-    return (Transform("resize", (turned_size(size, orientation), *manner)),)
+    size, *fit_and_interpolation = steps[0].arguments
+    return (Transform("resize", (turned_size(size, orientation), *fit_and_interpolation)),)

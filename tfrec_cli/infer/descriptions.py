@@ -33,7 +33,7 @@ _FITS: dict[str, Callable[[Sequence[Any], _Sides], object]] = {
 def with_true_descriptions(
     spec: RecordSpec, image: ImageStorage, examples: Sequence[Example]
 ) -> tuple[RecordSpec, ImageStorage]:
-    """Take the role from a feature that is false of most images, such as `depth` in metres.
+    """Remove the role of a feature that does not match most images, such as `depth` in metres.
 
     A plain `height` or `width` keeps its role, so that `verify` reports it.
     """

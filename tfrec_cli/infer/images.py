@@ -159,8 +159,8 @@ class ImageFinder:
             if self._are_files(key, starts):
                 return replace(feature, form="encoded") if key == _STANDARD_KEY else None
             if not self._is_named(key) and all(map(_is_text, starts)):
-                is_impostor = IMAGE_KEY.search(key) and max(map(len, items)) > _LONGEST_PATH
-                return replace(feature, form="encoded") if is_impostor else None
+                is_text_for_image = IMAGE_KEY.search(key) and max(map(len, items)) > _LONGEST_PATH
+                return replace(feature, form="encoded") if is_text_for_image else None
         least = 1 if self._is_named(key) else _SMALLEST_IMAGE
         return feature if max(map(len, items), default=0) >= least else None
 
@@ -169,15 +169,15 @@ class ImageFinder:
         return self._are_files(key, self._items(self._with_size_keys(key)))
 
     def _are_files(self, key: str, items: list[bytes]) -> bool:
-        is_told = self._is_named(key) and self._shape
-        return not is_told and sum(map(bool, map(file_type, items))) >= max(len(items) / 4, 1)
+        has_shape = self._is_named(key) and self._shape
+        return not has_shape and sum(map(bool, map(file_type, items))) >= max(len(items) / 4, 1)
 
     def _tensors(self, feature: ImageStorage, items: list[bytes]) -> ImageStorage | None:
         """Flat tensors are raw pixels of a known dtype, and others must have a picture's shape."""
         tensor = read_tensor(items[0])
         is_flat = tensor and len(tensor.shape) == 1 and tensor.shape[0] >= _SMALLEST_IMAGE
-        is_told = self._is_named(feature.key) and self._shape
-        return feature if is_flat or is_told or self._shaped(feature) else None
+        has_shape = self._is_named(feature.key) and self._shape
+        return feature if is_flat or has_shape or self._shaped(feature) else None
 
     def _with_size_keys(self, key: str) -> ImageStorage:
         height, width, channels, shape = (

@@ -92,7 +92,9 @@ def _with_guessed_roles(spec: RecordSpec, examples: Sequence[Example]) -> Record
 def _further_images(spec: RecordSpec, keys: set[str]) -> dict[str, FeatureSpec]:
     """Those that tfrec has stored beside a first image, in shards that have lost their manifest."""
     found: dict[str, FeatureSpec] = {}
-    for image in sorted(keys - _FIRST_IMAGES if keys & _FIRST_IMAGES else ()):
+    if not keys & _FIRST_IMAGES:
+        return found
+    for image in sorted(keys - _FIRST_IMAGES):
         own = {f"{image}/{role}": role for role in _DESCRIPTIONS if f"{image}/{role}" in keys}
         is_whole = set(own.values()) >= set(_DESCRIPTIONS) - {"dtype"}
         if is_whole and spec.key("height") not in own and "mask" not in image:

@@ -185,7 +185,7 @@ def _wraps_at_zero(signed: Array, unsigned: Array) -> bool:
 
 
 def _roughness(values: Array) -> float:
-    """The share of the variance that is between neighbours, in the likest number of channels."""
+    """The share of the variance that is between neighbours, for the best number of channels."""
     wide, lags = values.astype(np.float32), range(1, min(5, len(values)))
     steps = min((float(np.square(wide[n:] - wide[:-n]).mean()) for n in lags), default=0)
     return steps / max(float(wide.var()), 1e-9)

@@ -131,7 +131,8 @@ def with_value_range(feature: ImageStorage, samples: _Samples) -> ImageStorage:
     finite = (part[np.isfinite(part)] for _, item in samples for part in _parts(feature, item))
     ends = [float(end) for flat in finite if flat.size for end in (flat.min(), flat.max())]
     low, high = min(ends, default=0), max(ends, default=0)
-    for black, white in _USUAL_FLOAT_RANGES if "float" in feature.dtype else [(0, 255)]:
+    usual_ranges = _USUAL_FLOAT_RANGES if "float" in feature.dtype else [(0, 255)]
+    for black, white in usual_ranges:
         if black - 1e-3 <= low and high <= white + 1e-3:
             return replace(feature, value_range=(black, white))
     if feature.dtype == "uint16":  # black stays 0, and white is the top of the bits in use
@@ -293,7 +294,7 @@ def _winners(
             lead -= len(group)
         if len(found) == _ENOUGH_WINNERS or lead <= -_ENOUGH_WINNERS:
             break
-    return found if lead > 0 else [], tied
+    return (found if lead > 0 else []), tied
 
 
 def _pictures(flats: Sequence[Array], dtype: str | None) -> list[Reading]:
@@ -325,7 +326,7 @@ def _some_differ(feature: ImageStorage, groups: Sequence[_Samples], shape: RawSh
 
 
 def _misfit_of_rows(flat: Array, shape: RawShape) -> float:
-    """How much values differ from those a row on, against those in the likest other place."""
+    """The difference between adjacent rows, divided by the least difference at other offsets."""
     step = len(flat) // 3000 // 6 * 6 + 1  # never in step with the channels
 
     def unlikeness(lag: int) -> float:

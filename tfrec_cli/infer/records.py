@@ -30,29 +30,30 @@ def infer_records(
 ) -> RecordSpec:
     """Work out what records hold from some of them, their manifest and the user's options."""
     values.at_least("--max-pixels", overrides.max_pixels, 1)
-    spec = meant = infer_meanings(examples, described, classes, overrides)
+    spec = inferred = infer_meanings(examples, described, classes, overrides)
     is_described = has_roles(described)
     finder = ImageFinder(examples, spec, overrides, has_manifest=is_described)
-    images, masks = _find_images(finder, spec, [] if is_described else keys_in(examples))
-    _refuse_idle_overrides(overrides, images, masks)
+    undescribed = [] if is_described else keys_in(examples)
+    images, masks = _find_images(finder, spec, undescribed)
+    _refuse_unused_overrides(overrides, images, masks)
     if images and not is_described:
         spec, images[0] = with_true_descriptions(spec, images[0], examples)
     # The images come first, so that the likeliest of them is the first with its role.
     specs = {one.key: replace(spec[one.key], role="image", storage=one) for one in images}
     specs |= {one.key: replace(spec[one.key], role="mask", storage=one) for one in masks}
-    for key in [] if is_described else keys_in(examples):
+    for key in undescribed:
         if key not in specs and not spec[key].has_meaning and finder.holds_files(key):
             specs[key] = replace(spec[key], role="file")
     specs |= {key: one for key, one in spec.specs.items() if key not in specs}
     guesses = [one.explanation for one in (*images, *masks)]
     if any(one.role == "label" for one in specs.values()):  # it may have turned out to be a mask
-        guesses += meant.guesses
+        guesses += inferred.guesses
     undecided = finder.unread_masks if images else finder.undecided
     sampled = None if is_described else keys_with_values(examples)
-    return RecordSpec(specs.values(), meant.class_names, guesses, undecided, sampled)
+    return RecordSpec(specs.values(), inferred.class_names, guesses, undecided, sampled)
 
 
-def _refuse_idle_overrides(
+def _refuse_unused_overrides(
     overrides: Overrides, images: list[ImageStorage], masks: list[ImageStorage]
 ) -> None:
     if images and all(one.form == "encoded" for one in (*images, *masks)):

@@ -16,11 +16,11 @@ from tfrec_cli.loader.alike import AlikeDecoder
 from tfrec_cli.loader.keywords import as_function
 from tfrec_cli.loader.options import LoaderOptions, check_pooling, decoders_for, record_seed
 from tfrec_cli.loader.rows import Batch
-from tfrec_cli.loader.shares import Stretch, stretches_of
+from tfrec_cli.loader.shares import ShardSlice, slices_of
 from tfrec_cli.pipeline.shuffle import rng_for
 from tfrec_cli.records.reader import Position
 
-_Record = tuple[bytes, Stretch, int, int]  # with its number and its offset in the shard
+_Record = tuple[bytes, ShardSlice, int, int]  # with its number and its offset in the shard
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,8 @@ def _batches(
         decoder, collator = decoders_for(dataset, options, steps, warner)
         alike = AlikeDecoder(decoder, collator)
 
-        def make_batch(work: tuple[int, list[_Record], Batch | None]) -> Batch:
-            epoch, group, batch = work
+        def make_batch(task: tuple[int, list[_Record], Batch | None]) -> Batch:
+            epoch, group, batch = task
             if batch:
                 return batch
             rows = []
@@ -63,19 +63,19 @@ def _batches(
             return collator.collate(rows)
 
         # Small records are joined here: threads would only fight over Python's lock.
-        works = (
+        tasks = (
             (epoch, group, alike.batch(list(map(itemgetter(0), group))))
-            for epoch, group in _groups(stretches_of(dataset.shards, options.part), options, warner)
+            for epoch, group in _groups(slices_of(dataset.shards, options.part), options, warner)
         )
-        yield from map_ahead(make_batch, works, threads)
+        yield from map_ahead(make_batch, tasks, threads)
 
 
 def _groups(
-    stretches: list[Stretch], options: BatchOptions, warner: Listener
+    slices: list[ShardSlice], options: BatchOptions, warner: Listener
 ) -> Iterator[tuple[int, list[_Record]]]:
     smallest = options.batch_size if options.drop_remainder else 1
     for epoch in count() if options.epochs is None else range(options.epochs):
-        records = _epoch(list(stretches), options, epoch, warner)
+        records = _epoch(list(slices), options, epoch, warner)
         is_empty = True
         while len(group := list(islice(records, options.batch_size))) >= smallest:
             is_empty = False
@@ -85,15 +85,15 @@ def _groups(
 
 
 def _epoch(
-    stretches: list[Stretch], options: BatchOptions, epoch: int, warner: Listener
+    slices: list[ShardSlice], options: BatchOptions, epoch: int, warner: Listener
 ) -> Iterator[_Record]:
     rng = rng_for(options.seed, epoch, options.part[0])
     if shuffles := options.shuffle_buffer > 1:
-        rng.shuffle(stretches)
+        rng.shuffle(slices)
     records = chain.from_iterable(
-        zip(block.payloads(), repeat(stretch), count(block.start.record), block.offsets())
-        for stretch in stretches
-        for block in stretch.blocks(warner.note if epoch == 0 else None)
+        zip(block.payloads(), repeat(shard_slice), count(block.start.record), block.offsets())
+        for shard_slice in slices
+        for block in shard_slice.blocks(warner.note if epoch == 0 else None)
     )
     return _shuffled(records, options.shuffle_buffer, rng) if shuffles else records
 

@@ -41,7 +41,7 @@ from tfrec_cli.records.framing import unframed
 from tfrec_cli.records.reader import Position, damage_in
 from tfrec_cli.storage.openfiles import close_all, read_at
 
-_ABOUT_IMAGES = (
+_IMAGE_OPTIONS = (
     *("resize", "interpolation", "color", "transforms"),
     *(option.name for option in fields(Overrides)),
 )
@@ -82,8 +82,9 @@ class Dataset:
         options = options_from(LoaderOptions, locals())
         steps, warner = options.checked_steps(), WarningListener()
         if not (decode and parse):
-            _refuse_idle(options)
-        check_pooling(found := open_files(options, warner), "this Dataset mixes", warner)
+            _refuse_image_options(options)
+        found = open_files(options, warner)
+        check_pooling(found, "this Dataset mixes", warner)
         self._offsets = list(map_ahead(_offsets_of, found.shards, worker_count(workers)))
         self._reader: PlainRecords | tuple[RowDecoder, Collator] | None = None
         if parse and decode:
@@ -163,8 +164,8 @@ def _offsets_of(shard: Shard) -> Sequence[int]:
     return listed_offsets(shard) or skimmed_offsets(shard)
 
 
-def _refuse_idle(options: LoaderOptions) -> None:
+def _refuse_image_options(options: LoaderOptions) -> None:
     defaults = LoaderOptions(options.dataset)
-    for name in _ABOUT_IMAGES:
+    for name in _IMAGE_OPTIONS:
         if getattr(options, name) not in (getattr(defaults, name), []):
             raise UsageError(f"{name} would have no effect: no image is decoded")

@@ -108,7 +108,9 @@ class Decoder:
 
 
 def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def _items(value: Any, image: ImageStorage) -> list[Any]:

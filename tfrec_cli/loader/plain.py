@@ -17,7 +17,7 @@ _LOOKED_AHEAD = 64
 
 
 class PlainRecords:
-    """Knows which features are lists, and takes the others' values out of theirs."""
+    """Gives a feature as a list if it is one, and otherwise as its single value."""
 
     def __init__(self, dataset: ShardSet, lists: str | Iterable[str]) -> None:
         named = [lists] if isinstance(lists, str) else lists

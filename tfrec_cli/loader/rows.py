@@ -183,7 +183,7 @@ class RowDecoder:
     def _restate(
         self, row: Row, example: Example, meaning: RecordMeaning, old_size: Size, scene: Scene
     ) -> None:
-        """Make the other features true of the transformed image."""
+        """Update the other features to match the transformed image."""
         spec, sizes = meaning.spec, (old_size if self.is_changed else None, scene.size)
         if self.is_changed:
             restate_size(row, example, spec, old_size, shape_of(scene.pixels))

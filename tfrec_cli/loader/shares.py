@@ -19,7 +19,7 @@ def share_of(total: int, part: tuple[int, int]) -> range:
     return range(rank * each + min(rank, rest), (rank + 1) * each + min(rank + 1, rest))
 
 
-class Stretch(NamedTuple):
+class ShardSlice(NamedTuple):
     """A shard's records from `start` up to `stop`. Reading begins at `entry`."""
 
     number: int  # of the shard
@@ -45,21 +45,24 @@ class Stretch(NamedTuple):
                 return
 
 
-def stretches_of(shards: Sequence[Shard], part: tuple[int, int]) -> list[Stretch]:
+def slices_of(shards: Sequence[Shard], part: tuple[int, int]) -> list[ShardSlice]:
     if part[1] == 1:
-        return [Stretch(*numbered) for numbered in enumerate(shards)]
+        return [ShardSlice(*numbered) for numbered in enumerate(shards)]
     counts = list(map(_count, shards))
-    share, stretches, before = share_of(sum(counts), part), [], 0
+    share, slices, before = share_of(sum(counts), part), [], 0
     for number, (shard, records) in enumerate(zip(shards, counts, strict=True)):
         start, stop = max(share.start - before, 0), min(share.stop - before, records)
         if start < stop:
             offsets = listed_offsets(shard) if stop - start < records else None
             entry = Position(start, offsets[start]) if offsets else _skimmed_entry(shard, start)
             # A shard's last rank reads on, so that a wrong count loses no record.
-            end = (stop, offsets[stop] if offsets else None) if stop < records else ()
-            stretches.append(Stretch(number, shard, entry, start, *end))
+            if stop == records:
+                slices.append(ShardSlice(number, shard, entry, start))
+            else:
+                listed_end = offsets[stop] if offsets else None
+                slices.append(ShardSlice(number, shard, entry, start, stop, listed_end))
         before += records
-    return stretches
+    return slices
 
 
 def _count(shard: Shard) -> int:
@@ -73,7 +76,9 @@ def _skimmed_entry(shard: Shard, record: int) -> Position:
     if not record:
         return START
     with open_shard(shard) as reader:
-        for block in reader.blocks(skim=True) if reader.compression == "none" else ():
+        if reader.compression != "none":
+            return START
+        for block in reader.blocks(skim=True):
             if block.end.record >= record:
                 return block.position(record - block.start.record)
     return START

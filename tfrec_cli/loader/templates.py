@@ -27,7 +27,7 @@ class Variation(NamedTuple):
 
 
 class _Template(NamedTuple):
-    cut: Callable[[bytes], tuple[bytes, ...]]  # into what is around the holes, and they, in turn
+    cut: Callable[[bytes], tuple[bytes, ...]]  # into fixed parts and holes, alternating
     around: tuple[bytes, ...]
     record: Record
     holes: list[tuple[str, int, Callable[[bytes], Any]]]

@@ -159,7 +159,8 @@ def lone_entries(key: str, kind: ValueType, found: Sequence[Any]) -> list[bytes]
             packed.byteswap()
         found = [one for (one,) in struct.iter_unpack("4s", packed)]
     elif kind == "int64":
-        found = list(map({n: varint_bytes(n % (1 << 64)) for n in set(found)}.__getitem__, found))
+        varints = {number: varint_bytes(number % (1 << 64)) for number in set(found)}
+        found = list(map(varints.__getitem__, found))
     heads = {size: _head(key, size, kind) for size in set(map(len, found))}
     return [heads[len(one)] + one for one in found]
 

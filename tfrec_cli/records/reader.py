@@ -222,7 +222,8 @@ def _header_damage(header: bytes, position: Position, max_record_size: int) -> D
         return Damage("record-too-large", *position, cause)
     cause = "the length's checksum does not match"
     if position.offset == 0:
-        known = (what for start, what in _OTHER_FILES.items() if header.lower().startswith(start))
+        for start, what in _OTHER_FILES.items():
+            if header.lower().startswith(start):
+                return Damage("length-crc", *position, f"this is not a TFRecord file but {what}")
         cause += ": this is not a TFRecord file, or its first header is damaged"
-        cause = next((f"this is not a TFRecord file but {what}" for what in known), cause)
     return Damage("length-crc", *position, cause)

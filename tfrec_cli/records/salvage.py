@@ -104,11 +104,10 @@ def _after_bad_header(data: memoryview, start: int) -> IntactRecord | LostRange:
         if candidate >= start + OVERHEAD:
             if payload_matches(data, start, candidate):
                 return IntactRecord(start, candidate, "mended")
-            if _spans_one_record(
-                data, lost := LostRange(start, candidate, "the record is damaged")
-            ):
+            lost = LostRange(start, candidate, "the record is damaged")
+            if _spans_one_record(data, lost):
                 return lost
-        if tries * (candidate - start) > 1 << 30:  # each try reads the whole stretch again
+        if tries * (candidate - start) > 1 << 30:  # each try reads the whole range again
             break
     return LostRange(start, _past_inner_records(data, first or len(data)), "no sound header")
 

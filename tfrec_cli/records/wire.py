@@ -16,9 +16,11 @@ def wire_fields(data: memoryview) -> Iterator[tuple[int, int | memoryview, memor
             value, position = _varint(data, position)
         elif tag & 7 == _DELIMITED:
             size, position = _varint(data, position)
-            value = data[position : (position := position + size)]
+            value = data[position : position + size]
+            position += size
         elif size := _FIXED_SIZES.get(tag & 7, 0):
-            value = int.from_bytes(data[position : (position := position + size)], "little")
+            value = int.from_bytes(data[position : position + size], "little")
+            position += size
         else:
             raise ValueError("an unknown wire type")
         if position > len(data):

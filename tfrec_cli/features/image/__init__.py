@@ -68,8 +68,8 @@ class ImageKind(FeatureKind):
     def decoded(self, value: bytes | Array, conversion: Conversion) -> "DecodedImage":
         from tfrec_cli.features.image.render import DecodedImage
 
-        value, most = self._unpacked(value, conversion), conversion.settings.recipe.max_pixels
-        header = probe.read_header(value, most) if isinstance(value, bytes) else None
+        value, max_pixels = self._unpacked(value, conversion), conversion.settings.recipe.max_pixels
+        header = probe.read_header(value, max_pixels) if isinstance(value, bytes) else None
         return DecodedImage(value, header, conversion)
 
     def _unpacked(self, value: bytes | Array, conversion: Conversion) -> bytes | Array:
@@ -114,8 +114,9 @@ class ImageKind(FeatureKind):
             found = checks.check_image(image, record)
             if record.lint and len(found) == 1 and (singles or not number):
                 singles.append((image.key, found[0]))
-            for one in found if number and image not in record.spec.pairs else ():
-                maskchecks.check_unread_mask(image.key, one, record)
+            if number and image not in record.spec.pairs:
+                for one in found:
+                    maskchecks.check_unread_mask(image.key, one, record)
         if singles:
             lint.lint_images(singles, record)
 
@@ -156,8 +157,8 @@ def source_id_for(conversion: Conversion) -> str:
 
 def for_stored_image(recipe: Recipe, size: Size | None) -> Recipe:
     """A record's image is seen as TensorFlow sees it, and not resized to its own size."""
-    is_idle = all(one.name == "resize" and one.arguments[0] == size for one in recipe.steps)
-    return recipe._replace(apply_exif=False, steps=() if is_idle else recipe.steps)
+    keeps_size = all(one.name == "resize" and one.arguments[0] == size for one in recipe.steps)
+    return recipe._replace(apply_exif=False, steps=() if keeps_size else recipe.steps)
 
 
 def is_stored_unchanged(pixels: Array, recipe: Recipe) -> bool:

@@ -82,7 +82,7 @@ def _check_file(
         cause = f"is {SPELLINGS[wrapping]} text, which TensorFlow cannot decode"
         record.report("image-as-text", f"{name} {cause}; store the bytes")
     try:
-        found = _judge(unwrap(data, wrapping), record.max_pixels, record.lint and not is_mask)
+        found = _checked(unwrap(data, wrapping), record.max_pixels, record.lint and not is_mask)
     except SampleError as error:
         record.report("bad-image", f"{name}: {error}")
         return None
@@ -101,12 +101,12 @@ def _check_file(
     return found
 
 
-def _judge(data: bytes, max_pixels: int, needs_gray: bool) -> CheckedImage:
+def _checked(data: bytes, max_pixels: int, needs_gray: bool) -> CheckedImage:
     """Raise for what TensorFlow refuses or misreads. A header's `unfit` says what needs care."""
     gray, fault = None, None
     header = probe.read_header(data, max_pixels)
     if header is None:
-        header = _judge_rare_format(data, max_pixels)
+        header = _check_rare_format(data, max_pixels)
     elif probe.too_large_for_tensorflow(*header[:4]):
         raise SampleError(f"{header.width}x{header.height} is more than TensorFlow decodes")
     elif header.format == "png":
@@ -130,7 +130,7 @@ def _judge(data: bytes, max_pixels: int, needs_gray: bool) -> CheckedImage:
     return CheckedImage(size, partial(decode, data, max_pixels), header, gray, fault)
 
 
-def _judge_rare_format(data: bytes, max_pixels: int) -> ImageHeader:
+def _check_rare_format(data: bytes, max_pixels: int) -> ImageHeader:
     name = sniff(data)
     if name is None:
         raise SampleError(describe_impostor(data))

@@ -90,7 +90,7 @@ class PairedImageKind(ImageKind):
 
 
 def holds_maps(spec: FeatureSpec) -> bool:
-    """Of a further image that is stored already."""
+    """Whether a further image in existing records holds ids or distances."""
     return bool(MAP_KEY.search(spec.key) and spec.shape and spec.shape[-1] == 1)
 
 

@@ -45,7 +45,7 @@ class DecodedImage:
             turn = header.orientation if recipe.apply_exif else 1
             if not conversion.settings.has_pairs:
                 self._first_steps = resize_before_turning(recipe.steps, turn)
-            decode = partial(_decode_and_judge, conversion) if recipe.check_pixels else decode_jpeg
+            decode = partial(_decode_and_check, conversion) if recipe.check_pixels else decode_jpeg
             self._scene = open_jpeg(value, header, self._first_steps, recipe.color, decode)
         else:
             self._scene, header = _open_other(value, header, conversion)
@@ -64,12 +64,12 @@ class DecodedImage:
         recipe, header = conversion.settings.recipe, self._header
         if header is None:
             target = recipe.formats[-1] if recipe.encoding == "keep" else recipe.encoding
-            if target == "jpeg" != recipe.encoding:
+            if target == "jpeg" and recipe.encoding != "jpeg":
                 conversion.omit("exact pixel arrays")
         else:
             target = _target_format(header, recipe)
             is_unasked = recipe.encoding == "keep" and not (recipe.steps or recipe.is_moved)
-            if is_unasked and (reason := _why_unasked(header, recipe)):
+            if is_unasked and (reason := _why_re_encoded(header, recipe)):
                 conversion.tell("re-encoded", "re-encoded", f"{reason}; stored as {target.upper()}")
         height, width, channels = shape_of(scene.pixels)
         if target == "raw":
@@ -100,7 +100,7 @@ class DecodedImage:
         return scene
 
 
-def _decode_and_judge(
+def _decode_and_check(
     conversion: Conversion, data: bytes, header: ImageHeader, mode: str, reduction: int
 ) -> Image.Image:
     """Once it is encoded anew, no check can tell that it was damaged."""
@@ -167,7 +167,7 @@ def _target_format(header: ImageHeader, recipe: Recipe) -> str:
     return "jpeg" if was_lossy or "png" not in recipe.formats else "png"
 
 
-def _why_unasked(header: ImageHeader, recipe: Recipe) -> str | None:
+def _why_re_encoded(header: ImageHeader, recipe: Recipe) -> str | None:
     if header.unfit:
         return header.unfit
     if header.orientation != 1 and recipe.apply_exif:
