@@ -46,7 +46,7 @@ class SkipMissing:
     NAMES = frozenset(
         (
             *("tensorflow", "tensorflow_datasets", "torch", "grain", "datasets", "webdataset"),
-            *("array_record", "ray", "moto", "boto3", "gcp_storage_emulator"),
+            *("array_record", "ray", "moto", "boto3", "gcp_storage_emulator", "tfrecord"),
         )
     )
 

@@ -1,5 +1,6 @@
 """`--tfds` read by TensorFlow Datasets, and `--index` compared with the tfrecord package's."""
 
+import importlib.util
 import subprocess
 import sys
 from pathlib import Path
@@ -116,6 +117,7 @@ def test_what_tfds_cannot_read_is_refused_before_any_work(source, options, messa
 
 @pytest.mark.slow
 def test_indexes_equal_those_of_the_tfrecord_package():
+    assert importlib.util.find_spec("tfrecord")  # for --skip-missing, without importing it
     tfrec("convert", class_folders(each=20), "-o", "out", "--index", "--shards", 3, "-j", 2)
     tfrec("shard", "out", "-o", "merged", "--index", "--shards", 1)
     paths = shards("out") + shards("merged")

@@ -85,6 +85,7 @@ def test_class_folders_become_raw_pixels_and_come_back_unscrambled():
         assert mean_difference(extracted, image) < mean_difference(as_jpeg, image) + 0.5
 
 
+@pytest.mark.unix
 def test_cats_and_dogs_are_shuffled_at_their_own_size_and_batched():
     by_width = {}
     for number in range(60):
@@ -105,6 +106,7 @@ def test_cats_and_dogs_are_shuffled_at_their_own_size_and_batched():
     assert names["labels"].shape == (30,)
 
 
+@pytest.mark.unix
 def test_fashion_mnist_converts_from_idx_files_and_from_flat_rows(fashion_mnist):
     Path("mnist").symlink_to(fashion_mnist)
     images = fashion(fashion_mnist, "t10k-images-idx3-ubyte.gz", 16).reshape(-1, 784)
@@ -126,6 +128,7 @@ def test_fashion_mnist_converts_from_idx_files_and_from_flat_rows(fashion_mnist)
         assert {record[size] for record in records} == {784}
 
 
+@pytest.mark.unix
 def test_a_mean_image_is_subtracted_and_added_again():
     chance = np.random.default_rng(0)
     mean = chance.uniform(80, 160, (21, 34, 3))

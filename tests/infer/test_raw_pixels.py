@@ -4,7 +4,7 @@ import gzip
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -71,11 +71,18 @@ def test_every_dtype_and_channel_order_is_recovered(stored_as, layout, sized):
     assert_recovered([record(one, planar=layout == "planar", **sizes) for one in arrays], arrays)
 
 
-@settings(max_examples=40)
-@given(st.integers(20, 200), st.integers(20, 200), st.sampled_from(["L", "RGB"]))
-def test_any_size_is_recovered(width, height, mode):
-    arrays = [pixels(width, height, seed, mode) for seed in range(8)]
-    assert_recovered([record(one) for one in arrays], arrays)
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_sizes_from_20_to_200_are_recovered(mode):
+    drawn = np.random.default_rng(0).integers(20, 201, (20, 2)).tolist()
+    for width, height in [(20, 20), (20, 200), (200, 20), (200, 200), *drawn]:
+        arrays = [pixels(width, height, seed, mode) for seed in range(8)]
+        assert_recovered([record(one) for one in arrays], arrays)
+
+
+@pytest.mark.parametrize("size", [(63, 53), (51, 167), (150, 127), (96, 115)])
+def test_smooth_gray_is_not_taken_for_colour_a_third_as_wide(size):
+    arrays = [pixels(*size, seed, "L") for seed in range(8)]
+    assert assert_recovered([record(one) for one in arrays], arrays).shape[:3] == (*size[::-1], 1)
 
 
 @pytest.mark.parametrize("layout", MODES)

@@ -149,7 +149,9 @@ def test_the_cluster_checks_extracts_and_compares_as_this_machine_does(cluster, 
             command = "extract", "ds", "-o", f"{root}/{name}", *options.split()
             tfrec(*command, "--executor", "ray", env=cluster.env)
     assert contents("ray") == store.contents("extracted") == contents("local")
-    assert "pipe" in tfrec("verify", "-", "--executor", "ray", input="", text=True, code=2).stderr
+    for job in ("verify -", "shard - -o piped"):
+        piped = {"input": "", "text": True, "env": cluster.env, "code": 2}
+        assert "pipe" in tfrec(*job.split(), "--executor", "ray", **piped).stderr
 
 
 def random_records(path, count):
@@ -184,6 +186,27 @@ def test_a_piece_that_the_cluster_has_lost_is_fetched_again(cluster, store):
     job = "shard", f"{store.url}/lost", "-o", "out.tfrecord", "--executor", "ray"
     tfrec(*job, command=(sys.executable, "-c", WITH_PIECES_LOST), env=cluster.env)
     assert Path("out.tfrecord").read_bytes() == Path("in.tfrecord").read_bytes()
+    store.moved.clear()
+    job = "shard", f"{store.url}/lost", "-o", "many", "--shards", 10, "--executor", "ray"
+    tfrec(*job, command=(sys.executable, "-c", WITH_PIECES_LOST), env=cluster.env)
+    assert b"".join(map(Path.read_bytes, shards("many"))) == Path("in.tfrecord").read_bytes()
+    assert sum(down for down, _ in store.moved) / 20e6 < 4  # and not once for each new shard
+
+
+@pytest.mark.parametrize("kind", ["local", "ray"])
+def test_shard_stops_if_an_object_is_replaced_while_it_is_read(cluster, store, kind):
+    old = random_records("in.tfrecord", 400).read_bytes()
+    store.put("replaced/in.tfrecord", old)
+
+    def replace_at_a_later_range(_):
+        if not store.caller.headers.get("Range", "bytes=0-").startswith("bytes=0-"):
+            store.interfere = lambda request: None
+            store.put("replaced/in.tfrecord", old[-50_016:] + old[50_016:-50_016] + old[:50_016])
+
+    store.interfere = replace_at_a_later_range
+    job = "shard", f"{store.url}/replaced", "-o", "out", "--executor", kind
+    assert "changed while it was read" in tfrec(*job, env=cluster.env, code=1).stderr
+    assert not shards("out")
 
 
 @pytest.mark.parametrize("executor", ["ray"], indirect=True)
@@ -246,13 +269,13 @@ def test_a_path_that_a_node_lacks_and_a_cluster_without_cpus_are_named(executor,
 
 
 def test_the_commands_of_the_cloud_page_succeed(cluster, store):
-    page = (REPOSITORY / "docs/cloud.md").read_text().replace("://", f"://{BUCKET}/")
-    store.upload("photos/flowers", contents(class_folders()))
+    page = (REPOSITORY / "docs/cloud.md").read_text().replace("://", f"://{BUCKET}/page/")
+    store.upload("page/photos/flowers", contents(class_folders()))
     with serving("gs") as other:
         env = cluster.env | {"STORAGE_EMULATOR_HOST": other.env["STORAGE_EMULATOR_HOST"]}
         for line in re.findall(r"^tfrec (\w+ \S*://.*)", page, re.MULTILINE):
             assert "8" in tfrec(*shlex.split(line), env=env).stdout
-        assert other.contents("training") == store.contents("training") != {}
+        assert other.contents("page/training") == store.contents("page/training") != {}
 
 
 def test_sigterm_ends_a_job_on_the_cluster(cluster, store):
@@ -295,8 +318,9 @@ def test_a_node_that_dies_mid_job_changes_nothing(cluster, store):
     store.requests.clear()
     store.interfere = kill_a_node_at_work
     command = "convert", f"{store.url}/photos", "-o", f"{store.url}/out", "--executor", "ray"
-    result = tfrec(*command, "--shards", 6, "--compression", "gzip", env=cluster.env)
+    result = tfrec(*command, "--shards", 6, "--compression", "gzip", "--json", env=cluster.env)
     assert "trying its task again" in result.stderr
+    assert json.loads(result.stdout)["records"] == 24
     assert store.contents("out") == contents("local")
 
 

@@ -277,3 +277,10 @@ def test_bytes_that_are_no_image_stay_out_of_the_message():
     write_parquet("a.parquet", {"image": [bytes(64), b"A" * 900]})
     with pytest.raises(TfrecError, match=r'a\.parquet:2: its "image" holds no image'):
         convert("a.parquet", "out", image_column="image")
+
+
+def test_a_member_whose_extension_only_ends_like_another_formats_is_a_column():
+    members = ("metadata", b"x"), ("jpg", jpeg()), ("cls", b"1")
+    files = {f"{number}.{end}": data for number in range(2) for end, data in members}
+    result, records = converted(archive("a.tar", files))
+    assert (result.kind, column(records, "label")) == ("webdataset", [1, 1])

@@ -35,7 +35,7 @@ class Shard(NamedTuple):
     split: str
     max_record_size: int
     entry: ShardEntry | None = None
-    open_copy: Callable[[], BinaryIO] | None = None  # of `file`, where that is costly to read
+    open_copy: Callable[[int | None], BinaryIO] | None = None  # in place of `storage.open_blob`
 
     def moved_to(self, file: Blob) -> "Shard":
         return self._replace(file=file, open_copy=None)
@@ -128,8 +128,10 @@ def open_shard(
     opened: contextlib.AbstractContextManager[BinaryIO]
     if shard.file.path == STDIN:
         opened = contextlib.nullcontext(sys.stdin.buffer)
+    elif shard.open_copy:
+        opened = shard.open_copy(stop)
     else:
-        opened = shard.open_copy() if shard.open_copy else storage.open_blob(shard.file, stop=stop)
+        opened = storage.open_blob(shard.file, stop=stop)
     with opened as stream:
         try:
             yield ShardReader(stream, shard.max_record_size, checksum=checksum)

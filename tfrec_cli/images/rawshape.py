@@ -269,6 +269,8 @@ def _with_repeats_settled(readings: list[Reading]) -> list[Reading]:
         is_tinted = fine is winner and cause != "enlarged" and rawcues.has_stripes(fine.values)
         if fine is winner and (cause == "channels" or is_tinted):
             return [coarse] if cause == "channels" or coarse in best else [winner, coarse]
+        if fine is winner and cause is None and coarse in best:  # nothing shows three channels
+            best.remove(coarse)
         if cause == "enlarged" and coarse is winner:
             return _with_repeats_settled(
                 [one for one in readings if one.pixel_bytes <= fine.pixel_bytes]

@@ -84,6 +84,7 @@ def test_a_rerun_changes_nothing(options):
     for source, there in (("week", 6), ("photos", 12)):
         result = convert(source, "ds", append=True, **options)
         assert (result.added, result.already_there) == (0, there)
+        assert not any("no samples are left" in note for note in result.notes)
         assert contents("ds") == grown and not list(Path("ds").glob("_*"))
     assert verify("ds", deep=True)
 

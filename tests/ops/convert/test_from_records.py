@@ -404,3 +404,13 @@ def test_a_pair_of_two_scales_is_never_cropped_apart():
 def test_a_feature_that_only_speaks_of_a_mask_passes_through(value):
     record = {"image": jpeg(), "mask": value, "attention_mask": [1, 1, 1, 1, 0, 0]}
     assert changed(record, resize=16)["attention_mask"] == [1, 1, 1, 1, 0, 0]
+
+
+@pytest.mark.parametrize("side", [1, 32], ids=["fractions", "pixels"])
+def test_a_crop_around_a_box_shows_the_same_part_of_every_image(side):
+    box = {"xmin": [0.1 * side], "ymin": [0.1 * side], "xmax": [0.3 * side], "ymax": [0.3 * side]}
+    tf_write("a.tfrecord", [{"left": png(ONE), "right": png(ONE)} | box] * 8)
+    convert("a.tfrecord", "out", transforms="distorted-crop=0.5")
+    found = tf_examples(shards("out"))
+    assert len({one["left"][0] for one in found}) > 1
+    assert all(one["left"] == one["right"] for one in found)

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.helpers.common import shards, tf_examples, write
-from tests.helpers.converting import photos
-from tfrec_cli import TfrecError, convert
+from tests.helpers.common import class_folders, shards, tf_examples, write
+from tests.helpers.converting import noted, photos
+from tfrec_cli import TfrecError, convert, shard
 
 RATIO = "train=0.8,val=0.2"
 
@@ -63,3 +63,24 @@ def test_a_class_keeps_its_split_when_its_id_changes():
         photos(*(f"{out}-set/{name}/1.jpg" for name in names))
         convert(f"{out}-set", out, split_ratio="train=0.5,val=0.5", split_by="label")
     assert splits_of("a", "label_name").items() < splits_of("b", "label_name").items()
+
+
+@pytest.mark.parametrize(
+    ("options", "noun"),
+    [({"tile": 16}, "tiles"), ({"copies": 3, "transforms": "brightness=0:0.1"}, "copies")],
+)
+def test_a_later_split_that_parts_an_images_records_is_noted(options, noun):
+    leak = f"puts {noun} of one image into different splits"
+    assert not noted(convert(class_folders(), "own", split_ratio=RATIO, **options), leak)
+    convert("photos", "ds", **options)
+    assert not noted(shard("ds", "copy"), leak)
+    assert noted(shard("copy", "a", split_ratio=RATIO), leak)
+    assert noted(convert("copy", "b", split_ratio=RATIO), leak)
+    assert not noted(convert("copy", "c", split_ratio=RATIO, split_by="filename"), leak)
+    assert len(splits_of("c", "filename")) == 8
+
+
+def test_what_limit_leaves_out_of_each_split_is_counted():
+    result = convert(class_folders(each=5), "ds", split_ratio=RATIO, limit=3)
+    assert result.splits == {"train": 3, "val": 2}
+    assert result.not_stored == {"unselected records": 5}

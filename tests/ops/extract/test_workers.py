@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.helpers.common import contents, shards, tf_payloads, tf_write, tfrec
+from tests.helpers.faults import ALWAYS, Sabotage
 from tests.helpers.reading import detection, jpeg, metadata, pixels, png
 from tfrec_cli import shard
 from tfrec_cli.ops.extract.folder import OutputFolder
@@ -70,8 +71,19 @@ def test_the_records_before_a_damaged_one_are_written(end):
 
 def test_a_rerun_removes_the_drafts_of_workers_that_were_killed():
     folder = OutputFolder("out", "_unfinished-extract.txt")
-    folder.drafts().write(7, 0, b"half an image")
+    folder.drafts().write(7, b"half an image")
     folder._open_files.close(), folder._lock.close()
     tfrec("extract", tf_write("a.tfrecord", [{"image": jpeg()}]), "-o", "out")
     assert sorted(os.listdir("out")) == ["data", "metadata.jsonl"]
     assert len(metadata()) == 1
+
+
+def test_a_killed_worker_changes_nothing():
+    tf_write("a.tfrecord", [{"image": jpeg(), "padding": bytes(20_000)}] * COUNT)
+    command = "extract", "a.tfrecord", "--name", "{index}.png", "-j", 2, "-o"
+    tfrec(*command, "undisturbed")
+    fault = Sabotage("kill", r"^open \S*drafts/300-")
+    tfrec(*command, "out", env=fault.env)
+    assert len(fault.steps()) == 2 and contents("out") == contents("undisturbed")
+    always = Sabotage("kill", r"^open \S*drafts/300-", times=ALWAYS)
+    assert "3 times" in tfrec(*command, "never", env=always.env, code=1).stderr

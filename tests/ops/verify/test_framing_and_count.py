@@ -220,3 +220,11 @@ def test_a_large_file_is_checked_in_stretches_with_the_same_result(monkeypatch, 
 def test_values_that_are_shown_alike_are_counted_together(cells, counts):
     result = tfrec_cli.count(tf_write("a.tfrecord", [{"x": cell} for cell in cells]), by="x")
     assert list(result.counts.items()) == list(counts.items())
+
+
+def test_count_by_takes_a_roles_name_for_the_records_own_key():
+    tfrec_cli.convert(class_folders(each=3), "ds", schema="imagenet")
+    found = tfrec_json("count", "ds", "--by", "label_name")
+    assert found["counts"] == {"cat": 3, "dog": 3} and '"image/class/text"' in found["notes"][0]
+    assert tfrec_cli.count("ds", by="width").counts == {"48": 6}
+    assert 'no record has "colour"' in tfrec("count", "ds", "--by", "colour", code=1).stderr

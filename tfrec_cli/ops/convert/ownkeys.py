@@ -171,7 +171,7 @@ def _of_renamed_image(spec: FeatureSpec, keys: Mapping[str, str]) -> FeatureSpec
 def _with_features(form: RecordForm, added: Mapping[str, FeatureSpec]) -> RecordForm:
     """`--join` may give the first labels."""
     new = {key: one for key, one in added.items() if one.role in LabelKind.roles}
-    return form._replace(spec=RecordSpec((form.spec.specs | new).values(), form.spec.class_names))
+    return form._replace(spec=form.spec.updated(new))
 
 
 def _first_id(catalog: Catalog) -> int:

@@ -35,8 +35,9 @@ class Drafts(NamedTuple):
 
     folder: str
 
-    def write(self, record: int, number: int, data: bytes) -> Draft:
-        path = os.path.join(self.folder, f"{record}-{number}")
+    def write(self, record: int, data: bytes) -> Draft:
+        # The name is new each time, as a worker that is presumed dead may still be writing.
+        path = os.path.join(self.folder, f"{record}-{int.from_bytes(os.urandom(8))}")
         with open(path, "xb") as file:
             file.write(data)
         return Draft(path)

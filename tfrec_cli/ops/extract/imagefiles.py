@@ -74,10 +74,10 @@ class ImageFile(NamedTuple):
 
 def drafted(record: ExportRecord, files: list[ImageFile], drafts: Drafts | None) -> list[ImageFile]:
     return [
-        file._replace(data=drafts.write(record.number, number, file.data))
+        file._replace(data=drafts.write(record.number, file.data))
         if drafts and file.data and isinstance(file.data, bytes)
         else file
-        for number, file in enumerate(files)
+        for file in files
     ]
 
 

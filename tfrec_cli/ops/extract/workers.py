@@ -11,6 +11,7 @@ from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.ops.extract.export import Export, ExportRecord
 from tfrec_cli.ops.extract.folder import Drafts, OutputFolder
 from tfrec_cli.ops.extract.selection import ChosenRecord, SkimmedRecord
+from tfrec_cli.pipeline.executors import ATTEMPTS, map_with_retries
 from tfrec_cli.pipeline.executors.base import Executor, Tick, WorkerDeath
 from tfrec_cli.records.crc import CRC32C_POLYNOMIAL, crc32c, join_crcs
 from tfrec_cli.records.example import parse
@@ -55,9 +56,10 @@ class Preparation:
     def outcomes(self, records: Iterator[ChosenRecord | SkimmedRecord]) -> Iterator[Outcome]:
         waiting: dict[int, _Done] = {}
         turn = 0
-        for number, result in self._executor.map(self._prepare, self._tasks(records)):
+        for number, result in map_with_retries(self._executor, self._prepare, self._tasks(records)):
             if isinstance(result, WorkerDeath):
-                raise TfrecError(f"{self._places[number]}, or one soon after it: {result.cause}")
+                place = f"{self._places[number]}, or one soon after it"
+                raise TfrecError(f"{place}: {result.cause}, {ATTEMPTS} times")
             waiting[number] = result
             while done := waiting.pop(turn, None):
                 yield from done.outcomes

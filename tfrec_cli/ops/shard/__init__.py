@@ -21,8 +21,14 @@ from tfrec_cli.ops.shard.buckets import BucketFeed, BucketPlan, plan_sorting, so
 from tfrec_cli.ops.shard.fetch import copied_to_disk, hold_in_cluster
 from tfrec_cli.ops.shard.salvage import salvage_shard
 from tfrec_cli.ops.shard.spans import SpanFeed
+from tfrec_cli.ops.shard.versions import InputVersions
 from tfrec_cli.pipeline.commit import Destination
-from tfrec_cli.pipeline.executors import index_shards, make_executor, run_all
+from tfrec_cli.pipeline.executors import (
+    index_shards,
+    make_executor,
+    refuse_pipes_on_cluster,
+    run_all,
+)
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.executors.ray import RayExecutor
 from tfrec_cli.pipeline.output import Job, Output, OutputOptions, write_dataset
@@ -53,6 +59,8 @@ def run(options: ShardOptions, listener: Listener) -> WriteResult:
         make_executor(options.executor, options.workers) as executor,
     ):
         _check_output(dataset, output, destination, selection)
+        if not executor.is_local:
+            refuse_pipes_on_cluster(dataset.shards)
         executor.require_shared(shard.file.path for shard in dataset.shards)
         described = _description(dataset, listener)
         omit_sidecars(dataset, output, listener, tfds=False)
@@ -61,6 +69,11 @@ def run(options: ShardOptions, listener: Listener) -> WriteResult:
         )
         files = [(shard.file, shard.split) for shard in dataset.shards]
         identity = fingerprint(draft, files, selection)
+        versions = InputVersions(dataset.shards)
+
+        def finish(manifest: Manifest) -> tuple[Manifest, dict[str, bytes]]:
+            versions.refuse_if_changed()
+            return manifest, {}
 
         def write() -> Manifest:
             scratch = Staging(output.place.staging).scratch
@@ -71,7 +84,7 @@ def run(options: ShardOptions, listener: Listener) -> WriteResult:
             planner = _Planner(options, output, selection, executor, listener, identity, scratch)
             policy = ErrorPolicy(has_option=False)
             job = Job(planner.plan(dataset), identity, draft, planner.problems, policy)
-            job = job._replace(more_problems=planner.dropped)
+            job = job._replace(more_problems=planner.dropped, finish=finish)
             return write_dataset(job, output, destination, executor, listener)
 
         try:

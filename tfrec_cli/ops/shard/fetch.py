@@ -82,7 +82,7 @@ def hold_in_cluster(dataset: ShardSet, executor: RayExecutor, listener: Listener
     tasks = [piece for some in pieces.values() for piece in some]
     held = iter(executor.hold(_read, tasks, listener.advance))
     for number, shard in remote.items():
-        copy = _HeldCopy(pieces[number], list(islice(held, len(pieces[number]))))
+        copy = _HeldCopy(shard.file, list(islice(held, len(pieces[number]))))
         dataset.shards[number] = shard._replace(open_copy=copy.open)
 
 
@@ -99,18 +99,20 @@ def _read(piece: Blob, tick: Tick) -> bytes:
 
 
 class _HeldCopy(NamedTuple):
-    """A file in pieces. One that is lost with its node is read from the store again."""
+    """A file in pieces. What is needed of a piece that was lost is read from the store again."""
 
-    pieces: list[Blob]
-    held: list[Held[bytes]]
+    file: Blob
+    pieces: list[Held[bytes]]
 
-    def open(self) -> BinaryIO:
-        @functools.lru_cache(1)
-        def piece(number: int) -> bytes:
-            return self.held[number]() or storage.read_blob(self.pieces[number])
+    def open(self, stop: int | None) -> BinaryIO:
+        piece = functools.lru_cache(1)(lambda number: self.pieces[number]())
+        original = functools.cache(lambda: storage.open_blob(self.file, stop=stop))
 
-        def fetch(start: int, stop: int) -> bytes:
+        def fetch(start: int, end: int) -> bytes:
             number, skipped = divmod(start, _PIECE_SIZE)
-            return piece(number)[skipped : skipped + stop - start]
+            if (data := piece(number)) is not None:
+                return bytes(data[skipped : skipped + end - start])
+            original().seek(start)
+            return original().read(min(end - start, _PIECE_SIZE - skipped))
 
-        return io.BufferedReader(RangeReader(fetch, sum(one.size for one in self.pieces)))
+        return io.BufferedReader(RangeReader(fetch, self.file.size))

@@ -1,6 +1,7 @@
 """Choosing an executor, and running a function over items on it, with retries."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count
 from typing import Any
 
 from tfrec_cli.core import values
@@ -47,11 +48,41 @@ def reading_executor(
         is_inline = workers < 2 or not worth_workers or any(one.has_pipes for one in datasets)
         return InlineExecutor() if is_inline else make_executor(kind, workers)
     shards = [shard for dataset in datasets for shard in dataset.shards]
-    if any(is_pipe(shard.source_path) or shard.name == "stdin" for shard in shards):
-        raise UsageError("--executor ray: a cluster cannot read a pipe; save it as a file first")
+    refuse_pipes_on_cluster(shards)
     executor = make_executor(kind, workers)
     executor.require_shared(shard.file.path for shard in shards)
     return executor
+
+
+def refuse_pipes_on_cluster(shards: Iterable[Shard]) -> None:
+    if any(is_pipe(shard.source_path) or shard.name == "stdin" for shard in shards):
+        raise UsageError("--executor ray: a cluster cannot read a pipe; save it as a file first")
+
+
+def map_with_retries(
+    executor: Executor, function: Callable[[T, Tick], R], items: Iterable[T], tick: Tick = no_tick
+) -> Iterator[tuple[int, R | WorkerDeath]]:
+    """Like `Executor.map`, but an item is lost only if its worker dies at every attempt."""
+    fresh = ((number, item, 1) for number, item in enumerate(items))
+    lost: list[tuple[int, T, int]] = []
+    running: dict[int, tuple[int, T, int]] = {}
+
+    def draw() -> Iterator[T]:
+        for slot in count():
+            if not (entry := lost.pop(0) if lost else next(fresh, None)):
+                return
+            running[slot] = entry
+            yield entry[1]
+
+    while True:
+        for slot, outcome in executor.map(function, draw(), tick):
+            number, item, attempt = running.pop(slot)
+            if isinstance(outcome, WorkerDeath) and attempt < ATTEMPTS:
+                lost.append((number, item, attempt + 1))
+            else:
+                yield number, outcome
+        if not lost:
+            return
 
 
 def try_all(
@@ -60,13 +91,8 @@ def try_all(
     items: Sequence[T],
     tick: Tick = no_tick,
 ) -> list[R | WorkerDeath]:
-    """The outcomes in order. An item is lost only if its worker dies at every attempt."""
-    outcomes: dict[int, R | WorkerDeath] = {}
-    waiting = list(range(len(items)))
-    for _ in range(ATTEMPTS):
-        for index, outcome in executor.map(function, [items[number] for number in waiting], tick):
-            outcomes[waiting[index]] = outcome
-        waiting = [number for number in waiting if isinstance(outcomes[number], WorkerDeath)]
+    """The outcomes in order."""
+    outcomes = dict(map_with_retries(executor, function, items, tick))
     return [outcomes[number] for number in range(len(items))]
 
 

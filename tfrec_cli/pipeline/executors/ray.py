@@ -56,6 +56,7 @@ class RayExecutor(Executor):
         self._ray = ray = require("ray", "ray", "--executor ray")
         self._owns_connection = not ray.is_initialized()
         if self._owns_connection:
+            _print_events(ray, False)
             _connect(ray, os.environ.get("RAY_ADDRESS") or "auto")
         # Retries are ours, as on one machine.
         self._call = ray.remote(max_retries=0)(_call)
@@ -154,6 +155,12 @@ class RayExecutor(Executor):
         if self._owns_connection:
             self._owns_connection = False
             self._ray.shutdown()
+            _print_events(self._ray, True)
+
+
+def _print_events(ray: Any, is_wanted: bool) -> None:
+    """Ray prints the loss of a node to stdout, among the results, and has no option against it."""
+    ray._private.worker._worker_logs_enabled = is_wanted
 
 
 def _lines_of(error: Exception) -> list[str]:

@@ -7,7 +7,7 @@ from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import BOXES, IMAGE, MASK, STATED_SIZE, Blob, Box, BoxFormat, Sample
 from tfrec_cli.features.label import NO_CLASS
 from tfrec_cli.features.maskformat import MaskFormat
-from tfrec_cli.images.geometry import Window, area_of
+from tfrec_cli.images.geometry import Window, area_of, shared_area
 from tfrec_cli.sources.boxes import SourceObject, declare_boxes, make_box, object_fields
 from tfrec_cli.sources.colourtables import read_table, table_near
 from tfrec_cli.sources.idmasks import IdMask, Instance, find_instances
@@ -102,7 +102,5 @@ def _matches(boxes: Sequence[Box], frames: Sequence[Window]) -> dict[int, int]:
 
 
 def _iou(one: Window, other: Window) -> float:
-    across = min(one[2], other[2]) - max(one[0], other[0])
-    down = min(one[3], other[3]) - max(one[1], other[1])
-    shared = max(across, 0) * max(down, 0)
+    shared = shared_area(one, other)
     return shared and shared / (area_of(one) + area_of(other) - shared)

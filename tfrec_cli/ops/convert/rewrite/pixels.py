@@ -12,7 +12,7 @@ from tfrec_cli.features.image.paired import PairedImageKind
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.kind import Conversion
 from tfrec_cli.features.spec import RecordSpec
-from tfrec_cli.images.geometry import Geometry
+from tfrec_cli.images.geometry import Geometry, Size, show_different_parts
 from tfrec_cli.images.pixels import as_array, encode, shape_of
 from tfrec_cli.images.recipe import Recipe
 from tfrec_cli.ops.convert.rewrite.annotations import moved_annotations
@@ -21,8 +21,6 @@ from tfrec_cli.ops.convert.rewrite.forms import ImageChange, Shape, read_image, 
 from tfrec_cli.records.example import Example, Feature
 from tfrec_cli.sources.stored import RecordForm
 
-_MOST_APART = 0.05  # of a side: a window is rounded to whole pixels
-
 
 def with_changed_images(
     example: Example, form: RecordForm, recipe: Recipe, conversion: Conversion
@@ -30,7 +28,7 @@ def with_changed_images(
     """All of a record's images get the same steps, with the same random values."""
     features, sequences = dict(example.features), dict(example.sequences or {})
     spec, all_changes = form.spec, list[ImageChange]()
-    pairs = _loaded_pairs(example, spec, recipe, conversion)
+    pairs, boxes = _loaded_pairs(example, spec, recipe, conversion), _boxes_of(example, spec)
     for image in spec.images:
         if image in spec.pairs:
             continue
@@ -40,9 +38,9 @@ def with_changed_images(
         if image.key in form.maps:
             changes = [_moved_map(example, image, item, all_changes[0]) for item in items]
         else:
-            changes = [_changed(example, spec, image, item, recipe, conversion) for item in items]
+            changes = [_changed(example, boxes, image, item, recipe, conversion) for item in items]
         all_changes += changes
-        if not all(_shows_same_part(one, all_changes[0]) for one in changes):
+        if any(show_different_parts(_view(all_changes[0]), _view(one)) for one in changes):
             raise TfrecError(
                 f'"{image.key}" and "{spec.images[0].key}" are of two scales, and would show '
                 "different parts of the scene; resize them before they are cropped or padded"
@@ -89,13 +87,18 @@ def _loaded_pairs(
     return loaded
 
 
-def _shows_same_part(other: ImageChange, main: ImageChange) -> bool:
-    """Images of the same proportions may be a pair, such as those for super-resolution."""
-    (height, width), (main_height, main_width) = other.old_shape[:2], main.old_shape[:2]
-    if height == main_height or height * main_width != width * main_height:
-        return True
-    own, first = ([one.geometry.point(side, side) for side in (0, 1)] for one in (other, main))
-    return bool(np.allclose(own, first, atol=_MOST_APART))
+def _view(change: ImageChange) -> tuple[Size, Geometry]:
+    height, width, _ = change.old_shape
+    return (width, height), change.geometry
+
+
+def _boxes_of(example: Example, spec: RecordSpec) -> Geometry:
+    """`distorted-crop` chooses its window by the boxes, so every image needs those of the first."""
+    first = spec.images[0]
+    if not (has_boxes(spec) and (items := first.items(example))):
+        return Geometry()
+    _, (height, width, _), _ = read_image(example, first, items[0])
+    return Geometry(corners_of(with_fractions(example, spec, (width, height)) or example, spec))
 
 
 def _own_conversion(
@@ -109,7 +112,7 @@ def _own_conversion(
 
 def _changed(
     example: Example,
-    spec: RecordSpec,
+    boxes: Geometry,
     image: ImageStorage,
     item: Any,
     recipe: Recipe,
@@ -117,9 +120,7 @@ def _changed(
 ) -> ImageChange:
     old, shape, old_format = read_image(example, image, item)
     own = _own_conversion(shape, old_format, recipe, conversion)
-    if image is spec.images[0] and has_boxes(spec):
-        relative = with_fractions(example, spec, (shape[1], shape[0])) or example
-        own.geometry = Geometry(corners_of(relative, spec))
+    own.geometry = boxes
     kind = ImageKind()
     encoded = kind.encode(kind.load(old, own), own)
     conversion.partners[:] = own.partners
