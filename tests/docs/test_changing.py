@@ -47,6 +47,7 @@ def records(folder):
     }
 
 
+@pytest.mark.unix
 def test_one_dataset_goes_through_every_step():
     subprocess.run([sys.executable, REPOSITORY / "examples/draw_shapes.py", "photos"], check=True)
     run_section("Split")

@@ -66,6 +66,7 @@ def test_the_guide_runs_as_written():
 
 
 @pytest.mark.slow
+@pytest.mark.unix
 def test_the_benchmark_runs():
     options = [
         "--scale",

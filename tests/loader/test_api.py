@@ -45,6 +45,8 @@ next(unfinished)
     ids=["with tensorflow", "without"],
 )
 def test_a_script_needs_no_main_guard_and_ends_with_batches_unfinished(script):
+    if script.startswith("import tensorflow"):
+        tensorflow()  # for --skip-missing
     class_folders()
     command = [sys.executable, write("script.py", script)]
     result = subprocess.run(command, capture_output=True, text=True, timeout=300)
