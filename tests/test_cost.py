@@ -97,6 +97,7 @@ def test_four_times_the_input_takes_four_times_the_calls(make, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("command", ["inspect", "verify --deep"])
+@pytest.mark.unix
 def test_a_large_value_takes_at_most_four_times_its_size(command):
     def peak(size):
         blobs = (np.random.default_rng(seed).bytes(size) for seed in range(3))
