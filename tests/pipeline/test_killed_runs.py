@@ -1,13 +1,23 @@
 """`kill -9` at any moment: the old dataset is whole, or the same command finishes the new one."""
 
 import os
+import re
 import shutil
 from itertools import count
 from pathlib import Path
 
 import pytest
 
-from tests.helpers.common import class_folders, contents, picture, shards, tf_examples, tfrec, write
+from tests.helpers.common import (
+    ON_WINDOWS,
+    class_folders,
+    contents,
+    picture,
+    shards,
+    tf_examples,
+    tfrec,
+    write,
+)
 from tests.helpers.faults import (
     ANY_IMAGE,
     KILLED,
@@ -100,6 +110,10 @@ def test_a_kill_before_each_step_of_the_parent_loses_nothing(job):
         else:
             assert not old or Path("out/_journal.json").exists(), fault.steps()
         states.add("old" if found == old else "new" if found == new else "between")
+        if ON_WINDOWS and contents("out") == new:
+            # It is finished. The emptied staging folder goes last, after its lock is closed.
+            assert re.match(r"os.rmdir out/_staging\S* ", fault.steps()[-1])
+            break
         tfrec(*command)
         assert contents("out") == new, fault.steps()
         assert not list(Path("out").glob("_*"))

@@ -269,7 +269,9 @@ def _with_repeats_settled(readings: list[Reading]) -> list[Reading]:
         is_tinted = fine is winner and cause != "enlarged" and rawcues.has_stripes(fine.values)
         if fine is winner and (cause == "channels" or is_tinted):
             return [coarse] if cause == "channels" or coarse in best else [winner, coarse]
-        if fine is winner and cause is None and coarse in best:  # nothing shows three channels
+        # Three channels would show as groups or stripes.
+        is_gray = fine is winner and fine.shape.channels == 1 and cause is None
+        if is_gray and coarse in best:
             best.remove(coarse)
         if cause == "enlarged" and coarse is winner:
             return _with_repeats_settled(
