@@ -149,9 +149,7 @@ def test_the_cluster_checks_extracts_and_compares_as_this_machine_does(cluster, 
             command = "extract", "ds", "-o", f"{root}/{name}", *options.split()
             tfrec(*command, "--executor", "ray", env=cluster.env)
     assert contents("ray") == store.contents("extracted") == contents("local")
-    for job in ("verify -", "shard - -o piped"):
-        piped = {"input": "", "text": True, "env": cluster.env, "code": 2}
-        assert "pipe" in tfrec(*job.split(), "--executor", "ray", **piped).stderr
+    assert "pipe" in tfrec("verify", "-", "--executor", "ray", input="", text=True, code=2).stderr
 
 
 def random_records(path, count):

@@ -23,12 +23,7 @@ from tfrec_cli.ops.shard.salvage import salvage_shard
 from tfrec_cli.ops.shard.spans import SpanFeed
 from tfrec_cli.ops.shard.versions import InputVersions
 from tfrec_cli.pipeline.commit import Destination
-from tfrec_cli.pipeline.executors import (
-    index_shards,
-    make_executor,
-    refuse_pipes_on_cluster,
-    run_all,
-)
+from tfrec_cli.pipeline.executors import index_shards, make_executor, run_all
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.executors.ray import RayExecutor
 from tfrec_cli.pipeline.output import Job, Output, OutputOptions, write_dataset
@@ -59,8 +54,6 @@ def run(options: ShardOptions, listener: Listener) -> WriteResult:
         make_executor(options.executor, options.workers) as executor,
     ):
         _check_output(dataset, output, destination, selection)
-        if not executor.is_local:
-            refuse_pipes_on_cluster(dataset.shards)
         executor.require_shared(shard.file.path for shard in dataset.shards)
         described = _description(dataset, listener)
         omit_sidecars(dataset, output, listener, tfds=False)

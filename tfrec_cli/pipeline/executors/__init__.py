@@ -48,15 +48,11 @@ def reading_executor(
         is_inline = workers < 2 or not worth_workers or any(one.has_pipes for one in datasets)
         return InlineExecutor() if is_inline else make_executor(kind, workers)
     shards = [shard for dataset in datasets for shard in dataset.shards]
-    refuse_pipes_on_cluster(shards)
+    if any(is_pipe(shard.source_path) or shard.name == "stdin" for shard in shards):
+        raise UsageError("--executor ray: a cluster cannot read a pipe; save it as a file first")
     executor = make_executor(kind, workers)
     executor.require_shared(shard.file.path for shard in shards)
     return executor
-
-
-def refuse_pipes_on_cluster(shards: Iterable[Shard]) -> None:
-    if any(is_pipe(shard.source_path) or shard.name == "stdin" for shard in shards):
-        raise UsageError("--executor ray: a cluster cannot read a pipe; save it as a file first")
 
 
 def map_with_retries(
