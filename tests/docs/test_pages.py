@@ -52,7 +52,7 @@ def test_the_readme_shows_what_its_commands_print():
     assert sizes.sub("", printed) == sizes.sub("", expected)
     assert "2 removed" in in_a_shell(re.search(r"```sh\n(.*?)```", readme, re.DOTALL)[1])
     exec(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], names := {})
-    assert len(names["training"]) == len(tf_payloads(shards("clean", "train"))) > 90
+    assert len(names["training"]) == len(tf_payloads(shards("clean", "train"))) == 95
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tfrec_cli.core.sample import Label
 from tfrec_cli.features.kind import RecordCheck
-from tfrec_cli.images.geometry import Window, area_of, shared_area
+from tfrec_cli.images.geometry import Window, intersection_over_union
 
 _SAME = 0.9  # intersection over union
 _THINNEST, _SMALLEST_AREA = 2, 16  # pixels
@@ -40,13 +40,8 @@ def _check_duplicates(boxes: Sequence[tuple[Window, int]], record: RecordCheck) 
         for other, other_number in boxes[place : place + _MOST_COMPARED]:
             if other[0] > reach:
                 break
-            if (shared := _intersection_over_union(box, other)) >= _SAME:
+            if (shared := intersection_over_union(box, other)) >= _SAME:
                 first, second = sorted((number, other_number))
                 message = f"boxes {first} and {second} have one class and share {shared:.0%}"
                 record.report("duplicate-box", f"{message} of their area")
                 break
-
-
-def _intersection_over_union(box: Window, other: Window) -> float:
-    shared = shared_area(box, other)
-    return shared / (area_of(box) + area_of(other) - shared)

@@ -143,6 +143,11 @@ def shared_area(one: Window, other: Window) -> float:
     return max(width, 0) * max(height, 0)
 
 
+def intersection_over_union(one: Window, other: Window) -> float:
+    shared = shared_area(one, other)
+    return shared and shared / (area_of(one) + area_of(other) - shared)
+
+
 def inverse_of(orientation: int) -> int:
     return {6: 8, 8: 6}.get(orientation, orientation)
 

@@ -7,7 +7,7 @@ from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import BOXES, IMAGE, MASK, STATED_SIZE, Blob, Box, BoxFormat, Sample
 from tfrec_cli.features.label import NO_CLASS
 from tfrec_cli.features.maskformat import MaskFormat
-from tfrec_cli.images.geometry import Window, area_of, shared_area
+from tfrec_cli.images.geometry import Window, intersection_over_union
 from tfrec_cli.sources.boxes import SourceObject, declare_boxes, make_box, object_fields
 from tfrec_cli.sources.colourtables import read_table, table_near
 from tfrec_cli.sources.idmasks import IdMask, Instance, find_instances
@@ -87,7 +87,7 @@ def _objects(
 def _matches(boxes: Sequence[Box], frames: Sequence[Window]) -> dict[int, int]:
     """VOC numbers the masks in the order of the XML. Where another fits better, that is taken."""
     overlaps = {
-        (first, second): _iou(box[:4], frame)
+        (first, second): intersection_over_union(box[:4], frame)
         for first, box in enumerate(boxes)
         for second, frame in enumerate(frames)
     }
@@ -99,8 +99,3 @@ def _matches(boxes: Sequence[Box], frames: Sequence[Window]) -> dict[int, int]:
     best = sum(map(overlaps.__getitem__, matches.items()))
     fits = min(in_order) >= _MIN_IOU and sum(in_order) >= best - _IOU_TOLERANCE
     return {number: number for number in range(len(boxes))} if fits else matches
-
-
-def _iou(one: Window, other: Window) -> float:
-    shared = shared_area(one, other)
-    return shared and shared / (area_of(one) + area_of(other) - shared)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tfrec_cli.core.errors import SampleError, TfrecError
+from tfrec_cli.core.sample import Array
 from tfrec_cli.features.boxes import corners_of, has_boxes, with_fractions
 from tfrec_cli.features.image import ImageKind, for_stored_image
 from tfrec_cli.features.image.paired import PairedImageKind
@@ -28,7 +29,7 @@ def with_changed_images(
     """All of a record's images get the same steps, with the same random values."""
     features, sequences = dict(example.features), dict(example.sequences or {})
     spec, all_changes = form.spec, list[ImageChange]()
-    pairs, boxes = _loaded_pairs(example, spec, recipe, conversion), _boxes_of(example, spec)
+    pairs, boxes = _loaded_pairs(example, spec, recipe, conversion), Geometry()
     for image in spec.images:
         if image in spec.pairs:
             continue
@@ -38,7 +39,10 @@ def with_changed_images(
         if image.key in form.maps:
             changes = [_moved_map(example, image, item, all_changes[0]) for item in items]
         else:
-            changes = [_changed(example, boxes, image, item, recipe, conversion) for item in items]
+            stored = [read_image(example, image, item) for item in items]
+            if image is spec.images[0] and has_boxes(spec):
+                boxes = _boxes_of(example, spec, stored[0][1])
+            changes = [_changed(one, boxes, recipe, conversion) for one in stored]
         all_changes += changes
         if any(show_different_parts(_view(all_changes[0]), _view(one)) for one in changes):
             raise TfrecError(
@@ -92,13 +96,10 @@ def _view(change: ImageChange) -> tuple[Size, Geometry]:
     return (width, height), change.geometry
 
 
-def _boxes_of(example: Example, spec: RecordSpec) -> Geometry:
+def _boxes_of(example: Example, spec: RecordSpec, shape: Shape) -> Geometry:
     """`distorted-crop` chooses its window by the boxes, so every image needs those of the first."""
-    first = spec.images[0]
-    if not (has_boxes(spec) and (items := first.items(example))):
-        return Geometry()
-    _, (height, width, _), _ = read_image(example, first, items[0])
-    return Geometry(corners_of(with_fractions(example, spec, (width, height)) or example, spec))
+    relative = with_fractions(example, spec, (shape[1], shape[0])) or example
+    return Geometry(corners_of(relative, spec))
 
 
 def _own_conversion(
@@ -111,14 +112,12 @@ def _own_conversion(
 
 
 def _changed(
-    example: Example,
+    stored: tuple[bytes | Array, Shape, str],
     boxes: Geometry,
-    image: ImageStorage,
-    item: Any,
     recipe: Recipe,
     conversion: Conversion,
 ) -> ImageChange:
-    old, shape, old_format = read_image(example, image, item)
+    old, shape, old_format = stored
     own = _own_conversion(shape, old_format, recipe, conversion)
     own.geometry = boxes
     kind = ImageKind()
