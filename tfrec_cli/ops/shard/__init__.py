@@ -4,6 +4,7 @@ import contextlib
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, cast
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
@@ -25,12 +26,14 @@ from tfrec_cli.ops.shard.versions import InputVersions
 from tfrec_cli.pipeline.commit import Destination
 from tfrec_cli.pipeline.executors import index_shards, make_executor, run_all
 from tfrec_cli.pipeline.executors.base import Executor
-from tfrec_cli.pipeline.executors.ray import RayExecutor
 from tfrec_cli.pipeline.output import Job, Output, OutputOptions, write_dataset
 from tfrec_cli.pipeline.plan import PIECE_BYTES, ShardPlan, plan_shards
 from tfrec_cli.pipeline.result import WriteResult, fingerprint, recorded_options, summary_of
 from tfrec_cli.pipeline.scheduler import ErrorPolicy
 from tfrec_cli.pipeline.staging import Staging
+
+if TYPE_CHECKING:
+    from tfrec_cli.pipeline.executors.ray import RayExecutor
 
 _PROBLEMS_NOTED = 10
 
@@ -70,10 +73,10 @@ def run(options: ShardOptions, listener: Listener) -> WriteResult:
 
         def write() -> Manifest:
             scratch = Staging(output.place.staging).scratch
-            if isinstance(executor, RayExecutor):
-                hold_in_cluster(dataset, executor, listener)
-            else:
+            if executor.is_local:
                 scratch = held.enter_context(copied_to_disk(dataset, scratch, executor, listener))
+            else:
+                hold_in_cluster(dataset, cast("RayExecutor", executor), listener)
             planner = _Planner(options, output, selection, executor, listener, identity, scratch)
             policy = ErrorPolicy(has_option=False)
             job = Job(planner.plan(dataset), identity, draft, planner.problems, policy)

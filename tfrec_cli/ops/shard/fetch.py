@@ -10,7 +10,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from itertools import islice
-from typing import BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Listener
@@ -20,8 +20,10 @@ from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor, Tick
-from tfrec_cli.pipeline.executors.ray import Held, RayExecutor
 from tfrec_cli.storage.members import RangeReader
+
+if TYPE_CHECKING:
+    from tfrec_cli.pipeline.executors.ray import Held, RayExecutor
 
 _ROOM = 3  # times the input: for its copy, its sorted records, and the shards on their way up
 _INFLATION = 10  # a cautious guess, as compressed records are sorted unpacked
@@ -66,7 +68,7 @@ def _copy(shard_and_target: tuple[Shard, str], tick: Tick) -> Shard:
     return shard.moved_to(shard.file._replace(path=target, member=None))
 
 
-def hold_in_cluster(dataset: ShardSet, executor: RayExecutor, listener: Listener) -> None:
+def hold_in_cluster(dataset: ShardSet, executor: "RayExecutor", listener: Listener) -> None:
     """Give the remote shards copies in the cluster's shared memory, if there is room."""
     remote = _remote(dataset)
     if not (size := sum(shard.file.size for shard in remote.values())):
@@ -102,7 +104,7 @@ class _HeldCopy(NamedTuple):
     """A file in pieces. What is needed of a piece that was lost is read from the store again."""
 
     file: Blob
-    pieces: list[Held[bytes]]
+    pieces: "list[Held[bytes]]"
 
     def open(self, stop: int | None) -> BinaryIO:
         piece = functools.lru_cache(1)(lambda number: self.pieces[number]())
