@@ -228,6 +228,7 @@ class Finding(NamedTuple):
     offset: int | None
     message: str
     filename: str | None = None  # the source file that the record names, if it does
+    twin: dict[str, Any] | None = None  # a second record's path, record, offset and filename
 
     def __str__(self) -> str:
         record = f"record {self.record}" if self.record is not None else ""
@@ -236,16 +237,10 @@ class Finding(NamedTuple):
         return ": ".join(filter(None, (self.path, record, self.message)))
 
     def as_json(self) -> dict[str, Any]:
-        return self._asdict()
-
-
-class PairFinding(Finding):
-    """A finding about two records. It is still a tuple of seven, as scripts may unpack it."""
-
-    twin: dict[str, Any]  # the other record's path, record, offset and filename
-
-    def as_json(self) -> dict[str, Any]:
-        return self._asdict() | {"twin": self.twin}
+        fields = self._asdict()
+        if not self.twin:
+            del fields["twin"]
+        return fields
 
 
 def finding(code: str, path: str, message: str) -> Finding:

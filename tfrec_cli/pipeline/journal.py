@@ -38,7 +38,7 @@ class Journal(NamedTuple):
     manifest_digest: str
     old: list[str]
     moves: list[Move]  # the manifest is the last
-    renames: Sequence[Rename] = ()
+    renames: Sequence[Rename] = ()  # a journal of release 1.0 has none
 
     @classmethod
     def find(cls, place: Place) -> "Journal | None":
@@ -62,8 +62,7 @@ class Journal(NamedTuple):
 
     def write(self, place: Place) -> None:
         store, draft = storage.store_for(place.folder), storage.join(place.staging, "journal")
-        fields = {name: value for name, value in self._asdict().items() if value != ()}
-        store.write(draft, json.dumps(fields).encode())
+        store.write(draft, json.dumps(self._asdict()).encode())
         store.sync(place.staging)
         store.move(draft, place.journal)
         store.sync(place.folder)

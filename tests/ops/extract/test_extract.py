@@ -173,13 +173,19 @@ def test_json_lines_stream_every_value():
         ({"where": "label=1"}, 5),
         ({"where": "label=dog"}, 5),
         ({"where": ["label_name=cat", "split=val"]}, 1),
-        ({"where": "height=1e99"}, 0),
         ({"where": "label=cat", "limit": 2}, 2),
         ({"split": "val"}, 2),
     ],
 )
 def test_records_can_be_chosen(pets, options, records):
     assert extracted(pets, **options).records == records
+
+
+@pytest.mark.parametrize("kind", ["images", "jsonl", "npz", "webdataset"])
+def test_a_value_that_no_record_has_is_an_error_and_nothing_is_written(pets, kind):
+    command = "extract", pets, "-o", "out", "--as", kind, "--where", "height=1e99"
+    assert "no record is left" in tfrec(*command, code=1).stderr
+    assert not Path("out").exists()
 
 
 def test_where_finds_an_object_among_several():

@@ -121,6 +121,7 @@ def test_random_conditions_keep_what_python_would(seed):
         ({"where": "split!=tarin"}, TfrecError, 'no split "tarin"'),
         ({"where": "n>__import__('os')"}, TfrecError, "holds numbers"),
         ({"where": "n>50"}, TfrecError, '"n" runs from 0 to 11'),
+        ({"where": "n=50"}, TfrecError, '"n" runs from 0 to 11'),
         ({"where": ["n<2", "n>5"]}, TfrecError, "none has them all"),
         ({"drop": "duplicates"}, UsageError, 'did you mean "duplicate"'),
         ({"drop": "truncated"}, UsageError, "--salvage"),
@@ -136,9 +137,8 @@ def test_a_mistake_is_explained_and_nothing_is_written(pets, command, options, e
     assert os.listdir() == [pets.name]
 
 
-def test_no_match_is_an_answer_for_count_and_for_a_plain_extract(pets):
+def test_no_match_is_an_answer_for_count(pets):
     assert count(pets, where="n>50") == 0
-    assert extract(pets, "a.jsonl", where="n=50").notes == ["no record matches --where"]
 
 
 def test_roles_stand_for_the_records_own_keys():

@@ -79,6 +79,11 @@ def test_a_count_that_is_none_is_refused(faulty, count):
     assert "--expect-count" in tfrec("verify", faulty, "--expect-count", count, code=2).stderr
 
 
+def test_a_second_total_is_refused(faulty):
+    error = tfrec("verify", faulty, "--expect-count", 3, "--expect-count", 32, code=2).stderr
+    assert "the total is given twice" in error
+
+
 def test_expected_features_keep_their_fixed_lengths():
     old = [detection(n) | {"fixed": [0.5] * 4, "free": [1] * (n + 1)} for n in range(2)]
     write("features.json", json.dumps(tfrec_json("inspect", tf_write("old.tfrecord", old))))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from tfrec_cli.core.diagnostics import Fault, Finding, Findings, Listener, PairFinding, finding
+from tfrec_cli.core.diagnostics import Fault, Finding, Findings, Listener, finding
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.ops.checks import twins
@@ -152,13 +152,13 @@ def _list_pairs(census: RecordCensus, pairs: twins.RecordPairs, findings: Findin
         fault = pairs.fault(census, row, twin)
         named = f" ({twin.filename})" if twin.filename else ""
         message = f"{fault.message} record {twin.record} of {other.path}{named}"
-        found = PairFinding(*_placed(fault._replace(message=message), ledger, row))
-        found.twin = {
+        found = _placed(fault._replace(message=message), ledger, row)
+        twin_place = {
             "path": other.path,
             "record": twin.record,
             "offset": twin.offset,
             "filename": twin.filename,
         }
-        findings.add(found)
+        findings.add(found._replace(twin=twin_place))
     severity = Fault(pairs.code, "", pairs.is_mild).severity
     findings.add_unlisted(pairs.code, severity, len(pairs.records) - shown)

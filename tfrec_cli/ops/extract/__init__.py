@@ -141,7 +141,7 @@ def run(
             _report_dropped(dropped, None if file_name or out == STDOUT else folder, listener)
 
     if not records:
-        listener.note("no record matches --where" if selection else "there are no records")
+        listener.note("there are no records")
     for note in _final_notes(writer, kind):
         listener.note(note)
     return ExtractResult(

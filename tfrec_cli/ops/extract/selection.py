@@ -105,6 +105,5 @@ def _streamed(
             evidence.merge(test.evidence)
     if rules:
         refuse_mistakes(rules.conditions, evidence, rules.spec, rules.keys)
-        # Scripts rely on exit code 0 where a sound KEY=VALUE matches nothing.
-        if not kept and not all(condition.is_plain for condition in rules.conditions):
+        if not kept:
             raise nothing_left(dataset.name, why_none_holds(rules.conditions, evidence))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jinja2
 
 from tfrec_cli import storage
-from tfrec_cli.core.diagnostics import CODES, Finding, PairFinding
+from tfrec_cli.core.diagnostics import CODES, Finding
 from tfrec_cli.core.text import human_size, plural, printable, some_of
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.ops.checks.record import ContentCheck
@@ -118,7 +118,7 @@ def _finding_groups(collected: DatasetStats, *, is_sample: bool) -> Iterator[Fin
 def _brief(found: Finding) -> Finding:
     """With the names of files in place of their paths."""
     message = found.message
-    if isinstance(found, PairFinding):
+    if found.twin:
         other = found.twin["path"]
         message = message.replace(f" of {other}", f" of {storage.name_of(other)}")
     return found._replace(path=storage.name_of(found.path), message=message)
@@ -128,7 +128,7 @@ def _evidence(found: Finding, spec: RecordSpec) -> list[Exhibit]:
     if found.record is None:
         return []
     own = Exhibit(found.path, found.record)
-    if isinstance(found, PairFinding):
+    if found.twin:
         return [own, Exhibit(found.twin["path"], found.twin["record"])]
     if named := _NAMED_BOXES.match(found.message):
         return [own._replace(boxes=tuple(map(int, filter(None, named.groups()))))]

@@ -27,11 +27,6 @@ class Condition(NamedTuple):
     file: str | None = None  # that lists the values
     by_name: bool = False  # the key holds ids, and only their classes' names are meant
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether it is `KEY=VALUE`."""
-        return self.operator == "=" and not self.is_negated
-
 
 def parse_conditions(given: str | Iterable[str] | Mapping[str, object]) -> tuple[Condition, ...]:
     if isinstance(given, Mapping):

@@ -31,8 +31,8 @@ def expected_counts(given: Counts, only_split: str | None) -> dict[str, int]:
         split = values.split_name(name) if "=" in item else _ALL
         if not re.fullmatch(r"\+?[0-9]+(_[0-9]+)*", number):
             raise UsageError(f'--expect-count: expected N or SPLIT=N, not "{item}"')
-        if split and split in counts:  # of two totals the last counts, which scripts may rely on
-            raise UsageError(f"--expect-count: {split} is given twice")
+        if split in counts:
+            raise UsageError(f"--expect-count: {split or 'the total'} is given twice")
         if split and only_split and split != values.split_name(only_split):
             raise UsageError(f"--expect-count: {split} is not read with --split {only_split}")
         counts[split] = int(number)

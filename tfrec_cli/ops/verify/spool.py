@@ -3,9 +3,8 @@
 import json
 import tempfile
 from collections.abc import Iterator
-from typing import Any
 
-from tfrec_cli.core.diagnostics import ERROR, WARNING, Finding, Findings, PairFinding
+from tfrec_cli.core.diagnostics import ERROR, WARNING, Finding, Findings
 
 _HELD = 1000  # in memory
 
@@ -56,12 +55,4 @@ class SpooledFindings(Findings):
         self.put_away()
         for path in (*self._files[ERROR], *self._files[WARNING]):
             with open(path) as file:
-                yield from map(_from_json, json.load(file))
-
-
-def _from_json(row: dict[str, Any]) -> Finding:
-    if (twin := row.pop("twin", None)) is None:
-        return Finding(**row)
-    found = PairFinding(**row)
-    found.twin = twin
-    return found
+                yield from (Finding(**row) for row in json.load(file))
