@@ -12,7 +12,7 @@ from tests.helpers.reading import deep_findings, extracted, extracted_pixels, in
 from tfrec_cli import batches, read, shard
 from tfrec_cli.features.spec import FeatureSpec
 
-RELEASED = manifest(REPOSITORY / "tests/released/version-1")["features"]
+RELEASED = manifest(REPOSITORY / "tests/released/1.0")["features"]
 
 
 @pytest.mark.parametrize(

@@ -215,7 +215,7 @@ def test_a_dry_run_says_what_would_be_added():
 
 
 def test_a_dataset_of_the_first_release_grows():
-    shutil.copytree(REPOSITORY / "tests/released/version-1", "ds")
+    shutil.copytree(REPOSITORY / "tests/released/1.0", "ds")
     old = tf_payloads(shards("ds", "train"), "GZIP")
     convert({"train": week(classes=("green", "red"), each=1, size=(6, 4))}, "ds", append=True)
     assert tf_payloads(shards("ds", "train"), "GZIP")[:-2] == old
