@@ -8,7 +8,7 @@ NEWEST_PYTHON = 3.14
 TEST_TOOLS = hypothesis psutil pytest pytest-xdist tensorflow-cpu
 PYTEST = -m pytest -n 2 --dist loadfile
 
-.PHONY: help demo test test-quick test-windows test-newest test-lowest test-dali wheels lint docs bench clean
+.PHONY: help demo test test-quick test-torch test-all test-windows test-newest test-lowest test-dali wheels lint docs bench clean
 
 help: ## List the targets
 	@grep -E '^[a-z-]+:.*## ' Makefile | sed -E 's/:.*## /\t/'
@@ -19,11 +19,17 @@ demo: .venv/ready ## Draw a small dataset, then convert, inspect and verify it
 	$(RUN)/tfrec inspect demo/records --html demo/report.html
 	$(RUN)/tfrec verify demo/records --deep
 
-test: .venv-dev/ready ## Run all tests, with TensorFlow as the referee
+test: .venv-dev/ready ## Run every kind of test, with TensorFlow as the referee
 	$(DEV)/python $(PYTEST)
 
 test-quick: .venv-dev/ready ## Run the tests that are not marked slow
 	$(DEV)/python $(PYTEST) --quick
+
+test-torch: .venv-dev/torch ## Run the tests that need PyTorch, which can take gigabytes to install
+	$(DEV)/python $(PYTEST) -m torch
+
+test-all: .venv-dev/torch ## Run both, with whole sweeps and with real processes in every test
+	$(DEV)/python $(PYTEST) -m '' --all
 
 test-windows: .venv-windows/ready ## Run the tests that need no TensorFlow under Wine
 	.ci/wine-python $(PYTEST) --skip-missing $(TESTS)
@@ -60,9 +66,16 @@ clean: ## Remove the environments and the demo
 	$(RUN)/python $(PIP) --editable .
 	@touch $@
 
+# uv takes a fraction of pip's time for these.
 .venv-dev/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-dev
-	$(DEV)/python $(PIP) --constraint constraints.txt --editable '.[dev]'
+	$(DEV)/python $(PIP) --constraint constraints.txt uv
+	$(DEV)/uv pip install --quiet --python $(DEV)/python --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+# pip, so that PIP_FIND_LINKS or PIP_EXTRA_INDEX_URL can choose a build without CUDA.
+.venv-dev/torch: .venv-dev/ready
+	$(DEV)/python $(PIP) --constraint constraints.txt --no-compile torch
 	@touch $@
 
 .venv-windows/ready: .venv-dev/ready .ci/wine-python

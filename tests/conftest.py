@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -5,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tfrec_cli.pipeline.executors.base import InlineExecutor
+from tests.helpers.inprocess import use_real_processes
 
 # Tests talk to loopback only, so everything that would phone out is turned off.
 os.environ.update(
@@ -23,15 +24,20 @@ os.environ.update(
     TFREC_TRACEBACK="1",  # so that a bug cannot pass for an expected error
 )
 
+# Without cached bytecode, every process that a test starts would first compile tfrec.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+
 settings.register_profile("full", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.register_profile("quick", settings.get_profile("full"), max_examples=20)
 
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--quick",
-        action="store_true",
-        help="No slow tests, fewer generated examples, and no workers for API calls.",
+        "--quick", action="store_true", help="No slow tests, and fewer generated examples."
+    )
+    parser.addoption(
+        "--all", action="store_true", help="Whole sweeps, and real processes in every test."
     )
     parser.addoption(
         "--skip-missing",
@@ -56,6 +62,7 @@ class SkipMissing:
 
 
 def pytest_configure(config):
+    gc.set_threshold(50_000)  # each full collection walks all of TensorFlow
     settings.load_profile("quick" if config.getoption("quick") else "full")
     if config.getoption("skip_missing"):
         sys.meta_path.append(SkipMissing())
@@ -70,6 +77,12 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.skip("it needs Unix"))
     if config.getoption("quick"):
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Before any fixture, as those of a module run jobs too."""
+    use_real_processes(item.config.getoption("all") or item.get_closest_marker("processes"))
 
 
 @pytest.fixture(scope="session")
@@ -90,18 +103,6 @@ def fashion_mnist():
 
 @pytest.fixture(autouse=True)
 def _in_temporary_folder(tmp_path, monkeypatch):
-    """Every test starts in an empty folder of its own, and can use relative paths."""
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def no_workers(monkeypatch):
-    executor = "tfrec_cli.pipeline.executors.local.ProcessExecutor"
-    monkeypatch.setattr(executor, lambda workers: InlineExecutor())
-
-
-@pytest.fixture(autouse=True)
-def _workers(request):
-    """Beside TensorFlow's threads a worker is spawned, which takes longer than most tests do."""
-    if request.config.getoption("quick"):
-        request.getfixturevalue("no_workers")
+    """Every test starts in an empty folder. Its parent is empty too, as sources look there."""
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")

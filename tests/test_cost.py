@@ -12,7 +12,6 @@ import tfrec_cli
 from tests.helpers.common import COMMAND, encoded, picture, write
 from tests.helpers.detection import CAT, voc
 from tests.helpers.reading import extracted, inspected
-from tfrec_cli.pipeline.executors.base import InlineExecutor
 
 TINY = encoded(picture(8, 8, mode="L"), "PNG")
 
@@ -88,9 +87,7 @@ def calls(function):
         a_feature_for_each_record,
     ],
 )
-def test_four_times_the_input_takes_four_times_the_calls(make, monkeypatch):
-    executor = "tfrec_cli.pipeline.executors.local.ProcessExecutor"
-    monkeypatch.setattr(executor, lambda workers: InlineExecutor())
+def test_four_times_the_input_takes_four_times_the_calls(make):
     make("warm", 2)()
     assert calls(make("large", 400)) < 4.5 * calls(make("small", 100))
 

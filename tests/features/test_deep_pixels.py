@@ -10,7 +10,7 @@ from PIL import Image
 from tests.helpers.common import manifest, mean_difference, picture, tensorflow, tf_decode, write
 from tests.helpers.converting import column, converted, noted
 from tests.helpers.media import npy, tiff
-from tests.helpers.reading import deep_findings, extracted, inspected, run_reader
+from tests.helpers.reading import LANGUAGES, deep_findings, extracted, inspected, run_reader
 from tfrec_cli import TfrecError, batches, convert, diff
 
 DEEP = {"encoding": "raw", "color": "keep"}
@@ -70,7 +70,8 @@ def test_a_cut_tiff_is_a_bad_sample():
 
 
 @pytest.mark.parametrize("suffix", ["tif", "npy"])
-def test_every_command_handles_many_bands(suffix):
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_every_command_handles_many_bands(suffix, language):
     tiles = [bands(13, seed=seed) for seed in range(2)]
     for name, values in zip("ab", tiles, strict=True):
         data = npy(values) if suffix == "npy" else tiff(values, planarconfig="contig")
@@ -81,8 +82,7 @@ def test_every_command_handles_many_bands(suffix):
     assert deep_findings("ds") == []
     assert np.array_equal(next(batches("ds", 2))["image"], tiles)
     assert next(batches("ds", 2, resize=8))["image"].shape == (2, 8, 8, 13)
-    for language in ("tf", "torch"):
-        assert np.array_equal(run_reader("ds", language)[1]["image"], tiles[1])
+    assert np.array_equal(run_reader("ds", language)[1]["image"], tiles[1])
     assert extracted("ds").not_stored == {}
     read = np.load if suffix == "npy" else tifffile.imread
     assert np.array_equal(read(f"out/data/b/1.{suffix}"), tiles[1])

@@ -75,13 +75,18 @@ def test_every_command_handles_them():
     assert [one.code for one in deep_findings("ds")] in ([], ["class-sorted"])
     assert next(batches("ds", 4))["file"].tolist() == list(map(wav, range(4)))
     assert run_reader("ds", "tf")[1]["file"].numpy() == wav(1)
-    assert run_reader("ds", "torch")[1]["file"] == wav(1)
     assert extracted("ds").not_stored == {}
     assert Path("out/data/yes/3.WAV").read_bytes() == wav(3)
     convert("out", "back"), convert("ds", "anew", schema="simple")
     assert diff("ds", "back").same
     assert diff("ds", "anew").same
     assert manifest("anew")["features"] == manifest("ds")["features"]
+
+
+@pytest.mark.torch
+def test_the_torch_reader_gives_their_bytes():
+    convert("set", "ds", shuffle=False, **sounds())
+    assert run_reader("ds", "torch")[1]["file"] == wav(1)
 
 
 def test_a_column_of_files_beside_an_image():

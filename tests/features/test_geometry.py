@@ -1,7 +1,5 @@
 """Boxes and masks stay on their objects through EXIF, every fit and every geometric transform."""
 
-from unittest import mock
-
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -11,7 +9,6 @@ from PIL import Image, ImageOps
 from tests.helpers.common import encoded, problems, shards, tf_decode, tf_examples, write
 from tests.helpers.detection import CAT, HEIGHT, WIDTH, convert, pixel_boxes, write_json, yolo
 from tfrec_cli.core.values import CHOICES
-from tfrec_cli.pipeline.executors.base import InlineExecutor
 
 ORIENTATION_TAG = 0x0112
 # What turns an upright picture into the pixels that are stored with each EXIF orientation.
@@ -96,13 +93,6 @@ def the_record():
     return record
 
 
-def record_in_this_process(source, seed, options):
-    """What `convert` makes of the set. Starting a worker for each example would take minutes."""
-    with mock.patch("tfrec_cli.ops.convert.make_executor", lambda *_: InlineExecutor()):
-        convert(source, instance_masks=True, masks="masks", seed=seed, **options)
-    return the_record()
-
-
 @pytest.mark.slow
 @settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
@@ -127,7 +117,8 @@ def test_a_painted_rectangle_fills_its_box_and_its_masks(
     if resize or any(step.startswith("resize") for step in steps + crop):
         options["interpolation"] = interpolation
     options |= {"resize": resize[0], "fit": resize[1]} if resize else {}
-    record = record_in_this_process(source, seed, dict(encoding="png", **options))
+    convert(source, instance_masks=True, masks="masks", seed=seed, encoding="png", **options)
+    record = the_record()
 
     pixels = tf_decode(record["image/encoded"][0])
     assert pixels.shape[:2] == (record["image/height"][0], record["image/width"][0])

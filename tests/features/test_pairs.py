@@ -16,6 +16,7 @@ from tests.helpers.common import (
 )
 from tests.helpers.converting import converted
 from tests.helpers.reading import (
+    LANGUAGES,
     deep_findings,
     extracted,
     inspected,
@@ -89,7 +90,7 @@ def test_batches_move_pairs_together():
     assert (batch["image"].shape, batch["hr"].shape) == ((4, 16, 24, 3), (4, 32, 48, 3))
 
 
-@pytest.mark.parametrize("language", ["tf", "torch"])
+@pytest.mark.parametrize("language", LANGUAGES)
 @pytest.mark.parametrize("encoding", ["keep", "raw"])
 def test_the_printed_readers_decode_both(language, encoding):
     convert("lr", "ds", encoding=encoding, **pairs())

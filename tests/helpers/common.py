@@ -9,16 +9,26 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from tests.helpers import inprocess
+
 REPOSITORY = Path(__file__).parents[2]
 ON_WINDOWS = sys.platform == "win32"
 COMMAND = [sys.executable, "-m", "tfrec_cli"]
 
 
-def tfrec(*arguments, code=0, command=COMMAND, **settings):
-    """Run the command as a user would, and insist on its exit code and on no traceback."""
-    settings.setdefault("text", "input" not in settings)
-    command = [*command, *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, timeout=600, **settings)
+def tfrec(*arguments, code=0, **settings):
+    """Run the command, and insist on its exit code and on no traceback.
+
+    It gets a process of its own if there are `settings` for one, such as `env`, `input` or another
+    `command`, and in tests marked `processes`.
+    """
+    arguments = list(map(str, arguments))
+    if settings or inprocess.uses_real_processes():
+        settings.setdefault("text", "input" not in settings)
+        command = [*settings.pop("command", COMMAND), *arguments]
+        result = subprocess.run(command, capture_output=True, timeout=600, **settings)
+    else:
+        result = inprocess.run_command(arguments)
     assert result.returncode == code, f"{result.stdout}\n{result.stderr}"
     assert "Traceback" not in str(result.stderr), result.stderr
     assert "Warning:" not in str(result.stderr), result.stderr
@@ -88,8 +98,18 @@ def tensorflow():
 
 
 def tf_payloads(paths, compression=""):
+    """By the kernel of `tf.data.TFRecordDataset`. That class takes 40 ms to build its graphs."""
+    tf = tensorflow()
     paths = [str(path) for path in (paths if isinstance(paths, list) else [paths])]
-    return list(tensorflow().data.TFRecordDataset(paths, compression).as_numpy_iterator())
+    records = tf.raw_ops.TFRecordDataset(
+        filenames=tf.constant(paths, tf.string), compression_type=compression, buffer_size=256 << 10
+    )
+    # One more element, as an empty dataset has no batch.
+    end = tf.raw_ops.TensorDataset(components=[b""], output_shapes=[[]])
+    one, many = ({"output_types": [tf.string], "output_shapes": [shape]} for shape in ([], [None]))
+    records = tf.raw_ops.ConcatenateDataset(input_dataset=records, another_dataset=end, **one)
+    batch = tf.raw_ops.BatchDataset(input_dataset=records, batch_size=1 << 40, **many)
+    return tf.raw_ops.DatasetToSingleElement(dataset=batch, **many)[0].numpy().tolist()[:-1]
 
 
 def tf_examples(paths, compression=""):

@@ -11,7 +11,7 @@ _numbers = itertools.count()
 
 def converted(source, **options):
     """The result, and each record in the source's order with single values out of their lists."""
-    out = Path(f"../{Path.cwd().name}-out{next(_numbers)}")  # beside the source, never in it
+    out = Path(f"../out{next(_numbers)}")  # beside the source, never in it
     result = convert(source, out, **{"workers": 1, "shuffle": False, **options})
     records = [
         {key: values[0] if len(values) == 1 else values for key, values in example.items()}

@@ -25,7 +25,11 @@ class Sabotage:
         shutil.copy(REPOSITORY / "tests/helpers/fault_hook.py", self.folder / "sitecustomize.py")
         fault = {"action": action, "at": at, "first": first, "times": times}
         fault |= {"parent_only": parent_only, "spawn": spawn}
-        self.env = os.environ | {"PYTHONPATH": str(self.folder), "FAULT": json.dumps(fault)}
+        self.env = os.environ | {
+            "FAULT": json.dumps(fault),
+            "PYTHONPATH": str(self.folder),
+            "PYTHONDONTWRITEBYTECODE": "1",  # or writing it would count as steps
+        }
 
     def steps(self):
         return [line.strip() for line in (self.folder / "log").read_text().splitlines()]

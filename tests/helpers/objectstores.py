@@ -12,6 +12,7 @@ import socket
 import subprocess
 import tempfile
 import threading
+from unittest import mock
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 import pytest
@@ -114,6 +115,19 @@ class Emulator:
             self.env = self.env_for(f"http://{LOOPBACK}:{proxy.server_port}")
             yield self
             proxy.shutdown()
+
+    @contextlib.contextmanager
+    def in_environment(self):
+        """Send commands in this process here too, each with a new client."""
+        import fsspec
+
+        settings = {scheme: {"skip_instance_cache": True} for scheme in ("s3", "gs")}
+        fsspec.config.set_conf_env(settings, self.env)  # fsspec reads them only on import
+        with (
+            mock.patch.dict(os.environ, self.env, clear=True),
+            mock.patch.dict(fsspec.config.conf, settings, clear=True),
+        ):
+            yield
 
     @staticmethod
     def env_for(endpoint):

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from tests.helpers.common import encoded, picture, tensorflow, tf_feature
@@ -12,6 +13,7 @@ from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.ops import extract, inspect
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
+LANGUAGES = ["tf", pytest.param("torch", marks=pytest.mark.torch)]  # of `inspect --code`
 
 
 def pixels(width=48, height=32, seed=0, mode="RGB"):

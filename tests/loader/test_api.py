@@ -54,13 +54,13 @@ def test_a_script_needs_no_main_guard_and_ends_with_batches_unfinished(script):
     assert "Traceback" not in result.stderr
 
 
-def test_the_examples_in_the_docs_run():
+@pytest.mark.parametrize("with_torch", [False, pytest.param(True, marks=pytest.mark.torch)])
+def test_the_examples_in_the_docs_run(with_torch):
     class_folders(each=20)
-    names = {}
-    for code in re.findall(
-        r"```python\n(.*?)```", (REPOSITORY / "docs/python.md").read_text(), re.S
-    ):
-        exec(code, names)
+    page, names = (REPOSITORY / "docs/python.md").read_text(), {}
+    for code in re.findall(r"```python\n(.*?)```", page, re.S):
+        if with_torch or "torch" not in code:
+            exec(code, names)
     assert names["batch"]["image"].shape[1:] == (224, 224, 3)
 
 

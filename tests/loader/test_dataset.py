@@ -149,7 +149,7 @@ def test_an_index_that_only_seems_to_fit_loses_no_record_silently(numbers):
         list(batches("out", 5, part=(0, 2)))
 
 
-@pytest.mark.slow
+@pytest.mark.torch
 def test_a_forked_rank_has_an_epoch_of_its_own_which_its_workers_follow():
     tf_write("a.tfrecord", [{"image": jpeg()}])
     script = """
@@ -202,7 +202,7 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.slow
+@pytest.mark.torch
 @pytest.mark.parametrize("start", ["fork", "spawn"])
 def test_two_ranks_of_two_workers_get_each_record_once_in_each_epoch(start):
     tf_write("a.tfrecord", [{"image": jpeg(n), "n": n} for n in range(8)])
@@ -212,7 +212,7 @@ def test_two_ranks_of_two_workers_get_each_record_once_in_each_epoch(start):
         assert found == [[n, image.tolist()] for n, image in enumerate(batch["image"])]
 
 
-@pytest.mark.slow
+@pytest.mark.torch
 def test_detection_records_pass_through_torch_and_grain():
     tf_write("a.tfrecord", [detection(n, [(0.25, 0.25, 0.5, 0.5)] * n) for n in range(6)])
     script = """

@@ -6,6 +6,7 @@ import pytest
 from tests.helpers.common import class_folders, tensorflow, tf_write, tfrec, write
 from tests.helpers.detection import photo, voc
 from tests.helpers.reading import (
+    LANGUAGES,
     deep_findings,
     detection,
     extracted,
@@ -45,7 +46,7 @@ def same(found, expected):
     return found.dtype == expected.dtype and np.array_equal(found.squeeze(), expected.squeeze())
 
 
-readers = pytest.mark.parametrize("reader", ["batches", "tf", "torch"])
+readers = pytest.mark.parametrize("reader", ["batches", *LANGUAGES])
 
 
 @readers
@@ -136,7 +137,7 @@ def test_the_reader_knows_from_the_manifest_what_later_records_lack_or_have():
     assert (last["early"], last["late"].numpy().tolist()) == (-1, [6])
 
 
-@pytest.mark.parametrize("language", ["tf", "torch"])
+@pytest.mark.parametrize("language", LANGUAGES)
 def test_a_reader_picks_a_split_and_says_that_it_mixes_them(language):
     class_folders("photos/train"), class_folders("photos/test", each=1)
     convert("photos", "records", workers=1)
@@ -210,15 +211,15 @@ def test_an_option_that_would_change_nothing_is_refused(job):
         job(tf_write("a.tfrecord", [{"image": jpeg()}]))
 
 
-def test_renamed_lists_of_objects_follow_a_crop_and_stay_lists():
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_renamed_lists_of_objects_follow_a_crop_and_stay_lists(language):
     photo("set/a.jpg"), write("set/a.xml", voc(("cat", 0, 0, 9, 9), ("dog", 40, 30, 60, 50)))
     names = {"image/object/class/text": "names", "image/object/bbox/xmin": "left"}
     convert("set", "records", rename=names | {"image/encoded": "x"}, workers=1)
     batch = next(batches("records", 1, transforms="central-crop=0.5"))
     assert (batch["names"][0].tolist(), batch["left"][0]) == ([b"dog"], pytest.approx([0.3]))
-    for reader in ("tf", "torch"):
-        (row,) = rows("records", reader)
-        assert (len(row["names"]), tuple(row["x"].shape)) == (2, (80, 100, 3))
+    (row,) = rows("records", language)
+    assert (len(row["names"]), tuple(row["x"].shape)) == (2, (80, 100, 3))
 
 
 def test_only_features_that_describe_the_image_follow_it():

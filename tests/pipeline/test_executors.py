@@ -33,7 +33,7 @@ from tfrec_cli.pipeline.executors.base import WorkerDeath
 from tfrec_cli.pipeline.executors.local import ProcessExecutor
 from tfrec_cli.records.framing import frame
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.processes]
 
 BAD_RUNTIME_ENV = json.dumps({"runtime_env": {"working_dir": "file:///absent.zip"}})
 UV_SETTING = "RAY_ENABLE_UV_RUN_RUNTIME_ENV"
@@ -322,7 +322,6 @@ def test_a_node_that_dies_mid_job_changes_nothing(cluster, store):
     assert store.contents("out") == contents("local")
 
 
-@pytest.mark.slow
 def test_threads_that_start_workers_leave_the_main_module_alone():
     main = sys.modules["__main__"]
 

@@ -11,7 +11,6 @@ from tests.helpers.common import contents, picture, write
 from tfrec_cli import TfrecError, convert
 from tfrec_cli.sources.coco import parser
 
-pytestmark = pytest.mark.usefixtures("no_workers")
 OUTLINES = [[[2, 2, 30.5, 2, 30.5, 20.25, 2, 20.25]], [], {"counts": [5, 1531], "size": [32, 48]}]
 ODDITIES = [
     {"category_id": 9},

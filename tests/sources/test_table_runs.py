@@ -13,7 +13,6 @@ from tfrec_cli import TfrecError, convert
 from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.sources.table.reader import TableReader
 
-pytestmark = pytest.mark.usefixtures("no_workers")
 CELLS = {
     "whole": [0, 7, -3, 300, 2**24 + 1],
     "extreme": [2**63 - 1, -(2**63), 5],

@@ -3,6 +3,7 @@ from uuid import uuid4
 import pytest
 
 from tests.helpers.objectstores import serving
+from tfrec_cli.storage.remote import store as remote
 
 
 @pytest.fixture(scope="module", params=["s3", "gs", "seaweedfs"])
@@ -12,10 +13,13 @@ def server(request):
 
 
 @pytest.fixture
-def store(server):
+def store(server, monkeypatch):
+    pauses = [0] * len(remote._PAUSES)  # as many attempts, without the wait between them
+    monkeypatch.setattr(remote, "_PAUSES", pauses)
     server.requests.clear()
     server.interfere = lambda request: None
-    return server
+    with server.in_environment():
+        yield server
 
 
 @pytest.fixture

@@ -28,23 +28,24 @@ from tfrec_cli.records.framing import frame
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.processes
 def test_a_dataset_goes_from_bucket_to_bucket_and_every_command_reads_it(store, here):
     photos(each=3)
     write("photos/dog/a b+c%20#1?[x] 狗.jpg", picture())
     store.upload(f"{here}/photos", contents("photos"))
     options, out = ("--shards", 2, "--index", "-j", 1), f"{store.url}/{here}/out"
     tfrec("convert", "photos", "-o", "local", *options)
-    tfrec("convert", f"{store.url}/{here}/photos/", "-o", out, *options, env=store.env)
+    tfrec("convert", f"{store.url}/{here}/photos/", "-o", out, *options)
     assert store.contents(f"{here}/out") == contents("local")
 
-    assert tfrec("count", f"{out}/data-*", env=store.env).stdout == "7\n"
-    tfrec("verify", out, "--deep", "--expect-count", 7, env=store.env)
-    assert "label_name" in tfrec("inspect", out, env=store.env).stdout
-    tfrec("extract", out, "-o", "pictures", env=store.env)
+    assert tfrec("count", f"{out}/data-*").stdout == "7\n"
+    tfrec("verify", out, "--deep", "--expect-count", 7)
+    assert "label_name" in tfrec("inspect", out).stdout
+    tfrec("extract", out, "-o", "pictures")
     assert set(contents("photos").values()) <= set(contents("pictures").values())
     tfrec("shard", "local", "-o", "one/all.tfrecord.gz", "--shuffle")
     one = f"{store.url}/{here}/one/all.tfrecord.gz"
-    tfrec("shard", out, "-o", one, "--shuffle", "-j", 1, env=store.env)
+    tfrec("shard", out, "-o", one, "--shuffle", "-j", 1)
     assert store.contents(f"{here}/one") == contents("one")
 
 
@@ -59,7 +60,7 @@ assert list(pickle.loads(pickle.dumps(tfrec_cli.Dataset(url, decode=False)))) ==
 parts = (tfrec_cli.batches(url, 9, part=(rank, 3), resize=8) for rank in range(3))
 assert [n for (one,) in parts for n in one["filename"]] == [one["filename"] for one in stored]
 """
-    subprocess.run([sys.executable, "-c", script, f"{store.url}/{here}"], env=store.env, check=True)
+    subprocess.run([sys.executable, "-c", script, f"{store.url}/{here}"], check=True)
 
 
 @pytest.mark.parametrize("suffix", ["zip", "tar", "tgz"])
@@ -68,7 +69,7 @@ def test_an_archive_in_a_bucket_is_read_there(store, here, suffix):
     name = archive(f"a.{suffix}", contents("photos"))
     store.upload(here, {name: contents(".")[name]})
     tfrec("convert", "photos", "-o", "local")
-    tfrec("convert", f"{store.url}/{here}/{name}", "-o", "out", "-j", 2, env=store.env)
+    tfrec("convert", f"{store.url}/{here}/{name}", "-o", "out", "-j", 2)
     assert shard_bytes("out") == shard_bytes("local")
 
 
@@ -76,9 +77,9 @@ def test_an_archive_in_a_bucket_is_read_there(store, here, suffix):
 def test_a_container_goes_into_a_bucket_and_back(store, here, kind):
     photos(each=3)
     tfrec("convert", "photos", "-o", "local")
-    tfrec("extract", "local", "-o", f"{store.url}/{here}/a", "--as", kind, env=store.env)
-    tfrec("convert", f"{store.url}/{here}/a", "-o", f"{store.url}/{here}/b", env=store.env)
-    tfrec("diff", "local", f"{store.url}/{here}/b", env=store.env)
+    tfrec("extract", "local", "-o", f"{store.url}/{here}/a", "--as", kind)
+    tfrec("convert", f"{store.url}/{here}/a", "-o", f"{store.url}/{here}/b")
+    tfrec("diff", "local", f"{store.url}/{here}/b")
 
 
 def test_a_dataset_in_a_bucket_is_filtered_changed_grown_and_compared(store, here):
@@ -91,10 +92,10 @@ def test_a_dataset_in_a_bucket_is_filtered_changed_grown_and_compared(store, her
             "convert {0}/b {0}/c -o {0}/d",
             "convert more -o {0}/c --append",
         ):
-            tfrec(*job.format(root).split(), "-j", 1, env=store.env)
+            tfrec(*job.format(root).split(), "-j", 1)
     assert store.contents(here) == contents("local")
     assert len(tf_examples(shards("local/c"))) == 8
-    tfrec("diff", f"{store.url}/{here}/c", "local/c", env=store.env)
+    tfrec("diff", f"{store.url}/{here}/c", "local/c")
 
 
 def test_a_table_finds_its_images_in_the_bucket(store, here):
@@ -103,7 +104,7 @@ def test_a_table_finds_its_images_in_the_bucket(store, here):
     write("set/images/b.jpg", picture(seed=2))
     store.upload(here, contents("set"))
     tfrec("convert", "set/rows.csv", "-o", "local")
-    tfrec("convert", f"{store.url}/{here}/rows.csv", "-o", "out", "-j", 1, env=store.env)
+    tfrec("convert", f"{store.url}/{here}/rows.csv", "-o", "out", "-j", 1)
     assert contents("out") == contents("local")
 
 
@@ -120,7 +121,7 @@ def test_over_a_thousand_keys_take_few_listings_and_one_read_each(store, here):
 
     store.interfere = hold_the_first_reads
     command = "convert", f"{store.url}/{here}", "--from", "folders", "-o", "out", "-j", 1
-    tfrec(*command, env=store.env)
+    tfrec(*command)
     assert not together.broken
     stored = [record["filename"][0].decode() for record in tf_examples(shards("out"))]
     assert sorted(stored) == sorted(names)
@@ -134,12 +135,12 @@ def test_large_shards_are_uploaded_in_parts_and_read_in_large_ranges(store, here
     data = b"".join(frame(chance.randbytes(20_000)) for _ in range(1800))
     write("large.tfrecord", data)
     url = f"{store.url}/{here}/large.tfrecord"
-    tfrec("shard", "large.tfrecord", "-o", url, "-j", 1, env=store.env)
+    tfrec("shard", "large.tfrecord", "-o", url, "-j", 1)
     assert store.get(f"{here}/large.tfrecord") == data
     assert any(re.search("partNumber=3|uploadType=resumable", one) for one in store.requests)
     for command in ("count", "verify"):
         store.requests.clear()
-        assert re.search("1,?800", tfrec(command, url, env=store.env).stdout)
+        assert re.search("1,?800", tfrec(command, url).stdout)
         assert len(store.requests) < 20
 
 
@@ -154,9 +155,9 @@ def test_a_server_that_fails_now_and_then_changes_nothing(store, here):
 
     store.interfere = fail_every_ninth
     source, out = f"{store.url}/{here}/photos", f"{store.url}/{here}/out"
-    tfrec("convert", source, "-o", out, "--shards", 2, "-j", 1, env=store.env)
+    tfrec("convert", source, "-o", out, "--shards", 2, "-j", 1)
     assert store.contents(f"{here}/out") == contents("local")
-    tfrec("verify", out, env=store.env)
+    tfrec("verify", out)
     assert len(store.requests) > 9 * len(faults)
 
 
@@ -174,7 +175,7 @@ def test_a_commit_that_is_killed_is_finished_by_the_same_command(store, here, st
     store.upload(f"{here}/out", contents("old"))
     out = f"{store.url}/{here}/out"
     command = "convert", "photos", "-o", out, "--shards", 2, "--overwrite", "-j", 1
-    with running(*command, env=store.env) as run:
+    with running(*command) as run:
 
         def kill(request):
             if re.match(step, request):
@@ -185,8 +186,8 @@ def test_a_commit_that_is_killed_is_finished_by_the_same_command(store, here, st
         store.interfere = kill
         assert run.wait() == KILLED
     store.interfere = lambda request: None
-    assert "unfinished" in tfrec("verify", out, env=store.env, code=1).stdout
-    tfrec(*command, env=store.env)
+    assert "unfinished" in tfrec("verify", out, code=1).stdout
+    tfrec(*command)
     assert store.contents(f"{here}/out") == contents("new")
 
 
@@ -197,9 +198,9 @@ def test_a_refused_upload_is_reported_and_the_next_run_resumes(store, here):
     store.interfere = lambda request: (
         403 if request[0] == "P" and ".lease" not in request and next(uploads) > 4 else None
     )
-    assert "Access denied" in tfrec(*command, env=store.env, code=1).stderr
+    assert "Access denied" in tfrec(*command, code=1).stderr
     store.interfere = lambda request: None
-    assert "4 records from an earlier run" in tfrec(*command, env=store.env).stderr
+    assert "4 records from an earlier run" in tfrec(*command).stderr
     assert store.contents(here) == contents("local")
 
 
@@ -212,7 +213,7 @@ def test_ctrl_c_does_not_wait_for_a_server_that_hangs(store, here):
         re.match("DELETE .*labels", request) and released.wait() and 503
     )
     command = "convert", "photos", "-o", f"{store.url}/{here}", "--overwrite", "-j", 1
-    with running(*command, env=store.env) as run:
+    with running(*command) as run:
         wait_for(lambda: any(re.match("DELETE .*labels", one) for one in store.requests))
         run.send_signal(signal.SIGINT)
         assert run.wait(60) == 130
@@ -221,14 +222,14 @@ def test_ctrl_c_does_not_wait_for_a_server_that_hangs(store, here):
 
 def test_what_is_not_there_is_named(store):
     for url in (f"{store.url}/nothing.tfrecord", f"{store.url}-absent/records"):
-        assert f"error: {url}: no such" in tfrec("count", url, env=store.env, code=1).stderr
+        assert f"error: {url}: no such" in tfrec("count", url, code=1).stderr
 
 
 @pytest.mark.parametrize("server", ["s3"], indirect=True)
 def test_folder_markers_and_empty_objects_are_harmless(store, here):
     store.upload(here, contents(photos(each=2)) | {"": b"", "cat/": b"", "cat/empty.jpg": b""})
     command = "convert", f"{store.url}/{here}", "-o", "out", "--on-error", "skip", "-j", 1
-    assert "1 skipped" in tfrec(*command, env=store.env).stdout
+    assert "1 skipped" in tfrec(*command).stdout
     assert len(tf_examples(shards("out"))) == 4
 
 

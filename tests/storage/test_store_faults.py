@@ -24,6 +24,7 @@ IMPATIENT = "from tfrec_cli.storage.remote import lease; lease.LAPSE_SECONDS = 2
 @pytest.mark.parametrize(
     "spelling", ["/{folder}/{name}", "{folder}//{name}", "//{folder}/./{name}"]
 )
+@pytest.mark.processes  # a real worker does not know the keys that its parent has listed
 def test_keys_with_an_empty_part_are_read_as_a_file_system_would(store, here, spelling):
     files = contents(photos(each=3))
     for number, (path, data) in enumerate(files.items()):
@@ -31,7 +32,7 @@ def test_keys_with_an_empty_part_are_read_as_a_file_system_would(store, here, sp
         key = spelling.format(folder=folder, name=name) if number else path
         store.put(f"{here}/{key}", data)
     tfrec("convert", "photos", "-o", "local")
-    tfrec("convert", f"{store.url}/{here}", "-o", "out", "-j", 2, env=store.env)
+    tfrec("convert", f"{store.url}/{here}", "-o", "out", "-j", 2)
     assert contents("out") == contents("local")
 
 
@@ -40,26 +41,24 @@ def test_shards_and_tables_under_odd_keys_are_found(store, here):
     tfrec("convert", photos(each=3), "-o", "local", "--shards", 2)
     store.upload(f"{here}/ds/", contents("local"))
     for dataset in ("ds", "ds/data-*", "*/data-*"):
-        assert tfrec("count", f"{store.url}/{here}/{dataset}", env=store.env).stdout == "6\n"
+        assert tfrec("count", f"{store.url}/{here}/{dataset}").stdout == "6\n"
     before = store.contents(here)
     command = "convert", "photos", "-o", f"{store.url}/{here}/ds", "--overwrite"
-    assert "choose another OUT" in tfrec(*command, env=store.env, code=1).stderr
+    assert "choose another OUT" in tfrec(*command, code=1).stderr
     assert store.contents(here) == before
     script = "import sys, tfrec_cli; assert tfrec_cli.Dataset(sys.argv[1])[4]['image'].any()"
-    subprocess.run(
-        [sys.executable, "-c", script, f"{store.url}/{here}/ds"], env=store.env, check=True
-    )
+    subprocess.run([sys.executable, "-c", script, f"{store.url}/{here}/ds"], check=True)
     store.upload(
         f"{here}/set/", {"rows.csv": b"file,label\na.jpg,x\n", "a.jpg": encoded(picture())}
     )
-    made = tfrec_json("convert", f"{store.url}/{here}/set", "-o", "out", env=store.env)
+    made = tfrec_json("convert", f"{store.url}/{here}/set", "-o", "out")
     assert made["classes"] == {"x": 0}
 
 
 @on_s3
 def test_two_keys_with_one_plain_path_are_refused(store, here):
     store.upload(here, contents(photos(each=1)) | {"cat//0.jpg": b"another"})
-    error = tfrec("convert", f"{store.url}/{here}", "-o", "out", env=store.env, code=1).stderr
+    error = tfrec("convert", f"{store.url}/{here}", "-o", "out", code=1).stderr
     assert "cat//0.jpg" in error and "would be one file" in error
 
 
@@ -77,11 +76,11 @@ def test_a_fault_of_the_store_is_never_a_skipped_sample(store, here, fault):
     store.upload(here, contents(photos(each=4)))
     store.interfere = lambda request: fault if re.search(r"dog/\d\.jpg", request) else None
     command = "convert", f"{store.url}/{here}", "-o", "out", "--on-error", "skip", "-j", 1
-    error = tfrec(*command, env=store.env, code=1).stderr
+    error = tfrec(*command, code=1).stderr
     assert re.search(f"{fault[1]}|Access denied|No such bucket", error)
     assert not os.path.exists("out/manifest.json")
     store.interfere = lambda request: None
-    assert tfrec_json(*command, env=store.env)["records"] == 8
+    assert tfrec_json(*command)["records"] == 8
 
 
 @on_s3
@@ -97,10 +96,10 @@ def test_credentials_for_one_prefix_are_enough(store, here, hides_absence):
     store.interfere, out = only_the_team, f"{store.url}/{here}/"
     tfrec("convert", photos(each=2), "-o", "local")
     for flags in ((), ("--overwrite",)):
-        tfrec("convert", "photos", "-o", out, *flags, "-j", 1, env=store.env)
+        tfrec("convert", "photos", "-o", out, *flags, "-j", 1)
     assert store.contents(here) == contents("local")
-    tfrec("verify", out, env=store.env)
-    assert "Access denied" in tfrec("count", f"{store.url}/other", env=store.env, code=1).stderr
+    tfrec("verify", out)
+    assert "Access denied" in tfrec("count", f"{store.url}/other", code=1).stderr
 
 
 @contextlib.contextmanager
@@ -114,7 +113,7 @@ def held_at_its_first_part(store, *command):
             released.wait(120)
 
     store.interfere = hold
-    with running(*command, env=store.env) as run:
+    with running(*command) as run:
         wait_for(arrived.is_set)
         yield run, released
 
@@ -123,7 +122,7 @@ def test_a_second_run_is_turned_away(store, here):
     command = "convert", photos(each=2), "-j", 1, "-o"
     tfrec(*command, "local")
     with held_at_its_first_part(store, *command, f"{store.url}/{here}") as (first, released):
-        second = tfrec(*command, f"{store.url}/{here}", "--seed", 1, env=store.env, code=1)
+        second = tfrec(*command, f"{store.url}/{here}", "--seed", 1, code=1)
         released.set()
         assert first.wait() == 0
     assert "another run is writing here" in second.stderr
@@ -174,7 +173,7 @@ def test_a_store_without_conditional_writes_is_used_without_a_lease(store, here)
         else None
     )
     tfrec("convert", photos(each=2), "-o", "local")
-    tfrec("convert", "photos", "-o", f"{store.url}/{here}", "-j", 1, env=store.env)
+    tfrec("convert", "photos", "-o", f"{store.url}/{here}", "-j", 1)
     assert store.contents(here) == contents("local")
 
 
@@ -186,5 +185,5 @@ def test_a_local_copy_is_checked_like_the_original(store, here, damage):
     ((name, data),) = shard_bytes("other" if damage == "another shard" else "local").items()
     data = data if damage == "another shard" else data[:99] + bytes([data[99] ^ 1]) + data[100:]
     store.upload(here, contents("local") | {name: data})
-    error = tfrec("shard", f"{store.url}/{here}", "-o", "out", env=store.env, code=1).stderr
+    error = tfrec("shard", f"{store.url}/{here}", "-o", "out", code=1).stderr
     assert f"{store.url}/{here}/{name}: " in error and "--salvage" in error

@@ -28,7 +28,7 @@ def size(server, folder):
 
 def moved(store, *command):
     store.moved.clear()
-    tfrec(*command, "-j", 2, env=store.env)
+    tfrec(*command, "-j", 2)
     return np.sum(store.moved, axis=0)
 
 
@@ -61,7 +61,7 @@ def test_inspect_fetches_only_its_sample(store, folder, size):
     url = f"{store.url}/traffic/records"
     assert moved(store, "inspect", url, "--limit", 6)[0] / size < 0.65
     whole, local = (
-        tfrec_json("inspect", url, env=store.env),
+        tfrec_json("inspect", url),
         tfrec_json("inspect", folder / "records"),
     )
     assert whole | {"name": ""} == local | {"name": ""}

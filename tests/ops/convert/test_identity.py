@@ -17,7 +17,7 @@ from tests.helpers.common import (
     write,
 )
 from tests.helpers.detection import CAT, DOG, coco, convert, objects, photo, voc, write_json
-from tests.helpers.reading import detection, extracted, inspected
+from tests.helpers.reading import LANGUAGES, detection, extracted, inspected, run_reader
 from tfrec_cli.core.errors import TfrecError
 
 
@@ -115,17 +115,15 @@ def test_a_crop_that_empties_a_mask_drops_its_object():
 
 
 @pytest.mark.unix
-def test_names_that_are_not_utf8_reach_labels_txt_and_the_reader():
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_names_that_are_not_utf8_reach_labels_txt_and_the_reader(language):
     class_folders(classes=("cat", os.fsdecode(b"caf\xe9")), each=1)
     out = os.fsdecode(b"d\xe9p\xf4t")
     first = convert("photos", out)
     assert Path(out, "labels.txt").read_text() == "caf\\xe9\ncat\n"
     again = convert("photos", classes=f"{out}/labels.txt")
     assert list(again.classes.values()) == list(first.classes.values())
-    for language in ("tf", "torch"):
-        module = {}
-        exec(inspected(out, code=language).code, module)
-        assert len(list(module["dataset"]())) == 2
+    assert len(run_reader(out, language)) == 2
 
 
 def test_coco_does_not_give_two_classes_one_id():

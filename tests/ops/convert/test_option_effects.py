@@ -16,7 +16,6 @@ from tests.helpers.labelling import EXPORTS, write_export
 from tfrec_cli import convert
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.ops.convert.options import ConvertOptions
-from tfrec_cli.pipeline.executors.base import InlineExecutor
 from tfrec_cli.sources import SOURCE_KINDS
 
 NAMES = [f"{('cat', 'dog')[number % 2]}.{number}" for number in range(6)]
@@ -170,9 +169,7 @@ def test_every_option_is_tried():
 
 
 @pytest.mark.parametrize("kind", [*SOURCE_KINDS, "box table", "plain table"])
-def test_each_option_has_an_effect_or_is_refused(kind, monkeypatch):
-    executor = "tfrec_cli.pipeline.executors.local.ProcessExecutor"
-    monkeypatch.setattr(executor, lambda workers: InlineExecutor())
+def test_each_option_has_an_effect_or_is_refused(kind):
     source, numbers = make_source(kind), count()
     for name in NAMES:
         write(f"elsewhere/{name}.jpg", picture(100, 80))

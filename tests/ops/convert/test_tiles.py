@@ -31,7 +31,6 @@ from tests.helpers.labelling import (
 from tfrec_cli import TfrecError, verify
 from tfrec_cli import convert as convert_with_workers
 from tfrec_cli.features.image import render
-from tfrec_cli.pipeline.executors.base import InlineExecutor
 
 
 def tiles(out="out"):
@@ -98,9 +97,6 @@ def test_a_rounding_error_puts_no_box_into_the_next_tile():
 def test_an_image_is_decoded_once(monkeypatch):
     calls, real = [], render.DecodedImage.__init__
     monkeypatch.setattr(render.DecodedImage, "__init__", lambda *all_: calls.append(real(*all_)))
-    monkeypatch.setattr(
-        "tfrec_cli.pipeline.executors.local.ProcessExecutor", lambda workers: InlineExecutor()
-    )
     assert convert(class_folders(each=1), tile=16).records == 12
     assert len(calls) == 2
 

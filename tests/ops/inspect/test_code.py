@@ -10,6 +10,7 @@ import pytest
 
 from tests.helpers.common import tf_write, tfrec, write
 from tests.helpers.reading import (
+    LANGUAGES,
     detection,
     inspected,
     jpeg,
@@ -64,7 +65,7 @@ def as_array(value):
     return np.asarray(value)
 
 
-@pytest.mark.parametrize("language", ["tf", "torch"])
+@pytest.mark.parametrize("language", LANGUAGES)
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_each_layout_is_decoded_under_its_own_key(layout, language):
     records, key, expected = LAYOUTS[layout]
@@ -73,7 +74,7 @@ def test_each_layout_is_decoded_under_its_own_key(layout, language):
     assert np.array_equal(as_array(examples[-1][key]), expected)
 
 
-@pytest.mark.parametrize("language", ["tf", "torch"])
+@pytest.mark.parametrize("language", LANGUAGES)
 @pytest.mark.parametrize("store", [png, np.ndarray.tobytes])
 def test_frames_and_ragged_steps_are_read(language, store):
     lists = {"frames": [store(ONE), store(TWO)], "words": [[1], [2, 3]]}
@@ -82,14 +83,14 @@ def test_frames_and_ragged_steps_are_read(language, store):
     assert [np.asarray(step).tolist() for step in example["words"]] == [[1], [2, 3]]
 
 
-@pytest.mark.parametrize("language", ["tf", "torch"])
+@pytest.mark.parametrize("language", LANGUAGES)
 def test_files_of_mixed_compression_are_all_read(language):
     for number, compression in enumerate(["", "GZIP", "ZLIB"] * 4):
         tf_write(f"set/{number}.tfrecord", [{"n": number}], compression)
     assert sorted(int(one["n"]) for one in run_reader("set", language)) == list(range(12))
 
 
-@pytest.mark.parametrize("language", ["tf", "torch"])
+@pytest.mark.parametrize("language", LANGUAGES)
 def test_many_shards_become_a_pattern(language):
     for number in range(12):
         tf_write(f"set/train-{number:05}-of-00012.tfrecord", [{"n": number}])
@@ -97,7 +98,7 @@ def test_many_shards_become_a_pattern(language):
     assert [int(one["n"]) for one in run_reader("set", language)] == list(range(12))
 
 
-@pytest.mark.parametrize("language", ["tf", "torch"])
+@pytest.mark.parametrize("language", LANGUAGES)
 @pytest.mark.unix
 def test_keys_and_file_names_stay_text(language):
     keys = ['a"b', "a'b\\", "two\nlines", '"""+1/0#', "<script>", "{x}", "猫\u2028"]
@@ -114,6 +115,7 @@ def test_keys_and_file_names_stay_text(language):
     assert all(np.array_equal(as_array(example[key]), ONE) for key in keys)
 
 
+@pytest.mark.torch
 def test_the_torch_reader_tells_lists_by_the_split_that_it_reads():
     tf_write("set/test-00000-of-00001.tfrecord", [{"label": [], "tags": [7]}] * 100)
     tf_write("set/train-00000-of-00001.tfrecord", [{"label": 3, "tags": t} for t in ([7], [7, 8])])
@@ -121,6 +123,7 @@ def test_the_torch_reader_tells_lists_by_the_split_that_it_reads():
     assert next(iter(module["dataset"]("train"))) == {"label": 3, "tags": [7]}
 
 
+@pytest.mark.torch
 def test_the_torch_reader_has_what_the_user_said_and_what_only_late_records_show():
     tf_write("a.tfrecord", [{"x": ONE.tobytes()}])
     exec(inspected("a.tfrecord", code="torch", shape="48,32,3").code, module := {})
@@ -131,7 +134,7 @@ def test_the_torch_reader_has_what_the_user_said_and_what_only_late_records_show
     assert np.array_equal(last["x"][0], ONE) and last["x"][1] == b""
 
 
-@pytest.mark.slow
+@pytest.mark.torch
 def test_the_torch_reader_shares_the_records_among_workers():
     tf_write("a.tfrecord", [{"image": jpeg(n), "label": n} for n in range(6)])
     write("reader.py", tfrec("inspect", "a.tfrecord", "--code", "torch").stdout)
@@ -144,7 +147,7 @@ def test_the_torch_reader_shares_the_records_among_workers():
     assert json.loads(printed) == [[[0, 2, 4], [3, 32, 48, 3]], [[1, 3, 5], [3, 32, 48, 3]]]
 
 
-@pytest.mark.parametrize("language", ["tf", "torch"])
+@pytest.mark.parametrize("language", LANGUAGES)
 def test_every_real_file_is_read(data, language):
     listed = json.loads((data / "records.json").read_text())
     counts = {data / "records" / one["file"]: one["records"] for one in listed}

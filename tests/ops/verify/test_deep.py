@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -213,10 +214,10 @@ def test_no_real_records_give_an_error(data):
         "fmt_pngsuite",
     ],
 )
-def test_no_real_set_gives_an_error_with_or_without_its_manifest(data, tmp_path, name):
+def test_no_real_set_gives_an_error_with_or_without_its_manifest(data, name):
     convert(data / "sets" / name, "out", workers=1)
     assert [found for found in deep_findings("out") if found.severity == "error"] == []
-    (tmp_path / "out/manifest.json").unlink()
+    Path("out/manifest.json").unlink()
     assert [found for found in deep_findings("out") if found.severity == "error"] == []
 
 
