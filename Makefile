@@ -6,7 +6,8 @@ WITH_UV = PATH="$(CURDIR)/$(DEV):$$PATH"
 OLDEST_PYTHON = 3.11
 NEWEST_PYTHON = 3.14
 TEST_TOOLS = hypothesis psutil pytest pytest-xdist tensorflow-cpu
-PYTEST = -m pytest -n 2 --dist loadfile
+PROCESSES = 2
+PYTEST = -m pytest -n $(PROCESSES) --dist loadfile --no-loadscope-reorder
 
 .PHONY: help demo test test-quick test-torch test-all test-windows test-newest test-lowest test-dali wheels lint docs bench clean
 
@@ -19,10 +20,13 @@ demo: .venv/ready ## Draw a small dataset, then convert, inspect and verify it
 	$(RUN)/tfrec inspect demo/records --html demo/report.html
 	$(RUN)/tfrec verify demo/records --deep
 
+# One more than the cores, as these tests also wait for servers.
+test test-all: PROCESSES = 3
+
 test: .venv-dev/ready ## Run every kind of test, with TensorFlow as the referee
 	$(DEV)/python $(PYTEST)
 
-test-quick: .venv-dev/ready ## Run the tests that are not marked slow
+test-quick: .venv-dev/ready ## Run a few cases of each test that is not marked slow
 	$(DEV)/python $(PYTEST) --quick
 
 test-torch: .venv-dev/torch ## Run the tests that need PyTorch, which can take gigabytes to install

@@ -1,11 +1,12 @@
 import gc
 import os
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
 
+from tests.helpers import sweeps
 from tests.helpers.inprocess import use_real_processes
 
 # Tests talk to loopback only, so everything that would phone out is turned off.
@@ -28,17 +29,13 @@ os.environ.update(
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 
-settings.register_profile("full", derandomize=True, deadline=None, database=None, max_examples=100)
-settings.register_profile("quick", settings.get_profile("full"), max_examples=20)
+QUICK_CASES = 2
 
 
 def pytest_addoption(parser):
-    parser.addoption(
-        "--quick", action="store_true", help="No slow tests, and fewer generated examples."
-    )
-    parser.addoption(
-        "--all", action="store_true", help="Whole sweeps, and real processes in every test."
-    )
+    depth = {"dest": "depth", "action": "store_const", "default": "usual"}
+    parser.addoption("--quick", const="quick", help="No slow tests, and few cases.", **depth)
+    parser.addoption("--all", const="all", help="Whole sweeps, and real processes.", **depth)
     parser.addoption(
         "--skip-missing",
         action="store_true",
@@ -62,8 +59,8 @@ class SkipMissing:
 
 
 def pytest_configure(config):
-    gc.set_threshold(50_000)  # each full collection walks all of TensorFlow
-    settings.load_profile("quick" if config.getoption("quick") else "full")
+    gc.set_threshold(50_000)  # imports make many objects, and hardly a cycle
+    sweeps.load_profile(config.getoption("depth"))
     if config.getoption("skip_missing"):
         sys.meta_path.append(SkipMissing())
 
@@ -75,14 +72,36 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.slow)
         if sys.platform == "win32" and item.get_closest_marker("unix"):
             item.add_marker(pytest.mark.skip("it needs Unix"))
-    if config.getoption("quick"):
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    chosen = set(_chosen(items, config.getoption("depth")))
+    config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
+    items[:] = [item for item in items if item in chosen]
+    # The long files go first, so that all of xdist's workers finish together.
+    items.sort(key=lambda item: not item.getparent(pytest.Module).get_closest_marker("slow"))
+
+
+def _chosen(items, depth):
+    cases_of = defaultdict(list)
+    for item in items:
+        if not (depth == "quick" and item.get_closest_marker("slow")):
+            is_torch = bool(item.get_closest_marker("torch"))  # these run apart
+            cases_of[item.parent, item.originalname, is_torch].append(item)
+    for cases in cases_of.values():
+        if depth == "quick":
+            yield from sweeps.some_cases(cases, QUICK_CASES)
+        elif depth == "usual" and cases[0].get_closest_marker("sweep"):
+            yield from sweeps.some_cases(cases)
+        else:
+            yield from cases
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk all of TensorFlow
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     """Before any fixture, as those of a module run jobs too."""
-    use_real_processes(item.config.getoption("all") or item.get_closest_marker("processes"))
+    use_real_processes(sweeps.is_whole() or item.get_closest_marker("processes"))
 
 
 @pytest.fixture(scope="session")

@@ -76,6 +76,7 @@ def calls(function):
     return pstats.Stats(profile).total_calls
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [

@@ -1,4 +1,5 @@
 import ast
+import functools
 import graphlib
 import subprocess
 import sys
@@ -41,8 +42,13 @@ def depth(name):
     return LAYERS.index(name) if name in LAYERS else len(LAYERS)
 
 
+@functools.cache
+def nodes_of(path):
+    return list(ast.walk(ast.parse(path.read_text())))
+
+
 def imports_of(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+    for node in nodes_of(path):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -81,7 +87,7 @@ def test_the_pipeline_knows_nothing_of_sources_or_of_kinds():
 def test_public_classes_have_a_docstring_and_a_name_of_their_own():
     classes = Counter()
     for path in MODULES:
-        module = ast.parse(path.read_text())
+        module = nodes_of(path)[0]
         assert ast.get_docstring(module), path
         for node in module.body:
             if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
@@ -95,9 +101,7 @@ def test_only_the_command_line_prints_and_nothing_imports_tensorflow():
         roots = {name.split(".")[0] for name in imports_of(path)}
         assert not roots & {"tensorflow", "torch", "keras"}, path
         if layer_of(path) != "cli":
-            calls = (
-                n.func for n in ast.walk(ast.parse(path.read_text())) if isinstance(n, ast.Call)
-            )
+            calls = (n.func for n in nodes_of(path) if isinstance(n, ast.Call))
             assert not {"print", "sys.exit"} & set(map(ast.unparse, calls)), path
             assert not roots & {"click", "tqdm"}, path
 

@@ -134,6 +134,7 @@ def test_names_that_differ_only_in_case_never_replace_each_other():
     assert tfrec_cli.count(["out", "OUT"]) == 2
 
 
+@pytest.mark.slow
 def test_a_console_that_is_not_utf8_loses_nothing():
     write("set/a.jpg", picture()), write("set/rows.csv", "file,label\na.jpg,café 猫\n")
     legacy = {"env": os.environ | {"PYTHONIOENCODING": "cp1252"}, "text": False}

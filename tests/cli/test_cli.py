@@ -21,7 +21,6 @@ def test_help_has_an_example_and_the_common_options(command):
         assert expected in text
 
 
-@pytest.mark.slow
 def test_every_command_gives_json_and_can_be_quiet():
     class_folders()
     for quiet, out in ((), "a"), (("-q",), "b"):
@@ -41,7 +40,6 @@ def test_every_command_gives_json_and_can_be_quiet():
     assert tfrec("count", "a", "-q").stdout == "8\n"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 from google.protobuf import descriptor_pb2, text_format
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.helpers import sweeps
 from tests.helpers.common import write
 from tests.helpers.detection import CAT, DOG, convert, photo, records, voc
 from tfrec_cli.core.errors import TfrecError
@@ -77,7 +78,7 @@ def damaged_maps(draw):
     return text
 
 
-@settings(max_examples=1000)
+@sweeps.examples(1000)
 @given(damaged_maps() | st.lists(st.sampled_from(TOKENS), max_size=20).map(" ".join))
 def test_only_our_own_errors_come_out_of_the_reader(text):
     try:

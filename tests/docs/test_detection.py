@@ -5,14 +5,12 @@ import shlex
 import shutil
 from pathlib import Path
 
-import pytest
 from PIL import Image
 
 from tests.helpers.common import REPOSITORY, class_folders, tfrec_json, write
 from tests.helpers.detection import CAT, HEIGHT, WIDTH, coco, photo, voc, write_json, yolo
 from tests.helpers.labelling import write_export
 
-pytestmark = pytest.mark.slow
 PAGE = (REPOSITORY / "docs/detection.md").read_text()
 
 

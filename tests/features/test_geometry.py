@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
+from tests.helpers import sweeps
 from tests.helpers.common import encoded, problems, shards, tf_decode, tf_examples, write
 from tests.helpers.detection import CAT, HEIGHT, WIDTH, convert, pixel_boxes, write_json, yolo
 from tfrec_cli.core.values import CHOICES
@@ -93,8 +94,7 @@ def the_record():
     return record
 
 
-@pytest.mark.slow
-@settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@sweeps.examples(200, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     scene=scenes(),
     orientation=st.integers(1, 8),

@@ -118,10 +118,11 @@ class Emulator:
 
     @contextlib.contextmanager
     def in_environment(self):
-        """Send commands in this process here too, each with a new client."""
+        """Send commands in this process here too."""
         import fsspec
 
-        settings = {scheme: {"skip_instance_cache": True} for scheme in ("s3", "gs")}
+        # fsspec keeps a client for each set of settings, so the endpoint must be among them.
+        settings = {one: {"endpoint_url": self.env["AWS_ENDPOINT_URL"]} for one in ("s3", "gs")}
         fsspec.config.set_conf_env(settings, self.env)  # fsspec reads them only on import
         with (
             mock.patch.dict(os.environ, self.env, clear=True),

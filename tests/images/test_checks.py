@@ -7,10 +7,11 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
+from tests.helpers import sweeps
 from tests.helpers.common import (
     class_folders,
     encoded,
@@ -124,7 +125,7 @@ def test_real_photos_come_out_upright(data, options):
         assert mean_difference(pictures[b"Landscape_%d.jpg" % number], upright) < 5
 
 
-@settings(max_examples=400)
+@sweeps.examples(400)
 @given(st.sampled_from(SOUND), st.integers(0, 2**32))
 def test_a_file_that_passes_the_checks_decodes_in_tensorflow(original, seed):
     chance, data = random.Random(seed), bytearray(original)
@@ -152,7 +153,6 @@ def test_the_structure_check_finds_every_cut(original):
             probe.read_header(original[:length], 10**6)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("check", ["decode", "structure"])
 @pytest.mark.parametrize(
     ("content", "cause"),

@@ -71,6 +71,7 @@ def test_every_dtype_and_channel_order_is_recovered(stored_as, layout, sized):
     assert_recovered([record(one, planar=layout == "planar", **sizes) for one in arrays], arrays)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["L", "RGB"])
 def test_sizes_from_20_to_200_are_recovered(mode):
     drawn = np.random.default_rng(0).integers(20, 201, (20, 2)).tolist()

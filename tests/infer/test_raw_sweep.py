@@ -20,6 +20,7 @@ def scenes(count=4, height=40, width=56):
     return [rawpictures.scene(np.random.default_rng(n), height, width) for n in range(count)]
 
 
+@pytest.mark.slow
 def test_no_picture_is_wrong_and_few_are_refused():
     outcomes = Counter()
     for case in rawpictures.cases(seed=0, count=152):

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.helpers import sweeps
 from tests.helpers.common import tf_examples, tf_write
 from tests.helpers.reading import pixels
 from tfrec_cli import Dataset, TfrecError, Writer, batches, convert, read
@@ -85,6 +86,7 @@ def items(path, **options):
 
 
 @pytest.mark.filterwarnings("ignore:.*parses a key as one type")
+@sweeps.examples(100, usual=50)
 @given(
     st.sampled_from(list(FORMS)),
     st.sets(st.sampled_from(list(EXTRAS))),

@@ -72,6 +72,7 @@ def test_ranks_begin_anywhere_in_a_shard(numbers, world, options):
     assert flat(flat(order("out", part=(rank, world)) for rank in range(world))) == list(range(23))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("size", "count", "options"),
     [(50_000, 400, None), (1000, 20_000, {"shards": 8}), (1000, 20_000, {"index": True})],

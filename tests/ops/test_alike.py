@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.helpers import sweeps
 from tfrec_cli import Writer, count, inspect, verify
 from tfrec_cli.ops.checks.record import ContentCheck
 
@@ -40,6 +41,7 @@ def everything(path):
     return repr(list(map(dataclasses.asdict, results))), count(path, by="label").counts
 
 
+@sweeps.examples(100, usual=30)
 @given(
     st.lists(
         st.tuples(st.integers(0, COUNT), st.sampled_from([7, COUNT]), st.sampled_from(ODDITIES)),

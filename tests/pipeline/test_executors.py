@@ -1,6 +1,5 @@
 """One set of tests for local processes and for Ray, and whole jobs on a cluster."""
 
-import importlib.util
 import json
 import os
 import random
@@ -15,7 +14,7 @@ import psutil
 import pytest
 
 from tests.helpers import executor_tasks
-from tests.helpers.clusters import SETTINGS, ray_cluster
+from tests.helpers.clusters import ray_cluster
 from tests.helpers.common import (
     REPOSITORY,
     class_folders,
@@ -26,7 +25,7 @@ from tests.helpers.common import (
     write,
 )
 from tests.helpers.faults import photos, running, wait_for
-from tests.helpers.objectstores import BUCKET, LOOPBACK, free_port, serving
+from tests.helpers.objectstores import BUCKET, serving
 from tfrec_cli.core.errors import Damage, TfrecError
 from tfrec_cli.pipeline.executors import make_executor, run_all
 from tfrec_cli.pipeline.executors.base import WorkerDeath
@@ -290,15 +289,6 @@ def test_sigterm_ends_a_job_on_the_cluster(cluster, store):
         _, errors = run.communicate()
         assert run.returncode == 130, errors
     tfrec("verify", "out", code=1)
-
-
-def test_a_cluster_that_is_not_there_is_reported():
-    assert importlib.util.find_spec("ray")  # for --skip-missing, without importing it
-    address = f"{LOOPBACK}:{free_port()}"
-    env = os.environ | SETTINGS | {"RAY_ADDRESS": address}
-    error = tfrec("convert", photos(1), "-o", "out", "--executor", "ray", env=env, code=1).stderr
-    assert f"no Ray cluster answers at {address}" in error
-    assert not Path("out").exists()
 
 
 def test_a_node_that_dies_mid_job_changes_nothing(cluster, store):

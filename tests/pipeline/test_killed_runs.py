@@ -1,13 +1,14 @@
 """`kill -9` at any moment: the old dataset is whole, or the same command finishes the new one."""
 
 import os
+import random
 import re
 import shutil
-from itertools import count
 from pathlib import Path
 
 import pytest
 
+from tests.helpers import sweeps
 from tests.helpers.common import (
     ON_WINDOWS,
     class_folders,
@@ -77,6 +78,16 @@ def kill_at(step, *command):
     tfrec(*command, env=Sabotage("kill", step, parent_only=True).env, code=KILLED)
 
 
+def steps_to_try(steps):
+    """Their numbers. A part has the first, the last, and some from within the commit."""
+    numbers = range(1, len(steps) + 1)
+    if sweeps.is_whole():
+        return numbers
+    begun, ended = (n for n in numbers if re.match(r"os\.re\w+ .*_journal", steps[n - 1]))
+    draw = random.Random(0).sample
+    return sorted({1, *draw(numbers, 3), *draw(numbers[begun:ended], 3), len(steps)})
+
+
 @pytest.mark.parametrize("job", JOBS)
 def test_a_kill_before_each_step_of_the_parent_loses_nothing(job):
     earlier, command, dataset = JOBS[job]
@@ -88,17 +99,16 @@ def test_a_kill_before_each_step_of_the_parent_loses_nothing(job):
     if earlier:
         tfrec(*earlier.split())
     old = contents(shutil.copytree("out", "old"))
-    tfrec(*command)
+    watch = Sabotage(None, ANY_CHANGE, parent_only=True)
+    tfrec(*command, env=watch.env)
     new, states = contents("out"), set()
 
-    for step in count(1):
+    for step in steps_to_try(watch.steps()):
         shutil.rmtree("out")
         shutil.copytree("old", "out")
         fault = Sabotage("kill", ANY_CHANGE, first=step, parent_only=True)
         with running(*command, env=fault.env) as run:
-            if run.wait() == 0:
-                break
-        assert run.returncode == KILLED
+            assert run.wait() == KILLED
         found = dataset_in("out")
         if job == "append":  # the old shards are being renamed, and none may be missing
             assert found.items() <= old.items() | new.items(), fault.steps()

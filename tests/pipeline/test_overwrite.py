@@ -10,8 +10,6 @@ import pytest
 from tests.helpers.common import class_folders, contents, manifest, picture, tfrec, write
 from tests.helpers.faults import ANY_IMAGE, KILLED, Sabotage, photos, running
 
-pytestmark = pytest.mark.slow
-
 CONVERT = "convert", "photos", "-o"
 
 

@@ -4,9 +4,10 @@ import zlib
 from itertools import accumulate, pairwise
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.helpers import sweeps
 from tests.helpers.common import problems, shards, tf_payloads, tfrec, write
 from tfrec_cli.records.framing import frame
 from tfrec_cli.records.salvage import IntactRecord, salvage
@@ -26,7 +27,7 @@ def joined(payloads):
     return bytearray(b"".join(map(frame, payloads)))
 
 
-@settings(max_examples=600)
+@sweeps.examples(600)
 @given(st.integers(0, 2**32))
 def test_every_untouched_record_is_kept_and_none_is_invented(seed):
     chance = random.Random(seed)
@@ -47,7 +48,7 @@ def test_every_untouched_record_is_kept_and_none_is_invented(seed):
     assert set(untouched) <= set(kept)
 
 
-@settings(max_examples=300)
+@sweeps.examples(300)
 @given(st.integers(0, 2**32))
 def test_bytes_lost_or_added_in_the_middle_cost_only_the_records_there(seed):
     chance = random.Random(seed)

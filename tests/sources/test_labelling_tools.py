@@ -213,6 +213,7 @@ def test_a_cvat_project_has_a_split_and_a_folder_for_each_subset():
         assert records(split)["a.jpg"]["image/encoded"] == [files[name].read_bytes()]
 
 
+@pytest.mark.slow
 def test_all_cvat_jobs_in_a_folder_are_read_however_many_they_are():
     jobs = FILES_PEEKED + 1
     for number in range(jobs):

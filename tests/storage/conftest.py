@@ -1,15 +1,28 @@
+import contextlib
+import functools
+import shutil
 from uuid import uuid4
 
 import pytest
 
+from tests.helpers import sweeps
 from tests.helpers.objectstores import serving
 from tfrec_cli.storage.remote import store as remote
 
+# "s3" is moto, which otherwise serves only the tests that ask for it.
+SERVERS = ["gs", "seaweedfs", *(["s3"] if sweeps.is_whole() or not shutil.which("weed") else [])]
 
-@pytest.fixture(scope="module", params=["s3", "gs", "seaweedfs"])
-def server(request):
-    with serving(request.param) as emulator:
-        yield emulator
+
+@pytest.fixture(scope="session")
+def started():
+    """Each server starts once, on first use."""
+    with contextlib.ExitStack() as stack:
+        yield functools.cache(lambda kind: stack.enter_context(serving(kind)))
+
+
+@pytest.fixture(scope="module", params=SERVERS)
+def server(request, started):
+    return started(request.param)
 
 
 @pytest.fixture

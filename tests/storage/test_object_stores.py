@@ -49,6 +49,7 @@ def test_a_dataset_goes_from_bucket_to_bucket_and_every_command_reads_it(store, 
     assert store.contents(f"{here}/one") == contents("one")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("index", [(), ("--index",)])
 def test_the_loaders_read_from_a_bucket(store, here, index):
     tfrec("convert", photos(each=3), "-o", "local", "--shards", 2, *index)
@@ -63,6 +64,7 @@ assert [n for (one,) in parts for n in one["filename"]] == [one["filename"] for 
     subprocess.run([sys.executable, "-c", script, f"{store.url}/{here}"], check=True)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("suffix", ["zip", "tar", "tgz"])
 def test_an_archive_in_a_bucket_is_read_there(store, here, suffix):
     photos(each=3)
@@ -73,6 +75,7 @@ def test_an_archive_in_a_bucket_is_read_there(store, here, suffix):
     assert shard_bytes("out") == shard_bytes("local")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("kind", ["parquet", "webdataset", "arrayrecord"])
 def test_a_container_goes_into_a_bucket_and_back(store, here, kind):
     photos(each=3)
@@ -161,6 +164,7 @@ def test_a_server_that_fails_now_and_then_changes_nothing(store, here):
     assert len(store.requests) > 9 * len(faults)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "step",
     [

@@ -2,7 +2,6 @@
 
 import contextlib
 import http.server
-import os
 import random
 import re
 import threading
@@ -59,7 +58,9 @@ def web_server(has_ranges, has_length, status=200):
         server.shutdown()
 
 
-DIRECT = os.environ | {"no_proxy": LOOPBACK}
+@pytest.fixture(autouse=True)
+def _no_proxy(monkeypatch):
+    monkeypatch.setenv("no_proxy", LOOPBACK)
 
 
 @pytest.mark.slow
@@ -70,17 +71,16 @@ def test_a_web_server_needs_neither_ranges_nor_lengths(has_ranges, has_length):
     data = b"".join(frame(rng.randbytes(30_000)) for _ in range(400))
     write("a.tfrecord", data)
     with web_server(has_ranges, has_length) as site:
-        assert tfrec("count", f"{site}/a.tfrecord", env=DIRECT).stdout == "400\n"
-        tfrec("verify", f"{site}/a.tfrecord", "--expect-count", 400, env=DIRECT)
-        tfrec("shard", f"{site}/a.tfrecord", "-o", "b.tfrecord", env=DIRECT)
+        assert tfrec("count", f"{site}/a.tfrecord").stdout == "400\n"
+        tfrec("verify", f"{site}/a.tfrecord", "--expect-count", 400)
+        tfrec("shard", f"{site}/a.tfrecord", "-o", "b.tfrecord")
     assert Path("b.tfrecord").read_bytes() == data
 
 
-@pytest.mark.slow
 def test_a_web_servers_failure_is_not_a_missing_file():
     write("a.tfrecord", frame(b"a"))
     with web_server(True, True, 503) as site:
-        assert "answers with 503" in tfrec("count", f"{site}/a.tfrecord", env=DIRECT, code=1).stderr
+        assert "answers with 503" in tfrec("count", f"{site}/a.tfrecord", code=1).stderr
 
 
 @given(

@@ -20,6 +20,7 @@ on_s3 = pytest.mark.parametrize("server", ["s3"], indirect=True)
 IMPATIENT = "from tfrec_cli.storage.remote import lease; lease.LAPSE_SECONDS = 2"
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("server", ["s3", "gs"], indirect=True)
 @pytest.mark.parametrize(
     "spelling", ["/{folder}/{name}", "{folder}//{name}", "//{folder}/./{name}"]

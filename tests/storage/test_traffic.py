@@ -32,6 +32,7 @@ def moved(store, *command):
     return np.sum(store.moved, axis=0)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "job",
     [

@@ -25,8 +25,6 @@ from tests.helpers.common import (
 )
 from tfrec_cli.pipeline.shuffle import divide
 
-pytestmark = pytest.mark.slow
-
 
 def labels(folder="out", split=""):
     records = tf_examples(shards(folder, split))

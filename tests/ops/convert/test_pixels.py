@@ -17,8 +17,6 @@ from tests.helpers.common import (
     write,
 )
 
-pytestmark = pytest.mark.slow
-
 
 def converted(*options):
     tfrec("convert", "photos", "-o", "out", "--no-shuffle", "--overwrite", *options)

@@ -241,7 +241,6 @@ def test_names_from_records_stay_inside_and_overwrite_nothing(name):
     assert written == [jpeg(n) for n in range(len(names))]
 
 
-@pytest.mark.slow
 @given(st.text())
 def test_any_text_makes_one_harmless_name(text):
     name = safe_name(text)

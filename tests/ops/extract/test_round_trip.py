@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.helpers import sweeps
 from tests.helpers.common import tf_write
 from tests.helpers.converting import noted
 from tests.helpers.reading import detection, extracted, inspected, jpeg, pixels, png
@@ -104,7 +105,7 @@ FEATURES = {
 }
 
 
-@settings(max_examples=15)
+@sweeps.examples(15)
 @given(st.data(), st.sampled_from(["images", "coco", "npz", "jsonl"]), st.booleans())
 def test_generated_records(data, kind, has_boxes):
     keys = data.draw(st.sets(st.sampled_from(sorted(FEATURES))))

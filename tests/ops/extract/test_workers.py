@@ -12,7 +12,6 @@ from tests.helpers.reading import detection, jpeg, metadata, pixels, png
 from tfrec_cli import shard
 from tfrec_cli.ops.extract.folder import OutputFolder
 
-pytestmark = pytest.mark.slow
 COUNT = 600
 
 
@@ -25,6 +24,8 @@ def records():
         yield detection(n % 250, encoded=image) | {"mask": mask, "n": n}
 
 
+@pytest.mark.slow
+@pytest.mark.sweep
 @pytest.mark.parametrize("compression", ["", "GZIP"])
 @pytest.mark.parametrize("kind", ["images", "jsonl", "coco", "yolo", "voc", "npz"])
 def test_any_number_of_workers_writes_and_says_the_same(kind, compression):
@@ -78,6 +79,7 @@ def test_a_rerun_removes_the_drafts_of_workers_that_were_killed():
     assert len(metadata()) == 1
 
 
+@pytest.mark.slow
 def test_a_killed_worker_changes_nothing():
     tf_write("a.tfrecord", [{"image": jpeg(), "padding": bytes(20_000)}] * COUNT)
     command = "extract", "a.tfrecord", "--name", "{index}.png", "-j", 2, "-o"

@@ -52,6 +52,7 @@ def test_raw_floats_far_from_zero_keep_their_digits_and_nan_is_left_out():
     assert_figures(images, [one[..., :5] for one in arrays])
 
 
+@pytest.mark.slow
 def test_a_part_is_drawn_from_all_of_a_sorted_set_and_limit_takes_all(monkeypatch):
     monkeypatch.setattr(channels, "_MOST_IMAGES", 200)
     for part, shade in enumerate((0, 200)):

@@ -115,6 +115,12 @@ def test_keys_and_file_names_stay_text(language):
     assert all(np.array_equal(as_array(example[key]), ONE) for key in keys)
 
 
+def test_the_torch_reader_is_printed_without_torch():
+    code = inspected(tf_write("a.tfrecord", [{"x": png(ONE[..., 0])}]), code="torch").code
+    assert 'Decoder(FILES, color={"x": "gray"}, wrap=torch.from_numpy)' in code
+    compile(code, "reader.py", "exec")
+
+
 @pytest.mark.torch
 def test_the_torch_reader_tells_lists_by_the_split_that_it_reads():
     tf_write("set/test-00000-of-00001.tfrecord", [{"label": [], "tags": [7]}] * 100)

@@ -108,6 +108,7 @@ def test_a_set_with_one_fault_of_each_kind_passes_strictly_afterwards(command):
         assert (row["action"], row["path"]) == ("dropped", "in/train.tfrecord")
 
 
+@pytest.mark.slow
 def test_each_code_drops_only_its_own_record():
     codes = planted()
     included = {"near-duplicate": ["duplicate"], "near-leak": ["split-leak"]}

@@ -37,7 +37,6 @@ def test_real_files_keep_their_payloads(data):
         assert hashlib.sha256(b"".join(payloads)).hexdigest() == known["payloads_sha256"]
 
 
-@pytest.mark.slow
 def test_split_recompress_and_merge_keep_the_order(parts):
     tfrec("shard", "in", "-o", "seven", "--shards", 7, "--compression", "zlib", "-j", 3)
     assert [len(tf_payloads(path, "ZLIB")) for path in shards("seven")] == [357] * 6 + [358]
@@ -88,7 +87,6 @@ def test_different_class_maps_are_not_merged_silently():
     assert not Path("out").exists()
 
 
-@pytest.mark.slow
 def test_a_shuffle_is_global_and_depends_only_on_the_seed(parts, monkeypatch):
     tfrec("shard", "in", "-o", "one", "--shuffle", "--shards", 5, "-j", 1)
     tfrec("shard", "in", "-o", "four", "--shuffle", "--shards", 5, "-j", 4)
@@ -106,7 +104,6 @@ def test_a_shuffle_is_global_and_depends_only_on_the_seed(parts, monkeypatch):
     assert tf_payloads("other.tfrecord") != order
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("shuffle", [[], ["--shuffle"]])
 def test_split_ratio_is_exact_and_draws_from_end_to_end(parts, shuffle):
     result = tfrec_json("shard", "in", "-o", "out", "--split-ratio", "train=0.9,val=0.1", *shuffle)

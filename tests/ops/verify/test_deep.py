@@ -147,7 +147,6 @@ def test_floods_are_summarised_across_shards():
     assert (findings[21].code, findings[21].message) == ("duplicate", "and 49 more of this kind")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("records", "message"),
     [
@@ -167,7 +166,6 @@ def test_features_are_held_to_an_earlier_inspect(records, message):
     )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("text", ["[1]", '{"features": {"a": 1}}', "{", ""])
 def test_a_wrong_features_file_is_named(text):
     tf_write("a.tfrecord", [{"a": 1}])

@@ -130,7 +130,6 @@ def test_the_manifest_catches_what_the_records_checksums_cannot(converted):
     assert tfrec("count", "out").stdout == "7\n"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [
@@ -190,7 +189,6 @@ def test_standard_input(command, compress):
     tfrec(command, "-", input=data[:-3], code=1)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("inner", [b"", frame(b"a record inside a payload") * 30])
 def test_a_large_file_is_checked_in_stretches_with_the_same_result(monkeypatch, inner):
     monkeypatch.setattr(ranges, "RANGE_BYTES", 10_000)

@@ -41,7 +41,6 @@ def table(text, name="t.csv", **options):
     return converted(write(name, text), **options)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("manner", SAVED)
 def test_a_table_gives_the_same_records_however_it_was_saved(manner, files):
     _, records = table(SAVED[manner])
