@@ -86,10 +86,12 @@ clean: ## Remove the environments and the demo
 	$(WITH_UV) .ci/wine-python --install
 	@touch $@
 
+# TensorFlow 2.22 fails to import beside NumPy 2.6.
 .venv-newest/ready: .venv-dev/ready
 	rm -rf .venv-newest
 	micromamba create --yes --quiet --prefix ./.venv-newest --channel conda-forge python=$(NEWEST_PYTHON)
-	$(DEV)/uv pip install --quiet --python .venv-newest/bin/python --editable '.[mat,coco,parquet,hdf5,tiff,heic]' $(TEST_TOOLS)
+	$(DEV)/uv pip install --quiet --python .venv-newest/bin/python --editable '.[mat,coco,parquet,hdf5,tiff,heic]' \
+		$(TEST_TOOLS) 'numpy<2.6'
 	@touch $@
 
 # The test tools come second, as new as the lowest versions allow.

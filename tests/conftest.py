@@ -60,6 +60,8 @@ class SkipMissing:
 
 def pytest_configure(config):
     gc.set_threshold(50_000)  # imports make many objects, and hardly a cycle
+    # Hypothesis looks for an object's referrers, and cannot see those that gc.freeze() hides.
+    config.addinivalue_line("filterwarnings", "ignore:It looks like `register_random`")
     sweeps.load_profile(config.getoption("depth"))
     if config.getoption("skip_missing"):
         sys.meta_path.append(SkipMissing())

@@ -218,6 +218,7 @@ def _seaweedfs(port):
             "ip": LOOPBACK,
             "ip.bind": LOOPBACK,
             "master.telemetry": "false",
+            "master.electionTimeout": "1s",  # the first write waits for the election
             "master.volumeSizeLimitMB": 512,
             "volume.max": 20,
             "volume.minFreeSpace": 0,

@@ -9,6 +9,7 @@ import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from uuid import uuid4
 
 import psutil
 import pytest
@@ -134,21 +135,31 @@ def test_the_cluster_changes_and_grows_records_as_this_machine_does(cluster):
     assert contents("ray") == contents("local")
 
 
-def test_the_cluster_checks_extracts_and_compares_as_this_machine_does(cluster, store):
+def convert_photos_with_a_twin():
     write(photos(each=4) / "dog/twin.jpg", Path("photos/cat/0.jpg").read_bytes())
     tfrec("convert", "photos", "-o", "ds", "--shards", 3)
+
+
+def test_the_cluster_checks_and_compares_as_this_machine_does(cluster):
+    convert_photos_with_a_twin()
     tfrec("convert", "photos", "-o", "small", "--resize", 8)
     for job, code in (("verify ds --deep --strict --all-findings", 1), ("diff ds small", 1)):
         found = tfrec_json(*job.split(), "--executor", "ray", env=cluster.env, code=code)
         assert found == tfrec_json(*job.split(), code=code)
         assert found.get("findings") or found["changed"] == 9
-    for name, options in (("a", "--drop duplicate"), ("b", "--as parquet"), ("c", "")):
-        tfrec("extract", "ds", "-o", f"local/{name}", *options.split())
-        for root in ("ray", f"{store.url}/extracted"):
-            command = "extract", "ds", "-o", f"{root}/{name}", *options.split()
-            tfrec(*command, "--executor", "ray", env=cluster.env)
-    assert contents("ray") == store.contents("extracted") == contents("local")
     assert "pipe" in tfrec("verify", "-", "--executor", "ray", input="", text=True, code=2).stderr
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("into_bucket", [False, True])
+@pytest.mark.parametrize("options", ["--drop duplicate", "--as parquet", ""])
+def test_the_cluster_extracts_as_this_machine_does(cluster, store, options, into_bucket):
+    convert_photos_with_a_twin()
+    tfrec("extract", "ds", "-o", "local", *options.split())
+    name = uuid4().hex
+    out = f"{store.url}/{name}" if into_bucket else name
+    tfrec("extract", "ds", "-o", out, *options.split(), "--executor", "ray", env=cluster.env)
+    assert (store.contents if into_bucket else contents)(name) == contents("local")
 
 
 def random_records(path, count):

@@ -79,13 +79,16 @@ def kill_at(step, *command):
 
 
 def steps_to_try(steps):
-    """Their numbers. A part has the first, the last, and some from within the commit."""
+    """Their numbers. A part has the first, the last, the commit's last, and a few seeded ones."""
     numbers = range(1, len(steps) + 1)
     if sweeps.is_whole():
         return numbers
-    begun, ended = (n for n in numbers if re.match(r"os\.re\w+ .*_journal", steps[n - 1]))
-    draw = random.Random(0).sample
-    return sorted({1, *draw(numbers, 3), *draw(numbers[begun:ended], 3), len(steps)})
+    journal, manifest = (
+        next(n for n in numbers if re.match(rf"os\.rename \S+ out/{name}", steps[n - 1]))
+        for name in ("_journal", "manifest")
+    )
+    draw = random.Random(len(steps)).sample
+    return sorted({1, *draw(numbers, 2), *draw(numbers[journal:manifest], 3), manifest, len(steps)})
 
 
 @pytest.mark.parametrize("job", JOBS)

@@ -11,7 +11,7 @@ from crcmod.predefined import mkPredefinedCrcFun
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.helpers.common import tf_payloads, tf_write, write
+from tests.helpers.common import tensorflow, tf_payloads, tf_write, write
 from tfrec_cli.core.errors import Damage
 from tfrec_cli.records import crc
 from tfrec_cli.records.framing import frame, header_for
@@ -141,3 +141,12 @@ def test_a_length_is_not_believed_before_its_checksum():
     with pytest.raises(Damage, match="length's checksum") as caught:
         read_all(io.BytesIO(data))
     assert (caught.value.record, caught.value.offset) == (1, 21)
+
+
+def test_the_referee_reads_and_refuses_as_tf_data_does():
+    tf, data = tensorflow(), frame(b"a") + frame(b"") + frame(b"b\0")
+    paths = [str(write("a.tfrecord", data)), str(write("empty.tfrecord", b""))] * 2
+    assert tf_payloads(paths) == [one.numpy() for one in tf.data.TFRecordDataset(paths)]
+    for damaged in (data[:-1], data.replace(b"b\0", b"c\0")):
+        with pytest.raises(tf.errors.DataLossError):
+            tf_payloads(write("damaged.tfrecord", damaged))
