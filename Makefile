@@ -5,7 +5,7 @@ DEV = .venv-dev/bin
 WITH_UV = PATH="$(CURDIR)/$(DEV):$$PATH"
 OLDEST_PYTHON = 3.11
 NEWEST_PYTHON = 3.14
-TEST_TOOLS = hypothesis psutil pytest pytest-xdist tensorflow-cpu
+TEST_TOOLS = aiohttp fsspec hypothesis psutil pytest pytest-xdist tensorflow-cpu
 PROCESSES = 2
 PYTEST = -m pytest -n $(PROCESSES) --dist loadfile --no-loadscope-reorder
 

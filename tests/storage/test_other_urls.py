@@ -77,7 +77,6 @@ def test_a_web_server_needs_neither_ranges_nor_lengths(has_ranges, has_length):
     assert Path("b.tfrecord").read_bytes() == data
 
 
-@pytest.mark.slow
 def test_a_web_servers_failure_is_not_a_missing_file():
     write("a.tfrecord", frame(b"a"))
     with web_server(True, True, 503) as site:
