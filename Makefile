@@ -32,7 +32,7 @@ test-quick: .venv-dev/ready ## Run a few cases of each test that is not marked s
 test-torch: .venv-dev/torch ## Run the tests that need PyTorch, which can take gigabytes to install
 	$(DEV)/python $(PYTEST) -m torch
 
-test-all: .venv-dev/torch ## Run both, with whole sweeps and with real processes in every test
+test-all: .venv-dev/torch ## Run both, with whole sweeps
 	$(DEV)/python $(PYTEST) -m '' --all
 
 test-windows: .venv-windows/ready ## Run the tests that need no TensorFlow under Wine

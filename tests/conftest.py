@@ -35,7 +35,7 @@ QUICK_CASES = 2
 def pytest_addoption(parser):
     depth = {"dest": "depth", "action": "store_const", "default": "usual"}
     parser.addoption("--quick", const="quick", help="No slow tests, and few cases.", **depth)
-    parser.addoption("--all", const="all", help="Whole sweeps, and real processes.", **depth)
+    parser.addoption("--all", const="all", help="Whole sweeps.", **depth)
     parser.addoption(
         "--skip-missing",
         action="store_true",
@@ -103,7 +103,7 @@ def pytest_collection_finish():
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     """Before any fixture, as those of a module run jobs too."""
-    use_real_processes(sweeps.is_whole() or item.get_closest_marker("processes"))
+    use_real_processes(item.get_closest_marker("processes"))
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 import logging
 import os
 import shutil
+import sys
 import warnings
 from unittest import mock
 
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.helpers.common import COMMAND, contents, shards, tf_examples, tfrec, write
+from tests.helpers.common import COMMAND, class_folders, contents, shards, tf_examples, tfrec, write
 from tests.helpers.inprocess import PicklingExecutor, run_command
 from tfrec_cli.ops import count
 from tfrec_cli.pipeline.executors import local
@@ -55,6 +56,34 @@ def test_a_real_process_does_what_the_stand_in_does(inputs, command):
     assert workers.called or command == "inspect"  # it has none
     assert (played.returncode, played.stdout, played.stderr) == (code, real.stdout, real.stderr)
     assert contents(".") == written
+
+
+SEEDED_DRAWS = """
+import sys
+from tfrec_cli import Dataset, batches, convert, extract, shard
+out, halves, crop = sys.argv[1], "train=0.5,val=0.5", ["random-crop=6"]
+convert("photos", f"{out}/a", transforms=crop, copies=2, split_ratio=halves, sample=0.8)
+convert("photos", f"{out}/b", split_ratio=halves, split_by="filename")
+convert("photos", f"{out}/c")
+convert(f"{out}/c", f"{out}/d", transforms=crop, split_ratio=halves)
+shard(f"{out}/c", f"{out}/e", shuffle=True, split_ratio=halves, sample=0.8)
+extract(f"{out}/c", f"{out}/f", sample=0.5)
+print([one["image"].tolist() for one in batches(f"{out}/c", 4, shuffle_buffer=9, transforms=crop)])
+print(Dataset(f"{out}/c", transforms=crop)[0]["image"].tolist())
+"""
+
+
+@pytest.mark.slow
+def test_seeded_draws_are_the_same_in_every_process():
+    """Within one process, a draw that depends on `hash` or on a set's order would pass."""
+    class_folders("photos", ("cat", "dog", "eel"), 8)
+    script = sys.executable, "-c", SEEDED_DRAWS
+    first, second = (
+        tfrec(seed, command=script, env=os.environ | {"PYTHONHASHSEED": seed}).stdout
+        for seed in "12"
+    )
+    assert first == second != ""
+    assert contents("1") == contents("2")
 
 
 def test_the_stand_in_shows_all_that_would_reach_stderr(monkeypatch):

@@ -1,5 +1,6 @@
 """`kill -9` at any moment: the old dataset is whole, or the same command finishes the new one."""
 
+import json
 import os
 import random
 import re
@@ -131,6 +132,17 @@ def test_a_kill_before_each_step_of_the_parent_loses_nothing(job):
         assert contents("out") == new, fault.steps()
         assert not list(Path("out").glob("_*"))
     assert states == {"old", "between", "new"}
+
+
+def test_a_journal_without_renames_as_of_release_1_0_is_finished():
+    command = "convert", photos(each=2), "--shards", 2, "-o"
+    tfrec(*command, "undisturbed")
+    kill_at(r"^os.rename \S+ out/data-00001", *command, "out")
+    journal = json.loads(Path("out/_journal.json").read_text())
+    del journal["renames"]
+    write("out/_journal.json", json.dumps(journal))
+    tfrec(*command, "out")
+    assert contents("out") == contents("undisturbed")
 
 
 def test_an_unfinished_append_is_not_replaced_unasked():

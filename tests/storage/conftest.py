@@ -9,8 +9,13 @@ from tests.helpers import sweeps
 from tests.helpers.objectstores import serving
 from tfrec_cli.storage.remote import store as remote
 
-# "s3" is moto, which otherwise serves only the tests that ask for it.
-SERVERS = ["gs", "seaweedfs", *(["s3"] if sweeps.is_whole() or not shutil.which("weed") else [])]
+
+def pytest_generate_tests(metafunc):
+    """A test that names no servers runs on each. "s3" is moto, for which SeaweedFS can stand."""
+    named = [mark.args[0] for mark in metafunc.definition.iter_markers("parametrize")]
+    if "server" in metafunc.fixturenames and "server" not in named:
+        moto = ["s3"] if sweeps.is_whole() or not shutil.which("weed") else []
+        metafunc.parametrize("server", ["gs", "seaweedfs", *moto], indirect=True, scope="module")
 
 
 @pytest.fixture(scope="session")
@@ -20,7 +25,7 @@ def started():
         yield functools.cache(lambda kind: stack.enter_context(serving(kind)))
 
 
-@pytest.fixture(scope="module", params=SERVERS)
+@pytest.fixture(scope="module")
 def server(request, started):
     return started(request.param)
 

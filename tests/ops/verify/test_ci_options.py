@@ -31,6 +31,7 @@ def test_all_findings_lists_each_with_its_place(faulty, workers):
     expected = [(f"set/train-{part}.tfrecord", n) for part in range(3) for n in range(10)]
     assert [(one["path"], one["record"]) for one in boxes] == expected
     assert (duplicate["record"], duplicate["twin"]["record"]) == (1, 0)
+    assert not any("twin" in one for one in boxes)
 
 
 def test_findings_that_wait_in_files_come_back_the_same(faulty, monkeypatch):
