@@ -295,3 +295,17 @@ def test_json_lines_convert_back_to_the_same_features():
     tfrec("convert", "rows", "-o", "back", "--no-shuffle")
     assert tf_examples(shards("back")) == tf_examples("a.tfrecord")
     assert tfrec_json("inspect", "back")["images"]["key"] == "image/encoded"
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "parquet"])
+def test_a_file_without_records_gives_no_rows(kind):
+    result = tfrec("extract", write("a.tfrecord", b""), "-o", "out", "--as", kind)
+    assert "there are no records" in result.stderr and "extracted 0 records" in result.stdout
+
+
+def test_raw_bytes_that_end_within_a_value_are_named():
+    sized = {"height": 4, "width": 4, "channels": 1, "dtype": "float32", "format": "raw"}
+    whole = np.linspace(0, 1, 16, dtype="<f4").tobytes()
+    tf_write("a.tfrecord", [sized | {"image": one} for one in (*[whole] * 9, whole[:-1])])
+    error = tfrec("extract", "a.tfrecord", "-o", "out.npz", code=1).stderr
+    assert "record 9" in error and "63 bytes are not a whole number of float32 values" in error
