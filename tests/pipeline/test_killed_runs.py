@@ -134,6 +134,13 @@ def test_a_kill_before_each_step_of_the_parent_loses_nothing(job):
     assert states == {"old", "between", "new"}
 
 
+def test_the_old_manifest_goes_before_any_shard_that_it_lists():
+    command = "convert", photos(each=2), "-o", "out", "--shards"
+    tfrec(*command, 3)
+    kill_at(r"^os.remove out/data-", *command, 2, "--overwrite")
+    assert len(shards("out")) == 3 and not Path("out/manifest.json").exists()
+
+
 def test_a_journal_without_renames_as_of_release_1_0_is_finished():
     command = "convert", photos(each=2), "--shards", 2, "-o"
     tfrec(*command, "undisturbed")
