@@ -39,7 +39,7 @@ def run_job(job: Job, out: Path, repeats: int) -> str:
     for round_number in range(repeats * 3):
         for name, command in job.commands.items():
             if round_number < repeats or runs[name][0][0] < SHORT_JOB_SECONDS < repeats:
-                runs[name].append(measure(command, out))
+                runs[name].append(measure(command, out, job.code if name == "tfrec" else 0))
     seconds = {name: statistics.median(s for s, _ in found) for name, found in runs.items()}
     cells = {
         name: f"{seconds[name]:.3g} s, {max(m for _, m in runs[name]):.0f} MB" for name in runs

@@ -91,6 +91,18 @@ def write_idx(folder: Path, count: int, chance: np.random.Generator) -> None:
             (folder / real.name).write_bytes(gzip.compress(header + values.tobytes(), 1))
 
 
+def write_mixed(source: Path, folder: Path, shift: int) -> None:
+    """Each record twice, with a name and a size, and a third of them with a further key."""
+    folder.mkdir()
+    records = itertools.chain(tfrec_cli.read(source), tfrec_cli.read(source))
+    with tfrec_cli.Writer(folder / "all.tfrecord") as writer:
+        for number, stored in enumerate(records):
+            record = {key: stored[key] for key in ("image", "height", "width")}
+            record["label"] = (stored["label"] + shift * (number % 100 > 0)) % CLASSES
+            record["filename"] = f"images/{number}.png"
+            writer.write(record if number % 3 else record | {"reviewer": number % 977})
+
+
 def write_table(path: Path, count: int, chance: np.random.Generator) -> None:
     words = ("red", "small", "shirt", "with", "a pocket", "wool", "blue, or gray", "long")
     with path.open("w", newline="") as file:
@@ -154,6 +166,8 @@ def main(work: Path, scale: float, given: Path | None) -> None:
         (work / folder).mkdir()
         for number in range(copies):
             shutil.copy(work / "once.tfrecord", work / f"{folder}/{number}.tfrecord")
+    for folder, shift in (("mixed", 0), ("mixed-relabelled", 1)):
+        write_mixed(work / "once.tfrecord", work / folder, shift)
     for folder in ("photo-shards", "five-shards"):
         tfrec_cli.extract(work / folder, work / f"{folder}-array", as_="arrayrecord")
 

@@ -26,8 +26,7 @@ class Job(NamedTuple):
     title: str
     commands: dict[str, list[str]]  # tfrec's is the first
     target: tuple[float, str] | None = None  # with IMPORT among them, that is taken off the rival
-
-
+    code: int = 0  # that tfrec exits with
 def make_jobs(work: Path, rival_python: str) -> list[Job]:
     out = str(work / "out")
 
@@ -59,6 +58,9 @@ def make_jobs(work: Path, rival_python: str) -> list[Job]:
 
     def small(command: str, *options: str) -> dict[str, list[str]]:
         return ours(command, "five-shards", *options) | rivals("five-shards", {"tfrecord": "load"})
+
+    def mixed(own: dict[str, list[str]], mode: str = "load") -> dict[str, list[str]]:
+        return own | rivals("mixed", {"tfrecord": mode})
 
     folder = {"folder": ours("convert", "photos")["tfrec"]}
     unchecked = ("convert", "photos", "--check", "structure")
@@ -183,6 +185,31 @@ def make_jobs(work: Path, rival_python: str) -> list[Job]:
             "`Dataset(decode=False)`, 10,000 photos likewise",
             random_reads("bytes", "photo-shards"),
             (1.0, "Grain"),
+        ),
+        Job(
+            "mixed-edit",
+            "`convert --map-class`, 120,000 small records with names and an optional key",
+            mixed(ours("convert", "mixed", "--map-class", "1=0"), "merge"),
+            (0.3, "tfrecord"),
+        ),
+        Job(
+            "mixed-diff",
+            "`diff` of those, nearly all changed",
+            mixed(ours("diff", "mixed", str(work / "mixed-relabelled"))),
+            (1.0, "tfrecord"),
+            code=1,
+        ),
+        Job(
+            "mixed-deep",
+            "`verify --deep`, the same",
+            mixed(ours("verify", "mixed", "--deep")),
+            (0.6, "tfrecord"),
+        ),
+        Job(
+            "mixed-batches",
+            "`batches` of 256, the same, shuffled",
+            mixed(loader("small-batches", "mixed")),
+            (0.4, "tfrecord"),
         ),
         Job(
             "help",

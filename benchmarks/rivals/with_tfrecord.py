@@ -28,6 +28,10 @@ def loaded():
     return (record for path in paths for record in tfrecord.tfrecord_loader(path, None))
 
 
+def with_merged_class(record):
+    return record | {"label": [max(record["label"][0] - 1, 0)]}
+
+
 def write_files(records):
     for number, record in enumerate(records):
         with open(f"{OUT}/{number}-{record['label'][0]}.jpg", "wb") as file:
@@ -59,6 +63,8 @@ if __name__ == "__main__":
         print(sum(1 for path in paths for _ in tfrecord.reader.tfrecord_iterator(path)))
     elif MODE == "where":
         write_whole(record for record in loaded() if record["label"][0] == 3)
+    elif MODE == "merge":
+        write_whole(map(with_merged_class, loaded()))
     elif MODE == "load":
         print(sum(1 for _ in loaded()))
     elif MODE == "extract":
