@@ -27,6 +27,8 @@ class Job(NamedTuple):
     commands: dict[str, list[str]]  # tfrec's is the first
     target: tuple[float, str] | None = None  # with IMPORT among them, that is taken off the rival
     code: int = 0  # that tfrec exits with
+
+
 def make_jobs(work: Path, rival_python: str) -> list[Job]:
     out = str(work / "out")
 

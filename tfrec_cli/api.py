@@ -7,8 +7,8 @@ from tfrec_cli.loader.decoding import Decoder, decode_image, decode_tensor
 from tfrec_cli.loader.keywords import as_function
 from tfrec_cli.loader.read import read
 from tfrec_cli.loader.writer import Writer
-from tfrec_cli.ops.convert import ConvertOptions
 from tfrec_cli.ops.convert import run as run_convert
+from tfrec_cli.ops.convert.options import ConvertOptions
 from tfrec_cli.ops.count import CountOptions
 from tfrec_cli.ops.count import run as run_count
 from tfrec_cli.ops.diff import DiffOptions

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from tests.helpers.common import tensorflow, tf_feature
 from tfrec_cli.records.columns import parse_columns
-from tfrec_cli.records.example import Feature, parse, serialize
+from tfrec_cli.records.example import Feature, serialize
+from tfrec_cli.records.parse import parse
 from tfrec_cli.records.wire import wire_field
 
 RECORDS = 30

@@ -3,8 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.helpers.common import tensorflow, tf_feature
-from tfrec_cli.records.example import Feature, parse, serialize, serialize_around, serialize_pieces
+from tfrec_cli.records.example import Feature, serialize, serialize_around, serialize_pieces
 from tfrec_cli.records.framing import frame, frame_pieces
+from tfrec_cli.records.parse import parse
 
 FEATURES = st.dictionaries(
     st.text(min_size=1, max_size=8),

@@ -8,7 +8,8 @@ from tfrec_cli import storage
 from tfrec_cli.core.errors import Damage, TfrecError
 from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.shard import Shard
-from tfrec_cli.records.example import Example, parse
+from tfrec_cli.records.example import Example
+from tfrec_cli.records.parse import parse
 from tfrec_cli.records.reader import Position
 
 _RECORDS, _BYTES, _SHARDS = 96, 32 << 20, 4

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrec_cli.records.example import Example, Feature, feature_spans, parse_feature
+from tfrec_cli.records.example import Example, Feature, parse_feature
+from tfrec_cli.records.index import EntryIndex, Ranges
 
 Record = dict[str, Any]
 LARGEST_RECORD = 16 << 10  # for larger ones, the copies cost more than the parsing
@@ -86,7 +87,7 @@ class Templates:
         if is_full or len(payload) > LARGEST_RECORD:
             return
         self._tries += 1
-        if (variation := self._variation_of(example)) and (spans := feature_spans(payload)):
+        if (variation := self._variation_of(example)) and (spans := _feature_spans(payload)):
             template = self._template(payload, spans, example, record, variation)
             self._by_size[len(payload)] = [*known, template]
 
@@ -118,3 +119,12 @@ class Templates:
 
 def _is_mutable(value: Any) -> bool:
     return isinstance(value, list | np.ndarray)
+
+
+def _feature_spans(payload: bytes) -> dict[str, range] | None:
+    """Where each key's serialized feature is, in an Example that is encoded as usual."""
+    index = EntryIndex(payload, Ranges(np.array([0]), np.array([len(payload)])))
+    starts, stops = (one.tolist() for one in index.features)
+    if index.is_irregular[0]:
+        return None
+    return {key: range(starts[entry], stops[entry]) for key, (entry,) in index.by_key.items()}

@@ -147,7 +147,7 @@ def _count_values(
 ) -> _ValueCounts:
     """Each value of a list counts, so this also counts objects by class."""
     from tfrec_cli.records.columns import parse_columns
-    from tfrec_cli.records.example import parse
+    from tfrec_cli.records.parse import parse
 
     records, counts, keys = 0, Counter[object](), set[str]()
     notes: list[str] = []

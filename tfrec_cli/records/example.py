@@ -18,7 +18,7 @@ from google.protobuf.message import DecodeError
 from tfrec_cli.core.text import as_bytes, as_text
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.records.messages import message_class
-from tfrec_cli.records.wire import field_start, varint_bytes, wire_fields
+from tfrec_cli.records.wire import field_start, varint_bytes
 
 _MESSAGES = {
     "BytesList": ["repeated bytes value"],
@@ -33,7 +33,8 @@ _MESSAGES = {
     "Example": ["optional Features features", "optional FeatureLists feature_lists"],
 }
 _KIND_NUMBERS = {"bytes": 1, "float": 2, "int64": 3}
-_LARGE, _WORTH_CLEARING = 8 << 20, 32 << 10
+LARGE_PAYLOAD = 8 << 20
+_WORTH_CLEARING = 32 << 10
 _Example = message_class("Example", _MESSAGES)
 _Features = type(_Example().features)
 _Feature = type(_Features().entries.add().value)
@@ -183,51 +184,8 @@ def _head(key: str, size: int, kind: ValueType = "bytes") -> bytes:
     return field_start(1, len(head) + size) + head  # Features.entries
 
 
-def parse(payload: bytes) -> Example | None:
+def parse_message(payload: bytes) -> Example | None:
     """Parse either message, or return None. Other messages often "parse", so all must fit."""
-    if len(payload) < _LARGE:
-        return _parse(payload)
-    try:
-        rest, large = _without_large_values(memoryview(payload))
-    except ValueError:
-        return _parse(payload)
-    if example := _parse(rest):
-        for key, found in large.items():
-            example.features[key] = Feature("bytes", list(map(bytes, found)))
-    return example
-
-
-def _without_large_values(payload: memoryview) -> tuple[bytes, dict[str, list[memoryview]]]:
-    """Take out large lists of bytes, of which protobuf would hold four copies at once."""
-    pieces: list[bytes | memoryview] = []
-    large: dict[str, list[memoryview]] = {}
-    for number, features, whole in wire_fields(payload):
-        if number != 1 or isinstance(features, int):
-            pieces.append(whole)
-            continue
-        for _, entry, entry_bytes in wire_fields(features):
-            key, feature = _contents(entry, (1, 2))
-            name = as_text(bytes(key))
-            large.pop(name, None)  # of two entries with one key, the last counts
-            kept: bytes | memoryview = entry_bytes
-            if len(feature) >= _LARGE // 8 and feature[0] == 0x0A:  # a BytesList
-                large[name] = _contents(_contents(feature, (1,))[0], None)
-                kept = _head(name, 0)
-            pieces += field_start(1, len(kept)), kept
-    return b"".join(pieces), large
-
-
-def _contents(message: int | memoryview, numbers: tuple[int, ...] | None) -> list[memoryview]:
-    """The content of a message's fields, if it has just these, or without `numbers`, only 1s."""
-    found = [] if isinstance(message, int) else list(wire_fields(message))
-    contents = [content for _, content, _ in found if not isinstance(content, int)]
-    expected = numbers or (1,) * len(found)
-    if tuple(number for number, _, _ in found) != expected or len(contents) != len(found):
-        raise ValueError("not the usual layout")
-    return contents
-
-
-def _parse(payload: bytes) -> Example | None:
     try:
         message = _Example.FromString(payload)
     except DecodeError:
@@ -273,22 +231,6 @@ def parse_feature(data: bytes) -> Feature | None:
     except DecodeError:
         return None
     return None if _has_unknown_fields(message) else _feature(message)
-
-
-def feature_spans(payload: bytes) -> dict[str, range] | None:
-    """Where each key's serialized feature is in a plain Example that has each key once."""
-    try:
-        (features,) = _contents(memoryview(payload), (1,))
-        spans, end = {}, len(payload) - len(features)
-        for _, entry, whole in wire_fields(features):
-            key, feature = _contents(entry, (1, 2))
-            end += len(whole)
-            if (name := as_text(bytes(key))) in spans:
-                return None
-            spans[name] = range(end - len(feature), end)
-    except ValueError:
-        return None
-    return spans
 
 
 def _feature(message: Any) -> Feature:

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from google.protobuf.message import DecodeError
 
 from tfrec_cli.core.text import valid_text
-from tfrec_cli.records.example import Example, Feature, parse, parse_feature, serialize
+from tfrec_cli.records.example import Example, Feature, parse_feature, serialize
 from tfrec_cli.records.messages import message_class
+from tfrec_cli.records.parse import parse
 
 Picked = tuple[bytes | None, ...]
 _Outline = message_class(

@@ -16,7 +16,7 @@ from tfrec_cli.ops.checks.layout import presence
 from tfrec_cli.ops.checks.ledger import UNPARSED, Ledger, LedgerEntry, Row
 from tfrec_cli.ops.checks.near import near_pairs
 from tfrec_cli.ops.checks.record import ContentCheck, digest_of
-from tfrec_cli.records.example import parse
+from tfrec_cli.records.parse import parse
 from tfrec_cli.records.reader import Block, Position
 
 _COUNT_THEMSELVES = ("missing-feature", "optional-feature", "feature-type", "unseen-class")

@@ -24,8 +24,9 @@ from tfrec_cli.ops.convert.work import SampleFeed, SampleWork
 from tfrec_cli.ops.select.screen import Rules, Screen
 from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor, Tick
-from tfrec_cli.records.example import Example, parse
+from tfrec_cli.records.example import Example
 from tfrec_cli.records.framing import FOOTER_SIZE, HEADER_SIZE
+from tfrec_cli.records.parse import parse
 from tfrec_cli.sources.catalog import Catalog
 
 _PART_SAMPLES, _PART_BYTES = 20_000, 64 << 20

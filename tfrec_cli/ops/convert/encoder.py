@@ -21,13 +21,7 @@ from tfrec_cli.ops.convert.rewrite import Edits
 from tfrec_cli.ops.convert.rewrite.classes import counts_of_objects
 from tfrec_cli.ops.convert.rewrite.edit import edited
 from tfrec_cli.ops.convert.tiles import tiles_of
-from tfrec_cli.records.example import (
-    Example,
-    Feature,
-    parse,
-    serialize_example,
-    serialize_pieces,
-)
+from tfrec_cli.records.example import Example, Feature, serialize_example, serialize_pieces
 from tfrec_cli.records.framing import (
     FOOTER_SIZE,
     HEADER_SIZE,
@@ -35,6 +29,7 @@ from tfrec_cli.records.framing import (
     frame_pieces,
     payload_matches,
 )
+from tfrec_cli.records.parse import parse
 from tfrec_cli.schemas.layout import Layout
 from tfrec_cli.sources.classes import is_joined
 from tfrec_cli.sources.samples import Samples

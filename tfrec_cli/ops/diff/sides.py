@@ -24,7 +24,8 @@ from tfrec_cli.ops.select.where import key_for
 from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor, R, Tick
 from tfrec_cli.records.crc import crc32c
-from tfrec_cli.records.example import Example, Feature, content_digest, contents_of, parse
+from tfrec_cli.records.example import Example, Feature, content_digest, contents_of
+from tfrec_cli.records.parse import parse
 
 _PAYLOAD = "(payload)"  # stands for the key of a record that is no Example
 _MOST_KEYS = 10_000

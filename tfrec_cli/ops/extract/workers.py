@@ -14,8 +14,8 @@ from tfrec_cli.ops.extract.selection import ChosenRecord, SkimmedRecord
 from tfrec_cli.pipeline.executors import ATTEMPTS, map_with_retries
 from tfrec_cli.pipeline.executors.base import Executor, Tick, WorkerDeath
 from tfrec_cli.records.crc import CRC32C_POLYNOMIAL, crc32c, join_crcs
-from tfrec_cli.records.example import parse
 from tfrec_cli.records.framing import OVERHEAD, unframed
+from tfrec_cli.records.parse import parse
 from tfrec_cli.records.reader import Position, damage_in
 from tfrec_cli.storage.openfiles import read_at
 

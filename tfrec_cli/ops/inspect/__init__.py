@@ -27,7 +27,8 @@ from tfrec_cli.ops.inspect import tfcode, torchcode
 from tfrec_cli.ops.inspect.channels import ChannelStats
 from tfrec_cli.ops.inspect.code import decodings
 from tfrec_cli.ops.inspect.stats import DatasetStats, FeatureStats, collect_stats
-from tfrec_cli.records.example import Feature, parse
+from tfrec_cli.records.example import Feature
+from tfrec_cli.records.parse import parse
 
 _COMMONEST_SIZES = 5
 

@@ -21,7 +21,8 @@ from tfrec_cli.images.geometry import WHOLE, Window
 from tfrec_cli.images.pixels import Pixels, as_array, encode, is_sixteen_bit, shape_of
 from tfrec_cli.infer.late import LateAnnotations, RecordMeaning
 from tfrec_cli.ops.inspect.tally import Exhibit
-from tfrec_cli.records.example import Example, parse
+from tfrec_cli.records.example import Example
+from tfrec_cli.records.parse import parse
 
 _TINY_SIDE = 100  # a smaller picture is kept exactly, and shown with sharp pixels
 _MARGIN, _NARROWEST_VIEW = 1.4, 48  # of a close-up: times its box, and in pixels

@@ -29,7 +29,8 @@ from tfrec_cli.ops.checks.listing import ShardContent
 from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.ops.inspect.channels import ChannelStats
 from tfrec_cli.ops.inspect.tally import Exhibit, PageTally
-from tfrec_cli.records.example import Example, Feature, parse
+from tfrec_cli.records.example import Example, Feature
+from tfrec_cli.records.parse import parse
 from tfrec_cli.records.reader import Block
 
 _BYTES_PER_VALUE = {"float": 4, "int64": 2}  # varints: roughly

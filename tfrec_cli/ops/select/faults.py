@@ -17,7 +17,7 @@ from tfrec_cli.ops.checks.near import near_pairs
 from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.ops.checks.twins import RecordPairs
 from tfrec_cli.ops.select import DUPLICATE, LEAK, NEAR_DUPLICATE, NEAR_LEAK, Selection
-from tfrec_cli.records.example import parse
+from tfrec_cli.records.parse import parse
 
 
 def add_to_ledger(

@@ -24,7 +24,8 @@ from tfrec_cli.features.boxes import box_unit, has_boxes
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.infer import Overrides
 from tfrec_cli.infer.meanings import has_roles, keys_in, keys_with_values, traits_of
-from tfrec_cli.records.example import Example, parse
+from tfrec_cli.records.example import Example
+from tfrec_cli.records.parse import parse
 from tfrec_cli.sources.kind import (
     Certainty,
     ClassName,

@@ -23,8 +23,9 @@ from tfrec_cli.core.text import as_text
 from tfrec_cli.dataset.shard import Shard, open_shard
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.infer.meanings import Trait, traits_of
-from tfrec_cli.records.example import Example, parse
+from tfrec_cli.records.example import Example
 from tfrec_cli.records.framing import HEADER_SIZE, OVERHEAD
+from tfrec_cli.records.parse import parse
 from tfrec_cli.sources.stored import Census, RecordForm, classes_of_objects, image_classes
 
 _ROWS_PACKED_TOGETHER = 4096

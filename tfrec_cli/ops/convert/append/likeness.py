@@ -19,7 +19,8 @@ from tfrec_cli.ops.convert.choose import SamplePart, parse_each, parts_of
 from tfrec_cli.ops.convert.work import SampleFeed
 from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor, Tick
-from tfrec_cli.records.example import Example, parse
+from tfrec_cli.records.example import Example
+from tfrec_cli.records.parse import parse
 
 Thumbnail = tuple[str, bytes]  # a record's name, and its picture in gray
 _SIDES = 8, 8

@@ -26,8 +26,9 @@ from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images.arrayfiles import npy_bytes
 from tfrec_cli.images.pixels import as_array, encode
 from tfrec_cli.pipeline.executors.base import Tick
-from tfrec_cli.records.example import Example, parse
+from tfrec_cli.records.example import Example
 from tfrec_cli.records.framing import FOOTER_SIZE, HEADER_SIZE
+from tfrec_cli.records.parse import parse
 from tfrec_cli.schemas import RECORD_PREFIX
 from tfrec_cli.sources.stored import Census
 
