@@ -17,9 +17,10 @@ LAYERS = [
     "loader",
     "pipeline",
     "sources",
-    "infer",
-    "schemas",
+    "decoded",
+    "meaning",
     "dataset",
+    "schemas",
     "features",
     "images",
     "records",
@@ -81,7 +82,7 @@ def test_there_are_no_import_cycles():
 def test_the_pipeline_knows_nothing_of_sources_or_of_kinds():
     for path in (PACKAGE / "pipeline").rglob("*.py"):
         layers = {name.split(".")[1] for name in imports_of(path) if name.startswith("tfrec_cli.")}
-        assert not layers & {"sources", "schemas", "infer", "features", "images"}, path
+        assert not layers & {"sources", "schemas", "meaning", "features", "images"}, path
 
 
 def test_public_classes_have_a_docstring_and_a_name_of_their_own():

@@ -102,7 +102,8 @@ def test_release_1_1_is_extracted_and_converted_back():
 def test_release_1_1_grows_by_its_own_options():
     shutil.copytree(RELEASE_1_1, "out")
     draw_faces("c", [2, 3])
-    result = tfrec_json("convert", "c", "-o", "out", "--pair", "hr=c-large", "--append")
+    pair = "--pair", "hr=c-large", "--kind", "hr=image"  # a flat drawing could be a map
+    result = tfrec_json("convert", "c", "-o", "out", *pair, "--append")
     assert (result["added"], result["already_there"]) == (1, 1)
     *old, new = tf_examples(shards("out"))
     assert old == tf_examples(shards(RELEASE_1_1))

@@ -5,22 +5,11 @@ from tfrec_cli.version import VERSION
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tfrec_cli.api import (
-        Dataset,
-        Decoder,
-        Writer,
-        batches,
-        convert,
-        count,
-        decode_image,
-        decode_tensor,
-        diff,
-        extract,
-        inspect,
-        read,
-        shard,
-        verify,
-    )
+    from tfrec_cli.api import convert, count, diff, extract, inspect, shard, verify
+    from tfrec_cli.loader.batches import batches
+    from tfrec_cli.loader.dataset import Dataset
+    from tfrec_cli.loader.decoding import Decoder, decode_image, decode_tensor
+    from tfrec_cli.loader.writer import Writer
 
 __version__ = VERSION
 __all__ = [

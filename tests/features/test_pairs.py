@@ -162,4 +162,4 @@ def test_pairs_are_known_without_their_manifest():
     convert("rgb", "ds", pair="z=z", encoding="raw", color="keep")
     bare = write("bare/a.tfrecord", shards("ds")[0].read_bytes())
     assert np.array_equal(next(batches(bare, 1))["z"][0, ..., 0], depth)
-    assert next(batches(bare, 1, resize=(24, 16)))["z"].shape == (1, 32, 48, 1)
+    assert next(batches(bare, 1, resize=(24, 16), kinds="z=depth"))["z"].shape == (1, 32, 48, 1)

@@ -10,7 +10,7 @@ from tests.helpers.common import REPOSITORY, manifest, tf_write, write
 from tests.helpers.detection import CAT, coco, convert, photo, write_json
 from tests.helpers.reading import deep_findings, extracted, extracted_pixels, inspected, pixels
 from tfrec_cli import batches, read, shard
-from tfrec_cli.features.spec import FeatureSpec
+from tfrec_cli.dataset.features import feature_as_json, feature_from_json
 
 RELEASED = manifest(REPOSITORY / "tests/released/1.0")["features"]
 
@@ -27,7 +27,7 @@ RELEASED = manifest(REPOSITORY / "tests/released/1.0")["features"]
     ],
 )
 def test_a_manifests_entry_is_written_back_as_it_was(stored):
-    assert json.dumps(FeatureSpec.from_json("key", stored).to_json()) == json.dumps(stored)
+    assert json.dumps(feature_as_json(feature_from_json("key", stored))) == json.dumps(stored)
 
 
 def test_a_renamed_list_of_objects_is_a_list_to_every_reader():

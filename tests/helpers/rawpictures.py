@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.infer import Overrides
-from tfrec_cli.infer.records import infer_records
+from tfrec_cli.meaning.overrides import Overrides
+from tfrec_cli.meaning.resolve import Declared, resolve
 from tfrec_cli.records.example import Example, Feature
 
 Rng = np.random.Generator
@@ -293,7 +293,7 @@ def cases(
 
 
 def inferred(case: Case):
-    return infer_records(case.examples, {}, {}, Overrides())
+    return resolve(case.examples, Declared(), Overrides())
 
 
 def verdict(case: Case, spec) -> tuple[str, str]:

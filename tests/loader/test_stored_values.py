@@ -18,6 +18,7 @@ from tests.helpers.reading import (
     png,
 )
 from tfrec_cli import Decoder, UsageError, batches, convert, read, verify
+from tfrec_cli.core.errors import TfrecError
 
 ONE = pixels(seed=1)
 DEEP = ONE.astype(np.uint16) * 15
@@ -185,7 +186,9 @@ def test_lists_of_tensors_stay_serialized_in_every_record():
 def test_every_list_of_objects_follows_a_crop():
     lists = {"kinds": [b"a", b"b"], "image/object/pair": [1, 2, 3, 4], "tags": [7, 8, 9]}
     tf_write("a.tfrecord", [detection(boxes=[(0.0, 0.0, 0.1, 0.1), (0.4, 0.4, 0.6, 0.6)]) | lists])
-    batch = next(batches("a.tfrecord", 1, transforms="central-crop=0.5"))
+    with pytest.raises(TfrecError, match='"kinds" is as long as the boxes'):
+        next(batches("a.tfrecord", 1, transforms="central-crop=0.5"))
+    batch = next(batches("a.tfrecord", 1, transforms="central-crop=0.5", kinds="kinds=objects"))
     assert [batch[key][0].tolist() for key in lists] == [[b"b"], [3, 4], [7, 8, 9]]
 
 
@@ -225,8 +228,9 @@ def test_renamed_lists_of_objects_follow_a_crop_and_stay_lists(language):
 def test_only_features_that_describe_the_image_follow_it():
     others = {"depth": 120, "w": 5, "h": 7}
     tf_write("a.tfrecord", [{"image": jpeg(), "shape": [32, 48, 3], "bbox": [0.1] * 4} | others])
-    with pytest.warns(UserWarning, match="bbox: given as stored"):
-        batch = next(batches("a.tfrecord", 1, resize=(20, 10)))
+    with pytest.raises(TfrecError, match='"bbox" is named like coordinates'):
+        next(batches("a.tfrecord", 1, resize=(20, 10), fit="crop"))
+    batch = next(batches("a.tfrecord", 1, resize=(20, 10)))  # fractions stay true
     assert {key: batch[key][0] for key in others} == others
     assert batch["shape"].tolist() == [[10, 20, 3]]
 
@@ -239,9 +243,9 @@ def test_a_crop_around_a_box_shows_the_same_part_of_every_image():
     assert all(np.array_equal(batch["left"], batch["right"]) for batch in found)
 
 
-def test_a_crop_that_shows_different_parts_of_two_scales_is_warned_of():
+def test_a_crop_that_shows_different_parts_of_two_scales_is_refused():
     tf_write("a.tfrecord", [{"hr": png(ONE), "lr": png(ONE[::2, ::2])}])
-    with pytest.warns(UserWarning, match='"lr" and "hr" are of two scales'):
+    with pytest.raises(TfrecError, match='"lr" and "hr" are of two scales'):
         next(batches("a.tfrecord", 1, transforms="random-crop=8x8"))
     batch = next(batches("a.tfrecord", 1, transforms="central-crop=0.5"))
     assert np.array_equal(batch["hr"][:, ::2, ::2], batch["lr"])

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.helpers.common import tensorflow, tf_feature
-from tfrec_cli.records.example import Feature, serialize, serialize_around, serialize_pieces
+from tfrec_cli.records.example import Feature, entry_of, joined_entries, serialize, serialize_pieces
 from tfrec_cli.records.framing import frame, frame_pieces
 from tfrec_cli.records.parse import parse
 
@@ -51,7 +51,8 @@ def test_a_lone_value_of_bytes_has_the_encoding_that_protobuf_gives_it(size):
     theirs = {key: tf_feature(feature.values) for key, feature in features.items()}
     expected = train.Example(features=train.Features(feature=theirs))
     assert serialize(features) == expected.SerializeToString(deterministic=True)
-    assert value.join(serialize_around(features, "b")) == serialize(features)
+    entries = (entry_of(key, feature) for key, feature in features.items())
+    assert joined_entries(entries) == serialize(features)
     assert frame_pieces(serialize_pieces(features)) == frame(serialize(features))
 
 

@@ -71,7 +71,7 @@ def test_both_ways_give_the_same(tmp_path_factory, names, odd_cells, suffix, opt
         patch.setattr("tfrec_cli.ops.convert.work._ROWS_AT_ONCE", 30)
         by_column = outcome(path, options)
         patch.setattr("tfrec_cli.sources.table.reader.has_only_values", lambda _: False)
-        patch.setattr("tfrec_cli.ops.convert.work.has_only_plain_fields", lambda _: False)
+        patch.setattr("tfrec_cli.ops.convert.work.can_encode_by_column", lambda *_: False)
         assert by_column == outcome(path, options)
 
 

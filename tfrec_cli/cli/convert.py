@@ -105,7 +105,7 @@ _TOPICS = {
         option("--split-column", metavar="NAME", help="The column of splits. Default: split."),
     ],
     "Records or arrays as a source, if tfrec guesses wrong": [
-        *shared.OVERRIDES[:3],
+        *shared.OVERRIDES[:4],
         option("--source-dtype", metavar="DTYPE", help="The type of their raw pixels."),
     ],
     "Classes": [

@@ -136,7 +136,7 @@ def _content_facts(result: "InspectResult") -> Iterator[tuple[str, str]]:
 
 def _feature_table(title: str, features: dict[str, dict[str, Any]]) -> list[str]:
     largest = sorted(features, key=lambda key: -features[key]["share"])[:_MOST_FEATURES]
-    header = (title, "type", "values", "present", "bytes", "first")
+    header = (title, "type", "values", "present", "bytes", "kind", "first")
     rows = [_feature_row(key, features[key]) for key in sorted(largest)]
     lines = table([header, *rows], right=(2, 3, 4))
     if more := len(features) - len(largest):
@@ -149,4 +149,7 @@ def _feature_row(key: str, feature: dict[str, Any]) -> tuple[str, ...]:
     kinds = "|".join(feature["types"]) or "null"
     presence = "all" if feature["presence"] == 1 else f"{min(feature['presence'], 0.999):.1%}"
     share, first = f"{feature['share']:.1%}", _json(feature["first"])
-    return name, kinds, _range(feature["length"]), presence, share, first
+    kind = feature["kind"]
+    if kind not in ("value", "unknown") or feature["kind_from"] == "option":
+        kind += f" ({feature['kind_from']})"
+    return name, kinds, _range(feature["length"]), presence, share, kind, first

@@ -91,6 +91,13 @@ OVERRIDES = [
     option("--image-key", metavar="KEY", help="The feature that holds the image."),
     option("--mask-key", metavar="KEY", help="The feature that holds the mask."),
     option("--label-key", metavar="KEY", help="The feature that holds the label."),
+    option(
+        "--kind",
+        "kinds",
+        metavar="KEY=KIND",
+        multiple=True,
+        help=f"What a feature is, and so how a transform treats it: {', '.join(values.KINDS)}.",
+    ),
     option("--shape", metavar="H,W,C", help="The shape of raw pixels."),
     option("--dtype", metavar="DTYPE", help="The type of raw pixels, such as uint8 or float64."),
     option("--mask-dtype", metavar="DTYPE", help="The type of raw masks."),

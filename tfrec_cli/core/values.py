@@ -16,6 +16,7 @@ DTYPES = (
     *("uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"),
     *("float16", "float32", "float64"),
 )
+KINDS = ("image", "mask", "depth", "x", "y", "xy", "objects", "value")
 CHOICES = {
     "--as": (
         "images",

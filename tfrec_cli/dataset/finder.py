@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from tfrec_cli import storage
@@ -63,6 +64,17 @@ class ShardSet:
         if not described or any(_shapeless(d) != _shapeless(described[0]) for d in described):
             return {}
         return merged_features(described)
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        return merged_kinds(manifest.kinds for manifest in self.manifests)
+
+
+def merged_kinds(datasets: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    """The kinds that datasets state for their keys, except those on which two disagree."""
+    pairs = {pair for kinds in datasets for pair in kinds.items()}
+    keys = Counter(key for key, _ in pairs)
+    return {key: kind for key, kind in sorted(pairs) if keys[key] == 1}
 
 
 def _shapeless(features: dict[str, FeatureSpec]) -> dict[str, FeatureSpec]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.dataset.features import feature_as_json, feature_from_json
 from tfrec_cli.features.spec import FeatureSpec
 from tfrec_cli.version import VERSION
 
@@ -38,6 +39,7 @@ class Manifest:
     problems: dict[str, int] = field(default_factory=dict)  # rows of problems.jsonl, by action
     not_stored: dict[str, int] = field(default_factory=dict)
     inherited: dict[str, Any] = field(default_factory=dict)  # the options of the dataset it is from
+    kinds: dict[str, str] = field(default_factory=dict)  # as `--kind` gives them
 
     @property
     def splits(self) -> dict[str, int]:
@@ -55,10 +57,9 @@ class Manifest:
         totals = {"records": sum(self.splits.values()), "splits": self.splits}
         body = vars(self) | {
             "shards": [shard._asdict() for shard in self.shards],
-            "features": {key: spec.to_json() for key, spec in self.features.items()},
+            "features": {key: feature_as_json(spec) for key, spec in self.features.items()},
         }
-        if not self.inherited:
-            del body["inherited"]
+        body = {k: v for k, v in body.items() if v or k not in ("inherited", "kinds")}
         return json.dumps(head | totals | body, indent=2).encode() + b"\n"
 
 
@@ -91,11 +92,12 @@ def manifest_of(stored: dict[str, Any]) -> Manifest:
         compression=str(stored["compression"]),
         schema=stored["schema"],
         classes={name: int(number) for name, number in stored["classes"].items()},
-        features={key: FeatureSpec.from_json(key, one) for key, one in stored["features"].items()},
+        features={key: feature_from_json(key, one) for key, one in stored["features"].items()},
         options=dict(stored["options"]),
         problems=dict(stored["problems"]),
         not_stored=dict(stored.get("not_stored", {})),
         inherited=dict(stored.get("inherited", {})),
+        kinds=dict(stored.get("kinds", {})),
     )
     check_names(manifest.files)
     return manifest

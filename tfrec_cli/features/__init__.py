@@ -1,5 +1,6 @@
 """The kinds of feature. Each module has one kind, and does all that is particular to it."""
 
+import functools
 from typing import TYPE_CHECKING
 
 from tfrec_cli.core.imports import import_name
@@ -19,23 +20,26 @@ FEATURE_KINDS = {
     "object_masks": "tfrec_cli.features.objectmasks:ObjectMasksKind",
     "boxes": "tfrec_cli.features.boxes:BoxesKind",
     "keypoints": "tfrec_cli.features.keypoints:KeypointsKind",
+    "coordinates": "tfrec_cli.features.coordinates:CoordinatesKind",
     "label": "tfrec_cli.features.label:LabelKind",
     "value": "tfrec_cli.features.value:ValueKind",
 }
 
 
 def feature_kind(name: str, field_name: str = "") -> "FeatureKind":
-    kind: FeatureKind = import_name(FEATURE_KINDS[name])()
-    kind.name = field_name
+    kind: FeatureKind = import_name(FEATURE_KINDS[name])(field_name)
     return kind
 
 
+@functools.lru_cache(maxsize=64)
 def kinds_beside_boxes(spec: "RecordSpec") -> "dict[str, FeatureKind]":
     """By name, the kinds of which some records hold a value for each box, such as its mask."""
     kinds = {name: feature_kind(name) for name in FEATURE_KINDS if name != "boxes"}
     return {name: k for name, k in kinds.items() if k.per_object and any(map(spec.key, k.roles))}
 
 
-def kinds_in(spec: "RecordSpec") -> "list[FeatureKind]":
-    """The kinds that some records hold."""
-    return [kind for kind in map(feature_kind, FEATURE_KINDS) if kind.is_in(spec)]
+@functools.lru_cache(maxsize=64)
+def kinds_in(spec: "RecordSpec") -> "tuple[FeatureKind, ...]":
+    """The kinds that some records hold, each under its name."""
+    kinds = (feature_kind(name, name) for name in FEATURE_KINDS)
+    return tuple(kind for kind in kinds if kind.is_in(spec))

@@ -3,8 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import cycle, islice, zip_longest
-from typing import TYPE_CHECKING, Any, ClassVar
+from itertools import islice, zip_longest
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from tfrec_cli.core.diagnostics import Report
 from tfrec_cli.core.errors import SampleError, TfrecError
@@ -12,8 +12,8 @@ from tfrec_cli.core.sample import STATED_SIZE, Box, BoxFormat, Label
 from tfrec_cli.core.text import as_bytes, printable, size_text
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.boxlint import lint_boxes
-from tfrec_cli.features.kind import BatchRow, Conversion, Encoded, FeatureKind, RecordCheck
-from tfrec_cli.features.spec import FeatureSpec, RecordSpec
+from tfrec_cli.features.kind import Change, Conversion, Encoded, FeatureKind, RecordCheck, Restated
+from tfrec_cli.features.spec import FeatureSpec, Hint, RecordSpec
 from tfrec_cli.images.geometry import (
     MIN_SIDE,
     Geometry,
@@ -22,7 +22,7 @@ from tfrec_cli.images.geometry import (
     area_of,
 )
 from tfrec_cli.images.recipe import Recipe
-from tfrec_cli.records.example import Example, Feature
+from tfrec_cli.records.example import Example
 
 if TYPE_CHECKING:
     from tfrec_cli.images.draw import Canvas
@@ -47,6 +47,7 @@ _BOXES_ENOUGH_TO_JUDGE = 1000
 _ROUNDING = 0.02  # pixels: an overshoot this small comes from printing floats
 _FAR_OFF = 0.02  # of a side: more than a slip of the annotator's mouse
 _FEWEST_TO_JUDGE = 3
+_FEW_PIXELS = 4
 _HINTS = {
     "xywh": "they fit as corners (xmin, ymin, xmax, ymax), where x, y, width, height is expected; "
     "use --box-format xyxy",
@@ -65,15 +66,15 @@ class BoxesKind(FeatureKind):
         **dict.fromkeys(("object_name", "object_view"), "bytes"),
     }
     per_object = True
-    details = BoxFormat("")  # until a source declares it
+    default_details = BoxFormat("")
 
-    def declare(self, details: BoxFormat, source: int) -> None:
+    def declared(self, details: BoxFormat, source: int) -> Self:
         if details.relative != self.details_of.get(source, details).relative:
             raise TfrecError(
                 "one table has its boxes in pixels and another in fractions; "
                 "give each as a source of its own"
             )
-        super().declare(details, source)
+        return super().declared(details, source)
 
     def labels(self, value: Sequence[Box]) -> Iterable[Label]:
         return [box.label for box in value]
@@ -107,8 +108,8 @@ class BoxesKind(FeatureKind):
         conversion.geometry = Geometry([box and box[:4] for box in boxes])
         return boxes
 
-    def move(self, value: Sequence[Box], geometry: Geometry) -> list[Box]:
-        return [_moved(box, geometry) for box in geometry.kept(value)]
+    def move(self, value: Box, geometry: Geometry) -> Box:
+        return _moved(value, geometry)
 
     def encode(self, value: Sequence[Box], conversion: Conversion) -> Encoded:
         assert conversion.shape
@@ -133,34 +134,37 @@ class BoxesKind(FeatureKind):
     def is_in(self, spec: RecordSpec) -> bool:
         return has_boxes(spec) or bool(spec.key("object_area"))
 
-    def decode(self, example: Example, spec: RecordSpec) -> list[Box]:
-        """Each area is 1, so that `move` gives the factor by which it changes."""
-        return [Box(*corners, label="", area=1.0) for corners in corners_of(example, spec)]
+    def decode(self, example: Example, spec: RecordSpec, size: Size | None) -> list[Box]:
+        """Each area is a share of the image."""
+        assert size
+        if fault := uneven_lists(example, spec):
+            raise SampleError(fault, "box-lists")
+        unit = 1 if has_shares_for_areas(example, spec, size) else math.prod(size)
+        areas = [area / unit for area in spec.numbers(example, "object_area")]
+        pairs = zip_longest(as_fractions(corners_of(example, spec), size), areas)
+        return [Box._make((*corners, "", 0, area, 0, 0, "")) for corners, area in pairs if corners]
 
-    def restate(self, value: Sequence[Box], row: BatchRow) -> None:
-        if row.growth is None:
-            return
-        cells, spec = row.cells, row.spec
-        for key in cells:
-            feature = spec[key]
-            if lists_objects(feature) and feature.role not in _MOVED_ROLES:
-                cells[key] = of_kept_objects(cells[key], row.geometry)
-        if (areas := spec.key("object_area")) and cells.get(areas):
-            pairs = zip(cells[areas], value, strict=False)
-            cells[areas] = [area * row.growth * (box.area or 0) for area, box in pairs]
-        if flat := spec.key("boxes"):
-            cells[flat] = [n for box in value for n in (box.ymin, box.xmin, box.ymax, box.xmax)]
-        for corner in CORNERS:
-            if own := spec.key(corner):
-                cells[own] = [getattr(box, corner) for box in value]
+    def restate(
+        self, value: Sequence[Box], example: Example, spec: RecordSpec, change: Change
+    ) -> Restated:
+        """Boxes in pixels stay in pixels."""
+        corners: Sequence[Sequence[float]] = [box[:4] for box in value]
+        if _are_pixels(corners_of(example, spec)):
+            sides = change.size * 2
+            corners = [
+                [round(n * s, 4) for n, s in zip(box, sides, strict=True)] for box in corners
+            ]
+        unit = 1 if has_shares_for_areas(example, spec, change.old_size) else math.prod(change.size)
+        cells = {spec.key(role): [box[n] for box in corners] for n, role in enumerate(CORNERS)}
+        cells[spec.key("boxes")] = [box[n] for box in corners for n in (1, 0, 3, 2)]
+        cells[spec.key("object_area")] = [box.area * unit for box in value if box.area is not None]
+        return example.retyped(cells)
 
     def check(self, record: RecordCheck) -> None:
         if not has_boxes(record.spec):
             return
-        lengths = list_lengths(record.example, record.spec)
-        if len(set(lengths.values())) > 1:
-            listed = ", ".join(f"{key} {length}" for key, length in lengths.items())
-            record.report("box-lists", f"the lists of its objects differ in length: {listed}")
+        if fault := uneven_lists(record.example, record.spec):
+            record.report("box-lists", fault)
             return
         boxes = corners_of(record.example, record.spec)
         for number, box in enumerate(boxes):
@@ -196,7 +200,7 @@ class BoxesKind(FeatureKind):
         return {"bbox": boxes, "category_name": object_names(example, spec), **properties}
 
 
-def large_enough(geometry: Geometry, before: Geometry, recipe: Recipe, size: Size) -> Geometry:
+def large_enough(before: Geometry, recipe: Recipe, geometry: Geometry, size: Size) -> Geometry:
     """Leave out the objects under `--min-box` or `--min-visible`.
 
     A box that ends at a tile's edge may pass it by a rounding error, and is not in the next tile.
@@ -225,46 +229,12 @@ def has_equally_many(feature: FeatureSpec, length: int, boxes: int) -> bool:
     return length % boxes == 0
 
 
-def of_kept_objects(cell: Any, geometry: Geometry) -> Any:
-    """Cut a list or an array to the objects that are left. Each can have several items in it."""
-    if cell is None or not geometry.objects or getattr(cell, "ndim", 1) == 0:
-        return cell
-    each, rest = divmod(len(cell), len(geometry.objects))
-    if rest or not each:
-        return cell
-    starts = geometry.kept(range(0, len(cell), each))
-    places = [place for start in starts for place in range(start, start + each)]
-    return [cell[place] for place in places] if isinstance(cell, list) else cell[places]
-
-
-def with_fractions(example: Example, spec: RecordSpec, size: Size) -> Example | None:
-    """The record with its boxes as fractions, if they are in pixels."""
-    if not _are_pixels(corners_of(example, spec)):
-        return None
-    cells = {key: example.values(key) for key in _corner_keys(spec)}
-    _scale_corners(cells, spec, (1 / size[0], 1 / size[1]))
-    scaled = {key: Feature("float", cell) for key, cell in cells.items()}
-    return example._replace(features=example.features | scaled)
-
-
-def in_pixels(cells: dict[str, Any], stored: Example, spec: RecordSpec, size: Size) -> None:
-    """Undo `with_fractions` for an image of a new size. Whole numbers stay whole."""
-    _scale_corners(cells, spec, size)
-    for key in _corner_keys(spec):
-        digits = None if stored.features[key].kind == "int64" else 4
-        cells[key] = [round(corner, digits) for corner in cells[key]]
-
-
-def _scale_corners(cells: dict[str, Any], spec: RecordSpec, factors: tuple[float, float]) -> None:
-    across, down = factors
-    by_role = {"boxes": (down, across), "xmin": (across,), "xmax": (across,)}
-    for key in _corner_keys(spec):
-        pairs = zip(cells[key], cycle(by_role.get(str(spec[key].role), (down,))))
-        cells[key] = [corner * factor for corner, factor in pairs]
-
-
-def _corner_keys(spec: RecordSpec) -> list[str]:
-    return list(filter(None, map(spec.key, ["boxes"] if spec.key("boxes") else CORNERS)))
+def has_shares_for_areas(example: Example, spec: RecordSpec, size: Size) -> bool:
+    """Areas are in pixels, but some records have them as fractions of the image."""
+    areas = spec.numbers(example, "object_area")
+    if not areas or max(areas) > 1:
+        return False
+    return any(area_of(box) * math.prod(size) > _FEW_PIXELS for box in corners_of(example, spec))
 
 
 def _are_pixels(boxes: list[Window]) -> bool:
@@ -316,7 +286,16 @@ def as_fractions(boxes: list[Window], size: Size) -> list[Window]:
     return [(x0 / width, y0 / height, x1 / width, y1 / height) for x0, y0, x1, y1 in boxes]
 
 
-def list_lengths(example: Example, spec: RecordSpec) -> dict[str, int]:
+def uneven_lists(example: Example, spec: RecordSpec) -> str | None:
+    """What is wrong, if the lists of a record's objects differ in length."""
+    lengths = _list_lengths(example, spec)
+    if len(set(lengths.values())) < 2:
+        return None
+    listed = ", ".join(f"{key} {length}" for key, length in lengths.items())
+    return f"the lists of its objects differ in length: {listed}"
+
+
+def _list_lengths(example: Example, spec: RecordSpec) -> dict[str, int]:
     """A list other than the corners may be left empty, but detectors need one of the classes.
 
     A kind of its own may have several values for each box, and checks their number itself.
@@ -329,7 +308,7 @@ def list_lengths(example: Example, spec: RecordSpec) -> dict[str, int]:
             length, boxes = len(example.values(key)), lengths["xmin"]
             lengths[key] = boxes if has_equally_many(feature, length, boxes) else length
     class_keys = list(filter(None, map(spec.key, _CLASS_ROLES)))
-    needed = [key for key in class_keys if key.startswith("image/object/class/")]
+    needed = [key for key in class_keys if Hint.DETECTOR_CLASSES in spec[key].hints]
     if needed and not any(key in lengths for key in class_keys):
         lengths[needed[0]] = 0
     return lengths

@@ -10,7 +10,7 @@ from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from tfrec_cli.core.diagnostics import Report
 from tfrec_cli.core.errors import SampleError, TfrecError
@@ -18,12 +18,14 @@ from tfrec_cli.core.text import as_bytes, some_of
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.boxes import SLACK, SURELY_PIXELS, corners_of, has_boxes
 from tfrec_cli.features.kind import (
-    BatchRow,
+    ALL_SOURCES,
+    Change,
     Conversion,
     ConvertSettings,
     Encoded,
     FeatureKind,
     RecordCheck,
+    Restated,
 )
 from tfrec_cli.features.skeleton import Skeleton, together
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
@@ -55,11 +57,18 @@ _NO_POINT: Point = (0.0, 0.0, ABSENT)
 class _Object(NamedTuple):
     skeleton: Skeleton
     points: Sequence[Point]
+    is_mirrored: bool = False  # by undoing an EXIF orientation, so the sides are yet to be swapped
+
+
+class _Skeletons(NamedTuple):
+    """Those of all sources so far."""
+
+    each: Mapping[Skeleton, None] = {}
+    all: Skeleton = Skeleton(())
 
 
 class _Points(NamedTuple):
     objects: Sequence[_Object]
-    is_mirrored: bool = False  # by undoing an EXIF orientation, so the sides are yet to be swapped
     in_pixels: bool = False  # as some records have them
     fault: str | None = None  # why a record's lists cannot be read
 
@@ -77,45 +86,46 @@ class KeypointsKind(FeatureKind):
     per_object = True
     blank = ()
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._skeletons: dict[Skeleton, int] = {}
-        self._all = Skeleton(())
+    default_details = _Skeletons()
 
-    def declare(self, details: Skeleton, source: int) -> None:
-        if details not in self._skeletons:
-            self._skeletons[details] = len(self._skeletons)
-            self._all = together(list(self._skeletons))
+    def declared(self, details: Skeleton, source: int) -> Self:
+        if details in self.details.each:
+            return self
+        each = {**self.details.each, details: None}
+        return super().declared(_Skeletons(each, together(list(each))), ALL_SOURCES)
 
-    def observe(self, value: Sequence[Pose | None], source: int) -> None:
-        for pose in filter(None, value):
-            self.declare(pose.skeleton, source)
+    def observed(self, value: Sequence[Pose | None], source: int) -> Self:
+        skeletons = (pose.skeleton for pose in value if pose)
+        return functools.reduce(lambda kind, one: kind.declared(one, source), skeletons, self)
 
-    def continue_from(self, earlier: RecordSpec) -> None:
-        if earlier.key(_X):
-            self._all = together([_manifest_skeleton(earlier), *self._skeletons])
+    def continued(self, earlier: RecordSpec) -> Self:
+        if not earlier.key(_X):
+            return self
+        joined = together([_manifest_skeleton(earlier), *self.details.each])
+        return super().declared(self.details._replace(all=joined), ALL_SOURCES)
 
     def pack(self, value: Sequence[Pose | None]) -> Any:
-        def packed(pose: Pose) -> tuple[int, bytes]:
-            number = self._skeletons.setdefault(pose.skeleton, len(self._skeletons))
-            return number, array("d", pose.numbers).tobytes()
-
-        return [pose and packed(pose) for pose in value]
+        skeletons = list(dict.fromkeys(pose.skeleton for pose in value if pose))
+        poses = [
+            pose and (skeletons.index(pose.skeleton), array("d", pose.numbers).tobytes())
+            for pose in value
+        ]
+        return list(map(tuple, skeletons)), poses
 
     def unpack(self, packed: Any) -> Sequence[Pose | None]:
-        skeletons = list(self._skeletons)
-        return [one and Pose(skeletons[one[0]], array("d", one[1])) for one in packed]
+        skeletons = list(map(Skeleton._make, packed[0]))
+        return [one and Pose(skeletons[one[0]], array("d", one[1])) for one in packed[1]]
 
     def describe(self, settings: ConvertSettings, *, optional: bool) -> dict[str, FeatureSpec]:
         specs = super().describe(settings, optional=optional)
-        names, flip_idx = self._all
+        names, flip_idx = self.details.all
         details = {"names": list(names), "flip_idx": flip_idx and list(flip_idx)}
         return specs | {_X: replace(specs[_X], details=details)}
 
-    def load(self, value: Sequence[Pose | None], conversion: Conversion) -> _Points:
-        poses, names = value or [None] * len(conversion.geometry.objects), self._all.names
+    def load(self, value: Sequence[Pose | None], conversion: Conversion) -> list[_Object]:
+        poses, names = value or [None] * len(conversion.geometry.objects), self.details.all.names
         if not any(poses):
-            return _Points([_Object(self._all, [_NO_POINT] * len(names))] * len(poses))
+            return [_Object(self.details.all, [_NO_POINT] * len(names))] * len(poses)
         size, turn_back = conversion.annotated_view()
         back = Geometry().turned(turn_back)
         objects = []
@@ -128,25 +138,18 @@ class KeypointsKind(FeatureKind):
             if own:
                 cause = f"it has keypoints that the first records lack: {some_of(own, 3)}"
                 raise SampleError(cause, "bad-keypoints")
-            objects.append(_Object(self._all, points))
-        return _Points(objects, back.mirrors)
+            objects.append(_Object(self.details.all, points, back.mirrors))
+        return objects
 
-    def move(self, value: _Points, geometry: Geometry) -> _Points:
-        if value.fault and geometry.steps:
-            raise SampleError(value.fault, "box-lists")
-        is_by_box = len(value.objects) == len(geometry.objects)
-        kept = geometry.kept(value.objects) if is_by_box else value.objects
-        objects = []
-        for skeleton, old in kept:
-            points = [_moved(point, geometry) for point in old]
-            if geometry.mirrors != value.is_mirrored and any(point[2] for point in points):
-                if not skeleton.flip_idx:
-                    raise _unknown_sides(skeleton)
-                points = [points[other] for other in skeleton.flip_idx]
-            objects.append(_Object(skeleton, points))
-        return value._replace(objects=objects, is_mirrored=False)
+    def move(self, value: _Object, geometry: Geometry) -> _Object:
+        skeleton, points = value.skeleton, [_moved(point, geometry) for point in value.points]
+        if geometry.mirrors != value.is_mirrored and any(point[2] for point in points):
+            if not skeleton.flip_idx:
+                raise _unknown_sides(skeleton)
+            points = [points[other] for other in skeleton.flip_idx]
+        return _Object(skeleton, points)
 
-    def encode(self, value: _Points, conversion: Conversion) -> Encoded:
+    def encode(self, value: Sequence[_Object], conversion: Conversion) -> Encoded:
         return _lists(value, (1, 1))
 
     def review(self, report: Report, *, is_final: bool) -> None:
@@ -161,63 +164,44 @@ class KeypointsKind(FeatureKind):
     def is_in(self, spec: RecordSpec) -> bool:
         return bool(spec.key(_X) or spec.key(_Y))
 
-    def decode(self, example: Example, spec: RecordSpec) -> _Points:
-        across, down, flags = (spec.numbers(example, role) for role in (_X, _Y, _VISIBILITY))
-        try:
-            skeletons = _skeletons_of(example, spec)
-        except SampleError as error:
-            return _Points([], fault=str(error))
-        # Without visibilities, a missing point is NaN or all zeros.
-        flags = flags or [VISIBLE * bool(x or y) for x, y in zip(across, down, strict=True)]
-        points = [
-            (x, y, int(flag)) if flag > 0 and math.isfinite(x + y) else _NO_POINT
-            for x, y, flag in zip(across, down, flags, strict=True)
-        ]
-        size = [side for role in ("width", "height") for side in spec.numbers(example, role)]
-        if in_pixels := any(max(x, y) > SURELY_PIXELS for x, y, _ in points):
-            if len(size) != 2 or min(size) <= 0:
-                fault = "its keypoints are in pixels, and no feature holds the image's size"
-                return _Points([], in_pixels=True, fault=fault)
-            points = [(x / size[0], y / size[1], flag) for x, y, flag in points]
-        rest = iter(points)
-        objects = [_Object(one, list(islice(rest, len(one.names)))) for one in skeletons]
-        return _Points(objects, in_pixels=in_pixels)
+    def decode(self, example: Example, spec: RecordSpec, size: Size | None) -> Sequence[_Object]:
+        if (stored := _stored(example, spec, size)).fault:
+            raise SampleError(stored.fault, "box-lists")
+        return stored.objects
 
-    def restate(self, value: _Points, row: BatchRow) -> None:
-        if not row.geometry.steps:
-            return
-        for role, cell in _lists(value, row.size if value.in_pixels else (1, 1)).items():
-            # The boxes have cut these lists already, and an empty one stays empty.
-            if role != _NAME and (key := row.spec.key(role)) and row.cells.get(key):
-                row.cells[key] = cell
+    def restate(
+        self, value: Sequence[_Object], example: Example, spec: RecordSpec, change: Change
+    ) -> Restated:
+        in_pixels = _stored(example, spec, change.old_size).in_pixels
+        lists = _lists(value, change.size if in_pixels else (1, 1))
+        cells = {spec.key(role): cell for role, cell in lists.items() if role != _NAME}
+        return example.retyped({key: cell for key, cell in cells.items() if example.values(key)})
 
     def declaration(self, examples: Sequence[Example], spec: RecordSpec) -> Skeleton:
-        objects = (one for example in examples for one in self.decode(example, spec).objects)
+        objects = (one for example in examples for one in _stored(example, spec).objects)
         return together([_manifest_skeleton(spec), *dict.fromkeys(one.skeleton for one in objects)])
 
-    def as_given(self, example: Example, spec: RecordSpec) -> Sequence[Pose]:
-        value = self.decode(example, spec)
-        if value.fault:
-            raise SampleError(value.fault, "box-lists")
-        return [Pose(skeleton, list(chain(*points))) for skeleton, points in value.objects]
+    def as_given(self, example: Example, spec: RecordSpec, size: Size) -> Sequence[Pose]:
+        objects = self.decode(example, spec, size)
+        return [Pose(one.skeleton, list(chain(*one.points))) for one in objects]
 
     def check(self, record: RecordCheck) -> None:
         example, spec = record.example, record.spec
-        value = self.decode(example, spec)
+        value = _stored(example, spec)
         if value.in_pixels:
             record.report("keypoint-range", "its keypoints are in pixels, and not in 0 to 1")
         elif value.fault:
             record.report("box-lists", value.fault)
         elif odd := set(spec.numbers(example, _VISIBILITY)) - {ABSENT, OCCLUDED, VISIBLE}:
             record.report("keypoint-range", f"a keypoint has the visibility {min(odd)}")
-        for number, (skeleton, points) in enumerate(value.objects):
+        for number, (skeleton, points, _) in enumerate(value.objects):
             for name, (x, y, _) in zip(skeleton.names, points, strict=True):
                 if not value.in_pixels and not _is_inside(x, y):
                     what = f'the keypoint "{name}" of box {number} ({x:.4g}, {y:.4g})'
                     record.report("keypoint-range", f"{what} is outside 0 to 1", is_mild=True)
 
     def draw(self, example: Example, spec: RecordSpec, canvas: "Canvas") -> None:
-        for _, points in self.decode(example, spec).objects:
+        for _, points, _ in _stored(example, spec).objects:
             for number, (x, y, visibility) in enumerate(points):
                 if visibility:
                     canvas.dot((x, y), number, is_hollow=visibility == OCCLUDED)
@@ -225,10 +209,10 @@ class KeypointsKind(FeatureKind):
     def export_objects(
         self, example: Example, spec: RecordSpec, size: Size
     ) -> dict[str, Sequence[Any]]:
-        objects, (width, height) = self.decode(example, spec).objects, size
+        objects, (width, height) = _stored(example, spec).objects, size
         triples = [
             [n for x, y, flag in points for n in (round(x * width, 3), round(y * height, 3), flag)]
-            for _, points in objects
+            for _, points, _ in objects
         ]
         flips = [one.skeleton.flip_idx for one in objects]
         found: dict[str, Sequence[Any]] = {
@@ -237,6 +221,31 @@ class KeypointsKind(FeatureKind):
             "keypoint_names": [one.skeleton.names for one in objects],
         }
         return found | ({"flip_idx": flips} if all(flips) else {})
+
+
+def _stored(example: Example, spec: RecordSpec, known_size: Size | None = None) -> _Points:
+    across, down, flags = (spec.numbers(example, role) for role in (_X, _Y, _VISIBILITY))
+    try:
+        skeletons = _skeletons_of(example, spec)
+    except SampleError as error:
+        return _Points([], fault=str(error))
+    # Without visibilities, a missing point is NaN or all zeros.
+    flags = flags or [VISIBLE * bool(x or y) for x, y in zip(across, down, strict=True)]
+    points = [
+        (x, y, int(flag)) if flag > 0 and math.isfinite(x + y) else _NO_POINT
+        for x, y, flag in zip(across, down, flags, strict=True)
+    ]
+    size = known_size or [
+        side for role in ("width", "height") for side in spec.numbers(example, role)
+    ]
+    if in_pixels := any(max(x, y) > SURELY_PIXELS for x, y, _ in points):
+        if len(size) != 2 or min(size) <= 0:
+            fault = "its keypoints are in pixels, and no feature holds the image's size"
+            return _Points([], in_pixels=True, fault=fault)
+        points = [(x / size[0], y / size[1], flag) for x, y, flag in points]
+    rest = iter(points)
+    objects = [_Object(one, list(islice(rest, len(one.names)))) for one in skeletons]
+    return _Points(objects, in_pixels=in_pixels)
 
 
 def _manifest_skeleton(spec: RecordSpec) -> Skeleton:
@@ -315,14 +324,14 @@ def _clipped(fraction: float) -> float:
     return min(max(fraction, 0.0), 1.0)
 
 
-def _lists(value: _Points, size: Size) -> dict[str, list[Any]]:
-    points = [point for one in value.objects for point in one.points]
+def _lists(objects: Sequence[_Object], size: Size) -> dict[str, list[Any]]:
+    points = [point for one in objects for point in one.points]
     return {
         _X: [x * size[0] for x, _, _ in points],
         _Y: [y * size[1] for _, y, _ in points],
         _VISIBILITY: [visibility for _, _, visibility in points],
-        _NAME: [as_bytes(name) for one in value.objects for name in one.skeleton.names],
-        _COUNT: [sum(bool(point[2]) for point in one.points) for one in value.objects],
+        _NAME: [as_bytes(name) for one in objects for name in one.skeleton.names],
+        _COUNT: [sum(bool(point[2]) for point in one.points) for one in objects],
     }
 
 

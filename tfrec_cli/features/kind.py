@@ -3,27 +3,34 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from tfrec_cli.core.diagnostics import Fault, Problem, Report
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.core.sample import STATED_SIZE, Label, Sample
+from tfrec_cli.core.sample import STATED_SIZE, Array, Label, Sample
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.images.geometry import Geometry, Size, inverse_of, turned_size
 from tfrec_cli.images.recipe import Recipe
-from tfrec_cli.records.example import Example
+from tfrec_cli.records.example import Example, Feature
 
 if TYPE_CHECKING:
+    from tfrec_cli.features.image.storage import ImageStorage
     from tfrec_cli.images.draw import Canvas
     from tfrec_cli.images.jpegcheck import JpegFault
-    from tfrec_cli.images.scene import Partner
 
 Encoded = Mapping[str, Sequence[Any]]  # for each role, its integers, floats or bytes
 # Each label's id and name, or None to leave it out.
 Classes = Mapping[Label, tuple[int, str] | None]
 ALL_SOURCES = -1
+
+
+class Carried(NamedTuple):
+    """What the columns and further images of one source mean."""
+
+    spec: RecordSpec
+    keys: Mapping[str, str] = {}  # in the spec, of each field that has another there than its name
 
 
 class ConvertSettings(NamedTuple):
@@ -40,6 +47,7 @@ class ConvertSettings(NamedTuple):
     ids_per_tile: int = 0
     has_pairs: bool = False  # some samples have further images
     channels_first: bool | None = None  # of an image that is a .npy file
+    carried: Mapping[int, Carried] = {}  # by source, if pixels change
 
 
 @dataclass(slots=True)
@@ -61,13 +69,17 @@ class Conversion:
     annotated_as: int | None = None  # the orientation of its annotations, once that is known
     tile: int | None = None  # its number, if the record is one tile of the image
     in_fractions: bool = False  # the unit of its objects, once the boxes are loaded
-    partners: "list[Partner]" = dataclasses.field(default_factory=list)  # its further images
-    other_shapes: dict[str, tuple[Any, ...]] = dataclasses.field(default_factory=dict)  # theirs
+    other_shapes: dict[str, tuple[Any, ...]] = dataclasses.field(default_factory=dict)  # of pairs
 
     @property
     def classes(self) -> Classes:
         by_source = self.settings.classes
         return by_source[ALL_SOURCES if ALL_SOURCES in by_source else self.sample.source]
+
+    def spec_of(self, name: str) -> FeatureSpec:
+        """What a column or a further image means."""
+        carried = self.settings.carried.get(self.sample.source)
+        return carried.spec[carried.keys.get(name, name)] if carried else FeatureSpec(name)
 
     def omit(self, what: str, count: int = 1) -> None:
         """Count a part of the sample that its record lacks. `what` ends in a plural noun."""
@@ -131,14 +143,23 @@ class RecordCheck:
         self.found.append(Fault(code, message, is_mild))
 
 
-class BatchRow(NamedTuple):
-    """One record in `batches`, after its image has been transformed."""
+class Change(NamedTuple):
+    """What a transform has done to a record's first image."""
 
-    cells: dict[str, Any]  # by key: a list of values, or an array
-    spec: RecordSpec
-    geometry: Geometry
+    old_size: Size
     size: Size
-    growth: float | None  # of the image's area; None if the image is as it was stored
+    geometry: Geometry
+
+
+class Masks(NamedTuple):
+    """The decoded masks of one key. `convert` encodes them again, and a loader gives arrays."""
+
+    storage: "ImageStorage"
+    arrays: Iterable[Array]
+    are_objects: bool = False
+
+
+Restated = Mapping[str, Feature | Masks]
 
 
 class ExportedFile(NamedTuple):
@@ -149,30 +170,46 @@ class ExportedFile(NamedTuple):
     data: bytes
 
 
+class ExportedFrames(NamedTuple):
+    """Such a file for each frame of a clip."""
+
+    files: Sequence[ExportedFile]
+
+
+@dataclass(frozen=True)
 class FeatureKind:
     """How one kind of feature is converted, moved, checked, drawn and exported.
 
     A kind needs `roles` and `encode`. It overrides the other methods where it has work for them.
+    It never changes: what it learns from a source gives a new one.
     """
 
     roles: ClassVar[Mapping[str, ValueType]] = {}  # the features that it stores, the main one first
-    per_object: ClassVar[bool] = False
+    per_object: ClassVar[bool] = False  # if so, its value has a cell for each box
+    has_masks: ClassVar[bool] = False  # if so, a loader decodes it even where nothing moves
     blank: ClassVar[Any] = None  # if not None, the value of a sample that lacks the field
-    details: Any = None
-    name = ""  # of its field
+    default_details: ClassVar[Any] = None
 
-    def __init__(self) -> None:
-        self.details_of: dict[int, Any] = {}  # by source
+    name: str = ""  # of its field
+    details_of: Mapping[int, Any] = dataclasses.field(default_factory=dict)  # by source
 
-    def declare(self, details: Any, source: int) -> None:
-        """Take what a source says about all values of a field, such as their unit."""
-        self.details = self.details_of[source] = details
+    @property
+    def details(self) -> Any:
+        """The last that were declared."""
+        return next(reversed(list(self.details_of.values())), self.default_details)
 
-    def observe(self, value: Any, source: int) -> None:
-        """Learn from each sample's value, while the sources are listed. For `per_object` kinds."""
+    def declared(self, details: Any, source: int) -> Self:
+        """With what a source says about all values of a field, such as their unit."""
+        others = {number: one for number, one in self.details_of.items() if number != source}
+        return replace(self, details_of=others | {source: details})
 
-    def continue_from(self, earlier: RecordSpec) -> None:
-        """Continue with the details of the existing records, when a dataset is appended to."""
+    def observed(self, value: Any, source: int) -> Self:
+        """With what one sample's value shows. For `per_object` kinds."""
+        return self
+
+    def continued(self, earlier: RecordSpec) -> Self:
+        """With the details of the existing records, when a dataset is appended to."""
+        return self
 
     def labels(self, value: Any) -> Iterable[Label]:
         """The classes that a sample's value names. They all go into one class map."""
@@ -197,12 +234,12 @@ class FeatureKind:
         """Check a sample's value, and line it up with the image. A Blob arrives as its bytes."""
         return value
 
-    def narrow(self, value: Any, geometry: Geometry) -> Geometry:
-        """Drop each object that a crop has cut away although a part of its box is left."""
-        return geometry
+    def is_cut_away(self, cell: Any, geometry: Geometry) -> bool:
+        """Whether a crop has removed an object although a part of its box is left."""
+        return False
 
     def move(self, value: Any, geometry: Geometry) -> Any:
-        """Follow the image through its transforms. The value is from `load` or `decode`."""
+        """Follow the image through its transforms. A `per_object` kind gets one cell."""
         return value
 
     def encode(self, value: Any, conversion: Conversion) -> Encoded:
@@ -219,18 +256,19 @@ class FeatureKind:
         """Whether some records have this kind. The methods below are called only if so."""
         return any(map(spec.key, self.roles))
 
-    def decode(self, example: Example, spec: RecordSpec) -> Any:
-        """A record's value, for `move` and then `restate`."""
+    def decode(self, example: Example, spec: RecordSpec, size: Size | None) -> Any:
+        """A record's value, for `move`. `size` is its image's, or None if nothing will move."""
 
-    def restate(self, value: Any, row: BatchRow) -> None:
-        """Put a moved value into a row of `batches`, in place of what was stored."""
+    def restate(self, value: Any, example: Example, spec: RecordSpec, change: Change) -> Restated:
+        """The features that hold a moved value, in place of the record's own."""
+        return {}
 
     def declaration(self, examples: Sequence[Example], spec: RecordSpec) -> Any:
         """What `declare` gets when records are laid out anew. For a kind beside the boxes."""
 
-    def as_given(self, example: Example, spec: RecordSpec) -> Any:
+    def as_given(self, example: Example, spec: RecordSpec, size: Size) -> Any:
         """Likewise, a record's value as `load` takes it. Places are fractions of the image."""
-        return self.decode(example, spec)
+        return self.decode(example, spec, size)
 
     def check(self, record: RecordCheck) -> None:
         """Report what is wrong with a record."""

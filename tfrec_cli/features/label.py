@@ -11,7 +11,7 @@ from tfrec_cli.core.sample import Array, Label
 from tfrec_cli.core.text import as_bytes, as_text
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.kind import Conversion, ConvertSettings, Encoded, FeatureKind, RecordCheck
-from tfrec_cli.features.spec import FeatureSpec, RecordSpec
+from tfrec_cli.features.spec import FeatureSpec, Hint, RecordSpec
 from tfrec_cli.records.example import Example
 from tfrec_cli.records.tensors import read_tensor
 
@@ -36,7 +36,7 @@ class LabelKind(FeatureKind):
         "synset": "bytes",
     }
 
-    details = LabelFormat(is_list=False)
+    default_details = LabelFormat(is_list=False)
 
     def labels(self, value: Label | tuple[Label, ...]) -> Iterable[Label]:
         return as_tuple(value)
@@ -63,7 +63,7 @@ class LabelKind(FeatureKind):
             if isinstance(label, int):
                 _check_id(label, stored, record)
         ids, names = spec.numbers(example, "object_label"), spec.values(example, "object_name")
-        zero_is_background = spec.key("object_label") == "image/object/class/label"
+        zero_is_background = Hint.DETECTOR_CLASSES in spec[spec.key("object_label") or ""].hints
         for number, name in zip_longest(ids, names if len(names) == len(ids) else ()):
             if (number, name) == (0, ""):
                 record.report("unlabelled-object", "an object has the label 0 and no class name")

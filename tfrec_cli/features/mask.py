@@ -1,7 +1,7 @@
 """Class masks: a class for each pixel of the image."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -14,14 +14,18 @@ from tfrec_cli.core.sample import MASK, Array
 from tfrec_cli.core.text import plural, size_text, some_of
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.image.maskchecks import check_class_masks, names_mask_classes
+from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.kind import (
-    BatchRow,
+    Change,
     Conversion,
     ConvertSettings,
     Encoded,
     ExportedFile,
+    ExportedFrames,
     FeatureKind,
+    Masks,
     RecordCheck,
+    Restated,
 )
 from tfrec_cli.features.label import IGNORED_CLASS
 from tfrec_cli.features.maskformat import MaskFormat
@@ -29,13 +33,17 @@ from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.images.arrayfiles import class_values, npy_bytes, open_mask
 from tfrec_cli.images.draw import Canvas
 from tfrec_cli.images.formats import sniff, suffix_for
-from tfrec_cli.images.geometry import Geometry, inverse_of, turn, turned_size
+from tfrec_cli.images.geometry import Geometry, Size, inverse_of, turn, turned_size
 from tfrec_cli.images.maskcolours import classes_of_colours, looked_up
 from tfrec_cli.images.pixels import cast, encode
+from tfrec_cli.images.resize import nearest
 from tfrec_cli.records.example import Example
 
 _MOST_CLASSES_DRAWN = 256
 _BACKGROUND = re.compile(r"background|^_*(bg|none|void|unlabell?ed|0|unused_0)_*$", re.IGNORECASE)
+
+
+_Masks = Mapping[str, Sequence[Array]]  # for each key, that of each frame
 
 
 class MaskKind(FeatureKind):
@@ -44,6 +52,7 @@ class MaskKind(FeatureKind):
     roles: ClassVar[Mapping[str, ValueType]] = dict.fromkeys(
         ("mask", "mask_dtype", "mask_format"), "bytes"
     )
+    has_masks = True
 
     def describe(self, settings: ConvertSettings, *, optional: bool) -> dict[str, FeatureSpec]:
         specs = super().describe(settings, optional=optional)
@@ -51,7 +60,10 @@ class MaskKind(FeatureKind):
         del specs["mask_format" if is_raw else "mask_dtype"]
         return specs | {"mask": replace(specs["mask"], encoding="raw" if is_raw else "png")}
 
-    def load(self, value: bytes | Array, conversion: Conversion) -> Array:
+    def load(self, value: bytes | Array, conversion: Conversion) -> _Masks:
+        return {self.name: [self._classes(value, conversion)]}
+
+    def _classes(self, value: bytes | Array, conversion: Conversion) -> Array:
         form = self.details_of.get(conversion.sample.source, MaskFormat())
         if not isinstance(value, bytes):
             mask = classes_in(value, form)
@@ -72,19 +84,23 @@ class MaskKind(FeatureKind):
             raise SampleError(cause, "mask-size")
         return turn(mask, inverse_of(conversion.annotated_orientation(size)))
 
-    def move(self, value: Array | None, geometry: Geometry) -> Array | None:
-        return None if value is None else geometry.grid(value, IGNORED_CLASS)
+    def move(self, value: _Masks, geometry: Geometry) -> _Masks:
+        return {
+            key: [geometry.grid(one, IGNORED_CLASS) for one in frames]
+            for key, frames in value.items()
+        }
 
-    def encode(self, value: Array, conversion: Conversion) -> Encoded:
+    def encode(self, value: _Masks, conversion: Conversion) -> Encoded:
+        (mask,) = value[self.name]
         if dtype := conversion.settings.recipe.mask_dtype:
-            raw = cast(value, dtype, "choose a wider --mask-dtype").tobytes()
+            raw = cast(mask, dtype, "choose a wider --mask-dtype").tobytes()
             return {"mask": [raw], "mask_dtype": [dtype.encode()]}
-        dtype = png_dtype(value)
+        dtype = png_dtype(mask)
         conversion.tally[f"{dtype} masks"] += 1
         if dtype == "uint16":
             message = "its mask has values over 255: decode that PNG with dtype=tf.uint16"
             conversion.tell("mended", "sixteen-bit", message)
-        classes = cast(value, dtype, "store such masks with --encoding raw and --mask-dtype")
+        classes = cast(mask, dtype, "store such masks with --encoding raw and --mask-dtype")
         return {"mask": [mask_png(classes)], "mask_format": [b"png"]}
 
     def complete(self, spec: FeatureSpec, report: Report, settings: ConvertSettings) -> FeatureSpec:
@@ -95,13 +111,18 @@ class MaskKind(FeatureKind):
         return replace(spec, shape=report.shared_shape()[:2], dtype=dtype)
 
     def is_in(self, spec: RecordSpec) -> bool:
-        return bool(spec.masks)
+        return bool(spec.class_masks)
 
-    def decode(self, example: Example, spec: RecordSpec) -> Array | None:
-        return mask_of(example, spec)
+    def decode(self, example: Example, spec: RecordSpec, size: Size | None) -> _Masks:
+        return {
+            one.key: [mask_at_size(one, example, item, size) for item in one.items(example)]
+            for one in spec.class_masks
+        }
 
-    def restate(self, value: Array | None, row: BatchRow) -> None:
-        row.cells[row.spec.masks[0].key] = value
+    def restate(
+        self, value: _Masks, example: Example, spec: RecordSpec, change: Change
+    ) -> Restated:
+        return {one.key: Masks(one, value[one.key]) for one in spec.class_masks}
 
     def check(self, record: RecordCheck) -> None:
         for masks in record.spec.masks:
@@ -119,19 +140,33 @@ class MaskKind(FeatureKind):
             canvas.tint(mask == value, int(value))
 
     def export(self, example: Example, spec: RecordSpec) -> dict[str, Any]:
-        """A PNG of class values, or .npy if no PNG can hold them."""
-        stored = spec.masks[0]
-        if not (items := stored.items(example)):
+        if not (spec.masks and (items := (stored := spec.masks[0]).items(example))):
             return {}
-        if stored.form == "encoded":
-            data = stored.stored_bytes(items[0])
-            return {"mask": ExportedFile("masks", suffix_for(sniff(data) or "bin"), data)}
-        mask = stored.mask(example, items[0])
-        try:
-            suffix, data = ".png", mask_png(cast(mask, png_dtype(mask), ""))
-        except SampleError:
-            suffix, data = ".npy", npy_bytes(mask)
-        return {"mask": ExportedFile("masks", suffix, data)}
+        files = [_exported(stored, example, item) for item in items]
+        return {"mask": ExportedFrames(files) if files[1:] else files[0]}
+
+
+def _exported(stored: ImageStorage, example: Example, item: Any) -> ExportedFile:
+    """A PNG of class values, or .npy if no PNG can hold them."""
+    if stored.form == "encoded":
+        data = stored.stored_bytes(item)
+        return ExportedFile("masks", suffix_for(sniff(data) or "bin"), data)
+    mask = stored.mask(example, item)
+    try:
+        return ExportedFile("masks", ".png", mask_png(cast(mask, png_dtype(mask), "")))
+    except SampleError:
+        return ExportedFile("masks", ".npy", npy_bytes(mask))
+
+
+def mask_at_size(stored: ImageStorage, example: Example, item: Any, size: Size | None) -> Array:
+    """A mask that is to move must cover its image, if only at another scale."""
+    mask = stored.mask(example, item)
+    if size and size != (own := (mask.shape[1], mask.shape[0])):
+        if own[0] * size[1] == own[1] * size[0]:
+            return nearest(mask, size)
+        message = f"is {size_text(own)}, but the image is {size_text(size)}"
+        raise SampleError(f'"{stored.key}" {message}', "mask-size")
+    return mask
 
 
 def classes_in(mask: Array | Image.Image, form: MaskFormat) -> Array:

@@ -9,6 +9,7 @@ from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.features.boxes import CORNERS
 from tfrec_cli.features.kind import RecordCheck
+from tfrec_cli.features.spec import Hint
 from tfrec_cli.records.example import Feature
 from tfrec_cli.records.tensors import read_tensor
 
@@ -26,7 +27,7 @@ def check_numbers(record: RecordCheck) -> None:
 
 def _check(key: str, features: Iterable[Feature], record: RecordCheck) -> None:
     spec = record.spec[key]
-    if spec.role in _BOX_ROLES or "keypoint" in key:  # NaN marks a point that is not in view
+    if spec.role in _BOX_ROLES or Hint.MAY_BE_NAN in spec.hints or spec.coordinates:
         return
     for kind, found in features:
         arrays: Iterable[Any] = ()

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from itertools import accumulate
 from typing import Any, ClassVar
@@ -18,8 +18,16 @@ from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.boxes import object_classes
 from tfrec_cli.features.image.maskchecks import check_sizes
 from tfrec_cli.features.image.storage import ImageStorage
-from tfrec_cli.features.kind import BatchRow, Conversion, Encoded, FeatureKind, RecordCheck
-from tfrec_cli.features.mask import mask_png
+from tfrec_cli.features.kind import (
+    Change,
+    Conversion,
+    Encoded,
+    FeatureKind,
+    Masks,
+    RecordCheck,
+    Restated,
+)
+from tfrec_cli.features.mask import mask_at_size, mask_png
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images.arrayfiles import class_values, open_mask
 from tfrec_cli.images.draw import Canvas
@@ -29,7 +37,6 @@ from tfrec_cli.images.scene import cut
 from tfrec_cli.records.example import Example
 
 _LazyMasks = Sequence[Callable[[], Array]]
-_USUAL_KEY = "image/object/mask"
 _FARTHEST = 10  # times the longer side: pycocotools' memory grows with the coordinates
 
 
@@ -41,7 +48,7 @@ class ObjectMasksKind(FeatureKind):
     """
 
     roles: ClassVar[Mapping[str, ValueType]] = {"object_mask": "bytes"}
-    per_object = True
+    per_object = has_masks = True
 
     def load(self, value: Sequence[Any], conversion: Conversion) -> _LazyMasks:
         size, turn_back = conversion.annotated_view()
@@ -54,52 +61,44 @@ class ObjectMasksKind(FeatureKind):
 
         return [partial(make, outline) for outline in value]
 
-    def narrow(self, value: _LazyMasks, geometry: Geometry) -> Geometry:
-        if not geometry.crops or len(value) != len(geometry.objects):
-            return geometry
+    def is_cut_away(self, cell: Callable[[], Array], geometry: Geometry) -> bool:
+        return not geometry.grid(mask := cell(), 0).any() and bool(mask.any())
 
-        def is_cut_away(mask: Array) -> bool:
-            return not geometry.grid(mask, 0).any() and bool(mask.any())
+    def move(self, value: Callable[[], Array], geometry: Geometry) -> Callable[[], Array]:
+        return lambda: geometry.grid(value(), 0)
 
-        pairs = zip(geometry.objects, value, strict=True)
-        left = [None if not corners or is_cut_away(make()) else corners for corners, make in pairs]
-        return geometry._replace(objects=left)
+    def encode(self, value: _LazyMasks, conversion: Conversion) -> Encoded:
+        return {"object_mask": [mask_png(make()) for make in value]}
 
-    def move(self, value: _LazyMasks, geometry: Geometry) -> Iterator[Array]:
-        kept = geometry.kept(value) if len(value) == len(geometry.objects) else value
-        return (geometry.grid(make(), 0) for make in kept)
-
-    def encode(self, value: Iterator[Array], conversion: Conversion) -> Encoded:
-        return {"object_mask": list(map(mask_png, value))}
-
-    def is_in(self, spec: RecordSpec) -> bool:
-        return bool(spec.key("object_mask") or spec.images)  # the first records may have no objects
-
-    def decode(self, example: Example, spec: RecordSpec) -> _LazyMasks:
+    def decode(self, example: Example, spec: RecordSpec, size: Size | None) -> _LazyMasks:
         stored = _storage(spec)
-        return [partial(stored.mask, example, item) for item in stored.items(example)]
+        return [
+            partial(mask_at_size, stored, example, item, size) for item in stored.items(example)
+        ]
 
-    def restate(self, value: Iterator[Array], row: BatchRow) -> None:
-        if key := row.spec.key("object_mask"):
-            row.cells[key] = np.array(list(value), np.uint8).reshape(-1, *row.size[::-1])
+    def restate(
+        self, value: _LazyMasks, example: Example, spec: RecordSpec, change: Change
+    ) -> Restated:
+        stored = _storage(spec)
+        return {stored.key: Masks(stored, (make() for make in value), are_objects=True)}
 
     def check(self, record: RecordCheck) -> None:
         check_sizes(_storage(record.spec), record)
 
     def draw(self, example: Example, spec: RecordSpec, canvas: Canvas) -> None:
-        masks = self.decode(example, spec)
+        masks = self.decode(example, spec, None)
         for label, make in zip(object_classes(example, spec), masks, strict=False):
             canvas.tint(canvas.fitted(make()) != 0, label)
 
     def export_objects(
         self, example: Example, spec: RecordSpec, size: Size
     ) -> dict[str, Sequence[Any]]:
-        return {"segmentation": [_run_lengths(make()) for make in self.decode(example, spec)]}
+        return {"segmentation": [_run_lengths(make()) for make in self.decode(example, spec, None)]}
 
 
 def _storage(spec: RecordSpec) -> ImageStorage:
     max_pixels = spec.images[0].max_pixels if spec.images else values.MAX_PIXELS
-    return ImageStorage(spec.key("object_mask") or _USUAL_KEY, "encoded", max_pixels=max_pixels)
+    return ImageStorage(spec.key("object_mask") or "", "encoded", max_pixels=max_pixels)
 
 
 def _rasterize(outline: str | None, size: Size, *, relative: bool) -> Array:

@@ -1,13 +1,14 @@
-"""The typed description of a dataset's features, from its manifest or from inference."""
+"""The typed description of a dataset's features, as `resolve` has settled it."""
 
 import dataclasses
-import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import Flag, auto
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Label
 from tfrec_cli.core.text import as_text
 from tfrec_cli.core.values import ValueType
@@ -17,13 +18,47 @@ if TYPE_CHECKING:
     from tfrec_cli.records.example import Example
 
 COLUMN, CONSTANT = "column", "constant"  # the roles of features that mean nothing to tfrec
-# The Object Detection API and TFDS keep their lists of objects under these.
-_OBJECT_PREFIXES = ("image/object/", "objects/")
-_PAIRED = "paired_"  # in a manifest, so that no reader takes such a role for the first image's
+MAPS = ("mask", "depth")  # the kinds of picture that are neither blended nor recoloured
 _DERIVED_ROLES = (
     *("format", "height", "width", "channels", "shape", "dtype", "colorspace", "sha256"),
     *("mask_format", "mask_dtype"),
 )
+
+
+class Hint(Flag):
+    """What a key's name suggests. Code that changes a value by one checks the value first."""
+
+    HEIGHT = auto()  # of an image, as are the next four
+    WIDTH = auto()
+    SHAPE = auto()
+    DIGEST = auto()
+    BYTE_COUNT = auto()
+    OBJECT_COUNT = auto()
+    GROUP_SIZES = auto()  # it may say how many values of another list each object has
+    CLASSES = auto()  # it may repeat the record's classes
+    DETECTOR_CLASSES = auto()  # as the Object Detection API reads them: needed, and from 1 on
+    IMAGE_ID = auto()
+    SUBJECT = auto()  # it may say which part of an image, or which question, a label is for
+    MASK = auto()
+    TRAINED_MASK = auto()  # DeepLab reads it as a mask, whatever it holds
+    MAY_BE_NAN = auto()
+
+
+class Doubt(NamedTuple):
+    """Why a feature's kind is unknown."""
+
+    matters_at: str  # "recolour" (any change of pixels), "move", "crop" or "non-stretch"
+    cause: str
+    kinds: tuple[str, ...]  # that it could have
+
+
+class Coordinates(NamedTuple):
+    """How a feature of the kind x, y or xy is read."""
+
+    in_pixels: bool
+    other_axis: str | None  # the key with the y of each x, or the reverse
+    mirror_key: str  # whose values it gets in a mirror
+    mirror_order: tuple[int, ...] | None  # the point that each becomes; empty if all stay
 
 
 @dataclass(frozen=True)
@@ -37,50 +72,24 @@ class FeatureSpec:
     per_object: bool = False  # it has a value for each object in the image
     optional: bool = False
     image: str | None = None  # the key of the image that it belongs to, unless that is the first
+
     # Of an image or a mask, with None for a side that varies.
     encoding: str | None = None
     dtype: str | None = None
     shape: tuple[int | None, ...] | None = None
     # The keys that only its kind reads, or only a later tfrec.
     details: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    # Learned from records, and not in a manifest.
-    lengths: frozenset[int] = frozenset()
-    has_nulls: bool = False
-    is_false: bool = False  # it is named like a property of the image, and has other values
+
+    # The rest is not among a manifest's features.
+    kind: str | None = None  # one of `values.KINDS`, where the role does not say it
+    basis: str | None = None  # of the role or kind: "option", "manifest", "name" or "content"
+    doubt: Doubt | None = None
+    hints: Hint = dataclasses.field(default=Hint(0))
+    in_sequence: bool = False  # it is a feature list
+    contradicts_image: bool = False  # it is named like a property of the image
     tensor_dtype: str | None = None  # if its values are from `tf.io.serialize_tensor`
     storage: "ImageStorage | None" = None
-
-    @classmethod
-    def from_json(cls, key: str, stored: Mapping[str, Any]) -> "FeatureSpec":
-        """Read a manifest's entry. With an empty one, only the key says anything."""
-        rest = dict(stored)
-        role, is_list = rest.pop("role", None), bool(rest.pop("list", False))
-        role = role.removeprefix(_PAIRED) if role and rest.get("image") else role
-        per_object = rest.pop("per_object", _is_usually_per_object(key, role, is_list))
-        shape = rest.pop("shape", None)
-        return cls(
-            key,
-            role=role,
-            is_list=is_list,
-            per_object=per_object,
-            shape=tuple(shape) if shape else None,
-            optional=bool(rest.pop("optional", False)),
-            **{name: rest.pop(name, None) for name in ("type", "image", "encoding", "dtype")},
-            details=rest,
-        )
-
-    def to_json(self) -> dict[str, Any]:
-        role = _PAIRED + self.role if self.image and self.role else self.role
-        stored: dict[str, Any] = {"type": self.type, "role": role}
-        if self.is_list:
-            stored["list"] = True
-            if self.per_object != _is_usually_per_object(self.key, self.role, True):
-                stored["per_object"] = self.per_object
-        given = {"image": self.image, "encoding": self.encoding, "optional": self.optional}
-        stored |= {name: value for name, value in given.items() if value}
-        if self.shape or self.dtype:
-            stored |= {"shape": self.shape and list(self.shape), "dtype": self.dtype}
-        return stored | dict(self.details)
+    coordinates: Coordinates | None = None
 
     @property
     def has_meaning(self) -> bool:
@@ -90,25 +99,11 @@ class FeatureSpec:
     @property
     def follows_from_image(self) -> bool:
         """Whether an image file or an array says the same without it."""
-        return self.role in _DERIVED_ROLES and not self.is_false
-
-    @cached_property
-    def is_ragged(self) -> bool:
-        """Whether records can differ in their number of values."""
-        return self.is_list or self.per_object or len(self.lengths) > 1
-
-    @cached_property
-    def is_scalar(self) -> bool:
-        """Whether each record has one value."""
-        return not (self.is_ragged or self.has_nulls) and self.lengths <= {1}
+        return self.role in _DERIVED_ROLES and not self.contradicts_image
 
     def has_fixed_length(self, shortest: int, longest: int) -> bool:
         """Whether a reader may rely on the one length that has been seen."""
         return shortest == longest > 0 and not self.per_object
-
-
-def _is_usually_per_object(key: str, role: str | None, is_list: bool) -> bool:
-    return (is_list and role != COLUMN) or key.startswith(_OBJECT_PREFIXES)
 
 
 class RecordSpec:
@@ -123,16 +118,17 @@ class RecordSpec:
         class_names: Mapping[int, str] | None = None,
         guesses: Sequence[str] = (),
         undecided: Sequence[str] = (),
-        sampled_keys: frozenset[str] | None = None,
     ) -> None:
         self.specs = {spec.key: spec for spec in specs}
         self.class_names = class_names or {}
-        self.guesses = guesses  # what inference guessed, and how to override it
+        self.guesses = guesses  # what was guessed, and how to override it
         self.undecided = undecided  # what could be images, and how to say so
-        self.sampled_keys = sampled_keys  # with a value in the records that roles were guessed from
         self._first_keys: dict[str | None, str] = {}
         self._by_role: dict[str | None, list[FeatureSpec]] = {}
-        for spec in sorted(self.specs.values(), key=lambda spec: spec.image is not None):
+        with_roles = [spec for spec in self.specs.values() if spec.role]
+        for spec in sorted(with_roles, key=lambda spec: spec.image is not None):
+            if spec.in_sequence and spec.role not in ("image", "mask", "file"):
+                continue
             self._by_role.setdefault(spec.role, []).append(spec)
             if spec.image is None:
                 self._first_keys.setdefault(spec.role, spec.key)
@@ -140,18 +136,74 @@ class RecordSpec:
         self.masks = [spec.storage for spec in self.with_role("mask") if spec.storage]
         self.pairs = [image for image in self.images[1:] if self.specs[image.key].image]
 
+    def __repr__(self) -> str:
+        return f"RecordSpec({list(self.specs.values())!r}, {self.class_names!r})"
+
+    def __getitem__(self, key: str) -> FeatureSpec:
+        return self.specs.get(key) or FeatureSpec(key)
+
+    def for_record(self, example: "Example") -> "RecordSpec":
+        """This spec, extended by whatever a record shows that the sampled ones did not."""
+        return self
+
+    def has_seen(self, keys: Iterable[str]) -> bool:
+        """Whether the sampled records had values under all these keys."""
+        return True
+
+    @cached_property
+    def steps(self) -> "RecordSpec":
+        """What one step of the feature lists holds beside its pictures."""
+        lists = (one for one in self.specs.values() if one.in_sequence and not one.storage)
+        return RecordSpec(replace(one, in_sequence=False) for one in lists)
+
+    @cached_property
+    def doubtful(self) -> list[FeatureSpec]:
+        return [one for one in self.specs.values() if one.doubt]
+
+    @cached_property
+    def sized(self) -> list[FeatureSpec]:
+        """The features without a role that are named like an image's size."""
+        sides = Hint.HEIGHT | Hint.WIDTH | Hint.SHAPE
+        return [one for one in self.specs.values() if one.hints & sides and not one.has_meaning]
+
+    def notes_on_maps(self, bases: Container[str | None] = ("name", "content")) -> list[str]:
+        """A note for each picture that is moved as a map by a guess on one of these bases."""
+        return [
+            f'"{one.key}" is taken for {"a depth map" if one.kind == "depth" else "a mask"} by its '
+            f"{one.basis}, and is never blended; if it is a photo, give it the kind image"
+            for one in self.specs.values()
+            if one.storage
+            and one.basis in bases
+            and (one.kind in MAPS or (one.role, one.basis) == ("mask", "name"))
+        ]
+
+    def refuse_weak_guesses(self, spelled: Callable[[str], str] = str) -> None:
+        """For a job that stores raw pixels anew, or trains on them."""
+        for image in self.images:
+            if image.needed_options:
+                raise TfrecError(
+                    f"{spelled(image.guess)} That guess is too weak to act on: if tfrec inspect "
+                    f"--html shows it rightly, give {spelled(image.needed_options)}"
+                )
+
+    @cached_property
+    def class_masks(self) -> "list[ImageStorage]":
+        """The masks, or else the first further image that holds ids in one channel."""
+        alone = (one for one in self.images[1:] if one not in self.pairs and one.channels == 1)
+        return self.masks or [one for one in alone if self[one.key].kind == "mask"][:1]
+
     def of_pair(self, image: str) -> dict[str, str]:
         """The key of each feature of a further image, by its role."""
         return {str(one.role): one.key for one in self.specs.values() if one.image == image}
-
-    def __getitem__(self, key: str) -> FeatureSpec:
-        return self.specs.get(key) or _undescribed(key)
 
     def with_role(self, role: str) -> list[FeatureSpec]:
         return self._by_role.get(role, [])
 
     def key(self, role: str) -> str | None:
         return self._first_keys.get(role)
+
+    def keys(self, roles: Iterable[str]) -> list[str]:
+        return [key for key in map(self.key, roles) if key is not None]
 
     def values(self, example: "Example", role: str) -> list[Any]:
         """A role's values in one record, with bytes as text."""
@@ -173,28 +225,9 @@ class RecordSpec:
         scales = [image.scale_explanation for image in self.images if scaled]
         return list(filter(None, (*self.guesses, *scales, *self.undecided)))
 
-    def updated(self, changed: Mapping[str, FeatureSpec]) -> "RecordSpec":
-        """A spec with these features added or replaced, and the same class names."""
-        return RecordSpec({**self.specs, **changed}.values(), self.class_names)
-
-    def with_lengths(self, examples: Iterable["Example"]) -> "RecordSpec":
-        """The same, with the types and numbers of values that some records have."""
-        specs = dict(self.specs)
-        for example in examples:
-            for key, (value_type, found) in example.all_features():
-                spec = specs.get(key) or _undescribed(key)
-                if value_type is None:
-                    specs[key] = replace(spec, has_nulls=True)
-                elif len(found) not in spec.lengths:
-                    lengths = spec.lengths | {len(found)}
-                    known = None if spec.lengths == {0} else spec.type  # an empty list has any
-                    specs[key] = replace(spec, type=known or value_type, lengths=lengths)
-        return RecordSpec(specs.values(), self.class_names, self.guesses, self.undecided)
-
-
-@functools.lru_cache(maxsize=1024)
-def _undescribed(key: str) -> FeatureSpec:
-    return FeatureSpec.from_json(key, {})
+    def updated(self, changed: Iterable[FeatureSpec]) -> "RecordSpec":
+        """A spec with these features added or replaced."""
+        return RecordSpec((*self.specs.values(), *changed), self.class_names)
 
 
 def merged_features(datasets: Sequence[Mapping[str, FeatureSpec]]) -> dict[str, FeatureSpec]:
@@ -214,3 +247,18 @@ def merged_features(datasets: Sequence[Mapping[str, FeatureSpec]]) -> dict[str, 
             spec = replace(spec, dtype="uint8" if first.role == "image" else None)
         merged[key] = replace(spec, is_list=any(one.is_list for one in specs))
     return merged
+
+
+class UnknownKind(TfrecError):
+    """A transform has met a feature that it might make untrue."""
+
+    for_loaders = ""  # the same in the words of the Python API
+
+    @classmethod
+    def of(cls, spec: FeatureSpec) -> "UnknownKind":
+        assert spec.doubt
+        key, (_, cause, kinds) = spec.key, spec.doubt
+        start = f'"{key}" {cause}, and the change could make it untrue; say which it is with'
+        error = cls(f"{start} --kind {key}={'|'.join(kinds)}, or leave it out with --without {key}")
+        error.for_loaders = f"{start} kinds={{{key!r}: {' or '.join(map(repr, kinds))}}}"
+        return error

@@ -1,14 +1,12 @@
 """Plain values that mean nothing to tfrec, such as the other columns of a table."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.text import as_bytes
 from tfrec_cli.core.values import ValueType
-from tfrec_cli.features.boxes import of_kept_objects
 from tfrec_cli.features.kind import ALL_SOURCES, Conversion, ConvertSettings, Encoded, FeatureKind
 from tfrec_cli.features.spec import COLUMN, FeatureSpec, RecordSpec
-from tfrec_cli.images.geometry import Geometry
 from tfrec_cli.records.example import parse_feature
 
 WIDTHS: tuple[ValueType, ...] = ("int64", "float", "bytes")  # each can hold those before it
@@ -28,29 +26,25 @@ class ValueKind(FeatureKind):
     A long one is the Blob of a serialized feature, which `spooled_values` reads.
     """
 
-    details: ValueFormat
-
-    def declare(self, details: ValueFormat, source: int) -> None:
+    def declared(self, details: ValueFormat, source: int) -> Self:
         """Several sources can have one column. It gets the type that holds the values of all."""
         known = self.details or details
         widest = max(known.type, details.type, key=WIDTHS.index)
         is_list = known.is_list or details.is_list
         per_object = known.per_object and details.per_object
-        super().declare(ValueFormat(widest, is_list, per_object), source)
+        return super().declared(ValueFormat(widest, is_list, per_object), source)
 
-    def continue_from(self, earlier: RecordSpec) -> None:
+    def continued(self, earlier: RecordSpec) -> Self:
         """The appended values may all be whole numbers, where the dataset has floats or text."""
         old = earlier[self.name]
         if old.role == COLUMN and old.type:
-            self.declare(ValueFormat(old.type, old.is_list, old.per_object), ALL_SOURCES)
+            return self.declared(ValueFormat(old.type, old.is_list, old.per_object), ALL_SOURCES)
+        return self
 
     def describe(self, settings: ConvertSettings, *, optional: bool) -> dict[str, FeatureSpec]:
         value_type, is_list, per_object = self.details
         optional = optional and not per_object
         return {COLUMN: FeatureSpec(COLUMN, value_type, COLUMN, is_list, per_object, optional)}
-
-    def move(self, value: Any, geometry: Geometry) -> Any:
-        return of_kept_objects(value, geometry) if self.details.per_object else value
 
     def encode(self, value: Any, conversion: Conversion) -> Encoded:
         value_type = self.details.type

@@ -1,6 +1,9 @@
 """What the transforms of one image did to its coordinates, for its annotations to follow."""
 
+import functools
+import math
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import NamedTuple, TypeVar
 
 from tfrec_cli.core.sample import Array
@@ -67,6 +70,9 @@ class Geometry(NamedTuple):
         objects = [corners and step.box(corners) for corners in self.objects]
         return Geometry(objects, (*self.steps, step))
 
+    def followed_by(self, steps: Sequence[GeometryStep]) -> "Geometry":
+        return functools.reduce(Geometry.then, steps, self)
+
     def turned(self, orientation: int) -> "Geometry":
         """Turn or mirror as an EXIF orientation does."""
         if orientation == 1:
@@ -81,13 +87,20 @@ class Geometry(NamedTuple):
         )
 
     @property
+    def only_stretches(self) -> bool:
+        """Whether each point keeps its fractions of the width and height."""
+        corners = (0.0, 0.0), (1.0, 0.0), (0.0, 1.0)
+        return all(math.dist(self.point(*one), one) < MIN_SIDE for one in corners)
+
+    @property
     def mirrors(self) -> bool:
         """Whether left and right have changed places. Two flips make a half turn."""
         return sum(sum(_TURNS.get(step.orientation, ())) for step in self.steps) % 2 == 1
 
     def kept(self, values: Sequence[T]) -> list[T]:
         """Of a value for each object, those whose objects are left."""
-        return [value for value, corners in zip(values, self.objects, strict=True) if corners]
+        assert len(values) == len(self.objects)
+        return list(compress(values, self.objects))
 
     def point(self, x: float, y: float) -> tuple[float, float]:
         """A point that a crop has left out ends outside 0 to 1."""

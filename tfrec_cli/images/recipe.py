@@ -104,6 +104,13 @@ class Recipe(NamedTuple):
         first = self.steps[0].arguments[0] if self.steps and self.steps[0].name == "tile" else None
         return first if isinstance(first, Tiling) else None
 
+    @property
+    def invents_values(self) -> bool:
+        """Whether a map of ids that is taken for a photo would get new values."""
+        if self.color != "keep" or self.encoding == "jpeg":
+            return True
+        return any(step.invents_values for step in self.steps)
+
     def for_source(self, *, keeps_raw: bool) -> "Recipe":
         """Fill in the defaults. With `keeps_raw`, the source's pixels are raw and may stay so."""
         encoding = self.encoding or "keep"

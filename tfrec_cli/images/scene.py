@@ -85,7 +85,9 @@ class Scene(NamedTuple):
             return one.scene.resampled(one.size_for(size), own_interpolation, window)
 
         pixels = resample(self.pixels, size, interpolation, source)
-        return Scene(pixels, size, self.geometry.then(step), partners=self._partners(follow))
+        is_same = size == self.size and window == WHOLE
+        geometry = self.geometry if is_same else self.geometry.then(step)
+        return Scene(pixels, size, geometry, partners=self._partners(follow))
 
     def recoloured(self, change: Callable[[Array], Array]) -> "Scene":
         partners = self._partners(lambda p: p.scene if p.is_map else p.scene.recoloured(change))

@@ -27,6 +27,15 @@ class Transform(NamedTuple):
     arguments: tuple[Any, ...]
     is_random: bool = False
 
+    @property
+    def is_geometric(self) -> bool:
+        return _OPERATIONS[self.name].kind == "geometry"
+
+    @property
+    def invents_values(self) -> bool:
+        """Whether it can give a pixel a value that the image did not have."""
+        return not self.is_geometric or _starts_with_smooth_resize([self])
+
 
 def _number(text: str) -> float:
     numerator, slash, denominator = text.partition("/")
@@ -200,7 +209,7 @@ def _run_alone(partner: Partner, steps: Sequence[Transform], seed: str) -> Partn
             if step.name == "resize"
             else step
             for step in steps
-            if _OPERATIONS[step.name].kind == "geometry"
+            if step.is_geometric
         ]
     return partner._replace(scene=run_steps(partner.scene, steps, seed))
 

@@ -3,24 +3,25 @@
 from collections.abc import Generator, Iterator
 from dataclasses import KW_ONLY, dataclass
 from itertools import chain, count, islice, repeat
-from operator import itemgetter
 from random import Random
 
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener, WarningListener
 from tfrec_cli.core.resources import map_ahead, worker_count
-from tfrec_cli.dataset.examples import parsed
 from tfrec_cli.dataset.finder import open_dataset
+from tfrec_cli.dataset.sample import parsed
+from tfrec_cli.dataset.spans import Span
 from tfrec_cli.images.transforms import Transform
-from tfrec_cli.loader.alike import AlikeDecoder
+from tfrec_cli.loader.blocks import BlockDecoder
+from tfrec_cli.loader.collate import Batch
 from tfrec_cli.loader.keywords import as_function
 from tfrec_cli.loader.options import LoaderOptions, check_pooling, decoders_for, record_seed
-from tfrec_cli.loader.rows import Batch
-from tfrec_cli.loader.shares import ShardSlice, slices_of
+from tfrec_cli.loader.shares import checked_blocks, spans_of
 from tfrec_cli.pipeline.shuffle import rng_for
-from tfrec_cli.records.reader import Position
+from tfrec_cli.records.reader import Position, runs_of
 
-_Record = tuple[bytes, ShardSlice, int, int]  # with its number and its offset in the shard
+_Record = tuple[bytes, int, int, int]  # with its shard's number, and its own number and offset
+_Group = tuple[int, list[_Record]]  # one batch's records, with their epoch
 
 
 @dataclass(frozen=True)
@@ -48,34 +49,42 @@ def _batches(
     with open_dataset(options, warner := WarningListener()) as dataset:
         check_pooling(dataset, "batches mix", warner)
         decoder, collator = decoders_for(dataset, options, steps, warner)
-        alike = AlikeDecoder(decoder, collator)
+        by_column = BlockDecoder(decoder, collator)
 
         def make_batch(task: tuple[int, list[_Record], Batch | None]) -> Batch:
             epoch, group, batch = task
             if batch:
                 return batch
             rows = []
-            for payload, (number, shard, *_), *place in group:
-                position = Position(*place)
+            for payload, number, *place in group:
+                shard, position = dataset.shards[number], Position(*place)
                 seed = record_seed(options.seed, epoch, number, position.record)
                 example = parsed(payload, shard, position)
                 rows.append(decoder.row_at(example, shard, position, seed))
             return collator.collate(rows)
 
-        # Small records are joined here: threads would only fight over Python's lock.
-        tasks = (
-            (epoch, group, alike.batch(list(map(itemgetter(0), group))))
-            for epoch, group in _groups(slices_of(dataset.shards, options.part), options, warner)
-        )
-        yield from map_ahead(make_batch, tasks, threads)
+        groups = _groups(spans_of(dataset.shards, options.part), options, warner)
+        yield from map_ahead(make_batch, _with_batches(groups, by_column), threads)
 
 
-def _groups(
-    slices: list[ShardSlice], options: BatchOptions, warner: Listener
-) -> Iterator[tuple[int, list[_Record]]]:
+def _with_batches(
+    groups: Iterator[_Group], by_column: BlockDecoder
+) -> Iterator[tuple[int, list[_Record], Batch | None]]:
+    """Several batches of small records are decoded at once, and here: threads would only wait."""
+    if not by_column.applies:
+        yield from ((*group, None) for group in groups)
+        return
+    for run in runs_of(groups, lambda one: (len(one[1]), len(one[1]) * len(one[1][0][0]))):
+        columns, start = by_column.columns([one[0] for _, group in run for one in group]), 0
+        for epoch, group in run:
+            rows, start = slice(start, start + len(group)), start + len(group)
+            yield epoch, group, columns and {key: one[rows] for key, one in columns.items()}
+
+
+def _groups(spans: dict[int, Span], options: BatchOptions, warner: Listener) -> Iterator[_Group]:
     smallest = options.batch_size if options.drop_remainder else 1
     for epoch in count() if options.epochs is None else range(options.epochs):
-        records = _epoch(list(slices), options, epoch, warner)
+        records = _epoch(list(spans.items()), options, epoch, warner)
         is_empty = True
         while len(group := list(islice(records, options.batch_size))) >= smallest:
             is_empty = False
@@ -85,15 +94,15 @@ def _groups(
 
 
 def _epoch(
-    slices: list[ShardSlice], options: BatchOptions, epoch: int, warner: Listener
+    spans: list[tuple[int, Span]], options: BatchOptions, epoch: int, warner: Listener
 ) -> Iterator[_Record]:
     rng = rng_for(options.seed, epoch, options.part[0])
     if shuffles := options.shuffle_buffer > 1:
-        rng.shuffle(slices)
+        rng.shuffle(spans)
     records = chain.from_iterable(
-        zip(block.payloads(), repeat(shard_slice), count(block.start.record), block.offsets())
-        for shard_slice in slices
-        for block in shard_slice.blocks(warner.note if epoch == 0 else None)
+        zip(block.payloads(), repeat(number), count(block.start.record), block.offsets())
+        for number, span in spans
+        for block in checked_blocks(span, warner.note if epoch == 0 else None)
     )
     return _shuffled(records, options.shuffle_buffer, rng) if shuffles else records
 

@@ -19,11 +19,11 @@ from tfrec_cli.core.errors import UsageError
 from tfrec_cli.core.resources import map_ahead, worker_count
 from tfrec_cli.core.sample import Blob
 from tfrec_cli.dataset.classfiles import classes_of
-from tfrec_cli.dataset.examples import parsed
 from tfrec_cli.dataset.offsets import listed_offsets, skimmed_offsets
+from tfrec_cli.dataset.sample import parsed
 from tfrec_cli.dataset.shard import Shard
-from tfrec_cli.infer import Overrides
-from tfrec_cli.loader.alike import AlikeDecoder
+from tfrec_cli.loader.blocks import BlockDecoder
+from tfrec_cli.loader.collate import Collator
 from tfrec_cli.loader.epoch import SharedEpoch
 from tfrec_cli.loader.keywords import options_from
 from tfrec_cli.loader.options import (
@@ -34,9 +34,10 @@ from tfrec_cli.loader.options import (
     record_seed,
 )
 from tfrec_cli.loader.plain import PlainRecords
-from tfrec_cli.loader.rows import Collator, RowDecoder
+from tfrec_cli.loader.rows import RowDecoder
 from tfrec_cli.loader.shares import share_of
 from tfrec_cli.loader.templates import Templates
+from tfrec_cli.meaning.overrides import Kinds, Overrides
 from tfrec_cli.records.framing import unframed
 from tfrec_cli.records.reader import Position, damage_in
 from tfrec_cli.storage.openfiles import close_all, read_at
@@ -72,6 +73,7 @@ class Dataset:
         image_key: str | None = None,
         mask_key: str | None = None,
         label_key: str | None = None,
+        kinds: Kinds = None,
         shape: str | Sequence[int] | None = None,
         dtype: DTypeLike | None = None,
         mask_dtype: DTypeLike | None = None,
@@ -89,7 +91,7 @@ class Dataset:
         self._reader: PlainRecords | tuple[RowDecoder, Collator] | None = None
         if parse and decode:
             self._reader = decoders_for(found, options, steps, warner)
-            self._templates = Templates(AlikeDecoder(*self._reader).variation)
+            self._templates = Templates(BlockDecoder(*self._reader).variation)
         elif parse:
             self._reader = PlainRecords(found, ())
             self._templates = Templates(self._reader.variation)

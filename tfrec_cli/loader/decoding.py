@@ -12,15 +12,19 @@ from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.dataset.finder import DatasetOptions
 from tfrec_cli.features.image.storage import ImageStorage
+from tfrec_cli.features.spec import MAPS, FeatureSpec
 from tfrec_cli.images.decoders import open_image
 from tfrec_cli.images.pixels import Pixels, as_array, decode, with_color, with_depth
-from tfrec_cli.infer import Overrides
-from tfrec_cli.infer.records import infer_dataset
 from tfrec_cli.loader.keywords import options_from
 from tfrec_cli.loader.options import open_files
+from tfrec_cli.loader.rows import as_keywords
 from tfrec_cli.loader.templates import Record
+from tfrec_cli.meaning.overrides import Kinds, Overrides
+from tfrec_cli.meaning.resolve import resolve_dataset
 from tfrec_cli.records.example import Example, Feature
 from tfrec_cli.records.tensors import read_tensor
+
+_TYPES: dict[type, values.ValueType] = {int: "int64", float: "float", bytes: "bytes"}
 
 
 def decode_image(data: bytes, *, color: str = "keep", dtype: str | None = None) -> Array:
@@ -61,18 +65,21 @@ class Decoder:
         image_key: str | None = None,
         mask_key: str | None = None,
         label_key: str | None = None,
+        kinds: Kinds = None,
         shape: str | Sequence[int] | None = None,
         dtype: DTypeLike | None = None,
         mask_dtype: DTypeLike | None = None,
         max_pixels: int = values.MAX_PIXELS,
     ) -> None:
         overrides = options_from(Overrides, locals())
-        spec = infer_dataset(open_files(DatasetOptions(dataset), Listener()), overrides)
-        self._images, self._masks = spec.images, spec.masks
-        self._tensors = [k for k, one in spec.specs.items() if one.tensor_dtype and not one.storage]
+        found = open_files(DatasetOptions(dataset), Listener())
         self._lists = {lists} if isinstance(lists, str) else set(lists)
+        self._spec = spec = resolve_dataset(
+            found, overrides, until=lambda spec: spec.specs.keys() >= {*self._lists, *(cast or ())}
+        )
+        spec.refuse_weak_guesses(as_keywords)
         if isinstance(color, str):
-            color = {image.key: color for image in spec.images}
+            color = {one.key: color for one in spec.images if spec[one.key].kind not in MAPS}
         self._colors = {key: values.choice("color", one) for key, one in (color or {}).items()}
         self._casts, self._wrap = cast or {}, wrap
         for key in (*self._lists, *self._colors, *self._casts):
@@ -80,27 +87,40 @@ class Decoder:
                 raise UsageError(f'"{key}" holds no images, so its keyword would have no effect')
 
     def __call__(self, record: Record) -> Record:
-        decoded = dict(record)
-        for image in (*self._images, *self._masks):
+        decoded, spec = dict(record), self._spec
+        if not spec.has_seen(key for key, value in record.items() if value not in (b"", [])):
+            spec = spec.for_record(_as_example(record))
+        for image in (*spec.images, *spec.masks):
             if any(items := _items(record.get(image.key), image)):
                 sizes = _describing(record, image)
-                arrays = [self._array(sizes, image, item) if item else item for item in items]
+                arrays = [
+                    self._array(sizes, spec[image.key], item) if item else item for item in items
+                ]
                 is_list = arrays[1:] or image.in_sequence or image.key in self._lists
                 decoded[image.key] = arrays if is_list else arrays[0]
-        for key in self._tensors:
-            if isinstance(data := record.get(key), bytes) and data:
+        for key, data in record.items():
+            if (
+                isinstance(data, bytes)
+                and data
+                and spec[key].tensor_dtype
+                and not spec[key].storage
+            ):
                 found = decode_tensor(data)
                 decoded[key] = found if isinstance(found, bytes) else self._wrap(found.copy())
         return decoded
 
-    def _array(self, sizes: Example, image: ImageStorage, item: Any) -> Any:
+    def _array(self, sizes: Example, spec: FeatureSpec, item: Any) -> Any:
+        image = spec.storage
+        assert image
         if image.form != "encoded" and not image.states_size:
             found: Pixels = image.flat(item)
         elif image.form != "encoded":
             found = with_color(image.pixels(sizes, item), self._colors.get(image.key, "keep"))
-        elif image in self._masks:  # of a palette, its indices
+        elif spec.role == "mask":  # of a palette, its indices
             mask = np.asarray(open_image(image.stored_bytes(item), image.max_pixels))
             found = np.atleast_3d(mask.view(np.uint8) != 0 if mask.dtype == bool else mask)
+        elif spec.kind in MAPS:
+            found = with_color(image.pixels(sizes, item), self._colors.get(image.key, "keep"))
         else:
             found = with_depth(image.pixels(sizes, item), image.dtype)
             found = with_color(found, self._colors.get(image.key, "rgb"))
@@ -123,4 +143,16 @@ def _items(value: Any, image: ImageStorage) -> list[Any]:
 
 
 def _describing(record: Record, image: ImageStorage) -> Example:
-    return Example({key: Feature(None, _as_list(record.get(key))) for key in image.describing_keys})
+    return _as_example({key: record.get(key) for key in image.describing_keys})
+
+
+def _as_example(record: Record) -> Example:
+    """A feature list can be told from a feature only if its steps are lists."""
+    features = {key: _as_list(value) for key, value in record.items()}
+    return Example(
+        {
+            key: Feature(_TYPES[type(found[0])], found)
+            for key, found in features.items()
+            if found and type(found[0]) in _TYPES
+        }
+    )

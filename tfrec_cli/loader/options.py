@@ -7,13 +7,17 @@ from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.text import some_of
-from tfrec_cli.dataset.classfiles import classes_of, refuse_mixed_classes
-from tfrec_cli.dataset.examples import first_examples
+from tfrec_cli.dataset.classfiles import refuse_mixed_classes
 from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, open_dataset
+from tfrec_cli.dataset.sample import first_payloads
+from tfrec_cli.features.profile import Profile
 from tfrec_cli.images.transforms import Transform, parse_steps
-from tfrec_cli.infer import Overrides
-from tfrec_cli.infer.records import infer_records
-from tfrec_cli.loader.rows import Collator, RowDecoder
+from tfrec_cli.loader.collate import Collator
+from tfrec_cli.loader.rows import RowDecoder, as_keywords
+from tfrec_cli.meaning.overrides import Overrides
+from tfrec_cli.meaning.resolve import resolve_dataset
+from tfrec_cli.records.block import RecordBlock
+from tfrec_cli.records.parse import parse
 
 
 @dataclass(frozen=True)
@@ -61,17 +65,20 @@ def check_pooling(dataset: ShardSet, mixer: str, warner: Listener) -> None:
 def decoders_for(
     dataset: ShardSet, options: LoaderOptions, steps: tuple[Transform, ...], warner: Listener
 ) -> tuple[RowDecoder, Collator]:
-    examples = first_examples(dataset)
-    spec = infer_records(examples, dataset.features, classes_of(dataset), options)
+    payloads = first_payloads(dataset)
+    examples, block = list(filter(None, map(parse, payloads))), RecordBlock.of_payloads(payloads)
+    spec = resolve_dataset(dataset, options, examples=examples)
     if steps and examples and not spec.images:
         message = f"{dataset.name}: no images were found to resize or transform"
         raise TfrecError(message, spec.undecided)
+    spec.refuse_weak_guesses(as_keywords)
     for feature in (*spec.images, *spec.masks):
         if feature.guessed:
             warner.note(feature.explanation)
+    for note in spec.notes_on_maps(["name"]) if steps else ():
+        warner.note(note)
     color = options.color and options.color.lower()
-    decoder = RowDecoder(spec, examples, steps, color, options.max_pixels, warner.note)
-    return decoder, Collator(spec, examples)
+    return RowDecoder(spec, examples, steps, color, warner.note), Collator(spec, Profile.of(block))
 
 
 def record_seed(seed: int, epoch: int, shard: int, record: int) -> str:

@@ -1,16 +1,16 @@
 """Records as plain dictionaries, as `read` gives them."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
-from itertools import islice, repeat
+from collections.abc import Iterable
+from itertools import chain, compress, repeat
 from typing import Any
 
 from tfrec_cli.core.errors import TfrecError
-from tfrec_cli.dataset.examples import examples_of
 from tfrec_cli.dataset.finder import ShardSet
-from tfrec_cli.features.spec import FeatureSpec, RecordSpec
+from tfrec_cli.features.profile import Profile
 from tfrec_cli.loader.templates import Record, Variation
-from tfrec_cli.records.columns import Columns, FeatureColumn
+from tfrec_cli.meaning import names
+from tfrec_cli.records.block import Column, RecordBlock
 from tfrec_cli.records.example import Example
 
 _LOOKED_AHEAD = 64
@@ -20,10 +20,8 @@ class PlainRecords:
     """Gives a feature as a list if it is one, and otherwise as its single value."""
 
     def __init__(self, dataset: ShardSet, lists: str | Iterable[str]) -> None:
-        named = [lists] if isinstance(lists, str) else lists
-        listed = (FeatureSpec(key, is_list=True) for key in named)
-        described = RecordSpec((*dataset.features.values(), *listed))
-        self._spec = described.with_lengths(_first_examples(dataset))
+        self._profile, self._described = _first_profile(dataset), dataset.features
+        self._is_scalar = dict.fromkeys([lists] if isinstance(lists, str) else lists, False)
 
     def record(self, example: Example) -> Record:
         record = {key: self._unwrapped(key, one.values) for key, one in example.features.items()}
@@ -31,24 +29,42 @@ class PlainRecords:
             record[key] = [self._unwrapped(key, step.values) for step in steps]
         return record
 
-    def records(self, columns: Columns) -> Iterator[Record]:
-        rows = zip(*map(self._cells, columns, columns.values()), strict=True)
-        return map(dict, map(zip, repeat(list(columns)), rows))
+    def records(self, block: RecordBlock) -> list[Record]:
+        keys = list(block.keys)
+        rows = zip(*(self._cells(key, block.column(key)) for key in keys), strict=True)
+        records = list(map(dict, map(zip, repeat(keys), rows))) or [{} for _ in range(len(block))]
+        for key in keys:
+            for record in compress(records, (~block.column(key).is_present).tolist()):
+                del record[key]
+        return records
 
     def variation(self, _: Example) -> Variation:
         return Variation((), {}, lambda key, feature: self._unwrapped(key, feature.values))
 
-    def _cells(self, key: str, column: FeatureColumn) -> Iterable[Any]:
-        if column.width == 1 and self._spec[key].is_scalar:
-            cells: list[Any] = column.values.tolist()
-            return cells
-        return map(self._unwrapped, repeat(key), column.lists())
+    def _cells(self, key: str, column: Column) -> Iterable[Any]:
+        if not self._has_one_value(key):
+            return column.lists()
+        if column.width == 1:
+            return column.firsts()
+        return [found[0] if len(found) == 1 else found for found in column.lists()]
 
     def _unwrapped(self, key: str, found: Any) -> Any:
-        return found[0] if len(found) == 1 and self._spec[key].is_scalar else found
+        return found[0] if len(found) == 1 and self._has_one_value(key) else found
+
+    def _has_one_value(self, key: str) -> bool:
+        if key not in self._is_scalar:
+            spec, seen = self._described.get(key) or names.by_name(key), self._profile[key]
+            is_list = self._profile.is_ragged(spec) or seen.has_nulls
+            self._is_scalar[key] = not is_list and (not seen.kinds or seen.longest == 1)
+        return self._is_scalar[key]
 
 
-def _first_examples(dataset: ShardSet) -> Iterator[Example]:
-    examples = (example for shard in dataset.shards for _, example in examples_of(shard))
+def _first_profile(dataset: ShardSet) -> Profile:
+    profile, left = Profile(), _LOOKED_AHEAD
     with contextlib.suppress(TfrecError):  # the records before a fault are delivered first
-        yield from islice(examples, _LOOKED_AHEAD)
+        for block in chain.from_iterable(shard.blocks() for shard in dataset.shards):
+            first = block.between(0, block.start.record + left)
+            profile.merge(Profile.of(RecordBlock.of(first)))
+            if not (left := left - first.records):
+                break
+    return profile

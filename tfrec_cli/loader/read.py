@@ -5,10 +5,11 @@ from typing import Any, Literal, overload
 
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import WarningListener
-from tfrec_cli.dataset.examples import parsed
 from tfrec_cli.dataset.finder import DatasetOptions, open_dataset
+from tfrec_cli.dataset.sample import parsed
 from tfrec_cli.loader.plain import PlainRecords
-from tfrec_cli.records.columns import parse_columns
+from tfrec_cli.records.block import RecordBlock
+from tfrec_cli.records.reader import joined
 
 
 @overload
@@ -51,9 +52,9 @@ def read(
             return
         plain = PlainRecords(found, lists)
         for shard in found.shards:
-            for block in shard.blocks(warner.note):
-                if columns := parse_columns(payloads := block.payloads()):
-                    yield from plain.records(columns)
+            for block in joined(shard.blocks(warner.note)):
+                if (records := RecordBlock.of(block)).is_worth_columns:
+                    yield from plain.records(records)
                     continue
-                for index, payload in enumerate(payloads):
-                    yield plain.record(parsed(payload, shard, block.position(index)))
+                for position, payload in block.placed_payloads():
+                    yield plain.record(parsed(payload, shard, position))

@@ -1,15 +1,12 @@
 """`part=(rank, world)`: each rank gets one unbroken run of the records, and reads only that."""
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.dataset.offsets import index_path, listed_offsets
 from tfrec_cli.dataset.shard import Shard, open_shard
+from tfrec_cli.dataset.spans import Span
 from tfrec_cli.records.reader import START, Block, Position, checked
-
-_TO_THE_END = sys.maxsize
 
 
 def share_of(total: int, part: tuple[int, int]) -> range:
@@ -19,37 +16,28 @@ def share_of(total: int, part: tuple[int, int]) -> range:
     return range(rank * each + min(rank, rest), (rank + 1) * each + min(rank + 1, rest))
 
 
-class ShardSlice(NamedTuple):
-    """A shard's records from `start` up to `stop`. Reading begins at `entry`."""
-
-    number: int  # of the shard
-    shard: Shard
-    entry: Position = START
-    start: int = 0
-    stop: int = _TO_THE_END
-    listed_end: int | None = None  # where an index file makes the next rank begin
-
-    def blocks(self, note: Callable[[str], None] | None) -> Iterator[Block]:
-        if (self.start, self.stop) == (0, _TO_THE_END):
-            yield from self.shard.blocks(note)
-            return
-        with open_shard(self.shard) as reader:
-            yield from checked(self._within(reader.blocks(self.entry)))
-
-    def _within(self, blocks: Iterator[Block]) -> Iterator[Block]:
-        for block in blocks:
-            yield (wanted := block.between(self.start, self.stop))
-            if block.end.record >= self.stop:
-                if self.listed_end not in (None, wanted.end.offset):
-                    raise TfrecError(f"{index_path(self.shard)} does not fit its shard; remove it")
+def checked_blocks(span: Span, note: Callable[[str], None] | None) -> Iterator[Block]:
+    """A span's `end` is where an index file makes the next rank begin."""
+    if span.is_whole:
+        yield from span.shard.blocks(note)
+        return
+    with open_shard(span.shard) as reader:
+        for block in checked(
+            one.between(span.start, span.stop) for one in reader.blocks(span.entry)
+        ):
+            yield block
+            if block.end.record >= span.stop:
+                if span.end not in (None, block.end.offset):
+                    raise TfrecError(f"{index_path(span.shard)} does not fit its shard; remove it")
                 return
 
 
-def slices_of(shards: Sequence[Shard], part: tuple[int, int]) -> list[ShardSlice]:
+def spans_of(shards: Sequence[Shard], part: tuple[int, int]) -> dict[int, Span]:
+    """A rank's records, by the number of their shard."""
     if part[1] == 1:
-        return [ShardSlice(*numbered) for numbered in enumerate(shards)]
+        return dict(enumerate(map(Span, shards)))
     counts = list(map(_count, shards))
-    share, slices, before = share_of(sum(counts), part), [], 0
+    share, spans, before = share_of(sum(counts), part), {}, 0
     for number, (shard, records) in enumerate(zip(shards, counts, strict=True)):
         start, stop = max(share.start - before, 0), min(share.stop - before, records)
         if start < stop:
@@ -57,12 +45,12 @@ def slices_of(shards: Sequence[Shard], part: tuple[int, int]) -> list[ShardSlice
             entry = Position(start, offsets[start]) if offsets else _skimmed_entry(shard, start)
             # A shard's last rank reads on, so that a wrong count loses no record.
             if stop == records:
-                slices.append(ShardSlice(number, shard, entry, start))
+                spans[number] = Span(shard, entry, start)
             else:
-                listed_end = offsets[stop] if offsets else None
-                slices.append(ShardSlice(number, shard, entry, start, stop, listed_end))
+                end = offsets[stop] if offsets else None
+                spans[number] = Span(shard, entry, start, stop, end=end)
         before += records
-    return slices
+    return spans
 
 
 def _count(shard: Shard) -> int:

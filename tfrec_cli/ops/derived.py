@@ -32,6 +32,7 @@ _ADJUSTABLE = (
         "mask_name",
         "mask_colors",
         "map_mask",
+        "kinds",
     ),
 )
 _REPLACED_WITH = {  # an option, and those that lose their meaning when it is given again

@@ -3,7 +3,7 @@
 They may have any keys in any order. The index is made when it is first needed.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import repeat
 from typing import Any, Generic, TypeVar
@@ -22,10 +22,12 @@ from tfrec_cli.records.example import (
 )
 from tfrec_cli.records.framing import FOOTER_SIZE, HEADER_SIZE
 from tfrec_cli.records.index import ABSENT, BYTES, FLOAT, INT64, EntryIndex, Ranges, varints
-from tfrec_cli.records.reader import Block
+from tfrec_cli.records.reader import Block, joined
 
 T = TypeVar("T")
 TYPE_NAMES: dict[int, ValueType] = {BYTES: "bytes", FLOAT: "float", INT64: "int64"}
+_FEWEST_FOR_COLUMNS = 48
+_MOST_SPARSE = 8  # cells of all columns, for each that is filled
 _MOST_REMEMBERED, _LONGEST_REMEMBERED = 20_000, 200
 
 
@@ -53,8 +55,22 @@ class RecordBlock:
     def sizes(self) -> Array:
         return np.asarray(self._payloads.stops - self._payloads.starts)
 
+    @property
+    def is_worth_columns(self) -> bool:
+        """Whether whole records are decoded faster by column than one by one."""
+        if len(self) < _FEWEST_FOR_COLUMNS or self.sequences or self.unparsed:
+            return False
+        index = self._indexed[1]
+        return len(index.by_key) * len(self) <= _MOST_SPARSE * len(index.rows)
+
     def take(self, rows: Array) -> "RecordBlock":
         return RecordBlock(self._data, self._payloads.take(rows))
+
+    def without(self, rows: Sequence[int]) -> "RecordBlock":
+        """With empty payloads in these rows."""
+        starts, stops = self._payloads.starts, self._payloads.stops.copy()
+        stops[rows] = starts[rows]
+        return RecordBlock(self._data, Ranges(starts, stops))
 
     def payload(self, row: int) -> bytes:
         return self._data[self._payloads.starts[row] : self._payloads.stops[row]]
@@ -75,7 +91,7 @@ class RecordBlock:
         return data, EntryIndex(data, Ranges(starts, stops)), parsed
 
     @property
-    def keys(self) -> Iterable[str]:
+    def keys(self) -> Collection[str]:
         """Those of all records, but for their feature lists."""
         return self._indexed[1].by_key.keys()
 
@@ -138,6 +154,22 @@ class Column:
 
     def _slices(self, of_entries: Ranges) -> Iterator[bytes]:
         return Ranges(*map(self._of_rows, of_entries)).slices(self._data)
+
+    @property
+    def is_typed(self) -> Array:
+        """Whether each record has it, and not as a null."""
+        return np.isin(self.types, list(TYPE_NAMES))
+
+    @cached_property
+    def is_constant(self) -> bool:
+        return len(set(self.serialized())) == 1
+
+    def values_of(self, row: int) -> list[Any]:
+        kind, count = TYPE_NAMES.get(self.types[row]), self.counts[row]
+        start = self.counts[:row][self.types[:row] == self.types[row]].sum()
+        if kind == "bytes":
+            return list(self.items().take(np.arange(start, start + count)).slices(self._data))
+        return list(self.values(kind)[start : start + count].tolist()) if kind else []
 
     @cached_property
     def type_counts(self) -> dict[ValueType, int]:
@@ -217,6 +249,10 @@ class Column:
             found: list[Any] = self.values(self.type).tolist()
             return found
         return [values[0] if values else None for values in self.lists()]
+
+
+def record_blocks(blocks: Iterator[Block]) -> Iterator[RecordBlock]:
+    return map(RecordBlock.of, joined(blocks))
 
 
 def partial_example(keys: Sequence[str], serialized: Sequence[bytes | None]) -> Example:

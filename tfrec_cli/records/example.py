@@ -10,7 +10,8 @@ import marshal
 import struct
 import sys
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
@@ -68,6 +69,25 @@ class Example(NamedTuple):
             for step in steps:
                 yield key, step
 
+    def steps(self, keys: Collection[str]) -> "list[Example]":
+        """Each step of some of the feature lists, as a record of its own."""
+        lists = {key: steps for key, steps in (self.sequences or {}).items() if key in keys}
+        rows = (zip(lists, row, strict=True) for row in zip_longest(*lists.values()))
+        return [Example({key: step for key, step in row if step}) for row in rows]
+
+    def retyped(self, cells: Mapping[str | None, Sequence[Any]]) -> dict[str, Feature]:
+        """New values for those of some keys that the record has, in their old types."""
+        return {
+            key: Feature(old.kind, list(map(round, cell)) if old.kind == "int64" else cell)
+            for key, cell in cells.items()
+            if key is not None and (old := self.features.get(key)) and old.kind
+        }
+
+    def has(self, key: str) -> bool:
+        """Whether a feature, or a step of a feature list, has values."""
+        steps = (self.sequences or {}).get(key) or filter(None, [self.features.get(key)])
+        return any(value != b"" for step in steps for value in step.values)
+
     def filled_keys(self) -> list[str]:
         """Empty bytes are as good as no value."""
         return [key for key, one in self.features.items() if any(v != b"" for v in one.values)]
@@ -120,12 +140,6 @@ def _fill(message: Any, feature: Feature) -> None:
         getattr(message, feature.kind).value.extend(feature.values)
     else:
         message.SetInParent()
-
-
-def serialize_around(features: Mapping[str, Feature], key: str) -> tuple[bytes, bytes]:
-    """The payload before and after one key's bytes, which others of that length can replace."""
-    after = b"".join(_entries(features, sorted(other for other in features if other > key)))
-    return serialize(features)[: -len(after) - len(features[key].values[0])], after
 
 
 def _entries(features: Mapping[str, Feature], keys: Iterable[str]) -> list[bytes]:

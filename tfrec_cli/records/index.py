@@ -41,7 +41,7 @@ class Ranges(NamedTuple):
         if (total := sizes.sum()) > 64 * len(sizes):
             return np.frombuffer(bytearray().join(self.slices(data)), np.uint8)
         places = (self.stops - sizes.cumsum()).repeat(sizes) + np.arange(total)
-        return np.frombuffer(data, np.uint8).take(places)
+        return np.asarray(np.frombuffer(data, np.uint8).take(places))
 
 
 class EntryIndex:
@@ -186,7 +186,9 @@ class EntryIndex:
         is_unsure = np.logical_or.reduce([word != word[firsts] for word in words])
         unsure = np.flatnonzero(is_unsure | (sizes > 8 * _HASHED_WORDS))
         seen: dict[bytes, int] = {}
-        firsts[unsure] = list(map(seen.setdefault, names.take(unsure).slices(data), unsure))
+        firsts[unsure] = list(
+            map(seen.setdefault, names.take(unsure).slices(data), unsure.tolist())
+        )
         return firsts
 
 

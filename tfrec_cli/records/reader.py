@@ -7,20 +7,23 @@ record with a bad payload is still good and reading can go on after it.
 
 import io
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
-from tfrec_cli.core.errors import Damage
+from tfrec_cli.core.errors import Damage, TfrecError
 from tfrec_cli.core.text import human_size, plural
 from tfrec_cli.records.compression import StreamBroken
 from tfrec_cli.records.crc import MASK_DELTA, crc32c
 from tfrec_cli.records.framing import FOOTER, FOOTER_SIZE, HEADER_SIZE, OVERHEAD, checked_length
 
+T = TypeVar("T")
+
 BLOCK_SIZE = 1 << 20
 _LARGEST_READ = 16 << 20
 _WORTH_A_SEEK = 16 << 10
 _JUMPS_IN_A_BLOCK = 4096
+_JOINED_RECORDS, _JOINED_SIZE = 2048, 4 << 20
 _KNOWN_HEADERS = 1 << 16
 _BAD_PAYLOAD = "the payload's checksum does not match"
 _OTHER_FILES = {  # what a failed download leaves, by its first bytes in lower case
@@ -127,6 +130,45 @@ def read_blocks(
                 start = block.end
     except StreamBroken as broken:
         raise Damage(broken.code, *start, broken.cause) from broken
+
+
+def joined(blocks: Iterator[Block]) -> Iterator[Block]:
+    """The same records in fewer blocks, for work that has a fixed cost for each."""
+    return map(_as_one, runs_of(blocks, lambda one: (one.records, one.bounds[-1] - one.bounds[0])))
+
+
+def runs_of(items: Iterable[T], size_of: Callable[[T], tuple[int, int]]) -> Iterator[list[T]]:
+    """The same for anything that has a number of records and of bytes."""
+    run, records, size = list[T](), 0, 0
+    try:
+        for item in items:
+            more_records, more_bytes = size_of(item)
+            if run and more_bytes >= _JOINED_SIZE:  # joining would copy a large record
+                yield run
+                run = []
+            run.append(item)
+            records, size = records + more_records, size + more_bytes
+            if records >= _JOINED_RECORDS or size >= _JOINED_SIZE:
+                yield run
+                run, records, size = [], 0, 0
+    except (TfrecError, OSError):  # what came before a fault is delivered first
+        if run:
+            yield run
+        raise
+    if run:
+        yield run
+
+
+def _as_one(blocks: list[Block]) -> Block:
+    """It empties the list."""
+    whole, bounds = blocks[0], [0]
+    if len(blocks) > 1:
+        for block in blocks:
+            bounds += map((bounds[-1] - block.bounds[0]).__add__, block.bounds[1:])
+        data = b"".join(memoryview(one.data)[one.bounds[0] : one.bounds[-1]] for one in blocks)
+        whole = Block(whole.start, data, bounds)
+    blocks.clear()
+    return whole
 
 
 def checked(blocks: Iterator[Block]) -> Iterator[Block]:

@@ -61,6 +61,8 @@ _DETECTION = {
 }
 MODEL_KEYS = _MODELS | _IMAGENET | _DETECTION  # these have the same meaning in anyone's records
 
+# The Object Detection API and TFDS keep their lists of objects under these.
+OBJECT_PREFIXES = ("image/object/", "objects/")
 # The columns in which `extract` leaves these for `convert`.
 FILENAME_COLUMN, SOURCE_ID_COLUMN = MODEL_KEYS["filename"], MODEL_KEYS["source_id"]
 # These follow the key of a further image or file, in the name of its column.

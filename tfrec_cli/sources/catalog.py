@@ -32,7 +32,15 @@ from tfrec_cli.sources.join import Join
 from tfrec_cli.sources.kind import ClassName, Declaration, Found, Source, SourceKind, Unannotated
 from tfrec_cli.sources.locate import CompanionFolder
 from tfrec_cli.sources.maskclasses import MaskClasses
-from tfrec_cli.sources.samples import SampleChain, SampleColumns, SampleList, SampleRun, labels_in
+from tfrec_cli.sources.samples import (
+    RecordList,
+    SampleChain,
+    SampleColumns,
+    SampleList,
+    SampleRun,
+    Samples,
+    labels_in,
+)
 from tfrec_cli.sources.stored import StoredRecords
 from tfrec_cli.sources.survey import MASK_FOLDER
 
@@ -44,7 +52,7 @@ PLAIN_ID = re.compile("[0-9]{1,100}")
 class SplitSamples(NamedTuple):
     """The samples of one split."""
 
-    samples: SampleList | SampleColumns | SampleChain
+    samples: Samples
     label_codes: "array[int]"  # what `--split-ratio` balances
 
 
@@ -57,7 +65,7 @@ class Catalog:
         """`taken_ids` are those of the images of a dataset that grows."""
         source = sources[0]  # for what they all share
         self.splits: dict[str, SplitSamples] = {}  # once it is closed
-        self._parts: dict[str, tuple[list[SampleList | SampleColumns], array[int]]] = {}
+        self._parts: dict[str, tuple[list[Samples], array[int]]] = {}
         pairs = zip(sources, kinds, strict=True)
         self.labels = SeenLabels([SourceLabels(s.path, k.labels_may_be_ids) for s, k in pairs])
         self._code_of = lru_cache(_LABELS_REMEMBERED, typed=True)(self.labels.code_of)
@@ -89,6 +97,8 @@ class Catalog:
                 self._add_run(found)
             case SampleColumns():
                 self._add_columns(found)
+            case RecordList():
+                self._add_records(found)
             case Unannotated():
                 if not self._is_mask(found.sample) and self._keeps(found):
                     self._add_sample(found.sample)
@@ -193,12 +203,12 @@ class Catalog:
                 self._blanks[field] += 1
         samples, codes = self._list_of(sample.split)
         samples.append(sample)
-        codes.append(self._rarest(sample))
+        codes.append(self._last_new_label(sample))
         if boxes := sample.fields.get(BOXES):
             self.objects += len(boxes)
             for field, value in sample.fields.items():
                 if field.kind and self.fields[field].per_object:
-                    self.fields[field].observe(value, self._source)
+                    self.fields[field] = self.fields[field].observed(value, self._source)
         self.has_filenames |= IMAGE in sample.fields
         self._listener.advance(1)
 
@@ -222,7 +232,7 @@ class Catalog:
             parts.append(last := SampleList())
         return last, codes
 
-    def _parts_of(self, split: str) -> tuple[list[SampleList | SampleColumns], "array[int]"]:
+    def _parts_of(self, split: str) -> tuple[list[Samples], "array[int]"]:
         if split not in self._parts:
             self._parts[split] = [], array("i")
         self.sources_of[split].add(self._source)
@@ -243,12 +253,12 @@ class Catalog:
         for number, masks in enumerate(self._mask_classes):
             labels = self.labels.sources[number]
             mask_format = masks.settle(labels)
-            self.fields[MASK].declare(mask_format, number)
+            self.fields[MASK] = self.fields[MASK].declared(mask_format, number)
             if mask_format.follows_classes:
                 for label in labels.names:
                     self.labels.code_of(label, number)
 
-    def _rarest(self, sample: Sample) -> int:
+    def _last_new_label(self, sample: Sample) -> int:
         """The code of the sample's label that was the last to appear, and so is likely rare."""
         codes = map(self._code_of, labels_in(sample, self.fields), repeat(self._source))
         return max(codes, default=_NO_LABEL)
@@ -287,12 +297,22 @@ class Catalog:
         codes = array("i", [_NO_LABEL]) * len(samples.rows)
         if labels := samples.columns.get(LABEL):
             code_of = {
-                label: self._rarest(Sample("", {LABEL: label})) for label in dict.fromkeys(labels)
+                label: self._last_new_label(Sample("", {LABEL: label}))
+                for label in dict.fromkeys(labels)
             }
             codes = array("i", map(code_of.__getitem__, labels))
         parts, all_codes = self._parts_of(samples.split)
         parts.append(replace(samples, source=self._source))
         all_codes.extend(codes)
+
+    def _add_records(self, records: RecordList) -> None:
+        rows, code_of = records.table["classes"].tolist(), {}
+        for row, count in Counter(rows).items():
+            self._count(records.classes[row], count)
+            code_of[row] = self._last_new_label(Sample("", dict(records.classes[row])))
+        parts, codes = self._parts_of(records.split)
+        parts.append(replace(records, source=self._source))
+        codes.extend(map(code_of.__getitem__, rows))
 
     def _count(self, fields: Iterable[Field], samples: int) -> None:
         self.total += samples
@@ -312,7 +332,7 @@ class Catalog:
         if field == MASK:  # it is settled when all is listed
             self._mask_classes[self._source].declared = details
         else:
-            self.fields[field].declare(details, self._source)
+            self.fields[field] = self.fields[field].declared(details, self._source)
         if unlisted:
             self._counts[field] += unlisted
             self._unlisted.add((self._source, field))

@@ -15,7 +15,7 @@ from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources.ledger import FileLedger
 from tfrec_cli.sources.locate import FileFinder
 from tfrec_cli.sources.options import SourceSettings
-from tfrec_cli.sources.samples import SampleColumns, SampleRun
+from tfrec_cli.sources.samples import RecordList, SampleColumns, SampleRun
 from tfrec_cli.sources.stored import RecordAccess, StoredRecords
 from tfrec_cli.sources.survey import Survey, split_of_folders
 from tfrec_cli.storage.textfiles import read_lines
@@ -133,6 +133,7 @@ Found = (
     Sample
     | SampleRun
     | SampleColumns
+    | RecordList
     | Unannotated
     | Problem
     | ClassName

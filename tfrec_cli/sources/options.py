@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import UsageError
+from tfrec_cli.meaning.overrides import Kinds, parse_kinds
 from tfrec_cli.sources import SOURCE_KINDS
 from tfrec_cli.sources.locate import is_mask_name
 from tfrec_cli.storage.textfiles import checked_encoding
@@ -49,6 +50,7 @@ class SourceOptions:
     image_key: str | None = None
     mask_key: str | None = None
     label_key: str | None = None
+    kinds: Kinds = None
     source_dtype: str | None = None
     join: values.Path | None = None
     on: str | None = None
@@ -114,6 +116,7 @@ class SourceSettings(NamedTuple):
     image_key: str | None
     mask_key: str | None
     label_key: str | None
+    kinds: dict[str, str]
     source_dtype: str | None
     join: str | None
     on: str | None
@@ -138,6 +141,7 @@ class SourceSettings(NamedTuple):
             image_key=options.image_key,
             mask_key=options.mask_key,
             label_key=options.label_key,
+            kinds=parse_kinds(options.kinds),
             source_dtype=dtype and values.choice("--source-dtype", dtype, values.DTYPES),
             join=values.path(options.join) if options.join else None,
             on=options.on,

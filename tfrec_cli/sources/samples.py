@@ -8,14 +8,27 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, chain, compress, pairwise, repeat
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from tfrec_cli.core.diagnostics import Problem
-from tfrec_cli.core.sample import LABEL, OBJECT_CLASSES, RECORD, Blob, Field, Label, Member, Sample
+from tfrec_cli.core.sample import (
+    IMAGE,
+    LABEL,
+    OBJECT_CLASSES,
+    RECORD,
+    RECORD_NUMBER,
+    Array,
+    Blob,
+    Field,
+    Label,
+    Member,
+    Sample,
+)
 from tfrec_cli.features import feature_kind
 from tfrec_cli.features.kind import FeatureKind
 
-_NO_SHARD = -1
+_ROWS_AT_ONCE = 4096
+_LARGEST_PLAIN_ROW = 1 << 14  # for larger images, protobuf's share of the time is small
 
 
 def labels_in(sample: Sample, kinds: Mapping[Field, FeatureKind]) -> list[Label]:
@@ -61,7 +74,7 @@ class SampleRun(NamedTuple):
 
 
 class SampleList:
-    """Samples packed into one buffer, at about 150 bytes each, or 80 for records.
+    """Samples packed into one buffer, at about 150 bytes each.
 
     They pass between tfrec's own processes in this form, and are never stored.
     """
@@ -71,20 +84,9 @@ class SampleList:
         self._packed, self._bounds = bytearray(), array("q", [0])
         self._numbers: dict[Field, int] = {}  # a field's number takes less room than its name
         self._kinds: list[FeatureKind] = []
-        # Records share their shard's path, version and name, and are read for their own names.
-        self._shards: dict[int, tuple[str, int | str, str]] = {}
-        self._shard_numbers = array("i")
 
     def append(self, sample: Sample) -> None:
-        blobs, others, shard = {}, {}, _NO_SHARD
-        if record := sample.fields.get(RECORD):
-            shard = len(self._shards) - 1
-            if self._shards.get(shard) != (whole := (record.path, record.version, sample.origin)):
-                shard += 1
-                self._shards[shard] = whole
-            fields = sample.fields | {RECORD: (record.size, record.offset)}
-            sample = Sample("", fields, source=sample.source)
-        self._shard_numbers.append(shard)
+        blobs, others = {}, {}
         for field, value in sample.fields.items():
             if (number := self._numbers.get(field)) is None:
                 number = self._number_of(field)
@@ -95,7 +97,7 @@ class SampleList:
         # Format 2 gives equal bytes for equal values.
         self._packed += marshal.dumps((sample.name, sample.origin, sample.source, blobs, others), 2)
         self._bounds.append(len(self._packed))
-        self.sizes.append(file.size if (file := record or sample.file) else 1)
+        self.sizes.append(file.size if (file := sample.fields.get(RECORD) or sample.file) else 1)
 
     def extend(self, run: SampleRun, source: int) -> None:
         numbers, count = list(map(self._number_of, run.columns)), len(run.origins)
@@ -108,7 +110,6 @@ class SampleList:
         packed = list(map(marshal.dumps, samples, repeat(2)))
         self._bounds.extend(accumulate(map(len, packed), initial=self._bounds.pop()))
         self._packed += b"".join(packed)
-        self._shard_numbers.extend(repeat(_NO_SHARD, count))
         self.sizes.extend(repeat(1, count))
 
     def _number_of(self, field: Field) -> int:
@@ -117,7 +118,7 @@ class SampleList:
             self._kinds.append(feature_kind(field.kind) if field.kind else FeatureKind())
         return self._numbers[field]
 
-    def columns(self, start: int, stop: int) -> tuple[int, dict[Field, list[Any]]] | None:
+    def plain_columns(self, start: int, stop: int) -> tuple[int, dict[Field, list[Any]]] | None:
         """The source of some samples and their fields as in a `SampleRun`, if they have no Blob."""
         data, bounds = memoryview(self._packed), pairwise(self._bounds[start : stop + 1])
         _, _, sources, blobs, rows = zip(
@@ -130,7 +131,7 @@ class SampleList:
 
     def __iter__(self) -> Iterator[Sample]:
         fields, kinds = list(self._numbers), self._kinds
-        for (start, stop), shard in zip(pairwise(self._bounds), self._shard_numbers, strict=True):
+        for start, stop in pairwise(self._bounds):
             name, origin, source, blobs, others = marshal.loads(self._packed[start:stop])
             found: dict[Field, Any] = {
                 fields[number]: Blob._make(
@@ -140,9 +141,6 @@ class SampleList:
             }
             for number, packed in others.items():
                 found[fields[number]] = kinds[number].unpack(packed)
-            if shard != _NO_SHARD:
-                (path, version, origin), (size, offset) = self._shards[shard], found[RECORD]
-                found[RECORD] = Blob(path, size, version, offset)
             yield Sample(name, found, origin, source=source)
 
     def take(self, indices: Sequence[int]) -> "SampleList":
@@ -152,29 +150,25 @@ class SampleList:
         some._packed = bytearray().join(packed)
         some._bounds.extend(accumulate(map(len, packed)))
         some.sizes.extend(map(self.sizes.__getitem__, indices))
-        some._shard_numbers.extend(map(self._shard_numbers.__getitem__, indices))
-        some._shards = {n: self._shards[n] for n in sorted({*some._shard_numbers} - {_NO_SHARD})}
         return some
 
     def labels(self, kinds: Mapping[Field, FeatureKind]) -> Iterable[Label]:
         return (label for sample in self for label in labels_in(sample, kinds))
 
     def identity(self) -> bytes:
-        digest = hashlib.sha256(self._packed)
-        digest.update(self._shard_numbers)
-        return digest.digest() + ascii((self._numbers, self._shards)).encode()
+        return hashlib.sha256(self._packed).digest() + ascii(self._numbers).encode()
 
     def problem(self, index: int, code: str, message: str, name: str = "") -> Problem:
         (sample,) = self.take([index])
         return sample._replace(name=name).problem("skipped", code, message)
 
 
-class Column(Protocol):
+class FieldColumn(Protocol):
     """One field's values for many samples, where a list would not do. They have one shape."""
 
     def __iter__(self) -> Iterator[Any]: ...
 
-    def take(self, indices: Sequence[int]) -> "Column": ...
+    def take(self, indices: Sequence[int]) -> "FieldColumn": ...
 
 
 @dataclass(frozen=True)
@@ -183,7 +177,7 @@ class SampleColumns:
 
     name: str  # of where they are
     split: str
-    columns: Mapping[Field, list[Any] | Column]
+    columns: Mapping[Field, list[Any] | FieldColumn]
     rows: Sequence[int]  # the number of each
     row_size: int
     version: str  # it changes when their content does
@@ -204,7 +198,13 @@ class SampleColumns:
             else column.take(indices)
             for field, column in self.columns.items()
         }
-        return replace(self, columns=columns, rows=indices)
+        return replace(self, columns=columns, rows=array("q", map(self.rows.__getitem__, indices)))
+
+    def plain_columns(self, start: int, stop: int) -> tuple[int, dict[Field, list[Any]]] | None:
+        if self.row_size > _LARGEST_PLAIN_ROW or self.columns.keys() - {IMAGE, LABEL}:
+            return None
+        columns = self.take(range(start, stop)).columns
+        return self.source, {field: list(cells) for field, cells in columns.items()}
 
     def labels(self, kinds: Mapping[Field, FeatureKind]) -> Iterable[Label]:
         return (
@@ -216,6 +216,52 @@ class SampleColumns:
 
     def problem(self, index: int, code: str, message: str, name: str = "") -> Problem:
         return Problem("skipped", code, self.name, f"row {self.rows[index]}: {message}")
+
+
+@dataclass(frozen=True)
+class RecordList:
+    """Samples that are records already: where each lies, and its classes."""
+
+    COLUMNS: ClassVar = [
+        *(("shard", "i4"), ("classes", "i4")),
+        *(("number", "i8"), ("offset", "i8"), ("size", "i8")),
+    ]
+
+    split: str
+    table: Array  # of COLUMNS
+    shards: Mapping[int, tuple[Blob, str]]  # each with its name
+    classes: Mapping[int, Mapping[Field, Any]]  # the fields that many records share
+    source: int = 0
+
+    @cached_property
+    def sizes(self) -> Sequence[int]:
+        return array("q", self.table["size"].tobytes())
+
+    def __iter__(self) -> Iterator[Sample]:
+        for start in range(0, len(self.table), _ROWS_AT_ONCE):
+            for shard, code, number, offset, size in self.table[start:][:_ROWS_AT_ONCE].tolist():
+                (path, _, version, *_), name = self.shards[shard]
+                fields = {RECORD: Blob(path, size, version, offset), RECORD_NUMBER: number}
+                yield Sample("", {**fields, **self.classes[code]}, name, self.split, self.source)
+
+    def take(self, indices: Sequence[int]) -> "RecordList":
+        table = self.table.take(indices)
+        shards = {n: self.shards[n] for n in sorted(set(table["shard"].tolist()))}
+        classes = {n: self.classes[n] for n in sorted(set(table["classes"].tolist()))}
+        return replace(self, table=table, shards=shards, classes=classes)
+
+    def labels(self, kinds: Mapping[Field, FeatureKind]) -> Iterable[Label]:
+        shared = (Sample("", dict(fields)) for fields in self.classes.values())
+        return (label for sample in shared for label in labels_in(sample, kinds))
+
+    def identity(self) -> bytes:
+        """It does not depend on how the shards were divided to list them."""
+        digest = hashlib.sha256(self.table["offset"].tobytes() + self.table["size"].tobytes())
+        return digest.digest() + ascii(list(dict.fromkeys(self.shards.values()))).encode()
+
+    def problem(self, index: int, code: str, message: str, name: str = "") -> Problem:
+        (sample,) = self.take([index])
+        return sample._replace(name=name).problem("skipped", code, message)
 
 
 class SampleChain:

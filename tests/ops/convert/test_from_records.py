@@ -216,7 +216,9 @@ def test_changing_records_gives_what_changing_their_source_would(options, schema
 
 def test_boxes_stay_in_their_own_units_and_lists():
     corners = {"xmin": [0, 14], "ymin": [0, 10], "xmax": [4, 30], "ymax": [4, 20], "num_boxes": 2}
-    found = changed({"image": jpeg(), "names": [b"a", b"b"]} | corners, **CROP)
+    found = changed(
+        {"image": jpeg(), "names": [b"a", b"b"]} | corners, **CROP, kinds="names=objects"
+    )
     assert [found[key] for key in (*corners, "names")] == [6, 2, 22, 12, 1, b"b"]
     flat = {"image": jpeg(), "objects/bbox": [0.0, 0.0, 0.5, 0.25], "objects/area": 192}
     found = changed(flat, resize="24x16", transforms="flip-left-right")
@@ -290,10 +292,10 @@ def test_a_further_map_is_neither_blended_nor_recoloured(key):
         changed(record, resize=16, schema="simple")
 
 
-def test_a_second_mask_and_an_unread_array_of_the_images_size_are_refused():
+def test_a_second_mask_follows_and_an_unread_array_of_the_images_size_is_refused():
     mask = png(ONE[..., 0] // 64)
-    with pytest.raises(TfrecError, match="--without mask2"):
-        changed({"image": jpeg(), "mask": mask, "mask2": mask}, resize=16)
+    found = changed({"image": jpeg(), "mask": mask, "mask2": mask}, resize=16)
+    assert found["mask"] == found["mask2"] and tf_decode(found["mask2"]).shape[:2] == (16, 16)
     noise = np.random.default_rng(0).bytes(32 * 48 * 7)
     with pytest.raises(TfrecError, match="looks like a picture or a mask"):
         changed({"image": jpeg(), "blob": noise}, resize=16, image_key="image")
@@ -312,8 +314,10 @@ def test_every_feature_that_states_a_size_follows():
             | {"crop_size": [width, height], "source_size": [32, 48], "font_size": 32}
         )
 
-    found = changed({"image": jpeg()} | sizes(32, 48), resize="20x10")
+    found = changed({"image": jpeg()} | sizes(32, 48), resize="20x10", kinds="font_size=value")
     assert {key: found[key] for key in sizes(1, 1)} == sizes(10, 20)
+    with pytest.raises(TfrecError, match='"font_size" equals a side of the image'):
+        changed({"image": jpeg()} | sizes(32, 48), resize="20x10")
 
 
 def test_a_pair_of_plain_coordinates_is_refused_and_a_flag_is_not():

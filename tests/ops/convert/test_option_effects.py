@@ -95,6 +95,7 @@ VALUES = {
     "without": "label",
     "image_key": "filename",
     "mask_key": "filename",
+    "kinds": "filename=value",
     "label_key": "height",
     "source_dtype": "uint16",
 }

@@ -95,8 +95,8 @@ def test_a_rounding_error_puts_no_box_into_the_next_tile():
 
 
 def test_an_image_is_decoded_once(monkeypatch):
-    calls, real = [], render.DecodedImage.__init__
-    monkeypatch.setattr(render.DecodedImage, "__init__", lambda *all_: calls.append(real(*all_)))
+    calls, real = [], render.decoded_frame
+    monkeypatch.setattr(render, "decoded_frame", lambda *all_: calls.append(1) or real(*all_))
     assert convert(class_folders(each=1), tile=16).records == 12
     assert len(calls) == 2
 

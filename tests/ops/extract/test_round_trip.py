@@ -15,10 +15,10 @@ from tests.helpers.converting import noted
 from tests.helpers.reading import detection, extracted, inspected, jpeg, pixels, png
 from tfrec_cli import convert, decode_image, read
 from tfrec_cli.core.errors import TfrecError
-from tfrec_cli.dataset.examples import examples_of
 from tfrec_cli.dataset.finder import DatasetOptions, find_dataset
-from tfrec_cli.infer import Overrides
-from tfrec_cli.infer.records import infer_dataset
+from tfrec_cli.meaning.overrides import Overrides
+from tfrec_cli.meaning.resolve import resolve_dataset
+from tfrec_cli.records.parse import parse
 
 
 def is_named(result, *endings):
@@ -50,8 +50,8 @@ def alike(before, after):
 
 def pictures(dataset, role):
     found = find_dataset(DatasetOptions(dataset))
-    spec = infer_dataset(found, Overrides())
-    examples = [example for shard in found.shards for _, example in examples_of(shard)]
+    spec = resolve_dataset(found, Overrides())
+    examples = [parse(payload) for shard in found.shards for _, payload in shard.payloads()]
     stored = spec.images if role == "image" else spec.masks
     arrays = (one.pixels(e, item) for one in stored for e in examples for item in one.items(e))
     return Counter(np.asarray(array).tobytes() for array in arrays)
@@ -60,7 +60,7 @@ def pictures(dataset, role):
 def assert_back_or_named(dataset, kind, folder):
     result = extracted(dataset, folder / "files", as_=kind)
     before = values_by_key(dataset)
-    spec = infer_dataset(find_dataset(DatasetOptions(dataset)), Overrides())
+    spec = resolve_dataset(find_dataset(DatasetOptions(dataset)), Overrides())
     has_masks = spec.key("object_mask") in before and kind in ("images", "coco")
     options = {"exif": "ignore"} if kind in ("images", "coco") else {}
     back = convert(

@@ -6,7 +6,7 @@ Copying needs neither NumPy nor Pillow, so the modules that do are imported wher
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from tfrec_cli.core.diagnostics import Report
 from tfrec_cli.core.errors import SampleError
@@ -17,11 +17,9 @@ from tfrec_cli.features.kind import Conversion, ConvertSettings, Encoded, Featur
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.images import png, probe
 from tfrec_cli.images.formats import NUMPY_MAGIC, ImageHeader, StoredImage
+from tfrec_cli.images.frames import Frame, Picture
 from tfrec_cli.images.geometry import Size
 from tfrec_cli.images.recipe import Recipe
-
-if TYPE_CHECKING:
-    from tfrec_cli.features.image.render import DecodedImage
 
 _DEEP, _SHALLOW = "16-bit images", "8-bit images"
 
@@ -45,43 +43,12 @@ class ImageKind(FeatureKind):
             del specs["filename"]
         return specs
 
-    def load(self, value: bytes | Array, conversion: Conversion) -> Any:
-        recipe, header = conversion.settings.recipe, None
-        value = self._unpacked(value, conversion)
-        if isinstance(value, bytes):
-            header = probe.read_header(value, recipe.max_pixels)
-            if header and _can_copy(header, recipe):
-                if recipe.check_pixels:
-                    conversion.suspect(probe.check_pixels(value, header))
-                conversion.size = header.width, header.height
-                conversion.orientation = header.orientation
-                shape = header.height, header.width, header.channels
-                return StoredImage(value, header.format, *shape)
-        elif is_stored_unchanged(value, recipe):
-            height, width, channels = value.shape
-            conversion.size = width, height
-            return StoredImage(value.tobytes(), "raw", height, width, channels, value.dtype.name)
-        from tfrec_cli.features.image.render import DecodedImage
+    def load(self, value: bytes | Array, conversion: Conversion) -> Picture:
+        return Picture([open_frame(value, conversion)])
 
-        return DecodedImage(value, header, conversion)
-
-    def decoded(self, value: bytes | Array, conversion: Conversion) -> "DecodedImage":
-        from tfrec_cli.features.image.render import DecodedImage
-
-        value, max_pixels = self._unpacked(value, conversion), conversion.settings.recipe.max_pixels
-        header = probe.read_header(value, max_pixels) if isinstance(value, bytes) else None
-        return DecodedImage(value, header, conversion)
-
-    def _unpacked(self, value: bytes | Array, conversion: Conversion) -> bytes | Array:
-        if not (isinstance(value, bytes) and value.startswith(NUMPY_MAGIC)):
-            return value
-        from tfrec_cli.images.arrayfiles import read_image_array
-
-        settings = conversion.settings
-        return read_image_array(value, settings.channels_first, settings.recipe.max_pixels)
-
-    def encode(self, value: Any, conversion: Conversion) -> Encoded:
-        encoded, source_id = encoded_image(value, conversion), source_id_for(conversion)
+    def encode(self, value: Picture, conversion: Conversion) -> Encoded:
+        encoded = roles_of(stored_image(value.frames[0], conversion))
+        source_id = source_id_for(conversion)
         encoded["source_id"] = [as_bytes(source_id)]
         if conversion.sample.name or conversion.settings.always_names:
             encoded["filename"] = [as_bytes(conversion.sample.name or source_id)]
@@ -121,9 +88,39 @@ class ImageKind(FeatureKind):
             lint.lint_images(singles, record)
 
 
-def encoded_image(value: Any, conversion: Conversion, name: str = "") -> dict[str, Sequence[Any]]:
-    """The image that `load` gave, and the features that describe it."""
-    image = value if isinstance(value, StoredImage) else value.render(conversion)
+def open_frame(value: bytes | Array, conversion: Conversion) -> Frame:
+    """An image that needs no change is not decoded."""
+    settings, header = conversion.settings, None
+    recipe = settings.recipe
+    if isinstance(value, bytes) and value.startswith(NUMPY_MAGIC):
+        from tfrec_cli.images.arrayfiles import read_image_array
+
+        value = read_image_array(value, settings.channels_first, recipe.max_pixels)
+    if isinstance(value, bytes):
+        header = probe.read_header(value, recipe.max_pixels)
+        if header and _can_copy(header, recipe):
+            if recipe.check_pixels:
+                conversion.suspect(probe.check_pixels(value, header))
+            conversion.size = header.width, header.height
+            conversion.orientation = header.orientation
+            shape = header.height, header.width, header.channels
+            return Frame(shape, None, StoredImage(value, header.format, *shape))
+    elif is_stored_unchanged(value, recipe):
+        height, width, channels = value.shape
+        conversion.size, shape = (width, height), (height, width, channels)
+        return Frame(shape, None, StoredImage(value.tobytes(), "raw", *shape, value.dtype.name))
+    from tfrec_cli.features.image.render import decoded_frame
+
+    return decoded_frame(value, header, conversion)
+
+
+def stored_image(frame: Frame, conversion: Conversion, name: str = "") -> StoredImage:
+    """What is stored of a frame from `open_frame`. `name` is that of a further image."""
+    image: StoredImage = frame.origin
+    if frame.scene:
+        from tfrec_cli.features.image.render import encoded_frame
+
+        image = encoded_frame(frame, conversion)
     data, image_format, height, width, channels, dtype = image
     if not dtype and probe.too_large_for_tensorflow(image_format, width, height, channels):
         message = f"{width}x{height} is more than TensorFlow decodes; use --resize"
@@ -133,6 +130,12 @@ def encoded_image(value: Any, conversion: Conversion, name: str = "") -> dict[st
         conversion.tally[_DEEP + name] += 1
     elif not dtype:
         conversion.tally[_SHALLOW + name] += 1
+    return image
+
+
+def roles_of(image: StoredImage) -> dict[str, Sequence[Any]]:
+    """An image and the features that describe it."""
+    data, image_format, height, width, channels, dtype = image
     encoded: dict[str, Sequence[Any]] = {
         "image": [data],
         "format": [image_format.encode()],
@@ -164,7 +167,8 @@ def for_stored_image(recipe: Recipe, size: Size | None) -> Recipe:
 def is_stored_unchanged(pixels: Array, recipe: Recipe) -> bool:
     """Whether an array's own bytes go into the record."""
     dtype = pixels.dtype
-    is_untouched = recipe.encoding == "raw" and not recipe.steps and recipe.color == "keep"
+    is_untouched = recipe.encoding == "raw" and recipe.color == "keep"
+    is_untouched &= not (recipe.steps or recipe.is_moved)
     return (
         is_untouched and dtype.isnative and dtype.kind != "b" and recipe.dtype in (None, dtype.name)
     )
@@ -174,7 +178,7 @@ def _can_copy(header: ImageHeader, recipe: Recipe) -> bool:
     wanted_channels = {"rgb": 3, "gray": 1}.get(recipe.color, header.channels)
     return (
         recipe.encoding == "keep"
-        and not recipe.steps
+        and not (recipe.steps or recipe.is_moved)
         and not header.unfit
         and header.format in recipe.formats
         and header.channels == wanted_channels

@@ -1,7 +1,5 @@
 """What can be wrong with the masks in a record."""
 
-import re
-
 import numpy as np
 from PIL import Image
 
@@ -12,11 +10,9 @@ from tfrec_cli.features.image.checks import CheckedImage, readable
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.features.label import NO_CLASS
-from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.features.spec import Hint, RecordSpec
 from tfrec_cli.images.pixels import Pixels, as_array, is_sixteen_bit, shape_of
 
-_NAMED_LIKE_MASK = re.compile(r"(^|[\W_])(masks?|seg|segmentation)($|[\W_])", re.IGNORECASE)
-_DEEPLAB_KEY = "image/segmentation/class/encoded"
 _BLURRED = "is a JPEG, which blurs class values; save masks as PNG"
 _COLOURED = "has colours, so its classes are unknown; save it as a gray PNG of class values"
 
@@ -58,9 +54,9 @@ def check_class_masks(masks: ImageStorage, record: RecordCheck) -> None:
 
 def check_unread_mask(key: str, image: CheckedImage, record: RecordCheck) -> None:
     """A further image that has a mask's name was not taken for one if it holds no classes."""
-    if not _NAMED_LIKE_MASK.search(key):
+    if Hint.MASK not in record.spec[key].hints or record.spec[key].basis == "option":
         return
-    is_mild = key != _DEEPLAB_KEY
+    is_mild = Hint.TRAINED_MASK not in record.spec[key].hints
     if image.header and image.header.format == "jpeg":
         record.report("mask-range", f'"{key}" {_BLURRED}', is_mild=is_mild)
     elif not (image.header and image.header.channels == 1):

@@ -11,6 +11,7 @@ from tfrec_cli.features.kind import Conversion
 from tfrec_cli.images import jpeg, jpegcheck, png
 from tfrec_cli.images.decoders import decode_file, decode_jpeg
 from tfrec_cli.images.formats import ImageHeader, StoredImage, sniff
+from tfrec_cli.images.frames import Frame
 from tfrec_cli.images.pixels import (
     as_array,
     cast,
@@ -24,80 +25,58 @@ from tfrec_cli.images.pixels import (
     with_color,
 )
 from tfrec_cli.images.recipe import Recipe
-from tfrec_cli.images.scene import Partner, Scene
+from tfrec_cli.images.scene import Scene
 from tfrec_cli.images.transforms import Transform, open_jpeg, resize_before_turning, run_steps
 
 _MOST_PILLOW_BANDS = 6
 
 
-class DecodedImage:
-    """A sample's image, decoded. It is rendered once its annotations are lined up with it."""
-
-    def __init__(
-        self, value: bytes | Array, header: ImageHeader | None, conversion: Conversion
-    ) -> None:
-        recipe = conversion.settings.recipe
-        self._first_steps: tuple[Transform, ...] = ()
-        if not isinstance(value, bytes):
-            dtype = np.uint8 if value.dtype == bool else value.dtype.name
-            self._scene = Scene.of(value.astype(dtype, copy=False))
-        elif header and is_plain_jpeg(header):
+def decoded_frame(
+    value: bytes | Array, header: ImageHeader | None, conversion: Conversion
+) -> Frame:
+    """An upright image in its new colours. Its origin is its header, or None for an array."""
+    recipe, first_steps = conversion.settings.recipe, tuple[Transform, ...]()
+    if not isinstance(value, bytes):
+        dtype = np.uint8 if value.dtype == bool else value.dtype.name
+        scene = Scene.of(value.astype(dtype, copy=False))
+    elif header and is_plain_jpeg(header):
+        if not conversion.settings.has_pairs:
             turn = header.orientation if recipe.apply_exif else 1
-            if not conversion.settings.has_pairs:
-                self._first_steps = resize_before_turning(recipe.steps, turn)
-            decode = partial(_decode_and_check, conversion) if recipe.check_pixels else decode_jpeg
-            self._scene = open_jpeg(value, header, self._first_steps, recipe.color, decode)
-        else:
-            self._scene, header = _open_other(value, header, conversion)
-        self._header = header  # None for an array
-        self._upright: Scene | None = None
-        conversion.size = self._scene.size
-        conversion.orientation = header.orientation if header else 1
+            first_steps = resize_before_turning(recipe.steps, turn)
+        decode = partial(_decode_and_check, conversion) if recipe.check_pixels else decode_jpeg
+        scene = open_jpeg(value, header, first_steps, recipe.color, decode)
+    else:
+        scene, header = _open_other(value, header, conversion)
+    conversion.size, conversion.orientation = scene.size, header.orientation if header else 1
+    shape = scene.size[1], scene.size[0], shape_of(scene.pixels)[2]
+    scene = scene._replace(pixels=with_color(scene.pixels, recipe.color))
+    if conversion.orientation == 1 or not recipe.apply_exif:
+        return Frame(shape, scene, header)
+    scene = run_steps(scene, first_steps, conversion.seed).turned(conversion.orientation)
+    return Frame(shape, scene, header, len(first_steps))
 
-    def render(self, conversion: Conversion) -> StoredImage:
-        return self.stored(self._transformed(conversion), conversion)
 
-    def as_partner(self, conversion: Conversion, *, is_map: bool) -> Partner:
-        return Partner(self._transformed(conversion), is_map)
-
-    def stored(self, scene: Scene, conversion: Conversion) -> StoredImage:
-        recipe, header = conversion.settings.recipe, self._header
-        if header is None:
-            target = recipe.formats[-1] if recipe.encoding == "keep" else recipe.encoding
-            if target == "jpeg" and recipe.encoding != "jpeg":
-                conversion.omit("exact pixel arrays")
-        else:
-            target = _target_format(header, recipe)
-            is_unasked = recipe.encoding == "keep" and not (recipe.steps or recipe.is_moved)
-            if is_unasked and (reason := _why_re_encoded(header, recipe)):
-                conversion.tell("re-encoded", "re-encoded", f"{reason}; stored as {target.upper()}")
-        height, width, channels = shape_of(scene.pixels)
-        if target == "raw":
-            pixels = as_array(scene.pixels)
-            dtype = recipe.dtype or pixels.dtype.name
-            data = cast(pixels, dtype, "choose a wider --dtype").tobytes()
-            _omit_channels(shape_of(self._scene.pixels)[2], channels, conversion)
-            return StoredImage(data, target, height, width, channels, dtype)
-        # CMYK files are often graphics, whose edges halved colour resolution would smear.
+def encoded_frame(frame: Frame, conversion: Conversion) -> StoredImage:
+    assert frame.scene
+    recipe, header, pixels = conversion.settings.recipe, frame.origin, frame.scene.pixels
+    if header is None:
+        target = recipe.formats[-1] if recipe.encoding == "keep" else recipe.encoding
+        if target == "jpeg" and recipe.encoding != "jpeg":
+            conversion.omit("exact pixel arrays")
+    else:
+        target = _target_format(header, recipe)
+        is_unasked = recipe.encoding == "keep" and not (recipe.steps or recipe.is_moved)
+        if is_unasked and (reason := _why_re_encoded(header, recipe)):
+            conversion.tell("re-encoded", "re-encoded", f"{reason}; stored as {target.upper()}")
+    (height, width, channels), dtype = shape_of(pixels), None
+    if target == "raw":
+        dtype = recipe.dtype or as_array(pixels).dtype.name
+        data = cast(as_array(pixels), dtype, "choose a wider --dtype").tobytes()
+    else:  # CMYK files are often graphics, whose edges halved colour resolution would smear
         full_colour = header is not None and header.unfit == jpeg.CMYK
-        data, channels = encode(scene.pixels, target, recipe.quality, full_colour=full_colour)
-        _omit_channels(shape_of(self._scene.pixels)[2], channels, conversion)
-        return StoredImage(data, target, height, width, channels)
-
-    def _transformed(self, conversion: Conversion) -> Scene:
-        """Run the transforms, and leave their geometry for the other fields to follow."""
-        recipe, first_steps = conversion.settings.recipe, self._first_steps
-        if not (scene := self._upright):
-            pixels = with_color(self._scene.pixels, recipe.color)
-            scene = Scene(pixels, self._scene.size, conversion.geometry, self._scene.extent)
-            turn = conversion.orientation if recipe.apply_exif else 1
-            scene = run_steps(scene, first_steps, conversion.seed).turned(turn)
-            scene = scene.with_partners(conversion.partners)
-            if conversion.tile is not None:  # all tiles are views of these arrays
-                scene = self._upright = scene.as_arrays()
-        scene = run_steps(scene, recipe.steps[len(first_steps) :], conversion.seed)
-        conversion.geometry, conversion.partners = scene.geometry, list(scene.partners)
-        return scene
+        data, channels = encode(pixels, target, recipe.quality, full_colour=full_colour)
+    _omit_channels(frame.shape[2], channels, conversion)
+    return StoredImage(data, target, height, width, channels, dtype)
 
 
 def _decode_and_check(

@@ -6,7 +6,7 @@ import binascii
 import contextlib
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,9 +16,10 @@ from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import as_text
+from tfrec_cli.images import probe
 from tfrec_cli.images.arrayfiles import class_values, open_mask
 from tfrec_cli.images.formats import sniff
-from tfrec_cli.images.pixels import Pixels, as_array, decode
+from tfrec_cli.images.pixels import Pixels, as_array, decode, shape_of
 from tfrec_cli.images.rawshape import RawShape, guess_shape
 from tfrec_cli.records.example import Example
 from tfrec_cli.records.tensors import Tensor, read_tensor
@@ -51,6 +52,8 @@ class ImageStorage:
     shape_guessed: bool = False
     tensor_rank: int = 0  # 2 or 3 if each image is a serialized tensor that has its own shape
     max_pixels: int = values.MAX_PIXELS
+    sized_like: "ImageStorage | None" = None  # the image file whose size it has
+    needed_options: str = ""  # if the guess is too weak to be stored or trained on without them
 
     @property
     def guessed(self) -> bool:
@@ -90,7 +93,8 @@ class ImageStorage:
     @property
     def describing_keys(self) -> list[str]:
         """The other features that it takes to read the pixels."""
-        return list(filter(None, (*self.size_keys, self.channels_key, self.dtype_key)))
+        like = self.sized_like.key if self.sized_like else None
+        return list(filter(None, (*self.size_keys, self.channels_key, self.dtype_key, like)))
 
     @property
     def is_plain_raw(self) -> bool:
@@ -98,7 +102,7 @@ class ImageStorage:
 
     @property
     def states_size(self) -> bool:
-        return bool(self.shape or self.size_keys or self.tensor_rank)
+        return bool(self.shape or self.size_keys or self.tensor_rank or self.sized_like)
 
     def stored_bytes(self, item: bytes) -> bytes:
         return unwrap(item, self.wrapping)
@@ -150,8 +154,23 @@ class ImageStorage:
             return class_values(open_mask(self.stored_bytes(item), None, self.max_pixels))
         return as_array(self.pixels(example, item))[..., 0]
 
+    def shape_of(self, example: Example, item: Any) -> tuple[int, int, int]:
+        """An image's height, width and channels, from its header if that will do."""
+        data = self.stored_bytes(item) if self.form == "encoded" else b""
+        if header := probe.read_header(data, self.max_pixels, whole=False):
+            return header.height, header.width, header.channels
+        return shape_of(self.pixels(example, item))
+
+    def shapes(self, example: Example) -> Iterator[tuple[int, int, int]]:
+        """Those of a record's first few images that can be read."""
+        for item in self.items(example)[:_ITEMS_SAMPLED]:
+            with contextlib.suppress(SampleError):
+                yield self.shape_of(example, item)
+
     def stated_size(self, example: Example) -> tuple[int, int] | None:
         """The height and width that a record's own features give."""
+        if self.sized_like:
+            return next((sides[:2] for sides in self.sized_like.shapes(example)), None)
         sides = [side for key in self.size_keys for side in example.values(key)]
         if len(sides) < 2 or not all(isinstance(side, int) for side in sides):
             return None

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from tfrec_cli.core.diagnostics import Fault
 from tfrec_cli.core.text import plural
-from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.meaning import names
 from tfrec_cli.ops.checks.marks import (
     NULL,
     OTHER_SIZE,
@@ -69,7 +69,7 @@ def _judge_presence(check: ContentCheck, split: str, counts: Counter[Mark]) -> J
     essential = [check.spec.key(role) for role in ("image", "label")] if check.spec else []
     needed, rare = {}, {}
     for key in {*present, *check.described}:
-        described = check.described.get(key) or RecordSpec()[key]
+        described = check.described.get(key) or names.by_name(key)
         if described.per_object or described.optional or present[key] == total:
             continue
         if key in check.described or key in essential or present[key] > total / 2:

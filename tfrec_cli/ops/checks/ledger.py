@@ -1,14 +1,12 @@
 """A few bytes about each record of a shard, or of a part of one, for the checks across records."""
 
-import functools
 import hashlib
 import marshal
-import re
 import struct
 import zlib
 from array import array
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tfrec_cli.core.diagnostics import Fault
@@ -17,6 +15,7 @@ from tfrec_cli.core.text import as_bytes, as_text
 from tfrec_cli.features.boxes import corners_of, has_boxes
 from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.features.label import has_label_lists
+from tfrec_cli.features.spec import Hint, RecordSpec
 from tfrec_cli.ops.checks.marks import (
     OTHER_SIZE,
     ClassUse,
@@ -37,11 +36,6 @@ FACTS = [
     *(("labels", "<u4"), ("names", "<u4"), ("context", "<u4")),
 ]
 _FACTS = struct.Struct("<QQQIII")
-_ID_KEYS = ("image/source_id", "image/id", "source_id", "image_id", "id")
-# Keys that say which part of an image, or which question about it, a label is for.
-_SUBJECT = re.compile(
-    r"(^|[\W_])([xy](\d|min|max)?|left|top|b?box|crop|question|query|task)($|[\W_])", re.IGNORECASE
-)
 _PAGE = 256  # rows that are compressed together
 _MOST_TRACKED = 100_000  # marks of one kind: records can be made to have any number
 _MOST_LENGTHS = 64  # of one feature
@@ -68,6 +62,13 @@ class LedgerEntry(NamedTuple):
     fingerprint: bytes | None
     marks: list[int]
     row: tuple[Any, ...]
+
+    def for_another(self, image: int, name: str | None, own_id: str) -> "LedgerEntry":
+        """That of a record which differs only in its pixels, its file name and its id."""
+        own_id = own_id if self.image else ""
+        facts = self.facts and (_digest(own_id), *self.facts[1:])
+        row = name, own_id, *self.row[2:]
+        return LedgerEntry(self.image and image, facts, self.label, None, self.marks, row)
 
 
 class LabelRuns:
@@ -137,7 +138,8 @@ class Ledger:
             marks += mask_marks(record) if record.mask_pixels else ()
             name = spec.filename(example)
             if image := image_digest(example, spec) or 0:
-                own_id, labels = _id_of(example), _label_facts(record, uses)
+                own_id = id_text(example.values(id_key(example.features, spec)))
+                labels = _label_facts(record, uses)
             if uses and uses[0].role == "label" and not has_label_lists(spec):
                 label = uses[0].label
         facts = (_digest(own_id), _digest(group), *labels) if spec or check.group_of else None
@@ -146,15 +148,14 @@ class Ledger:
         row = name, own_id, group, numbers, fault and tuple(fault)
         return LedgerEntry(image, facts, label, record.fingerprint, numbers, row)
 
-    def enter(self, entry: LedgerEntry, place: tuple[int, int], image: int = 0) -> None:
-        """With `image`, the entry is that of an earlier record which differs only in that."""
+    def enter(self, entry: LedgerEntry, place: tuple[int, int]) -> None:
         if entry.label is not None:
             self.labels.add(entry.label)
         if entry.fingerprint:
             self.fingerprints += entry.fingerprint
             self.fingerprinted.append(self.size)
         if entry.facts:
-            self.facts += _FACTS.pack(image or entry.image, *entry.facts)
+            self.facts += _FACTS.pack(entry.image, *entry.facts)
         for number in entry.marks:
             self._counts[number] += 1
         self._add_row(*place, *entry.row)
@@ -211,11 +212,16 @@ class Ledger:
         return map(self.row, range(self.size))
 
 
-def _id_of(example: Example) -> str:
-    for key in filter(example.features.__contains__, _ID_KEYS):
-        if len(found := example.values(key)) == 1:
-            return as_text(found[0]) if isinstance(found[0], bytes) else str(found[0])
-    return ""
+def id_key(keys: Iterable[str], spec: RecordSpec) -> str | None:
+    """The likeliest is the most exact name."""
+    found = (key for key in keys if Hint.IMAGE_ID in spec[key].hints)
+    return max(found, key=lambda key: ("/" in key, len(key), key), default=None)
+
+
+def id_text(found: Sequence[Any]) -> str:
+    if len(found) != 1:
+        return ""
+    return as_text(found[0]) if isinstance(found[0], bytes) else str(found[0])
 
 
 def _digest(text: str) -> int:
@@ -232,15 +238,10 @@ def _label_facts(record: RecordCheck, uses: list[ClassUse]) -> tuple[int, int, i
     context: list[Any] = [corners_of(example, spec)] if has_boxes(spec) else []
     for key, (kind, found) in example.features.items():
         is_telling = len(found) > 1 or (kind == "bytes" and found and b" " in found[0])
-        is_telling = is_telling or _names_a_subject(key)
+        is_telling = is_telling or Hint.SUBJECT in spec[key].hints
         if is_telling and not (spec[key].has_meaning or spec[key].per_object):
             context.append((key, found))
     return _checksum([use.label for use in uses]), _checksum(names), _checksum(context)
-
-
-@functools.lru_cache(maxsize=1024)
-def _names_a_subject(key: str) -> bool:
-    return bool(_SUBJECT.search(key))
 
 
 def _checksum(items: Collection[Any]) -> int:

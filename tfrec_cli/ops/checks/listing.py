@@ -9,13 +9,14 @@ from tfrec_cli.core.diagnostics import Fault, Finding, Findings, Listener, findi
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.ops.checks import twins
-from tfrec_cli.ops.checks.alike import alike_records
 from tfrec_cli.ops.checks.census import RecordCensus
 from tfrec_cli.ops.checks.classes import order_fault
+from tfrec_cli.ops.checks.groups import group_records
 from tfrec_cli.ops.checks.layout import presence
-from tfrec_cli.ops.checks.ledger import UNPARSED, Ledger, LedgerEntry, Row
+from tfrec_cli.ops.checks.ledger import UNPARSED, Ledger, LedgerEntry, Row, id_key, id_text
 from tfrec_cli.ops.checks.near import near_pairs
 from tfrec_cli.ops.checks.record import ContentCheck, digest_of
+from tfrec_cli.records.block import RecordBlock
 from tfrec_cli.records.parse import parse
 from tfrec_cli.records.reader import Block, Position
 
@@ -23,7 +24,7 @@ _COUNT_THEMSELVES = ("missing-feature", "optional-feature", "feature-type", "uns
 
 
 class ShardContent:
-    """What checking one shard's records gives."""
+    """What checking one shard's records, or a span of them, gives."""
 
     def __init__(self, shard: Shard, like: Findings) -> None:
         """`like` only says which class of Findings to use."""
@@ -37,33 +38,35 @@ class ShardContent:
             self.unparsed.add(UNPARSED.at(path, *place))
             return None
         record = self.ledger.add(example, check, place)
-        self._list(record, place)
+        for fault in record.found:
+            self.findings.add(fault.at(path, *place, record.spec.filename(example)))
         return record
 
     def add_block(self, block: Block, check: ContentCheck, damaged: Collection[int]) -> None:
         """`damaged` has the numbers of the records to leave out."""
-        payloads, spec = block.payloads(), check.spec
-        reads_pixels = check.lint or check.group_of or check.float_images
-        if not spec or reads_pixels or damaged or not (alike := alike_records(payloads, spec)):
-            for position, payload in zip(block.positions(), payloads, strict=True):
+        records, spec = RecordBlock.of(block), check.spec
+        reads_all = check.lint or check.group_of or check.float_images or damaged
+        counted = dict(check.class_counts)
+        if not spec or reads_all or not (groups := group_records(records, spec, counted)):
+            for position, payload in block.placed_payloads():
                 if position.record not in damaged:
                     self.add(position, payload, check)
             return
-        checked: dict[int, tuple[RecordCheck, LedgerEntry]] = {}
+        names = records.column(spec.key("filename") or "").firsts()
+        ids = map(id_text, records.column(id_key(records.keys, spec) or "").lists())
         places = enumerate(block.offsets(), block.start.record)
-        for place, first, pixels in zip(places, alike.firsts, alike.pixels, strict=True):
+        checked: dict[int, tuple[RecordCheck, LedgerEntry]] = {}
+        for place, first, pixels, stored, own_id in zip(
+            places, groups.firsts, groups.pixels, names, ids, strict=True
+        ):
             if first not in checked:
-                record = check.apply(alike.models[first])
+                record = check.apply(groups.models[first])
                 checked[first] = record, self.ledger.entry_for(record, check)
-            record, entry = checked[first]
-            self.ledger.enter(entry, place, digest_of((pixels,)))
-            if record.found:
-                self._list(record, place)
-
-    def _list(self, record: RecordCheck, place: tuple[int, int]) -> None:
-        for fault in record.found:
-            name = record.spec.filename(record.example)
-            self.findings.add(fault.at(self.ledger.path, *place, name))
+            (record, entry), name = checked[first], stored if stored is None else id_text([stored])
+            image = digest_of((pixels,)) if entry.image else 0
+            self.ledger.enter(entry.for_another(image, name, own_id), place)
+            for fault in record.found:
+                self.findings.add(fault.at(self.ledger.path, *place, name))
 
 
 def check_whole_dataset(

@@ -3,19 +3,17 @@
 import hashlib
 from array import array
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.dataset.classfiles import label_map_names
 from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.tfdsinfo import declared_features
+from tfrec_cli.features import kinds_in
 from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.features.numbers import check_numbers, check_packed_floats
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.records.example import Example
-
-if TYPE_CHECKING:
-    from tfrec_cli.infer.late import LateAnnotations
 
 _NO_SPEC = RecordSpec()
 
@@ -40,7 +38,7 @@ class ContentCheck(NamedTuple):
     other_names: Collection[tuple[int, str]] = ()  # that a label map allows for an id
     class_counts: Collection[tuple[str, int]] = ()  # of each of TFDS's labels
     group_of: Callable[[Example, str], str | None] | None = None  # given a record and its split
-    annotations: "LateAnnotations | None" = None  # None opens no image, box or label
+    opens_records: bool = False  # if not, no image, box or label is checked
     lint: bool = False
     float_images: Collection[str] = ()  # in which TFDS has packed a float into each pixel
 
@@ -55,19 +53,13 @@ class ContentCheck(NamedTuple):
             check = check._replace(class_counts=counts, float_images=declared.float_images)
         return check._replace(other_names=label_map_names(dataset))
 
-    def with_annotations(self, *, lint: bool = False) -> "ContentCheck":
-        from tfrec_cli.infer.late import LateAnnotations
-
-        assert self.spec
-        return self._replace(annotations=LateAnnotations(self.spec, self.max_pixels), lint=lint)
-
     def apply(self, example: Example) -> RecordCheck:
         """Let each kind of feature check its part of a record."""
-        if not self.annotations:
+        if not (self.opens_records and self.spec):
             return RecordCheck(example, self.spec or _NO_SPEC, self.max_pixels)
-        spec, kinds, _ = self.annotations.meaning_of(example)
+        spec = self.spec.for_record(example)
         record = RecordCheck(example, spec, self.max_pixels, self.lint)
-        for kind in kinds:
+        for kind in kinds_in(spec):
             kind.check(record)
         check_numbers(record)
         for key, count in self.class_counts:

@@ -17,6 +17,7 @@ from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.features.spec import merged_features
 from tfrec_cli.ops.convert import append
 from tfrec_cli.ops.convert.access import Claim, JobAccess
+from tfrec_cli.ops.convert.carried import carried_by_source
 from tfrec_cli.ops.convert.design import Design, SchemaDesign
 from tfrec_cli.ops.convert.effects import refuse_idle_options
 from tfrec_cli.ops.convert.options import ConvertOptions, ParsedOptions
@@ -118,6 +119,11 @@ class _Run:
             self._parsed = parsed = append.for_changed_records(parsed, self._catalog, earlier)
         self._design = self._make_design(parsed, listener)
         refuse_idle_options(given, parsed, self._catalog, self._design.encoder)
+        encoder = self._design.encoder
+        carried = carried_by_source(
+            parsed, self._catalog, encoder.settings.recipe, self._plain_design, executor, listener
+        )
+        self._design.encoder = encoder._replace(settings=encoder.settings._replace(carried=carried))
         for stored in self._catalog.stored.values():
             omit_sidecars(stored.dataset, parsed.output, listener, tfds=options.tfds)
 
@@ -137,6 +143,9 @@ class _Run:
                 listener.note("their class ids have no names, so equal ids are taken for one class")
         return SchemaDesign(parsed, catalog, self._earlier, listener)
 
+    def _plain_design(self) -> Design:
+        return self._make_design(self._parsed.without_changes(), Listener())
+
     def _choose(self, divided: str | None) -> Choice:
         parsed, catalog, listener = self._parsed, self._catalog, self._listener
         choice = choose_by_class(catalog, self._design.class_map, listener)
@@ -145,7 +154,7 @@ class _Run:
         if parsed.selection or parsed.grouping:
             from tfrec_cli.ops.convert.choose import select
 
-            plain = self._make_design(parsed.without_changes(), Listener())
+            plain = self._plain_design()
             select(choice, parsed, catalog, plain, divided, self._executor, listener)
         if self._known:
             encoder = self._design.encoder._replace(copies=1)
@@ -162,13 +171,15 @@ class _Run:
             refuse_other_layout(earlier, self._known, design, output.place)
             both = [earlier.features, design.features]
             features = merged_features(both) if all(both) else {}
-            return replace(earlier, classes=design.classes or earlier.classes, features=features)
+            classes, kinds = design.classes or earlier.classes, earlier.kinds | design.kinds
+            return replace(earlier, classes=classes, features=features, kinds=kinds)
         stored = [one.dataset for one in self._catalog.stored.values()]
         return Manifest(
             compression=output.compression,
             schema=design.schema_name,
             classes=design.classes,
             features=design.features,
+            kinds=design.kinds,
             options=recorded_options(design.class_map.changes.put_in(self._options)),
             inherited=inherited_options(stored) if len(stored) == len(self._sources) else {},
         )

@@ -6,10 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from tfrec_cli.core.diagnostics import Listener
+from tfrec_cli.dataset.shard import Shard
+from tfrec_cli.dataset.spans import SpanReader
 from tfrec_cli.ops.convert.options import ParsedOptions
 from tfrec_cli.pipeline.commit import Destination
 from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor
+from tfrec_cli.pipeline.scan import scan
 
 
 class Claim:
@@ -64,3 +67,6 @@ class JobAccess:
         self, function: Callable[..., Any], items: Sequence[Any], name: Callable[[Any], str]
     ) -> list[Any]:
         return run_all(self._executor, function, items, name, self._listener.advance)
+
+    def scan(self, function: Callable[[SpanReader], Any], shards: Sequence[Shard]) -> Sequence[Any]:
+        return scan(function, shards, self._executor, self._listener, title="listing")

@@ -14,19 +14,22 @@ from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import IMAGE
 from tfrec_cli.core.text import as_bytes, some_of
 from tfrec_cli.features.kind import Conversion, Encoded, FeatureKind
-from tfrec_cli.infer import Overrides
+from tfrec_cli.meaning.overrides import Overrides
+from tfrec_cli.meaning.resolve import Declared, resolve
 from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.ops.convert.design import Design
 from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.options import ParsedOptions
 from tfrec_cli.ops.convert.plan import Choice
 from tfrec_cli.ops.convert.work import SampleFeed, SampleWork
-from tfrec_cli.ops.select.screen import Rules, Screen
+from tfrec_cli.ops.select.screen import PartBlock, Rules, Screen
 from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor, Tick
+from tfrec_cli.records.block import RecordBlock
 from tfrec_cli.records.example import Example
 from tfrec_cli.records.framing import FOOTER_SIZE, HEADER_SIZE
 from tfrec_cli.records.parse import parse
+from tfrec_cli.records.reader import runs_of
 from tfrec_cli.sources.catalog import Catalog
 
 _PART_SAMPLES, _PART_BYTES = 20_000, 64 << 20
@@ -56,6 +59,9 @@ class SamplePart:
     def payloads(self) -> Iterator[bytes | SampleError]:
         return payloads_of(self.feed.work(self.start, self.stop))
 
+    def blocks(self) -> Iterator[PartBlock]:
+        return _blocks_of(self.payloads())
+
     def place(self, position: int) -> str:
         row = self.dropped(position, "", "", "")
         return ": ".join(filter(None, (row.origin, row.path, row.message.removesuffix(": "))))
@@ -76,6 +82,18 @@ class _SentPart(NamedTuple):
 
     def payloads(self) -> Iterator[bytes | SampleError]:
         return payloads_of(self.work)
+
+    def blocks(self) -> Iterator[PartBlock]:
+        return _blocks_of(self.payloads())
+
+
+def _blocks_of(payloads: Iterable[bytes | SampleError]) -> Iterator[PartBlock]:
+    for run in runs_of(payloads, lambda one: (1, len(one) if isinstance(one, bytes) else 0)):
+        errors = {row: one for row, one in enumerate(run) if isinstance(one, SampleError)}
+        yield (
+            RecordBlock.of_payloads([one if isinstance(one, bytes) else b"" for one in run]),
+            errors,
+        )
 
 
 def payloads_of(work: SampleWork) -> Iterator[bytes | SampleError]:
@@ -118,13 +136,10 @@ def select(
         )
     ]
     if options.selection.codes and not plain.spec.images:
-        from tfrec_cli.infer.records import infer_records
-
         first = [parts[0].feed.work(0, min(_EXAMPLES, len(parts[0])))]
         (examples,) = run_all(executor, _examples, first, lambda _: parts[0].place(0))
-        spec = infer_records(
-            examples, plain.features, plain.classes, Overrides(max_pixels=max_pixels)
-        )
+        declared = Declared(plain.features, plain.kinds, plain.classes)
+        spec = resolve(examples, declared, Overrides(max_pixels=max_pixels))
         rules = rules._replace(check=check._replace(spec=spec))
     screen = Screen(rules, parts, executor, listener, divided)
     codes = {split: catalog.splits[split].label_codes for split in choice.members}

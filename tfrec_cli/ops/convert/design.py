@@ -9,6 +9,7 @@ from tfrec_cli.core.sample import BOXES, IMAGE, MASK, OBJECT_MASKS, TILE_FIELDS,
 from tfrec_cli.core.text import plural, some_of
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.dataset.classfiles import read_classes
+from tfrec_cli.dataset.finder import merged_kinds
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.features.kind import ALL_SOURCES, ConvertSettings, FeatureKind
 from tfrec_cli.features.label import IGNORED_CLASS
@@ -16,6 +17,7 @@ from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.features.value import ValueFormat
 from tfrec_cli.images.recipe import Recipe
 from tfrec_cli.ops.convert.classcopies import refuse_stale_copies
+from tfrec_cli.ops.convert.columns import CARRIED
 from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.options import ParsedOptions
 from tfrec_cli.schemas import SCHEMAS
@@ -35,6 +37,7 @@ class Design:
     features: dict[str, FeatureSpec]  # likewise; none if another tool's records keep their keys
     types: Mapping[str, ValueType | None]  # of each key that is written
     spec: RecordSpec  # for choosing among the records
+    kinds: dict[str, str]  # as `--kind` has given them, now or to a source, under the final keys
     encoder: Encoder
     label_width: int = 1  # more for a one-hot row
     box_unit: str | None = "fractions"
@@ -50,6 +53,15 @@ class Design:
 
     def completed_features(self) -> dict[str, FeatureSpec]:
         raise NotImplementedError
+
+
+def stated_kinds(
+    options: ParsedOptions, catalog: Catalog, final: Mapping[str, str]
+) -> dict[str, str]:
+    """`final` has the new key of each feature that stays."""
+    kinds = merged_kinds([one.dataset.kinds for one in catalog.stored.values()])
+    kinds |= options.reading.kinds
+    return {final[key]: kind for key, kind in kinds.items() if key in final}
 
 
 def class_map_for(
@@ -84,15 +96,15 @@ class SchemaDesign(Design):
         self.class_map = class_map_for(options, catalog, schema.first_label, earlier, listener)
         has_names, kinds = self.class_map.has_names, catalog.kinds()
         if MASK in kinds:
-            _give_masks_their_ids(kinds[MASK], self.class_map)
+            kinds[MASK] = _with_class_ids(kinds[MASK], self.class_map)
         if earlier and earlier.features:
             has_names = any(spec.role == "label_name" for spec in earlier.features.values())
             has_names |= "label_name" in (
                 *options.key_changes.without,
                 *options.key_changes.renames,
             )
-            for kind in kinds.values():
-                kind.continue_from(RecordSpec(earlier.features.values()))
+            before = RecordSpec(earlier.features.values())
+            kinds = {field: kind.continued(before) for field, kind in kinds.items()}
         settings = ConvertSettings(
             recipe,
             self.class_map.labels,
@@ -109,6 +121,9 @@ class SchemaDesign(Design):
         }
         layout, self.features = lay_out(described, schema, options.key_changes, listener)
         self.classes = self.class_map.classes
+        carried = (f for f in kinds if f.kind in (*CARRIED, "paired_image") and layout.keys[f])
+        final = {field.name: next(iter(layout.keys[field].values()))[0] for field in carried}
+        self.kinds = stated_kinds(options, catalog, final)
         self.types = {key: spec.type for key, spec in self.features.items()}
         self.spec = RecordSpec(self.features.values(), {n: c for c, n in self.classes.items()})
         forms = {number: stored.form for number, stored in catalog.stored.items()}
@@ -154,7 +169,7 @@ class SchemaDesign(Design):
         return features
 
 
-def _give_masks_their_ids(masks: FeatureKind, class_map: ClassMap) -> None:
+def _with_class_ids(masks: FeatureKind, class_map: ClassMap) -> FeatureKind:
     """The pixels of a class that is left out are ignored."""
     for source, own in masks.details_of.items():
         if not own.follows_classes:
@@ -165,9 +180,9 @@ def _give_masks_their_ids(masks: FeatureKind, class_map: ClassMap) -> None:
         ids = {
             old: new[0] if new else IGNORED_CLASS for old, new in classes if isinstance(old, int)
         }
-        masks.declare(
-            own._replace(ids={old: new for old, new in ids.items() if old != new}), source
-        )
+        changed = {old: new for old, new in ids.items() if old != new}
+        masks = masks.declared(own._replace(ids=changed), source)
+    return masks
 
 
 def _refuse_boxes_without_masks(kinds: Mapping[Field, FeatureKind], layout: Layout) -> None:
@@ -187,6 +202,7 @@ def _check_stored(catalog: Catalog, listener: Listener) -> None:
                 f"{dataset.name} holds SequenceExamples, for which no schema has a place; "
                 "convert it on its own, without --schema"
             )
+        form.spec.refuse_weak_guesses(for_convert)
         for guess in form.spec.explanations(scaled=False):
             listener.note(f"{dataset.name}: {for_convert(guess)}")
 

@@ -1,24 +1,23 @@
 """Turning one sample into one record, by way of its fields' kinds."""
 
 import hashlib
-import io
-import pickle
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import compress, count
 from typing import Any, NamedTuple
 
 from tfrec_cli.core.diagnostics import Report
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import IMAGE, LABEL, RECORD, SOURCE_ID, Field, Sample
 from tfrec_cli.core.text import human_size
-from tfrec_cli.core.values import ValueType
+from tfrec_cli.decoded.model import Decoded, Part
+from tfrec_cli.decoded.transform import transform
 from tfrec_cli.features.boxes import large_enough
 from tfrec_cli.features.kind import Conversion, ConvertSettings, FeatureKind
-from tfrec_cli.features.spec import COLUMN
 from tfrec_cli.images.geometry import Geometry
+from tfrec_cli.ops.convert.columns import moved_columns
 from tfrec_cli.ops.convert.rewrite import Edits
-from tfrec_cli.ops.convert.rewrite.classes import counts_of_objects
 from tfrec_cli.ops.convert.rewrite.edit import edited
 from tfrec_cli.ops.convert.tiles import tiles_of
 from tfrec_cli.records.example import Example, Feature, serialize_example, serialize_pieces
@@ -36,9 +35,7 @@ from tfrec_cli.sources.samples import Samples
 from tfrec_cli.sources.stored import RecordForm
 
 Contents = Mapping[Field, Any]
-_Loaded = tuple[FeatureKind, Mapping[str, tuple[str, ValueType | None]], Any]  # with its keys
 _FEW_CLASSES = 100
-_CARRIED = ("value", "file")  # the kinds that do not follow the image
 
 
 class Encoder(NamedTuple):
@@ -55,12 +52,10 @@ class Encoder(NamedTuple):
     reads_files: bool = True  # if false, a record has only what the listing knows, for `--where`
 
     def fingerprint(self) -> bytes:
-        pickler = pickle.Pickler(buffer := io.BytesIO(), protocol=4)
-        pickler.fast = True  # no memo, so that equal values give equal bytes
-        # In that mode, Python's pickler fails after some fifty frozensets, and specs have those.
-        forms = [(n, list(form.spec.specs.values()), *form[1:]) for n, form in self.forms.items()]
-        pickler.dump((self._replace(forms={}), ascii(forms)))
-        return hashlib.sha256(buffer.getbuffer()).digest()
+        """The text of a large array leaves out its middle, so a mean goes in as its bytes."""
+        arguments = (one for step in self.settings.recipe.steps for one in step.arguments)
+        arrays = [one.tobytes() for one in arguments if hasattr(one, "tobytes")]
+        return hashlib.sha256(b"".join((ascii(self).encode(), *arrays))).digest()
 
     def for_samples(self, samples: Samples) -> "Encoder":
         """With only their own classes, where sending all would cost more than the samples do."""
@@ -126,57 +121,35 @@ class Encoder(NamedTuple):
             from tfrec_cli.ops.convert.rewrite.unpack import unpacked
 
             contents = unpacked(example, form, conversion)
-            carry = partial(self._carry, example, form)
             if self.settings.recipe.tiling:
-                return self._tiles(contents, conversion, report, carry)
-            features = self.features(contents, conversion)
-            new = Example(features | carry(conversion))
+                return self._tiles(contents, conversion, report)
+            new = Example(self.features(contents, conversion))
         else:
             new = edited(example, form, self.edits, conversion)
         record = framed if new == example else frame_pieces(serialize_example(new))
         return self._reported(record, conversion, report)
 
-    def _carry(
-        self, example: Example, form: RecordForm, conversion: Conversion
-    ) -> dict[str, Feature]:
-        """What changes in the features that a record takes along into a schema."""
-        from tfrec_cli.ops.convert.rewrite.annotations import refuse_unmoved
-
-        kept = {f.name for f, keys in self.layout.keys.items() if f.kind in _CARRIED and keys}
-        plain = Example({key: example.features[key] for key in kept & example.features.keys()})
-        geometry = conversion.geometry
-        counts = counts_of_objects(plain, form.spec, geometry) if None in geometry.objects else {}
-        if geometry.steps:
-            refuse_unmoved(plain, form.spec, (), conversion.size, geometry)
-        return {self.layout.keys[Field("value", key)][COLUMN][0]: n for key, n in counts.items()}
-
     def features(self, contents: Contents, conversion: Conversion) -> dict[str, Feature]:
-        loaded = self._loaded(contents, conversion)
-        gone = conversion.geometry.objects.count(None)
-        features = self._encoded(loaded, conversion)
-        if lost := conversion.geometry.objects.count(None) - gone:
+        decoded = self._decoded(contents, conversion)
+        features, left = self._encoded(decoded, conversion)
+        if lost := left.objects.count(None) - decoded.geometry.objects.count(None):
             self._tell_of_lost_boxes(lost, conversion)
         return features
 
-    def _tiles(
-        self,
-        contents: Contents,
-        whole: Conversion,
-        report: Report,
-        carry: Callable[[Conversion], dict[str, Feature]] = lambda _: {},
-    ) -> list[bytes]:
+    def _tiles(self, contents: Contents, whole: Conversion, report: Report) -> list[bytes]:
         """The fields are loaded once, and moved and encoded for each tile."""
         if IMAGE not in contents:
             raise SampleError("it has no image to cut into tiles")
-        loaded, records, parts = self._loaded(contents, whole), [], []
-        lost = {place for place, corners in enumerate(whole.geometry.objects) if corners}
-        for part, corner in tiles_of(whole):
-            features = self._encoded(loaded + self._loaded(corner, part, corner), part)
-            features |= carry(part)
+
+        decoded, records, parts = self._decoded(contents, whole), [], []
+        lost = {place for place, corners in enumerate(decoded.geometry.objects) if corners}
+        for part, own, corner in tiles_of(decoded, whole):
+            values = {field: Part(self.kinds[field], cell) for field, cell in corner.items()}
+            features, left = self._encoded(own._replace(values={**own.values, **values}), part)
             records.append(frame_pieces(serialize_pieces(features)))
             self.check_size(len(records[-1]) - OVERHEAD)
-            lost -= {place for place, corners in enumerate(part.geometry.objects) if corners}
-            parts.append(replace(part, geometry=Geometry(), partners=[], changes=[], not_stored={}))
+            lost.difference_update(compress(count(), left.objects))
+            parts.append(replace(part, changes=[], not_stored={}))
         if lost:
             self._tell_of_lost_boxes(len(lost), whole)
         whole.omit("image ids", SOURCE_ID in whole.sample.fields)
@@ -185,30 +158,41 @@ class Encoder(NamedTuple):
             self.take_note(part, report)
         return records
 
-    def _loaded(
-        self, contents: Contents, conversion: Conversion, fields: Iterable[Field] = ()
-    ) -> list[_Loaded]:
-        """Every field is loaded before the image is transformed, as a crop looks at the boxes."""
-        kinds = {field: self.kinds[field] for field in fields} if fields else self.kinds
-        return [
-            (kind, self.layout.keys[field], kind.load(contents.get(field, kind.blank), conversion))
-            for field, kind in kinds.items()
+    def _decoded(self, contents: Contents, conversion: Conversion) -> Decoded:
+        parts = {
+            field: Part(kind, kind.load(contents.get(field, kind.blank), conversion))
+            for field, kind in self.kinds.items()
             if field in contents or kind.blank is not None
-        ]
+        }
+        # A column of the objects that is left out need not be able to move.
+        kept = {
+            f: one for f, one in parts.items() if self.layout.keys[f] or not one.kind.per_object
+        }
+        return Decoded.of(kept, conversion.geometry)
 
-    def _encoded(self, loaded: list[_Loaded], conversion: Conversion) -> dict[str, Feature]:
-        features, before = self.layout.defaults.copy(), conversion.geometry
-        are_settled = not before.objects
-        for kind, keys, value in loaded:
-            if kind.per_object and not are_settled:  # the image has been transformed by now
-                conversion.geometry, are_settled = _objects_left(loaded, before, conversion), True
-            if kind.per_object and not keys:
+    def _encoded(
+        self, decoded: Decoded, conversion: Conversion
+    ) -> tuple[dict[str, Feature], Geometry]:
+        """The features of the transformed sample, and the objects that are left."""
+        recipe, narrow = conversion.settings.recipe, None
+        if recipe.min_box or recipe.min_visible or conversion.tile is not None:
+            narrow = partial(large_enough, decoded.geometry, recipe)
+        moved = transform(decoded, recipe.steps, conversion.seed, narrow)
+        features = self.layout.defaults.copy()
+        for field, kind in self.kinds.items():
+            keys = self.layout.keys[field]
+            if field in moved.pictures:
+                encoded = kind.encode(moved.pictures[field], conversion)
+            elif part := moved.values.get(field) or moved.objects.get(field):
+                encoded = kind.encode(part.value, conversion)
+            else:
                 continue
-            encoded = kind.encode(kind.move(value, conversion.geometry), conversion)
             for role, (key, value_type) in keys.items():
                 if role in encoded:
                     features[key] = Feature(value_type, encoded[role])
-        return features
+        if conversion.settings.carried and (moved.geometry.steps or None in moved.geometry.objects):
+            features |= moved_columns(features, self.layout, moved, conversion)
+        return features, moved.geometry
 
     def _tell_of_lost_boxes(self, count: int, conversion: Conversion) -> None:
         recipe = self.settings.recipe
@@ -227,13 +211,3 @@ class Encoder(NamedTuple):
                 "raise --max-record-size",
                 "record-too-large",
             )
-
-
-def _objects_left(loaded: list[_Loaded], before: Geometry, conversion: Conversion) -> Geometry:
-    geometry, recipe = conversion.geometry, conversion.settings.recipe
-    if conversion.shape and (recipe.min_box or recipe.min_visible or conversion.tile is not None):
-        height, width, *_ = conversion.shape
-        geometry = large_enough(geometry, before, recipe, (width, height))
-    for kind, _, value in loaded:
-        geometry = kind.narrow(value, geometry)
-    return geometry

@@ -41,7 +41,7 @@ DEFAULTS = {option.name: option.default for option in fields(ConvertOptions)}
 
 def flag_for(name: str) -> str:
     """How the command line spells a field of ConvertOptions."""
-    return "--transform" if name == "transforms" else "--" + name.replace("_", "-")
+    return {"transforms": "--transform", "kinds": "--kind"}.get(name, "--" + name.replace("_", "-"))
 
 
 class ParsedOptions(NamedTuple):

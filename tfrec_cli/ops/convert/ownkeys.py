@@ -13,11 +13,11 @@ from tfrec_cli.features.boxes import has_boxes
 from tfrec_cli.features.image import ImageKind
 from tfrec_cli.features.kind import ConvertSettings
 from tfrec_cli.features.label import LabelKind
-from tfrec_cli.features.spec import COLUMN, CONSTANT, FeatureSpec, RecordSpec, merged_features
+from tfrec_cli.features.spec import COLUMN, CONSTANT, MAPS, FeatureSpec, RecordSpec, merged_features
 from tfrec_cli.features.value import WIDTHS
 from tfrec_cli.images.recipe import Recipe
 from tfrec_cli.ops.convert.classcopies import refuse_stale_copies
-from tfrec_cli.ops.convert.design import Design, class_map_for, for_convert
+from tfrec_cli.ops.convert.design import Design, class_map_for, for_convert, stated_kinds
 from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.options import ParsedOptions
 from tfrec_cli.ops.convert.rewrite import Edits
@@ -87,7 +87,7 @@ class OwnKeysDesign(Design):
             for one in spec.with_role("dtype"):
                 types.pop(one.key, None)
         keys, constants = changes.final_keys(types, listener), changes.kept_constants
-        self._keys = keys
+        self._keys, self.kinds = keys, stated_kinds(options, catalog, keys)
         self.types = {new: types[key] for key, new in keys.items()}
         self.types |= {key: feature.kind for key, feature in constants.items()}
         self.features = _described(sources, added, keys, constants)
@@ -170,7 +170,7 @@ def _of_renamed_image(spec: FeatureSpec, keys: Mapping[str, str]) -> FeatureSpec
 
 def _with_features(form: RecordForm, added: Mapping[str, FeatureSpec]) -> RecordForm:
     """`--join` may give the first labels."""
-    new = {key: one for key, one in added.items() if one.role in LabelKind.roles}
+    new = [one for one in added.values() if one.role in LabelKind.roles]
     return form._replace(spec=form.spec.updated(new))
 
 
@@ -196,22 +196,23 @@ def _pixel_changes(
             f"{name}: no images were found in the records; --image-key names them",
             list(map(for_convert, spec.undecided)),
         )
-    for guess in spec.explanations(scaled=False):
+    spec.refuse_weak_guesses(for_convert)
+    for guess in (*spec.explanations(scaled=False), *spec.notes_on_maps()):
         listener.note(for_convert(guess))
     alone = (one.key for one in spec.images if one not in spec.pairs)
-    pictures = [key for key in alone if key not in sources[0].form.maps]
+    pictures = [key for key in alone if spec[key].kind not in MAPS and spec[key].basis != "option"]
     if len(pictures) > 1:
         listener.note(
             f"{some_of(pictures)} are all changed as pictures, and a resize gives them one size; "
-            "--mask-key names a mask"
+            "--kind KEY=mask names a mask"
         )
     return recipe
 
 
 def _note_guessed_lists(stored: StoredRecords, listener: Listener) -> None:
     specs = () if stored.dataset.features else stored.form.spec.specs.values()
-    guessed = [one.key for one in specs if one.per_object and not one.has_meaning]
-    if keys := [key for key in guessed if not RecordSpec()[key].per_object]:
+    guessed = (one for one in specs if one.per_object and not one.has_meaning)
+    if keys := [one.key for one in guessed if one.basis == "content"]:
         listener.note(
             f"{some_of(keys)}: taken to have a value for each box, which is left out with it"
         )

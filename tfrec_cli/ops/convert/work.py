@@ -3,27 +3,28 @@
 import hashlib
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Problem, Report
-from tfrec_cli.core.errors import SampleError, describe_os_error
-from tfrec_cli.core.sample import IMAGE, LABEL, RECORD, Blob, Label, Sample
-from tfrec_cli.features.image import is_stored_unchanged
+from tfrec_cli.core.errors import SampleError, TfrecError, describe_os_error
+from tfrec_cli.core.sample import RECORD, Blob, Sample
 from tfrec_cli.features.value import spooled_values
-from tfrec_cli.ops.convert.bycolumn import has_only_plain_fields, records_by_column
+from tfrec_cli.ops.convert.bycolumn import can_encode_by_column, records_by_column
 from tfrec_cli.ops.convert.encoder import Contents, Encoder
+from tfrec_cli.ops.convert.rewrite import Edits
 from tfrec_cli.pipeline.plan import Made
-from tfrec_cli.records.example import serialize_around
-from tfrec_cli.records.framing import frame
-from tfrec_cli.sources.samples import SampleColumns, SampleList, Samples
+from tfrec_cli.records.framing import OVERHEAD
+from tfrec_cli.records.reader import Block, Position, joined
+from tfrec_cli.sources.samples import RecordList, SampleColumns, SampleList, Samples
 from tfrec_cli.storage.base import MissingBucket
 from tfrec_cli.storage.members import DamagedMember
 
+Outcome = bytes | list[bytes] | SampleError
+
 _ROWS_AT_ONCE = 1024
 _RUN_BYTES = 1 << 20
-_LARGEST_REPEATED_ROW = 1 << 16  # for larger images, protobuf's share of the time is small
 
 
 class SampleWork(NamedTuple):
@@ -37,18 +38,19 @@ class SampleWork(NamedTuple):
         return self.encoder.fingerprint(), repr(self.entries).encode(), self.samples.identity()
 
     def records(self, report: Report) -> Iterator[Made]:
-        first = next(iter(self.samples), None)
-        if first and isinstance(self.samples, SampleColumns) and self._can_repeat(first):
-            return self._repeated(self.samples, report)
-        if isinstance(self.samples, SampleList) and has_only_plain_fields(self.encoder):
+        if isinstance(self.samples, SampleList | SampleColumns) and can_encode_by_column(
+            self.encoder, self.samples
+        ):
             return chain.from_iterable(self._by_column(self.samples, report))
         return self._without_errors(report)
 
-    def _by_column(self, samples: SampleList, report: Report) -> Iterator[Iterable[Made]]:
+    def _by_column(
+        self, samples: SampleList | SampleColumns, report: Report
+    ) -> Iterator[Iterable[Made]]:
         for start in range(0, len(self.entries), _ROWS_AT_ONCE):
             stop = min(start + _ROWS_AT_ONCE, len(self.entries))
-            plain = samples.columns(start, stop)
-            if plain and (records := records_by_column(self.encoder, *plain)):
+            plain = samples.plain_columns(start, stop)
+            if plain and (records := records_by_column(self.encoder, *plain, report)):
                 yield records
             else:
                 some = samples.take(range(start, stop)), self.entries[start:stop]
@@ -60,8 +62,35 @@ class SampleWork(NamedTuple):
                 report.skip(self.samples.problem(index, outcome.code, str(outcome)))
             yield None if isinstance(outcome, SampleError) else outcome
 
-    def outcomes(self, report: Report) -> Iterator[bytes | list[bytes] | SampleError]:
+    def outcomes(self, report: Report) -> Iterator[Outcome]:
         """Each sample's framed record, or those of its tiles, or why it has none."""
+        edits = self.encoder.edits
+        if (
+            isinstance(self.samples, RecordList)
+            and edits
+            and not (edits.recipe or edits.tracks_ids)
+        ):
+            return self._edited(self.samples, edits, report)
+        return self._one_by_one(report)
+
+    def _edited(self, samples: RecordList, edits: Edits, report: Report) -> Iterator[Outcome]:
+        from tfrec_cli.ops.convert.rewrite.block import BlockEditor
+
+        encoder, done = self.encoder, 0
+        editor = BlockEditor(encoder.forms[samples.source], edits, encoder.settings, samples.source)
+        for block in joined(_blocks(samples)):
+            made = editor.records(block, report)
+            for damage in block.bad_payloads():
+                made[damage.record - done] = None
+            for index, record in enumerate(made, done):
+                if record and len(record) - OVERHEAD <= encoder.max_record_size:
+                    yield record
+                else:
+                    alone = samples.take([index]), self.entries[index : index + 1]
+                    yield from SampleWork(encoder, *alone)._one_by_one(report)
+            done += block.records
+
+    def _one_by_one(self, report: Report) -> Iterator[Outcome]:
         first = next(iter(self.samples), None)
         store = storage.store_for(first.file.stored_in if first and first.file else "")
         fetched = chain.from_iterable(store.overlap(self._fetch_run, _runs(self.samples)))
@@ -107,33 +136,24 @@ class SampleWork(NamedTuple):
             return sample, SampleError(message, "unreadable")
         return sample, contents
 
-    def _can_repeat(self, sample: Sample) -> bool:
-        """Whether the records of one class differ only in raw pixels that are stored unchanged."""
-        encoder, pixels = self.encoder, sample.fields.get(IMAGE)
-        return (
-            pixels is not None
-            and not sample.file
-            and sample.fields.keys() <= {IMAGE, LABEL}
-            and not isinstance(sample.fields.get(LABEL), tuple)
-            and "image" in encoder.layout.keys[IMAGE]
-            and is_stored_unchanged(pixels, encoder.settings.recipe)
-            and pixels.nbytes <= min(_LARGEST_REPEATED_ROW, encoder.max_record_size // 2)
-        )
 
-    def _repeated(self, samples: SampleColumns, report: Report) -> Iterator[bytes]:
-        """Encode one record of each class, and put the pixels of the others in its place."""
-        key, _ = self.encoder.layout.keys[IMAGE]["image"]
-        labels = samples.columns.get(LABEL) or [None] * len(samples.rows)
-        around: dict[Label | None, tuple[bytes, bytes]] = {}
-        for pixels, label in zip(samples.columns[IMAGE], labels, strict=True):
-            if label not in around:
-                fields = {IMAGE: pixels} if label is None else {IMAGE: pixels, LABEL: label}
-                sample = Sample("", fields, source=samples.source)
-                conversion = self.encoder.conversion(sample, 0, report)
-                around[label] = serialize_around(self.encoder.features(fields, conversion), key)
-                self.encoder.take_note(conversion, report)
-            before, after = around[label]
-            yield frame(b"".join((before, pixels.tobytes(), after)))
+def _blocks(samples: RecordList) -> Iterator[Block]:
+    """The records, numbered as the samples are. Neighbours in a file are read together."""
+    shards, offsets, sizes = (samples.table[name] for name in ("shard", "offset", "size"))
+    ends = sizes.cumsum()
+    breaks = (shards[1:] != shards[:-1]) | (offsets[1:] != offsets[:-1] + sizes[:-1])
+    breaks |= ends[1:] // _RUN_BYTES != ends[:-1] // _RUN_BYTES
+
+    def read(run: tuple[int, int]) -> Block:
+        (start, stop), (file, name) = run, samples.shards[shards[run[0]]]
+        bounds = [0, *accumulate(sizes[start:stop].tolist())]
+        data = storage.read_blob(file._replace(offset=int(offsets[start]), size=bounds[-1]))
+        if len(data) != bounds[-1]:
+            raise TfrecError(f"{name}: it changed while it was read")
+        return Block(Position(start, 0), data, bounds)
+
+    runs = pairwise([0, *(breaks.nonzero()[0] + 1).tolist(), len(sizes)])
+    return storage.store_for(samples.shards[shards[0]][0].path).overlap(read, runs)
 
 
 def _runs(samples: Samples) -> Iterator[list[Sample]]:

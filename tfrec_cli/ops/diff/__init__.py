@@ -16,9 +16,8 @@ from tfrec_cli.dataset.finder import DatasetOptions, open_dataset
 from tfrec_cli.dataset.shard import STDIN
 from tfrec_cli.ops.diff.pairing import Pairs, pair_up
 from tfrec_cli.ops.diff.sides import Side
-from tfrec_cli.pipeline.executors import reading_executor
+from tfrec_cli.pipeline.scan import reading_executor
 
-_WORTH_WORKERS = 4 << 20
 _EXAMPLES = 5  # of each kind of difference
 _LEAST_ROOM, _ROOM_A_RECORD = 8 << 20, 40  # bytes for the checksums of changed records' features
 
@@ -66,9 +65,8 @@ def run(options: DiffOptions, listener: Listener) -> DiffResult:
                 paths, split=options.split, max_record_size=options.max_record_size
             )
             datasets.append(stack.enter_context(open_dataset(own, listener)))
-        is_large = sum(dataset.size for dataset in datasets) > _WORTH_WORKERS
         executor = stack.enter_context(
-            reading_executor(options.executor, options.workers, *datasets, worth_workers=is_large)
+            reading_executor(options.executor, options.workers, *datasets, work="parsing")
         )
         old, new = sides = [Side(dataset, executor, listener) for dataset in datasets]
         keys = [side.key_for(options.key) for side in sides]

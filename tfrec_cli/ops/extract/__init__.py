@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import IO, Any
@@ -14,16 +14,14 @@ from tfrec_cli.core.diagnostics import Listener, Problem
 from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import by_count, plural, some_of
-from tfrec_cli.dataset.classfiles import classes_of, refuse_mixed_classes
-from tfrec_cli.dataset.examples import examples_until
+from tfrec_cli.dataset.classfiles import refuse_mixed_classes
 from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, open_dataset
-from tfrec_cli.features import kinds_in
+from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.features.boxes import has_boxes
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images.arrayfiles import read_mean
-from tfrec_cli.infer import Overrides
-from tfrec_cli.infer.meanings import infer_meanings
-from tfrec_cli.infer.records import infer_dataset, infer_records
+from tfrec_cli.meaning.overrides import Overrides
+from tfrec_cli.meaning.resolve import resolve_dataset
 from tfrec_cli.ops.extract.coco import CocoExport
 from tfrec_cli.ops.extract.containers import CONTAINERS, ContainerExport, Sharding, first_records
 from tfrec_cli.ops.extract.detection import DetectionExport
@@ -39,12 +37,11 @@ from tfrec_cli.ops.extract.selection import (
     skimmed_records,
 )
 from tfrec_cli.ops.extract.voc import VocExport
-from tfrec_cli.ops.extract.workers import Outcome, Preparation, is_seekable, prepared_here
+from tfrec_cli.ops.extract.workers import Outcome, Preparation, prepared_here
 from tfrec_cli.ops.extract.yolo import YoloExport
 from tfrec_cli.ops.select import Selection, SelectionOptions
-from tfrec_cli.pipeline.executors import reading_executor
 from tfrec_cli.pipeline.executors.base import Executor, InlineExecutor
-from tfrec_cli.records.example import Example
+from tfrec_cli.pipeline.scan import reading_executor
 
 STDOUT = "-"
 _KIND_OF_SUFFIX = {".jsonl": "jsonl", ".npz": "npz"}
@@ -53,7 +50,7 @@ _FOR_DETECTORS: dict[str, type[DetectionExport]] = {
     "yolo": YoloExport,
     "voc": VocExport,
 }
-_WORTH_WORKERS, _FEW_RECORDS = 2 << 20, 50
+_FEW_RECORDS = 50
 
 
 @dataclass(frozen=True)
@@ -108,10 +105,9 @@ def run(
         spec = RecordSpec(dataset.features.values())
         chosen, dropped = chosen_records(dataset, options, selection, options, executor, listener)
         if kind in _FOR_DETECTORS and not options.limit:
-            examples = examples_until(dataset, _have_boxes)
-            spec = infer_records(examples, dataset.features, classes_of(dataset), options)
+            spec = resolve_dataset(dataset, options, until=has_boxes)
         elif kind != "jsonl" or selection.conditions:
-            spec = infer_dataset(dataset, options)
+            spec = resolve_dataset(dataset, options)
         writer: Export[Any]
         if kind == "jsonl":
             stream = stdout if out == STDOUT else None
@@ -123,10 +119,9 @@ def run(
             elif not spec.images and (options.draw or options.add_mean):
                 raise UsageError("--draw and --add-mean are for images, and the records have none")
             _explain(spec, listener, scaled=kind != "npz" and not options.add_mean)
-            exporter = ImageExporter(
-                spec, kinds_in(spec)[::-1], _mean(options.add_mean), options.draw
-            )
+            exporter = ImageExporter(spec, _mean(options.add_mean), options.draw)
             if kind == "npz":
+                spec.refuse_weak_guesses()
                 splits = [shard.split for shard in dataset.shards]
                 writer = NpzExport(folder, exporter, splits, file_name)
             elif kind in _FOR_DETECTORS:
@@ -166,7 +161,7 @@ def _run_container(
         executor = stack.enter_context(_executor(options, dataset))
         export = ContainerExport(kind, sharding, executor, listener)
         files, dropped = chosen_files(dataset, options, selection, options, executor, listener)
-        spec = RecordSpec() if kind == "arrayrecord" else infer_dataset(dataset, options)
+        spec = RecordSpec() if kind == "arrayrecord" else resolve_dataset(dataset, options)
         _explain(spec, listener, scaled=False)
         records = export.write(dataset, first_records(files, options.limit), spec, folder)
         if dropped:
@@ -186,8 +181,8 @@ def _explain(spec: RecordSpec, listener: Listener, *, scaled: bool) -> None:
 
 def _executor(options: ExtractOptions, dataset: ShardSet, *, is_few: bool = False) -> Executor:
     """It is entered after the folder, so that its workers stop before that is cleared."""
-    is_large = dataset.size > _WORTH_WORKERS and not is_few
-    return reading_executor(options.executor, options.workers, dataset, worth_workers=is_large)
+    work = None if is_few else "parsing"
+    return reading_executor(options.executor, options.workers, dataset, work=work)
 
 
 def _kind(options: ExtractOptions) -> str:
@@ -212,10 +207,6 @@ def _mean(text: str | None) -> Array | None:
         return read_mean(text) if text else None
     except ValueError as error:
         raise UsageError(f'--add-mean: expected FILE[:VARIABLE] or R,G,B, not "{text}"') from error
-
-
-def _have_boxes(examples: Sequence[Example]) -> bool:
-    return has_boxes(infer_meanings(examples, {}, {}, Overrides()))
 
 
 def _require_images(spec: RecordSpec, dataset: ShardSet) -> None:
@@ -252,7 +243,7 @@ def _write_all(
     if isinstance(executor, InlineExecutor):
         return _write(prepared_here(chosen, writer), writer, folder, listener)
     workers = Preparation(writer, folder, executor)
-    if not (is_whole and all(map(is_seekable, dataset.shards))):
+    if not (is_whole and all(map(Shard.is_seekable, dataset.shards))):
         return _write(workers.outcomes(chosen), writer, folder, listener)
     outcomes = workers.outcomes(skimmed_records(dataset, listener))
     written = _write(outcomes, writer, folder, listener)

@@ -143,7 +143,7 @@ class PairedFilesExport(DetectionExport):
                 self.not_stored[f'"{flag}" fields'] += one.get(flag) not in (None, 0, "Unspecified")
             for name in one.keys() - {"bbox", "category_id", *self.properties}:
                 del one[name]
-        spec = self.annotations.meaning_of(record.example).spec
+        spec = self.spec.for_record(record.example)
         return {
             key for key in keys if not str(spec[key or ""].role).startswith(self.unwritten_roles)
         }

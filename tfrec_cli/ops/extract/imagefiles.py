@@ -12,12 +12,11 @@ import numpy as np
 from tfrec_cli import storage
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
-from tfrec_cli.core.values import MAX_PIXELS
+from tfrec_cli.features import kinds_in
 from tfrec_cli.features.boxes import corners_of, has_equally_many
 from tfrec_cli.features.filetypes import file_type
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.jsonvalues import json_value
-from tfrec_cli.features.kind import FeatureKind
 from tfrec_cli.features.label import label_name_of, label_of
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images import probe
@@ -28,7 +27,6 @@ from tfrec_cli.images.formats import describe_impostor, sniff, suffix_for
 from tfrec_cli.images.geometry import Size
 from tfrec_cli.images.pixels import Pixels, as_array, eight_bit, encode, shape_of
 from tfrec_cli.images.tiff import encode_bands
-from tfrec_cli.infer.late import LateAnnotations
 from tfrec_cli.ops.extract.export import Export, ExportRecord, Prepared
 from tfrec_cli.ops.extract.filenames import NameTemplate, safe_name
 from tfrec_cli.ops.extract.folder import Draft, Drafts, OutputFolder
@@ -85,7 +83,6 @@ class ImageExporter(NamedTuple):
     """Turns a record's images into files, with the mean added or annotations drawn if asked."""
 
     spec: RecordSpec
-    kinds: Sequence[FeatureKind]  # in the order in which they are drawn and exported
     mean: Array | None
     draws: bool
 
@@ -135,8 +132,9 @@ class ImageExporter(NamedTuple):
         height, width, _ = shape_of(pixels)
         if self.draws:
             canvas = Canvas(pixels)
-            for kind in self.kinds:
-                kind.draw(example, self.spec, canvas)
+            spec = self.spec.for_record(example)
+            for kind in reversed(kinds_in(spec)):
+                kind.draw(example, spec, canvas)
             pixels = canvas.finish()
         pixels = pixels if target == "png" else eight_bit(pixels)
         encoded, channels = encode(pixels, target)
@@ -207,8 +205,6 @@ class ImageFilesExport(Export[Prepared]):
         self.folder, self.exporter, self.spec = folder, exporter, exporter.spec
         self._template = NameTemplate(template) if template else None
         self.images = [image for image in self.spec.images if image not in self.spec.pairs]
-        most = self.images[0].max_pixels if self.images else MAX_PIXELS
-        self.annotations = LateAnnotations(self.spec, most)
 
     @abstractmethod
     def folder_for(self, record: ExportRecord) -> str: ...
@@ -254,9 +250,9 @@ class ImageFilesExport(Export[Prepared]):
     ) -> tuple[list[dict[str, Any]], set[str | None]]:
         """Each object's properties, with its box in pixels, and the keys that these come from."""
         lists: dict[str, Sequence[Any]] = {}
-        spec, kinds, _ = self.annotations.meaning_of(record.example)
+        spec = self.spec.for_record(record.example)
         count, keys = len(corners_of(record.example, spec)), set[str | None]()
-        for kind in reversed(kinds):
+        for kind in reversed(kinds_in(spec)):
             with noting_faults(faults):
                 if found := kind.export_objects(record.example, spec, size):
                     lists |= {name: one for name, one in found.items() if len(one) == count}

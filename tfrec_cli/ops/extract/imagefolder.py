@@ -7,11 +7,13 @@ from typing import IO, Any, NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core.sample import Label
+from tfrec_cli.features import kinds_in
 from tfrec_cli.features.boxes import BoxesKind, has_boxes
 from tfrec_cli.features.file import files_under, suffix_of_file
 from tfrec_cli.features.jsonvalues import json_value, text_in
-from tfrec_cli.features.kind import ExportedFile
+from tfrec_cli.features.kind import ExportedFile, ExportedFrames
 from tfrec_cli.features.label import label_name_of, labels_of
+from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.ops.extract.export import ExportRecord, keys_left_out
 from tfrec_cli.ops.extract.filenames import safe_name
 from tfrec_cli.ops.extract.folder import Drafts, OutputFolder
@@ -59,8 +61,6 @@ class ImageFolderExport(ImageFilesExport[_Prepared]):
         spec = self.spec
         self._own_keys: set[str | None] = {one.key for one in spec.images}
         self._own_keys.update(one.key for one in spec.with_role("file"))
-        self._kinds = [(kind, set(map(spec.key, kind.roles))) for kind in exporter.kinds]
-        self._has_boxes = has_boxes(spec)
 
     def folder_for(self, record: ExportRecord) -> str:
         split, name = safe_name(record.split), label_name_of(record.example, self.spec)
@@ -72,16 +72,16 @@ class ImageFolderExport(ImageFilesExport[_Prepared]):
         has_others = any(file.data and file.key for file in files)
         if not (images if self.images else has_others):
             return _Prepared(files, None, [], [], [])
-        example, spec, row, faults = record.example, self.spec, dict[str, Any](), list[str]()
-        written = self._own_keys.copy()
-        for kind, keys in self._kinds:
+        example, row, faults = record.example, dict[str, Any](), list[str]()
+        spec, written = self.spec.for_record(example), self._own_keys.copy()
+        for kind in reversed(kinds_in(spec)):
             with noting_faults(faults):
                 if cells := kind.export(example, spec):
                     row |= cells
-                    written |= keys
+                    written.update(spec.keys(kind.roles))
         if (synset := spec.key("synset")) and spec[synset].type is None:
             written.discard(synset)  # it is the class's name only where a manifest describes it
-        if self._has_boxes and images and images[0].size:
+        if has_boxes(spec) and images and images[0].size:
             objects, keys = self.objects(record, images[0].size, faults)
             row["objects"] = _as_lists(objects)
             written |= keys
@@ -89,7 +89,7 @@ class ImageFolderExport(ImageFilesExport[_Prepared]):
             if len(found := spec.values(example, role)) == 1:
                 row[column] = found[0]
                 written.add(spec.key(role))
-        columns = self._columns(example, written)
+        columns = _columns(example, spec, written)
         if columns or has_others:  # which tells `convert` not to look for a label among them
             row.setdefault("label", None)
         row |= {
@@ -133,17 +133,27 @@ class ImageFolderExport(ImageFilesExport[_Prepared]):
         self._used_classes.update(prepared.classes)
         paths = self._paths(files)
         row = {"split": record.split} | paths | prepared.cells
+        heads: list[dict[str, Any]] = [{"file_name": file.name} for file in files if not file.key]
+        stems = [os.path.splitext(file.name)[0] for file in files]
         for name, cell in prepared.cells.items():
             if isinstance(cell, ExportedFile):
-                path = f"{cell.folder}/{os.path.splitext(files[0].name)[0]}{cell.suffix}"
-                row[name] = self.folder.write(path, cell.data, record.number)
+                row[name] = self._write_beside(stems[0], cell, record)
+            elif isinstance(cell, ExportedFrames) and len(cell.files) == len(heads):
+                del row[name]
+                for head, stem, file in zip(heads, stems, cell.files, strict=False):
+                    head[name] = self._write_beside(stem, file, record)
+            elif isinstance(cell, ExportedFrames):
+                numbered = ((f"{stems[0]}-{n:03d}", file) for n, file in enumerate(cell.files))
+                row[name] = [self._write_beside(*one, record) for one in numbered]
         self._metadata = self._metadata or self.folder.create(METADATA)
-        heads = [{"file_name": file.name} for file in files if not file.key]
         if not heads:  # a record without images starts its row with its first file
             column = next(iter(paths))
             heads = [{column: paths[column]}]
         for head in heads:
             self._metadata.write(json.dumps(head | row).encode() + b"\n")
+
+    def _write_beside(self, stem: str, file: ExportedFile, record: ExportRecord) -> str:
+        return self.folder.write(f"{file.folder}/{stem}{file.suffix}", file.data, record.number)
 
     def _paths(self, files: list[ImageFile]) -> dict[str, Any]:
         """The cell of each further image and file. Several under one key are a list."""
@@ -160,16 +170,17 @@ class ImageFolderExport(ImageFilesExport[_Prepared]):
         if self._metadata:
             self._metadata.close()
 
-    def _columns(self, example: Example, written: Container[str | None]) -> dict[str, Any]:
-        """The features that have no place of their own, as far as a table can hold them."""
-        return {
-            key: json_value(feature, self.spec[key])
-            for key, feature in sorted(example.features.items())
-            if feature.kind
-            and key not in written
-            and not (self.spec[key].follows_from_image or self.spec[key].role in _OBJECT_ROLES)
-            and _fits_a_cell(feature)
-        }
+
+def _columns(example: Example, spec: RecordSpec, written: Container[str | None]) -> dict[str, Any]:
+    """The features that have no place of their own, as far as a table can hold them."""
+    return {
+        key: json_value(feature, spec[key])
+        for key, feature in sorted(example.features.items())
+        if feature.kind
+        and key not in written
+        and not (spec[key].follows_from_image or spec[key].role in _OBJECT_ROLES)
+        and _fits_a_cell(feature)
+    }
 
 
 def _is_own_column(key: str) -> bool:

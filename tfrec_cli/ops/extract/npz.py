@@ -11,7 +11,6 @@ import numpy as np
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array, Label
 from tfrec_cli.features.label import UNLABELLED_ID, label_of
-from tfrec_cli.features.mask import mask_of
 from tfrec_cli.images.pixels import as_array
 from tfrec_cli.ops.extract.export import Export, ExportRecord, without_images
 from tfrec_cli.ops.extract.filenames import safe_name
@@ -75,8 +74,12 @@ class NpzExport(Export[dict[str, Array]]):
             raise SampleError("its images differ in size; use --as images")
         is_video = feature.in_sequence or len(frames) > 1
         arrays = {"images": np.stack(frames) if is_video else frames[0]}
-        if (mask := mask_of(example, self._spec)) is not None:
-            arrays["masks"] = mask
+        for stored in self._spec.for_record(example).masks[:1]:
+            masks = [stored.mask(example, item) for item in stored.items(example)]
+            if len({mask.shape for mask in masks}) > 1:
+                raise SampleError("its masks differ in size; use --as images")
+            if masks:
+                arrays["masks"] = np.stack(masks) if masks[1:] or stored.in_sequence else masks[0]
         return arrays
 
     def packed(

@@ -1,21 +1,23 @@
 """Reading the records that `extract` is to write."""
 
 from collections.abc import Iterable, Iterator
-from itertools import count, pairwise
+from itertools import compress, count, pairwise, repeat
 
 from tfrec_cli.core.diagnostics import Listener, Problem
 from tfrec_cli.dataset.finder import DatasetOptions, ShardSet
-from tfrec_cli.dataset.shard import OffsetIndex, Shard, open_shard
-from tfrec_cli.infer import Overrides
+from tfrec_cli.dataset.shard import Shard, open_shard
+from tfrec_cli.dataset.spans import OffsetIndex
+from tfrec_cli.meaning.overrides import Overrides
 from tfrec_cli.ops.select import Selection
 from tfrec_cli.ops.select.screen import nothing_left
 from tfrec_cli.ops.select.stored import index_and_choose, note_differences, rules_for
 from tfrec_cli.ops.select.where import Evidence, RecordFilter, refuse_mistakes, why_none_holds
-from tfrec_cli.pipeline.executors import index_shards
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.plan import PIECE_BYTES
+from tfrec_cli.pipeline.scan import index_shards
+from tfrec_cli.records.block import RecordBlock
 from tfrec_cli.records.framing import OVERHEAD
-from tfrec_cli.records.reader import Position
+from tfrec_cli.records.reader import Position, joined
 
 ChosenRecord = tuple[int, Shard, Position, bytes]  # with its number among all
 SkimmedRecord = tuple[int, Shard, Position, int]  # with its payload's size
@@ -95,12 +97,15 @@ def _streamed(
     evidence, number, kept = Evidence(), 0, 0
     for shard in dataset.shards:
         test = rules and RecordFilter(rules.conditions, rules.spec, shard.split)
-        for position, payload in shard.payloads(listener.note):
-            if not test or test.holds(payload):
+        for block in joined(shard.blocks(listener.note)) if test else shard.blocks(listener.note):
+            verdicts = test.over(RecordBlock.of(block)) if test else repeat(True)
+            for own, (position, payload) in compress(
+                enumerate(block.placed_payloads(), number), verdicts
+            ):
                 kept += 1
-                yield number, shard, position, payload
-            number += 1
-            listener.advance(1)
+                yield own, shard, position, payload
+            number += block.records
+            listener.advance(block.records)
         if test:
             evidence.merge(test.evidence)
     if rules:

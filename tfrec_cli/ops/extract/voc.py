@@ -103,7 +103,7 @@ class VocExport(PairedFilesExport):
         example, spec = record.example, self.spec
         if (classes := mask_of(example, spec)) is not None:
             yield "SegmentationClass", spec.masks[0].key, classes
-        makers = ObjectMasksKind().decode(example, spec)
+        makers = ObjectMasksKind().decode(example, spec, None)
         if not spec.key("object_mask") or len(makers) != len(image.objects):
             return
         if len(makers) >= VOID:

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from tfrec_cli import storage
 from tfrec_cli.core.errors import SampleError, TfrecError
-from tfrec_cli.dataset.examples import place_of
+from tfrec_cli.dataset.sample import place_of
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.ops.extract.export import Export, ExportRecord
 from tfrec_cli.ops.extract.folder import Drafts, OutputFolder
@@ -31,10 +30,6 @@ class _Done(NamedTuple):
     size: int  # of the records that the worker has read, with their checksum
     crc: int
     damage: TfrecError | None  # which ended the task
-
-
-def is_seekable(shard: Shard) -> bool:
-    return storage.is_on_disk(shard.file) and shard.is_uncompressed()
 
 
 def prepared_here(records: Iterator[ChosenRecord], writer: Export[Any]) -> Iterator[Outcome]:
@@ -80,7 +75,7 @@ class Preparation:
     def _tasks(self, records: Iterator[ChosenRecord | SkimmedRecord]) -> Iterator[_Task]:
         """An error ends them, and waits until the records before it are written."""
         task: _Task = []
-        size, can_read = 0, cache(is_seekable)
+        size, can_read = 0, cache(Shard.is_seekable)
         try:
             for record in records:
                 number, shard, position, payload = record

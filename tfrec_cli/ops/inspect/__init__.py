@@ -13,24 +13,33 @@ from tfrec_cli.core.diagnostics import Finding, Listener, no_records
 from tfrec_cli.core.errors import Damage, TfrecError, UsageError
 from tfrec_cli.core.text import size_text, some_of
 from tfrec_cli.dataset.classfiles import refuse_mixed_classes
-from tfrec_cli.dataset.examples import by_split
+from tfrec_cli.dataset.features import feature_as_json
 from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, open_dataset
 from tfrec_cli.dataset.reports import refuse_name_of_shard, refuse_to_replace_input
+from tfrec_cli.dataset.sample import by_split
 from tfrec_cli.dataset.shard import STDIN
+from tfrec_cli.features.boxes import lists_objects
 from tfrec_cli.features.jsonvalues import json_record, json_value
-from tfrec_cli.features.spec import RecordSpec
-from tfrec_cli.infer import Overrides
-from tfrec_cli.infer.records import infer_dataset
+from tfrec_cli.features.profile import FeatureProfile
+from tfrec_cli.features.spec import FeatureSpec, RecordSpec
+from tfrec_cli.meaning.overrides import Overrides
+from tfrec_cli.meaning.resolve import resolve_dataset
 from tfrec_cli.ops.checks.listing import check_whole_dataset
 from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.ops.inspect import tfcode, torchcode
 from tfrec_cli.ops.inspect.channels import ChannelStats
 from tfrec_cli.ops.inspect.code import decodings
-from tfrec_cli.ops.inspect.stats import DatasetStats, FeatureStats, collect_stats
+from tfrec_cli.ops.inspect.stats import DatasetStats, collect_stats
 from tfrec_cli.records.example import Feature
 from tfrec_cli.records.parse import parse
 
 _COMMONEST_SIZES = 5
+_KINDS_OF_ROLES: dict[str | None, str] = {
+    **dict.fromkeys(("xmin", "xmax", "keypoint_x"), "x"),
+    **dict.fromkeys(("ymin", "ymax", "keypoint_y"), "y"),
+    "boxes": "xy",
+    "object_mask": "mask",
+}
 
 
 @dataclass(frozen=True)
@@ -86,8 +95,9 @@ def run(options: InspectOptions, listener: Listener, *, decodes: bool = True) ->
             refuse_mixed_classes(dataset)
         if page:
             refuse_to_replace_input("--html", "page", page, dataset)
-        spec = infer_dataset(dataset, options)
-        check = ContentCheck.of(dataset, spec, options.max_pixels).with_annotations(lint=True)
+        spec = resolve_dataset(dataset, options)
+        check = ContentCheck.of(dataset, spec, options.max_pixels)
+        check = check._replace(opens_records=True, lint=True)
         channels = _channel_stats(check, options, listener) if decodes or page else None
         collected = collect_stats(
             dataset, spec, options.limit, listener, check if page else None, channels
@@ -181,12 +191,12 @@ def _summary(
     total = sum(one.size for one in chain(stats.features.values(), stats.sequences.values()))
     meant = (one for one in spec.specs.values() if one.has_meaning)
     roles = {
-        one.key: one.to_json()["role"]
+        one.key: feature_as_json(one)["role"]
         for one in meant
         if one.image or one.role == "file" or one.key == spec.key(str(one.role))
     }
 
-    def described(table: dict[str, FeatureStats]) -> dict[str, dict[str, Any]]:
+    def described(table: dict[str, FeatureProfile]) -> dict[str, dict[str, Any]]:
         return {
             key: {
                 "type": one.kind or "bytes",
@@ -195,6 +205,7 @@ def _summary(
                 "presence": one.present / stats.parsed,
                 "share": one.size / max(total, 1),
                 "role": roles.get(key),
+                **_kind_of(spec[key]),
                 "first": json_value(Feature(one.kind, one.first), spec[key], brief=True),
             }
             for key, one in sorted(table.items())
@@ -226,6 +237,16 @@ def _summary(
         code=code,
         notes=listener.notes,
     )
+
+
+def _kind_of(spec: FeatureSpec) -> dict[str, str | None]:
+    """How a transform treats a feature, and what has decided that."""
+    if spec.doubt:
+        return {"kind": "unknown", "kind_from": f"it {spec.doubt.cause}"}
+    kind = spec.kind or (
+        spec.role if spec.storage else "objects" if lists_objects(spec) else "value"
+    )
+    return {"kind": _KINDS_OF_ROLES.get(spec.role, kind), "kind_from": spec.basis}
 
 
 def _split_rank(split: str) -> int:

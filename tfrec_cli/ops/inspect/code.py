@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core.text import as_bytes, valid_text
-from tfrec_cli.dataset.examples import by_split
 from tfrec_cli.dataset.finder import ShardSet
+from tfrec_cli.dataset.sample import by_split
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.features.image.storage import ImageStorage
-from tfrec_cli.ops.inspect.stats import DatasetStats, FeatureStats
+from tfrec_cli.features.profile import FeatureProfile
+from tfrec_cli.ops.inspect.stats import DatasetStats
 
 _MOST_FILES_LISTED = 8
 
@@ -61,7 +62,7 @@ class ImageDecoding(NamedTuple):
     """What a reader has to know of one feature that holds images."""
 
     feature: ImageStorage
-    stats: FeatureStats
+    stats: FeatureProfile
     has_fixed_length: bool
     is_mask: bool
     is_optional: bool  # some records lack it, or hold b""
@@ -116,7 +117,7 @@ class ImageDecoding(NamedTuple):
         return f"{channels}, {size}" if feature.planar else f"{size}, {channels}"
 
 
-def may_be_absent(key: str, stats: FeatureStats, collected: DatasetStats) -> bool:
+def may_be_absent(key: str, stats: FeatureProfile, collected: DatasetStats) -> bool:
     """The manifest knows of records that were not examined."""
     parsed = collected.payloads.parsed
     is_sample = collected.examined < sum(collected.records.values())

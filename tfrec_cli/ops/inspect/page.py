@@ -59,7 +59,7 @@ class ClassSection(NamedTuple):
 
 def render_page(summary: Any, collected: DatasetStats, check: ContentCheck) -> bytes:
     tally, spec, splits = collected.tally, collected.spec, list(summary.splits)
-    assert tally and check.annotations
+    assert tally
     groups = list(_finding_groups(collected, is_sample=summary.sampled))
     sections = [_section(unit, own, splits) for unit, own in tally.classes.items() if own]
     gallery = [] if tally.classes[RECORDS] else _gallery(tally, splits, is_alone=not sections)
@@ -72,7 +72,7 @@ def render_page(summary: Any, collected: DatasetStats, check: ContentCheck) -> b
         groups=groups,
         sections=sections,
         gallery=gallery if spec.images else [],
-        pictures=pictures_of(sides, collected.records, check.annotations),
+        pictures=pictures_of(sides, collected.records, spec),
         unused_classes=_unused_classes(spec, tally),
         dots=charts.size_dots(collected.sizes),
         object_charts=list(charts.object_charts(tally)),

@@ -13,13 +13,14 @@ from tfrec_cli import storage
 from tfrec_cli.core.errors import Damage, SampleError
 from tfrec_cli.core.sample import Array, Label
 from tfrec_cli.dataset.shard import Shard, open_shard
+from tfrec_cli.features import kinds_in
 from tfrec_cli.features.boxes import as_fractions, corners_of
 from tfrec_cli.features.label import NO_CLASS, label_name_of
 from tfrec_cli.features.mask import mask_of
+from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images.draw import Canvas, colour_of, drawable
 from tfrec_cli.images.geometry import WHOLE, Window
 from tfrec_cli.images.pixels import Pixels, as_array, encode, is_sixteen_bit, shape_of
-from tfrec_cli.infer.late import LateAnnotations, RecordMeaning
 from tfrec_cli.ops.inspect.tally import Exhibit
 from tfrec_cli.records.example import Example
 from tfrec_cli.records.parse import parse
@@ -43,7 +44,7 @@ class Overlay(NamedTuple):
 
 
 @dataclass
-class Picture:
+class Thumbnail:
     """An exhibit as the page shows it."""
 
     place: str
@@ -79,8 +80,8 @@ def css_colour(label: Label) -> str:
 
 
 def pictures_of(
-    sides: Mapping[Exhibit, int], shards: Iterable[Shard], annotations: LateAnnotations
-) -> dict[Exhibit, Picture]:
+    sides: Mapping[Exhibit, int], shards: Iterable[Shard], whole: RecordSpec
+) -> dict[Exhibit, Thumbnail]:
     """Read each shard once. `sides` gives the longest side that each picture may have."""
     wanted: dict[str, dict[int, list[Exhibit]]] = defaultdict(lambda: defaultdict(list))
     for exhibit in sides:
@@ -88,13 +89,13 @@ def pictures_of(
     pictures = {}
     for shard in (one for one in shards if one.name in wanted):
         for record, example in _examples(shard, sorted(wanted[shard.name])):
-            meaning, decoded = annotations.meaning_of(example), dict[int, Pixels]()
+            spec, decoded = whole.for_record(example), dict[int, Pixels]()
             for exhibit in wanted[shard.name][record]:
                 place = f"{storage.name_of(shard.name)}, record {record}"
-                name, label = meaning.spec.filename(example), label_name_of(example, meaning.spec)
-                pictures[exhibit] = picture = Picture(place, shard.split, name, label)
+                name, label = spec.filename(example), label_name_of(example, spec)
+                pictures[exhibit] = picture = Thumbnail(place, shard.split, name, label)
                 try:
-                    _paint(picture, exhibit, sides[exhibit], example, meaning, decoded)
+                    _paint(picture, exhibit, sides[exhibit], example, spec, decoded)
                 except SampleError as error:
                     picture.fault = str(error)
     return pictures
@@ -113,14 +114,14 @@ def _examples(shard: Shard, records: list[int]) -> Iterator[tuple[int, Example]]
 
 
 def _paint(
-    picture: Picture,
+    picture: Thumbnail,
     exhibit: Exhibit,
     side: int,
     example: Example,
-    meaning: RecordMeaning,
+    spec: RecordSpec,
     decoded: dict[int, Pixels],
 ) -> None:
-    spec, image = meaning.spec, meaning.spec.images[exhibit.image]
+    image = spec.images[exhibit.image]
     if not (items := image.items(example)):
         return
     if exhibit.image not in decoded:
@@ -134,7 +135,7 @@ def _paint(
     share = max((view[2] - view[0]) * width, (view[3] - view[1]) * height) / max(width, height)
     canvas = _PageCanvas(pixels, round(side / share), exhibit.label)
     if not exhibit.image:
-        _draw(canvas, exhibit, example, meaning)
+        _draw(canvas, exhibit, example, spec)
     scale = np.array(canvas.size * 2)
     edges = np.r_[np.floor(view * scale)[:2], np.ceil(view * scale)[2:]]
     shown = canvas.finish().crop(tuple(edges))
@@ -154,14 +155,14 @@ def _visible(pixels: Pixels) -> Pixels:
     return values * np.uint16(0xFFFF // max(int(values.max()), 1))
 
 
-def _draw(canvas: Canvas, exhibit: Exhibit, example: Example, meaning: RecordMeaning) -> None:
+def _draw(canvas: Canvas, exhibit: Exhibit, example: Example, spec: RecordSpec) -> None:
     """A mask that cannot be read is among the findings."""
-    for kind in reversed(meaning.kinds):
+    for kind in reversed(kinds_in(spec)):
         with contextlib.suppress(SampleError):
-            kind.draw(example, meaning.spec, canvas)
-    if exhibit.label in NO_CLASS and meaning.spec.masks:  # these are tinted only when asked for
+            kind.draw(example, spec, canvas)
+    if exhibit.label in NO_CLASS and spec.masks:  # these are tinted only when asked for
         with contextlib.suppress(SampleError):
-            if (mask := mask_of(example, meaning.spec)) is not None:
+            if (mask := mask_of(example, spec)) is not None:
                 canvas.tint(canvas.fitted(mask) == exhibit.label, exhibit.label)
 
 

@@ -3,120 +3,44 @@
 import contextlib
 import math
 import sys
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Findings, Listener, damage_finding
 from tfrec_cli.core.errors import Damage, SampleError
-from tfrec_cli.core.values import ValueType
-from tfrec_cli.dataset.examples import spread
 from tfrec_cli.dataset.finder import ShardSet
+from tfrec_cli.dataset.sample import spread
 from tfrec_cli.dataset.shard import Shard, open_shard
 from tfrec_cli.features.boxes import has_boxes, object_names
 from tfrec_cli.features.image.storage import ImageStorage
-from tfrec_cli.features.jsonvalues import brief_value
 from tfrec_cli.features.label import label_names_of
+from tfrec_cli.features.profile import Profile
 from tfrec_cli.features.spec import RecordSpec
-from tfrec_cli.images import png, probe
+from tfrec_cli.images import probe
 from tfrec_cli.images.decoders import open_image
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.images.pixels import shape_of
-from tfrec_cli.ops.checks.alike import alike_records
+from tfrec_cli.ops.checks.groups import RecordGroups, group_records
 from tfrec_cli.ops.checks.listing import ShardContent
 from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.ops.inspect.channels import ChannelStats
 from tfrec_cli.ops.inspect.tally import Exhibit, PageTally
-from tfrec_cli.records.example import Example, Feature
-from tfrec_cli.records.parse import parse
-from tfrec_cli.records.reader import Block
+from tfrec_cli.records.block import Lookup, RecordBlock
+from tfrec_cli.records.example import Example
+from tfrec_cli.records.reader import Block, joined
+from tfrec_cli.sources.recordclasses import class_keys
 
-_BYTES_PER_VALUE = {"float": 4, "int64": 2}  # varints: roughly
 _RECORDS, _BYTES, _SHARDS = 100_000, 256 << 20, 32
 _SMALL_DATASET = 64 << 20  # all of its shards are opened, however many
 _COUNTED_BYTES = 1 << 30
-_START_BYTES, _SMALLEST_IMAGE_FILE = 4096, 24
 _SLOW_SIZES = 200  # images that need a guess or a decoder to tell their size
-
-
-@dataclass
-class FeatureStats:
-    """One feature's types, lengths and bytes in the records that were read."""
-
-    kinds: Counter[ValueType] = field(default_factory=Counter)
-    present: int = 0
-    shortest: int = sys.maxsize
-    longest: int = 0
-    size: int = 0
-    has_blanks: bool = False  # some value is b""
-    first: Sequence[Any] = ()  # with a description in place of a large value
-    start: bytes = b""  # of the first value that is bytes
-    depths: set[int] = field(default_factory=set)  # the bits of its values, if they are image files
-    has_negatives: bool = False
-
-    @property
-    def kind(self) -> ValueType | None:
-        return self.kinds.most_common(1)[0][0] if self.kinds else None
-
-    def add(self, steps: list[Feature], times: int) -> None:
-        """Add one record's feature, or all the steps of its feature list."""
-        for kind, found in steps:
-            if kind is None:
-                continue
-            self.kinds[kind] += times
-            self.shortest = min(self.shortest, len(found))
-            self.longest = max(self.longest, len(found))
-            if not self.first:
-                self.first = list(map(_small, found))
-                self.start = found[0][:_START_BYTES] if found and kind == "bytes" else b""
-            if kind != "bytes":
-                self.size += len(found) * _BYTES_PER_VALUE[kind] * times
-                self.has_negatives |= kind == "int64" and bool(found) and min(found) < 0
-                continue
-            for blob in found:
-                self.size += len(blob) * times
-                self.has_blanks |= not blob
-                if len(blob) > _SMALLEST_IMAGE_FILE:
-                    self.depths.add(16 if png.is_deep(blob) else 8)
-        self.present += times * (not steps or any(step.kind for step in steps))
-
-
-def _small(value: Any) -> Any:
-    return brief_value(value) if isinstance(value, bytes) and len(value) > _START_BYTES else value
-
-
-@dataclass
-class PayloadStats:
-    """How many payloads are of each message, and the statistics of their features."""
-
-    examples: int = 0
-    sequence_examples: int = 0
-    others: int = 0
-    features: dict[str, FeatureStats] = field(default_factory=lambda: defaultdict(FeatureStats))
-    sequences: dict[str, FeatureStats] = field(default_factory=lambda: defaultdict(FeatureStats))
-
-    @property
-    def parsed(self) -> int:
-        return self.examples + self.sequence_examples
-
-    @property
-    def payload(self) -> str:
-        if not (self.features or self.sequences) or self.others > self.parsed:
-            return "other"
-        return "sequence_example" if self.sequence_examples else "example"
-
-    def add(self, example: Example | None, times: int) -> None:
-        if example is None:
-            self.others += times
-            return
-        self.examples += times * (example.sequences is None)
-        self.sequence_examples += times * (example.sequences is not None)
-        for key, feature in example.features.items():
-            self.features[key].add([feature], times)
-        for key, steps in (example.sequences or {}).items():
-            self.sequences[key].add(steps, times)
 
 
 class _Quota(NamedTuple):
@@ -132,7 +56,7 @@ class DatasetStats:
     """All that `inspect` counts while it reads."""
 
     spec: RecordSpec
-    payloads: PayloadStats = field(default_factory=PayloadStats)
+    payloads: Profile = field(default_factory=Profile)
     compressions: dict[Shard, str] = field(default_factory=dict)
     records: dict[Shard, int] = field(default_factory=dict)
     records_source: str = "counted"  # or "manifest", or "estimated"
@@ -228,29 +152,14 @@ def _read(
     try:
         with open_shard(shard, checksum=bool(shard.entry)) as reader:
             collected.compressions[shard] = reader.compression
-            for block in reader.blocks():
+            for block in joined(_within(quota, reader.blocks())):
                 if not seen and block.records:
                     collected.expected_records = _expected_records(shard, block, quota, collected)
-                seen = block.end.record
-                damages = {damage.record: damage for damage in block.bad_payloads()}
-                payloads = block.between(0, quota.records).payloads()
-                if not (checker or damages) and _tally_alike(payloads, shard.split, collected):
-                    used, payloads = used + len(payloads), []
-                for index, payload in enumerate(payloads):
-                    position, used = block.position(index), used + 1
-                    if position.record in damages:
-                        collected.findings.add(damage_finding(damages[position.record], shard.name))
-                        continue
-                    record = checker.add(position, payload, check) if checker and check else None
-                    example = record.example if record else parse(payload)
-                    _tally(example, len(payload), shard.split, collected)
-                    if record and collected.tally:
-                        exhibit = Exhibit(shard.name, position.record)
-                        collected.tally.add(
-                            record, exhibit, shard.split, collected.expected_records
-                        )
-                    del record, example, payload  # or a large one is held while the next is read
-                del payloads
+                seen, wanted = block.end.record, block.between(0, quota.records)
+                used += wanted.records
+                _tally_block(
+                    wanted, shard, collected, (checker, check) if checker and check else None
+                )
                 listener.advance(block.records)
                 if seen >= quota.records or block.end.offset > quota.bytes:
                     break
@@ -269,6 +178,13 @@ def _read(
     return reader.size * used / max(seen, 1)
 
 
+def _within(quota: _Quota, blocks: Iterator[Block]) -> Iterator[Block]:
+    for block in blocks:
+        yield block
+        if block.end.record >= quota.records or block.end.offset > quota.bytes:
+            return
+
+
 def _expected_records(shard: Shard, first: Block, quota: _Quota, collected: DatasetStats) -> float:
     """The number of records that are examined in all, if the other shards are like this one."""
     size = first.end.offset / first.records
@@ -276,40 +192,55 @@ def _expected_records(shard: Shard, first: Block, quota: _Quota, collected: Data
     return max(min(quota.records, quota.bytes / size, held) / max(quota.share, 1e-9), 1)
 
 
-def _tally(example: Example | None, size: int, split: str, collected: DatasetStats) -> None:
-    _tally_features(example, size, split, collected, 1)
-    if example and collected.spec.images and (items := collected.spec.images[0].items(example)):
-        with contextlib.suppress(SampleError):  # judging images is for verify --deep
-            _tally_image(example, collected.spec.images[0], items[0], collected, 1)
-            _measure_channels(example, collected.spec.images[0], items, collected)
-
-
-def _tally_alike(payloads: list[bytes], split: str, collected: DatasetStats) -> bool:
-    """Tally all of a block at once, or none of it."""
-    if not (alike := alike_records(payloads, collected.spec)):
-        return False
-    (image,) = collected.spec.images
-    sizes = map(len, payloads)
-    for (first, size), times in Counter(zip(alike.firsts, sizes, strict=True)).items():
-        _tally_features(alike.models[first], size, split, collected, times)
-        _tally_image(alike.models[first], image, alike.pixels[first], collected, times)
-    if collected.channels:
-        for first, pixels in zip(alike.firsts, alike.pixels, strict=True):
-            _measure_channels(alike.models[first], image, [pixels], collected)
-    return True
-
-
-def _tally_features(
-    example: Example | None, size: int, split: str, collected: DatasetStats, times: int
+def _tally_block(
+    block: Block,
+    shard: Shard,
+    collected: DatasetStats,
+    checker: tuple[ShardContent, ContentCheck] | None,
 ) -> None:
-    collected.payloads.add(example, times)
-    collected.payload_sizes[size] += times
-    if example is None:
+    damages, spec = list(block.bad_payloads()), collected.spec
+    collected.findings.extend(damage_finding(damage, shard.name) for damage in damages)
+    rows = np.delete(np.arange(block.records), [one.record - block.start.record for one in damages])
+    if not len(records := RecordBlock.of(block).take(rows)):
         return
-    spec, classes = collected.spec, collected.classes.setdefault(split, Counter())
-    names = label_names_of(example, spec)
-    for name in names or (object_names(example, spec) if has_boxes(spec) else ()):
-        classes[name] += times
+    collected.payloads.merge(Profile.of(records, with_values=True))
+    collected.payload_sizes.update(records.sizes.tolist())
+    names = Lookup(class_keys(spec), partial(_class_names, spec)).over(records)
+    collected.classes.setdefault(shard.split, Counter()).update(chain.from_iterable(names))
+    if not checker and spec.images and (groups := group_records(records, spec)):
+        _tally_groups(groups, collected)
+        return
+    for row, number in enumerate(rows.tolist() if checker or spec.images else ()):
+        position = block.position(number)
+        record = checker and checker[0].add(position, records.payload(row), checker[1])
+        if example := record.example if record else records.example(row):
+            _tally_images(example, collected)
+        if record and collected.tally:
+            exhibit = Exhibit(shard.name, position.record)
+            collected.tally.add(record, exhibit, shard.split, collected.expected_records)
+
+
+def _class_names(spec: RecordSpec, example: Example) -> list[str]:
+    return label_names_of(example, spec) or (object_names(example, spec) if has_boxes(spec) else [])
+
+
+def _tally_images(example: Example, collected: DatasetStats) -> None:
+    for image in collected.spec.images[:1]:
+        if items := image.items(example):
+            with contextlib.suppress(SampleError):  # judging images is for verify --deep
+                _tally_image(example, image, items[0], collected, 1)
+                _measure_channels(example, image, items, collected)
+
+
+def _tally_groups(groups: RecordGroups, collected: DatasetStats) -> None:
+    image = collected.spec.images[0]
+    with_images = {row: model for row, model in groups.models.items() if image.items(model)}
+    for first, times in Counter(groups.firsts).items():
+        if first in with_images:
+            _tally_image(with_images[first], image, groups.pixels[first], collected, times)
+    for first, pixels in zip(groups.firsts, groups.pixels, strict=True):
+        if collected.channels and first in with_images:
+            _measure_channels(with_images[first], image, [pixels], collected)
 
 
 def _measure_channels(

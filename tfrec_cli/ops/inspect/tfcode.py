@@ -7,6 +7,7 @@ from textwrap import indent
 from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.features.image.storage import TENSOR
+from tfrec_cli.features.profile import FeatureProfile
 from tfrec_cli.features.spec import FeatureSpec
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.ops.inspect.code import (
@@ -18,7 +19,7 @@ from tfrec_cli.ops.inspect.code import (
     may_be_absent,
     plain_tensors,
 )
-from tfrec_cli.ops.inspect.stats import DatasetStats, FeatureStats
+from tfrec_cli.ops.inspect.stats import DatasetStats
 
 _TYPES = {"bytes": "tf.string", "int64": "tf.int64", "float": "tf.float32"}
 _DEFAULTS = {"bytes": 'b""', "int64": "-1", "float": 'float("nan")'}
@@ -118,7 +119,7 @@ def _opening(dataset: ShardSet, collected: DatasetStats) -> tuple[list[str], lis
     return constants, lines
 
 
-def _parsers(name: str, table: dict[str, FeatureStats], collected: DatasetStats) -> Iterator[str]:
+def _parsers(name: str, table: dict[str, FeatureProfile], collected: DatasetStats) -> Iterator[str]:
     yield f"{name} = {{"
     in_sequence = name == "FEATURE_LISTS"
     if not in_sequence and collected.examined < sum(collected.records.values()):
@@ -135,14 +136,16 @@ def _parsers(name: str, table: dict[str, FeatureStats], collected: DatasetStats)
     yield "}"
 
 
-def _obstacle(key: str, stats: FeatureStats) -> str | None:
+def _obstacle(key: str, stats: FeatureProfile) -> str | None:
     if len(stats.kinds) != 1:
         return "changes its type" if stats.kinds else "has no values"
     is_utf8 = key == key.encode(errors="replace").decode()
     return None if key and is_utf8 else "is no name that TensorFlow takes"
 
 
-def _parser(spec: FeatureSpec, stats: FeatureStats, is_optional: bool, *, in_sequence: bool) -> str:
+def _parser(
+    spec: FeatureSpec, stats: FeatureProfile, is_optional: bool, *, in_sequence: bool
+) -> str:
     kind = str(stats.kind)
     dtype, shape = _TYPES[kind], "[]" if stats.longest == 1 else f"[{stats.longest}]"
     if spec.has_fixed_length(stats.shortest, stats.longest):

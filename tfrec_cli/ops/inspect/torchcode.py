@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import fields
 
 from tfrec_cli.dataset.finder import ShardSet
-from tfrec_cli.infer import Overrides
+from tfrec_cli.loader.rows import as_keywords
+from tfrec_cli.meaning.overrides import Overrides, parse_kinds
 from tfrec_cli.ops.inspect.code import decodings, file_constants, literal
 from tfrec_cli.ops.inspect.stats import DatasetStats
 
@@ -48,8 +49,13 @@ def reader_code(dataset: ShardSet, collected: DatasetStats, overrides: Overrides
 def _keywords(collected: DatasetStats, overrides: Overrides) -> Iterator[str]:
     """What the user has said, and what takes more records to see than a `Decoder` looks at."""
     for option in fields(Overrides):
-        if (value := getattr(overrides, option.name)) != option.default:
+        if option.name == "kinds" and overrides.kinds:
+            yield f"kinds={parse_kinds(overrides.kinds)!r}"
+        elif (value := getattr(overrides, option.name)) != option.default:
             yield f"{option.name}={literal(value) if isinstance(value, str) else repr(value)}"
+    for image in collected.spec.images[:1]:
+        if image.needed_options:
+            yield as_keywords(image.needed_options)
     lists, colors, casts = [], [], []
     for one in decodings(collected):
         key, is_file = literal(one.feature.key), one.feature.form == "encoded"

@@ -19,7 +19,7 @@ from tfrec_cli.core.diagnostics import (
 )
 from tfrec_cli.core.errors import UsageError
 from tfrec_cli.core.text import suggestion
-from tfrec_cli.infer import Overrides
+from tfrec_cli.meaning.overrides import Overrides
 from tfrec_cli.ops.select.conditions import Condition, Grouping, parse_conditions
 
 DUPLICATE, LEAK = "duplicate", "split-leak"

@@ -3,6 +3,7 @@
 import hashlib
 from array import array
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import compress, count
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -28,18 +29,21 @@ from tfrec_cli.ops.select.where import (
 from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor, Tick
 from tfrec_cli.pipeline.shuffle import divide
-from tfrec_cli.records.picker import FeaturePicker
+from tfrec_cli.records.block import Lookup, RecordBlock
+from tfrec_cli.records.example import Example
 
 if TYPE_CHECKING:
     from tfrec_cli.ops.select.faults import Verdicts
 
 NO_GROUP = -1.0
-_TICK_RECORDS = 2000
 _OF_IMAGES = {DUPLICATE, LEAK, NEAR_DUPLICATE, NEAR_LEAK, "blank-image", "conflicting-labels"}
 _WITHOUT_DECODING = {DUPLICATE, LEAK, GROUP_LEAK, "duplicate-id"}
 
 
-class Part(Protocol):
+PartBlock = tuple[RecordBlock, Mapping[int, SampleError]]  # with why some rows have no payload
+
+
+class RecordPart(Protocol):
     """A run of one split's records, which one worker tests."""
 
     @property
@@ -51,8 +55,7 @@ class Part(Protocol):
 
     def __len__(self) -> int: ...
 
-    def payloads(self) -> Iterator[bytes | SampleError]:
-        """Each record's payload, or what keeps it from having one."""
+    def blocks(self) -> Iterator[PartBlock]: ...
 
     def place(self, position: int) -> str: ...
 
@@ -87,7 +90,7 @@ class _Tested(NamedTuple):
     groups: "array[float]"
 
 
-def _test_part(task: tuple[Rules, Part], tick: Tick) -> _Tested:
+def _test_part(task: tuple[Rules, RecordPart], tick: Tick) -> _Tested:
     rules, part = task
     records, codes = RecordFilter(rules.conditions, rules.spec, part.split), rules.selection.codes
     flags, groups, ledger = bytearray(), array("d"), None
@@ -95,31 +98,32 @@ def _test_part(task: tuple[Rules, Part], tick: Tick) -> _Tested:
         from tfrec_cli.ops.select.faults import add_to_ledger
 
         ledger = Ledger(part.split)
-    picker = FeaturePicker(keys_read_for(rules.group_key, rules.spec) if rules.group_key else ())
-    for done, found in enumerate(part.payloads(), 1):
-        # A bad sample passes, so that it is reported when its turn comes to be written.
-        flags.append(not isinstance(found, bytes) or records.holds(found))
-        if ledger:
-            add_to_ledger(found, ledger, rules.check, rules.selection)
-        if rules.grouping:
-            groups.append(_group_hash(found, picker, rules, part.split))
-        if done % _TICK_RECORDS == 0:
-            tick(_TICK_RECORDS)
-    tick(len(flags) % _TICK_RECORDS)
+    group_keys = keys_read_for(rules.group_key, rules.spec) if rules.group_key else ()
+    hashes = Lookup(group_keys, partial(_group_hash, rules, part.split))
+    for block, errors in part.blocks():
+        start = len(flags)
+        flags.extend(records.over(block))
+        groups.extend(hashes.over(block) if rules.grouping else ())
+        for row in errors:  # it passes, so that it is reported when its turn comes to be written
+            flags[start + row] = True
+            if groups:
+                groups[start + row] = 0
+        for row in range(len(block)) if ledger else ():
+            assert ledger
+            add_to_ledger(
+                errors.get(row) or block.payload(row), ledger, rules.check, rules.selection
+            )
+        tick(len(block))
     return _Tested(
         flags if part.is_wanted else bytearray(len(flags)), records.evidence, ledger, groups
     )
 
 
-def _group_hash(
-    found: bytes | SampleError, picker: FeaturePicker, rules: Rules, split: str
-) -> float:
+def _group_hash(rules: Rules, split: str, example: Example) -> float:
     """A number from 0 to 1 that depends only on the seed and the record's group."""
-    if not isinstance(found, bytes):
-        return 0.0
     assert rules.grouping
     group_of = GroupReader(rules.grouping, str(rules.group_key), rules.spec)
-    if not (group := group_of(picker.example(picker.pick(found)), split)):
+    if not (group := group_of(example, split)):
         return NO_GROUP
     digest = hashlib.sha256(as_bytes(f"{rules.selection.seed}/{group}")).digest()
     return int.from_bytes(digest[:6]) / 2**48
@@ -137,7 +141,7 @@ def _check_for_dropping(rules: Rules, splits: Collection[str]) -> ContentCheck:
         check = check._replace(group_of=leak_groups(selection.grouping, spec, rules.keys, splits))
     if codes <= _WITHOUT_DECODING:
         return check
-    return check.with_annotations(lint=not codes.isdisjoint(LINT_CODES))
+    return check._replace(opens_records=True, lint=not codes.isdisjoint(LINT_CODES))
 
 
 class Screen:
@@ -146,7 +150,7 @@ class Screen:
     def __init__(
         self,
         rules: Rules,
-        parts: Sequence[Part],
+        parts: Sequence[RecordPart],
         executor: Executor,
         listener: Listener,
         divided: str | None = None,

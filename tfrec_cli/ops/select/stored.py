@@ -1,31 +1,28 @@
 """Choosing among the records of a dataset, for `shard`, `extract` and `count`."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice, pairwise
 
 from tfrec_cli.core.diagnostics import Listener, Problem
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.dataset.classfiles import classes_of
-from tfrec_cli.dataset.examples import examples_until, first_examples
 from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, find_dataset
-from tfrec_cli.dataset.shard import OffsetIndex, Span
+from tfrec_cli.dataset.spans import OffsetIndex, Span
 from tfrec_cli.features.spec import RecordSpec
-from tfrec_cli.infer import Overrides
-from tfrec_cli.infer.meanings import infer_meanings, keys_in
+from tfrec_cli.meaning.overrides import Overrides
+from tfrec_cli.meaning.resolve import resolve_dataset
 from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.ops.select import GROUP_LEAK, LEAK, Selection
 from tfrec_cli.ops.select.conditions import Grouping
-from tfrec_cli.ops.select.screen import Rules, Screen
+from tfrec_cli.ops.select.screen import PartBlock, Rules, Screen
 from tfrec_cli.ops.select.where import GroupReader, key_for, leak_groups, needs_meaning
-from tfrec_cli.pipeline.executors import index_shards
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.plan import PIECE_BYTES
-from tfrec_cli.records.example import Example
+from tfrec_cli.pipeline.scan import index_shards
+from tfrec_cli.records.block import RecordBlock
+from tfrec_cli.records.reader import joined
 
 _PART_BYTES = 32 << 20
-WORTH_CHOOSING_IN_WORKERS = 2 << 20
 _DAMAGED = "payload-crc"
 _ACROSS_SPLITS = {LEAK, GROUP_LEAK, "unseen-class"}
 
@@ -45,14 +42,14 @@ class SpanPart:
     def __len__(self) -> int:
         return self.span.records
 
-    def payloads(self) -> Iterator[bytes | SampleError]:
-        for block in self.span.blocks():
-            found: list[bytes | SampleError] = list(block.payloads())
+    def blocks(self) -> Iterator[PartBlock]:
+        for block in joined(self.span.blocks()):
+            errors = {}
             for damage in block.bad_payloads():
                 if not self.takes_damage:
                     raise damage.at(self.span.shard.name)
-                found[damage.record - block.start.record] = SampleError(damage.cause, damage.code)
-            yield from found
+                errors[damage.record - block.start.record] = SampleError(damage.cause, damage.code)
+            yield RecordBlock.of(block).without(list(errors)), errors
 
     def place(self, position: int) -> str:
         return f"record {self.span.start + position} of {self.span.shard.name}"
@@ -63,51 +60,34 @@ class SpanPart:
         )
 
 
+def spec_for_keys(
+    dataset: ShardSet, names: Iterable[str], overrides: Overrides, *, opens_images: bool = False
+) -> RecordSpec:
+    """`label` stands for a key, and a class's name for an id, only once a record has shown them."""
+    aliases = list(filter(needs_meaning, names))
+
+    def has_all(spec: RecordSpec) -> bool:
+        return all(key_for(name, spec, spec.specs) in spec.specs for name in aliases)
+
+    return resolve_dataset(dataset, overrides, opens_images=opens_images, until=has_all)
+
+
 def rules_for(
     dataset: ShardSet, selection: Selection, overrides: Overrides, listener: Listener
 ) -> Rules:
-    examples = examples_until(dataset, partial(_reveal_role_keys, selection, overrides))
-    described, classes = dataset.features, classes_of(dataset)
-    spec: RecordSpec
-    if selection.codes:
-        from tfrec_cli.infer.records import infer_records
-
-        spec = infer_records(examples, described, classes, overrides)
-        for guess in filter(None, spec.guesses):
-            listener.note_once(guess)
-    else:
-        spec = infer_meanings(examples, described, classes, overrides)
-    keys = {*described, *(key for example in examples for key in example.features)}
-    check = ContentCheck.of(dataset, spec, overrides.max_pixels)
-    return Rules(selection, check, keys)
+    names = (condition.key for condition in selection.conditions)
+    spec = spec_for_keys(dataset, names, overrides, opens_images=bool(selection.codes))
+    for guess in filter(None, spec.guesses if selection.codes else ()):
+        listener.note_once(guess)
+    return Rules(selection, ContentCheck.of(dataset, spec, overrides.max_pixels), set(spec.specs))
 
 
 def group_reader(dataset: ShardSet, group_by: str, overrides: Overrides) -> GroupReader:
     """For `verify --group-by`."""
     grouping = Grouping.of("--group-by", group_by)
-    examples = first_examples(dataset)
-    labels = Overrides(label_key=overrides.label_key)
-    spec = infer_meanings(examples, dataset.features, classes_of(dataset), labels)
+    spec = spec_for_keys(dataset, [grouping.key], Overrides(label_key=overrides.label_key))
     splits = {shard.split for shard in dataset.shards}
-    return leak_groups(grouping, spec, {*dataset.features, *keys_in(examples)}, splits)
-
-
-def own_key(dataset: ShardSet, name: str, keys: Collection[str]) -> str:
-    """The records' key that a name such as `label` or `width` stands for, as in `--where`."""
-    spec = infer_meanings(first_examples(dataset), dataset.features, {}, Overrides())
-    return key_for(name, spec, keys)
-
-
-def _reveal_role_keys(
-    selection: Selection, overrides: Overrides, examples: Sequence[Example]
-) -> bool:
-    """`label` stands for a key, and a class's name for an id, only once a record has shown them."""
-    if not (names := [one.key for one in selection.conditions if needs_meaning(one.key)]):
-        return True
-    keys = keys_in(examples)
-    label_key = overrides.label_key if overrides.label_key in keys else None
-    spec = infer_meanings(examples, {}, {}, Overrides(label_key=label_key))
-    return all(key_for(name, spec, keys) in keys for name in names)
+    return leak_groups(grouping, spec, spec.specs, splits)
 
 
 def choose(

@@ -17,8 +17,8 @@ from tfrec_cli.features.boxes import object_names
 from tfrec_cli.features.label import label_names_of, labels_of
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.ops.select.conditions import ORDERINGS, Condition, Grouping
+from tfrec_cli.records.block import Lookup
 from tfrec_cli.records.example import Example
-from tfrec_cli.records.picker import FeaturePicker, Picked
 from tfrec_cli.schemas import MODEL_KEYS
 
 SPLIT = "split"
@@ -35,7 +35,6 @@ _HELPERS = {  # the roles that go into the names of a role's classes
 }
 _CLASS_ROLES = _ROLES_BY_NAME["label"]
 _MOST_VALUES_KEPT, _LONGEST_KEPT = 5000, 200
-_MOST_VERDICTS_KEPT = 20_000
 
 
 def needs_meaning(name: str) -> bool:
@@ -71,9 +70,9 @@ def keys_read_for(key: str, spec: RecordSpec) -> list[str]:
     return [key, *filter(None, map(spec.key, _HELPERS.get(str(spec[key].role), ())))]
 
 
-def stored_values(example: Example, key: str, spec: RecordSpec, split: str) -> Sequence[Any]:
+def stored_values(example: Example, key: str, spec: RecordSpec, split: str = "") -> Sequence[Any]:
     """A feature's numbers or texts. A label is its class's id, however that is stored."""
-    if key == SPLIT and key not in example.features:
+    if split and key == SPLIT and key not in example.features:
         return [split]
     found = (key == spec.key("label") and labels_of(example, spec)) or example.values(key)
     return [as_text(value) if isinstance(value, bytes) else value for value in found]
@@ -108,7 +107,7 @@ class Evidence:
 
 
 class RecordFilter:
-    """Tests one split's payloads. Labels repeat, so a verdict is kept for the same few bytes."""
+    """Tests one split's records: `over` gives a verdict for each of a block."""
 
     def __init__(self, conditions: Sequence[Condition], spec: RecordSpec, split: str) -> None:
         self.evidence = Evidence()
@@ -116,17 +115,7 @@ class RecordFilter:
         self._tests = list(map(_test_for, conditions))
         self._wanted = [set(condition.wanted) for condition in conditions]
         keys = (key for condition in conditions for key in keys_read_for(condition.key, spec))
-        self._picker = FeaturePicker(dict.fromkeys(keys))
-        self._verdicts: dict[Picked, bool] = {}
-
-    def holds(self, payload: bytes) -> bool:
-        picked = self._picker.pick(payload)
-        if (verdict := self._verdicts.get(picked)) is None:
-            verdict = self._judge(self._picker.example(picked))
-            is_small = sum(map(len, filter(None, picked))) < _LONGEST_KEPT
-            if is_small and len(self._verdicts) < _MOST_VERDICTS_KEPT:
-                self._verdicts[picked] = verdict
-        return verdict
+        self.over = Lookup(keys, self._judge).over
 
     def _judge(self, example: Example) -> bool:
         evidence, verdict = self.evidence, True

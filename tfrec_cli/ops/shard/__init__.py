@@ -14,8 +14,9 @@ from tfrec_cli.core.text import plural
 from tfrec_cli.dataset.classfiles import classes_of, refuse_mixed_classes
 from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, missing_shards, open_dataset
 from tfrec_cli.dataset.manifest import Manifest
-from tfrec_cli.dataset.shard import OffsetIndex, Shard
-from tfrec_cli.infer import Overrides
+from tfrec_cli.dataset.shard import Shard
+from tfrec_cli.dataset.spans import OffsetIndex
+from tfrec_cli.meaning.overrides import Overrides, parse_kinds
 from tfrec_cli.ops.derived import inherited_options, note_parted_variants, omit_sidecars
 from tfrec_cli.ops.select import Selection, SelectionOptions
 from tfrec_cli.ops.shard.buckets import BucketFeed, BucketPlan, plan_sorting, sort_into_runs
@@ -24,11 +25,12 @@ from tfrec_cli.ops.shard.salvage import salvage_shard
 from tfrec_cli.ops.shard.spans import SpanFeed
 from tfrec_cli.ops.shard.versions import InputVersions
 from tfrec_cli.pipeline.commit import Destination
-from tfrec_cli.pipeline.executors import index_shards, make_executor, run_all
+from tfrec_cli.pipeline.executors import make_executor, run_all
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.output import Job, Output, OutputOptions, write_dataset
 from tfrec_cli.pipeline.plan import PIECE_BYTES, ShardPlan, plan_shards
 from tfrec_cli.pipeline.result import WriteResult, fingerprint, recorded_options, summary_of
+from tfrec_cli.pipeline.scan import index_shards
 from tfrec_cli.pipeline.scheduler import ErrorPolicy
 from tfrec_cli.pipeline.staging import Staging
 
@@ -61,7 +63,10 @@ def run(options: ShardOptions, listener: Listener) -> WriteResult:
         described = _description(dataset, listener)
         omit_sidecars(dataset, output, listener, tfds=False)
         draft = replace(
-            described, compression=output.compression, options=recorded_options(options)
+            described,
+            compression=output.compression,
+            options=recorded_options(options),
+            kinds=described.kinds | parse_kinds(options.kinds),
         )
         files = [(shard.file, shard.split) for shard in dataset.shards]
         identity = fingerprint(draft, files, selection)
@@ -121,7 +126,9 @@ def _description(dataset: ShardSet, listener: Listener) -> Manifest:
         )
     schema = dataset.manifests[0].schema if features else None
     inherited = inherited_options([dataset])
-    return Manifest(schema=schema, classes=classes, features=features, inherited=inherited)
+    return Manifest(
+        schema=schema, classes=classes, features=features, inherited=inherited, kinds=dataset.kinds
+    )
 
 
 class _Planner:

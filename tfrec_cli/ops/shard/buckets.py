@@ -16,7 +16,7 @@ from typing import NamedTuple
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Problem, Report
 from tfrec_cli.core.errors import TfrecError
-from tfrec_cli.dataset.shard import OffsetIndex, Span
+from tfrec_cli.dataset.spans import OffsetIndex, Span
 from tfrec_cli.pipeline.executors.base import Tick
 from tfrec_cli.pipeline.plan import Work, apportion
 from tfrec_cli.pipeline.shuffle import rng_for

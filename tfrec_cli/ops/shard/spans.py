@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from tfrec_cli.core.diagnostics import Problem, Report
-from tfrec_cli.dataset.shard import OffsetIndex, Span
+from tfrec_cli.dataset.spans import OffsetIndex, Span
 from tfrec_cli.pipeline.plan import Work
 
 

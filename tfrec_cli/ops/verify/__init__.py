@@ -23,24 +23,24 @@ from tfrec_cli.core.errors import Damage, UsageError, describe_os_error
 from tfrec_cli.core.text import plural, some_of, suggestion
 from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, find_dataset, pipes_copied
 from tfrec_cli.dataset.reports import refuse_name_of_shard, refuse_to_replace_input
-from tfrec_cli.dataset.shard import Shard, ShardReader, open_shard
-from tfrec_cli.infer import Overrides
+from tfrec_cli.dataset.shard import Shard
+from tfrec_cli.dataset.spans import SpanReader
+from tfrec_cli.meaning.overrides import Overrides
 from tfrec_cli.ops.verify.expected import (
     Counts,
     count_findings,
     expected_counts,
     read_expected_features,
 )
-from tfrec_cli.ops.verify.ranges import check_in_ranges, is_divisible, is_large
-from tfrec_cli.pipeline.executors import WORTH_WORKERS, each_shard, reading_executor
-from tfrec_cli.pipeline.executors.base import Executor, Tick
-from tfrec_cli.records.reader import Block
+from tfrec_cli.ops.verify.ranges import check_in_ranges, is_divisible
+from tfrec_cli.pipeline.executors.base import Executor
+from tfrec_cli.pipeline.scan import Scanned, reading_executor, scan
+from tfrec_cli.records.reader import joined
 
 if TYPE_CHECKING:
     from tfrec_cli.ops.checks.listing import ShardContent
     from tfrec_cli.ops.checks.record import ContentCheck
 
-_TICK_BYTES = 32 << 20
 _FIRST_OF_CONTENT = "bad-payload"  # in CODES
 
 
@@ -96,7 +96,12 @@ class _ShardReport(NamedTuple):
     shard: Shard
     records: int
     findings: Findings
+
+
+class _SpanReport(NamedTuple):
+    findings: Findings
     content: "ShardContent | None"
+    has_ended: bool
 
 
 def run(options: VerifyOptions, listener: Listener) -> VerifyResult:
@@ -197,34 +202,40 @@ def _check_framing(
     dataset: ShardSet, options: VerifyOptions, findings: Findings, listener: Listener
 ) -> list[_ShardReport]:
     reports, shards = [], list(dataset.shards)
-    is_slow = dataset.size > WORTH_WORKERS and (len(shards) > 1 or is_divisible(shards[0]))
-    tasks = None if any(map(is_large, shards)) else len(shards)
+    tasks = None if any(map(is_divisible, shards)) else len(shards)
     with reading_executor(
-        options.executor, options.workers, dataset, worth_workers=is_slow, tasks=tasks
+        options.executor, options.workers, dataset, work="framing", tasks=tasks
     ) as executor:
         if len(shards) < executor.workers and (large := list(filter(is_divisible, shards))):
             listener.begin("reading", dataset.size, "B")
             for shard in large:
                 if whole := check_in_ranges(shard, executor, listener.advance):
-                    report = _ShardReport(shard, whole.records, findings.fresh(), None)
+                    report = _ShardReport(shard, whole.records, findings.fresh())
                     if difference := shard.difference(whole.records, whole.crc):
                         report.findings.add(difference)
                     reports.append(report)
                     shards.remove(shard)
-        rest = replace(dataset, shards=shards)
-        return reports + _check_shards(None, rest, findings, executor, listener)
+        return reports + _check_shards(None, shards, findings, executor, listener)[0]
 
 
 def _check_shards(
     check: "ContentCheck | None",
-    dataset: ShardSet,
+    shards: list[Shard],
     findings: Findings,
     executor: Executor,
     listener: Listener,
-) -> list[_ShardReport]:
+) -> "tuple[list[_ShardReport], list[ShardContent]]":
     like = findings.fresh() if executor.is_local else findings.in_memory()
-    checked = each_shard(partial(_check_shard, check, like), dataset, executor, listener)
-    return [report for _, report in checked]
+    function, reports, contents = partial(_check_span, check, like), [], list["ShardContent"]()
+    for scanned in scan(function, shards, executor, listener, divides=bool(check)):
+        own, spans = findings.fresh(), [report for _, report in scanned.results]
+        for report in spans:
+            own.merge(report.findings)
+        if all(report.has_ended for report in spans):
+            _check_whole_file(scanned, own)
+        reports.append(_ShardReport(scanned.shard, scanned.records, own))
+        contents += (report.content for report in spans if report.content)
+    return reports, contents
 
 
 def _check_with_content(
@@ -234,16 +245,10 @@ def _check_with_content(
 
     with pipes_copied(dataset):
         check = _plan_content_check(dataset, options, listener)
-        is_slow = dataset.size > WORTH_WORKERS // 16
         with reading_executor(
-            options.executor,
-            options.workers,
-            dataset,
-            worth_workers=is_slow,
-            tasks=len(dataset.shards),
+            options.executor, options.workers, dataset, work="parsing"
         ) as executor:
-            reports = _check_shards(check, dataset, findings, executor, listener)
-        contents = [report.content for report in reports if report.content]
+            reports, contents = _check_shards(check, dataset.shards, findings, executor, listener)
         check_whole_dataset(check, contents, findings, listener)
     return reports
 
@@ -251,12 +256,12 @@ def _check_with_content(
 def _plan_content_check(
     dataset: ShardSet, options: VerifyOptions, listener: Listener
 ) -> "ContentCheck":
-    from tfrec_cli.infer.records import infer_dataset
+    from tfrec_cli.meaning.resolve import resolve_dataset
     from tfrec_cli.ops.checks.record import ContentCheck
 
     path = options.expect_features
     expected = read_expected_features(values.path(path)) if path else None
-    spec = infer_dataset(dataset, options) if options.is_deep and dataset.shards else None
+    spec = resolve_dataset(dataset, options) if options.is_deep and dataset.shards else None
     if spec and spec.images:
         for explanation in spec.explanations():
             listener.note(explanation)
@@ -267,63 +272,40 @@ def _plan_content_check(
         from tfrec_cli.ops.select.stored import group_reader
 
         check = check._replace(group_of=group_reader(dataset, options.group_by, options))
-    return check.with_annotations(lint=options.lint) if spec else check
+    return check._replace(opens_records=True, lint=options.lint)
 
 
-def _check_shard(
-    check: "ContentCheck | None", like: Findings, shard: Shard, tick: Tick
-) -> _ShardReport:
-    findings, content, records, told = like.fresh(), None, 0, 0
+def _check_span(check: "ContentCheck | None", like: Findings, reader: SpanReader) -> _SpanReport:
+    findings, content, name, has_ended = like.fresh(), None, reader.shard.name, False
     if check:
         from tfrec_cli.ops.checks.listing import ShardContent
 
-        content = ShardContent(shard, like)
+        content = ShardContent(reader.shard, like)
     try:
-        with open_shard(shard, checksum=shard.entry is not None) as reader:
-            for block in reader.blocks():
-                records += block.records
-                _check_block(block, shard, findings, content, check)
-                if reader.size > told + _TICK_BYTES:
-                    tick(reader.size - told)
-                    told = reader.size
+        for block in joined(reader.blocks()) if check else reader.blocks():
+            damages = list(block.bad_payloads())
+            findings.extend(damage_finding(damage, name) for damage in damages)
+            if content and check:
+                content.add_block(block, check, {damage.record for damage in damages})
+        has_ended = True
     except Damage as damage:
-        findings.add(damage_finding(damage, shard.name))
+        findings.add(damage_finding(damage, name))
     except OSError as error:
-        findings.add(finding("unreadable", shard.name, error.strerror or describe_os_error(error)))
-    else:
-        _check_whole_file(shard, reader, records, findings)
-    tick(max(shard.file.size - told, 0))
-    findings.put_away()
-    if content:
-        content.findings.put_away()
-        content.unparsed.put_away()
-    return _ShardReport(shard, records, findings, content)
+        findings.add(finding("unreadable", name, error.strerror or describe_os_error(error)))
+    for found in (findings, *((content.findings, content.unparsed) if content else ())):
+        found.put_away()
+    return _SpanReport(findings, content, has_ended)
 
 
-def _check_block(
-    block: Block,
-    shard: Shard,
-    findings: Findings,
-    content: "ShardContent | None",
-    check: "ContentCheck | None",
-) -> None:
-    damaged = set()
-    for damage in block.bad_payloads():
-        findings.add(damage_finding(damage, shard.name))
-        damaged.add(damage.record)
-    if content and check:
-        content.add_block(block, check, damaged)
-
-
-def _check_whole_file(shard: Shard, reader: ShardReader, records: int, findings: Findings) -> None:
-    is_sound = not findings.counts  # damage would fail the manifest's checksum too
-    if is_sound and (difference := shard.difference(records, reader.crc)):
-        findings.add(difference)
-    if reader.gzip_members > 1:
+def _check_whole_file(scanned: Scanned[_SpanReport], findings: Findings) -> None:
+    is_sound, name = not findings.counts, scanned.shard.name
+    if is_sound and scanned.difference:  # damage would fail the manifest's checksum too
+        findings.add(scanned.difference)
+    if scanned.gzip_members > 1:
         message = (
-            f"{reader.gzip_members} gzip members, of which TensorFlow may read only the first; "
+            f"{scanned.gzip_members} gzip members, of which TensorFlow may read only the first; "
             "tfrec shard writes one"
         )
-        findings.add(finding("gzip-members", shard.name, message))
-    if not records:
-        findings.add(finding("empty-shard", shard.name, "it holds no records"))
+        findings.add(finding("gzip-members", name, message))
+    if not scanned.records:
+        findings.add(finding("empty-shard", name, "it holds no records"))

@@ -65,12 +65,12 @@ def read_expected_features(path: str) -> "dict[str, Expected]":
 
 
 def _expected(key: str, entry: Mapping[str, Any]) -> "Expected":
+    from tfrec_cli.dataset.features import feature_from_json
     from tfrec_cli.features.boxes import lists_objects
-    from tfrec_cli.features.spec import FeatureSpec
     from tfrec_cli.ops.checks.marks import NULL
     from tfrec_cli.ops.checks.record import Expected
 
-    feature = FeatureSpec.from_json(key, {"role": entry.get("role")})
+    feature = feature_from_json(key, {"role": entry.get("role")})
     shortest, longest = map(int, entry.get("length", (0, 0)))
     is_fixed = feature.has_fixed_length(shortest, longest) and not lists_objects(feature)
     return Expected(

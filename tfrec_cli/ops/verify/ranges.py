@@ -30,14 +30,11 @@ class CheckedRange(NamedTuple):
     crc: int
 
 
-def is_large(shard: Shard) -> bool:
-    return shard.file.size >= 2 * RANGE_BYTES
-
-
 def is_divisible(shard: Shard) -> bool:
     """Whether a file is large, and uncompressed so that it can be entered in the middle."""
     return (
-        is_large(shard) and checked_length(storage.read(shard.file.path, HEADER_SIZE)) is not None
+        shard.file.size >= 2 * RANGE_BYTES
+        and checked_length(storage.read(shard.file.path, HEADER_SIZE)) is not None
     )
 
 

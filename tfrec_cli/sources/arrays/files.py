@@ -54,7 +54,8 @@ class ImageRows:
 
     def take(self, indices: Sequence[int]) -> "ImageRows":
         if isinstance(self.values, Mapped):
-            return replace(self, chosen=indices)
+            chosen = indices if self.chosen is None else [self.chosen[n] for n in indices]
+            return replace(self, chosen=chosen)
         return replace(self, values=self.values[np.asarray(indices)])
 
     def __iter__(self) -> Iterator[Array]:

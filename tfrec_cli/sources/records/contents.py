@@ -1,10 +1,7 @@
 """What the features of a source's records are to `convert`."""
 
-import re
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
-from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import (
     BOXES,
     FILENAME,
@@ -16,25 +13,20 @@ from tfrec_cli.core.sample import (
 )
 from tfrec_cli.features import kinds_beside_boxes
 from tfrec_cli.features.boxes import has_boxes, lists_objects
-from tfrec_cli.features.image.paired import MAP_KEY
 from tfrec_cli.features.label import LabelFormat, has_label_lists
-from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.features.spec import Hint, RecordSpec
 from tfrec_cli.features.value import WIDTHS, ValueFormat
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.records.example import Example
+from tfrec_cli.sources.census import Census
 from tfrec_cli.sources.kind import Declaration
-from tfrec_cli.sources.stored import Census, RecordForm, classes_of_objects, image_classes
-
-if TYPE_CHECKING:
-    from tfrec_cli.features.image.storage import ImageStorage
+from tfrec_cli.sources.recordclasses import classes_of_objects, image_classes
+from tfrec_cli.sources.stored import RecordForm
 
 _OF_IMAGES = ("label", "label_name", "mask", "image")
-_MAPS_TRIED, _MOST_IDS = 8, 32
-_CLASS_KEY = re.compile(r"label|class|categor|target|one_?hot|synset", re.IGNORECASE)
 
 
 def form_of(spec: RecordSpec, census: Census, examples: Sequence[Example]) -> RecordForm:
-    unnamed = unnamed_maps(spec, examples)
     return RecordForm(
         spec,
         census.class_names(spec),
@@ -43,40 +35,14 @@ def form_of(spec: RecordSpec, census: Census, examples: Sequence[Example]) -> Re
         plain_keys=tuple(
             key for key in sorted(census.types) if _is_plain(key, spec, census, examples)
         ),
-        maps=tuple(
-            one.key for one in spec.images[1:] if MAP_KEY.search(one.key) or one.key in unnamed
-        ),
     )
-
-
-def unnamed_maps(spec: RecordSpec, examples: Sequence[Example]) -> list[str]:
-    """The keys of the images that look like masks, if at least one other image does not."""
-    if len(spec.images) < 2:
-        return []
-    maps = [one.key for one in spec.images if _has_few_values(one, examples)]
-    return maps if len(maps) < len(spec.images) else []
-
-
-def _has_few_values(image: "ImageStorage", examples: Sequence[Example]) -> bool:
-    import numpy as np
-
-    from tfrec_cli.images.pixels import as_array
-
-    samples = image.samples(examples)[:_MAPS_TRIED]
-    try:
-        arrays = (as_array(image.pixels(example, item)) for example, item in samples)
-        return bool(samples) and all(
-            one.shape[2] == 1 and len(np.unique(one)) <= _MOST_IDS for one in arrays
-        )
-    except SampleError:
-        return False
 
 
 def class_copies(form: RecordForm, examples: Sequence[Example]) -> list[str]:
     """The keys that are named like classes, and go with the classes in all these records."""
     spec, copies = form.spec, []
     classes = [(image_classes(one, spec), *classes_of_objects(one, spec)) for one in examples]
-    for key in filter(_CLASS_KEY.search, form.plain_keys):
+    for key in (key for key in form.plain_keys if Hint.CLASSES in spec[key].hints):
         pairs = {(own, tuple(one.values(key))) for own, one in zip(classes, examples, strict=True)}
         cells = {cell for _, cell in pairs}
         # One value for several classes is a superclass, and stays true.
@@ -104,12 +70,12 @@ def _is_plain(key: str, spec: RecordSpec, census: Census, examples: Sequence[Exa
         name = spec.key("label_name")
         return any(example.values(key) != example.values(name) for example in examples)
     if feature.storage:
-        return feature.storage not in (*spec.images[:1], *spec.masks[:1])
+        return feature.storage not in (*spec.images[:1], *spec.class_masks[:1])
     if feature.has_meaning and lists_objects(feature) and feature.role not in _OF_IMAGES:
         return not (has_boxes(spec) and spec.images)
     if feature.role in _OF_IMAGES:
         return feature.role in ("mask", "image")  # they could not be read as such
-    return not (feature.has_meaning and spec.images) or feature.is_false
+    return not (feature.has_meaning and spec.images) or feature.contradicts_image
 
 
 def has_only_files(spec: RecordSpec) -> bool:
@@ -136,8 +102,8 @@ def declarations(
         yield Declaration(Field("file", key), None, census.present[key])
     if has_only_files(spec) and (name_key := spec.key("filename")):
         yield Declaration(FILENAME, None, census.present[name_key])
-    if spec.masks:
-        yield Declaration(MASK, None, census.present[spec.masks[0].key])
+    for masks in spec.class_masks[:1]:
+        yield Declaration(MASK, None, census.present[masks.key])
     if spec.images and has_boxes(spec):
         yield Declaration(BOXES, fractions)
         for name, kind in kinds_beside_boxes(spec).items():

@@ -1,123 +1,123 @@
-"""Listing one shard's records in a worker: their places and classes, in a few bytes each."""
+"""Listing records in a worker: their places and classes, in a few bytes each."""
 
 import contextlib
 import marshal
 import zlib
-from collections.abc import Callable, Iterator
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tfrec_cli import storage
-from tfrec_cli.core.diagnostics import Finding
-from tfrec_cli.core.sample import (
-    JOIN_KEY,
-    LABEL,
-    OBJECT_CLASSES,
-    RECORD,
-    RECORD_NUMBER,
-    SOURCE_ID,
-    Blob,
-    Field,
-    Sample,
-)
+from tfrec_cli.core.sample import SOURCE_ID, Blob, Field, Sample
 from tfrec_cli.core.text import as_text
-from tfrec_cli.dataset.shard import Shard, open_shard
-from tfrec_cli.features.spec import RecordSpec
-from tfrec_cli.infer.meanings import Trait, traits_of
-from tfrec_cli.records.example import Example
+from tfrec_cli.dataset.shard import Shard, is_pipe
+from tfrec_cli.dataset.spans import Span, SpanReader
+from tfrec_cli.meaning.resolve import ResolvedSpec, Trait
+from tfrec_cli.records.block import Lookup, RecordBlock
 from tfrec_cli.records.framing import HEADER_SIZE, OVERHEAD
-from tfrec_cli.records.parse import parse
-from tfrec_cli.sources.stored import Census, RecordForm, classes_of_objects, image_classes
+from tfrec_cli.records.reader import Block, joined
+from tfrec_cli.sources.census import Census, class_lookup
+from tfrec_cli.sources.recordclasses import RecordClasses
+from tfrec_cli.sources.samples import RecordList
+from tfrec_cli.sources.stored import RecordForm
 
-_ROWS_PACKED_TOGETHER = 4096
 _MOST_LATE_TRAITS = 64
-_UNREADABLE_ROW = None, (), None, None
 
 
-class ListingTask(NamedTuple):
-    """One shard to list."""
+class ListingPlan(NamedTuple):
+    """How the records are listed."""
 
-    shard: Shard
-    spec: RecordSpec
-    copy: str  # where its records go, if they cannot be read at an offset where they are
-    join_key: str | None
-    seen: frozenset[Trait]  # in the records that the spec was inferred from
-    is_from_pipe: bool
+    spec: ResolvedSpec
+    copies: Mapping[str, str]  # where a shard's records go if they cannot be read at an offset
+    texts: Mapping[Field, str]  # the keys whose first values the samples need
     takes_damage: bool
-    tracks_ids: bool
 
 
-class ListedShard(NamedTuple):
-    """A shard's records."""
+class Listed(NamedTuple):
+    """The records of one span."""
 
     path: str  # where they can be read at an offset
-    packed_rows: list[bytes]
+    sizes: "array[int]"  # with their framing
+    codes: "array[int]"  # of each one's classes
+    classes: dict[RecordClasses, int]
+    texts: list[bytes]  # for each block, packed
     census: Census
-    difference: Finding | None  # from its manifest
-    late: dict[Trait, Blob]  # the first payload with each trait that was not seen
+    late: dict[Trait, Blob]  # the first payload with each trait that the spec has not seen
+    is_damaged: bool = False
 
 
-def list_shard(task: ListingTask, tick: Callable[[int], None]) -> ListedShard:
-    shard, census, packed, rows = task.shard, Census(), [], list[tuple[Any, ...]]()
-    records, is_damaged, late = 0, False, dict[Trait, Blob]()
+def list_span(task: ListingPlan, reader: SpanReader) -> Listed:
+    shard, lookup = reader.shard, class_lookup(task.spec)
+    listed = Listed(shard.file.path, array("q"), array("i"), {}, [], Census(), {})
     with contextlib.ExitStack() as stack:
-        reader = stack.enter_context(open_shard(shard, checksum=bool(shard.entry)))
-        is_copied = reader.compression != "none" or task.is_from_pipe or bool(shard.file.member)
-        path = task.copy if is_copied else shard.file.path
-        copy = is_copied and stack.enter_context(storage.store_for(task.copy).create(task.copy))
-        for block in reader.blocks():
-            damages = {damage.record: damage for damage in block.bad_payloads()}
-            if damages and not task.takes_damage:
-                raise damages[min(damages)]
-            is_damaged |= bool(damages)
+        copy = None
+        for block in joined(reader.blocks()):
+            is_unplaced = reader.compression != "none" or is_pipe(shard.source_path)
+            if not copy and (is_unplaced or shard.file.member):
+                listed = listed._replace(path=task.copies[shard.name])
+                copy = stack.enter_context(storage.store_for(listed.path).create(listed.path))
             if copy:
                 copy.write(memoryview(block.data)[block.bounds[0] : block.bounds[-1]])
-            for number, payload in enumerate(block.payloads(), records):
-                example = None if number in damages else parse(payload)
-                rows.append(
-                    (len(payload), *(_row(example, task, census) if example else _UNREADABLE_ROW))
-                )
-                if example and len(late) < _MOST_LATE_TRAITS:
-                    for trait in traits_of(example, task.spec) - task.seen:
-                        start = block.position(number - records).offset + HEADER_SIZE
-                        late.setdefault(trait, Blob(path, len(payload), shard.file.version, start))
-            records += block.records
-            tick(block.records)
-            if len(rows) >= _ROWS_PACKED_TOGETHER:
-                packed.append(zlib.compress(marshal.dumps(rows), 1))
-                rows = []
-    packed.append(zlib.compress(marshal.dumps(rows), 1))
-    difference = shard.difference(records, None if is_damaged else reader.crc)
-    return ListedShard(path, packed, census, difference, late)
+            records = RecordBlock.of(block)
+            listed.sizes.extend((records.sizes + OVERHEAD).tolist())
+            if damages := list(block.bad_payloads()):
+                if not task.takes_damage:
+                    raise damages[0].at(shard.name)
+                listed = listed._replace(is_damaged=True)
+                records = records.without([one.record - block.start.record for one in damages])
+            _add(records, block, lookup, task, listed, shard)
+    return listed
 
 
-def _row(example: Example, task: ListingTask, census: Census) -> tuple[Any, ...]:
-    spec, objects = task.spec, classes_of_objects(example, task.spec)
-    census.add(example, spec)
-    census.objects += len(objects)
-    key = example.first(task.join_key)
-    source_id = example.first(spec.key("source_id")) if task.tracks_ids else None
-    texts = (as_text(one) if isinstance(one, bytes) else one for one in (key, source_id))
-    return image_classes(example, spec), tuple(dict.fromkeys(objects)), *texts
+def _add(
+    records: RecordBlock,
+    block: Block,
+    lookup: Lookup[RecordClasses],
+    task: ListingPlan,
+    listed: Listed,
+    shard: Shard,
+) -> None:
+    codes = listed.classes
+    listed.codes.extend(
+        codes.setdefault(one, len(codes)) for one in listed.census.add(records, lookup)
+    )
+    if task.texts:
+        columns = [records.column(key).firsts() for key in task.texts.values()]
+        listed.texts.append(zlib.compress(marshal.dumps(list(zip(*columns, strict=True))), 1))
+    for trait, row in task.spec.new_traits_in(records).items():
+        if len(listed.late) < _MOST_LATE_TRAITS:
+            start, size = block.position(row).offset + HEADER_SIZE, int(records.sizes[row])
+            listed.late.setdefault(trait, Blob(listed.path, size, shard.file.version, start))
 
 
-def samples_of(
-    listing: ListedShard, shard: Shard, form: RecordForm, split: str
+def records_of(spans: Sequence[tuple[Span, Listed]], form: RecordForm, split: str) -> RecordList:
+    tables, classes, shards = [], dict[int, dict[Field, Any]](), {}
+    for number, (span, listed) in enumerate(spans):
+        table = np.zeros(len(listed.sizes), RecordList.COLUMNS)
+        table["shard"], table["size"] = number, listed.sizes
+        table["number"] = np.arange(len(table)) + span.start
+        table["offset"] = table["size"].cumsum() - table["size"] + span.entry.offset
+        table["classes"] = np.array(listed.codes) + len(classes)
+        classes |= enumerate(map(form.class_fields, listed.classes), len(classes))
+        shards[number] = Blob(listed.path, 0, span.shard.file.version), span.shard.name
+        tables.append(table)
+    return RecordList(split, np.concatenate(tables), shards, classes)
+
+
+def with_texts(
+    samples: Iterable[Sample], spans: Sequence[tuple[Span, Listed]], fields: Sequence[Field]
 ) -> Iterator[Sample]:
-    """An id that is no class, such as -1, is left for the worker to find."""
-    offset, is_class = 0, form.is_class
-    rows = (row for packed in listing.packed_rows for row in marshal.loads(zlib.decompress(packed)))
-    for number, (size, label, objects, key, source_id) in enumerate(rows):
-        place = Blob(listing.path, size + OVERHEAD, shard.file.version, offset)
-        fields: dict[Field, Any] = {RECORD: place, RECORD_NUMBER: number}
-        offset += place.size
-        if isinstance(label, tuple):
-            fields[LABEL] = tuple(filter(is_class, label))
-        elif label is not None and is_class(label):
-            fields[LABEL] = label
-        if objects:
-            fields[OBJECT_CLASSES] = tuple(filter(is_class, objects))
-        if key is not None:
-            fields[JOIN_KEY] = key
-        if source_id is not None and str(source_id).isdecimal():
-            fields[SOURCE_ID] = str(source_id)
-        yield Sample("", fields, shard.name, split)
+    """For `--join`, and for ids that must stay unique."""
+    packed = (one for _, listed in spans for one in listed.texts)
+    rows = chain.from_iterable(marshal.loads(zlib.decompress(one)) for one in packed)
+    for sample, row in zip(samples, rows, strict=True):
+        for field, value in zip(fields, row, strict=True):
+            text = as_text(value) if isinstance(value, bytes) else value
+            if field != SOURCE_ID and text is not None:
+                sample.fields[field] = text
+            elif field == SOURCE_ID and str(text).isdecimal():
+                sample.fields[field] = str(text)
+        yield sample

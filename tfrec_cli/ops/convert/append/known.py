@@ -4,6 +4,7 @@ import hashlib
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,15 +13,13 @@ from tfrec_cli.core.diagnostics import Listener, Problem
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import as_bytes, plural
-from tfrec_cli.core.values import MAX_PIXELS
-from tfrec_cli.dataset.examples import parsed
 from tfrec_cli.dataset.finder import ShardSet
-from tfrec_cli.dataset.shard import Shard
+from tfrec_cli.dataset.sample import parsed
+from tfrec_cli.dataset.spans import SpanReader
 from tfrec_cli.features.boxes import box_unit
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
-from tfrec_cli.infer import Overrides
-from tfrec_cli.infer.late import LateAnnotations
-from tfrec_cli.infer.records import infer_dataset
+from tfrec_cli.meaning.overrides import Overrides
+from tfrec_cli.meaning.resolve import resolve_dataset
 from tfrec_cli.ops.checks.record import image_digest
 from tfrec_cli.ops.convert.append.likeness import look_alike
 from tfrec_cli.ops.convert.choose import SamplePart, parse_each, parts_of
@@ -30,10 +29,13 @@ from tfrec_cli.ops.convert.work import SampleFeed
 from tfrec_cli.ops.select import DUPLICATE, LEAK
 from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor, Tick
+from tfrec_cli.pipeline.scan import results_of, scan
+from tfrec_cli.records.block import RecordBlock
 from tfrec_cli.records.example import Example, content_digest
+from tfrec_cli.records.reader import joined
 from tfrec_cli.sources.catalog import PLAIN_ID, Catalog
+from tfrec_cli.sources.census import Census, class_lookup
 from tfrec_cli.sources.samples import Samples
-from tfrec_cli.sources.stored import Census
 
 RawSize = tuple[int, ...]
 _NAME, _IMAGE, _BOTH, _WHOLE = range(4)  # digests: name, image, these two, all features
@@ -59,7 +61,7 @@ def raw_sizes(example: Example, spec: RecordSpec) -> Iterator[RawSize]:
             yield tuple(side for key in keys for side in example.values(key))
 
 
-class _ShardSummary(NamedTuple):
+class _Summary(NamedTuple):
     digests: "array[int]"
     source_ids: set[int]
     census: Census
@@ -67,24 +69,26 @@ class _ShardSummary(NamedTuple):
     raw_sizes: set[RawSize]
 
 
-def _read_shard(task: tuple[Shard, RecordSpec], tick: Tick) -> _ShardSummary:
-    (shard, spec), summary = task, _ShardSummary(array("Q"), set(), Census(), set(), set())
-    annotations = LateAnnotations(spec, MAX_PIXELS)
-
-    def refuse(difference: str) -> None:
-        raise TfrecError(f"--append: {difference}; see tfrec verify")
-
-    for position, payload in shard.payloads(refuse):
-        example = parsed(payload, shard, position)
-        summary.digests.extend(_digests(example, spec))
-        summary.census.add(example, spec)
-        summary.box_units.add(box_unit([example], annotations.meaning_of(example).spec))
-        if len(summary.raw_sizes) < 2:
-            summary.raw_sizes.update(raw_sizes(example, spec))
-        ids = map(str, spec.values(example, "source_id"))
-        summary.source_ids.update(map(int, filter(PLAIN_ID.fullmatch, ids)))
-    tick(shard.file.size)
+def _summarise(spec: RecordSpec, reader: SpanReader) -> _Summary:
+    summary, classes = (
+        _Summary(array("Q"), set(), Census(), set(), set()),
+        class_lookup(spec),
+    )
+    for block in joined(reader.checked()):
+        summary.census.add(RecordBlock.of(block), classes)
+        for position, payload in block.placed_payloads():
+            example = parsed(payload, reader.shard, position)
+            summary.digests.extend(_digests(example, spec))
+            summary.box_units.add(box_unit([example], spec.for_record(example)))
+            if len(summary.raw_sizes) < 2:
+                summary.raw_sizes.update(raw_sizes(example, spec))
+            ids = map(str, spec.values(example, "source_id"))
+            summary.source_ids.update(map(int, filter(PLAIN_ID.fullmatch, ids)))
     return summary
+
+
+def _refuse(difference: str) -> None:
+    raise TfrecError(f"--append: {difference}; see tfrec verify")
 
 
 def _make_digests(task: tuple[SamplePart, RecordSpec], tick: Tick) -> "array[int]":
@@ -104,12 +108,10 @@ class KnownRecords:
 
     def __init__(self, dataset: ShardSet, executor: Executor, listener: Listener) -> None:
         self._dataset, self._executor, self._listener = dataset, executor, listener
-        self.spec, self._census = infer_dataset(dataset, Overrides()), Census()
-        listener.begin("reading the dataset", dataset.size, "B")
-        tasks = [(shard, self.spec) for shard in dataset.shards]
-        summaries = run_all(
-            executor, _read_shard, tasks, lambda task: task[0].name, listener.advance
-        )
+        self.spec, self._census = resolve_dataset(dataset, Overrides()), Census()
+        read = partial(_summarise, self.spec)
+        scanned = scan(read, dataset.shards, executor, listener, title="reading the dataset")
+        summaries = [summary for _, summary in results_of(scanned, _refuse)]
         self.source_ids = set[int]().union(*(one.source_ids for one in summaries))
         units = {unit for one in summaries for unit in one.box_units if unit}
         self.box_unit = max(units, default=None)  # a tiny box in pixels looks like fractions

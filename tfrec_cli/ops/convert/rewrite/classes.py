@@ -1,12 +1,12 @@
 """A record's classes after a join, a merge or a choice, stored as the old ones were."""
 
-import re
 from collections.abc import Sequence
 
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import LABEL, Label
 from tfrec_cli.core.text import as_bytes
-from tfrec_cli.features.boxes import UNSELECTED_BOXES, lists_objects, of_kept_objects
+from tfrec_cli.decoded.restate import without_objects
+from tfrec_cli.features.boxes import UNSELECTED_BOXES
 from tfrec_cli.features.kind import Conversion
 from tfrec_cli.features.label import UNLABELLED_ID, as_tuple, classes_for, has_label_lists
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
@@ -14,11 +14,8 @@ from tfrec_cli.images.geometry import WHOLE, Geometry
 from tfrec_cli.records.example import Example, Feature
 from tfrec_cli.records.tensors import read_tensor, tensor_bytes
 from tfrec_cli.sources.classes import is_joined
-from tfrec_cli.sources.stored import RecordForm, classes_of_objects, image_classes, namings_in
-
-_COUNT = re.compile(
-    r"(.*[/_])?((num|n)_?(objects?|b?boxes)|(objects?|b?box)_?count)", re.IGNORECASE
-)
+from tfrec_cli.sources.recordclasses import classes_of_objects, image_classes, namings_in
+from tfrec_cli.sources.stored import RecordForm
 
 
 def refuse_wrong_classes(example: Example, form: RecordForm, labels: Sequence[Label]) -> None:
@@ -115,34 +112,5 @@ def with_object_classes(example: Example, form: RecordForm, conversion: Conversi
     for key, cell in ((spec.key("object_label"), ids), (spec.key("object_name"), names)):
         if key and cell:
             features[key] = features[key]._replace(values=cell)
-    if None in objects:
-        conversion.omit(UNSELECTED_BOXES, objects.count(None))
-        geometry = Geometry(objects)
-        features |= counts_of_objects(example, spec, geometry)
-        for key, feature in features.items():
-            if lists_objects(spec[key]):
-                features[key] = feature._replace(values=of_kept_objects(feature.values, geometry))
-    return example._replace(features=features)
-
-
-def counts_of_objects(example: Example, spec: RecordSpec, geometry: Geometry) -> dict[str, Feature]:
-    """The features that count a record's objects, now that some are gone.
-
-    It raises if a list cannot be cut with them.
-    """
-    count, counts = len(geometry.objects), {}
-    for key, (kind, found) in example.features.items():
-        if lists_objects(spec[key]) and found:
-            is_uneven = key.endswith("/num") and len(set(found)) > 1  # it may divide its neighbours
-            if is_uneven and spec[key].has_meaning:
-                is_uneven = sum(found) == len(example.values(key.removesuffix("num") + "x"))
-            if len(found) % count or is_uneven:
-                if spec[key].has_meaning:
-                    raise SampleError("the lists of its objects differ in length", "box-lists")
-                raise TfrecError(
-                    f'"{key}" does not have equally many values for each object, so those of an '
-                    f"object that is left out cannot be found; add --without {key}"
-                )
-        elif list(found) == [count] and _COUNT.fullmatch(key):
-            counts[key] = Feature(kind, [count - geometry.objects.count(None)])
-    return counts
+    conversion.omit(UNSELECTED_BOXES, objects.count(None))
+    return without_objects(example._replace(features=features), spec, Geometry(objects))

@@ -24,7 +24,7 @@ def edited(example: Example, form: RecordForm, edits: Edits, conversion: Convers
     fields, spec = conversion.sample.fields, form.spec
     # Features that are left out go first, unless they are needed to read the others.
     gone = (key for key, new in edits.new_keys.items() if new is None)
-    carried = *form.plain_keys, *form.file_keys, *_keys_beside_boxes(spec)
+    carried = *form.plain_keys, *form.file_keys, *_keys_that_follow(spec)
     unread = (key for key in gone if key in carried or key not in example.features)
     example = _with_keys(example, dict.fromkeys(unread))
     if edits.renumbers or is_joined(fields.get(LABEL)):
@@ -42,14 +42,15 @@ def edited(example: Example, form: RecordForm, edits: Edits, conversion: Convers
     if edits.recipe:
         from tfrec_cli.ops.convert.rewrite.pixels import with_changed_images
 
-        example = with_changed_images(example, form, edits.recipe, conversion)
+        example = with_changed_images(example, spec, edits.recipe, conversion)
     example = _with_keys(example, edits.new_keys)
     return example._replace(features={**example.features, **edits.constants})
 
 
 @functools.lru_cache(maxsize=64)
-def _keys_beside_boxes(spec: RecordSpec) -> list[str | None]:
-    return [spec.key(role) for kind in kinds_beside_boxes(spec).values() for role in kind.roles]
+def _keys_that_follow(spec: RecordSpec) -> list[str]:
+    roles = (role for kind in kinds_beside_boxes(spec).values() for role in kind.roles)
+    return [*spec.keys(roles), *(one.key for one in (*spec.images[1:], *spec.masks))]
 
 
 def _with_keys(example: Example, new_keys: Mapping[str, str | None]) -> Example:

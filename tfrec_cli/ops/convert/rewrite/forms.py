@@ -1,53 +1,51 @@
 """Reading a record's image or mask, and storing the changed one in the same form."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
 from tfrec_cli.core.sample import Array
 from tfrec_cli.features.image.storage import TENSOR, ImageStorage, spelled_like
 from tfrec_cli.features.mask import mask_png, png_dtype
-from tfrec_cli.images import probe
-from tfrec_cli.images.formats import sniff
-from tfrec_cli.images.geometry import Geometry
+from tfrec_cli.images.formats import StoredImage, sniff
+from tfrec_cli.images.frames import Shape
 from tfrec_cli.images.pixels import as_array, cast, shape_of
 from tfrec_cli.records.example import Example, Feature
 from tfrec_cli.records.tensors import Tensor, read_tensor, tensor_bytes
 
-Shape = tuple[int, int, int]
+
+def read_image(example: Example, image: ImageStorage, item: Any) -> tuple[bytes | Array, Shape]:
+    """A file or raw pixels, with their shape."""
+    if image.form == "encoded":
+        return image.stored_bytes(item), image.shape_of(example, item)
+    pixels = as_array(image.pixels(example, item))
+    return pixels, shape_of(pixels)
 
 
-class ImageChange(NamedTuple):
-    """One image before and after."""
-
-    old: bytes | Array
-    old_shape: Shape
-    old_format: str
-    new: bytes
-    shape: Shape
-    format: str
-    dtype: str | None  # of raw pixels
-    geometry: Geometry
+def as_stored(old: bytes | Array, shape: Shape) -> StoredImage:
+    if isinstance(old, bytes):
+        return StoredImage(old, sniff(old) or "", *shape)
+    return StoredImage(old.tobytes(), "raw", *shape, old.dtype.name)
 
 
-def read_image(
-    example: Example, image: ImageStorage, item: Any
-) -> tuple[bytes | Array, Shape, str]:
-    """A file or raw pixels, with their shape and format."""
-    if image.form != "encoded":
-        pixels = as_array(image.pixels(example, item))
-        return pixels, shape_of(pixels), "raw"
-    data = image.stored_bytes(item)
-    header = probe.read_header(data, image.max_pixels, whole=False)
-    sides = header and (header.height, header.width, header.channels)
-    return data, sides or shape_of(image.pixels(example, item)), sniff(data) or ""
+def with_images(
+    example: Example, image: ImageStorage, new: Iterable[StoredImage | None]
+) -> Example:
+    """The record with each image of one key replaced, or with None, kept."""
+    rest, key = iter(new), image.key
+    if image.in_sequence and example.sequences and key in example.sequences:
+        steps = [_with_items(step, image, rest) for step in example.sequences[key]]
+        return example._replace(sequences=example.sequences | {key: steps})
+    if key not in example.features:
+        return example
+    feature = _with_items(example.features[key], image, rest)
+    return example._replace(features=example.features | {key: feature})
 
 
-def with_new_images(
-    feature: Feature, image: ImageStorage, changes: Iterator[ImageChange]
+def _with_items(
+    feature: Feature, image: ImageStorage, changes: Iterator[StoredImage | None]
 ) -> Feature:
-    """A feature with each of its images replaced."""
     if image.form == "numbers" and feature.values and feature.kind != "bytes":
         return _stored_one(feature, image, next(changes))
     if feature.kind != "bytes":
@@ -57,15 +55,15 @@ def with_new_images(
     return Feature("bytes", [one.values[0] for one in items])
 
 
-def _stored_one(old: Feature, image: ImageStorage, change: ImageChange) -> Feature:
-    if change.new is change.old:
+def _stored_one(old: Feature, image: ImageStorage, new: StoredImage | None) -> Feature:
+    if new is None:
         return old
-    if (image.form == "encoded") == bool(change.dtype):  # `--encoding` has changed its form
-        return Feature("bytes", [change.new])
-    if change.dtype:
-        pixels = np.frombuffer(change.new, np.dtype(change.dtype).newbyteorder("<"))
-        return _in_form(image, pixels.reshape(change.shape), old)
-    return _file_in_form(image, change.new, old)
+    if (image.form == "encoded") == bool(new.dtype):  # `--encoding` has changed its form
+        return Feature("bytes", [new.data])
+    if new.dtype:
+        pixels = np.frombuffer(new.data, np.dtype(new.dtype).newbyteorder("<"))
+        return _in_form(image, pixels.reshape(new.height, new.width, new.channels), old)
+    return _file_in_form(image, new.data, old)
 
 
 def _file_in_form(image: ImageStorage, data: bytes, old: Feature) -> Feature:
@@ -91,8 +89,8 @@ def _in_form(image: ImageStorage, pixels: Array, old: Feature) -> Feature:
     return Feature("bytes", [tensor_bytes(Tensor(dtype, shape, memoryview(values.tobytes())))])
 
 
-def with_new_mask(storage: ImageStorage, mask: Array, old: Feature) -> Feature:
-    advice = "padding is marked with that value"
+def stored_mask(storage: ImageStorage, mask: Array) -> StoredImage:
+    advice, (height, width) = "padding is marked with that value", mask.shape
     if storage.form != "encoded":
-        return _in_form(storage, cast(mask, storage.dtype, advice)[..., None], old)
-    return _file_in_form(storage, mask_png(cast(mask, png_dtype(mask), advice)), old)
+        return as_stored(cast(mask, storage.dtype, advice), (height, width, 1))
+    return StoredImage(mask_png(cast(mask, png_dtype(mask), advice)), "png", height, width, 1)

@@ -1,24 +1,28 @@
 """Taking a record apart into a sample's fields, so that a schema can lay it out anew."""
 
-import functools
 from typing import Any
 
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import BOXES, FILENAME, IMAGE, LABEL, MASK, Box, Field
 from tfrec_cli.core.text import as_text
 from tfrec_cli.features import kinds_beside_boxes
-from tfrec_cli.features.boxes import as_fractions, corners_of, has_boxes, list_lengths
+from tfrec_cli.features.boxes import (
+    as_fractions,
+    corners_of,
+    has_boxes,
+    has_shares_for_areas,
+    uneven_lists,
+)
 from tfrec_cli.features.image import for_stored_image
 from tfrec_cli.features.kind import Conversion
 from tfrec_cli.features.label import as_tuple
-from tfrec_cli.features.mask import mask_of
-from tfrec_cli.features.restate import has_shares_for_areas
 from tfrec_cli.images.geometry import Size
 from tfrec_cli.ops.convert.rewrite.classes import refuse_wrong_classes
 from tfrec_cli.ops.convert.rewrite.forms import read_image
 from tfrec_cli.records.example import Example
 from tfrec_cli.sources.classes import is_joined
-from tfrec_cli.sources.stored import RecordForm, classes_of_objects, image_classes
+from tfrec_cli.sources.recordclasses import classes_of_objects, image_classes
+from tfrec_cli.sources.stored import RecordForm
 
 _PROPERTIES = {
     "crowd": "object_crowd",
@@ -27,7 +31,6 @@ _PROPERTIES = {
     "truncated": "object_truncated",
     "view": "object_view",
 }
-_kinds_beside_boxes = functools.lru_cache(maxsize=64)(kinds_beside_boxes)
 
 
 def unpacked(example: Example, form: RecordForm, conversion: Conversion) -> dict[Field, Any]:
@@ -45,19 +48,22 @@ def unpacked(example: Example, form: RecordForm, conversion: Conversion) -> dict
         return fields | ({FILENAME: None} if conversion.sample.name else {}) | given
     if len(items := spec.images[0].items(example)) != 1:
         raise SampleError(f'it has {len(items)} images under "{spec.images[0].key}", and not one')
-    fields[IMAGE], (height, width, _), _ = read_image(example, spec.images[0], items[0])
+    fields[IMAGE], (height, width, _) = read_image(example, spec.images[0], items[0])
     size = width, height
     for image in spec.pairs:
         for item in image.items(example):
             fields[Field("paired_image", image.key)] = read_image(example, image, item)[0]
     recipe = for_stored_image(conversion.settings.recipe, size)
     conversion.settings, conversion.annotated_as = conversion.settings._replace(recipe=recipe), 1
-    if (mask := mask_of(example, spec)) is not None:
-        fields[MASK] = mask
+    for masks in spec.class_masks[:1]:
+        if len(items := masks.items(example)) > 1:
+            raise SampleError(f'it has {len(items)} masks under "{masks.key}", and not one')
+        if items:
+            fields[MASK] = masks.mask(example, items[0])
     if has_boxes(spec) and (boxes := _boxes(example, form, size)):
         fields[BOXES] = boxes
-        for name, kind in _kinds_beside_boxes(spec).items():
-            if value := kind.as_given(example, spec):
+        for name, kind in kinds_beside_boxes(spec).items():
+            if value := kind.as_given(example, spec, size):
                 fields[Field(name, name)] = value
     source_id = example.first(spec.key("source_id"))
     if isinstance(source_id, bytes) and not as_text(source_id).isdecimal():
@@ -67,8 +73,8 @@ def unpacked(example: Example, form: RecordForm, conversion: Conversion) -> dict
 
 def _boxes(example: Example, form: RecordForm, size: Size) -> tuple[Box, ...]:
     spec = form.spec
-    if len(set(list_lengths(example, spec).values())) > 1:
-        raise SampleError("the lists of its objects differ in length", "box-lists")
+    if fault := uneven_lists(example, spec):
+        raise SampleError(fault, "box-lists")
     labels = classes_of_objects(example, spec)
     refuse_wrong_classes(example, form, labels)
     if not all(map(form.is_class, labels)):

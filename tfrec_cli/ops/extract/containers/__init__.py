@@ -16,7 +16,7 @@ from tfrec_cli.dataset.exports import ExportLayout
 from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.manifest import Manifest, ShardEntry
 from tfrec_cli.dataset.names import LAYOUT_FILE
-from tfrec_cli.dataset.shard import OffsetIndex, Span
+from tfrec_cli.dataset.spans import OffsetIndex, Span
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.ops.derived import inherited_options
 from tfrec_cli.ops.extract.containers.base import Container, ShardTask
@@ -96,7 +96,9 @@ class ContainerExport:
             ShardEntry(one.name, one.split, sum(span.records for span in one.spans), size, "")
             for one, size in zip(planned, sizes, strict=True)
         ]
-        manifest = Manifest(entries, classes=classes, features=dataset.features)
+        manifest = Manifest(
+            entries, classes=classes, features=dataset.features, kinds=dataset.kinds
+        )
         if dataset.features:
             inherited = inherited_options([dataset])
             manifest = replace(manifest, schema=dataset.manifests[0].schema, inherited=inherited)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import ClassVar, NamedTuple
 
 from tfrec_cli import storage
-from tfrec_cli.dataset.shard import Span
+from tfrec_cli.dataset.spans import Span
 from tfrec_cli.ops.extract.containers.columns import Rows, examples_in
 from tfrec_cli.pipeline.executors.base import Tick
 from tfrec_cli.records.example import Example

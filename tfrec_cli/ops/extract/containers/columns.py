@@ -17,7 +17,7 @@ from tfrec_cli.dataset.exports import (
     folded,
     unfolded,
 )
-from tfrec_cli.dataset.shard import Span
+from tfrec_cli.dataset.spans import Span
 from tfrec_cli.features.boxes import CORNERS
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.jsonvalues import text_in
@@ -26,11 +26,13 @@ from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images.arrayfiles import npy_bytes
 from tfrec_cli.images.pixels import as_array, encode
 from tfrec_cli.pipeline.executors.base import Tick
+from tfrec_cli.records.block import RecordBlock
 from tfrec_cli.records.example import Example
 from tfrec_cli.records.framing import FOOTER_SIZE, HEADER_SIZE
 from tfrec_cli.records.parse import parse
+from tfrec_cli.records.reader import runs_of
 from tfrec_cli.schemas import RECORD_PREFIX
-from tfrec_cli.sources.stored import Census
+from tfrec_cli.sources.census import Census, class_lookup
 
 _TAKES_ANY = "--as arrayrecord takes any records"
 MOST_CLASSES = 1_000_000
@@ -45,11 +47,14 @@ def payloads_in(span: Span, tick: Tick) -> Iterator[bytes]:
 
 
 def examples_in(span: Span, tick: Tick) -> Iterator[Example]:
-    for payload in payloads_in(span, tick):
-        if (example := parse(payload)) is None or example.sequences is not None:
-            what = "a payload that is no Example" if example is None else "a SequenceExample"
-            raise TfrecError(f"{span.shard.name} has {what}, which makes no row; {_TAKES_ANY}")
-        yield example
+    return (_example(payload, span) for payload in payloads_in(span, tick))
+
+
+def _example(payload: bytes, span: Span) -> Example:
+    if (example := parse(payload)) is None or example.sequences is not None:
+        what = "a payload that is no Example" if example is None else "a SequenceExample"
+        raise TfrecError(f"{span.shard.name} has {what}, which makes no row; {_TAKES_ANY}")
+    return example
 
 
 class Rows(NamedTuple):
@@ -103,7 +108,6 @@ class Contents:
     boxes_fold: bool = True
 
     def add(self, example: Example, spec: RecordSpec, boxes: Mapping[str, str]) -> None:
-        self.census.add(example, spec)
         for key, (kind, found) in example.features.items():
             if kind is None:
                 self.typeless[key] += 1
@@ -170,8 +174,11 @@ class Contents:
 def survey_spans(task: tuple[Span, RecordSpec], tick: Tick) -> Contents:
     span, spec = task
     contents, boxes = Contents(), _box_keys(spec)
-    for example in examples_in(span, tick):
-        contents.add(example, spec, boxes)
+    classes = class_lookup(spec)
+    for run in runs_of(payloads_in(span, tick), lambda one: (1, len(one))):
+        contents.census.add(RecordBlock.of_payloads(run), classes)
+        for payload in run:
+            contents.add(_example(payload, span), spec, boxes)
     return contents
 
 
@@ -192,7 +199,9 @@ def _form(example: Example, image: ImageStorage | None, item: bytes) -> str:
 def _box_keys(spec: RecordSpec) -> dict[str, str]:
     keys = {role: key for role in (*BOX_ROLES, "width", "height") if (key := spec.key(role))}
     is_whole = len(keys) == len(BOX_ROLES) + 2
-    return keys if is_whole and not any(spec[key].is_false for key in keys.values()) else {}
+    return (
+        keys if is_whole and not any(spec[key].contradicts_image for key in keys.values()) else {}
+    )
 
 
 def _folds_exactly(example: Example, keys: Mapping[str, str]) -> bool:

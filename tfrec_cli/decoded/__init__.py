@@ -1,0 +1,1 @@
+"""One decoded record and one transform of it, for `convert` and the loaders alike."""

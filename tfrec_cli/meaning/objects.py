@@ -1,0 +1,56 @@
+"""Which lists have a value for each box, as their lengths show."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from tfrec_cli.features.boxes import corners_of, has_boxes
+from tfrec_cli.features.spec import COLUMN, Doubt, FeatureSpec, RecordSpec
+from tfrec_cli.meaning import names
+from tfrec_cli.records.example import Example
+
+Lengths = Counter[tuple[int, int]]  # the records with each length of a list and number of boxes
+_FREE_ROLES = (None, COLUMN, "label", "label_name")
+_NEARLY_ALL = 0.9
+_AS_LONG = Doubt("crop", "is as long as the boxes in the records seen", ("objects", "value"))
+
+
+def box_counts(examples: Iterable[Example], spec: RecordSpec) -> list[int]:
+    return [len(corners_of(one, spec)) if has_boxes(spec) else 0 for one in examples]
+
+
+def lists_of_objects(
+    spec: RecordSpec, examples: Sequence[Example], lengths: Mapping[str, Lengths]
+) -> Iterator[FeatureSpec]:
+    """The new spec of each of these keys that the lengths say something about."""
+    types = {key: kind for one in examples for key, (kind, found) in one.features.items() if found}
+    has_labels = bool(spec.key("object_label"))
+    for key in sorted(types.keys() & lengths.keys()):
+        own = spec[key]
+        if own.role not in _FREE_ROLES or own.kind in ("value", "objects") or own.storage:
+            continue
+        is_label = types[key] == "int64" and not has_labels and names.OBJECT_LABELS.search(key)
+        verdict = _goes_with_boxes(key, lengths[key])
+        if verdict or (verdict is None and (is_label or own.per_object)):
+            role = "object_label" if is_label else COLUMN if own.role == COLUMN else None
+            has_labels |= bool(is_label)
+            basis = own.basis if own.per_object or own.kind else "content"
+            own = replace(own, role=role, is_list=True, per_object=True, basis=basis)
+        doubt = _AS_LONG if verdict is None and not own.per_object else None
+        yield replace(own, doubt=doubt) if own.doubt in (None, _AS_LONG) else own
+
+
+def _goes_with_boxes(key: str, lengths: Lengths) -> bool | None:
+    """None if it is as long as several boxes, but their number never changes."""
+    filled = Counter({pair: records for pair, records in lengths.items() if pair[0]})
+    held, counts = {length for length, _ in filled}, {count for _, count in lengths}
+    if held in ({2}, {3}) and names.ANY_SIZE.search(key):
+        return False
+    fitting = Counter({length: filled[length, length] for length in held})
+    if len(+fitting) > 1 and fitting.total() >= _NEARLY_ALL * filled.total():
+        return True  # the other records are faulty
+    each = max((length // count for length, count in filled if count), default=0)
+    varies = len(counts - {0} if each > 1 else counts) > 1
+    if each and varies and all(length == each * count for length, count in lengths):
+        return True
+    return None if fitting.total() == filled.total() and max(held, default=0) > 1 else False
