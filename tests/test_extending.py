@@ -11,11 +11,11 @@ from PIL import Image
 from tests.helpers.common import encoded, manifest, shards, tf_decode, tf_examples, write
 from tests.helpers.reading import deep_findings, extracted, metadata, opened
 from tfrec_cli import TfrecError, UsageError, batches, convert, storage
-from tfrec_cli.core.sample import IMAGE, LABEL, Blob, Field, Sample
+from tfrec_cli.core.sample import BOXES, IMAGE, LABEL, Blob, Box, BoxFormat, Field, Sample
 from tfrec_cli.features import FEATURE_KINDS
 from tfrec_cli.features.kind import FeatureKind
 from tfrec_cli.sources import SOURCE_KINDS
-from tfrec_cli.sources.kind import Match, SourceKind, Unannotated
+from tfrec_cli.sources.kind import Declaration, Match, SourceKind, Unannotated
 
 WIDTH, HEIGHT = 40, 20
 DOTS = {"a": (5, 4), "b": (30, 15), "c": (12, 9)}  # the one white pixel of each image
@@ -32,49 +32,53 @@ class AlbumSource(SourceKind):
         file = source.files.stat(source.path)
         header = storage.read(source.path).partition(b"\n")[0]
         offset = len(header) + 1
+        if b'"dot"' in header:
+            yield Declaration(BOXES, BoxFormat("xyxy"))
         for entry in json.loads(header):
             fields = {IMAGE: Blob(file.path, entry["size"], file.version, offset)}
             offset += entry["size"]
             if "dot" in entry:
-                fields[Field("point", "dot")] = entry["dot"]
+                x, y = DOTS[entry["name"][0]]
+                fields[BOXES] = Box(0, 0, 1, 1, "corner"), Box(x - 2, y - 2, x + 3, y + 3, "dot")
+                fields[Field("point", "dot")] = [(0, 0), entry["dot"]]
             sample = Sample(entry["name"], fields, origin=entry["name"])
             label = entry["label"]
             yield sample.with_fields({LABEL: label}) if label else Unannotated(sample, "no label")
 
 
 class PointKind(FeatureKind):
-    """One point of an image, in pixels in the source and as fractions in the record."""
+    """A point for each object, in pixels in the source and as fractions in the record."""
 
     roles: ClassVar = {"point_x": "float", "point_y": "float"}
+    per_object = True
 
     def load(self, value, conversion):
-        return [(side + 0.5) / whole for side, whole in zip(value, conversion.size, strict=True)]
+        return [np.divide(np.add(point, 0.5), conversion.size).tolist() for point in value]
 
     def move(self, value, geometry):
         return geometry.point(*value)
 
     def encode(self, value, conversion):
-        return {role: [side] for role, side in zip(self.roles, value, strict=True)}
+        return {role: [point[axis] for point in value] for axis, role in enumerate(self.roles)}
 
-    def decode(self, example, spec):
-        return [example.first(spec.key(role)) for role in self.roles]
+    def decode(self, example, spec, size=None):
+        return list(zip(*(spec.numbers(example, role) for role in self.roles), strict=True))
 
-    def restate(self, value, row):
-        for role, side in zip(self.roles, value, strict=True):
-            row.cells[row.spec.key(role)] = [side]
+    def restate(self, value, example, spec, change):
+        return example.retyped({spec.key(r): one for r, one in self.encode(value, None).items()})
 
     def check(self, record):
-        if not all(0 <= side <= 1 for side in self.decode(record.example, record.spec)):
+        if not all(
+            0 <= n <= 1 for point in self.decode(record.example, record.spec) for n in point
+        ):
             record.report("box-range", "its point is outside the image")
 
     def draw(self, example, spec, canvas):
-        (x, y), (width, height) = self.decode(example, spec), canvas.size
-        column = np.zeros((height, width), bool)
-        column[int(y * height) :, int(x * width)] = True
-        canvas.tint(column, 0)
+        for number, point in enumerate(self.decode(example, spec)):
+            canvas.dot(point, number, is_hollow=False)
 
-    def export(self, example, spec):
-        return {"dot": [round(side, 4) for side in self.decode(example, spec)]}
+    def export_objects(self, example, spec, size):
+        return {"dot": np.multiply(self.decode(example, spec), size).round(2).tolist()}
 
 
 @pytest.fixture
@@ -132,31 +136,47 @@ def test_a_source_that_is_not_in_the_registry_is_unknown():
         convert(album(), "records")
 
 
-@pytest.mark.parametrize(("schema", "image"), [("simple", "image"), ("imagenet", "image/encoded")])
-def test_a_new_kind_of_feature_goes_through_every_command(album_source, point_kind, schema, image):
-    steps = ["flip-left-right", "crop-or-pad=38x26", "transpose"]
-    options = {"transforms": steps, "rename": "dot=x", "schema": schema}
-    options |= {"quality": 100} if schema == "imagenet" else {}
+STEPS = ["flip-left-right", "crop-or-pad=38x26", "transpose"]  # they cut the corner's box away
+
+
+def test_a_new_kind_of_feature_goes_through_every_command(album_source, point_kind):
+    options = {"transforms": STEPS, "rename": "dot=x"}
     convert(album(dots=DOTS), "records", workers=2, shuffle=False, **options)
-    assert manifest("records")["features"]["x"] == {"type": "float", "role": "point_x"}
+    assert manifest("records")["features"]["x"] == {
+        "type": "float",
+        "role": "point_x",
+        "list": True,
+    }
     records = tf_examples(shards("records"))
     points = [(*record["x"], *record["dot/point_y"]) for record in records]
     for record, point in zip(records, points, strict=True):
-        bright = np.where(tf_decode(record[image][0]) > 200, 255, 0)
-        assert point == pytest.approx(white_pixel(bright))
+        assert point == pytest.approx(white_pixel(tf_decode(record["image/encoded"][0])))
 
     assert deep_findings("records") == []
     extracted("records")
-    assert np.allclose([row["dot"] for row in metadata()], points, atol=1e-4)
+    dots = [row["objects"]["dot"][0] for row in metadata()]
+    assert np.allclose(dots, np.multiply(points, (26, 38)), atol=0.01)
 
 
-def test_a_new_kind_of_feature_is_drawn_and_follows_the_loader(album_source, point_kind):
+def test_a_new_kind_of_feature_follows_an_edit_and_the_loader_alike(album_source, point_kind):
+    convert(album(dots=DOTS), "records", workers=1, shuffle=False)
+    convert("records", "edited", workers=2, transforms=STEPS)
+    (batch,) = batches("records", 3, transforms=STEPS)
+    for number, record in enumerate(tf_examples(shards("edited"))):
+        point = *batch["dot"][number], *batch["dot/point_y"][number]
+        assert point == pytest.approx(white_pixel(batch["image/encoded"][number]))
+        assert point == (*record["dot"], *record["dot/point_y"])
+    convert("records", "fewer", workers=2, drop_classes="corner")
+    assert [len(record["dot"]) for record in tf_examples(shards("fewer"))] == [1, 1, 1]
+
+
+def test_a_new_kind_of_feature_is_drawn(album_source, point_kind, monkeypatch):
     convert(album(dots=DOTS), "records", workers=1, shuffle=False)
     extracted("records", draw=True)
-    assert np.flatnonzero(opened("out/data/left/a.png")[-1, :, 0]).tolist() == [DOTS["a"][0]]
-    (batch,) = batches("records", 3, transforms=["flip-up-down", "crop-or-pad=50x18"])
-    for pixels, x, y in zip(batch["image"], batch["dot"], batch["dot/point_y"], strict=True):
-        assert (x, y) == pytest.approx(white_pixel(pixels))
+    monkeypatch.setattr(PointKind, "draw", lambda *_: None)
+    extracted("records", "without", draw=True)
+    (x, y), name = DOTS["a"], "data/left/a.png"
+    assert (opened(f"out/{name}") != opened(f"without/{name}"))[y, x].any()
 
 
 def test_a_new_kind_of_feature_is_checked(album_source, point_kind):

@@ -17,6 +17,7 @@ LAYERS = [
     "loader",
     "pipeline",
     "sources",
+    "editing",
     "decoded",
     "meaning",
     "dataset",

@@ -27,7 +27,7 @@ from tests.helpers.common import (
 from tests.helpers.faults import ANY_IMAGE, Sabotage, photos, running, survivors, wait_for
 from tfrec_cli.core.resources import fits_in_memory, granted_cores
 from tfrec_cli.images import resize
-from tfrec_cli.ops.extract.filenames import safe_name
+from tfrec_cli.ops.extract.naming import safe_name
 
 windows_only = pytest.mark.skipif(not ON_WINDOWS, reason="it needs Windows")
 # Only a process of the same console can press Ctrl-C there.

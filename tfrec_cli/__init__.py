@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from tfrec_cli.loader.batches import batches
     from tfrec_cli.loader.dataset import Dataset
     from tfrec_cli.loader.decoding import Decoder, decode_image, decode_tensor
-    from tfrec_cli.loader.writer import Writer
+    from tfrec_cli.loader.write import Writer
 
 __version__ = VERSION
 __all__ = [
@@ -31,7 +31,8 @@ __all__ = [
     "verify",
 ]
 _LOADER_MODULES = {  # a trainer's workers then import none of the commands
-    **{name: name.lower() for name in ("batches", "Dataset", "read", "Writer")},
+    **{name: name.lower() for name in ("batches", "Dataset", "read")},
+    "Writer": "write",
     **dict.fromkeys(("Decoder", "decode_image", "decode_tensor"), "decoding"),
 }
 

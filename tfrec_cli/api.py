@@ -6,21 +6,21 @@ from tfrec_cli.loader.dataset import Dataset
 from tfrec_cli.loader.decoding import Decoder, decode_image, decode_tensor
 from tfrec_cli.loader.keywords import as_function
 from tfrec_cli.loader.read import read
-from tfrec_cli.loader.writer import Writer
-from tfrec_cli.ops.convert import run as run_convert
+from tfrec_cli.loader.write import Writer
+from tfrec_cli.ops.convert.command import run as run_convert
 from tfrec_cli.ops.convert.options import ConvertOptions
 from tfrec_cli.ops.count import CountOptions
 from tfrec_cli.ops.count import run as run_count
-from tfrec_cli.ops.diff import DiffOptions
-from tfrec_cli.ops.diff import run as run_diff
-from tfrec_cli.ops.extract import ExtractOptions
-from tfrec_cli.ops.extract import run as run_extract
-from tfrec_cli.ops.inspect import InspectOptions
-from tfrec_cli.ops.inspect import run as run_inspect
-from tfrec_cli.ops.shard import ShardOptions
-from tfrec_cli.ops.shard import run as run_shard
-from tfrec_cli.ops.verify import VerifyOptions
-from tfrec_cli.ops.verify import run as run_verify
+from tfrec_cli.ops.diff.command import DiffOptions
+from tfrec_cli.ops.diff.command import run as run_diff
+from tfrec_cli.ops.extract.command import ExtractOptions
+from tfrec_cli.ops.extract.command import run as run_extract
+from tfrec_cli.ops.inspect.command import InspectOptions
+from tfrec_cli.ops.inspect.command import run as run_inspect
+from tfrec_cli.ops.shard.command import ShardOptions
+from tfrec_cli.ops.shard.command import run as run_shard
+from tfrec_cli.ops.verify.command import VerifyOptions
+from tfrec_cli.ops.verify.command import run as run_verify
 
 __all__ = [
     "Dataset",

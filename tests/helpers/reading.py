@@ -10,7 +10,8 @@ from PIL import Image
 from tests.helpers.common import encoded, picture, tensorflow, tf_feature
 from tfrec_cli import verify
 from tfrec_cli.core.diagnostics import Listener
-from tfrec_cli.ops import extract, inspect
+from tfrec_cli.ops.extract import command as extract
+from tfrec_cli.ops.inspect import command as inspect
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 LANGUAGES = ["tf", pytest.param("torch", marks=pytest.mark.torch)]  # of `inspect --code`

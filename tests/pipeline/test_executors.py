@@ -28,9 +28,9 @@ from tests.helpers.common import (
 from tests.helpers.faults import photos, running, wait_for
 from tests.helpers.objectstores import BUCKET, serving
 from tfrec_cli.core.errors import Damage, TfrecError
-from tfrec_cli.pipeline.executors import make_executor, run_all
 from tfrec_cli.pipeline.executors.base import WorkerDeath
 from tfrec_cli.pipeline.executors.local import ProcessExecutor
+from tfrec_cli.pipeline.executors.running import make_executor, run_all
 from tfrec_cli.records.framing import frame
 
 pytestmark = [pytest.mark.slow, pytest.mark.processes]

@@ -13,7 +13,7 @@ from tests.helpers.common import tensorflow, tf_decode, write
 from tests.helpers.converting import column, converted, noted
 from tfrec_cli import TfrecError
 from tfrec_cli.core.sample import Blob
-from tfrec_cli.sources.arrays.files import load_arrays
+from tfrec_cli.sources.formats.arrays.files import load_arrays
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (5, 6, 7, 3), np.uint8)
 GRAY = IMAGES[..., 0]

@@ -20,7 +20,7 @@ from tests.helpers.detection import (
     write_json,
 )
 from tfrec_cli.core.errors import TfrecError
-from tfrec_cli.sources.survey import FILES_PEEKED
+from tfrec_cli.sources.files.survey import FILES_PEEKED
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.helpers.common import contents, picture, write
 from tfrec_cli import TfrecError, convert
-from tfrec_cli.sources.coco import parser
+from tfrec_cli.sources.formats.coco import parser
 
 OUTLINES = [[[2, 2, 30.5, 2, 30.5, 20.25, 2, 20.25]], [], {"counts": [5, 1531], "size": [32, 48]}]
 ODDITIES = [

@@ -36,7 +36,7 @@ from tests.helpers.labelling import (
     write_export,
 )
 from tfrec_cli import TfrecError
-from tfrec_cli.sources.survey import FILES_PEEKED
+from tfrec_cli.sources.files.survey import FILES_PEEKED
 
 STROKES = np.array([[1, 1, 0], [1, 1, 1]], np.uint8)
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.helpers.common import contents, shards, tf_examples, write
 from tfrec_cli import TfrecError, convert
 from tfrec_cli.ops.convert.encoder import Encoder
-from tfrec_cli.sources.table.reader import TableReader
+from tfrec_cli.sources.formats.table.tosamples import TableReader
 
 CELLS = {
     "whole": [0, 7, -3, 300, 2**24 + 1],
@@ -67,10 +67,10 @@ def test_both_ways_give_the_same(tmp_path_factory, names, odd_cells, suffix, opt
     save(path, rows)
     options = options | {"label_column": next((n for n in names if n in ("label", "class")), "")}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("tfrec_cli.sources.table.reader.ROWS_IN_A_RUN", 20)
+        patch.setattr("tfrec_cli.sources.formats.table.tosamples.ROWS_IN_A_RUN", 20)
         patch.setattr("tfrec_cli.ops.convert.work._ROWS_AT_ONCE", 30)
         by_column = outcome(path, options)
-        patch.setattr("tfrec_cli.sources.table.reader.has_only_values", lambda _: False)
+        patch.setattr("tfrec_cli.sources.formats.table.tosamples.has_only_values", lambda _: False)
         patch.setattr("tfrec_cli.ops.convert.work.can_encode_by_column", lambda *_: False)
         assert by_column == outcome(path, options)
 

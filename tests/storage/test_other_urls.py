@@ -15,7 +15,7 @@ import tfrec_cli
 from tests.helpers.common import class_folders, contents, tfrec, write
 from tests.helpers.objectstores import LOOPBACK
 from tfrec_cli.records.framing import frame
-from tfrec_cli.storage.remote.reader import ReadAhead
+from tfrec_cli.storage.remote.rangereader import ReadAhead
 
 
 def test_a_file_url_is_a_local_path():

@@ -12,7 +12,7 @@ from tfrec_cli.core.text import plural
 from tfrec_cli.sources import SOURCE_KINDS
 
 if TYPE_CHECKING:
-    from tfrec_cli.ops.convert import ConvertResult
+    from tfrec_cli.ops.convert.command import ConvertResult
 
 _MOST_MISSING_SHOWN = 200
 _MOST_USED = (
@@ -276,14 +276,14 @@ def command(options: dict[str, Any]) -> None:
       tfrec convert train=train.csv val=val.csv --images photos/ -o out/
       tfrec convert coco.zip -o out/
     """
-    from tfrec_cli.ops import convert
+    from tfrec_cli.ops.convert import command as operation
 
     if len(options.get("image_column", ())) == 1:  # the manifest records one as a string
         options["image_column"] = options["image_column"][0]
     console = Console(options)
     if sys.platform == "win32":
         options["source"] = [path for given in options["source"] for path in _expanded(given)]
-    result = convert.run(convert.ConvertOptions(**options), console)
+    result = operation.run(operation.ConvertOptions(**options), console)
     console.show(result, _lines(result, appends=options["append"]), is_summary=not result.dry_run)
 
 

@@ -9,7 +9,7 @@ from tfrec_cli.cli.options import option, topical_command
 from tfrec_cli.core.text import plural, some_of
 
 if TYPE_CHECKING:
-    from tfrec_cli.ops.diff import DiffResult
+    from tfrec_cli.ops.diff.command import DiffResult
 
 _KEY = option(
     "--key", metavar="KEY", help="Pair records by this feature. Default: the file name, else all."
@@ -30,10 +30,10 @@ def command(options: dict[str, Any]) -> None:
       tfrec diff records/ v2/
       tfrec diff 'old/train-*' new.tfrecord --key image/source_id
     """
-    from tfrec_cli.ops import diff
+    from tfrec_cli.ops.diff import command as operation
 
     console = Console(options)
-    result = diff.run(diff.DiffOptions(**options), console)
+    result = operation.run(operation.DiffOptions(**options), console)
     console.show(result, _lines(result), failed=not result.same, is_summary=result.same)
 
 

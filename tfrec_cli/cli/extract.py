@@ -60,12 +60,12 @@ def command(options: dict[str, Any]) -> None:
       tfrec extract records/ -o hub/ --as parquet
       tfrec extract records/ -o - --where label_name=cat
     """
-    from tfrec_cli.ops import extract
+    from tfrec_cli.ops.extract import command as operation
 
     console, streams = Console(options), options["out"] == "-"
     if streams and console.as_json:
         raise UsageError("-o - and --json would share standard output; give one of them")
-    result = extract.run(extract.ExtractOptions(**options), console, sys.stdout.buffer)
+    result = operation.run(operation.ExtractOptions(**options), console, sys.stdout.buffer)
     summary = (
         f"extracted {plural(result.records, 'record')} to {result.out} "
         f"({plural(result.files, 'file')})"

@@ -13,7 +13,7 @@ from tfrec_cli.core import values
 from tfrec_cli.core.text import human_size, plural, printable, some_of
 
 if TYPE_CHECKING:
-    from tfrec_cli.ops.inspect import InspectResult
+    from tfrec_cli.ops.inspect.command import InspectResult
 
 _MOST_FEATURES, _LONGEST_KEY = 30, 48
 _SOURCES = {"counted": "", "manifest": " by the manifest", "estimated": " by estimate"}
@@ -49,10 +49,10 @@ def command(options: dict[str, Any]) -> None:
       tfrec inspect records/ --code tf > reader.py
       tfrec inspect records/ --html report.html
     """
-    from tfrec_cli.ops import inspect
+    from tfrec_cli.ops.inspect import command as operation
 
     console = Console(options)
-    result = inspect.run(inspect.InspectOptions(**options), console, decodes=console.as_json)
+    result = operation.run(operation.InspectOptions(**options), console, decodes=console.as_json)
     if result.code:
         sample = [f"the reader is made from {_sample(result)}"] if result.sampled else []
         for line in (*sample, *result.explanations, *finding_lines(result.findings)):

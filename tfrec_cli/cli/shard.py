@@ -33,8 +33,8 @@ def command(options: dict[str, Any]) -> None:
       tfrec shard records/ -o clean/ --drop duplicate,split-leak,errors
       tfrec shard damaged.tfrecord -o rescued.tfrecord --salvage
     """
-    from tfrec_cli.ops import shard
+    from tfrec_cli.ops.shard import command as operation
 
     console = Console(options)
-    result = shard.run(shard.ShardOptions(**options), console)
+    result = operation.run(operation.ShardOptions(**options), console)
     console.show(result, summary_lines(result), is_summary=True)

@@ -62,12 +62,12 @@ def command(options: dict[str, Any]) -> None:
       tfrec verify records/ --deep --strict --expect-count 50000
       tfrec verify records/ --lint --group-by patient --junit report.xml
     """
-    from tfrec_cli.ops import verify
+    from tfrec_cli.ops.verify import command as operation
 
     console = Console(options)
-    parsed = verify.VerifyOptions(**options)
+    parsed = operation.VerifyOptions(**options)
     scope = "content checked too" if parsed.is_deep else "checksums only; --deep checks the content"
-    with verify.streamed(parsed, console) as (result, findings):
+    with operation.streamed(parsed, console) as (result, findings):
         verdict = (
             f"{'ok' if result.ok else 'FAILED'}: "
             f"{plural(result.records, 'record')} in {plural(result.files, 'file')} ({scope})"

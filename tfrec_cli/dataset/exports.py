@@ -11,6 +11,7 @@ from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.text import as_bytes, as_text
+from tfrec_cli.core.typed import as_typed
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.dataset.manifest import Manifest, manifest_of
 from tfrec_cli.features.boxes import CORNERS
@@ -162,7 +163,8 @@ def read_layout(path: str) -> ExportLayout | None:
         stored = json.loads(data)
         if stored["format_version"] > _VERSION:
             raise TfrecError(f"{path}: written by a newer tfrec; upgrade to read it")
-        columns = [ExportColumn(**column) for column in stored["columns"]]
-        return ExportLayout(manifest_of(stored["dataset"]), columns, dict(stored["boxes"]))
+        columns = [as_typed(tuple(ExportColumn(**one)), ExportColumn) for one in stored["columns"]]
+        boxes = as_typed(stored["boxes"], dict[str, str])
+        return ExportLayout(manifest_of(stored["dataset"]), columns, boxes)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise TfrecError(f"{path}: it is damaged ({error!r:.80})") from error

@@ -1,29 +1,50 @@
 """A manifest's features as JSON, in the spelling that every release reads."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypedDict
 
+from tfrec_cli.core import values
+from tfrec_cli.core.typed import as_typed
+from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.spec import COLUMN, FeatureSpec
-from tfrec_cli.schemas import OBJECT_PREFIXES
+from tfrec_cli.schemas.keys import OBJECT_PREFIXES
 
 _PAIRED = "paired_"  # so that no reader takes such a role for the first image's
 
 
-def feature_from_json(key: str, stored: Mapping[str, Any]) -> FeatureSpec:
-    rest = dict(stored)
-    role, is_list = rest.pop("role", None), bool(rest.pop("list", False))
-    role = role.removeprefix(_PAIRED) if role and rest.get("image") else role
-    per_object = rest.pop("per_object", _is_per_object_by_default(key, role, is_list))
-    shape = rest.pop("shape", None)
+class _StoredFeature(TypedDict, total=False):
+    type: ValueType | None
+    role: str | None
+    list: bool
+    per_object: bool
+    optional: bool
+    image: str | None
+    encoding: str | None
+    dtype: str | None
+    shape: tuple[int | None, ...] | None
+    names: tuple[str, ...]  # this and the next stay in the details, for the keypoints
+    flip_idx: tuple[int, ...] | None
+
+
+def feature_from_json(key: str, document: Mapping[str, Any]) -> FeatureSpec:
+    stored = as_typed(document, _StoredFeature)
+    role, is_list = stored.get("role"), stored.get("list", False)
+    role = role.removeprefix(_PAIRED) if role and stored.get("image") else role
+    if stored.get("dtype") not in (None, *values.DTYPES):
+        raise ValueError(f'"{key}" has the dtype {stored["dtype"]}')
+    details = document.keys() - (stored.keys() - {"names", "flip_idx"})
     return FeatureSpec(
         key,
-        role=role,
-        is_list=is_list,
-        per_object=per_object,
-        shape=tuple(shape) if shape else None,
-        optional=bool(rest.pop("optional", False)),
-        **{name: rest.pop(name, None) for name in ("type", "image", "encoding", "dtype")},
-        details=rest,
+        stored.get("type"),
+        role,
+        is_list,
+        per_object=stored.get("per_object", _is_per_object_by_default(key, role, is_list)),
+        optional=stored.get("optional", False),
+        image=stored.get("image"),
+        encoding=stored.get("encoding"),
+        dtype=stored.get("dtype"),
+        shape=stored.get("shape") or None,
+        details={name: value for name, value in document.items() if name in details},
     )
 
 

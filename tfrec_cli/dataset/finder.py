@@ -3,13 +3,13 @@
 import contextlib
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Finding, Listener, finding
-from tfrec_cli.core.errors import TfrecError, UsageError
+from tfrec_cli.core.errors import Damage, TfrecError, UsageError
 from tfrec_cli.core.sample import Blob
 from tfrec_cli.core.text import some_of
 from tfrec_cli.dataset import names, tfdsinfo
@@ -193,7 +193,9 @@ class ShardFinder:
         files = list(filter(None, map(store.bulk_stat(), matches)))
         for file in files:
             beside = self._names_in(storage.parent(file.path))
-            if not names.is_companion(storage.name_of(file.path), beside) or has_records(file):
+            if not names.companion_of(storage.name_of(file.path), beside) or _is_shard(
+                file, beside
+            ):
                 self._add_file(file)
         if not files:
             for folder in matches:
@@ -210,9 +212,9 @@ class ShardFinder:
             elif not names.is_sidecar(name) and (file := stat(place.path(name))):
                 is_named = name in (listed or ()) or (
                     names.is_named_like_shard(name)
-                    and not names.is_companion(name, self.folders[folder])
+                    and not names.companion_of(name, self.folders[folder])
                 )
-                if is_named or has_records(file):
+                if is_named or _is_shard(file, self.folders[folder]):
                     self._add_file(file)
         if place in self._unfinished:
             return
@@ -354,3 +356,23 @@ def missing_shards(dataset: ShardSet, split: str | None) -> list[Finding]:
         if not split or entry.split == values.split_name(split)
     }
     return [one for one in dataset.findings if one.code == "missing-shard" and one.path in listed]
+
+
+def _is_shard(file: Blob, beside: Container[str]) -> bool:
+    """A file that is named after a shard of Examples, and holds other messages, describes it."""
+    if not has_records(file):
+        return False
+    if not (name := names.companion_of(storage.name_of(file.path), beside)):
+        return True
+    described = storage.reader_for(file.path).stat(storage.join(storage.parent(file.path), name))
+    return _begins_with_example(file) or not (described and _begins_with_example(described))
+
+
+def _begins_with_example(file: Blob) -> bool:
+    from tfrec_cli.records.parse import parse
+
+    limit = values.byte_size("--max-record-size", values.MAX_RECORD_SIZE)
+    with contextlib.suppress(Damage):
+        for _, payload in Shard(file.path, file, "", limit).payloads():
+            return parse(payload) is not None
+    return True

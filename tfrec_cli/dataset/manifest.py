@@ -4,10 +4,11 @@ import json
 import os
 import re
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.typed import as_typed
 from tfrec_cli.dataset.features import feature_as_json, feature_from_json
 from tfrec_cli.features.spec import FeatureSpec
 from tfrec_cli.version import VERSION
@@ -85,20 +86,35 @@ def read_manifest(path: str) -> Manifest | None:
         raise TfrecError(f"{path}: the manifest is damaged: {cause}") from error
 
 
-def manifest_of(stored: dict[str, Any]) -> Manifest:
-    manifest = Manifest(
-        shards=[_shard_entry(shard) for shard in stored["shards"]],
-        sidecars=[str(name) for name in stored["sidecars"]],
-        compression=str(stored["compression"]),
-        schema=stored["schema"],
-        classes={name: int(number) for name, number in stored["classes"].items()},
-        features={key: feature_from_json(key, one) for key, one in stored["features"].items()},
-        options=dict(stored["options"]),
-        problems=dict(stored["problems"]),
-        not_stored=dict(stored.get("not_stored", {})),
-        inherited=dict(stored.get("inherited", {})),
-        kinds=dict(stored.get("kinds", {})),
-    )
+class _StoredShard(TypedDict):
+    name: str
+    split: str
+    records: int
+    bytes: int
+    checksum: str
+
+
+class _StoredManifest(TypedDict):
+    shards: list[_StoredShard]
+    sidecars: list[str]
+    compression: Literal["none", "gzip", "zlib"]
+    schema: str | None
+    classes: dict[str, int]
+    features: dict[str, dict[str, Any]]
+    options: dict[str, Any]
+    problems: dict[str, int]
+    not_stored: NotRequired[dict[str, int]]
+    inherited: NotRequired[dict[str, Any]]
+    kinds: NotRequired[dict[str, str]]
+
+
+def manifest_of(document: Any) -> Manifest:
+    stored = as_typed(document, _StoredManifest)
+    parts: dict[str, Any] = {
+        "shards": [ShardEntry(**shard) for shard in stored["shards"]],
+        "features": {key: feature_from_json(key, one) for key, one in stored["features"].items()},
+    }
+    manifest = Manifest(**{**stored, **parts})
     check_names(manifest.files)
     return manifest
 
@@ -106,11 +122,6 @@ def manifest_of(stored: dict[str, Any]) -> Manifest:
 def begins_like_manifest(path: str) -> bool:
     """Whether tfrec wrote a file, even if it is now cut short or of a later version."""
     return re.match(rb'\s*{\s*"format":\s*"tfrec"', storage.read(path, 100)) is not None
-
-
-def _shard_entry(shard: dict[str, Any]) -> ShardEntry:
-    name, split, records, size, checksum = (shard[key] for key in ShardEntry._fields)
-    return ShardEntry(str(name), str(split), int(records), int(size), str(checksum))
 
 
 def check_names(names: list[str]) -> None:

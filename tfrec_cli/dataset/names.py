@@ -101,12 +101,11 @@ def is_journal(name: str) -> bool:
     return name.startswith("_journal.") and name.endswith(".json")
 
 
-def is_companion(name: str, beside: Container[str]) -> bool:
-    """Whether a file is named after a shard beside it, as `a.tfrecord.sha1` is."""
-    cuts = (cut.start() for cut in re.finditer("[._](?=[^\\W\\d])", name))
-    return not name.endswith((".gz", ".zz")) and any(
-        name[:cut] in beside and is_named_like_shard(name[:cut]) for cut in cuts
-    )
+def companion_of(name: str, beside: Container[str]) -> str | None:
+    """The shard beside it that a file is named after, as `a.tfrecord.sha1` is."""
+    starts = (name[: cut.start()] for cut in re.finditer("[._](?=[^\\W\\d])", name))
+    shards = (start for start in starts if start in beside and is_named_like_shard(start))
+    return None if name.endswith((".gz", ".zz")) else next(shards, None)
 
 
 def is_sidecar(name: str) -> bool:

@@ -1,21 +1,24 @@
 """From a stored record to a decoded one."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import BOXES, Field
 from tfrec_cli.decoded.model import Decoded, Part
 from tfrec_cli.features import kinds_in
-from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.kind import FeatureKind
 from tfrec_cli.features.spec import MAPS, RecordSpec, UnknownKind
 from tfrec_cli.images.frames import Frame, Picture
 from tfrec_cli.images.geometry import Geometry, Size
 from tfrec_cli.records.example import Example
 
+if TYPE_CHECKING:  # it needs NumPy
+    from tfrec_cli.features.image.storage import ImageStorage
+
+
 # It opens one image of a feature. A pair or a map comes with the frame that it follows.
-Opener = Callable[[ImageStorage, Any, Frame | None], Frame]
+Opener = Callable[["ImageStorage", Any, Frame | None], Frame]
 
 
 def decode(

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 # Fields are converted and checked in this order, so the image is first. They are drawn and
 # exported in the reverse order. A kind is imported when it is used: a copy needs no NumPy.
 FEATURE_KINDS = {
-    "image": "tfrec_cli.features.image:ImageKind",
+    "image": "tfrec_cli.features.image.first:ImageKind",
     "paired_image": "tfrec_cli.features.image.paired:PairedImageKind",
     "file": "tfrec_cli.features.file:FileKind",
     "filename": "tfrec_cli.features.file:FilenameKind",

@@ -1,6 +1,6 @@
 """A few bytes that stay alike when a picture is recompressed, resized, brightened or made gray.
 
-They are its coarsest cosine waves. Photos are strongest in the very coarsest, so each wave is
+They are its lowest DCT frequencies. Photos are strongest in the very lowest, so each is
 weighted by its frequency: all then count about equally, and different photos hardly correlate.
 """
 
@@ -14,11 +14,11 @@ from PIL import Image
 from tfrec_cli.core.sample import Array
 from tfrec_cli.images.pixels import LUMA, Pixels, shape_of
 
-WAVES = 12  # down and across
-SIZE = WAVES * WAVES
-_LEAST_SIDE = 2 * WAVES
-_DOWN, _ACROSS = np.indices((WAVES, WAVES), np.float32)
-# Waves in one direction count for little: bars around a picture, or a horizon, would rule them.
+FREQUENCIES = 12  # down and across
+SIZE = FREQUENCIES * FREQUENCIES
+_LEAST_SIDE = 2 * FREQUENCIES
+_DOWN, _ACROSS = np.indices((FREQUENCIES, FREQUENCIES), np.float32)
+# Frequencies along one axis count for little: bars around a picture, or a horizon, would rule.
 _WEIGHTS = np.hypot(_DOWN, _ACROSS) * np.where(_DOWN * _ACROSS, 1, 0.05).astype(np.float32)
 _LUMA = np.array(LUMA, np.float32)
 
@@ -44,40 +44,40 @@ def small_gray(pixels: Pixels) -> tuple[Array, int]:
 
 
 def fingerprint(gray: Array, width: float, height: float) -> tuple[bytes | None, float]:
-    """The fingerprint if a picture has one, and the strength of its strongest wave.
+    """The fingerprint if a picture has one, and the strength of its strongest coefficient.
 
     The sides are fractions where the last row and column of a reduced picture are partial.
     """
-    if min(width, height) < WAVES:
+    if min(width, height) < FREQUENCIES:
         return None, 0
-    waves = _basis(height).dot(gray.astype(np.float32)).dot(_basis(width).T)
-    waves *= _WEIGHTS
-    return _packed(waves)
+    dct = _basis(height).dot(gray.astype(np.float32)).dot(_basis(width).T)
+    dct *= _WEIGHTS
+    return _packed(dct)
 
 
-def _packed(waves: Array) -> tuple[bytes | None, float]:
-    """A byte for each wave, as a share of the strongest, and the strength of that."""
-    strongest = abs(waves.item(np.abs(waves).argmax()))
+def _packed(dct: Array) -> tuple[bytes | None, float]:
+    """A byte for each coefficient, as a share of the strongest, and the strength of that."""
+    strongest = abs(dct.item(np.abs(dct).argmax()))
     if not 0 < strongest < math.inf:
         return None, 0
-    waves *= 127 / strongest
-    return waves.astype(np.int8).tobytes(), strongest
+    dct *= 127 / strongest
+    return dct.astype(np.int8).tobytes(), strongest
 
 
 def joined(prints: Sequence[bytes]) -> bytes | None:
     """One fingerprint for several pictures, which is like another only if all of them are."""
     if len(prints) == 1:
         return prints[0]
-    waves = np.array([np.frombuffer(one, np.int8) for one in prints], np.float32)
-    waves /= np.linalg.norm(waves, axis=1, keepdims=True)
-    # Shifting by whole rows makes their order count, and keeps what a mirror does to each wave.
-    total = np.sum([np.roll(one, WAVES * place) for place, one in enumerate(waves)], axis=0)
+    dct = np.array([np.frombuffer(one, np.int8) for one in prints], np.float32)
+    dct /= np.linalg.norm(dct, axis=1, keepdims=True)
+    # Shifting by whole rows makes their order count, and keeps what a mirror does to each.
+    total = np.sum([np.roll(one, FREQUENCIES * place) for place, one in enumerate(dct)], axis=0)
     return _packed(total)[0]
 
 
 @functools.lru_cache(maxsize=2048)
 def _basis(side: float) -> Array:
-    """Each wave's integral over each pixel, so that a picture's size does not matter."""
+    """Each cosine's integral over each pixel, so that a picture's size does not matter."""
     edges = np.minimum(np.arange(np.ceil(side) + 1), side) / side
-    waves = np.arange(WAVES)[:, None]
-    return np.diff(edges * np.sinc(waves * edges)).astype(np.float32)
+    frequencies = np.arange(FREQUENCIES)[:, None]
+    return np.diff(edges * np.sinc(frequencies * edges)).astype(np.float32)

@@ -9,7 +9,7 @@ from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener, WarningListener
 from tfrec_cli.core.resources import map_ahead, worker_count
 from tfrec_cli.dataset.finder import open_dataset
-from tfrec_cli.dataset.sample import parsed
+from tfrec_cli.dataset.firstrecords import parsed
 from tfrec_cli.dataset.spans import Span
 from tfrec_cli.images.transforms import Transform
 from tfrec_cli.loader.blocks import BlockDecoder

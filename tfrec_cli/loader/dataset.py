@@ -19,8 +19,8 @@ from tfrec_cli.core.errors import UsageError
 from tfrec_cli.core.resources import map_ahead, worker_count
 from tfrec_cli.core.sample import Blob
 from tfrec_cli.dataset.classfiles import classes_of
+from tfrec_cli.dataset.firstrecords import parsed
 from tfrec_cli.dataset.offsets import listed_offsets, skimmed_offsets
-from tfrec_cli.dataset.sample import parsed
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.loader.blocks import BlockDecoder
 from tfrec_cli.loader.collate import Collator

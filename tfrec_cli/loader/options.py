@@ -9,7 +9,7 @@ from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.text import some_of
 from tfrec_cli.dataset.classfiles import refuse_mixed_classes
 from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, open_dataset
-from tfrec_cli.dataset.sample import first_payloads
+from tfrec_cli.dataset.firstrecords import first_payloads
 from tfrec_cli.features.profile import Profile
 from tfrec_cli.images.transforms import Transform, parse_steps
 from tfrec_cli.loader.collate import Collator

@@ -9,7 +9,7 @@ from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.features.profile import Profile
 from tfrec_cli.loader.templates import Record, Variation
-from tfrec_cli.meaning import names
+from tfrec_cli.meaning import keynames
 from tfrec_cli.records.block import Column, RecordBlock
 from tfrec_cli.records.example import Example
 
@@ -53,7 +53,7 @@ class PlainRecords:
 
     def _has_one_value(self, key: str) -> bool:
         if key not in self._is_scalar:
-            spec, seen = self._described.get(key) or names.by_name(key), self._profile[key]
+            spec, seen = self._described.get(key) or keynames.by_name(key), self._profile[key]
             is_list = self._profile.is_ragged(spec) or seen.has_nulls
             self._is_scalar[key] = not is_list and (not seen.kinds or seen.longest == 1)
         return self._is_scalar[key]

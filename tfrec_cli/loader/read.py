@@ -6,7 +6,7 @@ from typing import Any, Literal, overload
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import WarningListener
 from tfrec_cli.dataset.finder import DatasetOptions, open_dataset
-from tfrec_cli.dataset.sample import parsed
+from tfrec_cli.dataset.firstrecords import parsed
 from tfrec_cli.loader.plain import PlainRecords
 from tfrec_cli.records.block import RecordBlock
 from tfrec_cli.records.reader import joined

@@ -11,7 +11,7 @@ import numpy as np
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import Array, Field
-from tfrec_cli.dataset.sample import place_of
+from tfrec_cli.dataset.firstrecords import place_of
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.decoded.decode import decode
 from tfrec_cli.decoded.restate import restated

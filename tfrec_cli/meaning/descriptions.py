@@ -8,7 +8,7 @@ from typing import Any
 
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.spec import RecordSpec
-from tfrec_cli.meaning import names
+from tfrec_cli.meaning import keynames
 from tfrec_cli.records.example import Example
 
 _FORMAT = re.compile(rb"(|\.|image/)(jpe?g|png|gif|bmp|webp|tiff?|raw|rgba?|)", re.IGNORECASE)
@@ -44,7 +44,7 @@ def with_true_descriptions(
             bool(fits(one.values(key), sides)) for one, sides in measured if one.values(key)
         ]
         if sum(verdicts) < len(verdicts) / 2:
-            is_sure = names.IMAGE_SIDE.search(key)
+            is_sure = keynames.IMAGE_SIDE.search(key)
             changed[key] = replace(
                 spec[key], role=role if is_sure else None, contradicts_image=True
             )

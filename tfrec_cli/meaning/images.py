@@ -17,12 +17,12 @@ from tfrec_cli.images import png
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.images.pixels import shape_of
 from tfrec_cli.images.rawshape import RawShape
-from tfrec_cli.meaning import names, rawpixels
+from tfrec_cli.meaning import keynames, rawpixels
 from tfrec_cli.meaning.overrides import Overrides
 from tfrec_cli.meaning.rawpixels import StatedLayout, Undecided, UnknownDtype
 from tfrec_cli.records.example import Example
 from tfrec_cli.records.tensors import read_tensor
-from tfrec_cli.schemas import MODEL_KEYS
+from tfrec_cli.schemas.keys import MODEL_KEYS
 
 _STANDARD_KEY = MODEL_KEYS["image"]
 _SMALLEST_IMAGE, _SMALLEST_SIDE = 64, 8
@@ -137,7 +137,7 @@ class ImageFinder:
         planar = len(sides) == 3 and (sides[0] <= 4 < sides[2] or sides[0] < sides[1] == sides[2])
         size = sides[1:] if planar else sides[:2]
         has_colours = len(sides) == 3 and sides[0 if planar else 2] <= 4
-        is_likely = has_colours or names.PIXEL_TENSOR.search(key)
+        is_likely = has_colours or keynames.PIXEL_TENSOR.search(key)
         if not (self._is_named(key) or (is_likely and min(size) >= _SMALLEST_SIDE)):
             return None
         dtype = str(self._tensor_dtype(key))
@@ -170,7 +170,9 @@ class ImageFinder:
             if self._are_files(key, starts):
                 return replace(feature, form="encoded") if key == _STANDARD_KEY else None
             if not self._is_named(key) and all(map(_is_text, starts)):
-                is_text_for_image = names.IMAGE.search(key) and max(map(len, items)) > _LONGEST_PATH
+                is_text_for_image = (
+                    keynames.IMAGE.search(key) and max(map(len, items)) > _LONGEST_PATH
+                )
                 return replace(feature, form="encoded") if is_text_for_image else None
         least = 1 if self._is_named(key) else _SMALLEST_IMAGE
         return feature if max(map(len, items), default=0) >= least else None

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tfrec_cli.features.boxes import corners_of, has_boxes
 from tfrec_cli.features.spec import COLUMN, Doubt, FeatureSpec, RecordSpec
-from tfrec_cli.meaning import names
+from tfrec_cli.meaning import keynames
 from tfrec_cli.records.example import Example
 
 Lengths = Counter[tuple[int, int]]  # the records with each length of a list and number of boxes
@@ -29,14 +29,14 @@ def lists_of_objects(
         own = spec[key]
         if own.role not in _FREE_ROLES or own.kind in ("value", "objects") or own.storage:
             continue
-        is_label = types[key] == "int64" and not has_labels and names.OBJECT_LABELS.search(key)
+        is_label = types[key] == "int64" and not has_labels and keynames.OBJECT_LABELS.search(key)
         verdict = _goes_with_boxes(key, lengths[key])
         if verdict or (verdict is None and (is_label or own.per_object)):
             role = "object_label" if is_label else COLUMN if own.role == COLUMN else None
             has_labels |= bool(is_label)
             basis = own.basis if own.per_object or own.kind else "content"
             own = replace(own, role=role, is_list=True, per_object=True, basis=basis)
-        doubt = _AS_LONG if verdict is None and not own.per_object else None
+        doubt = _AS_LONG if verdict is None and not (own.per_object or own.kind) else None
         yield replace(own, doubt=doubt) if own.doubt in (None, _AS_LONG) else own
 
 
@@ -44,7 +44,7 @@ def _goes_with_boxes(key: str, lengths: Lengths) -> bool | None:
     """None if it is as long as several boxes, but their number never changes."""
     filled = Counter({pair: records for pair, records in lengths.items() if pair[0]})
     held, counts = {length for length, _ in filled}, {count for _, count in lengths}
-    if held in ({2}, {3}) and names.ANY_SIZE.search(key):
+    if held in ({2}, {3}) and keynames.ANY_SIZE.search(key):
         return False
     fitting = Counter({length: filled[length, length] for length in held})
     if len(+fitting) > 1 and fitting.total() >= _NEARLY_ALL * filled.total():

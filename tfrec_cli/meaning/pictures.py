@@ -6,7 +6,7 @@ from dataclasses import replace
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.spec import COLUMN, MAPS, Doubt, FeatureSpec, RecordSpec
-from tfrec_cli.meaning import names
+from tfrec_cli.meaning import keynames
 from tfrec_cli.meaning.content import PictureSample
 from tfrec_cli.meaning.descriptions import with_true_descriptions
 from tfrec_cli.meaning.images import ImageFinder
@@ -59,14 +59,14 @@ def _find(
     named_masks = [one.key for one in spec.with_role("mask") if not one.storage]
     stated = [one.key for one in unread if one.kind and not one.image]
     maybe_masks = [*free, *(key for key in stated if spec[key].kind == "mask")]
-    mask_keys = named_masks or list(filter(names.CLASS_MASK.search, maybe_masks))
+    mask_keys = named_masks or list(filter(keynames.CLASS_MASK.search, maybe_masks))
     is_chosen = any(one.basis == "option" and not one.kind for one in spec.with_role("image"))
     images = list(filter(None, map(finder.image, named)))
     if not (named or is_chosen):
         images += filter(None, map(finder.image, sorted(set(free) - set(mask_keys))))
     images += filter(None, (finder.image(key) for key in stated if spec[key].kind == "image"))
     if not named:
-        images.sort(key=lambda one: (one.shape_guessed, not names.IMAGE.search(one.key)))
+        images.sort(key=lambda one: (one.shape_guessed, not keynames.IMAGE.search(one.key)))
         if len(images) > 1 and not spec.images:  # a map never leads
             images.sort(key=lambda one: _is_plain_map(one, spec, examples))
 
@@ -76,8 +76,9 @@ def _find(
         is_stated = mask and (named_masks or spec[mask.key].kind)
         if mask and (is_stated or _is_class_mask(mask, first, examples, is_first=is_first)):
             masks.append(mask)
-    if not (masks or named or is_chosen):  # such as `image_with_labels`, or a colour target
-        images += filter(None, (finder.image(key) for key in mask_keys if key in free))
+    if not (named or is_chosen):  # such as `image_with_labels`, or ids in colour
+        left = sorted(set(free).intersection(mask_keys) - {one.key for one in masks})
+        images += filter(None, map(finder.image, left))
 
     for key in (key for key in stated if all(one.key != key for one in masks)):
         if spec[key].kind in MAPS and (found := finder.map(key, first)):
@@ -89,8 +90,8 @@ def _find(
 
 def _is_plain_map(image: ImageStorage, spec: RecordSpec, examples: Sequence[Example]) -> bool:
     sample = PictureSample(image, examples)
-    is_free = not (spec[image.key].kind or sample.is_lossy or names.IMAGE.search(image.key))
-    return is_free and (sample.has_regions or bool(names.DEPTH.search(image.key)))
+    is_free = not (spec[image.key].kind or sample.is_lossy or keynames.IMAGE.search(image.key))
+    return is_free and (sample.has_regions or bool(keynames.DEPTH.search(image.key)))
 
 
 def _is_class_mask(
@@ -127,8 +128,8 @@ def _with_kind(
     if sample.is_lossy:
         return replace(spec, kind="image", basis="content")
     (channels, dtypes), lead = sample.form, PictureSample(first, examples)
-    is_named_map = bool(names.ID_MAP.search(spec.key))
-    if channels == 1 and names.DEPTH.search(spec.key):
+    is_named_map = bool(keynames.ID_MAP.search(spec.key))
+    if channels == 1 and keynames.DEPTH.search(spec.key):
         return replace(spec, kind="depth", basis="name")
     if sample.has_regions and not (lead.has_regions and lead.form == sample.form):
         return replace(spec, kind="mask", basis="content")

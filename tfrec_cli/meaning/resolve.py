@@ -10,11 +10,11 @@ from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.text import found_keys
 from tfrec_cli.dataset.classfiles import classes_of
 from tfrec_cli.dataset.finder import ShardSet
-from tfrec_cli.dataset.sample import first_examples, with_new_keys
+from tfrec_cli.dataset.firstrecords import first_examples, with_new_keys
 from tfrec_cli.features.boxes import CORNERS, has_boxes, lists_objects
 from tfrec_cli.features.spec import COLUMN, CONSTANT, MAPS, FeatureSpec, Hint, RecordSpec
-from tfrec_cli.meaning import names, roles
-from tfrec_cli.meaning.geometry import AXES, doubtful_features, stated_coordinates
+from tfrec_cli.meaning import keynames, roles
+from tfrec_cli.meaning.doubts import AXES, doubtful_features, stated_coordinates
 from tfrec_cli.meaning.objects import Lengths, box_counts, lists_of_objects
 from tfrec_cli.meaning.overrides import Overrides, parse_kinds
 from tfrec_cli.records.example import Example
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 # A key with values, and where a record has several boxes, whether it has as many.
 Trait = tuple[str, bool | None]
 _MOST_EXTENSIONS = 1000
-_STEPS_SAMPLED = 16
+_STEPS_SAMPLED, _MOST_LATE_RECORDS = 16, 32
 _UNTOUCHED_ROLES = (COLUMN, CONSTANT, "label", "label_name", "synset", "filename", "source_id")
 
 
@@ -70,7 +70,7 @@ class ResolvedSpec(RecordSpec):
         self._extensions: dict[frozenset[Trait], ResolvedSpec] = {}
 
     def __getitem__(self, key: str) -> FeatureSpec:
-        return self.specs.get(key) or names.by_name(key)
+        return self.specs.get(key) or keynames.by_name(key)
 
     def updated(self, changed: Iterable[FeatureSpec]) -> "ResolvedSpec":
         spec = super().updated(changed)
@@ -89,28 +89,24 @@ class ResolvedSpec(RecordSpec):
 
     def new_traits_in(self, block: "RecordBlock") -> dict[Trait, int]:
         """The same for many records, with the first row that shows each."""
-        boxes = block.column(self.key("boxes") or "").counts // 4
-        boxes = block.column(key).counts if (key := self.key("xmin")) else boxes
-        firsts = {
-            (key, None): row
-            for row, lists in reversed(block.sequences.items())
-            for key in lists
-            if lists[key]
-        }
-        found: dict[Trait, int] = {
-            trait: row for trait, row in firsts.items() if self._is_new(trait)
-        }
-        for key in block.keys:
-            if not any(self._is_new((key, fits)) for fits in (None, True, False)) or (
-                key in self._seen and boxes.max() < 2
-            ):
-                continue
+        flat = self.key("boxes")
+        boxes = block.column(flat or self.key("xmin") or "").counts // (4 if flat else 1)
+        several, found = boxes > 1, dict[Trait, int]()
+        for row, lists in block.sequences.items():
+            for key in (key for key, steps in lists.items() if steps and key not in self._seen):
+                found.setdefault((key, None), row)
+        for key in block.keys if several.any() else set(block.keys) - self._seen:
             column = block.column(key)
-            several, fits = boxes > 1, column.counts == boxes
+            fits = column.counts == boxes
             for fit, rows in ((None, ~several), (True, several & fits), (False, several & ~fits)):
                 if self._is_new((key, fit)) and (shows := rows & (column.sizes > 0)).any():
                     found[key, fit] = int(shows.argmax())
         return found
+
+    def extended_by(self, block: "RecordBlock") -> "ResolvedSpec":
+        rows = sorted(set(self.new_traits_in(block).values()))[:_MOST_LATE_RECORDS]
+        examples = list(filter(None, map(block.example, rows)))
+        return self.extended(examples) if examples else self
 
     def _is_new(self, trait: Trait) -> bool:
         key, fits = trait
@@ -192,7 +188,7 @@ def resolve(
     """Without `opens_images`, it is quicker, and finds no pictures and no doubts."""
     values.at_least("--max-pixels", overrides.max_pixels, 1)
     spec = RecordSpec(
-        replace(names.with_hints(one), basis="manifest") for one in declared.features.values()
+        replace(keynames.with_hints(one), basis="manifest") for one in declared.features.values()
     )
     guessed = {role: key for key, role in roles.guess_roles(examples).items()}
     usual_label = spec.key("label") if declared.has_roles else guessed.get("label")

@@ -11,7 +11,7 @@ from tfrec_cli.features.label import is_one_hot, unpack_label
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.records.example import Example
 from tfrec_cli.records.tensors import read_tensor
-from tfrec_cli.schemas import MODEL_KEYS
+from tfrec_cli.schemas.keys import MODEL_KEYS
 
 _Column = list[Sequence[Any]]  # one feature's values in each record
 _LONGEST_NAME, _LARGEST_LABEL = 300, 1 << 20
@@ -66,6 +66,7 @@ class _Rule(NamedTuple):
 _OWNER = r"((image|img|im)[/_.]?)?"
 _ANY_OWNER = r"(?!.*(object|box|mask))(.*[/_]|orig|original)"  # perhaps of something else
 _HEIGHT, _WIDTH = "(height|h|(n|num)?_?rows?)", "(width|w|(n|num)?_?col(umn)?s?)"
+_CLASS_NAME = r"(label|class|category)[/_]?(name|text|str)"
 _RULES = {
     "height": _Rule(
         ("int64",), (_OWNER + "height", _OWNER + _HEIGHT, _ANY_OWNER + "(height|h|rows)"), _one_each
@@ -87,9 +88,7 @@ _RULES = {
         ),
         _are_labels,
     ),
-    "label_name": _Rule(
-        ("bytes",), (r"(?!.*object).*(label|class|category)[/_]?(name|text|str)",), _are_names
-    ),
+    "label_name": _Rule(("bytes",), (r"(?!.*object).*" + _CLASS_NAME,), _are_names),
     "filename": _Rule(("bytes",), (r".*file_?(name|path)", _OWNER + "(name|path|id)"), _are_names),
     **{
         corner: _Rule(("float", "int64"), (rf"(.*[/_])?{corner[0]}_?{corner[1:]}s?",))
@@ -98,6 +97,7 @@ _RULES = {
     "boxes": _Rule(("float",), ("objects/bbox",)),  # as TFDS has them
     "object_area": _Rule(("int64", "float"), ("objects/area",)),
     "object_label": _Rule(("int64",), (r".*objects?/(.*/)?label",)),
+    "object_name": _Rule(("bytes",), (r".*objects?/(.*/)?" + _CLASS_NAME,), _are_names),
 }
 
 

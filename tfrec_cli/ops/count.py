@@ -9,9 +9,9 @@ from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, open_dataset
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.dataset.spans import OffsetIndex
 from tfrec_cli.meaning.overrides import Overrides
-from tfrec_cli.ops.select import Selection, SelectionOptions
-from tfrec_cli.pipeline.executors import run_all
+from tfrec_cli.ops.select.options import Selection, SelectionOptions
 from tfrec_cli.pipeline.executors.base import Tick
+from tfrec_cli.pipeline.executors.running import run_all
 from tfrec_cli.pipeline.scan import reading_executor
 
 _SKIMMED_RECORD, _LARGEST_SKIMMED = 16 << 10, 3 << 30

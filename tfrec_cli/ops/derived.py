@@ -42,12 +42,12 @@ _REPLACED_WITH = {  # an option, and those that lose their meaning when it is gi
 }
 
 
-def lasting_options(manifest: Manifest) -> dict[str, Any]:
+def shaping_options(manifest: Manifest) -> dict[str, Any]:
     """The options that have shaped a dataset's records, in its own run and in those before."""
-    own, lasting = manifest.options, (*PIXEL_OPTIONS, *KEY_OPTIONS, *SPLIT_OPTIONS, *_ADJUSTABLE)
+    own, shaping = manifest.options, (*PIXEL_OPTIONS, *KEY_OPTIONS, *SPLIT_OPTIONS, *_ADJUSTABLE)
     gone = {name for option in own for name in _REPLACED_WITH.get(option, ())}
     before = {name: value for name, value in manifest.inherited.items() if name not in gone}
-    merged = before | {name: value for name, value in own.items() if name in lasting}
+    merged = before | {name: value for name, value in own.items() if name in shaping}
     if "split_ratio" in before:  # a later shuffle's seed has not dealt the splits
         merged["seed"] = before.get("seed", 0)
     if all(one.keys() & {"resize", "transforms"} for one in (before, own)):
@@ -90,10 +90,10 @@ def _chained(first: Mapping[str, Any], then: Mapping[str, Any]) -> dict[str, Any
 
 
 def inherited_options(datasets: Iterable[ShardSet]) -> dict[str, Any]:
-    """The lasting options in which all of a new dataset's inputs agree."""
+    """The shaping options in which all of a new dataset's inputs agree."""
     found: list[dict[str, Any]] = []
     for dataset in datasets:
-        found += map(lasting_options, dataset.manifests)
+        found += map(shaping_options, dataset.manifests)
         found += ({} for shard in dataset.shards if not shard.entry)
     first, *others = found or [{}]
     shared = {k: v for k, v in first.items() if all(other.get(k) == v for other in others)}
@@ -104,7 +104,7 @@ def inherited_options(datasets: Iterable[ShardSet]) -> dict[str, Any]:
 
 def note_parted_variants(datasets: Iterable[ShardSet], output: Output, listener: Listener) -> None:
     """For a `--split-ratio` that deals out single records. No check finds all such leaks later."""
-    made = [lasting_options(manifest) for dataset in datasets for manifest in dataset.manifests]
+    made = [shaping_options(manifest) for dataset in datasets for manifest in dataset.manifests]
     for option, noun in (("tile", "tiles"), ("copies", "copies")):
         if len(output.shares) > 1 and any(option in options for options in made):
             listener.note(

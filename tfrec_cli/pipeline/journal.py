@@ -7,11 +7,12 @@ describes can be repeated, so whoever finds one finishes the swap.
 import hashlib
 import json
 from collections.abc import Sequence
-from itertools import chain, starmap
+from itertools import chain
 from typing import NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.typed import as_typed
 from tfrec_cli.dataset.manifest import Manifest, check_names, read_manifest
 from tfrec_cli.dataset.names import Place
 from tfrec_cli.pipeline.staging import Staging
@@ -45,9 +46,7 @@ class Journal(NamedTuple):
         if not storage.is_file(place.journal):
             return None
         try:
-            stored = cls(**json.loads(storage.read(place.journal)))
-            moves, renames = starmap(Move, stored.moves), starmap(Rename, stored.renames)
-            journal = stored._replace(moves=list(moves), renames=tuple(renames))
+            journal = as_typed(tuple(cls(**json.loads(storage.read(place.journal)))), cls)
             check_names([*journal.names, *(move.staged for move in journal.moves)])
         except (ValueError, TypeError, AttributeError) as error:
             raise TfrecError(

@@ -18,8 +18,8 @@ from tfrec_cli.dataset.classfiles import class_sidecars
 from tfrec_cli.dataset.manifest import Manifest, ShardEntry, checksum_text
 from tfrec_cli.dataset.names import Place
 from tfrec_cli.pipeline.commit import Destination
-from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor
+from tfrec_cli.pipeline.executors.running import run_all
 from tfrec_cli.pipeline.journal import Move, Rename
 from tfrec_cli.pipeline.parts import JoinTask, Receipt, join_parts
 from tfrec_cli.pipeline.plan import ShardPlan

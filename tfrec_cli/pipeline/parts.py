@@ -10,11 +10,12 @@ import time
 from array import array
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Problem, Report
 from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.typed import as_typed
 from tfrec_cli.dataset.offsets import write_index
 from tfrec_cli.pipeline.executors.base import Tick
 from tfrec_cli.pipeline.plan import Made, ShardRange, Work
@@ -56,6 +57,13 @@ class Task(NamedTuple):
         return digest.hexdigest()
 
 
+class _StoredReceipt(NamedTuple):
+    head: tuple[ShardRange, str, str, int, int, int, Checksum, bool]
+    problems: list[Problem]
+    tally: dict[str, int]
+    shapes: list[tuple[Any, ...]]
+
+
 class Receipt(NamedTuple):
     """A finished part's size, checksums and report, with a digest of all that went into it."""
 
@@ -71,19 +79,15 @@ class Receipt(NamedTuple):
 
     def dumps(self) -> bytes:
         report = self.report.problems, self.report.tally, sorted(self.report.shapes)
-        return json.dumps((*self[:-1], *report)).encode()
+        return json.dumps((self[:-1], *report)).encode()
 
     @classmethod
     def loads(cls, data: bytes) -> "Receipt":
-        cut, digest, part, records, size, crc, checksum, closed, rows, tally, shapes = json.loads(
-            data
-        )
-        report = Report([Problem(*row) for row in rows], shapes=set(map(tuple, shapes)))
+        head, problems, tally, shapes = as_typed(json.loads(data), _StoredReceipt)
+        report = Report(problems, shapes=set(shapes))
         report.tally.update(tally)
-        report.errors = sum(problem.is_error for problem in report.problems)
-        return cls(
-            ShardRange(*cut), digest, part, records, size, crc, Checksum(*checksum), closed, report
-        )
+        report.errors = sum(problem.is_error for problem in problems)
+        return cls(*head, report)
 
 
 @functools.cache

@@ -12,8 +12,8 @@ from tfrec_cli.core.resources import worker_count
 from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.shard import Shard, is_pipe
 from tfrec_cli.dataset.spans import OffsetIndex, Span, SpanReader, divided, index_offsets
-from tfrec_cli.pipeline.executors import make_executor, run_all
 from tfrec_cli.pipeline.executors.base import Executor, InlineExecutor, Tick
+from tfrec_cli.pipeline.executors.running import make_executor, run_all
 from tfrec_cli.records.crc import CRC32C_POLYNOMIAL, join_crcs
 
 R = TypeVar("R")

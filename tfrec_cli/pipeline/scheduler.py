@@ -9,8 +9,8 @@ from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener, Problem, Report
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.text import plural
-from tfrec_cli.pipeline.executors import ATTEMPTS
 from tfrec_cli.pipeline.executors.base import Executor, Tick, WorkerDeath
+from tfrec_cli.pipeline.executors.running import ATTEMPTS
 from tfrec_cli.pipeline.parts import Receipt, Task, run_task, try_work
 from tfrec_cli.pipeline.plan import ShardPlan, ShardRange, Work, cut_tasks
 from tfrec_cli.pipeline.staging import Staging

@@ -15,7 +15,7 @@ from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.spec import CONSTANT, FeatureSpec
 from tfrec_cli.features.value import typed_values
 from tfrec_cli.records.example import Feature
-from tfrec_cli.schemas import SCHEMAS, Schema
+from tfrec_cli.schemas.keys import SCHEMAS, Schema
 
 _SCHEMA_ROLES = {role for schema in SCHEMAS.values() for role in schema.keys}
 

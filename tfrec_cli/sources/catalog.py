@@ -24,14 +24,16 @@ from tfrec_cli.core.sample import (
     Field,
     Sample,
 )
+from tfrec_cli.editing.form import StoredRecords
 from tfrec_cli.features import FEATURE_KINDS, feature_kind
 from tfrec_cli.features.kind import FeatureKind
 from tfrec_cli.features.label import has_label_lists
 from tfrec_cli.sources.classes import SeenLabels, SourceLabels
+from tfrec_cli.sources.files.locate import CompanionFolder
+from tfrec_cli.sources.files.survey import MASK_FOLDER
 from tfrec_cli.sources.join import Join
 from tfrec_cli.sources.kind import ClassName, Declaration, Found, Source, SourceKind, Unannotated
-from tfrec_cli.sources.locate import CompanionFolder
-from tfrec_cli.sources.maskclasses import MaskClasses
+from tfrec_cli.sources.masks.maskclasses import MaskClasses
 from tfrec_cli.sources.samples import (
     RecordList,
     SampleChain,
@@ -41,8 +43,6 @@ from tfrec_cli.sources.samples import (
     Samples,
     labels_in,
 )
-from tfrec_cli.sources.stored import StoredRecords
-from tfrec_cli.sources.survey import MASK_FOLDER
 
 _NO_LABEL = -1
 _LABELS_REMEMBERED = 4096

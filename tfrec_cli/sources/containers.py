@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Blob
+from tfrec_cli.sources.files.shardfiles import refuse_gaps, split_of_shard
+from tfrec_cli.sources.formats.table.packed import PackedRows, PackedTable
+from tfrec_cli.sources.formats.table.source import TableSource
 from tfrec_cli.sources.kind import Found, Source
-from tfrec_cli.sources.shardfiles import refuse_gaps, split_of_shard
-from tfrec_cli.sources.table import TableSource
-from tfrec_cli.sources.table.packed import PackedRows, PackedTable
 from tfrec_cli.storage.archives import scratch_file
 
 

@@ -16,9 +16,9 @@ from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.records.example import serialize
 from tfrec_cli.records.framing import frame
 from tfrec_cli.records.writer import RecordWriter
+from tfrec_cli.sources.files.shardfiles import split_of_shard
+from tfrec_cli.sources.formats.records.listdataset import read_records
 from tfrec_cli.sources.kind import Found, Source
-from tfrec_cli.sources.records.read import read_records
-from tfrec_cli.sources.shardfiles import split_of_shard
 from tfrec_cli.storage.archives import scratch_file
 
 

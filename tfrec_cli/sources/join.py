@@ -15,13 +15,13 @@ from tfrec_cli.core.text import as_text, plural, some_of, suggestion
 from tfrec_cli.features.label import LabelFormat
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.features.value import ValueFormat
-from tfrec_cli.schemas import MODEL_KEYS
+from tfrec_cli.schemas.keys import MODEL_KEYS
 from tfrec_cli.sources.classes import JOINED, is_fraction, whole_number
+from tfrec_cli.sources.formats.table.cells import ColumnType, flat_cell
+from tfrec_cli.sources.formats.table.columnroles import IMAGE_COLUMNS, KNOWN_NAMES, pick
+from tfrec_cli.sources.formats.table.labels import LABEL_NAME_COLUMNS, tags_in
+from tfrec_cli.sources.formats.table.parsing import Cells, folded, open_table
 from tfrec_cli.sources.kind import Declaration, Source
-from tfrec_cli.sources.table.cells import ColumnType, flat_cell
-from tfrec_cli.sources.table.columns import IMAGE_COLUMNS, KNOWN_NAMES, pick
-from tfrec_cli.sources.table.labels import LABEL_NAME_COLUMNS, tags_in
-from tfrec_cli.sources.table.rows import Cells, folded, open_table
 
 _LABELS = ("label", "labels", "class", "category", "classid", "labelid", *LABEL_NAME_COLUMNS)
 _FILENAME_KEYS = (None, "filename", MODEL_KEYS["filename"])

@@ -11,14 +11,14 @@ from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener, Problem
 from tfrec_cli.core.sample import Field, Sample
+from tfrec_cli.editing.form import RecordAccess, StoredRecords
 from tfrec_cli.images.formats import is_image_name
-from tfrec_cli.sources.ledger import FileLedger
-from tfrec_cli.sources.locate import FileFinder
+from tfrec_cli.sources.files.accounting import FileLedger
+from tfrec_cli.sources.files.locate import FileFinder
+from tfrec_cli.sources.files.survey import Survey, split_of_folders
 from tfrec_cli.sources.options import SourceSettings
 from tfrec_cli.sources.samples import RecordList, SampleColumns, SampleRun
-from tfrec_cli.sources.stored import RecordAccess, StoredRecords
-from tfrec_cli.sources.survey import Survey, split_of_folders
-from tfrec_cli.storage.textfiles import read_lines
+from tfrec_cli.storage.textfiles import decode_text, read_lines
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,11 @@ class Source:
         self.name_files.append(path)
         self.used(path)
         return read_lines(path, self.options.text_encoding)
+
+    def text(self, path: str, data: bytes | None = None) -> str:
+        """A text file of this source. `data` is its content, if that has been read."""
+        data = storage.read(path) if data is None else data
+        return decode_text(data, path, self.options.text_encoding)
 
     def used(self, *paths: str) -> None:
         """Say that annotation files were read. Files that nothing uses count as not stored."""

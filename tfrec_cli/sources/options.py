@@ -11,7 +11,7 @@ from tfrec_cli.core import values
 from tfrec_cli.core.errors import UsageError
 from tfrec_cli.meaning.overrides import Kinds, parse_kinds
 from tfrec_cli.sources import SOURCE_KINDS
-from tfrec_cli.sources.locate import is_mask_name
+from tfrec_cli.sources.files.locate import is_mask_name
 from tfrec_cli.storage.textfiles import checked_encoding
 
 BySplit = values.Paths | Mapping[str, values.Path]

@@ -17,16 +17,16 @@ from tfrec_cli.core.values import DEFAULT_SPLIT, splits_among
 from tfrec_cli.dataset.finder import has_records
 from tfrec_cli.dataset.names import UNFINISHED_EXTRACT, is_named_like_shard, numbered
 from tfrec_cli.dataset.shard import STDIN
+from tfrec_cli.editing.form import RecordAccess
 from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources import SOURCE_KINDS
 from tfrec_cli.sources.catalog import Catalog
+from tfrec_cli.sources.files.accounting import FileLedger
+from tfrec_cli.sources.files.locate import FileFinder, inner_mask_folders
+from tfrec_cli.sources.files.survey import Survey
+from tfrec_cli.sources.files.unread import refuse_unread_annotations
 from tfrec_cli.sources.kind import Certainty, Source, SourceKind, ambiguity
-from tfrec_cli.sources.ledger import FileLedger
-from tfrec_cli.sources.locate import FileFinder, inner_mask_folders
 from tfrec_cli.sources.options import PathsBySplit, SourceSettings
-from tfrec_cli.sources.stored import RecordAccess
-from tfrec_cli.sources.survey import Survey
-from tfrec_cli.sources.unread import refuse_unread_annotations
 
 _ADVICE = {
     **dict.fromkeys((".gz", ".bz2", ".xz", ".zst", ".rar", ".7z"), "unpack it first"),

@@ -8,7 +8,7 @@ import pytest
 from tests.helpers.common import class_folders, tf_write, tfrec, tfrec_json, write
 from tests.helpers.reading import sequence_example
 from tfrec_cli import TfrecError, convert, diff, inspect, shard
-from tfrec_cli.ops import diff as operation
+from tfrec_cli.ops.diff import command as operation
 from tfrec_cli.records.example import Feature, serialize
 
 

@@ -26,7 +26,7 @@ from tests.helpers.common import (
 from tests.helpers.reading import detection, extracted, extracted_pixels, jpeg, metadata, pixels
 from tfrec_cli import convert
 from tfrec_cli.core.errors import TfrecError, UsageError
-from tfrec_cli.ops.extract.filenames import safe_name
+from tfrec_cli.ops.extract.naming import safe_name
 
 
 def essentials(folder):

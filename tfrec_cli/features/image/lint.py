@@ -11,7 +11,9 @@ from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.images.fingerprint import fingerprint, joined, small_gray
 from tfrec_cli.images.pixels import as_array
 
-_FAINT = 2  # the waves of a blank picture are weaker, and those of nearly all photos stronger
+_FAINT = (
+    2  # the DCT coefficients of a blank picture are weaker, and those of nearly all photos stronger
+)
 _NOISE = 5  # of 255 shades: what JPEG and a sensor add to a flat picture
 
 
@@ -20,12 +22,12 @@ def lint_images(images: Sequence[tuple[str, CheckedImage]], record: RecordCheck)
     prints: list[bytes] = []
     for key, image in images:
         try:
-            waves, colour = _waves_or_colour(image)
+            coefficients, colour = _fingerprint_or_colour(image)
         except SampleError as error:
             record.report("bad-image", f'"{key}": {error}')
             return
-        if waves:
-            prints.append(waves)
+        if coefficients:
+            prints.append(coefficients)
         elif not prints:  # the first shows nothing to compare
             if colour:
                 record.report("blank-image", f'"{key}" is all of one colour ({colour})')
@@ -33,18 +35,18 @@ def lint_images(images: Sequence[tuple[str, CheckedImage]], record: RecordCheck)
     record.fingerprint = joined(prints)
 
 
-def _waves_or_colour(image: CheckedImage) -> tuple[bytes | None, str]:
+def _fingerprint_or_colour(image: CheckedImage) -> tuple[bytes | None, str]:
     """An image's fingerprint, or if it is blank, its colour."""
     with np.errstate(all="ignore"):  # NaN has its own finding
         gray, reduction = image.gray or small_gray(image.pixels())
         width, height = image.size
-        waves, strength = fingerprint(gray, width / reduction, height / reduction)
+        coefficients, strength = fingerprint(gray, width / reduction, height / reduction)
         if strength > _FAINT or not _is_blank(pixels := as_array(image.pixels())):
-            return waves, ""
+            return coefficients, ""
     return None, ", ".join(f"{value:g}" for value in pixels[0, 0, :4])
 
 
 def _is_blank(pixels: Array) -> bool:
-    """Its waves do not show a thin line, or a drawing that is only in colour or alpha."""
+    """Low DCT frequencies miss a thin line, or a drawing that is only in colour or alpha."""
     noise = _NOISE if pixels.dtype == np.uint8 else 0
     return all(np.ptp(pixels[..., channel]) <= noise for channel in range(pixels.shape[2]))

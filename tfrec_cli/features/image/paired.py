@@ -12,7 +12,7 @@ from tfrec_cli.core.diagnostics import Report
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.values import ValueType
-from tfrec_cli.features.image import ImageKind, open_frame, roles_of, stored_image
+from tfrec_cli.features.image.first import ImageKind, open_frame, roles_of, stored_image
 from tfrec_cli.features.kind import Conversion, ConvertSettings, Encoded
 from tfrec_cli.features.spec import MAPS, FeatureSpec, RecordSpec, UnknownKind
 from tfrec_cli.images.formats import StoredImage

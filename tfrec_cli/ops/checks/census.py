@@ -11,8 +11,8 @@ import numpy as np
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Fault
 from tfrec_cli.core.sample import Array
-from tfrec_cli.ops.checks.classes import judge_classes
-from tfrec_cli.ops.checks.layout import judge_expected, judge_layout
+from tfrec_cli.ops.checks.classnames import judge_classes
+from tfrec_cli.ops.checks.featurelayout import judge_expected, judge_layout
 from tfrec_cli.ops.checks.ledger import FACTS, Ledger, Row
 from tfrec_cli.ops.checks.marks import Keys, Mark, marks_in
 from tfrec_cli.ops.checks.record import ContentCheck

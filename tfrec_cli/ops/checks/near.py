@@ -11,11 +11,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from tfrec_cli.core.sample import Array
-from tfrec_cli.images.fingerprint import SIZE, WAVES
+from tfrec_cli.images.fingerprint import FREQUENCIES, SIZE
 from tfrec_cli.ops.checks.census import RecordCensus
 from tfrec_cli.ops.checks.twins import RecordPairs, firsts, sorted_by
 
-_IS_EVEN = np.arange(SIZE) % WAVES % 2 == 0  # the waves that a mirror leaves as they are
+_IS_EVEN = (
+    np.arange(SIZE) % FREQUENCIES % 2 == 0
+)  # the DCT coefficients that a mirror leaves as they are
 _BY_PARITY = np.stack([_IS_EVEN, ~_IS_EVEN], 1).astype(np.float32)
 _NEIGHBOURS = 4
 _FLIP, _MISSED = 0.1, 0.01  # how often a plane parts a rough copy, and the share that may be lost
@@ -23,7 +25,7 @@ _MOST_BITS_APART = 15  # of 64
 _CHUNK = 1 << 11
 # Distances are 1 less the cosine of two fingerprints.
 _FARTHEST, _ALWAYS_NEAR = 0.1, 0.002
-_USUAL_ROOM = 0.75  # of a photo
+_USUAL_DISTANCE = 0.75  # of a photo
 _SAMPLE, _CROWD = 512, 12
 
 
@@ -106,7 +108,7 @@ class Search:
     def _keep_nearest(self, row: Array, own: Array, twin: Array) -> None:
         products = np.multiply(self._prints.take(own, 0), self._prints.take(twin, 0), dtype="i2")
         even, odd = (products.astype(np.float32) @ _BY_PARITY).T
-        # A mirror changes the sign of the odd waves.
+        # A mirror changes the sign of the odd DCT coefficients.
         distances = 1 - (even + np.abs(odd)) / (self._lengths[own] * self._lengths[twin])
         nearer = np.flatnonzero(distances < self._distances[row, own])
         nearer = nearer[np.argsort(-distances[nearer], kind="stable")]  # the last one holds
@@ -125,19 +127,19 @@ class Search:
         if size <= 2 * _CROWD:
             return
         sample = self._units(self._random.choice(self._members, size, replace=False))
-        typical = np.median(_room(sample, sample))
+        typical = np.median(_nearest_distance(sample, sample))
         doubtful = np.flatnonzero(((self._twins >= 0) & (self._distances > _ALWAYS_NEAR)).any(0))
         for start in range(0, len(doubtful), _CHUNK):
             own = doubtful[start : start + _CHUNK]
-            reach = _FARTHEST * _room(self._units(own), sample) ** 4 * typical**2
+            reach = _FARTHEST * _nearest_distance(self._units(own), sample) ** 4 * typical**2
             is_far = self._distances[:, own] > np.maximum(reach, _ALWAYS_NEAR)
             self._twins[:, own] = np.where(is_far, -1, self._twins[:, own])
 
 
-def _room(units: Array, sample: Array) -> Array:
+def _nearest_distance(units: Array, sample: Array) -> Array:
     """Each image's distance to the nearest few of a sample, as a share of what photos have."""
     distances = np.partition(1 - units @ sample.T, _CROWD, axis=1)[:, _CROWD]
-    return np.asarray(np.minimum(distances / _USUAL_ROOM, 1))
+    return np.asarray(np.minimum(distances / _USUAL_DISTANCE, 1))
 
 
 def _neighbours(ranks: Array) -> Iterator[tuple[Array | slice, Array | slice]]:

@@ -10,8 +10,8 @@ from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.dataset.spans import SpanReader
 from tfrec_cli.ops.convert.options import ParsedOptions
 from tfrec_cli.pipeline.commit import Destination
-from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor
+from tfrec_cli.pipeline.executors.running import run_all
 from tfrec_cli.pipeline.scan import scan
 
 

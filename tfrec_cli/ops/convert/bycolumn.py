@@ -6,7 +6,7 @@ from typing import Any
 
 from tfrec_cli.core.diagnostics import Report
 from tfrec_cli.core.sample import IMAGE, LABEL, Field, Sample
-from tfrec_cli.features.image import is_stored_unchanged
+from tfrec_cli.features.image.first import is_stored_unchanged
 from tfrec_cli.features.spec import COLUMN
 from tfrec_cli.features.value import is_blank, typed_values
 from tfrec_cli.ops.convert.encoder import Encoder

@@ -14,12 +14,12 @@ from tfrec_cli.images.recipe import Recipe
 from tfrec_cli.meaning.overrides import Overrides
 from tfrec_cli.meaning.resolve import Declared, refuse_unknown_keys, resolve
 from tfrec_cli.ops.convert.choose import parse_each, payloads_of
-from tfrec_cli.ops.convert.columns import CARRIED
 from tfrec_cli.ops.convert.design import Design
+from tfrec_cli.ops.convert.movedcolumns import CARRIED
 from tfrec_cli.ops.convert.options import ParsedOptions
 from tfrec_cli.ops.convert.work import SampleFeed, SampleWork
-from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor, Tick
+from tfrec_cli.pipeline.executors.running import run_all
 from tfrec_cli.sources.catalog import Catalog
 
 _FIRST_SAMPLES, _OF_EACH_FIELD = 16, 4

@@ -19,12 +19,12 @@ from tfrec_cli.meaning.resolve import Declared, resolve
 from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.ops.convert.design import Design
 from tfrec_cli.ops.convert.encoder import Encoder
+from tfrec_cli.ops.convert.feeds import Choice
 from tfrec_cli.ops.convert.options import ParsedOptions
-from tfrec_cli.ops.convert.plan import Choice
 from tfrec_cli.ops.convert.work import SampleFeed, SampleWork
 from tfrec_cli.ops.select.screen import PartBlock, Rules, Screen
-from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor, Tick
+from tfrec_cli.pipeline.executors.running import run_all
 from tfrec_cli.records.block import RecordBlock
 from tfrec_cli.records.example import Example
 from tfrec_cli.records.framing import FOOTER_SIZE, HEADER_SIZE

@@ -17,10 +17,10 @@ from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.features.value import ValueFormat
 from tfrec_cli.images.recipe import Recipe
 from tfrec_cli.ops.convert.classcopies import refuse_stale_copies
-from tfrec_cli.ops.convert.columns import CARRIED
 from tfrec_cli.ops.convert.encoder import Encoder
+from tfrec_cli.ops.convert.movedcolumns import CARRIED
 from tfrec_cli.ops.convert.options import ParsedOptions
-from tfrec_cli.schemas import SCHEMAS
+from tfrec_cli.schemas.keys import SCHEMAS
 from tfrec_cli.schemas.layout import Layout, lay_out
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.classes import ClassMap, make_class_map

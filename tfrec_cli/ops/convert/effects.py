@@ -8,7 +8,7 @@ from tfrec_cli.core.text import some_of
 from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.options import DEFAULTS, ConvertOptions, ParsedOptions, flag_for
 from tfrec_cli.sources.catalog import Catalog
-from tfrec_cli.sources.locate import is_jpeg_name
+from tfrec_cli.sources.files.locate import is_jpeg_name
 
 _FOR_PIXELS = (
     *("encoding", "quality", "color", "dtype", "resize", "fit", "interpolation", "transforms"),

@@ -13,13 +13,14 @@ from tfrec_cli.core.sample import IMAGE, LABEL, RECORD, SOURCE_ID, Field, Sample
 from tfrec_cli.core.text import human_size
 from tfrec_cli.decoded.model import Decoded, Part
 from tfrec_cli.decoded.transform import transform
+from tfrec_cli.editing.edits import Edits
+from tfrec_cli.editing.form import RecordForm
+from tfrec_cli.editing.record import edited
 from tfrec_cli.features.boxes import large_enough
 from tfrec_cli.features.kind import Conversion, ConvertSettings, FeatureKind
 from tfrec_cli.images.geometry import Geometry
-from tfrec_cli.ops.convert.columns import moved_columns
-from tfrec_cli.ops.convert.rewrite import Edits
-from tfrec_cli.ops.convert.rewrite.edit import edited
-from tfrec_cli.ops.convert.tiles import tiles_of
+from tfrec_cli.ops.convert.movedcolumns import moved_columns
+from tfrec_cli.ops.convert.tiling import tiles_of
 from tfrec_cli.records.example import Example, Feature, serialize_example, serialize_pieces
 from tfrec_cli.records.framing import (
     FOOTER_SIZE,
@@ -32,7 +33,6 @@ from tfrec_cli.records.parse import parse
 from tfrec_cli.schemas.layout import Layout
 from tfrec_cli.sources.classes import is_joined
 from tfrec_cli.sources.samples import Samples
-from tfrec_cli.sources.stored import RecordForm
 
 Contents = Mapping[Field, Any]
 _FEW_CLASSES = 100
@@ -118,7 +118,7 @@ class Encoder(NamedTuple):
         named = sample._replace(name=form.spec.filename(example) or "")
         conversion = self.conversion(named, entry, report)
         if self.edits is None:
-            from tfrec_cli.ops.convert.rewrite.unpack import unpacked
+            from tfrec_cli.editing.unpack import unpacked
 
             contents = unpacked(example, form, conversion)
             if self.settings.recipe.tiling:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import UsageError
 from tfrec_cli.images.recipe import ImageOptions, Recipe
-from tfrec_cli.ops.select import Selection, SelectionOptions
 from tfrec_cli.ops.select.conditions import Grouping
+from tfrec_cli.ops.select.options import Selection, SelectionOptions
 from tfrec_cli.pipeline.output import Output, OutputOptions
 from tfrec_cli.pipeline.scheduler import ErrorPolicy
 from tfrec_cli.schemas.layout import KeyChanges, LayoutOptions

@@ -9,8 +9,10 @@ from tfrec_cli.core.sample import LABEL, Field
 from tfrec_cli.core.text import some_of
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.dataset.manifest import Manifest
+from tfrec_cli.editing.edits import Edits
+from tfrec_cli.editing.form import RecordForm, StoredRecords
 from tfrec_cli.features.boxes import has_boxes
-from tfrec_cli.features.image import ImageKind
+from tfrec_cli.features.image.first import ImageKind
 from tfrec_cli.features.kind import ConvertSettings
 from tfrec_cli.features.label import LabelKind
 from tfrec_cli.features.spec import COLUMN, CONSTANT, MAPS, FeatureSpec, RecordSpec, merged_features
@@ -20,14 +22,12 @@ from tfrec_cli.ops.convert.classcopies import refuse_stale_copies
 from tfrec_cli.ops.convert.design import Design, class_map_for, for_convert, stated_kinds
 from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.options import ParsedOptions
-from tfrec_cli.ops.convert.rewrite import Edits
-from tfrec_cli.ops.derived import KEY_OPTIONS, lasting_options
+from tfrec_cli.ops.derived import KEY_OPTIONS, shaping_options
 from tfrec_cli.records.example import Feature
-from tfrec_cli.schemas import MODEL_KEYS
+from tfrec_cli.schemas.keys import MODEL_KEYS
 from tfrec_cli.schemas.layout import Layout
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.classes import ClassMap
-from tfrec_cli.sources.stored import RecordForm, StoredRecords
 
 _Types = dict[str, ValueType | None]
 
@@ -43,7 +43,7 @@ def own_schema(sources: Collection[StoredRecords], option: str) -> str:
     """The schema that gives these records the keys that they have."""
     manifests = [manifest for one in sources for manifest in one.dataset.manifests]
     names = {one.schema if one.features else None for one in manifests}
-    is_changed = any(lasting_options(one).keys() & set(KEY_OPTIONS) for one in manifests)
+    is_changed = any(shaping_options(one).keys() & set(KEY_OPTIONS) for one in manifests)
     is_described = all(one.dataset.features for one in sources)
     if len(names) != 1 or is_changed or not (is_described and (name := names.pop())):
         raise UsageError(f"{option} lays the records out anew; choose their keys with --schema")

@@ -10,10 +10,10 @@ from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Problem, Report
 from tfrec_cli.core.errors import SampleError, TfrecError, describe_os_error
 from tfrec_cli.core.sample import RECORD, Blob, Sample
+from tfrec_cli.editing.edits import Edits
 from tfrec_cli.features.value import spooled_values
 from tfrec_cli.ops.convert.bycolumn import can_encode_by_column, records_by_column
 from tfrec_cli.ops.convert.encoder import Contents, Encoder
-from tfrec_cli.ops.convert.rewrite import Edits
 from tfrec_cli.pipeline.plan import Made
 from tfrec_cli.records.framing import OVERHEAD
 from tfrec_cli.records.reader import Block, Position, joined
@@ -74,7 +74,7 @@ class SampleWork(NamedTuple):
         return self._one_by_one(report)
 
     def _edited(self, samples: RecordList, edits: Edits, report: Report) -> Iterator[Outcome]:
-        from tfrec_cli.ops.convert.rewrite.block import BlockEditor
+        from tfrec_cli.editing.manyrecords import BlockEditor
 
         encoder, done = self.encoder, 0
         editor = BlockEditor(encoder.forms[samples.source], edits, encoder.settings, samples.source)

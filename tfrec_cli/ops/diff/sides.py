@@ -20,8 +20,8 @@ from tfrec_cli.meaning.resolve import resolve_dataset
 from tfrec_cli.ops.diff.digests import PAYLOAD, digests_of, feature_digests
 from tfrec_cli.ops.diff.pairing import Digests
 from tfrec_cli.ops.select.where import key_for
-from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor, R, Tick
+from tfrec_cli.pipeline.executors.running import run_all
 from tfrec_cli.pipeline.scan import results_of, scan
 from tfrec_cli.records.block import RecordBlock, record_blocks
 from tfrec_cli.records.example import Example, Feature

@@ -8,9 +8,9 @@ from typing import Any
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.ops.extract.detection import DetectionExport, ExportedImage
 from tfrec_cli.ops.extract.export import ExportRecord
-from tfrec_cli.ops.extract.filenames import safe_name
 from tfrec_cli.ops.extract.folder import OutputFolder
 from tfrec_cli.ops.extract.imagefiles import ImageExporter
+from tfrec_cli.ops.extract.naming import safe_name
 
 _OF_CATEGORY = {"keypoint_names": "keypoints", "flip_idx": "flip_idx"}
 

@@ -28,8 +28,8 @@ from tfrec_cli.images.geometry import Size
 from tfrec_cli.images.pixels import Pixels, as_array, eight_bit, encode, shape_of
 from tfrec_cli.images.tiff import encode_bands
 from tfrec_cli.ops.extract.export import Export, ExportRecord, Prepared
-from tfrec_cli.ops.extract.filenames import NameTemplate, safe_name
 from tfrec_cli.ops.extract.folder import Draft, Drafts, OutputFolder
+from tfrec_cli.ops.extract.naming import NameTemplate, safe_name
 from tfrec_cli.records.example import Example
 
 FORMAT_OF_SUFFIX = {

@@ -15,7 +15,6 @@ from tfrec_cli.features.kind import ExportedFile, ExportedFrames
 from tfrec_cli.features.label import label_name_of, labels_of
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.ops.extract.export import ExportRecord, keys_left_out
-from tfrec_cli.ops.extract.filenames import safe_name
 from tfrec_cli.ops.extract.folder import Drafts, OutputFolder
 from tfrec_cli.ops.extract.imagefiles import (
     METADATA,
@@ -26,8 +25,9 @@ from tfrec_cli.ops.extract.imagefiles import (
     noting_faults,
     with_suffix,
 )
+from tfrec_cli.ops.extract.naming import safe_name
 from tfrec_cli.records.example import Example, Feature
-from tfrec_cli.schemas import (
+from tfrec_cli.schemas.keys import (
     FILE_COLUMN_END,
     FILENAME_COLUMN,
     IMAGE_COLUMN_END,

@@ -13,9 +13,9 @@ from tfrec_cli.core.sample import Array, Label
 from tfrec_cli.features.label import UNLABELLED_ID, label_of
 from tfrec_cli.images.pixels import as_array
 from tfrec_cli.ops.extract.export import Export, ExportRecord, without_images
-from tfrec_cli.ops.extract.filenames import safe_name
 from tfrec_cli.ops.extract.folder import Drafts, OutputFolder
 from tfrec_cli.ops.extract.imagefiles import ImageExporter
+from tfrec_cli.ops.extract.naming import safe_name
 
 
 class _Spool:

@@ -8,7 +8,7 @@ from tfrec_cli.dataset.finder import DatasetOptions, ShardSet
 from tfrec_cli.dataset.shard import Shard, open_shard
 from tfrec_cli.dataset.spans import OffsetIndex
 from tfrec_cli.meaning.overrides import Overrides
-from tfrec_cli.ops.select import Selection
+from tfrec_cli.ops.select.options import Selection
 from tfrec_cli.ops.select.screen import nothing_left
 from tfrec_cli.ops.select.stored import index_and_choose, note_differences, rules_for
 from tfrec_cli.ops.select.where import Evidence, RecordFilter, refuse_mistakes, why_none_holds

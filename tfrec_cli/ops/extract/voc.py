@@ -22,9 +22,9 @@ from tfrec_cli.images.maskcolours import VOID
 from tfrec_cli.images.pixels import cast
 from tfrec_cli.ops.extract.detection import ExportedImage, PairedFilesExport
 from tfrec_cli.ops.extract.export import ExportRecord
-from tfrec_cli.ops.extract.filenames import safe_name
 from tfrec_cli.ops.extract.folder import OutputFolder
 from tfrec_cli.ops.extract.imagefiles import ImageExporter, noting_faults
+from tfrec_cli.ops.extract.naming import safe_name
 
 _IMAGES = "JPEGImages"
 # VOC's colours: the bits of an index are dealt out to red, green and blue, from their highest down.

@@ -5,13 +5,13 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from tfrec_cli.core.errors import SampleError, TfrecError
-from tfrec_cli.dataset.sample import place_of
+from tfrec_cli.dataset.firstrecords import place_of
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.ops.extract.export import Export, ExportRecord
 from tfrec_cli.ops.extract.folder import Drafts, OutputFolder
 from tfrec_cli.ops.extract.selection import ChosenRecord, SkimmedRecord
-from tfrec_cli.pipeline.executors import ATTEMPTS, map_with_retries
 from tfrec_cli.pipeline.executors.base import Executor, Tick, WorkerDeath
+from tfrec_cli.pipeline.executors.running import ATTEMPTS, map_with_retries
 from tfrec_cli.records.crc import CRC32C_POLYNOMIAL, crc32c, join_crcs
 from tfrec_cli.records.framing import OVERHEAD, unframed
 from tfrec_cli.records.parse import parse

@@ -13,9 +13,9 @@ from tfrec_cli.images.draw import drawable
 from tfrec_cli.images.geometry import Size
 from tfrec_cli.ops.extract.detection import ExportedImage, Object, PairedFilesExport
 from tfrec_cli.ops.extract.export import ExportRecord
-from tfrec_cli.ops.extract.filenames import safe_name
 from tfrec_cli.ops.extract.folder import OutputFolder
 from tfrec_cli.ops.extract.imagefiles import ImageExporter
+from tfrec_cli.ops.extract.naming import safe_name
 
 _CONFIG = "data.yaml"
 _KEYS = {values.DEFAULT_SPLIT: "train", "trainval": "train", "valid": "val", "validation": "val"}

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from tfrec_cli import storage
 from tfrec_cli.core.text import as_bytes, valid_text
 from tfrec_cli.dataset.finder import ShardSet
-from tfrec_cli.dataset.sample import by_split
+from tfrec_cli.dataset.firstrecords import by_split
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.profile import FeatureProfile
@@ -161,7 +161,7 @@ def decodings(collected: DatasetStats) -> list[ImageDecoding]:
 def _channels(feature: ImageStorage, collected: DatasetStats) -> int | None:
     if feature.shape:
         return feature.shape.channels
-    if feature in collected.spec.masks:
+    if feature in collected.spec.masks or feature.channels == 1:
         return 1
     if (own := collected.spec[feature.key]).image and own.shape:
         return own.shape[2]

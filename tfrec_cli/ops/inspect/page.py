@@ -16,9 +16,9 @@ from tfrec_cli.core.text import human_size, plural, printable, some_of
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.ops.inspect import charts
-from tfrec_cli.ops.inspect.pictures import css_colour, pictures_of
 from tfrec_cli.ops.inspect.stats import DatasetStats
 from tfrec_cli.ops.inspect.tally import MOST_EXAMPLES, RECORDS, ClassTally, Exhibit, PageTally
+from tfrec_cli.ops.inspect.thumbnails import css_colour, pictures_of
 
 _MOST_CLASSES = 2000
 _EXAMPLES, _MOST_OF_A_CLASS = 120, 8

@@ -16,8 +16,9 @@ from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Findings, Listener, damage_finding
 from tfrec_cli.core.errors import Damage, SampleError
 from tfrec_cli.dataset.finder import ShardSet
-from tfrec_cli.dataset.sample import spread
+from tfrec_cli.dataset.firstrecords import spread
 from tfrec_cli.dataset.shard import Shard, open_shard
+from tfrec_cli.editing.recordclasses import class_keys
 from tfrec_cli.features.boxes import has_boxes, object_names
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.label import label_names_of
@@ -27,15 +28,15 @@ from tfrec_cli.images import probe
 from tfrec_cli.images.decoders import open_image
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.images.pixels import shape_of
+from tfrec_cli.meaning.resolve import ResolvedSpec
+from tfrec_cli.ops.checks.findings import ShardContent
 from tfrec_cli.ops.checks.groups import RecordGroups, group_records
-from tfrec_cli.ops.checks.listing import ShardContent
 from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.ops.inspect.channels import ChannelStats
 from tfrec_cli.ops.inspect.tally import Exhibit, PageTally
 from tfrec_cli.records.block import Lookup, RecordBlock
 from tfrec_cli.records.example import Example
 from tfrec_cli.records.reader import Block, joined
-from tfrec_cli.sources.recordclasses import class_keys
 
 _RECORDS, _BYTES, _SHARDS = 100_000, 256 << 20, 32
 _SMALL_DATASET = 64 << 20  # all of its shards are opened, however many
@@ -55,7 +56,7 @@ class _Quota(NamedTuple):
 class DatasetStats:
     """All that `inspect` counts while it reads."""
 
-    spec: RecordSpec
+    spec: ResolvedSpec
     payloads: Profile = field(default_factory=Profile)
     compressions: dict[Shard, str] = field(default_factory=dict)
     records: dict[Shard, int] = field(default_factory=dict)
@@ -75,7 +76,7 @@ class DatasetStats:
 
 def collect_stats(
     dataset: ShardSet,
-    spec: RecordSpec,
+    spec: ResolvedSpec,
     limit: int | None,
     listener: Listener,
     check: ContentCheck | None,
@@ -198,11 +199,12 @@ def _tally_block(
     collected: DatasetStats,
     checker: tuple[ShardContent, ContentCheck] | None,
 ) -> None:
-    damages, spec = list(block.bad_payloads()), collected.spec
+    damages = list(block.bad_payloads())
     collected.findings.extend(damage_finding(damage, shard.name) for damage in damages)
     rows = np.delete(np.arange(block.records), [one.record - block.start.record for one in damages])
     if not len(records := RecordBlock.of(block).take(rows)):
         return
+    collected.spec = spec = collected.spec.extended_by(records)
     collected.payloads.merge(Profile.of(records, with_values=True))
     collected.payload_sizes.update(records.sizes.tolist())
     names = Lookup(class_keys(spec), partial(_class_names, spec)).over(records)

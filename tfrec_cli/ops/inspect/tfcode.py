@@ -47,10 +47,15 @@ def dataset(split=None):
     return records.map(parse, num_parallel_calls=tf.data.AUTOTUNE)
 """
 _EACH_IMAGE = """\
-{target} = tf.map_fn(
-    lambda item: {decoded},
-    {items},
-    fn_output_signature={dtype},
+items = {items}
+{target} = tf.cond(
+    tf.size(items) == 0,
+    lambda: tf.zeros({empty_shape}, {dtype}),
+    lambda: tf.map_fn(
+        lambda item: {decoded},
+        items,
+        fn_output_signature={dtype},
+    ),
 )"""
 _RAGGED_IMAGES = """\
 {target} = tf.map_fn(
@@ -193,7 +198,10 @@ def _decode_list(decoding: ImageDecoding) -> str:
     if feature.in_sequence and not decoding.has_one_item:
         is_fixed = decoding.has_fixed_length
         items = f"tf.reshape({target}, [-1])" if is_fixed else f"{target}.values"
-    return _EACH_IMAGE.format(target=target, decoded=decoded, items=items, dtype=dtype)
+    empty = [0, 0] if decoding.is_flat else [0, 0, 0, _channels(decoding)]
+    return _EACH_IMAGE.format(
+        target=target, decoded=decoded, items=items, dtype=dtype, empty_shape=empty
+    )
 
 
 def _decoded(decoding: ImageDecoding, value: str) -> str:

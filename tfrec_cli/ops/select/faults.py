@@ -16,7 +16,7 @@ from tfrec_cli.ops.checks.ledger import UNPARSED, Ledger, Row
 from tfrec_cli.ops.checks.near import near_pairs
 from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.ops.checks.twins import RecordPairs
-from tfrec_cli.ops.select import DUPLICATE, LEAK, NEAR_DUPLICATE, NEAR_LEAK, Selection
+from tfrec_cli.ops.select.options import DUPLICATE, LEAK, NEAR_DUPLICATE, NEAR_LEAK, Selection
 from tfrec_cli.records.parse import parse
 
 

@@ -13,8 +13,15 @@ from tfrec_cli.core.text import as_bytes, found_keys, plural, some_of
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.ops.checks.ledger import Ledger
 from tfrec_cli.ops.checks.record import ContentCheck
-from tfrec_cli.ops.select import DUPLICATE, GROUP_LEAK, LEAK, NEAR_DUPLICATE, NEAR_LEAK, Selection
 from tfrec_cli.ops.select.conditions import Condition, Grouping
+from tfrec_cli.ops.select.options import (
+    DUPLICATE,
+    GROUP_LEAK,
+    LEAK,
+    NEAR_DUPLICATE,
+    NEAR_LEAK,
+    Selection,
+)
 from tfrec_cli.ops.select.where import (
     Evidence,
     GroupReader,
@@ -26,8 +33,8 @@ from tfrec_cli.ops.select.where import (
     why_none_holds,
     with_stored_key,
 )
-from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor, Tick
+from tfrec_cli.pipeline.executors.running import run_all
 from tfrec_cli.pipeline.shuffle import divide
 from tfrec_cli.records.block import Lookup, RecordBlock
 from tfrec_cli.records.example import Example

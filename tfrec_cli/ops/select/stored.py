@@ -12,8 +12,8 @@ from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.meaning.overrides import Overrides
 from tfrec_cli.meaning.resolve import resolve_dataset
 from tfrec_cli.ops.checks.record import ContentCheck
-from tfrec_cli.ops.select import GROUP_LEAK, LEAK, Selection
 from tfrec_cli.ops.select.conditions import Grouping
+from tfrec_cli.ops.select.options import GROUP_LEAK, LEAK, Selection
 from tfrec_cli.ops.select.screen import PartBlock, Rules, Screen
 from tfrec_cli.ops.select.where import GroupReader, key_for, leak_groups, needs_meaning
 from tfrec_cli.pipeline.executors.base import Executor

@@ -19,7 +19,7 @@ from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.ops.select.conditions import ORDERINGS, Condition, Grouping
 from tfrec_cli.records.block import Lookup
 from tfrec_cli.records.example import Example
-from tfrec_cli.schemas import MODEL_KEYS
+from tfrec_cli.schemas.keys import MODEL_KEYS
 
 SPLIT = "split"
 _COMPARE = dict(zip(ORDERINGS, (operator.lt, operator.le, operator.gt, operator.ge), strict=True))

@@ -18,8 +18,8 @@ from tfrec_cli.core.sample import Blob
 from tfrec_cli.core.text import human_size
 from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.shard import Shard
-from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor, Tick
+from tfrec_cli.pipeline.executors.running import run_all
 from tfrec_cli.storage.members import RangeReader
 
 if TYPE_CHECKING:

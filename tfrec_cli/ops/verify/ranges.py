@@ -11,8 +11,8 @@ from typing import NamedTuple
 from tfrec_cli import storage
 from tfrec_cli.core.errors import Damage
 from tfrec_cli.dataset.shard import Shard, open_shard
-from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor, Tick
+from tfrec_cli.pipeline.executors.running import run_all
 from tfrec_cli.records.crc import CRC32C_POLYNOMIAL, crc32c, join_crcs
 from tfrec_cli.records.framing import HEADER_SIZE, checked_length
 from tfrec_cli.records.reader import BLOCK_SIZE, Position, checked

@@ -4,7 +4,7 @@ import logging
 from typing import Any
 from urllib.parse import quote
 
-from tfrec_cli.storage.remote.errors import code_of
+from tfrec_cli.storage.remote.failures import code_of
 from tfrec_cli.storage.remote.lease import Answer
 from tfrec_cli.storage.remote.store import RemoteStore
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tfrec_cli.storage.remote.errors import code_of
+from tfrec_cli.storage.remote.failures import code_of
 from tfrec_cli.storage.remote.lease import Answer
 from tfrec_cli.storage.remote.store import READS_IN_FLIGHT, RemoteStore
 

@@ -19,11 +19,11 @@ from tfrec_cli.core.sample import Blob, Member
 from tfrec_cli.storage.base import LEASE, Identity, Store
 from tfrec_cli.storage.local import LocalStore
 from tfrec_cli.storage.members import RangeReader
-from tfrec_cli.storage.remote.errors import as_os_error
+from tfrec_cli.storage.remote.failures import as_os_error
 from tfrec_cli.storage.remote.joining import join_objects
 from tfrec_cli.storage.remote.lease import Answer, Lease
 from tfrec_cli.storage.remote.listings import Listing, Listings, OddKeys
-from tfrec_cli.storage.remote.reader import Beginnings, ReadAhead
+from tfrec_cli.storage.remote.rangereader import Beginnings, ReadAhead
 
 T = TypeVar("T")
 R = TypeVar("R")

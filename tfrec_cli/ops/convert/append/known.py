@@ -14,8 +14,9 @@ from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import as_bytes, plural
 from tfrec_cli.dataset.finder import ShardSet
-from tfrec_cli.dataset.sample import parsed
+from tfrec_cli.dataset.firstrecords import parsed
 from tfrec_cli.dataset.spans import SpanReader
+from tfrec_cli.editing.classcensus import Census, class_lookup
 from tfrec_cli.features.boxes import box_unit
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.meaning.overrides import Overrides
@@ -24,17 +25,16 @@ from tfrec_cli.ops.checks.record import image_digest
 from tfrec_cli.ops.convert.append.likeness import look_alike
 from tfrec_cli.ops.convert.choose import SamplePart, parse_each, parts_of
 from tfrec_cli.ops.convert.encoder import Encoder
-from tfrec_cli.ops.convert.plan import Choice
+from tfrec_cli.ops.convert.feeds import Choice
 from tfrec_cli.ops.convert.work import SampleFeed
-from tfrec_cli.ops.select import DUPLICATE, LEAK
-from tfrec_cli.pipeline.executors import run_all
+from tfrec_cli.ops.select.options import DUPLICATE, LEAK
 from tfrec_cli.pipeline.executors.base import Executor, Tick
+from tfrec_cli.pipeline.executors.running import run_all
 from tfrec_cli.pipeline.scan import results_of, scan
 from tfrec_cli.records.block import RecordBlock
 from tfrec_cli.records.example import Example, content_digest
 from tfrec_cli.records.reader import joined
 from tfrec_cli.sources.catalog import PLAIN_ID, Catalog
-from tfrec_cli.sources.census import Census, class_lookup
 from tfrec_cli.sources.samples import Samples
 
 RawSize = tuple[int, ...]

@@ -17,8 +17,8 @@ from tfrec_cli.images.pixels import as_array, eight_bit, with_color
 from tfrec_cli.images.resize import resample
 from tfrec_cli.ops.convert.choose import SamplePart, parse_each, parts_of
 from tfrec_cli.ops.convert.work import SampleFeed
-from tfrec_cli.pipeline.executors import run_all
 from tfrec_cli.pipeline.executors.base import Executor, Tick
+from tfrec_cli.pipeline.executors.running import run_all
 from tfrec_cli.records.example import Example
 from tfrec_cli.records.parse import parse
 

@@ -18,6 +18,7 @@ from tfrec_cli.dataset.exports import (
     unfolded,
 )
 from tfrec_cli.dataset.spans import Span
+from tfrec_cli.editing.classcensus import Census, class_lookup
 from tfrec_cli.features.boxes import CORNERS
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.jsonvalues import text_in
@@ -31,8 +32,7 @@ from tfrec_cli.records.example import Example
 from tfrec_cli.records.framing import FOOTER_SIZE, HEADER_SIZE
 from tfrec_cli.records.parse import parse
 from tfrec_cli.records.reader import runs_of
-from tfrec_cli.schemas import RECORD_PREFIX
-from tfrec_cli.sources.census import Census, class_lookup
+from tfrec_cli.schemas.keys import RECORD_PREFIX
 
 _TAKES_ANY = "--as arrayrecord takes any records"
 MOST_CLASSES = 1_000_000

@@ -1,0 +1,1 @@
+"""Records in, records out: changing them under their own keys, or unpacking them for a schema."""

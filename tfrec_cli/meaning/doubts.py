@@ -1,0 +1,175 @@
+"""Features without a role that may be about places in the image: coordinates, and grids."""
+
+import math
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import islice
+from typing import Any
+
+from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.text import as_text
+from tfrec_cli.features.boxes import SURELY_PIXELS
+from tfrec_cli.features.filetypes import file_type
+from tfrec_cli.features.skeleton import Skeleton
+from tfrec_cli.features.spec import Coordinates, Doubt, FeatureSpec, Hint, RecordSpec
+from tfrec_cli.images.formats import NUMPY_MAGIC, sniff
+from tfrec_cli.meaning import keynames
+from tfrec_cli.records.example import Example
+from tfrec_cli.records.tensors import read_tensor
+
+AXES = ("x", "y", "xy")
+_Seen = list[tuple[Sequence[Any], tuple[int, int]]]  # a key's values, and the height and width
+_RECORDS_MEASURED = 16
+_FEWEST_PIXELS, _MOST_BYTES_A_PIXEL = 64, 32
+_FEWEST_NUMBERS, _MOST_NUMBERS = 4, 4096
+_SLACK = 1.05  # a point may lie just outside its image
+_FILE_NAME = re.compile(r"\.[a-z]\w{1,4}$", re.IGNORECASE)
+_OF_GRIDS = ("mask", "depth", "image", "value")
+_OF_POINTS = (*AXES, "value")
+
+
+def doubtful_features(
+    spec: RecordSpec, examples: Sequence[Example], keys: Collection[str]
+) -> Iterator[FeatureSpec]:
+    """Those of some keys that a transform might make untrue, each with its doubt."""
+
+    @cache
+    def size(number: int) -> tuple[int, int]:
+        return next((sides[:2] for sides in spec.images[0].shapes(examples[number])), (0, 0))
+
+    free = {key for key, one in spec.specs.items() if not one.has_meaning}
+    for key in keys if spec.images else ():
+        own = spec[key]
+        if (
+            own.kind
+            or own.storage
+            or (own.has_meaning and own.role not in ("image", "mask", "file"))
+        ):
+            continue
+        found = ((n, values) for n, one in enumerate(examples) for values in _values(one, key)[:1])
+        seen = [(values, size(number)) for number, values in islice(found, _RECORDS_MEASURED)]
+        if seen and (doubt := _doubt(own, seen, free)):
+            yield replace(own, doubt=doubt)
+
+
+def _values(example: Example, key: str) -> list[Sequence[Any]]:
+    """The feature's values, or those of each step, unless they are empty."""
+    features = (example.sequences or {}).get(key) or filter(None, [example.features.get(key)])
+    return [one.values for one in features if any(value != b"" for value in one.values)]
+
+
+def _doubt(spec: FeatureSpec, seen: _Seen, free: Collection[str]) -> Doubt | None:
+    key, first = spec.key, seen[0][0][0]
+    if spec.role == "file" and isinstance(first, bytes) and file_type(first) not in (None, "npy"):
+        return None
+    is_data = bool(spec.tensor_dtype) or not isinstance(first, bytes) or _is_data(first)
+    if is_data and keynames.is_like_coordinates(key, free):
+        return Doubt("non-stretch", "is named like coordinates", _OF_POINTS)
+    if any(_covers_image(*one) for one in seen):
+        return Doubt("move", "looks like a picture or a mask", _OF_GRIDS)
+    is_long = isinstance(first, bytes) or any(len(found) > _FEWEST_NUMBERS for found, _ in seen)
+    if is_data and is_long and keynames.OUTLINE.search(key):
+        return Doubt("move", "is named like a mask", _OF_GRIDS)
+    if keynames.OF_THE_ORIGINAL.search(key) or keynames.NOT_COORDINATES.search(key):
+        return None
+    is_restated = spec.hints & (Hint.HEIGHT | Hint.WIDTH)
+    if not is_restated and all(list(found) in ([size[0]], [size[1]]) for found, size in seen):
+        return Doubt("move", "equals a side of the image in the records seen", ("value",))
+    if not (spec.hints & Hint.SHAPE or keynames.ANY_SIZE.search(key)) and _fit_as_points(
+        spec, seen
+    ):
+        return Doubt("non-stretch", "has numbers that fit as points in the image", _OF_POINTS)
+    return None
+
+
+def _is_data(value: bytes) -> bool:
+    """Whether bytes are binary, or text full of numbers, such as run lengths. A path is neither."""
+    text = as_text(value[:4096])
+    if not "".join(text.split()).isprintable():
+        return True
+    return len(re.findall(r"\d+", text)) >= _FEWEST_NUMBERS and not _FILE_NAME.search(text)
+
+
+def _covers_image(found: Sequence[Any], size: tuple[int, int]) -> bool:
+    area, blob = math.prod(size), found[0] if isinstance(found[0], bytes) else None
+    if blob and sniff(blob) in ("jpeg", "png"):
+        return True
+    if blob and blob.startswith(NUMPY_MAGIC):
+        return len(blob) > area
+    tensor = read_tensor(blob) if blob else None
+    length = len(tensor.content if tensor else found if blob is None else blob)
+    if not area or length < _FEWEST_PIXELS or length % area or length > _MOST_BYTES_A_PIXEL * area:
+        return False
+    return blob is None or bool(tensor) or not as_text(blob).isprintable()
+
+
+def _fit_as_points(spec: FeatureSpec, seen: _Seen) -> bool:
+    """Whether all are pairs or triples, spread over the image in pixels or as fractions."""
+    lists = [_numbers(found) for found, _ in seen]
+    lengths = set(map(len, lists))
+    is_grouped = all(n % 2 == 0 for n in lengths) or all(n % 3 == 0 and n > 3 for n in lengths)
+    if spec.per_object or not is_grouped or not 0 < min(lengths) <= max(lengths) <= _MOST_NUMBERS:
+        return False
+    finite = [[n for n in one if math.isfinite(n) and n != -1] for one in lists]
+    lowest, highest = (pick((n for one in finite for n in one), default=0) for pick in (min, max))
+    if highest <= _SLACK:
+        are_flags = all(n in (0, 1) for one in finite for n in one)
+        are_probabilities = all(abs(sum(one) - 1) < 0.01 for one in finite)
+        return lowest >= 1 - _SLACK and not (are_flags or are_probabilities)
+    sides = [max(size) for _, size in seen]
+    is_inside = all(
+        max(one, default=0) <= _SLACK * side for one, side in zip(finite, sides, strict=True)
+    )
+    return is_inside and lowest >= (1 - _SLACK) * max(sides) and highest > min(sides) / 4
+
+
+def _numbers(found: Sequence[Any]) -> Sequence[Any]:
+    if not isinstance(found[0], bytes):
+        return found
+    tensor = read_tensor(found[0])
+    is_small = tensor and tensor.dtype != "string" and math.prod(tensor.shape) <= _MOST_NUMBERS
+    return tensor.array().ravel().tolist() if tensor and is_small else ()
+
+
+def stated_coordinates(
+    spec: RecordSpec, examples: Sequence[Example], kinds: Mapping[str, str]
+) -> Iterator[FeatureSpec]:
+    """The features of the kinds x, y and xy, with their units, partners and mirror images."""
+    stated = [one for one in spec.specs.values() if one.kind in AXES and not one.has_meaning]
+    by_axis = {axis: sorted(one.key for one in stated if one.kind == axis) for axis in AXES}
+    others = _other_axes(by_axis["x"], by_axis["y"])
+    for own in stated:
+        found = [n for one in examples for values in _values(one, own.key) for n in values]
+        if found and isinstance(found[0], bytes):
+            raise TfrecError(
+                f'--kind: "{own.key}" holds text or bytes, and coordinates are numbers'
+            )
+        found += (
+            n for e in examples for values in _values(e, others.get(own.key, "")) for n in values
+        )
+        in_pixels = any(isinstance(n, int) or abs(n) > SURELY_PIXELS for n in found)
+        in_pixels |= bool(own.coordinates and own.coordinates.in_pixels)
+        siblings, (_, _, order) = by_axis[str(own.kind)], kinds[own.key].partition(":")
+        mirror_key = own.key
+        mirror_order = tuple(map(int, order.split(","))) if order not in ("", "same") else ()
+        if not order and (flips := Skeleton.of(siblings).flip_idx):
+            mirror_key = siblings[flips[siblings.index(own.key)]]
+        points = max((len(v) for e in examples for v in _values(e, own.key)), default=0)
+        is_lone = (
+            points <= len(str(own.kind)) and (len(siblings) == 1 or flips) if not order else True
+        )
+        how = Coordinates(
+            in_pixels, others.get(own.key), mirror_key, mirror_order if is_lone else None
+        )
+        yield replace(own, coordinates=how)
+
+
+def _other_axes(across: Sequence[str], down: Sequence[str]) -> dict[str, str]:
+    """Pair each key of the kind x with the key of the kind y that is named like it."""
+    if len(across) == len(down) == 1:
+        return {across[0]: down[0], down[0]: across[0]}
+    by_name = {re.sub("(?i)[xy]", "", key): key for key in down}
+    pairs = {x: y for x in across if (y := by_name.get(re.sub("(?i)[xy]", "", x)))}
+    return pairs | {y: x for x, y in pairs.items()}

@@ -1,0 +1,167 @@
+"""The findings of the content checks with their places, for `verify` and `inspect --html`."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from tfrec_cli.core.diagnostics import Fault, Finding, Findings, Listener, finding
+from tfrec_cli.dataset.shard import Shard
+from tfrec_cli.features.kind import RecordCheck
+from tfrec_cli.ops.checks import twins
+from tfrec_cli.ops.checks.census import RecordCensus
+from tfrec_cli.ops.checks.classnames import order_fault
+from tfrec_cli.ops.checks.featurelayout import presence
+from tfrec_cli.ops.checks.groups import group_records
+from tfrec_cli.ops.checks.ledger import UNPARSED, Ledger, LedgerEntry, Row, id_key, id_text
+from tfrec_cli.ops.checks.near import near_pairs
+from tfrec_cli.ops.checks.record import ContentCheck, digest_of
+from tfrec_cli.records.block import RecordBlock
+from tfrec_cli.records.parse import parse
+from tfrec_cli.records.reader import Block, Position
+
+_COUNT_THEMSELVES = ("missing-feature", "optional-feature", "feature-type", "unseen-class")
+
+
+class ShardContent:
+    """What checking one shard's records, or a span of them, gives."""
+
+    def __init__(self, shard: Shard, like: Findings) -> None:
+        """`like` only says which class of Findings to use."""
+        self.ledger = Ledger(shard.split, shard.name)
+        self.findings = like.fresh()
+        self.unparsed = like.fresh()  # kept apart, as they count only where others are Examples
+
+    def add(self, position: Position, payload: bytes, check: ContentCheck) -> RecordCheck | None:
+        path, place = self.ledger.path, (position.record, position.offset)
+        if (example := parse(payload)) is None:
+            self.unparsed.add(UNPARSED.at(path, *place))
+            return None
+        record = self.ledger.add(example, check, place)
+        for fault in record.found:
+            self.findings.add(fault.at(path, *place, record.spec.filename(example)))
+        return record
+
+    def add_block(self, block: Block, check: ContentCheck, damaged: Collection[int]) -> None:
+        """`damaged` has the numbers of the records to leave out."""
+        records, spec = RecordBlock.of(block), check.spec
+        reads_all = check.lint or check.group_of or check.float_images or damaged
+        counted = dict(check.class_counts)
+        if not spec or reads_all or not (groups := group_records(records, spec, counted)):
+            for position, payload in block.placed_payloads():
+                if position.record not in damaged:
+                    self.add(position, payload, check)
+            return
+        names = records.column(spec.key("filename") or "").firsts()
+        ids = map(id_text, records.column(id_key(records.keys, spec) or "").lists())
+        places = enumerate(block.offsets(), block.start.record)
+        checked: dict[int, tuple[RecordCheck, LedgerEntry]] = {}
+        for place, first, pixels, stored, own_id in zip(
+            places, groups.firsts, groups.pixels, names, ids, strict=True
+        ):
+            if first not in checked:
+                record = check.apply(groups.models[first])
+                checked[first] = record, self.ledger.entry_for(record, check)
+            (record, entry), name = checked[first], stored if stored is None else id_text([stored])
+            image = digest_of((pixels,)) if entry.image else 0
+            self.ledger.enter(entry.for_another(image, name, own_id), place)
+            for fault in record.found:
+                self.findings.add(fault.at(self.ledger.path, *place, name))
+
+
+def check_whole_dataset(
+    check: ContentCheck, shards: Sequence[ShardContent], findings: Findings, listener: Listener
+) -> None:
+    census = RecordCensus([shard.ledger for shard in shards], check)
+    for shard in shards:
+        findings.merge(shard.findings)
+        if census.has_examples or check.described or check.expected:
+            findings.merge(shard.unparsed)
+    if not census.has_examples and any(shard.unparsed.counts for shard in shards):
+        message = "no payload is an Example, so only the checksums were checked"
+        findings.add(finding("not-examples", check.name, message))
+    if findings.lists_all:
+        _list_each(census, findings)
+    else:
+        _list_first(census, findings)
+    findings.extend(_of_no_record(census))
+    if not census.size:
+        return
+    if check.group_of and (note := twins.ungrouped_note(census)):
+        listener.note(note)
+    for pairs in _pairs_in(census):
+        _list_pairs(census, pairs, findings)
+
+
+def _placed(fault: Fault, ledger: Ledger, row: Row) -> Finding:
+    return fault.at(ledger.path, row.record, row.offset, row.filename)
+
+
+def _list_first(census: RecordCensus, findings: Findings) -> None:
+    """A fault that many records share is listed at the first, and its message counts them."""
+    firsts: dict[Fault, tuple[Ledger, int]] = {}
+    totals: Counter[Fault] = Counter()
+    for ledger in census.ledgers:
+        for mark, count, first in ledger.marks():
+            for fault in census.faults[ledger.split].get(mark, ()):
+                firsts.setdefault(fault, (ledger, first))
+                totals[fault] += count
+    for fault, (ledger, first) in firsts.items():
+        total = totals[fault]
+        if total > 1 and fault.code not in _COUNT_THEMSELVES:
+            fault = fault._replace(message=f"{fault.message} (the first of {total:,} such records)")
+        findings.add(_placed(fault, ledger, ledger.row(first)), total)
+
+
+def _list_each(census: RecordCensus, findings: Findings) -> None:
+    for ledger in census.ledgers:
+        if not census.faults[ledger.split]:
+            continue
+        for row in ledger.rows():
+            faults = census.faults_of(row, ledger.split)
+            findings.extend(_placed(fault, ledger, row) for fault in faults)
+
+
+def _of_no_record(census: RecordCensus) -> Iterator[Finding]:
+    check, spec = census.check, census.check.spec
+    present = {key for counts in census.tally.values() for key in presence(counts)}
+    for key in sorted((check.expected or {}).keys() - present):
+        yield finding("unexpected-features", check.name, f'"{key}" is expected, and in no record')
+    if spec and spec.images and census.has_examples and not census.facts["image"].any():
+        yield finding("no-image", check.name, f'"{spec.images[0].key}" is empty in every record')
+    for split in census.tally:
+        labelled = [one for one in census.ledgers if one.split == split and one.labels.counts]
+        if fault := order_fault(split, [one.labels for one in labelled]):
+            yield fault.at(labelled[0].path)
+
+
+def _pairs_in(census: RecordCensus) -> Iterator[twins.RecordPairs]:
+    check, everyone = census.check, np.ones(census.size, bool)
+    if check.group_of:
+        yield twins.group_leaks(census, everyone)
+    if check.spec:
+        yield from twins.conflicts(census, everyone)
+        yield from twins.copies(census)
+        yield twins.repeated_ids(census, everyone)
+    if check.lint:
+        yield from near_pairs(census, everyone)
+
+
+def _list_pairs(census: RecordCensus, pairs: twins.RecordPairs, findings: Findings) -> None:
+    shown = len(pairs.records) if findings.lists_all else min(len(pairs.records), findings.SHOWN)
+    for place in range(shown):
+        ledger, row = census.row(int(pairs.records[place]))
+        other, twin = census.row(int(pairs.twins[place]))
+        fault = pairs.fault(census, row, twin)
+        named = f" ({twin.filename})" if twin.filename else ""
+        message = f"{fault.message} record {twin.record} of {other.path}{named}"
+        found = _placed(fault._replace(message=message), ledger, row)
+        twin_place = {
+            "path": other.path,
+            "record": twin.record,
+            "offset": twin.offset,
+            "filename": twin.filename,
+        }
+        findings.add(found._replace(twin=twin_place))
+    severity = Fault(pairs.code, "", pairs.is_mild).severity
+    findings.add_unlisted(pairs.code, severity, len(pairs.records) - shown)

@@ -1,0 +1,299 @@
+"""`extract`: turning records back into images, labels, boxes and masks."""
+
+import contextlib
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import IO, Any
+
+from tfrec_cli import storage
+from tfrec_cli.core import values
+from tfrec_cli.core.diagnostics import Listener, Problem
+from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
+from tfrec_cli.core.sample import Array
+from tfrec_cli.core.text import by_count, plural, some_of
+from tfrec_cli.dataset.classfiles import refuse_mixed_classes
+from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, open_dataset
+from tfrec_cli.dataset.shard import Shard
+from tfrec_cli.features.boxes import has_boxes
+from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.images.arrayfiles import read_mean
+from tfrec_cli.meaning.overrides import Overrides
+from tfrec_cli.meaning.resolve import resolve_dataset
+from tfrec_cli.ops.extract.coco import CocoExport
+from tfrec_cli.ops.extract.containers.sharded import (
+    CONTAINERS,
+    ContainerExport,
+    Sharding,
+    first_records,
+)
+from tfrec_cli.ops.extract.detection import DetectionExport
+from tfrec_cli.ops.extract.export import Export, JsonLinesExport
+from tfrec_cli.ops.extract.folder import OutputFolder, output_folder
+from tfrec_cli.ops.extract.imagefiles import ImageExporter
+from tfrec_cli.ops.extract.imagefolder import ImageFolderExport
+from tfrec_cli.ops.extract.npz import NpzExport
+from tfrec_cli.ops.extract.selection import (
+    ChosenRecord,
+    chosen_files,
+    chosen_records,
+    skimmed_records,
+)
+from tfrec_cli.ops.extract.voc import VocExport
+from tfrec_cli.ops.extract.workers import Outcome, Preparation, prepared_here
+from tfrec_cli.ops.extract.yolo import YoloExport
+from tfrec_cli.ops.select.options import Selection, SelectionOptions
+from tfrec_cli.pipeline.executors.base import Executor, InlineExecutor
+from tfrec_cli.pipeline.scan import reading_executor
+
+STDOUT = "-"
+_KIND_OF_SUFFIX = {".jsonl": "jsonl", ".npz": "npz"}
+_FOR_DETECTORS: dict[str, type[DetectionExport]] = {
+    "coco": CocoExport,
+    "yolo": YoloExport,
+    "voc": VocExport,
+}
+_FEW_RECORDS = 50
+
+
+@dataclass(frozen=True)
+class ExtractOptions(DatasetOptions, SelectionOptions, Overrides):
+    """The options of `extract`."""
+
+    out: values.Path
+    as_: str | None = field(default=None, kw_only=True)
+    name: str | None = field(default=None, kw_only=True)
+    draw: bool = field(default=False, kw_only=True)
+    limit: int | None = field(default=None, kw_only=True)
+    add_mean: str | None = field(default=None, kw_only=True)
+    shards: int | None = field(default=None, kw_only=True)
+    shard_size: str | int | None = field(default=None, kw_only=True)
+    executor: str = field(default="local", kw_only=True)
+
+
+@dataclass(frozen=True)
+class ExtractResult:
+    """What `extract` wrote."""
+
+    out: str
+    records: int
+    files: int
+    faults: int  # images that are damaged or absent
+    unwritten: int  # those of them of which no file could be made
+    not_stored: dict[str, int]
+    notes: list[str]
+
+
+def run(
+    options: ExtractOptions, listener: Listener, stdout: IO[bytes] | None = None
+) -> ExtractResult:
+    out, kind = values.path(options.out), _kind(options)
+    values.at_least("--limit", options.limit, 1)
+    if out == STDOUT and stdout is None:
+        raise UsageError("only the command writes to standard output; `read` yields records")
+    selection = Selection.of(options)
+    selection.refuse_idle_seed()
+    if kind in CONTAINERS:
+        return _run_container(kind, options, selection, listener)
+    file_name = storage.name_of(out) if _KIND_OF_SUFFIX.get(storage.suffix_of(out)) else None
+
+    with contextlib.ExitStack() as stack:
+        dataset = stack.enter_context(open_dataset(options, listener))
+        if kind in (*_FOR_DETECTORS, "npz"):  # they hold each label's id, and not its name
+            refuse_mixed_classes(dataset)
+        place = storage.parent(out) if file_name else out
+        folder = stack.enter_context(output_folder(place, file_name))
+        is_few = (options.limit or math.inf) <= _FEW_RECORDS and not selection
+        executor = stack.enter_context(_executor(options, dataset, is_few=is_few))
+        spec = RecordSpec(dataset.features.values())
+        chosen, dropped = chosen_records(dataset, options, selection, options, executor, listener)
+        if kind in _FOR_DETECTORS and not options.limit:
+            spec = resolve_dataset(dataset, options, until=has_boxes)
+        elif kind != "jsonl" or selection.conditions:
+            spec = resolve_dataset(dataset, options)
+        writer: Export[Any]
+        if kind == "jsonl":
+            stream = stdout if out == STDOUT else None
+            name = file_name or "records.jsonl"
+            writer = JsonLinesExport(stream or folder.create(name), spec)
+        else:
+            if not (kind == "images" and spec.key("file")):
+                _require_images(spec, dataset)
+            elif not spec.images and (options.draw or options.add_mean):
+                raise UsageError("--draw and --add-mean are for images, and the records have none")
+            _explain(spec, listener, scaled=kind != "npz" and not options.add_mean)
+            exporter = ImageExporter(spec, _mean(options.add_mean), options.draw)
+            if kind == "npz":
+                spec.refuse_weak_guesses()
+                splits = [shard.split for shard in dataset.shards]
+                writer = NpzExport(folder, exporter, splits, file_name)
+            elif kind in _FOR_DETECTORS:
+                _require_annotations(kind, spec, dataset)
+                writer = _FOR_DETECTORS[kind](folder, exporter, options.name)
+            else:
+                writer = ImageFolderExport(folder, exporter, options.name)
+        is_whole = not (selection or options.limit)
+        chosen = islice(chosen, options.limit)
+        records = _write_all(dataset, chosen, writer, folder, executor, listener, is_whole=is_whole)
+        if dropped:
+            _report_dropped(dropped, None if file_name or out == STDOUT else folder, listener)
+
+    if not records:
+        listener.note("there are no records")
+    for note in _final_notes(writer, kind):
+        listener.note(note)
+    return ExtractResult(
+        out,
+        records,
+        folder.files,
+        writer.faults,
+        writer.unwritten,
+        by_count(listener.not_stored),
+        listener.notes,
+    )
+
+
+def _run_container(
+    kind: str, options: ExtractOptions, selection: Selection, listener: Listener
+) -> ExtractResult:
+    out, sharding = values.path(options.out), Sharding.of(options.shards, options.shard_size)
+    with contextlib.ExitStack() as stack:
+        dataset = stack.enter_context(open_dataset(options, listener))
+        refuse_mixed_classes(dataset)
+        folder = stack.enter_context(output_folder(out, None))
+        executor = stack.enter_context(_executor(options, dataset))
+        export = ContainerExport(kind, sharding, executor, listener)
+        files, dropped = chosen_files(dataset, options, selection, options, executor, listener)
+        spec = RecordSpec() if kind == "arrayrecord" else resolve_dataset(dataset, options)
+        _explain(spec, listener, scaled=False)
+        records = export.write(dataset, first_records(files, options.limit), spec, folder)
+        if dropped:
+            _report_dropped(dropped, folder, listener)
+    if not records:
+        listener.note("there are no records")
+    return ExtractResult(
+        out, records, folder.files, 0, 0, by_count(listener.not_stored), listener.notes
+    )
+
+
+def _explain(spec: RecordSpec, listener: Listener, *, scaled: bool) -> None:
+    """Note what was guessed about the records, unless `--drop` has done so."""
+    for explanation in spec.explanations(scaled=scaled):
+        listener.note_once(explanation)
+
+
+def _executor(options: ExtractOptions, dataset: ShardSet, *, is_few: bool = False) -> Executor:
+    """It is entered after the folder, so that its workers stop before that is cleared."""
+    work = None if is_few else "parsing"
+    return reading_executor(options.executor, options.workers, dataset, work=work)
+
+
+def _kind(options: ExtractOptions) -> str:
+    out = values.path(options.out)
+    implied = "jsonl" if out == STDOUT else _KIND_OF_SUFFIX.get(storage.suffix_of(out))
+    kind = values.choice("--as", options.as_ or implied or "images")
+    if implied not in (None, kind):
+        raise UsageError(f"-o {out} means --as {implied}, not --as {kind}")
+    if kind not in CONTAINERS and (options.shards is not None or options.shard_size):
+        raise UsageError(f"--shards and --shard-size are for --as {', '.join(CONTAINERS)}")
+    if (options.name or options.draw) and kind not in ("images", *_FOR_DETECTORS):
+        raise UsageError(f"--name and --draw are for image files, not --as {kind}")
+    if kind in ("jsonl", "arrayrecord") and not (options.where or options.drop):
+        options.refuse_overrides(f"--as {kind} writes what is stored")
+    if options.add_mean and kind in ("jsonl", *CONTAINERS):
+        raise UsageError(f"--add-mean is for pictures, and --as {kind} writes what is stored")
+    return kind
+
+
+def _mean(text: str | None) -> Array | None:
+    try:
+        return read_mean(text) if text else None
+    except ValueError as error:
+        raise UsageError(f'--add-mean: expected FILE[:VARIABLE] or R,G,B, not "{text}"') from error
+
+
+def _require_images(spec: RecordSpec, dataset: ShardSet) -> None:
+    if spec.images:
+        return
+    for shard in dataset.shards[:1]:
+        next(shard.payloads(), None)  # damage is the likelier cause
+    raise TfrecError(
+        f"{dataset.name}: no images were found in the records; --image-key names them, "
+        "and --as jsonl takes any records",
+        spec.undecided,
+    )
+
+
+def _require_annotations(kind: str, spec: RecordSpec, dataset: ShardSet) -> None:
+    if not (kind == "coco" or has_boxes(spec) or (kind == "voc" and spec.masks)):
+        wanted = "boxes or masks" if kind == "voc" else "boxes"
+        raise TfrecError(
+            f"{dataset.name}: --as {kind} is for {wanted}, and the records have none; "
+            "--as images gives a folder for each class"
+        )
+
+
+def _write_all(
+    dataset: ShardSet,
+    chosen: Iterator[ChosenRecord],
+    writer: Export[Any],
+    folder: OutputFolder,
+    executor: Executor,
+    listener: Listener,
+    *,
+    is_whole: bool,
+) -> int:
+    if isinstance(executor, InlineExecutor):
+        return _write(prepared_here(chosen, writer), writer, folder, listener)
+    workers = Preparation(writer, folder, executor)
+    if not (is_whole and all(map(Shard.is_seekable, dataset.shards))):
+        return _write(workers.outcomes(chosen), writer, folder, listener)
+    outcomes = workers.outcomes(skimmed_records(dataset, listener))
+    written = _write(outcomes, writer, folder, listener)
+    workers.compare_with_manifests(dataset.shards, listener.note)
+    return written
+
+
+def _write(
+    outcomes: Iterator[Outcome], writer: Export[Any], folder: OutputFolder, listener: Listener
+) -> int:
+    written = 0
+    for record, prepared in outcomes:
+        if isinstance(prepared, SampleError):
+            writer.report(record, f"not written: {prepared}")
+            writer.unwritten += 1
+            continue
+        try:
+            writer.add(record, prepared)
+        except SampleError as error:
+            raise TfrecError(f"{record.place}: {error}") from error
+        written, folder.is_blank = written + 1, False
+    writer.close()
+    for key, count in writer.left_out.items():
+        listener.omit(f'"{key}" features', count)
+    listener.not_stored.update(+writer.not_stored)
+    return written
+
+
+def _report_dropped(
+    dropped: Iterable[Problem], folder: OutputFolder | None, listener: Listener
+) -> None:
+    file, codes = folder and folder.create("problems.jsonl"), Counter[str]()
+    for problem in dropped:
+        codes[problem.code] += 1
+        if file:
+            file.write(problem.json_line())
+    tally = ", ".join(f"{count:,} {code}" for code, count in by_count(codes).items())
+    listener.note(f"dropped {tally}" + ("; see problems.jsonl" if file else ""))
+
+
+def _final_notes(writer: Export[Any], kind: str) -> Iterator[str]:
+    yield from writer.notes
+    yield from writer.first_faults
+    if more := writer.faults - len(writer.first_faults):
+        yield f"and {plural(more, 'more such image')}"
+    if writer.left_out:
+        features = some_of(sorted(writer.left_out))
+        yield f"--as {kind} has no place for {features}; --as jsonl keeps everything"

@@ -1,0 +1,112 @@
+"""Choosing records by `--where`, `--sample` and `--drop`, for every command that has them.
+
+This module only reads the options. The others import protobuf, which plain `count` does without.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from tfrec_cli.core import values
+from tfrec_cli.core.diagnostics import (
+    CODES,
+    ERROR,
+    FILE_CODES,
+    LINT_CODES,
+    MILD_CODES,
+    WARNING,
+    Fault,
+)
+from tfrec_cli.core.errors import UsageError
+from tfrec_cli.core.text import suggestion
+from tfrec_cli.meaning.overrides import Overrides
+from tfrec_cli.ops.select.conditions import Condition, Grouping, parse_conditions
+
+DUPLICATE, LEAK = "duplicate", "split-leak"
+NEAR_DUPLICATE, NEAR_LEAK, GROUP_LEAK = "near-duplicate", "near-leak", "group-leak"
+_OF_RECORDS = [code for code in CODES if code not in FILE_CODES]
+_GROUPS = {
+    "errors": [code for code in _OF_RECORDS if CODES[code][0] == ERROR],
+    "warnings": [c for c in _OF_RECORDS if CODES[c][0] == WARNING and c not in LINT_CODES],
+    "lint": list(LINT_CODES),
+}
+_IMPLIED = {NEAR_DUPLICATE: DUPLICATE, NEAR_LEAK: LEAK}  # an exact copy looks the same too
+_OTHER_CURES = {"class-sorted": "--shuffle mends it", "empty-shard": "no empty shard is written"}
+_SALVAGED = ("truncated", "length-crc", "bad-compression", "missing-shard", "manifest-mismatch")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelectionOptions:
+    """The options that choose records, as the user gives them."""
+
+    where: str | Iterable[str] | Mapping[str, object] = ()
+    sample: float | None = None
+    drop: str | Iterable[str] = ()
+    group_by: str | None = None
+    seed: int = 0
+
+
+class Selection(NamedTuple):
+    """SelectionOptions, parsed and checked. It is false if it keeps everything."""
+
+    conditions: tuple[Condition, ...]
+    share: float
+    codes: tuple[str, ...]
+    seed: int
+    mild_codes: tuple[str, ...] = ()  # the errors that are dropped where they are only warnings
+    grouping: Grouping | None = None  # for GROUP_LEAK
+
+    @classmethod
+    def of(cls, options: SelectionOptions) -> "Selection":
+        share = 1 if options.sample is None else options.sample
+        if not 0 < share <= 1:
+            advice = f"; {share:g}% is {share / 100:g}" if 1 < share <= 100 else ""
+            raise UsageError(f"--sample is a share above 0 and up to 1, not {share:g}{advice}")
+        words = {word.lower() for word in values.names(options.drop)}
+        codes = {code for word in sorted(words) for code in _codes(word)}
+        codes |= {exact for near, exact in _IMPLIED.items() if near in codes}
+        mild = tuple(code for code in MILD_CODES if words & {code, "warnings"})
+        grouping = None if options.group_by is None else Grouping.of("--group-by", options.group_by)
+        if grouping and GROUP_LEAK not in codes:
+            raise UsageError(f"--group-by would have no effect without --drop {GROUP_LEAK}")
+        if GROUP_LEAK in words and not grouping:
+            raise UsageError(f"--drop {GROUP_LEAK} needs --group-by, which says what a group is")
+        if not grouping:
+            codes.discard(GROUP_LEAK)
+        conditions = parse_conditions(options.where)
+        return cls(conditions, share, tuple(sorted(codes)), options.seed, mild, grouping)
+
+    def drops(self, fault: Fault) -> bool:
+        return fault.code in (self.mild_codes if fault.is_mild else self.codes)
+
+    def __bool__(self) -> bool:
+        return bool(self.conditions or self.codes) or self.share < 1
+
+    def refuse_idle(self, overrides: Overrides) -> None:
+        """For a command that looks into records only to choose among them."""
+        if not self.codes:
+            unused = replace(overrides, label_key=None) if self.conditions else overrides
+            unused.refuse_overrides("only --drop, and for labels --where, asks what records hold")
+
+    def refuse_idle_seed(self) -> None:
+        if self.seed and self.share == 1:
+            raise UsageError("--seed would have no effect: only --sample is random")
+
+    @property
+    def inputs(self) -> list[str]:
+        """The files of values that the conditions name."""
+        return [condition.file for condition in self.conditions if condition.file]
+
+
+def _codes(word: str) -> list[str]:
+    if word in _GROUPS:
+        return _GROUPS[word]
+    if word in FILE_CODES:
+        cure = "shard --salvage keeps what is intact" if word in _SALVAGED else None
+        advice = _OTHER_CURES.get(word, cure or "see tfrec verify")
+        raise UsageError(f'--drop: "{word}" is about files, and not about a record; {advice}')
+    if word not in CODES:
+        known = [*_OF_RECORDS, *_GROUPS]
+        hint = suggestion(word, known) or f" (there are: {', '.join(known)})"
+        raise UsageError(f'--drop: verify has no code "{word}"{hint}')
+    return [word]

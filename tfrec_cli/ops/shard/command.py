@@ -1,0 +1,268 @@
+"""Split, merge, filter, shuffle, recompress or salvage records. Payloads are never changed."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, cast
+
+from tfrec_cli import storage
+from tfrec_cli.core import values
+from tfrec_cli.core.diagnostics import Finding, Listener, Problem
+from tfrec_cli.core.errors import Damage, TfrecError
+from tfrec_cli.core.text import plural
+from tfrec_cli.dataset.classfiles import classes_of, refuse_mixed_classes
+from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, missing_shards, open_dataset
+from tfrec_cli.dataset.manifest import Manifest
+from tfrec_cli.dataset.shard import Shard
+from tfrec_cli.dataset.spans import OffsetIndex
+from tfrec_cli.meaning.overrides import Overrides, parse_kinds
+from tfrec_cli.ops.derived import inherited_options, note_parted_variants, omit_sidecars
+from tfrec_cli.ops.select.options import Selection, SelectionOptions
+from tfrec_cli.ops.shard.buckets import BucketFeed, BucketPlan, plan_sorting, sort_into_runs
+from tfrec_cli.ops.shard.fetch import copied_to_disk, hold_in_cluster
+from tfrec_cli.ops.shard.inorder import SpanFeed
+from tfrec_cli.ops.shard.salvaged import salvage_shard
+from tfrec_cli.ops.shard.versions import InputVersions
+from tfrec_cli.pipeline.commit import Destination
+from tfrec_cli.pipeline.executors.base import Executor
+from tfrec_cli.pipeline.executors.running import make_executor, run_all
+from tfrec_cli.pipeline.output import Job, Output, OutputOptions, write_dataset
+from tfrec_cli.pipeline.plan import PIECE_BYTES, ShardPlan, plan_shards
+from tfrec_cli.pipeline.result import WriteResult, fingerprint, recorded_options, summary_of
+from tfrec_cli.pipeline.scan import index_shards
+from tfrec_cli.pipeline.scheduler import ErrorPolicy
+from tfrec_cli.pipeline.staging import Staging
+
+if TYPE_CHECKING:
+    from tfrec_cli.pipeline.executors.ray import RayExecutor
+
+_PROBLEMS_NOTED = 10
+
+
+@dataclass(frozen=True)
+class ShardOptions(DatasetOptions, OutputOptions, SelectionOptions, Overrides):
+    """The options of `shard`."""
+
+    out: values.Path
+    shuffle: bool = field(default=False, kw_only=True)
+    salvage: bool = field(default=False, kw_only=True)
+
+
+def run(options: ShardOptions, listener: Listener) -> WriteResult:
+    output, selection = Output.of(options.out, options), Selection.of(options)
+    selection.refuse_idle(options)
+    destination = Destination(output.place, overwrite=options.overwrite)
+    destination.refuse_if_taken()
+    with (
+        open_dataset(options, listener) as dataset,
+        make_executor(options.executor, options.workers) as executor,
+    ):
+        _check_output(dataset, output, destination, selection)
+        executor.require_shared(shard.file.path for shard in dataset.shards)
+        described = _description(dataset, listener)
+        omit_sidecars(dataset, output, listener, tfds=False)
+        draft = replace(
+            described,
+            compression=output.compression,
+            options=recorded_options(options),
+            kinds=described.kinds | parse_kinds(options.kinds),
+        )
+        files = [(shard.file, shard.split) for shard in dataset.shards]
+        identity = fingerprint(draft, files, selection)
+        versions = InputVersions(dataset.shards)
+
+        def finish(manifest: Manifest) -> tuple[Manifest, dict[str, bytes]]:
+            versions.refuse_if_changed()
+            return manifest, {}
+
+        def write() -> Manifest:
+            scratch = Staging(output.place.staging).scratch
+            if executor.is_local:
+                scratch = held.enter_context(copied_to_disk(dataset, scratch, executor, listener))
+            else:
+                hold_in_cluster(dataset, cast("RayExecutor", executor), listener)
+            planner = _Planner(options, output, selection, executor, listener, identity, scratch)
+            policy = ErrorPolicy(has_option=False)
+            job = Job(planner.plan(dataset), identity, draft, planner.problems, policy)
+            job = job._replace(more_problems=planner.dropped, finish=finish)
+            return write_dataset(job, output, destination, executor, listener)
+
+        try:
+            # The workers stop before their files go, and before the lock is let go.
+            with destination.claimed(), contextlib.ExitStack() as held, executor:
+                manifest = destination.already_holds(identity) or write()
+        except Damage as damage:
+            raise TfrecError(f"{damage}; --salvage keeps the records that are intact") from damage
+    return WriteResult(**summary_of(manifest, output.place), notes=listener.notes)
+
+
+def _check_output(
+    dataset: ShardSet, output: Output, destination: Destination, selection: Selection
+) -> None:
+    destination.protect([*(shard.source_path for shard in dataset.shards), *selection.inputs])
+    if output.place.file and not selection.conditions:  # this refuses several splits
+        output.shard_names([shard.split for shard in dataset.shards])
+
+
+def _description(dataset: ShardSet, listener: Listener) -> Manifest:
+    """What the inputs' manifests agree on goes into the new one."""
+    refuse_mixed_classes(dataset)
+    details: dict[str, object] = {}
+    for key, spec in (pair for one in dataset.manifests for pair in one.features.items()):
+        if spec.details and details.setdefault(key, spec.details) != spec.details:
+            raise TfrecError(
+                f'the inputs differ in the {" or ".join(spec.details)} of "{key}"; '
+                "tfrec convert merges them"
+            )
+    classes, features = classes_of(dataset), dataset.features
+    if not classes and any(manifest.classes for manifest in dataset.manifests):
+        listener.note("not all inputs have a class map, so the new manifest has none")
+    splits = Counter(split for manifest in dataset.manifests for split in manifest.splits)
+    if any(spec.role == "source_id" for spec in features.values()) and max(splits.values()) > 1:
+        listener.note(
+            "each input numbers its own images, so their ids may repeat; "
+            "convert the sources together for ids that are unique"
+        )
+    schema = dataset.manifests[0].schema if features else None
+    inherited = inherited_options([dataset])
+    return Manifest(
+        schema=schema, classes=classes, features=features, inherited=inherited, kinds=dataset.kinds
+    )
+
+
+class _Planner:
+    """Counts the input's records, sorts them if need be, and cuts them into shards."""
+
+    def __init__(
+        self,
+        options: ShardOptions,
+        output: Output,
+        selection: Selection,
+        executor: Executor,
+        listener: Listener,
+        origin: str,
+        scratch: str,
+    ) -> None:
+        self.problems: list[Problem] = []
+        self.dropped: Iterable[Problem] = ()
+        self._selection = selection
+        self._options, self._output, self._executor = options, output, executor
+        self._listener, self._origin = listener, origin
+        self._scratch = scratch
+
+    def plan(self, dataset: ShardSet) -> list[ShardPlan]:
+        shards = self._salvaged(dataset.shards) if self._options.salvage else dataset.shards
+        spacing = max(min(PIECE_BYTES, self._output.shard_size // 16), 1)
+        if self._needs_only_counts(shards):
+            counted = list(map(OffsetIndex.by_manifest, shards))
+        else:
+            counted = index_shards(shards, self._executor, self._listener, spacing)
+        if self._selection and any(index.records for index in counted):
+            counted = self._chosen(replace(dataset, shards=shards), counted)
+        differences = [index.difference for index in counted if index.difference]
+        self._admit(missing_shards(dataset, self._options.split) + differences)
+        by_split: dict[str, list[OffsetIndex]] = {}
+        for index in counted:
+            if index.records:
+                by_split.setdefault(index.shard.split, []).append(index)
+        if not by_split:
+            raise TfrecError(
+                f"{dataset.name}: there are no records",
+                list(map(str, self.problems[:_PROBLEMS_NOTED])),
+            )
+        divided = self._output.split_to_divide(by_split, self._listener)
+        if divided:
+            note_parted_variants([dataset], self._output, self._listener)
+        return [
+            plan
+            for split, files in by_split.items()
+            for plan in self._plan_split(
+                split, files, self._output.shares if split == divided else {split: 1.0}
+            )
+        ]
+
+    def _needs_only_counts(self, shards: list[Shard]) -> bool:
+        """Whether a reading of remote shards can be spared, as sorting will check the manifest."""
+        return (
+            self._options.shuffle
+            and not (self._selection or self._options.salvage)
+            and all(storage.is_url(shard.file.path) and not shard.open_copy for shard in shards)
+            and all(shard.entry and not shard.difference(shard.entry.records) for shard in shards)
+            and all(map(Shard.is_uncompressed, shards))
+        )
+
+    def _chosen(self, dataset: ShardSet, counted: list[OffsetIndex]) -> list[OffsetIndex]:
+        from tfrec_cli.ops.select.stored import choose, rules_for
+
+        options, listener = self._options, self._listener
+        rules = rules_for(dataset, self._selection, options, listener)
+        splits = dict.fromkeys(shard.split for shard in dataset.shards)
+        divided = self._output.split_to_divide(splits, Listener())
+        screen, chosen = choose(rules, dataset, options, counted, self._executor, listener, divided)
+        screen.refuse_if_empty(dataset.name)
+        screen.account(listener)
+        self.dropped = screen.problems()
+        return chosen
+
+    def _admit(self, differences: list[Finding]) -> None:
+        """A new manifest would vouch for records that the old one shows to be lost or changed."""
+        if differences and not self._options.salvage:
+            raise TfrecError(
+                f"{differences[-1]}; --salvage goes on with the records that are there",
+                list(map(str, differences[:-1][:_PROBLEMS_NOTED])),
+            )
+        self.problems += (Problem("lost", one.code, one.path, one.message) for one in differences)
+        for difference in differences[:_PROBLEMS_NOTED]:
+            self._listener.note_once(str(difference))
+
+    def _salvaged(self, shards: list[Shard]) -> list[Shard]:
+        self._listener.begin("salvaging", sum(shard.file.size for shard in shards), "B")
+        items = [
+            (shard, storage.join(self._scratch, f"salvaged-{n}")) for n, shard in enumerate(shards)
+        ]
+        results = run_all(
+            self._executor, salvage_shard, items, lambda item: item[0].name, self._listener.advance
+        )
+        self.problems = [problem for _, problems in results for problem in problems]
+        for problem in self.problems[:_PROBLEMS_NOTED]:
+            self._listener.note(str(problem))
+        if more := len(self.problems[_PROBLEMS_NOTED:]):
+            self._listener.note(f"and {plural(more, 'more such place')}")
+        return [shard for shard, _ in results]
+
+    def _plan_split(
+        self, split: str, files: list[OffsetIndex], shares: dict[str, float]
+    ) -> list[ShardPlan]:
+        output, in_order = self._output, SpanFeed(split, files, self._origin)
+        count = output.shard_count(in_order.size)
+        keeps_order = not self._options.shuffle and list(shares) == [split]
+        running_bytes = in_order if keeps_order and not output.shards else None
+        # A compressed file cannot be entered in the middle, so it goes through buckets too.
+        if keeps_order and all(file.compression == "none" for file in files):
+            return plan_shards(in_order, count, running_bytes)
+        buckets = BucketPlan.of(
+            files,
+            count,
+            self._options.seed,
+            shares,
+            shuffle=self._options.shuffle,
+            is_remote=storage.is_url(self._scratch),
+        )
+        self._listener.begin(f"sorting {split}", len(in_order), "records")
+        tasks = plan_sorting(files, buckets, self._scratch, self._origin)
+        sorted_runs = run_all(
+            self._executor,
+            sort_into_runs,
+            tasks,
+            lambda task: task.spans[0].shard.name,
+            self._listener.advance,
+        )
+        plans = []
+        for name in shares:
+            if runs := [one for some in sorted_runs for one in some if one.split == name]:
+                feed = BucketFeed(name, runs, self._origin)
+                plans += plan_shards(feed, output.shard_count(feed.size), running_bytes)
+            else:
+                self._listener.note(f"no records are left for {name}")
+        return plans

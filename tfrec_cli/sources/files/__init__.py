@@ -1,0 +1,1 @@
+"""Finding a source's files, and accounting for all of them."""

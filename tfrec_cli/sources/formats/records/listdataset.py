@@ -1,0 +1,121 @@
+"""Listing a dataset's records as the samples of a source."""
+
+from collections import ChainMap
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+
+from tfrec_cli import storage
+from tfrec_cli.core.errors import Damage, TfrecError
+from tfrec_cli.core.sample import JOIN_KEY, SOURCE_ID
+from tfrec_cli.dataset.classfiles import refuse_mixed_classes
+from tfrec_cli.dataset.finder import ShardSet, missing_shards
+from tfrec_cli.dataset.firstrecords import first_examples
+from tfrec_cli.dataset.spans import Span
+from tfrec_cli.editing.classcensus import Census
+from tfrec_cli.editing.form import StoredRecords
+from tfrec_cli.editing.recordclasses import class_keys
+from tfrec_cli.features.boxes import box_unit
+from tfrec_cli.meaning.overrides import Overrides
+from tfrec_cli.meaning.resolve import Declared, ResolvedSpec, refuse_unknown_keys, resolve
+from tfrec_cli.records.example import Example
+from tfrec_cli.records.parse import parse
+from tfrec_cli.sources.formats.records.fields import class_copies, declarations, form_of, formats_of
+from tfrec_cli.sources.formats.records.listspan import (
+    Listed,
+    ListingPlan,
+    list_span,
+    records_of,
+    with_texts,
+)
+from tfrec_cli.sources.kind import ClassName, Found, Source
+from tfrec_cli.storage.archives import scratch_file
+
+_SALVAGE = "tfrec shard --salvage keeps the records that are intact"
+_Spans = list[tuple[Span, Listed]]
+_MOST_LATE, _MOST_RELISTINGS = 32, 2
+
+
+def read_records(dataset: ShardSet, source: Source) -> Iterator[Found]:
+    refuse_mixed_classes(dataset)
+    examples, listing, spans = _resolve_and_list(dataset, source)
+    spec, census, by_split = listing.spec, Census(), dict[str, _Spans]()
+    for span, listed in spans:
+        census.merge(listed.census)
+        by_split.setdefault(source.split or span.shard.split, []).append((span, listed))
+    form = form_of(spec, census, examples)
+    formats, copies = formats_of(spec, examples), class_copies(form, examples)
+    yield StoredRecords(form, census, dataset, formats, copies, box_unit(examples, spec))
+    yield from (ClassName(number, name, source.path) for number, name in form.class_names.items())
+    yield from declarations(form, census, examples)
+    for split, own in by_split.items():
+        records = records_of(own, form, split)
+        if listing.texts:
+            yield from with_texts(records, own, list(listing.texts))
+        elif len(records.table):
+            yield records
+
+
+def _resolve_and_list(
+    dataset: ShardSet, source: Source
+) -> tuple[list[Example], ListingPlan, _Spans]:
+    """Later records may show more keys, such as the first box after many backgrounds.
+
+    The records are listed again if that changes where their classes are.
+    """
+    examples, overrides = first_examples(dataset), _overrides(source)
+    spec = resolve(examples, Declared.of(dataset), overrides)
+    listing = _listing(dataset, spec, source)
+    spans = _list(dataset, listing, source)
+    for _ in range(_MOST_RELISTINGS):
+        firsts = ChainMap(*(listed.late for _, listed in spans))
+        places = dict.fromkeys(firsts[trait] for trait in sorted(firsts, key=str))
+        late = list(filter(None, map(parse, map(storage.read_blob, islice(places, _MOST_LATE)))))
+        before, examples = listing, examples + late
+        listing = _listing(dataset, spec := spec.extended(late) if late else spec, source)
+        if (class_keys(spec), listing.texts) == (class_keys(before.spec), before.texts):
+            break
+        spans = _list(dataset, listing, source)
+    for role, key in overrides.keys_by_role.items():
+        refuse_unknown_keys(f"--{role}-key", [key], spec.specs)
+    return examples, listing, spans
+
+
+def _overrides(source: Source) -> Overrides:
+    given = source.options
+    return Overrides(
+        image_key=given.image_key,
+        mask_key=given.mask_key,
+        label_key=given.label_key,
+        kinds=given.kinds,
+        shape=given.shape,
+        dtype=given.source_dtype,
+        max_pixels=source.records.max_pixels,
+    )
+
+
+def _listing(dataset: ShardSet, spec: ResolvedSpec, source: Source) -> ListingPlan:
+    access, options, texts = source.records, source.options, {}
+    scratch = access.scratch(shard.source_path for shard in dataset.shards)
+    if options.join:
+        key = options.on or "filename"
+        texts[JOIN_KEY] = key if options.on and key in spec.specs else spec.key(key) or key
+    if access.tracks_ids and (id_key := spec.key("source_id")):
+        texts[SOURCE_ID] = id_key
+    copies = {shard.name: scratch_file(scratch, shard.name) for shard in dataset.shards}
+    return ListingPlan(spec, copies, texts, access.takes_damage)
+
+
+def _list(dataset: ShardSet, listing: ListingPlan, source: Source) -> _Spans:
+    for lost in missing_shards(dataset, None):
+        raise TfrecError(f"{lost}; {_SALVAGE}")
+    try:
+        scanned = source.records.scan(partial(list_span, listing), dataset.shards)
+    except Damage as damage:
+        advice = ", as does --drop payload-crc" if damage.code == "payload-crc" else ""
+        raise TfrecError(f"{damage}; {_SALVAGE}{advice}") from damage
+    for one in scanned:
+        is_damaged = any(listed.is_damaged for _, listed in one.results)
+        if difference := one.shard.difference(one.records, None if is_damaged else one.crc):
+            raise TfrecError(f"{difference}; {_SALVAGE}")
+    return [result for one in scanned for result in one.results]

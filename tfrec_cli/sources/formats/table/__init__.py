@@ -1,0 +1,1 @@
+"""CSV, TSV and JSON Lines as a source."""

@@ -1,0 +1,149 @@
+"""Boxes in a table: four columns with a row for each box, or lists nested in one column."""
+
+from itertools import chain
+from typing import Any
+
+from tfrec_cli.core.errors import SampleError
+from tfrec_cli.features.keypoints import Pose
+from tfrec_cli.sources.annotations.boxfields import (
+    BOX_FIELDS,
+    UNNAMED_CLASS,
+    SourceObject,
+    coco_pose,
+    coordinate,
+    make_box,
+    omit_other_fields,
+)
+from tfrec_cli.sources.classes import whole_number
+from tfrec_cli.sources.formats.table.columnroles import ColumnRoles
+from tfrec_cli.sources.formats.table.labels import (
+    LABEL_COLUMNS,
+    OBJECT_CLASS_FIELDS,
+    OBJECT_NAME_FIELDS,
+)
+from tfrec_cli.sources.formats.table.parsing import Cells, by_folded_name, first_field, parsed_cell
+from tfrec_cli.sources.kind import ClassName, Source
+
+ObjectFields = dict[str, Any]  # one object's, by folded name
+
+_BOX = ("bbox", "bboxes", "box", "boxes", "bndbox")
+_NAMED_SIDES = {
+    ("xmin", "ymin", "xmax", "ymax"): "xyxy",
+    ("x1", "y1", "x2", "y2"): "xyxy",
+    ("left", "top", "right", "bottom"): "xyxy",
+    ("x", "y", "width", "height"): "xywh",
+    ("x", "y", "w", "h"): "xywh",
+    ("left", "top", "width", "height"): "xywh",
+}
+
+
+_FIELD_ALIASES = {"isgroupof": "iscrowd", "istruncated": "truncated"}  # Open Images' names
+PER_BOX_COLUMNS = (*BOX_FIELDS, *_FIELD_ALIASES)
+_READ_FIELDS = {*PER_BOX_COLUMNS, *OBJECT_CLASS_FIELDS, *_BOX, *chain(*_NAMED_SIDES)}
+_READ_FIELDS |= {"id", "coordinates"}
+_POSE_FIELDS = {"keypoints", "numkeypoints", "keypointnames", "flipidx"}
+
+
+def label_in(cell: Any, name: Any, origin: str, names: list[ClassName]) -> str | None:
+    """A cell as a label. Where it is a number and a name stands beside it, that names the class."""
+    if isinstance(cell, list | dict):
+        raise SampleError("its label is a list; --multi-label stores several classes", "bad-label")
+    if cell in (None, ""):
+        return None
+    if name not in (None, "") and (number := whole_number(str(cell))) is not None:
+        names.append(ClassName(number, str(name), origin))
+    return str(cell)
+
+
+def objects_in(
+    row: Cells, columns: ColumnRoles, source: Source, origin: str, names: list[ClassName]
+) -> list[SourceObject]:
+    objects = []
+    for fields in _objects(row, columns):
+        cell, name = first_field(fields, LABEL_COLUMNS), first_field(fields, OBJECT_NAME_FIELDS)
+        label = label_in(name if cell is None else cell, name, origin, names)
+        if label is None and (columns.label or not fields.keys().isdisjoint(LABEL_COLUMNS)):
+            raise SampleError("a box has no class", "bad-box")
+        numbers, box_format = _sides(fields, columns.box_format)
+        fields |= {own: fields[alias] for alias, own in _FIELD_ALIASES.items() if alias in fields}
+        pose = _pose(fields)
+        omit_other_fields(source, fields, _READ_FIELDS | (_POSE_FIELDS if pose else set()))
+        box = make_box(numbers, box_format, label or UNNAMED_CLASS, fields)
+        objects.append(SourceObject(box, fields.get("segmentation"), pose))
+    return objects
+
+
+def _pose(fields: ObjectFields) -> Pose | None:
+    """Keypoints in COCO's form. Tables have many other forms, which are not stored."""
+    if not fields.get("keypoints"):
+        return None
+    try:
+        return coco_pose(fields["keypoints"], fields.get("keypointnames"), fields.get("flipidx"))
+    except SampleError:
+        if "keypointnames" in fields:
+            raise
+        return None
+
+
+def _objects(row: dict[str, Any], columns: ColumnRoles) -> list[ObjectFields]:
+    """Each object of a row, with what the row's other cells say of it."""
+    shared = {name: cell for name, cell in by_folded_name(row).items() if name in PER_BOX_COLUMNS}
+    for name, column in (("label", columns.label), ("labelname", columns.label_name)):
+        if column:
+            shared[name] = row.get(column)
+    if columns.corners:
+        numbers = [row.get(name, "") for name in columns.corners]
+        is_blank = all(number in ("", None) for number in numbers)
+        return [] if is_blank else [shared | {"bbox": numbers}]
+
+    nested = parsed_cell(row.get(columns.nested or "") or [], "bad-box")
+    if isinstance(nested, list) and all(isinstance(item, dict) for item in nested):
+        objects = list(map(by_folded_name, nested))
+        # An object's own class beats the class of its image.
+        return [
+            o if first_field(o, OBJECT_CLASS_FIELDS) is not None else shared | o for o in objects
+        ]
+    if not isinstance(nested, list | dict):
+        raise SampleError(f"its boxes are not a list: {nested!r:.60}", "bad-box")
+    fields = by_folded_name(nested) if isinstance(nested, dict) else {"bbox": nested}
+    if first_field(fields, OBJECT_CLASS_FIELDS) is None:
+        fields = {name: parsed_cell(cell, "bad-box") for name, cell in shared.items()} | fields
+    return _unzip_lists(fields)
+
+
+def _unzip_lists(fields: ObjectFields) -> list[ObjectFields]:
+    """Parallel lists as one object each. A value that is no list holds for all of them."""
+    box = first_field(fields, _BOX)
+    is_single_box = isinstance(box, list) and box and not isinstance(box[0], list | tuple | dict)
+    lists = {name: cells for name, cells in fields.items() if isinstance(cells, list)}
+    if is_single_box or not lists:
+        return [fields]
+    if len(set(map(len, lists.values()))) > 1:
+        lengths = ", ".join(f"{name} {len(cells)}" for name, cells in lists.items())
+        raise SampleError(f"the lists of its objects differ in length: {lengths}", "bad-box")
+    rows = zip(*lists.values(), strict=True)
+    return [fields | dict(zip(lists, cells, strict=True)) for cells in rows]
+
+
+def _sides(fields: ObjectFields, box_format: str) -> tuple[Any, str]:
+    """An object's four numbers and their convention, which their names decide if they have any."""
+    if isinstance(centred := fields.get("coordinates"), dict):
+        return _corners_around(by_folded_name(centred)), "xyxy"
+    box = first_field(fields, _BOX)
+    if box is not None and not isinstance(box, dict):
+        return box, box_format
+    named = by_folded_name(box) if box else fields
+    for names, named_format in _NAMED_SIDES.items():
+        if named.keys() >= set(names):
+            return [named[name] for name in names], named_format
+    raise SampleError(f"an object has no bbox (it has: {', '.join(named):.80})", "bad-box")
+
+
+def _corners_around(named: ObjectFields) -> list[float]:
+    """In CreateML's `coordinates`, x and y are those of the centre."""
+    try:
+        x, y, width, height = (coordinate(named[name]) for name in ("x", "y", "width", "height"))
+    except (KeyError, TypeError, ValueError, OverflowError) as error:
+        message = f"its coordinates need x, y, width and height, not {named!r:.80}"
+        raise SampleError(message, "bad-box") from error
+    return [x - width / 2, y - height / 2, x + width / 2, y + height / 2]

@@ -1,0 +1,1 @@
+"""WebDataset's tars as a source."""

@@ -1,0 +1,1 @@
+"""YOLO sets as a source."""

@@ -1,0 +1,276 @@
+"""YOLO: a text file for each image, with a row for each object."""
+
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import islice
+
+from tfrec_cli import storage
+from tfrec_cli.core.diagnostics import Problem
+from tfrec_cli.core.errors import SampleError, TfrecError
+from tfrec_cli.core.sample import IMAGE, BoxFormat, Sample
+from tfrec_cli.core.text import as_text, plural, some_of
+from tfrec_cli.images.formats import is_image_name
+from tfrec_cli.sources.annotations.boxfields import declare_boxes, object_fields
+from tfrec_cli.sources.files.locate import (
+    PATHS_TRIED,
+    UPLOAD_PREFIX,
+    Locator,
+    MissingFile,
+    rejection,
+)
+from tfrec_cli.sources.files.survey import (
+    FILES_PEEKED,
+    HEAD_SIZE,
+    IMAGE_FOLDER,
+    Survey,
+    is_junk,
+    walk,
+)
+from tfrec_cli.sources.formats.dota import DotaSource
+from tfrec_cli.sources.formats.kitti import KittiSource
+from tfrec_cli.sources.formats.yolo.config import SplitPath, read_config, yolo_configs
+from tfrec_cli.sources.formats.yolo.labelrows import RowReader
+from tfrec_cli.sources.kind import ClassName, Found, Match, Source, SourceKind, Unannotated
+from tfrec_cli.storage.textfiles import read_lines
+
+_YOLO_ROW = re.compile(rb"\W*\d[\d.e+]*([ \t]+-?[\d.][\d.,e+-]*){4}")
+_LABEL_FOLDER = re.compile(r"labels?|annotations?|yolo.*|txts?", re.IGNORECASE)
+
+
+class YoloSource(SourceKind):
+    """A YOLO folder, or its data.yaml or obj.data."""
+
+    options = ("images", "instance_masks", "keypoints", "masks", "pair")
+
+    def recognise(self, source: Source) -> Match | None:
+        if source.is_dir:
+            configs, labels = yolo_configs(source.survey), _yolo_labels(source.survey)
+            # Roboflow gives DOTA's labels a data.yaml.
+            if configs and not labels and DotaSource.label_files(source.survey):
+                return None
+            if source.options.images and not source.survey.images:
+                labels = _first_with_rows(source.survey.files(".txt"))
+            return Match.by_first(configs or labels)
+        is_config = storage.suffix_of(source.path) in (".yaml", ".yml", ".data")
+        return Match(source.path) if is_config else None
+
+    def read(self, source: Source) -> Iterator[Found]:
+        yield from declare_boxes(source, BoxFormat("yolo", relative=True))
+        yield from _Reader(source).read()
+
+
+def _has_yolo_rows(path: str) -> bool:
+    head = storage.read(path, HEAD_SIZE)
+    first = as_text(head.partition(b"\n")[0]).strip("\ufeff \r")
+    return bool(_YOLO_ROW.match(head)) and not (
+        DotaSource.is_row(first) or KittiSource.is_row(first)
+    )
+
+
+def _yolo_labels(survey: Survey) -> list[str]:
+    """The first text file that is named after an image and holds a class and four numbers."""
+    stems = survey.image_stems()
+    named = [path for path in survey.files(".txt") if storage.stem_of(path) in stems]
+    return _first_with_rows(named)
+
+
+def _first_with_rows(paths: list[str]) -> list[str]:
+    return list(islice(filter(_has_yolo_rows, paths[:FILES_PEEKED]), 1))
+
+
+class _Reader:
+    def __init__(self, source: Source) -> None:
+        self._source, self._config = source, read_config(source)
+        self._root = self._config.survey.root
+        self._label_folders: dict[str, list[str]] = {}  # by image folder
+        self._images_read: Counter[str] = Counter()  # by folder
+        self._labels_read: set[str] = set()
+        self._rows = RowReader(source, self._config)
+        self._first_splits: dict[str, str] = {}  # of each path in the configuration
+
+    def read(self) -> Iterator[Found]:
+        config, source = self._config, self._source
+        for number, name in config.names.items():
+            yield ClassName(number, name, config.path)
+        named = [part for part in config.parts if part.split == source.split]
+        for part in named or config.parts:
+            yield from self._read_part(part)
+        if not config.parts:
+            top = source.options.images.for_split(source.split or "") or self._root
+            for inner, names in walk(top, source.excluded):
+                yield from self._read_folder(
+                    source.split_within(inner), storage.join(top, inner), names
+                )
+        elif not named:
+            self._note_other_images()
+        self._rows.refuse_poses()
+        if self._images_read and not self._labels_read and not source.options.unannotated:
+            raise TfrecError(
+                f"{source.path}: no image has a label file, which is looked for beside it and "
+                "under labels/ in place of images/; --unannotated keep takes the images alone"
+            )
+
+    def _read_part(self, part: SplitPath) -> Iterator[Found]:
+        config, source, split = self._config, self._source, self._source.split or part.split
+        place = source.options.images.for_split(split)
+        is_file = part.path and not storage.is_dir(part.path)
+        if is_image_name(part.spelling) and (is_file or not part.path):
+            missing = rejection(MissingFile(part.spelling), part.spelling, config.path)
+            yield from self._read_images(split, [part.path or missing])
+        elif part.path and is_file:
+            source.used(part.path)
+            yield from self._read_images(split, self._listed_images(part.path, split, place))
+        elif place := _own_folder(place, split) or part.path:
+            for inner, names in walk(place, source.excluded):
+                yield from self._read_folder(split, storage.join(place, inner), names)
+        else:
+            source.note(f'{config.path}: passed over {split}: "{part.spelling}" is not there')
+        first = self._first_splits.setdefault(part.path, part.split) if part.path else part.split
+        if first != part.split:
+            source.note_once(f"{config.path}: {first} and {part.split} are the same images")
+
+    def _read_folder(self, split: str, folder: str, names: list[str]) -> Iterator[Found]:
+        if images := [storage.join(folder, name) for name in names if is_image_name(name)]:
+            yield from self._read_images(split, images)
+            yield from self._orphans(folder)
+
+    def _listed_images(self, path: str, split: str, folder: str | None) -> Iterator[str | Problem]:
+        lines = read_lines(path, self._source.options.text_encoding)
+        locator = Locator(self._source.files, path, split, folder, lines[:PATHS_TRIED])
+        files, base = self._source.files, storage.parent(path)
+        if (
+            not folder
+            and locator.hits < len(lines[:PATHS_TRIED])
+            and (start := _foreign_start(lines[0], base))
+        ):
+            own = [line.replace("\\", "/").removeprefix(start) for line in lines]
+            if (other := Locator(files, path, split, None, own[:PATHS_TRIED])).hits > locator.hits:
+                lines, locator = own, other
+        for line in lines:
+            try:
+                yield locator.find(line).path
+            except SampleError as error:
+                yield rejection(error, line, path)
+
+    def _read_images(self, split: str, images: Iterable[str | Problem]) -> Iterator[Found]:
+        def fetch(
+            pair: tuple[str | Problem, str | None],
+        ) -> tuple[str | Problem, str | None, bytes]:
+            image, labels = pair
+            return image, labels, storage.read(labels) if labels else b""
+
+        pairs = ((one, self._label_file(one) if isinstance(one, str) else None) for one in images)
+        for image, labels, data in storage.reader_for(self._root).overlap(fetch, pairs):
+            yield image if isinstance(image, Problem) else self._sample(split, image, labels, data)
+
+    def _sample(self, split: str, image: str, labels: str | None, data: bytes) -> Found:
+        source = self._source
+        self._images_read[storage.parent(image)] += 1
+        if isinstance(file := source.files.listed(image), Problem):
+            return file
+        name = source.files.readable(posixpath.relpath(*map(storage.absolute, (image, self._root))))
+        sample = Sample(name, {IMAGE: file}, labels or "", split)
+        if not labels:
+            return Unannotated(sample, "it has no label file", default="keep")
+        self._labels_read.add(labels)
+        source.used(labels)
+        rows, objects = source.text(labels, data).splitlines(), []
+        for line, row in enumerate(rows, 1):
+            try:
+                if words := row.partition("#")[0].split():
+                    objects.append(self._rows.read(words, f"{labels}:{line}"))
+            except SampleError as error:
+                return rejection(error, name, f"{labels}:{line}")
+        return sample.with_fields(object_fields(source, objects))
+
+    def _label_file(self, image: str) -> str | None:
+        stem, folders = storage.stem_of(image), self._folders_for(storage.parent(image))
+        paths = (storage.join(f, f"{stem}.{suffix}") for suffix in ("txt", "TXT") for f in folders)
+        return next(filter(self._source.files.stat, paths), None) or self._label_apart(stem)
+
+    def _label_apart(self, stem: str) -> str | None:
+        """For an export without images. Label Studio puts eight digits before an upload's name."""
+        found = self._labels_apart.get(stem, [])
+        if len(found) > 1:
+            raise TfrecError(f"{some_of(found, 2)} may both be about the image {stem}")
+        return found[0] if found else None
+
+    @cached_property
+    def _labels_apart(self) -> dict[str, list[str]]:
+        survey, by_stem = self._config.survey, defaultdict[str, list[str]](list)
+        if survey.images:
+            return {}
+        for path in survey.files(".txt"):
+            if storage.name_of(storage.parent(path)) == "labels":
+                for stem in {storage.stem_of(path), UPLOAD_PREFIX.sub("", storage.stem_of(path))}:
+                    by_stem[stem].append(path)
+        return by_stem
+
+    def _folders_for(self, images: str) -> list[str]:
+        if images not in self._label_folders:
+            candidates = dict.fromkeys(_likely_label_folders(images))
+            self._label_folders[images] = list(filter(storage.is_dir, candidates))
+        return self._label_folders[images]
+
+    def _orphans(self, images: str) -> Iterator[Problem]:
+        """Label files without an image are no error: Ultralytics' own coco128 has two."""
+        for folder in self._folders_for(images):
+            names = storage.reader_for(folder).entries(folder)[1]
+            paths = {
+                storage.join(folder, n) for n in names if n.endswith(".txt") and not is_junk(n)
+            }
+            if paths.isdisjoint(self._labels_read):
+                continue
+            for path in filter(_has_yolo_rows, sorted(paths - self._labels_read)):
+                yield Problem("left out", "no-image", path, f"no image in {images} has its name")
+            return
+
+    def _note_other_images(self) -> None:
+        unread = {
+            folder or ".": found.total - self._images_read[storage.join(self._root, folder)]
+            for folder, found in self._config.survey.images.items()
+        }
+        if unread := {folder: count for folder, count in unread.items() if count > 0}:
+            if not self._source.is_dir:  # else they are counted with the folder's other files
+                self._source.omit("image files", sum(unread.values()))
+            self._source.note(
+                f"{self._config.path}: passed over {plural(sum(unread.values()), 'image')} "
+                f"that no split names, in {some_of(unread, 3)}"
+            )
+
+
+def _foreign_start(line: str, folder: str) -> str:
+    """What a path has before the part that lies in a folder: CVAT's `data/`, or another's home."""
+    parts = line.replace("\\", "/").split("/")
+    cuts = (
+        n
+        for n in range(1, len(parts))
+        if storage.is_file(storage.join(folder, *filter(None, parts[n:])))
+    )
+    return "".join(f"{part}/" for part in parts[: next(cuts, 0)])
+
+
+def _own_folder(folder: str | None, split: str) -> str | None:
+    """One `--images DIR` for all splits may hold a folder for each."""
+    if folder and storage.is_dir(inner := storage.join(folder, split)):
+        return inner
+    return folder
+
+
+def _likely_label_folders(images: str) -> Iterator[str]:
+    """Ultralytics' place, then darknet's, then the other names that people give to the first."""
+    yield re.sub(r"(.*/|)images(/|$)", r"\1labels\2", images, count=1)
+    yield images
+    yield "labels".join(images.rsplit("images", 1))  # train_images and train_labels
+    parts = images.split("/")
+    for depth in reversed(range(len(parts))):
+        if IMAGE_FOLDER.fullmatch(parts[depth]):
+            above = storage.parent("/".join(parts[: depth + 1]))
+            siblings = storage.reader_for(above).entries(above)[0]
+            for name in filter(_LABEL_FOLDER.fullmatch, siblings):
+                yield storage.join(above, name, *parts[depth + 1 :])
+            break
+    yield storage.join(images, "labels")

@@ -1,0 +1,121 @@
+"""The tables that give each class its colour in the masks: CamVid's, CVAT's, and CSV."""
+
+import csv
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from tfrec_cli import storage
+from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.sources.classes import whole_number
+from tfrec_cli.sources.files.locate import is_top
+from tfrec_cli.storage.textfiles import read_text
+
+Colour = tuple[int, int, int]
+TABLE_NAME = re.compile(
+    r"(labelmap|(label|class)[-_]?(colou?rs?|dict)\w*|colou?r_?map)\.(txt|csv|tsv)", re.IGNORECASE
+)
+_GAP = r"[\s,;|]+"
+_COLOUR = rf"(?P<r>\d+){_GAP}(?P<g>\d+){_GAP}(?P<b>\d+)"
+_ROWS = (
+    re.compile(
+        r"(?P<name>.+?)(?P<is_cvats>:)(?:(?P<r>\d+), ?(?P<g>\d+), ?(?P<b>\d+))?:[^:]*:[^:]*"
+    ),  # CVAT's
+    re.compile(rf"(?P<id>\d+){_GAP}{_COLOUR}{_GAP}(?P<name>[^\s,;|\d].*)"),
+    re.compile(rf"{_COLOUR}{_GAP}(?P<name>.*[^\s,;|\d].*|\d+)"),  # CamVid's
+    re.compile(rf"(?P<name>\D.*?)(?::|{_GAP}){_COLOUR}:*"),
+)
+_COLUMNS = {
+    **{word: word[0] for word in ("r", "g", "b", "red", "green", "blue")},
+    **dict.fromkeys(("name", "class", "label", "classname", "classnames", "labelname"), "name"),
+    **dict.fromkeys(("id", "index", "value", "classid", "labelid"), "id"),
+    **dict.fromkeys(("color", "colour", "hex", "rgb"), "colour"),
+}
+_ANY_COLOUR = re.compile(rb"\d\W+\d+\W+\d|#\w{6}")
+_FOLDERS_UP, _LARGEST_ID = 2, 0xFFFF
+
+
+class ColourTable(NamedTuple):
+    """Classes are numbered from 0 in the order of the rows, unless a column gives their ids."""
+
+    path: str
+    names: dict[int, str]
+    colours: dict[Colour, int]
+
+
+def table_in(folder: str) -> str | None:
+    """A plain list of names is no table."""
+    names = filter(TABLE_NAME.fullmatch, storage.reader_for(folder).entries(folder)[1])
+    paths = (storage.join(folder, name) for name in names)
+    return next((path for path in paths if _ANY_COLOUR.search(storage.read(path))), None)
+
+
+def table_near(masks: str, look: Callable[[str], str | None] = table_in) -> str | None:
+    """The table in a folder of masks or just above it."""
+    for _ in range(_FOLDERS_UP):
+        if look(masks) or is_top(masks):
+            break
+        masks = storage.join(masks, "..")
+    return look(masks)
+
+
+def read_table(path: str, encoding: str | None) -> ColourTable:
+    lines = enumerate(map(str.strip, read_text(path, encoding).splitlines()), 1)
+    filled = [(number, line) for number, line in lines if line.strip(" \t,;|") and line[0] != "#"]
+    table = ColourTable(path, {}, {})
+    for position, (line, row) in enumerate(_rows(filled)):
+        number = whole_number(row["id"]) if "id" in row else position
+        name, place = row.get("name") or str(number), f"{path}:{line}"
+        is_colourless = row and not _colour(row, place) and "is_cvats" not in row
+        if not row or is_colourless or number is None or not -1 <= number <= _LARGEST_ID:
+            raise TfrecError(
+                f"{place}: expected a class and its colour, as `128 64 128 road`, "
+                "`road:128,64,128::`, or under the header `name,r,g,b`"
+            )
+        if number >= 0 and table.names.setdefault(number, name) != name:
+            raise TfrecError(f'{place}: the id {number} is "{table.names[number]}" already')
+        number = 255 if number < 0 else number
+        if (colour := _colour(row, place)) and table.colours.setdefault(colour, number) != number:
+            other = table.names.get(table.colours[colour])
+            raise TfrecError(f'{place}: "{name}" has the colour of "{other}"; remove one of them')
+    if not table.colours:
+        raise TfrecError(f"{path}: it gives no class a colour")
+    return table
+
+
+def _rows(lines: Sequence[tuple[int, str]]) -> Iterable[tuple[int, dict[str, str]]]:
+    """Each row's cells by their meaning. What stands above a header is a title."""
+    for start, (_, line) in enumerate(lines, 1):
+        separator = max(",;\t|", key=line.count)
+        header = [_COLUMNS.get(re.sub(r"[\W_]", "", one.lower())) for one in line.split(separator)]
+        if set(header) >= set("rgb") or set(header) >= {"name", "colour"}:
+            texts = (text for _, text in lines[start:])
+            rows = csv.reader(texts, delimiter=separator, skipinitialspace=True)
+            return [
+                (number, {k: cell.strip() for k, cell in zip(header, cells, strict=False) if k})
+                for (number, _), cells in zip(lines[start:], rows, strict=False)
+            ]
+    return [(number, _plain_row(line)) for number, line in lines]
+
+
+def _plain_row(line: str) -> dict[str, str]:
+    match = next(filter(None, (row.fullmatch(line.replace('"', "")) for row in _ROWS)), None)
+    return {key: cell.strip() for key, cell in match.groupdict("").items()} if match else {}
+
+
+def _colour(row: dict[str, str], place: str) -> Colour | None:
+    parts = (re.sub(r"\.0*$", "", row.get(channel, "")) for channel in "rgb")
+    text = ",".join(filter(None, parts)) or row.get("colour", "")
+    if text and not (colour := parse_colour(text)):
+        raise TfrecError(f'{place}: "{text:.40}" is no colour, as 128,64,128 or #804080 is')
+    return colour if text else None
+
+
+def parse_colour(text: str) -> Colour | None:
+    if digits := re.fullmatch(r"#?([0-9a-fA-F]{6})", text):
+        parts = list(bytes.fromhex(digits[1]))
+    elif numbers := re.fullmatch(_COLOUR.replace("+)", "{1,3})"), text.strip("()[] ")):
+        parts = list(map(int, numbers.groups()))
+    else:
+        return None
+    return (parts[0], parts[1], parts[2]) if max(parts) <= 255 else None

@@ -1,0 +1,140 @@
+"""What the values of a source's masks mean: `--mask-colors`, `--map-mask`, and class names."""
+
+from collections import Counter
+from collections.abc import Mapping
+from functools import cache, partial
+
+from tfrec_cli import storage
+from tfrec_cli.core.errors import TfrecError, UsageError
+from tfrec_cli.core.sample import Blob
+from tfrec_cli.core.text import some_of, suggestion
+from tfrec_cli.features.label import IGNORED_CLASS
+from tfrec_cli.features.maskformat import MaskFormat
+from tfrec_cli.images import png
+from tfrec_cli.images.formats import sniff
+from tfrec_cli.sources.classes import SourceLabels, whole_number
+from tfrec_cli.sources.kind import Source
+from tfrec_cli.sources.masks.colourtables import (
+    Colour,
+    ColourTable,
+    parse_colour,
+    read_table,
+    table_in,
+    table_near,
+)
+
+_BLACK = (0, 0, 0)
+_GRAY_TYPES = (0, 4)  # of a PNG
+_HEADER_SIZE, _LARGEST_CLASS, MASKS_TRIED = 64, 0xFFFF, 20
+
+
+def has_colours(mask: Blob) -> bool:
+    """Whether a file has channels or a palette for colours, by its first bytes."""
+    with storage.open_blob(mask) as file:
+        head = file.read(_HEADER_SIZE)
+    is_gray = sniff(head) == "png" and png.colour_type(head) in _GRAY_TYPES
+    return bool(sniff(head)) and not is_gray
+
+
+class MaskClasses:
+    """Follows one source's masks as they are listed, and then says how they are to be read."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, given = source, source.options.mask_colors
+        self._table = read_table(given, source.options.text_encoding) if given else None
+        self._table_near = partial(table_near, look=cache(table_in))
+        self._seen = Counter[str]()  # by folder
+        self._painted: set[str] = set()  # the folders with coloured masks
+        self.declared: MaskFormat | None = None  # by a kind of source that knows its values
+
+    def see(self, mask: Blob) -> None:
+        """Look for a table beside each folder whose first masks have colours."""
+        source, folder = self._source, storage.parent(mask.path)
+        if self.declared or folder in self._painted or self._seen[folder] >= MASKS_TRIED:
+            return
+        self._seen[folder] += 1
+        if storage.is_in_row(mask):
+            return
+        path = source.options.mask_colors or self._table_near(folder)
+        if not (path and has_colours(mask)):
+            return
+        self._painted.add(folder)
+        if source.options.mask_colors:
+            return
+        table = read_table(path, source.options.text_encoding)
+        source.used(table.path)
+        if folder.endswith("annot") and _BLACK not in table.colours:
+            table = _with_background(table)
+        if self._table and self._table[1:] != table[1:]:
+            raise TfrecError(
+                f"{self._table.path} and {table.path} give the masks different colours or classes; "
+                "give each folder as a source of its own, and classes are merged by name"
+            )
+        self._table = self._table or table
+
+    def settle(self, labels: SourceLabels) -> MaskFormat:
+        """Put the masks' class names into `labels`, unless those are about other things."""
+        options, table = self._source.options, self._table
+        if table:
+            names = table.names
+        elif labels.labels:  # its names are of labels or objects, and not of mask values
+            names = {}
+        else:
+            names = labels.names
+        colours = dict(table.colours) if table else {}
+        changes: dict[int, int] = {}
+        painted: dict[Colour, int] = {}
+        for old, new in options.map_mask.items():
+            if "," in old and old not in names.values() and (colour := parse_colour(old)):
+                painted[colour] = _value(new, names)
+            else:
+                changes[_value(old, names)] = _value(new, names)
+        if labels.labels:
+            self._source.omit("mask class names", len(names))
+        else:
+            labels.names = _names_after(names, changes)
+        own = self.declared or MaskFormat()
+        if table and options.mask_colors and not self.declared:
+            own = own._replace(values={n: n for n in (*names, IGNORED_CLASS)})
+        return own._replace(
+            colours={colour: changes.get(n, n) for colour, n in colours.items()} | painted,
+            table=table.path if table else own.table or "--map-mask",
+            is_guessed=bool(table) and not options.mask_colors,
+            are_painted=bool(self._painted),
+            changes=changes,
+            follows_classes=bool(table or self.declared) and not labels.labels,
+        )
+
+
+def _with_background(table: ColourTable) -> ColourTable:
+    """CVAT's CamVid export paints the background black, and leaves it out of its table."""
+    names = {0: "background"} | {number + 1: name for number, name in table.names.items()}
+    colours = {_BLACK: 0} | {colour: number + 1 for colour, number in table.colours.items()}
+    return ColourTable(table.path, names, colours)
+
+
+def _value(word: str, names: Mapping[int, str]) -> int:
+    """A number is a value, even where a class has it for a name."""
+    by_name = {name: number for number, name in names.items()}
+    if (number := whole_number(word)) is None:
+        number = by_name.get(word)
+    if number is None:
+        known = f"(there are: {some_of(by_name, 20)})" if names else "(its classes have no names)"
+        raise UsageError(
+            f'--map-mask: "{word}" is no value, colour or class of the masks {known}'
+            f"{suggestion(word, by_name)}"
+        )
+    if abs(number) > _LARGEST_CLASS:
+        raise UsageError(f"--map-mask: values run up to {_LARGEST_CLASS:,}, and not to {number:,}")
+    return number
+
+
+def _names_after(names: Mapping[int, str], changes: Mapping[int, int]) -> dict[int, str]:
+    """A value that stays keeps its name. Any other takes that of the first that becomes it."""
+    after = {
+        number: name for number, name in names.items() if changes.get(number, number) == number
+    }
+    for number, name in names.items():
+        if changes.get(number, IGNORED_CLASS) != IGNORED_CLASS:
+            after.setdefault(changes[number], name)
+    return dict(sorted(after.items()))
