@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.helpers.common import tensorflow, tf_feature
 from tfrec_cli.records import block as blocks
-from tfrec_cli.records.block import Lookup, RecordBlock, partial_example
+from tfrec_cli.records.block import Lookup, RecordBlock
 from tfrec_cli.records.example import Feature, joined_entries, parse_message, serialize
 from tfrec_cli.records.wire import wire_field
 
@@ -45,8 +45,13 @@ def assert_as_parsed_alone(payloads):
     for key in keys:
         expected = [one[key].values if key in one else [] for one in features]
         assert repr(block.column(key).lists()) == repr(expected)
-    partial = [partial_example(keys, one).features for one in block.serialized(keys)]
-    rejoined = [parse_message(joined_entries(one)).features for one in block.entries(keys)]
+    partial = list(Lookup(keys, lambda example: example.features).over(block))
+    rejoined = [
+        parse_message(joined_entries(one)).features
+        for one in zip(
+            [b""] * len(block), *(block.column(key).entries() for key in keys), strict=True
+        )
+    ]
     assert repr(partial) == repr(rejoined) == repr(features)
 
 

@@ -14,7 +14,7 @@ from tfrec_cli.records.block import Column, RecordBlock
 from tfrec_cli.records.example import serialize
 
 _BYTES_PER_VALUE = {"float": 4, "int64": 2}  # varints: roughly
-_START_BYTES, _SMALLEST_IMAGE_FILE = 4096, 24
+_START_BYTES, _SMALLEST_IMAGE_FILE, _PNG_START = 4096, 25, 0x89
 _MOST_KEYS = 100_000  # records can be made to have any number
 
 
@@ -56,9 +56,9 @@ class FeatureProfile:
             starts, stops = column.items()
             self.size += int((stops - starts).sum())
             self.has_blanks = bool((stops == starts).any())
-            heads = set(column.beginnings(_SMALLEST_IMAGE_FILE + 2))
-            files = (head for head in heads if len(head) > _SMALLEST_IMAGE_FILE)
-            self.depths = {16 if png.is_deep(head) else 8 for head in files}
+            deep = sum(map(png.is_deep, column.beginnings(_SMALLEST_IMAGE_FILE, _PNG_START)))
+            shallow = (stops - starts >= _SMALLEST_IMAGE_FILE).sum() - deep
+            self.depths = {bits for bits, count in ((16, deep), (8, shallow)) if count}
         if self.longest:
             found = column.values_of(int((column.counts > 0).argmax()))
             self.first = list(map(_small, found))

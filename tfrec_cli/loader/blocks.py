@@ -55,6 +55,7 @@ class BlockDecoder:
         """For the templates of a `Dataset`."""
         if not self.applies or (shared := self._shared_keys(example.features)) is None:
             return None
+        shared.update(key for key in example.features if self._spec[key].follows_from_image)
         readers: dict[str, Callable[[bytes], Array]] = {}
         for image in self._spec.images:
             if image.form != "raw" or len(example.values(image.key)) != 1:

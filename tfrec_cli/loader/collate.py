@@ -72,7 +72,8 @@ class Collator:
         found = stored.values(kind)
         if key not in self._even:
             bounds = pairwise([0, *stored.counts.cumsum().tolist()])
-            return _array_of_arrays([found[start:stop] for start, stop in bounds])
+            empty = found[:0]
+            return _array_of_arrays([found[a:b] if a < b else empty for a, b in bounds])
         if not stored.width:
             return None
         return found.reshape(-1, stored.width) if stored.width > 1 else found

@@ -2,7 +2,8 @@
 
 import contextlib
 from collections.abc import Iterable
-from itertools import chain, compress, repeat
+from functools import partial
+from itertools import chain, repeat
 from typing import Any
 
 from tfrec_cli.core.errors import TfrecError
@@ -29,14 +30,14 @@ class PlainRecords:
             record[key] = [self._unwrapped(key, step.values) for step in steps]
         return record
 
-    def records(self, block: RecordBlock) -> list[Record]:
-        keys = list(block.keys)
-        rows = zip(*(self._cells(key, block.column(key)) for key in keys), strict=True)
-        records = list(map(dict, map(zip, repeat(keys), rows))) or [{} for _ in range(len(block))]
-        for key in keys:
-            for record in compress(records, (~block.column(key).is_present).tolist()):
-                del record[key]
-        return records
+    def records(self, block: RecordBlock) -> Iterable[Record]:
+        columns = {key: block.column(key) for key in block.keys}
+        rows = zip(*map(self._cells, columns, columns.values()), strict=True)
+        records: Iterable[Record] = map(dict, map(zip, repeat(list(columns)), rows))
+        for key, column in columns.items():
+            if not column.is_present.all():
+                records = map(partial(_without_absent, key), records, column.is_present.tolist())
+        return records if columns else [{} for _ in range(len(block))]
 
     def variation(self, _: Example) -> Variation:
         return Variation((), {}, lambda key, feature: self._unwrapped(key, feature.values))
@@ -57,6 +58,12 @@ class PlainRecords:
             is_list = self._profile.is_ragged(spec) or seen.has_nulls
             self._is_scalar[key] = not is_list and (not seen.kinds or seen.longest == 1)
         return self._is_scalar[key]
+
+
+def _without_absent(key: str, record: Record, is_present: bool) -> Record:
+    if not is_present:
+        del record[key]
+    return record
 
 
 def _first_profile(dataset: ShardSet) -> Profile:

@@ -9,7 +9,6 @@ from tfrec_cli.dataset.finder import DatasetOptions, open_dataset
 from tfrec_cli.dataset.firstrecords import parsed
 from tfrec_cli.loader.plain import PlainRecords
 from tfrec_cli.records.block import RecordBlock
-from tfrec_cli.records.reader import joined
 
 
 @overload
@@ -52,7 +51,7 @@ def read(
             return
         plain = PlainRecords(found, lists)
         for shard in found.shards:
-            for block in joined(shard.blocks(warner.note)):
+            for block in shard.blocks(warner.note):
                 if (records := RecordBlock.of(block)).is_worth_columns:
                     yield from plain.records(records)
                     continue

@@ -5,7 +5,6 @@ They may have any keys in any order. The index is made when it is first needed.
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import repeat
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -21,12 +20,22 @@ from tfrec_cli.records.example import (
     serialize,
 )
 from tfrec_cli.records.framing import FOOTER_SIZE, HEADER_SIZE
-from tfrec_cli.records.index import ABSENT, BYTES, FLOAT, INT64, EntryIndex, Ranges, varints
+from tfrec_cli.records.index import (
+    ABSENT,
+    BYTES,
+    FLOAT,
+    INT64,
+    NULL,
+    EntryIndex,
+    Ranges,
+    first_equal,
+    varints,
+)
 from tfrec_cli.records.reader import Block, joined
 
 T = TypeVar("T")
 TYPE_NAMES: dict[int, ValueType] = {BYTES: "bytes", FLOAT: "float", INT64: "int64"}
-_FEWEST_FOR_COLUMNS = 48
+_FEWEST_FOR_COLUMNS, _MOST_COLUMNS = 48, 1000
 _MOST_SPARSE = 8  # cells of all columns, for each that is filled
 _MOST_REMEMBERED, _LONGEST_REMEMBERED = 20_000, 200
 
@@ -61,7 +70,9 @@ class RecordBlock:
         if len(self) < _FEWEST_FOR_COLUMNS or self.sequences or self.unparsed:
             return False
         index = self._indexed[1]
-        return len(index.by_key) * len(self) <= _MOST_SPARSE * len(index.rows)
+        return len(index.by_key) <= _MOST_COLUMNS and len(index.by_key) * len(
+            self
+        ) <= _MOST_SPARSE * len(index.rows)
 
     def take(self, rows: Array) -> "RecordBlock":
         return RecordBlock(self._data, self._payloads.take(rows))
@@ -123,16 +134,6 @@ class RecordBlock:
         columns = ((key, alone.column(key)) for key in alone.keys)
         return Example({key: Feature(one.type, one.lists()[0]) for key, one in columns})
 
-    def entries(self, keys: Sequence[str]) -> Iterator[tuple[bytes, ...]]:
-        """For each record, these keys' entries as they are stored, and no bytes for absent ones."""
-        found = [self.column(key).entries() for key in keys]
-        return zip(*found, strict=True) if keys else repeat((), len(self))
-
-    def serialized(self, keys: Sequence[str]) -> Iterator[tuple[bytes | None, ...]]:
-        """For each record, these keys' features as `partial_example` takes them."""
-        found = [self.column(key).serialized() for key in keys]
-        return zip(*found, strict=True) if keys else repeat((), len(self))
-
 
 class Column:
     """One key in all records of a block. The arrays have an item for each record."""
@@ -143,6 +144,7 @@ class Column:
         self._entries = np.full(len(index.is_irregular), -1)
         self._entries[index.rows[own]] = own
         self.is_present = self._entries >= 0  # even as a null
+        self._is_everywhere = bool(self.is_present.all())
         self.types = self._of_rows(index.types, ABSENT)
         self.counts = self._of_rows(index.counts)
         self.sizes = self._of_rows(index.sizes)  # the bytes of its values
@@ -150,6 +152,8 @@ class Column:
     def _of_rows(self, of_entries: Array, absent: int = 0) -> Array:
         if not len(of_entries):
             return np.full(len(self._entries), absent)
+        if self._is_everywhere:
+            return of_entries.take(self._entries)
         return np.where(self.is_present, of_entries[self._entries], absent)
 
     def _slices(self, of_entries: Ranges) -> Iterator[bytes]:
@@ -158,11 +162,21 @@ class Column:
     @property
     def is_typed(self) -> Array:
         """Whether each record has it, and not as a null."""
-        return np.isin(self.types, list(TYPE_NAMES))
+        return self.types > NULL
 
     @cached_property
+    def codes(self) -> Array:
+        """For each record, the first row that has the same serialized feature, or lacks it too."""
+        return first_equal(self._tagged_features(), self._data)
+
+    def _tagged_features(self) -> Ranges:
+        """With the byte before each, so that a null differs from an absent one."""
+        starts, stops = map(self._of_rows, self._index.features)
+        return Ranges(starts - self.is_present, stops)
+
+    @property
     def is_constant(self) -> bool:
-        return len(set(self.serialized())) == 1
+        return bool((self.codes == self.codes[0]).all())
 
     def values_of(self, row: int) -> list[Any]:
         kind, count = TYPE_NAMES.get(self.types[row]), self.counts[row]
@@ -194,23 +208,24 @@ class Column:
         """Bytes that are equal for equal values of one type and count."""
         return self._slices(self._index.values)
 
-    def serialized(self) -> Iterable[bytes | None]:
-        found = self._slices(self._index.features)
-        if self.is_present.all():
-            return found
-        return [one if has else None for one, has in zip(found, self.is_present, strict=True)]
+    def serialized(self, rows: Array) -> list[bytes | None]:
+        found = Ranges(*map(self._of_rows, self._index.features)).take(rows).slices(self._data)
+        return [one if has else None for one, has in zip(found, self.is_present[rows], strict=True)]
 
     def items(self) -> Ranges:
         """Where each value of bytes is."""
         own = self._entries[self.types == BYTES]
-        counts = self._index.counts[own]
+        if ((counts := self._index.counts.take(own)) == 1).all():
+            return self._index.items.take(self._index.first_item.take(own))
         firsts = self._index.first_item[own] - (counts.cumsum() - counts)
         return self._index.items.take(firsts.repeat(counts) + np.arange(counts.sum()))
 
-    def beginnings(self, size: int) -> Iterator[bytes]:
-        """Each value of bytes, cut to a size."""
+    def beginnings(self, size: int, first_byte: int) -> Iterator[bytes]:
+        """The start of each value that has this size at least, and begins with this byte."""
         starts, stops = self.items()
-        return Ranges(starts, np.minimum(stops, starts + size)).slices(self._data)
+        starts = starts[stops - starts >= size]
+        starts = starts[np.frombuffer(self._data, np.uint8)[starts] == first_byte]
+        return Ranges(starts, starts + size).slices(self._data)
 
     def values(self, value_type: ValueType) -> Array:
         """All values of one type in a row, as a new array."""
@@ -222,11 +237,10 @@ class Column:
 
     def stacked_bytes(self) -> Array | None:
         """A new array with a row for each record, if each has one value and all are of one size."""
-        size = int(self.sizes[0])
-        if self.type != "bytes" or self.width != 1 or not size or (self.sizes != size).any():
+        if self.type != "bytes" or self.width != 1:
             return None
-        anywhere = np.ndarray(len(self._data) - size + 1, f"V{size}", self._data, strides=(1,))
-        return anywhere[self.items().starts].view(np.uint8).reshape(-1, size)
+        stacked = self.items().stacked(self._data)
+        return None if stacked is None else stacked.view(np.uint8).reshape(len(stacked), -1)
 
     def lists(self) -> list[list[Any]]:
         """Each record's values."""
@@ -245,6 +259,10 @@ class Column:
 
     def firsts(self) -> list[Any]:
         """Each record's first value, or None."""
+        if not self.type_counts:
+            return [None] * len(self.counts)
+        if self.type == "bytes" and self.width == 1:
+            return list(self.items().slices(self._data))
         if self.type and self.width == 1:
             found: list[Any] = self.values(self.type).tolist()
             return found
@@ -253,6 +271,18 @@ class Column:
 
 def record_blocks(blocks: Iterator[Block]) -> Iterator[RecordBlock]:
     return map(RecordBlock.of, joined(blocks))
+
+
+def first_rows(count: int, traits: Iterable[Array]) -> Array:
+    """For each of some rows, the first that agrees with it in all traits, which are from 0 on."""
+    firsts = np.zeros(count, np.int64)
+    for trait in traits:
+        if (trait != trait[:1]).any():
+            _, starts, inverse = np.unique(
+                trait * count + firsts, return_index=True, return_inverse=True
+            )
+            firsts = starts[inverse]
+    return firsts
 
 
 def partial_example(keys: Sequence[str], serialized: Sequence[bytes | None]) -> Example:
@@ -270,7 +300,13 @@ class Lookup(dict[tuple[bytes | None, ...], T], Generic[T]):
 
     def over(self, block: RecordBlock) -> Iterator[T]:
         """Its result for each record."""
-        return map(self.__getitem__, block.serialized(self._keys))
+        if not len(block):
+            return iter(())
+        columns = list(map(block.column, self._keys))
+        firsts = first_rows(len(block), (column.codes for column in columns))
+        rows, inverse = np.unique(firsts, return_inverse=True)
+        distinct = zip(rows, *(column.serialized(rows) for column in columns), strict=True)
+        return map([self[one[1:]] for one in distinct].__getitem__, inverse.tolist())
 
     def __missing__(self, serialized: tuple[bytes | None, ...]) -> T:
         result = self._function(partial_example(self._keys, serialized))

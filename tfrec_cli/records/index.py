@@ -4,6 +4,7 @@ Every tag and length is checked. A record in any other than the canonical encodi
 irregular, and left to protobuf.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -23,6 +24,9 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 _LONGEST_VARINT = 10
 
 
+_LARGEST_STACKED = 4096  # larger values are not worth a second copy
+
+
 class Ranges(NamedTuple):
     """Ranges of some bytes."""
 
@@ -33,7 +37,18 @@ class Ranges(NamedTuple):
         return Ranges(self.starts[chosen], self.stops[chosen])
 
     def slices(self, data: bytes) -> Iterator[bytes]:
+        if (stacked := self.stacked(data, _LARGEST_STACKED)) is not None:
+            found: list[bytes] = stacked.tolist()
+            return iter(found)
         return map(data.__getitem__, map(slice, self.starts.tolist(), self.stops.tolist()))
+
+    def stacked(self, data: bytes, largest: float = math.inf) -> Array | None:
+        """A new array with the bytes of each, if all have one size."""
+        sizes = self.stops - self.starts
+        if not (len(sizes) and 0 < sizes[0] <= largest and (sizes == sizes[0]).all()):
+            return None
+        anywhere = np.ndarray(len(data) - sizes[0] + 1, f"V{sizes[0]}", data, strides=(1,))
+        return anywhere[self.starts]
 
     def joined(self, data: bytes) -> Array:
         """Their bytes in a row, as a new array."""
@@ -61,7 +76,7 @@ class EntryIndex:
         lists, is_whole = self._only_field(self.features, tags)
         is_null = self.features.starts == self.features.stops
         self.types = np.where(is_null, NULL, tags >> 3).astype(np.int8)
-        is_sound &= is_whole & (is_null | np.isin(tags, (0x0A, 0x12, 0x1A)))
+        is_sound &= is_whole & (is_null | (tags == 0x0A) | (tags == 0x12) | (tags == 0x1A))
 
         # Packed numbers are one field, and so is a lone value of bytes.
         self.values, is_single = self._only_field(lists, _FIELD_1)
@@ -160,7 +175,7 @@ class EntryIndex:
         """The entries of each key, in the order in which the keys first appear."""
         if not len(self.rows):
             return {}
-        firsts = self._first_equal(names)
+        firsts = first_equal(names, self._data)
         order = firsts.argsort(kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(firsts[order])) + 1)
         pairs = np.sort(firsts[order] * len(self.is_irregular) + self.rows[order], kind="stable")
@@ -169,27 +184,28 @@ class EntryIndex:
         keys = names.take(np.array([group[0] for group in groups])).slices(self._data)
         return dict(zip(map(as_text, keys), groups, strict=True))
 
-    def _first_equal(self, names: Ranges) -> Array:
-        """For each range, the number of one with the same bytes. A hash only proposes it."""
-        data, sizes = self._data.ljust(8), names.stops - names.starts
-        anywhere = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
-        words = [sizes.astype(np.uint64)]
-        for offset in range(0, min(sizes.max(), 8 * _HASHED_WORDS), 8):
-            places = np.minimum(names.starts + offset, len(anywhere) - 1)
-            beyond = (8 * np.minimum(names.starts + offset - places, 7)).astype(np.uint64)
-            words.append(anywhere[places] >> beyond & _WORD_MASKS.take(sizes - offset, mode="clip"))
-        hashes = np.zeros(len(sizes), np.uint64)
-        for word in words:
-            hashes = (hashes ^ word) * _ODD
-        _, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
-        firsts = firsts[inverse]
-        is_unsure = np.logical_or.reduce([word != word[firsts] for word in words])
-        unsure = np.flatnonzero(is_unsure | (sizes > 8 * _HASHED_WORDS))
-        seen: dict[bytes, int] = {}
-        firsts[unsure] = list(
-            map(seen.setdefault, names.take(unsure).slices(data), unsure.tolist())
-        )
-        return firsts
+
+def first_equal(ranges: Ranges, stored: bytes) -> Array:
+    """For each range, the number of the first with the same bytes. A hash only proposes it."""
+    data, sizes = stored.ljust(8), ranges.stops - ranges.starts
+    anywhere = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
+    words = [sizes.astype(np.uint64)]
+    for offset in range(0, min(sizes.max(), 8 * _HASHED_WORDS), 8):
+        places = np.minimum(ranges.starts + offset, len(anywhere) - 1)
+        beyond = (8 * np.minimum(ranges.starts + offset - places, 7)).astype(np.uint64)
+        words.append(anywhere[places] >> beyond & _WORD_MASKS.take(sizes - offset, mode="clip"))
+    hashes = np.zeros(len(sizes), np.uint64)
+    for word in words:
+        hashes = (hashes ^ word) * _ODD
+    bits = len(sizes).bit_length() + 2
+    slots, table = (hashes >> np.uint64(64 - bits)).astype(np.intp), np.empty(1 << bits, np.intp)
+    table[slots[::-1]] = np.arange(len(sizes))[::-1]  # the last that is written stays
+    firsts = table.take(slots)
+    is_unsure = np.logical_or.reduce([word != word.take(firsts) for word in words])
+    unsure = np.flatnonzero(is_unsure | (sizes > 8 * _HASHED_WORDS))
+    seen: dict[bytes, int] = {}
+    firsts[unsure] = list(map(seen.setdefault, ranges.take(unsure).slices(data), unsure.tolist()))
+    return firsts
 
 
 def varints(packed: Array) -> Array:

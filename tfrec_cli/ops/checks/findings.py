@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,12 +14,14 @@ from tfrec_cli.ops.checks.census import RecordCensus
 from tfrec_cli.ops.checks.classnames import order_fault
 from tfrec_cli.ops.checks.featurelayout import presence
 from tfrec_cli.ops.checks.groups import group_records
-from tfrec_cli.ops.checks.ledger import UNPARSED, Ledger, LedgerEntry, Row, id_key, id_text
+from tfrec_cli.ops.checks.ledger import UNPARSED, Ledger, Row, id_key, id_text
 from tfrec_cli.ops.checks.near import near_pairs
-from tfrec_cli.ops.checks.record import ContentCheck, digest_of
+from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.records.block import RecordBlock
 from tfrec_cli.records.parse import parse
 from tfrec_cli.records.reader import Block, Position
+
+T = TypeVar("T")
 
 _COUNT_THEMSELVES = ("missing-feature", "optional-feature", "feature-type", "unseen-class")
 
@@ -52,21 +55,24 @@ class ShardContent:
                 if position.record not in damaged:
                     self.add(position, payload, check)
             return
-        names = records.column(spec.key("filename") or "").firsts()
-        ids = map(id_text, records.column(id_key(records.keys, spec) or "").lists())
-        places = enumerate(block.offsets(), block.start.record)
-        checked: dict[int, tuple[RecordCheck, LedgerEntry]] = {}
-        for place, first, pixels, stored, own_id in zip(
-            places, groups.firsts, groups.pixels, names, ids, strict=True
-        ):
-            if first not in checked:
-                record = check.apply(groups.models[first])
-                checked[first] = record, self.ledger.entry_for(record, check)
-            (record, entry), name = checked[first], stored if stored is None else id_text([stored])
-            image = digest_of((pixels,)) if entry.image else 0
-            self.ledger.enter(entry.for_another(image, name, own_id), place)
-            for fault in record.found:
-                self.findings.add(fault.at(self.ledger.path, *place, name))
+        checked = {row: check.apply(model) for row, model in groups.models.items()}
+        names = _texts(records, spec.key("filename"), None)
+        ids = _texts(records, id_key(records.keys, spec), "")
+        numbers = range(block.start.record, block.end.record)
+        rows = list(zip(numbers, block.offsets(), names, ids, strict=True))
+        self.ledger.add_groups(groups, checked, check, rows)
+        if any(record.found for record in checked.values()):
+            for first, (number, offset, name, _) in zip(groups.firsts, rows, strict=True):
+                faults = checked[first].found
+                self.findings.extend(
+                    one.at(self.ledger.path, number, offset, name) for one in faults
+                )
+
+
+def _texts(block: RecordBlock, key: str | None, absent: T) -> list[str | T]:
+    if key is None:
+        return [absent] * len(block)
+    return [absent if one is None else id_text([one]) for one in block.column(key).firsts()]
 
 
 def check_whole_dataset(

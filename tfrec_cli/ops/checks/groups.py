@@ -4,14 +4,14 @@ No check but `--lint` looks at the values of integer pixels, at a file name or a
 number or word without a role.
 """
 
-from collections.abc import Container, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Container
+from typing import NamedTuple
 
 import numpy as np
 
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.spec import FeatureSpec, Hint, RecordSpec
-from tfrec_cli.records.block import Column, RecordBlock
+from tfrec_cli.records.block import Column, RecordBlock, first_rows
 from tfrec_cli.records.example import Example
 
 
@@ -20,7 +20,7 @@ class RecordGroups(NamedTuple):
 
     models: dict[int, Example]  # the first record of each, by its row
     firsts: list[int]  # for each record, the row of its model
-    pixels: list[Any]  # for each record, its image if it has one
+    images: Column
 
 
 def group_records(
@@ -32,29 +32,24 @@ def group_records(
         return None
     if not block.is_worth_columns:
         return None
-    traits: list[Iterable[Any]] = []
+    traits = []
     for key in block.keys:
         column = block.column(key)
         if image and key == image.key:
             if column.counts.max() > 1:
                 return None
-            forms = column.sizes * 8 + column.types
+            traits.append(column.sizes * 8 + column.types + 1)
         elif key in read or not spec.has_seen([key]) or _is_read(column, spec[key]):
-            traits.append(column.serialized())
-            continue
+            traits.append(column.codes)
         else:
-            forms = (column.counts * 2 + (column.sizes > 0)) * 8 + column.types
-        traits += [forms.tolist()] if (forms != forms[0]).any() else []
-    seen: dict[object, int] = {}
-    firsts = [
-        seen.setdefault(one[1:], one[0]) for one in zip(range(len(block)), *traits, strict=True)
-    ]
-    models = {row: block.example(row) or Example({}) for row in seen.values()}
+            traits.append((column.counts * 2 + (column.sizes > 0)) * 8 + column.types + 1)
+    firsts = first_rows(len(block), traits).tolist()
+    models = {row: block.example(row) or Example({}) for row in dict.fromkeys(firsts)}
     if image and any(
         image.items(one) and image.stated_pixels(one) is None for one in models.values()
     ):
         return None
-    return RecordGroups(models, firsts, block.column(image.key if image else "").firsts())
+    return RecordGroups(models, firsts, block.column(image.key if image else ""))
 
 
 def _is_opaque(image: ImageStorage) -> bool:

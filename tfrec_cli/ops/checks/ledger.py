@@ -6,8 +6,11 @@ import struct
 import zlib
 from array import array
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from tfrec_cli.core.diagnostics import Fault
 from tfrec_cli.core.sample import Label
@@ -16,6 +19,7 @@ from tfrec_cli.features.boxes import corners_of, has_boxes
 from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.features.label import has_label_lists
 from tfrec_cli.features.spec import Hint, RecordSpec
+from tfrec_cli.ops.checks.groups import RecordGroups
 from tfrec_cli.ops.checks.marks import (
     OTHER_SIZE,
     ClassUse,
@@ -26,7 +30,7 @@ from tfrec_cli.ops.checks.marks import (
     layout_marks,
     mask_marks,
 )
-from tfrec_cli.ops.checks.record import ContentCheck, image_digest
+from tfrec_cli.ops.checks.record import ContentCheck, digests_of_each, image_digest
 from tfrec_cli.records.example import Example
 
 UNPARSED = Fault("bad-payload", "it is not an Example or a SequenceExample")
@@ -62,13 +66,6 @@ class LedgerEntry(NamedTuple):
     fingerprint: bytes | None
     marks: list[int]
     row: tuple[Any, ...]
-
-    def for_another(self, image: int, name: str | None, own_id: str) -> "LedgerEntry":
-        """That of a record which differs only in its pixels, its file name and its id."""
-        own_id = own_id if self.image else ""
-        facts = self.facts and (_digest(own_id), *self.facts[1:])
-        row = name, own_id, *self.row[2:]
-        return LedgerEntry(self.image and image, facts, self.label, None, self.marks, row)
 
 
 class LabelRuns:
@@ -117,16 +114,17 @@ class Ledger:
     ) -> RecordCheck:
         """Check a record. Its place is its number and its offset."""
         record = check.apply(example)
-        self.enter(self.entry_for(record, check, drops), place)
+        self._enter(self._entry_for(record, check, drops), place)
         return record
 
-    def entry_for(
+    def _entry_for(
         self,
         record: RecordCheck,
         check: ContentCheck,
         drops: Callable[[Fault], bool] | None = None,
+        ahead: int = 0,
     ) -> LedgerEntry:
-        """Enter it before making the next, so that each new mark gets the right first row."""
+        """It is for the row that is `ahead` of the next."""
         example = record.example
         marks = layout_marks(record, check.expected or ())
         group = (check.group_of and check.group_of(example, self.split)) or ""
@@ -144,11 +142,39 @@ class Ledger:
                 label = uses[0].label
         facts = (_digest(own_id), _digest(group), *labels) if spec or check.group_of else None
         fault = next(filter(drops, record.found), None) if drops else None
-        numbers = self._numbered(marks)
+        numbers = self._numbered(marks, self.size + ahead)
         row = name, own_id, group, numbers, fault and tuple(fault)
         return LedgerEntry(image, facts, label, record.fingerprint, numbers, row)
 
-    def enter(self, entry: LedgerEntry, place: tuple[int, int]) -> None:
+    def add_groups(
+        self,
+        groups: RecordGroups,
+        checked: Mapping[int, RecordCheck],
+        check: ContentCheck,
+        rows: Sequence[tuple[int, int, str | None, str]],
+    ) -> None:
+        """`checked` has the model of each group. `rows` has each record's place, name and id."""
+        entries = {n: self._entry_for(record, check, ahead=n) for n, record in checked.items()}
+        models = np.zeros(len(rows), FACTS)
+        for first, count in Counter(groups.firsts).items():
+            models[first] = entries[first].image, *(entries[first].facts or ())
+            for number in entries[first].marks:
+                self._counts[number] += count
+        facts, own = models[groups.firsts], list(map(entries.__getitem__, groups.firsts))
+        has_image = facts["image"] != 0
+        facts["image"][has_image] = digests_of_each(
+            compress(groups.images.firsts(), has_image.tolist())
+        )
+        if facts["id"].any():
+            facts["id"] = [_digest(row[3]) for row in rows]
+            facts["id"] *= has_image
+        self.facts += facts.tobytes()
+        for entry in own:
+            if entry.label is not None:
+                self.labels.add(entry.label)
+        self._add_rows([row + entry.row[2:] for row, entry in zip(rows, own, strict=True)])
+
+    def _enter(self, entry: LedgerEntry, place: tuple[int, int]) -> None:
         if entry.label is not None:
             self.labels.add(entry.label)
         if entry.fingerprint:
@@ -158,24 +184,24 @@ class Ledger:
             self.facts += _FACTS.pack(entry.image, *entry.facts)
         for number in entry.marks:
             self._counts[number] += 1
-        self._add_row(*place, *entry.row)
+        self._add_rows([place + entry.row])
 
     def add_unread(self, fault: Fault | None) -> None:
         """Keep the place of a record that gives no Example."""
         self.facts += bytes(_FACTS.size)
-        self._add_row(0, 0, None, "", "", [], fault and tuple(fault))
+        self._add_rows([(0, 0, None, "", "", [], fault and tuple(fault))])
 
-    def _numbered(self, marks: list[Mark]) -> list[int]:
+    def _numbered(self, marks: list[Mark], row: int) -> list[int]:
         numbers = []
         for mark in marks:
             number = self._numbers.get(mark)
             if number is None:
-                number = self._new(mark)
+                number = self._new(mark, row)
             if number is not None:
                 numbers.append(number)
         return numbers
 
-    def _new(self, mark: Mark) -> int | None:
+    def _new(self, mark: Mark, row: int) -> int | None:
         if isinstance(mark, Length):
             self._tracked[mark.key] += 1
             if self._tracked[mark.key] > _MOST_LENGTHS:
@@ -185,15 +211,15 @@ class Ledger:
             self._numbers[mark] = len(self._marks)
             self._marks.append(mark)
             self._counts.append(0)
-            self._firsts.append(self.size)
+            self._firsts.append(row)
         return self._numbers.get(mark)
 
-    def _add_row(self, *row: Any) -> None:
-        self.size += 1
-        self._rows.append(row)
-        if len(self._rows) == _PAGE:
-            self._pages.append(zlib.compress(marshal.dumps(self._rows), 1))
-            self._rows = []
+    def _add_rows(self, rows: list[tuple[Any, ...]]) -> None:
+        self.size += len(rows)
+        self._rows += rows
+        while len(self._rows) >= _PAGE:
+            self._pages.append(zlib.compress(marshal.dumps(self._rows[:_PAGE]), 1))
+            del self._rows[:_PAGE]
 
     def marks(self) -> Iterator[tuple[Mark, int, int]]:
         """Each mark with its number of records and the first of their rows, in that row's order."""

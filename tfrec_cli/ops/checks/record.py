@@ -5,7 +5,10 @@ from array import array
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tfrec_cli import storage
+from tfrec_cli.core.sample import Array
 from tfrec_cli.dataset.classfiles import label_map_names
 from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.tfdsinfo import declared_features
@@ -92,3 +95,9 @@ def digest_of(items: Iterable[Any]) -> int:
     for item in items:
         digest.update(item if isinstance(item, bytes) else array("d", item))
     return int.from_bytes(digest.digest()[:8])
+
+
+def digests_of_each(images: Iterable[bytes]) -> Array:
+    """What `digest_of` gives for each alone."""
+    whole = b"".join([hashlib.sha1(one, usedforsecurity=False).digest() for one in images])
+    return np.frombuffer(whole, [("start", ">u8"), ("rest", "V12")])["start"]

@@ -1,28 +1,19 @@
 """Settling what the columns and further images of the sources mean, as for any record's keys."""
 
-from array import array
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from itertools import chain
+from collections.abc import Callable
 
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import UsageError
-from tfrec_cli.core.sample import RECORD, TILE_FIELDS, Field
+from tfrec_cli.core.sample import TILE_FIELDS
 from tfrec_cli.features.kind import Carried
 from tfrec_cli.features.spec import MAPS, FeatureSpec, RecordSpec
 from tfrec_cli.images.recipe import Recipe
-from tfrec_cli.meaning.overrides import Overrides
-from tfrec_cli.meaning.resolve import Declared, refuse_unknown_keys, resolve
-from tfrec_cli.ops.convert.choose import parse_each, payloads_of
+from tfrec_cli.meaning.resolve import refuse_unknown_keys
 from tfrec_cli.ops.convert.design import Design
 from tfrec_cli.ops.convert.movedcolumns import CARRIED
 from tfrec_cli.ops.convert.options import ParsedOptions
-from tfrec_cli.ops.convert.work import SampleFeed, SampleWork
-from tfrec_cli.pipeline.executors.base import Executor, Tick
-from tfrec_cli.pipeline.executors.running import run_all
+from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.sources.catalog import Catalog
-
-_FIRST_SAMPLES, _OF_EACH_FIELD = 16, 4
 
 
 def carried_by_source(
@@ -57,43 +48,12 @@ def carried_by_source(
             raise UsageError(f'--kind {field.name}={kinds[field.name]}: "{field.name}" is {what}')
     has_pairs = any(field.kind == "paired_image" for field in fields)
     if recipe.steps or kinds or (has_pairs and (recipe.invents_values or recipe.encoding == "raw")):
-        own = _tried(catalog, fields, kinds, plain(), executor)
+        from tfrec_cli.ops.convert.trial import tried
+
+        own = tried(catalog, fields, kinds, plain(), executor)
         for note in own.spec.notes_on_maps():
             listener.note(note)
     else:
         lists = (f for f in fields if f.kind == "value" and catalog.fields[f].details.per_object)
         own = Carried(RecordSpec(FeatureSpec(one.name, per_object=True) for one in lists))
     return carried | dict.fromkeys(others, own)
-
-
-def _tried(
-    catalog: Catalog,
-    fields: Sequence[Field],
-    kinds: Mapping[str, str],
-    plain: Design,
-    executor: Executor,
-) -> Carried:
-    keys = {f.name: next(iter(plain.encoder.layout.keys[f].values()))[0] for f in fields}
-    stated = {keys[name]: kind for name, kind in kinds.items() if name in keys}
-    wanted, works = Counter(dict.fromkeys(fields, _OF_EACH_FIELD)), list[SampleWork]()
-    for split, (samples, _) in catalog.splits.items():
-        entries = array("q")
-        for number, sample in enumerate(samples):
-            if number >= _FIRST_SAMPLES and not +wanted:
-                break
-            shown = [f for f in +wanted if sample.fields.get(f, "") != ""]
-            if RECORD not in sample.fields and (shown or number < _FIRST_SAMPLES):
-                wanted.subtract(shown)
-                entries.append(number)
-        if entries:
-            works.append(SampleFeed(split, samples, entries, plain.encoder).work(0, len(entries)))
-    overrides = Overrides(kinds=stated, max_pixels=plain.encoder.settings.recipe.max_pixels)
-    task = works, Declared(plain.features), overrides
-    (spec,) = run_all(executor, _resolved, [task], lambda _: "the first samples")
-    return Carried(spec, keys)
-
-
-def _resolved(task: tuple[list[SampleWork], Declared, Overrides], _: Tick) -> RecordSpec:
-    works, declared, overrides = task
-    examples = filter(None, parse_each(chain.from_iterable(map(payloads_of, works))))
-    return resolve(list(examples), declared, overrides)

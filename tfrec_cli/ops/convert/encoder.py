@@ -20,7 +20,6 @@ from tfrec_cli.features.boxes import large_enough
 from tfrec_cli.features.kind import Conversion, ConvertSettings, FeatureKind
 from tfrec_cli.images.geometry import Geometry
 from tfrec_cli.ops.convert.movedcolumns import moved_columns
-from tfrec_cli.ops.convert.tiling import tiles_of
 from tfrec_cli.records.example import Example, Feature, serialize_example, serialize_pieces
 from tfrec_cli.records.framing import (
     FOOTER_SIZE,
@@ -140,6 +139,8 @@ class Encoder(NamedTuple):
         """The fields are loaded once, and moved and encoded for each tile."""
         if IMAGE not in contents:
             raise SampleError("it has no image to cut into tiles")
+
+        from tfrec_cli.ops.convert.tiling import tiles_of
 
         decoded, records, parts = self._decoded(contents, whole), [], []
         lost = {place for place, corners in enumerate(decoded.geometry.objects) if corners}

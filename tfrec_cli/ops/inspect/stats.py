@@ -206,7 +206,8 @@ def _tally_block(
         return
     collected.spec = spec = collected.spec.extended_by(records)
     collected.payloads.merge(Profile.of(records, with_values=True))
-    collected.payload_sizes.update(records.sizes.tolist())
+    sizes, counts = np.unique(records.sizes, return_counts=True)
+    collected.payload_sizes.update(dict(zip(sizes.tolist(), counts.tolist(), strict=True)))
     names = Lookup(class_keys(spec), partial(_class_names, spec)).over(records)
     collected.classes.setdefault(shard.split, Counter()).update(chain.from_iterable(names))
     if not checker and spec.images and (groups := group_records(records, spec)):
@@ -239,10 +240,12 @@ def _tally_groups(groups: RecordGroups, collected: DatasetStats) -> None:
     with_images = {row: model for row, model in groups.models.items() if image.items(model)}
     for first, times in Counter(groups.firsts).items():
         if first in with_images:
-            _tally_image(with_images[first], image, groups.pixels[first], collected, times)
-    for first, pixels in zip(groups.firsts, groups.pixels, strict=True):
-        if collected.channels and first in with_images:
-            _measure_channels(with_images[first], image, [pixels], collected)
+            model = with_images[first]
+            _tally_image(model, image, image.items(model)[0], collected, times)
+    if collected.channels:
+        for first, pixels in zip(groups.firsts, groups.images.firsts(), strict=True):
+            if first in with_images:
+                _measure_channels(with_images[first], image, [pixels], collected)
 
 
 def _measure_channels(
