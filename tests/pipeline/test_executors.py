@@ -244,7 +244,8 @@ def test_a_shuffle_too_large_to_hold_moves_the_data_twice_and_checks_the_manifes
 @pytest.mark.parametrize(("given", "taken"), [({}, "False"), ({UV_SETTING: "1"}, "True")])
 def test_ray_sends_the_folder_of_uv_run_only_on_request(cluster, given, taken):
     script = (
-        "from tfrec_cli.pipeline.executors import make_executor; make_executor('ray', 1).close();"
+        "from tfrec_cli.pipeline.executors.running import make_executor;"
+        "make_executor('ray', 1).close();"
         f"from ray._private import ray_constants; print(ray_constants.{UV_SETTING})"
     )
     env = {name: value for name, value in cluster.env.items() if name != UV_SETTING} | given

@@ -13,11 +13,10 @@ from tfrec_cli.editing.relabel import refuse_wrong_classes, with_image_classes, 
 from tfrec_cli.features import kinds_beside_boxes
 from tfrec_cli.features.image.first import source_id_for
 from tfrec_cli.features.kind import Conversion
-from tfrec_cli.features.label import as_tuple
+from tfrec_cli.features.label import as_tuple, is_joined
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.features.value import typed_values
 from tfrec_cli.records.example import Example, Feature
-from tfrec_cli.sources.classes import is_joined
 
 T = TypeVar("T")
 

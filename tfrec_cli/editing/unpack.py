@@ -19,10 +19,9 @@ from tfrec_cli.features.boxes import (
 )
 from tfrec_cli.features.image.first import for_stored_image
 from tfrec_cli.features.kind import Conversion
-from tfrec_cli.features.label import as_tuple
+from tfrec_cli.features.label import as_tuple, is_joined
 from tfrec_cli.images.geometry import Size
 from tfrec_cli.records.example import Example
-from tfrec_cli.sources.classes import is_joined
 
 _PROPERTIES = {
     "crowd": "object_crowd",

@@ -21,6 +21,9 @@ NO_CLASS = (0, IGNORED_CLASS, UNLABELLED_ID)  # the values that a mask may have 
 _LARGEST_PACKED_ID = 1 << 20
 
 
+JOINED = "\0"  # it starts a label from `--join`, which is in no source's own terms
+
+
 class LabelFormat(NamedTuple):
     """Whether an image can have several classes."""
 
@@ -81,6 +84,12 @@ class LabelKind(FeatureKind):
         if label is None:
             return {} if name is None else {"label": name}
         return {"label": label} if name == str(label) else {"label": label, "label_name": name}
+
+
+def is_joined(value: object) -> bool:
+    """Whether a sample's label, or its tuple of them, is from `--join`."""
+    first = value[0] if isinstance(value, tuple) and value else value
+    return isinstance(first, str) and first.startswith(JOINED)
 
 
 def as_tuple(value: Label | tuple[Label, ...] | None) -> tuple[Label, ...]:

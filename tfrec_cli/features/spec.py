@@ -227,7 +227,8 @@ class RecordSpec:
 
     def updated(self, changed: Iterable[FeatureSpec]) -> "RecordSpec":
         """A spec with these features added or replaced."""
-        return RecordSpec((*self.specs.values(), *changed), self.class_names)
+        changed = list(changed)
+        return RecordSpec((*self.specs.values(), *changed), self.class_names) if changed else self
 
 
 def merged_features(datasets: Sequence[Mapping[str, FeatureSpec]]) -> dict[str, FeatureSpec]:

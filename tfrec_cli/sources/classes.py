@@ -12,9 +12,9 @@ from tfrec_cli.core.sample import Label
 from tfrec_cli.core.text import some_of, suggestion, valid_text
 from tfrec_cli.dataset.classfiles import ClassFile, listed_name
 from tfrec_cli.features.kind import ALL_SOURCES, Classes
+from tfrec_cli.features.label import JOINED, is_joined
 from tfrec_cli.sources.classchanges import ClassChanges
 
-JOINED = "\0"  # it starts a label from `--join`, which is in no source's own terms
 _MOST_NOTED = 10
 _WHOLE_NUMBER = re.compile(r"([-+]?(?:0|[1-9][0-9]{0,17}))(\.0+)?")  # pandas writes 3 as 3.0
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
@@ -94,12 +94,6 @@ class _Naming(NamedTuple):
     classes: dict[str, int]
     has_ids: bool
     has_names: bool
-
-
-def is_joined(value: object) -> bool:
-    """Whether a sample's label, or its tuple of them, is from `--join`."""
-    first = value[0] if isinstance(value, tuple) and value else value
-    return isinstance(first, str) and first.startswith(JOINED)
 
 
 def whole_number(label: Label) -> int | None:

@@ -12,11 +12,11 @@ from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
 from tfrec_cli.core.sample import JOIN_KEY, LABEL, RECORD, SOURCE_ID, Field, Sample
 from tfrec_cli.core.text import as_text, plural, some_of, suggestion
-from tfrec_cli.features.label import LabelFormat
+from tfrec_cli.features.label import JOINED, LabelFormat
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.features.value import ValueFormat
 from tfrec_cli.schemas.keys import MODEL_KEYS
-from tfrec_cli.sources.classes import JOINED, is_fraction, whole_number
+from tfrec_cli.sources.classes import is_fraction, whole_number
 from tfrec_cli.sources.formats.table.cells import ColumnType, flat_cell
 from tfrec_cli.sources.formats.table.columnroles import IMAGE_COLUMNS, KNOWN_NAMES, pick
 from tfrec_cli.sources.formats.table.labels import LABEL_NAME_COLUMNS, tags_in

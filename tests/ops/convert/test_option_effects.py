@@ -182,7 +182,8 @@ def test_each_option_has_an_effect_or_is_refused(kind):
     def written(**options):
         convert(source, out := f"out{next(numbers)}", **options)
         files = contents(out)
-        return json.loads(files.pop("manifest.json", "{}")).get("features"), files
+        manifest = json.loads(files.pop("manifest.json", "{}"))
+        return manifest.get("features"), manifest.get("kinds"), files
 
     plain, idle = written(), []
     for name, value in VALUES.items():

@@ -18,6 +18,7 @@ from tfrec_cli.editing.form import RecordForm
 from tfrec_cli.editing.record import edited
 from tfrec_cli.features.boxes import large_enough
 from tfrec_cli.features.kind import Conversion, ConvertSettings, FeatureKind
+from tfrec_cli.features.label import is_joined
 from tfrec_cli.images.geometry import Geometry
 from tfrec_cli.ops.convert.movedcolumns import moved_columns
 from tfrec_cli.records.example import Example, Feature, serialize_example, serialize_pieces
@@ -30,7 +31,6 @@ from tfrec_cli.records.framing import (
 )
 from tfrec_cli.records.parse import parse
 from tfrec_cli.schemas.layout import Layout
-from tfrec_cli.sources.classes import is_joined
 from tfrec_cli.sources.samples import Samples
 
 Contents = Mapping[Field, Any]
