@@ -62,7 +62,7 @@ def without_objects(example: Example, spec: RecordSpec, geometry: Geometry) -> E
             each = _values_per_object(example, own, count)
             starts = geometry.kept(range(0, len(found), each))
             features[key] = Feature(kind, [one for n in starts for one in found[n : n + each]])
-        elif own.doubt and own.doubt.matters_at == "crop" and len(found) == count:
+        elif own.doubt and own.doubt.matters_at == "crop" and (len(found) == count or own.storage):
             raise UnknownKind.of(own)
         elif Hint.OBJECT_COUNT in own.hints and list(found) == [count]:
             features[key] = Feature(kind, [count - geometry.objects.count(None)])

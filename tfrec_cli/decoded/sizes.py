@@ -46,6 +46,17 @@ def other_sizes(
     return found
 
 
+def sizes_of_steps(
+    example: Example, spec: RecordSpec, shapes: Sequence[Resized]
+) -> dict[str, list[Feature]]:
+    """The same for feature lists."""
+    lists = example.sequences or {}
+    return {
+        key: [other_sizes(Example({key: step}), spec, shapes).get(key, step) for step in lists[key]]
+        for key in (own.key for own in spec.sized if own.key in lists)
+    }
+
+
 def _packing(cell: Sequence[bytes]) -> str | None:
     """The format of a shape that is stored as an array's bytes."""
     if len(cell) != 1:

@@ -7,10 +7,10 @@ from functools import cached_property, partial
 
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.editing.recordclasses import RecordClasses, class_keys
+from tfrec_cli.features.label import distinct_names
 from tfrec_cli.features.profile import Profile
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.records.block import Lookup, RecordBlock
-from tfrec_cli.sources.classes import distinct_names
 
 _MOST_TRACKED = 100_000  # names: records can be made to have any number
 

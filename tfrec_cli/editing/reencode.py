@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tfrec_cli.decoded.decode import decode
 from tfrec_cli.decoded.model import Decoded
 from tfrec_cli.decoded.restate import restated
-from tfrec_cli.decoded.sizes import restated_sizes
+from tfrec_cli.decoded.sizes import restated_sizes, sizes_of_steps
 from tfrec_cli.decoded.transform import transform
 from tfrec_cli.editing.fileproperties import descriptions
 from tfrec_cli.editing.storedforms import as_stored, read_image, stored_mask, with_images
@@ -80,6 +80,9 @@ def with_changed_images(
     if any(frame.scene for picture in moved.pictures.values() for frame in picture.frames):
         shapes = {key: (before[2:5], after[2:5]) for key, (before, after) in changes.items()}
         features = restated_sizes(example, spec, shapes) | features
+        if record.sequences:
+            steps_sizes = sizes_of_steps(example, spec, list(shapes.values()))
+            record = record._replace(sequences=record.sequences | steps_sizes)
         features |= descriptions(example, spec, old, main) if main.data != old.data else {}
     record = record._replace(features=record.features | features)
     return _without(record, spec.keys(["dtype"])) if old.dtype and not main.dtype else record

@@ -1,15 +1,15 @@
 """Features of the kinds x, y and xy: places in the image, in pixels or as fractions."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tfrec_cli.core.errors import SampleError, TfrecError
+from tfrec_cli.features.boxes import SURELY_PIXELS
 from tfrec_cli.features.kind import Change, FeatureKind, Restated
+from tfrec_cli.features.numberlists import numbers_in, stored_like
 from tfrec_cli.features.spec import Coordinates, FeatureSpec, RecordSpec
 from tfrec_cli.images.geometry import Geometry, Size
 from tfrec_cli.records.example import Example, Feature
-
-_MISSING = -1  # marks a point that is not annotated
 
 
 class _Points(NamedTuple):
@@ -17,7 +17,7 @@ class _Points(NamedTuple):
 
     spec: FeatureSpec
     how: Coordinates
-    points: Sequence[tuple[float, float] | None]
+    points: Sequence[tuple[float, float] | float]  # or the placeholder of a missing one
     has_both_axes: bool
 
 
@@ -39,9 +39,7 @@ class CoordinatesKind(FeatureKind):
         moved = {key: _moved(one, geometry) for key, one in value.items()}
         if not geometry.mirrors:
             return moved
-        return {
-            k: one._replace(points=moved[one.how.mirror_key].points) for k, one in moved.items()
-        }
+        return {k: _with_points_of(one, moved[one.how.mirror_key]) for k, one in moved.items()}
 
     def restate(
         self, value: Mapping[str, _Points], example: Example, spec: RecordSpec, change: Change
@@ -53,30 +51,38 @@ class CoordinatesKind(FeatureKind):
                 continue
             sides = change.size if how.in_pixels else (1, 1)
             axes = ["xy".index(axis) for axis in str(own.kind)]
-            numbers = [one[n] * sides[n] if one else _MISSING for one in points for n in axes]
-            if (value_type := own.type or stored.kind) == "int64":
-                numbers = list(map(round, numbers))
-            features[key] = Feature(value_type, numbers)
+            numbers = [p[n] * sides[n] if isinstance(p, tuple) else p for p in points for n in axes]
+            if stored.kind == "bytes":  # its text or its shape goes with the points
+                stored = example.features.get(how.mirror_key) if change.geometry.mirrors else stored
+            if numbers and stored:
+                features[key] = stored_like(numbers, stored._replace(kind=own.type or stored.kind))
+            else:
+                features[key] = Feature(own.type or example.features[key].kind, [])
         return features
 
 
+def are_pixels(numbers: Sequence[Any]) -> bool:
+    return any(n > SURELY_PIXELS or (isinstance(n, int) and n >= 0) for n in numbers)
+
+
+def _with_points_of(own: _Points, other: _Points) -> _Points:
+    return own._replace(points=other.points, how=own.how._replace(in_pixels=other.how.in_pixels))
+
+
 def _decoded(example: Example, spec: FeatureSpec, how: Coordinates, size: Size) -> _Points:
-    own, other = example.values(spec.key), example.values(how.other_axis)
-    if any(isinstance(number, bytes) for number in (*own, *other)):
+    own, other = numbers_in(example.values(spec.key)), numbers_in(example.values(how.other_axis))
+    if own is None or other is None:
         raise SampleError(f'"{spec.key}" holds text, and coordinates are numbers', "feature-type")
+    how = how._replace(in_pixels=how.in_pixels or are_pixels((*own, *other)))
     if spec.kind == "xy":
         if len(own) % 2:
             raise SampleError(f'"{spec.key}" has {len(own)} numbers, and no pairs', "odd-length")
         own, other = own[0::2], own[1::2]
-    has_both = len(own) == len(other)
-    other = other if has_both else [0] * len(own)
-    pairs = zip(*((other, own) if spec.kind == "y" else (own, other)), strict=True)
-    width, height = size if how.in_pixels else (1, 1)
-    is_missing = [x == _MISSING == (y if has_both else x) for x, y in zip(own, other, strict=True)]
-    points = [
-        None if missing else (x / width, y / height)
-        for (x, y), missing in zip(pairs, is_missing, strict=True)
-    ]
+    has_both, (width, height) = len(own) == len(other), size if how.in_pixels else (1, 1)
+    points: list[tuple[float, float] | float] = []
+    for first, second in zip(own, other if has_both else own, strict=True):
+        x, y = (second, first) if spec.kind == "y" else (first, second)
+        points.append(x if x == y <= -1 else (x / width, y / height))
     return _Points(spec, how, points, has_both)
 
 
@@ -86,7 +92,7 @@ def _moved(value: _Points, geometry: Geometry) -> _Points:
         return value
     if not value.has_both_axes and geometry.point(0, 0)[0] != geometry.point(0, 1)[0]:
         raise TfrecError(f'x and y change places, and "{key}" has no partner of the other axis')
-    points = [point and geometry.point(*point) for point in value.points]
+    points = [geometry.point(*one) if isinstance(one, tuple) else one for one in value.points]
     if geometry.mirrors and order is None:
         raise TfrecError(
             f'a mirrored image needs its left and right points swapped, and which of "{key}" are '

@@ -92,6 +92,12 @@ def is_joined(value: object) -> bool:
     return isinstance(first, str) and first.startswith(JOINED)
 
 
+def distinct_names(names: Mapping[int, str]) -> dict[int, str]:
+    """ImageNet has two classes called "crane"; the later one gets its id added."""
+    first = {name: number for number, name in sorted(names.items(), reverse=True)}
+    return {n: name if first[name] == n else f"{name} ({n})" for n, name in names.items()}
+
+
 def as_tuple(value: Label | tuple[Label, ...] | None) -> tuple[Label, ...]:
     if value is None:
         return ()

@@ -142,6 +142,7 @@ class MaskKind(FeatureKind):
     def export(self, example: Example, spec: RecordSpec) -> dict[str, Any]:
         if not (spec.masks and (items := (stored := spec.masks[0]).items(example))):
             return {}
+        spec.refuse_gaps(example)
         files = [_exported(stored, example, item) for item in items]
         return {"mask": ExportedFrames(files) if files[1:] else files[0]}
 

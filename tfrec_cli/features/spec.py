@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import Label
 from tfrec_cli.core.text import as_text
 from tfrec_cli.core.values import ValueType
@@ -176,6 +176,12 @@ class RecordSpec:
             and one.basis in bases
             and (one.kind in MAPS or (one.role, one.basis) == ("mask", "name"))
         ]
+
+    def refuse_gaps(self, example: "Example") -> None:
+        """For a job that stacks or numbers frames, which must stay in step with the others."""
+        if len(pictures := (*self.images, *self.masks)) > 1 or example.sequences:
+            for one in (one for one in pictures if one.has_gaps(example)):
+                raise SampleError(f'"{one.key}" is empty for some frames, so the rest would shift')
 
     def refuse_weak_guesses(self, spelled: Callable[[str], str] = str) -> None:
         """For a job that stores raw pixels anew, or trains on them."""

@@ -15,7 +15,7 @@ from tfrec_cli.dataset.firstrecords import place_of
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.decoded.decode import decode
 from tfrec_cli.decoded.restate import restated
-from tfrec_cli.decoded.sizes import restated_sizes
+from tfrec_cli.decoded.sizes import restated_sizes, sizes_of_steps
 from tfrec_cli.decoded.transform import transform
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.kind import Masks
@@ -75,6 +75,7 @@ class RowDecoder:
     def row(self, example: Example, split: str, seed: str) -> Row:
         spec = self.spec.for_record(example)
         spec.refuse_weak_guesses(as_keywords)
+        spec.refuse_gaps(example)
         steps = self._held_out_steps if self.steps and values.is_held_out(split) else self.steps
         opener = partial(self._open, example, spec, () if spec.pairs else steps)
         decoded = decode(
@@ -130,6 +131,8 @@ class RowDecoder:
             shapes[key] = picture.frames[0].shape, shape_of(frames[0])
         if shapes and (self.is_changed or spec.pairs):
             sizes = restated_sizes(example, spec, shapes)
+            for key, steps in sizes_of_steps(example, spec, list(shapes.values())).items():
+                row[key] = [step.values for step in steps]
             row |= {
                 key: one.values for key, one in sizes.items() if self.is_changed or spec[key].image
             }

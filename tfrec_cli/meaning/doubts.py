@@ -5,13 +5,14 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.text import as_text
-from tfrec_cli.features.boxes import SURELY_PIXELS
+from tfrec_cli.features.coordinates import are_pixels
 from tfrec_cli.features.filetypes import file_type
+from tfrec_cli.features.numberlists import numbers_in
 from tfrec_cli.features.skeleton import Skeleton
 from tfrec_cli.features.spec import Coordinates, Doubt, FeatureSpec, Hint, RecordSpec
 from tfrec_cli.images.formats import NUMPY_MAGIC, sniff
@@ -22,7 +23,7 @@ from tfrec_cli.records.tensors import read_tensor
 AXES = ("x", "y", "xy")
 _Seen = list[tuple[Sequence[Any], tuple[int, int]]]  # a key's values, and the height and width
 _RECORDS_MEASURED = 16
-_FEWEST_PIXELS, _MOST_BYTES_A_PIXEL = 64, 32
+_FEWEST_PIXELS, _MOST_BYTES_A_PIXEL, _SMALLEST_GRID = 64, 32, 5
 _FEWEST_NUMBERS, _MOST_NUMBERS = 4, 4096
 _SLACK = 1.05  # a point may lie just outside its image
 _FILE_NAME = re.compile(r"\.[a-z]\w{1,4}$", re.IGNORECASE)
@@ -48,8 +49,9 @@ def doubtful_features(
             or (own.has_meaning and own.role not in ("image", "mask", "file"))
         ):
             continue
-        found = ((n, values) for n, one in enumerate(examples) for values in _values(one, key)[:1])
-        seen = [(values, size(number)) for number, values in islice(found, _RECORDS_MEASURED)]
+        # Distinct values count, as many records may hold a placeholder.
+        found = {tuple(v): n for n, one in enumerate(examples) for v in _values(one, key)[:1]}
+        seen: _Seen = [(values, size(n)) for values, n in islice(found.items(), _RECORDS_MEASURED)]
         if seen and (doubt := _doubt(own, seen, free)):
             yield replace(own, doubt=doubt)
 
@@ -64,7 +66,7 @@ def _doubt(spec: FeatureSpec, seen: _Seen, free: Collection[str]) -> Doubt | Non
     key, first = spec.key, seen[0][0][0]
     if spec.role == "file" and isinstance(first, bytes) and file_type(first) not in (None, "npy"):
         return None
-    is_data = bool(spec.tensor_dtype) or not isinstance(first, bytes) or _is_data(first)
+    is_data = bool(spec.tensor_dtype) or any(_is_data(found[0]) for found, _ in seen)
     if is_data and keynames.is_like_coordinates(key, free):
         return Doubt("non-stretch", "is named like coordinates", _OF_POINTS)
     if any(_covers_image(*one) for one in seen):
@@ -84,8 +86,10 @@ def _doubt(spec: FeatureSpec, seen: _Seen, free: Collection[str]) -> Doubt | Non
     return None
 
 
-def _is_data(value: bytes) -> bool:
-    """Whether bytes are binary, or text full of numbers, such as run lengths. A path is neither."""
+def _is_data(value: Any) -> bool:
+    """Whether it is a number, binary, or text full of numbers, such as run lengths."""
+    if not isinstance(value, bytes):
+        return True
     text = as_text(value[:4096])
     if not "".join(text.split()).isprintable():
         return True
@@ -99,6 +103,11 @@ def _covers_image(found: Sequence[Any], size: tuple[int, int]) -> bool:
     if blob and blob.startswith(NUMPY_MAGIC):
         return len(blob) > area
     tensor = read_tensor(blob) if blob else None
+    grids = pairwise(tensor.shape) if tensor and area else ()
+    if any(
+        min(grid) >= _SMALLEST_GRID and grid[0] * size[1] == grid[1] * size[0] for grid in grids
+    ):
+        return True
     length = len(tensor.content if tensor else found if blob is None else blob)
     if not area or length < _FEWEST_PIXELS or length % area or length > _MOST_BYTES_A_PIXEL * area:
         return False
@@ -107,12 +116,12 @@ def _covers_image(found: Sequence[Any], size: tuple[int, int]) -> bool:
 
 def _fit_as_points(spec: FeatureSpec, seen: _Seen) -> bool:
     """Whether all are pairs or triples, spread over the image in pixels or as fractions."""
-    lists = [_numbers(found) for found, _ in seen]
+    lists = [numbers_in(found) or () for found, _ in seen]
     lengths = set(map(len, lists))
     is_grouped = all(n % 2 == 0 for n in lengths) or all(n % 3 == 0 and n > 3 for n in lengths)
     if spec.per_object or not is_grouped or not 0 < min(lengths) <= max(lengths) <= _MOST_NUMBERS:
         return False
-    finite = [[n for n in one if math.isfinite(n) and n != -1] for one in lists]
+    finite = [[n for n in one if math.isfinite(n) and n > -1] for one in lists]
     lowest, highest = (pick((n for one in finite for n in one), default=0) for pick in (min, max))
     if highest <= _SLACK:
         are_flags = all(n in (0, 1) for one in finite for n in one)
@@ -125,14 +134,6 @@ def _fit_as_points(spec: FeatureSpec, seen: _Seen) -> bool:
     return is_inside and lowest >= (1 - _SLACK) * max(sides) and highest > min(sides) / 4
 
 
-def _numbers(found: Sequence[Any]) -> Sequence[Any]:
-    if not isinstance(found[0], bytes):
-        return found
-    tensor = read_tensor(found[0])
-    is_small = tensor and tensor.dtype != "string" and math.prod(tensor.shape) <= _MOST_NUMBERS
-    return tensor.array().ravel().tolist() if tensor and is_small else ()
-
-
 def stated_coordinates(
     spec: RecordSpec, examples: Sequence[Example], kinds: Mapping[str, str]
 ) -> Iterator[FeatureSpec]:
@@ -141,29 +142,33 @@ def stated_coordinates(
     by_axis = {axis: sorted(one.key for one in stated if one.kind == axis) for axis in AXES}
     others = _other_axes(by_axis["x"], by_axis["y"])
     for own in stated:
-        found = [n for one in examples for values in _values(one, own.key) for n in values]
-        if found and isinstance(found[0], bytes):
-            raise TfrecError(
-                f'--kind: "{own.key}" holds text or bytes, and coordinates are numbers'
-            )
-        found += (
-            n for e in examples for values in _values(e, others.get(own.key, "")) for n in values
-        )
-        in_pixels = any(isinstance(n, int) or abs(n) > SURELY_PIXELS for n in found)
+        lists, beside = (_number_lists(examples, key) for key in (own.key, others.get(own.key, "")))
+        in_pixels = any(map(are_pixels, (*lists, *beside)))
         in_pixels |= bool(own.coordinates and own.coordinates.in_pixels)
+        if own.kind == "xy" and in_pixels and _are_triples(lists):
+            raise TfrecError(f'--kind: "{own.key}" seems to hold x, y and a visibility, not pairs')
         siblings, (_, _, order) = by_axis[str(own.kind)], kinds[own.key].partition(":")
-        mirror_key = own.key
-        mirror_order = tuple(map(int, order.split(","))) if order not in ("", "same") else ()
-        if not order and (flips := Skeleton.of(siblings).flip_idx):
-            mirror_key = siblings[flips[siblings.index(own.key)]]
-        points = max((len(v) for e in examples for v in _values(e, own.key)), default=0)
-        is_lone = (
-            points <= len(str(own.kind)) and (len(siblings) == 1 or flips) if not order else True
-        )
-        how = Coordinates(
-            in_pixels, others.get(own.key), mirror_key, mirror_order if is_lone else None
-        )
+        mirror_key, mirror_order = own.key, None
+        if order:
+            mirror_order = () if order == "same" else tuple(map(int, order.split(",")))
+        elif max(map(len, lists), default=0) <= len(str(own.kind)):  # one point
+            flips = Skeleton.of(siblings).flip_idx
+            mirror_key = siblings[flips[siblings.index(own.key)]] if flips else own.key
+            mirror_order = () if flips or len(siblings) == 1 else None
+        how = Coordinates(in_pixels, others.get(own.key), mirror_key, mirror_order)
         yield replace(own, coordinates=how)
+
+
+def _number_lists(examples: Sequence[Example], key: str) -> list[Sequence[Any]]:
+    lists = [numbers_in(values) for one in examples for values in _values(one, key)]
+    if None in lists:
+        raise TfrecError(f'--kind: "{key}" holds text or bytes, and coordinates are numbers')
+    return list(filter(None, lists))
+
+
+def _are_triples(lists: Sequence[Sequence[Any]]) -> bool:
+    thirds = [n for one in lists for n in one[2::3]]
+    return all(len(one) % 3 == 0 for one in lists) and any(thirds) and set(thirds) <= {0, 1, 2}
 
 
 def _other_axes(across: Sequence[str], down: Sequence[str]) -> dict[str, str]:

@@ -15,7 +15,6 @@ from tfrec_cli.features.image.storage import TENSOR, ImageStorage, unwrap, wrapp
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images import png
 from tfrec_cli.images.formats import sniff
-from tfrec_cli.images.pixels import shape_of
 from tfrec_cli.images.rawshape import RawShape
 from tfrec_cli.meaning import keynames, rawpixels
 from tfrec_cli.meaning.overrides import Overrides
@@ -90,8 +89,8 @@ class ImageFinder:
                 else None
             )
         if feature.wrapping == TENSOR and (shaped := self._shaped(feature)):
-            example, item = shaped.samples(self._examples)[0]
-            return shaped if shape_of(shaped.pixels(example, item))[2] == 1 else None
+            shapes = (shape for one in self._examples for shape in shaped.shapes(one))
+            return shaped if {channels for _, _, channels in shapes} == {1} else None
         if image and image.size_keys and not image.planar:
             feature = replace(feature, size_keys=image.size_keys)
         elif image and image.form == "encoded" and self._is_named(key):

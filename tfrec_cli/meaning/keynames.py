@@ -34,7 +34,7 @@ _COORDINATES = _pattern(
     r"(?<![a-z])(b?box|bndbox|(key)?point|landmark|joint|polygon|contour|rois?\b|kps\b)"
     r"|(^|[/_])([xy]\d|[xy]_?(min|max)|area)$"
 )
-_PARTNERS = {"x": "y", "cx": "cy", "left": "top"}  # one alone can be anything
+_PARTNERS = {"x": "y", "y": "x", "X": "Y", "Y": "X", "left": "top"}  # one alone can be anything
 _TILE_KEYS = {field.name for field in TILE_FIELDS}
 
 _OF_AN_IMAGE = r"^(?!.*(orig|source|object|box))(.*[/_.])?"
@@ -72,7 +72,7 @@ def is_like_coordinates(key: str, others: Container[str]) -> bool:
     """`others` are the keys without a role."""
     if key in _TILE_KEYS:  # they are about the image that it was cut from
         return False
-    word = re.split("[/_]", key)[-1]
-    partner = key.removesuffix(word) + _PARTNERS.get(word, word)
-    has_partner = partner != key and partner in others
+    axes = re.finditer("[xyXY]|left$", key)
+    partners = (key[: one.start()] + _PARTNERS[one[0]] + key[one.end() :] for one in axes)
+    has_partner = any(partner in others for partner in partners)
     return has_partner or bool(_COORDINATES.search(key) and not NOT_COORDINATES.search(key))

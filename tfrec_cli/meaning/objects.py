@@ -6,12 +6,15 @@ from dataclasses import replace
 
 from tfrec_cli.features.boxes import corners_of, has_boxes
 from tfrec_cli.features.spec import COLUMN, Doubt, FeatureSpec, RecordSpec
+from tfrec_cli.images.formats import sniff
 from tfrec_cli.meaning import keynames
 from tfrec_cli.records.example import Example
 
 Lengths = Counter[tuple[int, int]]  # the records with each length of a list and number of boxes
 _FREE_ROLES = (None, COLUMN, "label", "label_name")
 _NEARLY_ALL = 0.9
+_PICTURE_FOR_EACH = Doubt("crop", "has as many pictures as there are boxes", ("objects", "mask"))
+_PLANE_FOR_EACH = Doubt("crop", "has as many planes as there are boxes", ("mask",))
 _AS_LONG = Doubt("crop", "is as long as the boxes in the records seen", ("objects", "value"))
 
 
@@ -27,7 +30,15 @@ def lists_of_objects(
     has_labels = bool(spec.key("object_label"))
     for key in sorted(types.keys() & lengths.keys()):
         own = spec[key]
-        if own.role not in _FREE_ROLES or own.kind in ("value", "objects") or own.storage:
+        if picture := _as_object_masks(own, spec, examples, lengths):
+            yield picture
+            spec = spec.updated([picture])
+        if (
+            picture
+            or own.role not in _FREE_ROLES
+            or own.kind in ("value", "objects")
+            or own.storage
+        ):
             continue
         is_label = types[key] == "int64" and not has_labels and keynames.OBJECT_LABELS.search(key)
         verdict = _goes_with_boxes(key, lengths[key])
@@ -38,6 +49,38 @@ def lists_of_objects(
             own = replace(own, role=role, is_list=True, per_object=True, basis=basis)
         doubt = _AS_LONG if verdict is None and not (own.per_object or own.kind) else None
         yield replace(own, doubt=doubt) if own.doubt in (None, _AS_LONG) else own
+
+
+def _as_object_masks(
+    own: FeatureSpec, spec: RecordSpec, examples: Sequence[Example], lengths: Mapping[str, Lengths]
+) -> FeatureSpec | None:
+    """For a key that has a picture for each box, or a tensor with a plane for each."""
+    stored, firsts = own.storage, [one.first(own.key) for one in examples]
+    is_stated = own.kind == "objects" and any(
+        isinstance(one, bytes) and sniff(one) for one in firsts
+    )
+    if not is_stated:
+        is_clip = spec.images and any(
+            length > 1 for length, _ in lengths.get(spec.images[0].key, ())
+        )
+        if not stored or stored in spec.images[:1] or is_clip or own.basis == "option":
+            return None
+        if stored.tensor_rank == 3:
+            pairs = zip(examples, box_counts(examples, spec), strict=True)
+            planes = Counter(
+                (shape[2], count) for one, count in pairs for shape in stored.shapes(one)
+            )
+            is_plain = _goes_with_boxes(own.key, planes) is False
+            return None if is_plain else replace(own, doubt=_PLANE_FOR_EACH)
+        if (verdict := _goes_with_boxes(own.key, lengths[own.key])) is False:
+            return None
+        is_map = own.role == "mask" or own.kind == "mask"
+        if not (verdict and is_map and stored.form == "encoded" and not stored.wrapping):
+            return replace(own, doubt=_PICTURE_FOR_EACH)
+    if spec.key("object_mask"):
+        return replace(own, doubt=_PICTURE_FOR_EACH._replace(matters_at="move", kinds=("mask",)))
+    own = replace(own, role="object_mask", storage=None, doubt=None, kind=None)
+    return replace(own, is_list=True, per_object=True)
 
 
 def _goes_with_boxes(key: str, lengths: Lengths) -> bool | None:

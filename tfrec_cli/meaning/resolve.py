@@ -173,7 +173,9 @@ class ResolvedSpec(RecordSpec):
         pairs = list(zip(examples, counts, strict=True))
         if has_boxes(spec):
             absent = Counter({(0, count): records for count, records in earlier.items()})
-            lengths = {key: lengths.get(key, absent) + _lengths(key, pairs) for key in spec.specs}
+            boxless = Counter({(1, 0): sum(earlier.values())})  # lengths count only with boxes
+            before = {key: lengths.get(key, boxless) for key in (*self._seen, *lengths)}
+            lengths = {key: before.get(key, absent) + _lengths(key, pairs) for key in spec.specs}
         traits = traits.union(*(_traits(*pair) for pair in pairs))
         return _Evidence(traits, Counter(earlier) + Counter(counts), lengths)
 

@@ -12,7 +12,7 @@ from tfrec_cli.core.sample import Label
 from tfrec_cli.core.text import some_of, suggestion, valid_text
 from tfrec_cli.dataset.classfiles import ClassFile, listed_name
 from tfrec_cli.features.kind import ALL_SOURCES, Classes
-from tfrec_cli.features.label import JOINED, is_joined
+from tfrec_cli.features.label import JOINED, distinct_names, is_joined
 from tfrec_cli.sources.classchanges import ClassChanges
 
 _MOST_NOTED = 10
@@ -318,12 +318,6 @@ def _as_listed(name: str) -> str:
 def _in_order(names: Iterable[str]) -> list[str]:
     ordered = sorted(names)
     return sorted(ordered, key=float) if all(map(_NUMBER.fullmatch, ordered)) else ordered
-
-
-def distinct_names(names: Mapping[int, str]) -> dict[int, str]:
-    """ImageNet has two classes called "crane"; the later one gets its id added."""
-    first = {name: number for number, name in sorted(names.items(), reverse=True)}
-    return {n: name if first[name] == n else f"{name} ({n})" for n, name in names.items()}
 
 
 def _reserve_zero(

@@ -90,6 +90,12 @@ class ImageStorage:
             return [f.values for f in features if f.values and f.kind != "bytes"]
         return [value for f in features if f.kind == "bytes" for value in f.values if value]
 
+    def has_gaps(self, example: Example) -> bool:
+        """Whether some frames are empty, and others are not."""
+        steps = (example.sequences or {}).get(self.key, ()) if self.in_sequence else ()
+        slots = len(steps) if steps or self.form == "numbers" else len(example.values(self.key))
+        return 0 < len(self.items(example)) < slots
+
     @property
     def describing_keys(self) -> list[str]:
         """The other features that it takes to read the pixels."""
@@ -152,7 +158,10 @@ class ImageStorage:
     def mask(self, example: Example, item: Any) -> Array:
         if self.form == "encoded":
             return class_values(open_mask(self.stored_bytes(item), None, self.max_pixels))
-        return as_array(self.pixels(example, item))[..., 0]
+        if (channels := (pixels := as_array(self.pixels(example, item))).shape[2]) > 1:
+            cause = f'"{self.key}" has {channels} channels here, and one in the first records'
+            raise SampleError(cause, "mask-channels")
+        return pixels[..., 0]
 
     def shape_of(self, example: Example, item: Any) -> tuple[int, int, int]:
         """An image's height, width and channels, from its header if that will do."""

@@ -15,6 +15,7 @@ from tfrec_cli.dataset import tfds
 from tfrec_cli.dataset.classfiles import class_sidecars
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.features.spec import merged_features
+from tfrec_cli.meaning.overrides import Overrides
 from tfrec_cli.ops.convert.access import Claim, JobAccess
 from tfrec_cli.ops.convert.append import earlier as append
 from tfrec_cli.ops.convert.carried import carried_by_source
@@ -117,6 +118,11 @@ class _Run:
         if earlier:
             append.place_unsplit(self._catalog, parsed, earlier)
             self._parsed = parsed = append.for_changed_records(parsed, self._catalog, earlier)
+        if self._catalog.join and self._catalog.stored and (parsed.recipe.steps or reading.kinds):
+            from tfrec_cli.ops.convert.trial import resolve_joined
+
+            overrides = Overrides(kinds=reading.kinds, max_pixels=parsed.recipe.max_pixels)
+            resolve_joined(self._catalog, overrides)
         self._design = self._make_design(parsed, listener)
         refuse_idle_options(given, parsed, self._catalog, self._design.encoder)
         encoder = self._design.encoder

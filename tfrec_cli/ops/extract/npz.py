@@ -68,6 +68,7 @@ class NpzExport(Export[dict[str, Array]]):
             as_array(self._exporter.values(example, feature, item))
             for item in feature.items(example)
         ]
+        self._spec.refuse_gaps(example)
         if not frames:
             raise SampleError("it holds no image; use --as images")
         if len({frame.shape for frame in frames}) > 1:
