@@ -258,3 +258,26 @@ def test_a_label_stays_the_images_when_the_first_box_comes_late():
     corners = {"xmin": [0.1], "ymin": [0.1], "xmax": [0.5], "ymax": [0.5]}
     tf_write("a.tfrecord", [*records, records[0] | corners])
     assert convert("a.tfrecord", "out", resize=16).records == 101
+
+
+def test_a_width_that_is_something_elses_stays_where_it_coincides():
+    write("set/a.jpg", jpeg())
+    rows = "".join(f"a.jpg,{width},32,500000.5,4000000\n" for width in range(46, 51))
+    write("set/t.csv", f"image,w,h,utm_x,utm_y\n{rows}")
+    convert("set/t.csv", "out", resize=16, shuffle=False)
+    records = tf_examples(shards("out"))
+    assert [(*one["w"], *one["h"]) for one in records] == [(w, 16) for w in range(46, 51)]
+
+
+@pytest.mark.parametrize(
+    "partner",
+    [
+        photo(0).reshape(8, 4, 12, 4, 3).mean((1, 3)).repeat(4, 0).repeat(4, 1),
+        np.random.default_rng(0).poisson(3, (32, 48)),
+    ],
+    ids=["pixelated", "dark"],
+)
+def test_a_photo_that_looks_like_a_map_needs_its_kind(partner):
+    write("a/0.png", png(photo(0))), write("b/0.png", png(partner.astype(np.uint8)))
+    with pytest.raises(TfrecError, match="could be a photo or a map"):
+        convert("a", "out", pair="low=b", resize=21)

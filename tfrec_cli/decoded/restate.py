@@ -109,7 +109,9 @@ def _refuse_doubts(example: Example, spec: RecordSpec, change: Change) -> None:
         matters_at = own.doubt and own.doubt.matters_at
         if matters_at == "non-stretch" and only_stretches and _are_fractions(example, own.key):
             continue
-        if matters_at in ("move", "non-stretch") and example.has(own.key):
+        if matters_at == "resize" and change.old_size == change.size:
+            continue
+        if matters_at in ("resize", "move", "non-stretch") and example.has(own.key):
             raise UnknownKind.of(own)
 
 

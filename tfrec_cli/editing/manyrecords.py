@@ -13,7 +13,7 @@ from tfrec_cli.core.sample import Sample
 from tfrec_cli.decoded.restate import may_follow_objects
 from tfrec_cli.editing.edits import Edits
 from tfrec_cli.editing.form import RecordForm
-from tfrec_cli.editing.record import edited
+from tfrec_cli.editing.onerecord import edited
 from tfrec_cli.editing.recordclasses import RecordClasses, class_keys
 from tfrec_cli.features.boxes import has_boxes
 from tfrec_cli.features.kind import Conversion, ConvertSettings

@@ -47,7 +47,7 @@ class Hint(Flag):
 class Doubt(NamedTuple):
     """Why a feature's kind is unknown."""
 
-    matters_at: str  # "recolour" (any change of pixels), "move", "crop" or "non-stretch"
+    matters_at: str  # "recolour", "resize", "move", "non-stretch", or "crop" if objects are lost
     cause: str
     kinds: tuple[str, ...]  # that it could have
 

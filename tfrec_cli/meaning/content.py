@@ -59,10 +59,14 @@ class PictureSample:
         return bool(self.pictures) and all(_has_regions(one) for _, one in self.pictures)
 
     @property
+    def is_noisy(self) -> bool:
+        """Whether most pixels differ from their neighbours."""
+        return min((_changes(pixels).mean() for _, pixels in self.pictures), default=0) > 0.5
+
+    @property
     def is_textured(self) -> bool:
-        """Whether most pixels differ from their neighbours, as in a photo."""
-        shares = [_changes(pixels).mean() for _, pixels in self.pictures]
-        return bool(shares) and not self.has_regions and min(shares) > 0.5
+        """Whether it is noisy and has many values, as a photo."""
+        return self.is_noisy and not self.has_regions
 
     def resembles(self, other: ImageStorage) -> bool:
         """Whether each shows what its record's other image does, as a noisy copy would."""

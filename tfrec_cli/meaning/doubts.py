@@ -25,6 +25,7 @@ _Seen = list[tuple[Sequence[Any], tuple[int, int]]]  # a key's values, and the h
 _RECORDS_MEASURED = 16
 _FEWEST_PIXELS, _MOST_BYTES_A_PIXEL, _SMALLEST_GRID = 64, 32, 5
 _FEWEST_NUMBERS, _MOST_NUMBERS = 4, 4096
+_FAR_OUTSIDE = 100  # times the image's longer side
 _SLACK = 1.05  # a point may lie just outside its image
 _FILE_NAME = re.compile(r"\.[a-z]\w{1,4}$", re.IGNORECASE)
 _OF_GRIDS = ("mask", "depth", "image", "value")
@@ -67,7 +68,7 @@ def _doubt(spec: FeatureSpec, seen: _Seen, free: Collection[str]) -> Doubt | Non
     if spec.role == "file" and isinstance(first, bytes) and file_type(first) not in (None, "npy"):
         return None
     is_data = bool(spec.tensor_dtype) or any(_is_data(found[0]) for found, _ in seen)
-    if is_data and keynames.is_like_coordinates(key, free):
+    if is_data and keynames.is_like_coordinates(key, free) and not _are_far_outside(seen):
         return Doubt("non-stretch", "is named like coordinates", _OF_POINTS)
     if any(_covers_image(*one) for one in seen):
         return Doubt("move", "looks like a picture or a mask", _OF_GRIDS)
@@ -78,12 +79,18 @@ def _doubt(spec: FeatureSpec, seen: _Seen, free: Collection[str]) -> Doubt | Non
         return None
     is_restated = spec.hints & (Hint.HEIGHT | Hint.WIDTH)
     if not is_restated and all(list(found) in ([size[0]], [size[1]]) for found, size in seen):
-        return Doubt("move", "equals a side of the image in the records seen", ("value",))
+        return Doubt("resize", "equals a side of the image in the records seen", ("value",))
     if not (spec.hints & Hint.SHAPE or keynames.ANY_SIZE.search(key)) and _fit_as_points(
         spec, seen
     ):
         return Doubt("non-stretch", "has numbers that fit as points in the image", _OF_POINTS)
     return None
+
+
+def _are_far_outside(seen: _Seen) -> bool:
+    """As the coordinates of a place on Earth are."""
+    sides = (abs(n) / max(*size, 1) for found, size in seen for n in numbers_in(found) or [0])
+    return all(size[0] for _, size in seen) and all(side > _FAR_OUTSIDE for side in sides)
 
 
 def _is_data(value: Any) -> bool:

@@ -8,7 +8,7 @@ from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.spec import COLUMN, MAPS, Doubt, FeatureSpec, RecordSpec
 from tfrec_cli.meaning import keynames
 from tfrec_cli.meaning.content import PictureSample
-from tfrec_cli.meaning.descriptions import with_true_descriptions
+from tfrec_cli.meaning.descriptions import false_sides, with_true_descriptions
 from tfrec_cli.meaning.images import ImageFinder
 from tfrec_cli.meaning.overrides import Overrides
 from tfrec_cli.records.example import Example
@@ -46,6 +46,7 @@ def with_pictures(
     specs = {one.key: one for one in (*(spec[one.key] for one in spec.images), *found)}
     result = RecordSpec((specs | spec.specs | specs).values(), spec.class_names)
     result = result.updated(_judged(result, examples, keys))
+    result = result.updated(false_sides(result, examples, keys))
     result.guesses = [one.explanation for one in (*images, *masks)]
     result.undecided = finder.unread_masks if result.images else finder.undecided
     return result
@@ -132,8 +133,9 @@ def _with_kind(
     if channels == 1 and keynames.DEPTH.search(spec.key):
         return replace(spec, kind="depth", basis="name")
     if sample.has_regions and not (lead.has_regions and lead.form == sample.form):
-        return replace(spec, kind="mask", basis="content")
-    if sample.resembles(first):
+        if not (sample.is_noisy or sample.resembles(first)):  # as a dark or a pixelated photo does
+            return replace(spec, kind="mask", basis="content")
+    elif sample.resembles(first):
         return replace(spec, kind="image", basis="content")
     if is_named_map and (sample.has_regions or not sample.pictures):
         return replace(spec, kind="mask", basis="name")

@@ -78,7 +78,7 @@ def _count_span(
         if key == spec.key("label"):
             found.update(chain.from_iterable(labels.over(block)))
             continue
-        for kind in column.type_counts:
+        for kind in reversed(column.type_counts):  # 1 comes before 1.0, which equals it
             values = column.values(kind).tolist()
             if kind == "bytes" and (size := max(map(len, values), default=0)) > _LARGEST_VALUE:
                 raise TfrecError(f'--by: "{key}" holds {size:,} bytes, too much to count by')

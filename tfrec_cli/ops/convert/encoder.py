@@ -15,7 +15,7 @@ from tfrec_cli.decoded.model import Decoded, Part
 from tfrec_cli.decoded.transform import transform
 from tfrec_cli.editing.edits import Edits
 from tfrec_cli.editing.form import RecordForm
-from tfrec_cli.editing.record import edited
+from tfrec_cli.editing.onerecord import edited
 from tfrec_cli.features.boxes import large_enough
 from tfrec_cli.features.kind import Conversion, ConvertSettings, FeatureKind
 from tfrec_cli.features.label import is_joined
