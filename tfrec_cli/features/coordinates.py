@@ -25,14 +25,14 @@ class CoordinatesKind(FeatureKind):
     """Only records and columns have it, when `--kind` says so. A point may leave the image."""
 
     def is_in(self, spec: RecordSpec) -> bool:
-        return any(one.coordinates and not one.in_sequence for one in spec.specs.values())
+        return bool(spec.points)
 
     def decode(self, example: Example, spec: RecordSpec, size: Size | None) -> dict[str, _Points]:
         assert size
         return {
-            key: _decoded(example, one, one.coordinates, size)
-            for key, one in spec.specs.items()
-            if one.coordinates and not one.in_sequence
+            one.key: _decoded(example, one, one.coordinates, size)
+            for one in spec.points
+            if one.coordinates
         }
 
     def move(self, value: Mapping[str, _Points], geometry: Geometry) -> dict[str, _Points]:

@@ -161,6 +161,11 @@ class RecordSpec:
         return [one for one in self.specs.values() if one.doubt]
 
     @cached_property
+    def points(self) -> list[FeatureSpec]:
+        """The features of the kinds x, y and xy, but for feature lists."""
+        return [one for one in self.specs.values() if one.coordinates and not one.in_sequence]
+
+    @cached_property
     def sized(self) -> list[FeatureSpec]:
         """The features without a role that are named like an image's size."""
         sides = Hint.HEIGHT | Hint.WIDTH | Hint.SHAPE

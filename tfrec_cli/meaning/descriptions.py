@@ -14,6 +14,7 @@ from tfrec_cli.records.example import Example
 _FORMAT = re.compile(rb"(|\.|image/)(jpe?g|png|gif|bmp|webp|tiff?|raw|rgba?|)", re.IGNORECASE)
 _DTYPE = re.compile(rb".*(int|float|bool|double).*|[<>|=]?[uif]\d", re.IGNORECASE)
 _IMAGES_TRIED, _NEARLY_ALL = 9, 0.8
+_SIDES = Hint.HEIGHT | Hint.WIDTH
 _Sides = tuple[int, int, int]
 # Whether a feature's values are true of an image with this height, width and channels.
 _FITS: dict[str, Callable[[Sequence[Any], _Sides], object]] = {
@@ -57,11 +58,13 @@ def false_sides(
     spec: RecordSpec, examples: Sequence[Example], keys: Collection[str]
 ) -> Iterator[FeatureSpec]:
     """Take the hint from a `width` that is something else's, lest it follow where it coincides."""
-    for own in (one for one in spec.sized if one.key in keys and Hint.SHAPE not in one.hints):
+    for own in map(spec.__getitem__, keys):
+        if own.has_meaning or not own.hints & _SIDES:
+            continue
         axis, verdicts = 0 if Hint.HEIGHT in own.hints else 1, []
         for example in islice((one for one in examples if one.has(own.key)), _IMAGES_TRIED):
             shapes = (shape for one in (*spec.images, *spec.masks) for shape in one.shapes(example))
             found = [one.values for key, one in example.all_features() if key == own.key]
             verdicts.append(any([shape[axis]] == found[0] for shape in shapes))
         if sum(verdicts) < _NEARLY_ALL * len(verdicts):
-            yield replace(own, hints=own.hints & ~(Hint.HEIGHT | Hint.WIDTH))
+            yield replace(own, hints=own.hints & ~_SIDES)

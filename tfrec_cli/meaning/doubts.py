@@ -37,12 +37,15 @@ def doubtful_features(
 ) -> Iterator[FeatureSpec]:
     """Those of some keys that a transform might make untrue, each with its doubt."""
 
+    if not spec.images:
+        return
+
     @cache
     def size(number: int) -> tuple[int, int]:
         return next((sides[:2] for sides in spec.images[0].shapes(examples[number])), (0, 0))
 
     free = {key for key, one in spec.specs.items() if not one.has_meaning}
-    for key in keys if spec.images else ():
+    for key in keys:
         own = spec[key]
         if (
             own.kind

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from tfrec_cli.core import values
@@ -66,7 +67,7 @@ class ResolvedSpec(RecordSpec):
     def __init__(self, spec: RecordSpec, given: _Given, evidence: _Evidence) -> None:
         super().__init__(spec.specs.values(), spec.class_names, spec.guesses, spec.undecided)
         self._given, self._evidence = given, evidence
-        self._seen = frozenset(key for key, _ in evidence.traits)
+        self._seen = frozenset(map(itemgetter(0), evidence.traits))
         self._extensions: dict[frozenset[Trait], ResolvedSpec] = {}
 
     def __getitem__(self, key: str) -> FeatureSpec:
