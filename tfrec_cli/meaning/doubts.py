@@ -54,16 +54,11 @@ def doubtful_features(
         ):
             continue
         # Distinct values count, as many records may hold a placeholder.
-        found = {tuple(v): n for n, one in enumerate(examples) for v in _values(one, key)[:1]}
+        firsts = (next(one.filled_values(key), None) for one in examples)
+        found = {tuple(values): n for n, values in enumerate(firsts) if values is not None}
         seen: _Seen = [(values, size(n)) for values, n in islice(found.items(), _RECORDS_MEASURED)]
         if seen and (doubt := _doubt(own, seen, free)):
             yield replace(own, doubt=doubt)
-
-
-def _values(example: Example, key: str) -> list[Sequence[Any]]:
-    """The feature's values, or those of each step, unless they are empty."""
-    features = (example.sequences or {}).get(key) or filter(None, [example.features.get(key)])
-    return [one.values for one in features if any(value != b"" for value in one.values)]
 
 
 def _doubt(spec: FeatureSpec, seen: _Seen, free: Collection[str]) -> Doubt | None:
@@ -170,7 +165,7 @@ def stated_coordinates(
 
 
 def _number_lists(examples: Sequence[Example], key: str) -> list[Sequence[Any]]:
-    lists = [numbers_in(values) for one in examples for values in _values(one, key)]
+    lists = [numbers_in(values) for one in examples for values in one.filled_values(key)]
     if None in lists:
         raise TfrecError(f'--kind: "{key}" holds text or bytes, and coordinates are numbers')
     return list(filter(None, lists))

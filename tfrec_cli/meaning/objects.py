@@ -55,7 +55,7 @@ def _as_object_masks(
     own: FeatureSpec, spec: RecordSpec, examples: Sequence[Example], lengths: Mapping[str, Lengths]
 ) -> FeatureSpec | None:
     """For a key that has a picture for each box, or a tensor with a plane for each."""
-    stored, firsts = own.storage, [one.first(own.key) for one in examples]
+    stored, firsts = own.storage, (one.first(own.key) for one in examples)
     is_stated = own.kind == "objects" and any(
         isinstance(one, bytes) and sniff(one) for one in firsts
     )

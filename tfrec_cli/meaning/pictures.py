@@ -142,11 +142,8 @@ def _with_kind(
     if sample.pictures and not sample.has_regions:
         is_colour, is_usual = (channels or 0) >= 3, dtypes == {"uint8"}
         is_like_first = lead.form == sample.form
-        if (
-            (is_usual or is_like_first)
-            if is_colour
-            else (is_usual and is_like_first and not is_named_map)
-        ):
+        is_plain = is_usual and is_like_first and not is_named_map
+        if is_plain or (is_colour and (is_usual or is_like_first)):
             return replace(spec, kind="image", basis="content")
     return replace(spec, doubt=_PHOTO_OR_MAP)
 

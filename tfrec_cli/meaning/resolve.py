@@ -129,7 +129,6 @@ class ResolvedSpec(RecordSpec):
         lists = {key for one in examples for key in one.sequences or ()}
         keys = sorted(lists.union(*(one.features for one in examples)) - self._seen)
         lists -= {key for one in examples for key in one.features}
-        steps = [step for one in examples for step in one.steps(lists)[:_STEPS_SAMPLED]]
         tensors = roles.tensor_dtypes(examples)
         spec = RecordSpec(self.specs.values(), self.class_names).updated(
             replace(self[key], in_sequence=key in lists, tensor_dtype=tensors.get(key))
@@ -138,6 +137,7 @@ class ResolvedSpec(RecordSpec):
 
         if not declared.has_roles:
             spec = roles.with_guessed_roles(spec, examples, keys)
+            steps = [step for one in examples for step in one.steps(lists)[:_STEPS_SAMPLED]]
             spec = spec.updated(_boxes_of_steps(spec.steps, steps, keys))
         kinds = {**declared.kinds, **(stated := parse_kinds(overrides.kinds))}
         spec = spec.updated(
@@ -193,12 +193,17 @@ def resolve(
     spec = RecordSpec(
         replace(keynames.with_hints(one), basis="manifest") for one in declared.features.values()
     )
-    guessed = {role: key for key, role in roles.guess_roles(examples).items()}
-    usual_label = spec.key("label") if declared.has_roles else guessed.get("label")
-    if overrides.label_key in (None, usual_label):  # or else the names are another label's
+    # The stored names are those of the label that is found without an option.
+    if overrides.label_key is None or overrides.label_key == _usual_label(spec, declared, examples):
         spec.class_names = {number: name for name, number in declared.classes.items()}
     given = _Given(declared, overrides, opens_images)
     return ResolvedSpec(spec, given, _Evidence()).extended(examples)
+
+
+def _usual_label(spec: RecordSpec, declared: Declared, examples: Sequence[Example]) -> str | None:
+    if declared.has_roles:
+        return spec.key("label")
+    return {role: key for key, role in roles.guess_roles(examples).items()}.get("label")
 
 
 def resolve_dataset(

@@ -83,10 +83,13 @@ class Example(NamedTuple):
             if key is not None and (old := self.features.get(key)) and old.kind
         }
 
-    def has(self, key: str) -> bool:
-        """Whether a feature, or a step of a feature list, has values."""
+    def filled_values(self, key: str) -> Iterator[Sequence[Any]]:
+        """A feature's values, or those of each step of a feature list, unless they are empty."""
         steps = (self.sequences or {}).get(key) or filter(None, [self.features.get(key)])
-        return any(value != b"" for step in steps for value in step.values)
+        return (step.values for step in steps if any(value != b"" for value in step.values))
+
+    def has(self, key: str) -> bool:
+        return next(self.filled_values(key), None) is not None
 
     def filled_keys(self) -> list[str]:
         """Empty bytes are as good as no value."""

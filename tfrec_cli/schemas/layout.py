@@ -83,6 +83,11 @@ class Layout(NamedTuple):
     keys: dict[Field, dict[str, tuple[str, ValueType | None]]]  # the key and type, by role
     defaults: dict[str, Feature]  # the constants, and an empty list for each property of objects
 
+    def main_key(self, field: Field) -> str:
+        """The key of a field's values; any further ones describe them."""
+        key, _ = next(iter(self.keys[field].values()))
+        return key
+
 
 def lay_out(
     fields: Mapping[Field, Mapping[str, FeatureSpec]],

@@ -11,9 +11,8 @@ from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.images.fingerprint import fingerprint, joined, small_gray
 from tfrec_cli.images.pixels import as_array
 
-_FAINT = (
-    2  # the DCT coefficients of a blank picture are weaker, and those of nearly all photos stronger
-)
+# The DCT coefficients of a blank picture are weaker, and those of nearly all photos stronger.
+_FAINT = 2
 _NOISE = 5  # of 255 shades: what JPEG and a sensor add to a flat picture
 
 

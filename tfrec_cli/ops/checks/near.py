@@ -15,9 +15,8 @@ from tfrec_cli.images.fingerprint import FREQUENCIES, SIZE
 from tfrec_cli.ops.checks.census import RecordCensus
 from tfrec_cli.ops.checks.twins import RecordPairs, firsts, sorted_by
 
-_IS_EVEN = (
-    np.arange(SIZE) % FREQUENCIES % 2 == 0
-)  # the DCT coefficients that a mirror leaves as they are
+# The DCT coefficients that a mirror leaves as they are.
+_IS_EVEN = np.arange(SIZE) % FREQUENCIES % 2 == 0
 _BY_PARITY = np.stack([_IS_EVEN, ~_IS_EVEN], 1).astype(np.float32)
 _NEIGHBOURS = 4
 _FLIP, _MISSED = 0.1, 0.01  # how often a plane parts a rough copy, and the share that may be lost

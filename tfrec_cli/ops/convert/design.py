@@ -122,7 +122,7 @@ class SchemaDesign(Design):
         layout, self.features = lay_out(described, schema, options.key_changes, listener)
         self.classes = self.class_map.classes
         carried = (f for f in kinds if f.kind in (*CARRIED, "paired_image") and layout.keys[f])
-        final = {field.name: next(iter(layout.keys[field].values()))[0] for field in carried}
+        final = {field.name: layout.main_key(field) for field in carried}
         self.kinds = stated_kinds(options, catalog, final)
         self.types = {key: spec.type for key, spec in self.features.items()}
         self.spec = RecordSpec(self.features.values(), {n: c for c, n in self.classes.items()})

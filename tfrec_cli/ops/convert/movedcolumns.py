@@ -24,7 +24,7 @@ def moved_columns(
     if not (carried := conversion.settings.carried.get(conversion.sample.source)):
         return {}
     final = {
-        carried.keys.get(field.name, field.name): next(iter(keys.values()))[0]
+        carried.keys.get(field.name, field.name): layout.main_key(field)
         for field, keys in layout.keys.items()
         if field.kind in CARRIED and keys and field not in TILE_FIELDS
     }

@@ -33,7 +33,7 @@ def tried(
     plain: Design,
     executor: Executor,
 ) -> Carried:
-    keys = {f.name: next(iter(plain.encoder.layout.keys[f].values()))[0] for f in fields}
+    keys = {f.name: plain.encoder.layout.main_key(f) for f in fields}
     stated = {keys[name]: kind for name, kind in kinds.items() if name in keys}
     works = []
     for split, (samples, _) in catalog.splits.items():

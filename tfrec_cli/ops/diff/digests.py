@@ -12,7 +12,7 @@ from tfrec_cli.core.text import as_bytes
 from tfrec_cli.records.block import RecordBlock
 
 PAYLOAD = "(payload)"  # stands for the key of a record that is no Example
-_ODD = np.uint64(0x9E3779B97F4A7C15)  # multiplying by it spreads a small number over all bits
+ODD = np.uint64(0x9E3779B97F4A7C15)  # multiplying by it spreads a small number over all bits
 
 
 def feature_digests(block: RecordBlock) -> dict[str, Array]:
@@ -21,7 +21,7 @@ def feature_digests(block: RecordBlock) -> dict[str, Array]:
     for key in block.keys:
         column = block.column(key)
         form = (column.counts * 8 + column.types).astype(np.uint64)
-        found[key] = _mixed(digests_of(column.packed()) + form * _ODD, key) * column.is_present
+        found[key] = _mixed(digests_of(column.packed()) + form * ODD, key) * column.is_present
     for row, lists in block.sequences.items():
         for key, steps in lists.items():
             content = marshal.dumps(list(map(tuple, steps)), 2)
@@ -39,5 +39,5 @@ def digests_of(values: Iterable[bytes]) -> Array:
 
 def _mixed(digests: Array, key: str) -> Array:
     """A record's digests are added up, and must not cancel when two keys swap their values."""
-    mixed = (digests ^ digests_of([as_bytes(key)])) * _ODD
-    return np.asarray((mixed ^ mixed >> np.uint64(32)) * _ODD | np.uint64(1))
+    mixed = (digests ^ digests_of([as_bytes(key)])) * ODD
+    return np.asarray((mixed ^ mixed >> np.uint64(32)) * ODD | np.uint64(1))

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfrec_cli.core.sample import Array
-
-_ODD = np.uint64(0x9E3779B97F4A7C15)  # multiplying by it spreads a small number over all bits
+from tfrec_cli.ops.diff.digests import ODD
 
 
 class Digests(NamedTuple):
@@ -37,7 +36,7 @@ def pair_up(old: Digests, new: Digests) -> Pairs:
         for side, numbers in zip((old, new), left, strict=True):
             digests.append(getattr(side, column)[numbers])
             if in_split:
-                digests[-1] += side.splits[numbers].astype(np.uint64) * _ODD
+                digests[-1] += side.splits[numbers].astype(np.uint64) * ODD
         places = _equal_digests(*digests)
         paired = left[0][places[0]], left[1][places[1]]
         left[:] = (np.delete(numbers, own) for numbers, own in zip(left, places, strict=True))

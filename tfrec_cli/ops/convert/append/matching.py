@@ -105,9 +105,9 @@ def grown_features(
     earlier: Manifest, new: Mapping[str, FeatureSpec], given: ConvertOptions, listener: Listener
 ) -> dict[str, FeatureSpec]:
     """The features of old and new records together, once the new images' shape is known."""
-    lasting = shaping_options(earlier)
-    is_newly_resized = given.resize and "resize" not in lasting
-    is_newly_transformed = given.transforms and "transforms" not in lasting
+    shaping = shaping_options(earlier)
+    is_newly_resized = given.resize and "resize" not in shaping
+    is_newly_transformed = given.transforms and "transforms" not in shaping
     for key in earlier.features.keys() & new.keys():
         old, spec = earlier.features[key], new[key]
         sides = list(zip(old.shape or (), spec.shape or (), strict=False))

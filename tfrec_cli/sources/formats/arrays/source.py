@@ -33,9 +33,8 @@ class ArraysSource(SourceKind):
         return Match.by_first(others, Certainty.HINT)
 
     def read(self, source: Source) -> Iterator[Found]:
-        from tfrec_cli.sources.formats.arrays.choosing import (
-            read_arrays,  # recognising needs no NumPy
-        )
+        # Imported here, as recognising a source needs no NumPy.
+        from tfrec_cli.sources.formats.arrays.choosing import read_arrays
 
         if batches := _batches(source):
             return read_batches(source, batches)
