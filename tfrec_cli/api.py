@@ -1,5 +1,7 @@
 """The commands as Python functions. Their keyword arguments are the fields of their options."""
 
+from typing import Any
+
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.loader.batches import batches
 from tfrec_cli.loader.dataset import Dataset
@@ -44,7 +46,7 @@ class Count(int):
     """A number of records, which also carries what `tfrec count --json` prints."""
 
     records: int
-    counts: dict[str, int]
+    counts: dict[str, Any]
     notes: list[str]
 
 

@@ -2,10 +2,12 @@ import os
 import subprocess
 import sys
 
+import click
 import pytest
 
 import tfrec_cli
-from tests.helpers.common import COMMAND, class_folders, tfrec, tfrec_json, write
+from tests.helpers.common import COMMAND, class_folders, tf_write, tfrec, tfrec_json, write
+from tfrec_cli.cli.main import tfrec as commands
 
 COMMANDS = ["convert", "inspect", "extract", "count", "shard", "verify"]
 
@@ -167,3 +169,36 @@ def test_an_interrupt_while_the_command_is_imported_is_quiet():
     write("early/click.py", "import os, signal\nos.kill(os.getpid(), signal.SIGINT)\n")
     result = tfrec("count", "a.tfrecord", code=130, env=os.environ | {"PYTHONPATH": "early"})
     assert result.stderr == ""
+
+
+@pytest.mark.parametrize("name", commands.commands)
+def test_no_option_is_silently_replaced_by_a_second(name):
+    command = commands.commands[name]
+    for one in (one for one in command.params if isinstance(one, click.Option)):
+        if one.is_flag and not one.secondary_opts:
+            continue
+        first, second = getattr(one.type, "choices", ("1", "2"))[:2]
+        words = [one.opts[0], first, one.opts[-1], second]
+        words = [*one.opts, *one.secondary_opts] if one.is_flag else words
+        words += ["-o", "out"] * any(
+            p.required and p.opts[0] == "-o" != one.opts[0] for p in command.params
+        )
+        words += ["a", "b"]
+        if one.multiple:
+            assert command.make_context(name, words).params[one.name] == (first, second)
+        else:
+            with pytest.raises(click.UsageError, match="given twice"):
+                command.make_context(name, words)
+
+
+def test_count_by_several_keys_is_a_table():
+    tf_write("ds/train.tfrecord", [{"kind": "x", "n": 10}, {"kind": "y", "n": 2}, {"kind": "x"}])
+    tf_write("ds/val.tfrecord", [{"kind": "y", "n": 2}])
+    lines = tfrec("count", "ds", "--by", "split", "--by", "n").stdout.splitlines()
+    assert [line.split() for line in lines] == [
+        ["split", "2", "10", "(none)"],
+        ["train", "1", "1", "1"],
+        ["val", "1", "0", "0"],
+    ]
+    counts = tfrec_json("count", "ds", "--by", "kind", "--by", "split", "-j", 1, "-j", 1)["counts"]
+    assert counts == {"x": {"train": 2}, "y": {"train": 1, "val": 1}}

@@ -50,9 +50,9 @@ def records(folder):
 @pytest.mark.unix
 def test_one_dataset_goes_through_every_step():
     subprocess.run([sys.executable, REPOSITORY / "examples/draw_shapes.py", "photos"], check=True)
-    run_section("Split")
+    run_section("Start")
     first = records("ds")
-    assert len(first) == 121
+    assert len(first) == 116
     assert 12 < len(tf_payloads(shards("ds", "val"))) < 36
 
     counted = dict(re.findall(r"(?m)^(\w+) +(\d+)$", run_section("Choose")))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from tests.helpers.common import REPOSITORY, class_folders, tfrec_json, write
+from tests.helpers.common import REPOSITORY, class_folders, picture, tfrec_json, write
 from tests.helpers.detection import CAT, HEIGHT, WIDTH, coco, photo, voc, write_json, yolo
 from tests.helpers.labelling import write_export
 
@@ -27,14 +27,17 @@ def test_every_command_on_the_page_converts_its_set():
     write("pets/labels/train/a.txt", yolo(CAT))
     write("pets/data.yaml", "train: images/train\nnames: [cat]\n")
     write("train_labels.csv", "filename,class,xmin,ymin,xmax,ymax\na.jpg,cat,10,20,50,60\n")
-    write("masks/a.png", mask)
+    write("masks/a.png", mask), write("masks/b.png", mask)
+    write("images/b.jpg", picture(WIDTH, HEIGHT, seed=1))
     class_folders("photos/train", each=1)
 
     page = PAGE.partition("## Labelling tools")[0] + (REPOSITORY / "docs/trainers.md").read_text()
     commands = re.findall(r"(?m)^tfrec (convert .*)$", page)
     assert commands
     for command in commands:
-        assert tfrec_json(*shlex.split(command))["records"] == (2 if "photos" in command else 1)
+        assert tfrec_json(*shlex.split(command))["records"] == (
+            2 if re.search("photos|--masks", command) else 1
+        )
 
 
 def test_every_command_for_a_labelling_tool_converts_its_export():

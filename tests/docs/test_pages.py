@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers.common import REPOSITORY, shards, tf_payloads, tfrec
+from tests.helpers.common import REPOSITORY, class_folders, shards, tf_payloads, tfrec
 
 DOCS = REPOSITORY / "docs"
 PAGES = [*REPOSITORY.glob("*.md"), *DOCS.glob("*.md")]
@@ -52,7 +52,7 @@ def test_the_readme_shows_what_its_commands_print():
     assert sizes.sub("", printed) == sizes.sub("", expected)
     assert "2 removed" in in_a_shell(re.search(r"```sh\n(.*?)```", readme, re.DOTALL)[1])
     exec(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], names := {})
-    assert len(names["training"]) == len(tf_payloads(shards("clean", "train"))) == 95
+    assert len(names["training"]) == len(tf_payloads(shards("clean", "train"))) == 97
 
 
 @pytest.mark.slow
@@ -63,6 +63,16 @@ def test_the_guide_runs_as_written():
     in_a_shell(script)
     assert len(list(runpy.run_path("reader.py")["dataset"]())) == 96
     tfrec("verify", "small", "pixels.tfrecord.gz", "--strict")
+
+
+def test_the_changelog_keeps_an_old_split():
+    tfrec("convert", class_folders(each=10), "-o", "old", "--split-ratio", "train=0.7,val=0.3")
+    changelog = (REPOSITORY / "CHANGELOG.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", changelog, re.DOTALL)[1], {})
+    class_folders(classes=["eel"], each=3)
+    tfrec(*re.search(r"`tfrec (convert .*splits\.csv)`", changelog)[1].split())
+    assert sorted(tf_payloads(shards("new", "val"))) == sorted(tf_payloads(shards("old", "val")))
+    assert len(tf_payloads(shards("new", "train"))) == 17
 
 
 @pytest.mark.slow

@@ -93,6 +93,9 @@ def test_real_edge_cases(data):
         "shortidat.png",
         "unkcrit.png",
         "noeoi_pad.jpg",
+        "half_eoi.jpg",
+        "prog_half_eoi.jpg",
+        "zerohole.jpg",
     }
     assert convert_and_compare(data / "image_edge_cases") == unreadable | damaged
 
@@ -110,7 +113,10 @@ def test_real_edge_cases(data):
 def test_every_real_format_can_be_resized(data, name, options):
     tfrec("convert", data / name, "-o", "out", "--on-error", "skip", *options)
     records = tf_examples(shards("out"))
-    assert len(records) == {"sets/fmt_pngsuite": 161, "image_edge_cases": 68}.get(name, 6)
+    drawings = "jpeg" in options  # one picture of the suite is all in its alpha channel
+    assert len(records) == {"sets/fmt_pngsuite": 161 - drawings, "image_edge_cases": 65}.get(
+        name, 6
+    )
     assert {tf_decode(r["image"][0]).shape for r in records} == {
         (20, 20, 3) if options[1] == 20 else (9, 30, 3)
     }
@@ -208,3 +214,10 @@ def test_markers_are_found_alike_with_and_without_numpy(monkeypatch):
     monkeypatch.delitem(sys.modules, "numpy")
     assert with_numpy == [jpeg._after_next_marker(data, 0) for data in cases]
     assert with_numpy == [*(at + 2 for at in edges), None]
+
+
+@pytest.mark.parametrize("options", [(), ("--encoding", "jpeg"), ("--encoding", "raw")])
+@pytest.mark.parametrize("name", ["sets/fmt_pngsuite", "sets/fmt_bmpsuite", "image_edge_cases"])
+def test_what_convert_writes_has_no_error_in_its_images(data, name, options):
+    tfrec("convert", data / name, "-o", "out", "--on-error", "skip", *options)
+    tfrec("verify", "out", "--deep")

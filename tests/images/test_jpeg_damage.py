@@ -25,17 +25,18 @@ def codes_for(*files):
 
 @pytest.mark.parametrize("options", [{}, {"resize": 64}, {"encoding": "png"}])
 @pytest.mark.parametrize("kind", DAMAGES)
-def test_lost_pixels_are_an_error_and_convert_remarks_on_them(kind, options):
+def test_lost_pixels_are_an_error_and_a_bad_sample(kind, options):
     data = damaged(PHOTO, kind, 1024, np.random.default_rng(1))
     assert not np.array_equal(tf_decode(data), tf_decode(PHOTO))
     assert codes_for(data) == ["corrupt-jpeg"]
     write("in/a.jpg", data), write("in/b.jpg", PHOTO)
-    assert convert("in", "out", **options).records == 2
+    for check in ("decode", "strict"):
+        with pytest.raises(TfrecError, match=r"a\.jpg.*lost"):
+            convert("in", "out", check=check, **options)
+    assert convert("in", "out", on_error="skip", **options).records == 1
     assert [(row["action"], row["code"]) for row in problems("out")] == [
-        ("suspect", "corrupt-jpeg")
+        ("skipped", "corrupt-jpeg")
     ]
-    with pytest.raises(TfrecError, match=r"a\.jpg.*lost"):
-        convert("in", "strict", check="strict", **options)
     assert convert("in", "dropped", drop="corrupt-jpeg", **options).records == 1
 
 

@@ -148,8 +148,9 @@ def test_random_transforms_change_with_the_epoch_and_leave_held_out_splits_alone
     assert not np.array_equal(*epochs("train"))
     assert np.array_equal(epochs("train"), epochs("train", workers=3))
     assert np.array_equal(epochs("val")[1], next(batches("out", 8, split="val"))["image"])
-    with pytest.warns(UserWarning, match="batches mix"):
+    with pytest.raises(TfrecError, match="has the splits train, val"):
         next(batches("out", 8))
+    assert len(next(batches("out", 99, split=["train", "val"]))["image"]) == 16
 
 
 def test_overrides_say_what_foreign_raw_bytes_are():

@@ -68,8 +68,12 @@ def test_classes_splits_and_parts():
     assert (len(dataset), dataset.classes) == (8, {"cat": 0, "dog": 1})
     parts = [Dataset("out", split="train", part=(rank, 3)) for rank in range(3)]
     assert [r["filename"] for part in parts for r in part] == [r["filename"] for r in dataset]
-    with pytest.warns(UserWarning, match="mixes train, val"):
-        assert len(Dataset("out")) == 10
+    with pytest.raises(TfrecError, match="has the splits train, val"):
+        Dataset("out")
+    assert len(Dataset("out", split=["train", "val"])) == 10
+    shards("out", "val")[0].unlink()
+    with pytest.warns(UserWarning), pytest.raises(TfrecError, match="not there"):
+        Dataset("out", split=["train", "val"])
 
 
 def test_a_copy_works_from_another_folder_and_has_its_own_epoch(monkeypatch):

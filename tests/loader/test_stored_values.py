@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.helpers.common import class_folders, tensorflow, tf_write, tfrec, write
+from tests.helpers.common import class_folders, tensorflow, tf_write, write
 from tests.helpers.detection import photo, voc
 from tests.helpers.reading import (
     LANGUAGES,
@@ -139,12 +139,17 @@ def test_the_reader_knows_from_the_manifest_what_later_records_lack_or_have():
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
-def test_a_reader_picks_a_split_and_says_that_it_mixes_them(language):
+def test_a_reader_needs_a_split_where_there_are_several(language):
     class_folders("photos/train"), class_folders("photos/test", each=1)
     convert("photos", "records", workers=1)
     dataset = printed("records", language)
-    assert [len(list(dataset(split=split))) for split in ("train", "test", None)] == [8, 2, 10]
-    assert "mixes test, train" in tfrec("inspect", "records", "--code", language).stderr
+    assert [len(list(dataset(split=split))) for split in ("train", "test", ["train", "test"])] == [
+        8,
+        2,
+        10,
+    ]
+    with pytest.raises(ValueError, match="give a split"):
+        dataset()
 
 
 def test_splits_of_different_compressions_are_picked_too():

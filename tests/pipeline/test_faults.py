@@ -155,7 +155,7 @@ def test_a_full_disk_is_reported_and_the_job_can_be_finished(undisturbed, step):
 
 @pytest.mark.unix
 def test_a_write_that_fails_halfway_names_its_file_and_frees_the_space(undisturbed):
-    error = tfrec(*CONVERT, "out", "-j", 1, preexec_fn=limited(FSIZE=2000), code=1).stderr
+    error = tfrec(*CONVERT[:4], "-o", "out", "-j", 1, preexec_fn=limited(FSIZE=2000), code=1).stderr
     assert error.startswith("error: out/_staging/")
     assert not any(contents("out").values())
     tfrec(*CONVERT, "out")

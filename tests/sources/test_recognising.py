@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from tests.helpers.common import class_folders, write
-from tests.helpers.converting import column, converted, noted
+from tests.helpers.converting import column, converted
 from tests.helpers.detection import CAT, coco, convert, photo, voc, write_json, yolo
 from tests.helpers.media import archive, files_of
 from tfrec_cli.core.errors import TfrecError, UsageError
@@ -58,13 +58,12 @@ def test_classes_may_hold_the_word_of_a_split():
     assert list(convert(class_folders(classes=names, each=1)).classes) == list(names)
 
 
-def test_sources_that_are_named_like_splits_are_not_pooled_silently():
+def test_sources_that_are_named_like_splits_are_splits():
     for split in ("train", "val"):
         archive(f"img_{split}.tar", files_of(class_folders(split, each=1)))
-    pooled, _ = converted(["img_train.tar", "img_val.tar"])
-    assert pooled.splits == {"data": 4}
-    assert noted(pooled, "train=img_train.tar val=img_val.tar keeps them apart")
-    assert not noted(converted(["data=img_train.tar", "data=img_val.tar"])[0], "pooled")
+    assert converted(["img_train.tar", "img_val.tar"])[0].splits == {"train": 2, "val": 2}
+    assert converted(["train", "img_val.tar"])[0].splits == {"train": 2, "val": 2}
+    assert converted(["data=img_train.tar", "data=img_val.tar"])[0].splits == {"data": 4}
 
 
 def test_yolo_is_recognised_past_many_empty_label_files():

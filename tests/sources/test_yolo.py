@@ -145,8 +145,8 @@ def test_absent_splits_repeated_splits_and_unnamed_images_are_noted():
     one_image(yolo(CAT), f"val: images\ntest: ../test/images\n{NAMES}")
     photo("set/more/b.jpg")
     result = convert("set")
-    assert result.splits == {"train": 1, "val": 1}
-    for words in ("passed over test", "train and val are the same", "1 image that no split names"):
+    assert result.splits == {"train": 1}
+    for words in ("passed over test", "val repeats train", "1 image that no split names"):
         assert words in " ".join(result.notes)
 
 

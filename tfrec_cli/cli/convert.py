@@ -184,12 +184,7 @@ _TOPICS = {
         ),
         shared.SEED,
         number("--limit", help="At most this many samples of each split."),
-        shared.SPLIT_RATIO,
-        option(
-            "--split-by",
-            metavar="KEY[~REGEX]",
-            help="Keep samples with the same value in one split, now and as the data grows.",
-        ),
+        *shared.SPLITTING,
     ],
     "Pixels": [
         option(
@@ -245,15 +240,18 @@ _TOPICS = {
         ),
         option("--without", metavar="KEY,KEY", multiple=True, help="Leave out these features."),
         path(
-            "--join", metavar="TABLE", help="Replace or add features, or the label, from its rows."
+            "--join",
+            metavar="TABLE",
+            multiple=True,
+            help="Replace or add features, or the label, from its rows. Repeatable.",
         ),
         option("--on", metavar="KEY", help="What --join matches. Default: the file name."),
     ],
     "Checks": [
         option(
             "--check",
-            help="Decode each copied image (default), or only walk its structure. "
-            "strict also refuses a JPEG that decodes with lost pixels.",
+            help="Decode each copied image (default; strict is the same), "
+            "or only walk its structure.",
         ),
         option("--on-error", help="Stop at a bad sample (default), or list it in problems.jsonl."),
         number("--max-errors", help="Skip at most this many."),
@@ -278,8 +276,6 @@ def command(options: dict[str, Any]) -> None:
     """
     from tfrec_cli.ops.convert import command as operation
 
-    if len(options.get("image_column", ())) == 1:  # the manifest records one as a string
-        options["image_column"] = options["image_column"][0]
     console = Console(options)
     if sys.platform == "win32":
         options["source"] = [path for given in options["source"] for path in _expanded(given)]

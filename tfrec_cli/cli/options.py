@@ -1,5 +1,6 @@
 """The options that several commands share, and help that lists options by topic."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -30,6 +31,20 @@ class TopicalCommand(click.Command):
     """A command whose help lists its options under headings."""
 
     topics: Mapping[str, Sequence[click.Option]]
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Click would let an option's last value replace the others."""
+        gathering = list(map(copy.copy, self.params))
+        for one in gathering:
+            one.multiple = isinstance(one, click.Option)
+        given, _, _ = click.Command("", params=gathering).make_parser(ctx).parse_args(list(args))
+        for one in self.params:
+            is_single = isinstance(one, click.Option) and not one.multiple
+            if is_single and len({*given.get(str(one.name), ())}) > 1:
+                name = next(name for name in one.opts if name.startswith("--"))
+                name = "/".join((name, *one.secondary_opts))
+                raise click.UsageError(f"{name} is given twice, with different values", ctx)
+        return super().parse_args(ctx, args)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, options in self.topics.items():
@@ -85,7 +100,7 @@ GENERAL = [
     flag("--json", "as_json", help="Print the result as one JSON object."),
     flag("-q", "--quiet", help="No progress, notes or summary."),
 ]
-SPLIT = option("--split", metavar="NAME", help="Read only this split.")
+SPLIT = option("--split", metavar="NAME", multiple=True, help="Read only this split. Repeatable.")
 MAX_PIXELS = number("--max-pixels", help=f"Refuse larger images. Default: {values.MAX_PIXELS}.")
 OVERRIDES = [
     option("--image-key", metavar="KEY", help="The feature that holds the image."),
@@ -121,7 +136,9 @@ OUTPUT = [
         help="About this much in a shard, before compression. Default: 200MB.",
     ),
     option(
-        "--shard-name", metavar="TEMPLATE", help="Default: {split}-{index}-of-{total}.tfrecord."
+        "--shard-name",
+        metavar="TEMPLATE",
+        help="Default: {split}-{index}-of-{total}.tfrecord. {count} is the number of records.",
     ),
     option("--compression", help="Default: none."),
     flag("--index", help="Write DALI's index files under OUT/index/."),
@@ -129,11 +146,20 @@ OUTPUT = [
     EXECUTOR,
 ]
 SEED = number("--seed", help="The seed of everything random. Default: 0.")
-SPLIT_RATIO = option(
-    "--split-ratio",
-    metavar="NAME=SHARE,...",
-    help="Divide the only split, as in train=0.8,val=0.2; or train, into it and new ones.",
-)
+SPLITTING = [
+    option(
+        "--split-ratio",
+        metavar="NAME=SHARE,...",
+        help="Divide the only split, as in train=0.8,val=0.2; or train, into it and new ones. "
+        "Each class gets its share, and copies of an image stay together.",
+    ),
+    number("--folds", help="Divide it in the same way into fold0, fold1 and so on."),
+    option(
+        "--split-by",
+        metavar="KEY[~REGEX]",
+        help="Let a hash of this value alone decide the split, so that nothing ever moves.",
+    ),
+]
 SELECTION = [
     option(
         "--where",
@@ -149,6 +175,12 @@ SELECTION = [
         help="Leave out records with these findings of verify, such as duplicate or near-leak; "
         "also errors, warnings and lint.",
     ),
-    option("--group-by", metavar="KEY[~REGEX]", help="What a group is, for --drop group-leak."),
+    option(
+        "--group-by",
+        metavar="KEY[~REGEX]",
+        multiple=True,
+        help="A group, such as a patient, for --drop group-leak; new splits keep it whole. "
+        "Repeatable.",
+    ),
     option("--sample", type=float, metavar="F", help="This share of each split, by the seed."),
 ]

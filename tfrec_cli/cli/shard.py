@@ -13,10 +13,10 @@ _TOPICS = {
         *shared.SELECTION,
         flag("--shuffle", help="Shuffle each split as a whole, however large."),
         shared.SEED,
-        shared.SPLIT_RATIO,
+        *shared.SPLITTING,
         flag("--salvage", help="Keep every intact record of damaged files, and list what is lost."),
     ],
-    "What the records hold, if --drop guesses wrong": [*shared.OVERRIDES, shared.MAX_PIXELS],
+    "What the records hold, if tfrec guesses wrong": [*shared.OVERRIDES, shared.MAX_PIXELS],
 }
 
 

@@ -1,12 +1,17 @@
 """The options and the printed output of `tfrec verify`."""
 
+from collections import Counter
+from collections.abc import Iterator
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tfrec_cli.cli import options as shared
 from tfrec_cli.cli.console import Console, finding_lines
 from tfrec_cli.cli.options import flag, option, path, topical_command
-from tfrec_cli.core.text import plural
+from tfrec_cli.core.text import by_count, plural
+
+if TYPE_CHECKING:
+    from tfrec_cli.ops.verify.command import VerifyResult
 
 _TOPICS = {
     "Checks": [
@@ -23,7 +28,8 @@ _TOPICS = {
         option(
             "--group-by",
             metavar="KEY[~REGEX]",
-            help="Fail if a group, such as a patient or a video, is in two splits.",
+            multiple=True,
+            help="Fail if a group, such as a patient or a video, is in two splits. Repeatable.",
         ),
         option(
             "--expect-count",
@@ -72,5 +78,14 @@ def command(options: dict[str, Any]) -> None:
             f"{'ok' if result.ok else 'FAILED'}: "
             f"{plural(result.records, 'record')} in {plural(result.files, 'file')} ({scope})"
         )
-        lines = chain(finding_lines(findings), [verdict])
+        lines = chain(finding_lines(findings), ["; ".join((verdict, *_totals(result)))])
         console.show(result, lines, failed=not result.ok, is_summary=result.ok, findings=findings)
+
+
+def _totals(result: "VerifyResult") -> Iterator[str]:
+    if result.counts:
+        counts = (f"{code} {count:,}" for code, count in by_count(Counter(result.counts)).items())
+        yield f"{'warnings' if result.ok else 'found'}: {', '.join(counts)}"
+    if result.leaked:
+        shares = (f"{100 * share:.3g}% of {split}" for split, share in result.leaked.items())
+        yield f"leaked: {', '.join(shares)}"

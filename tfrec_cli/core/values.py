@@ -10,6 +10,7 @@ from tfrec_cli.core.errors import UsageError
 T = TypeVar("T")
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
+Splits = str | Iterable[str] | None
 ValueType = Literal["bytes", "int64", "float"]
 
 DTYPES = (
@@ -210,3 +211,7 @@ def splits_among(names: Iterable[str]) -> dict[str, str]:
 
 def is_held_out(split: str) -> bool:
     return split_of_file(split) in HELD_OUT_SPLITS
+
+
+def is_training(split: str) -> bool:
+    return split_of_file(split) in ("train", "trainval")

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from tfrec_cli import storage
@@ -28,9 +28,14 @@ class DatasetOptions:
     """The options of every command that reads a dataset."""
 
     dataset: values.Paths
-    split: str | None = field(default=None, kw_only=True)
+    split: values.Splits = field(default=None, kw_only=True)
     max_record_size: str | int = field(default=values.MAX_RECORD_SIZE, kw_only=True)
     workers: int | None = field(default=None, kw_only=True)
+
+    @property
+    def splits(self) -> list[str]:
+        """Those that are asked for, or none for all."""
+        return list(dict.fromkeys(map(values.split_name, values.names(self.split or ()))))
 
 
 @dataclass
@@ -100,8 +105,8 @@ def find_dataset(options: DatasetOptions) -> ShardSet:
     dataset = ShardSet(
         name, finder.shards, manifests, finder.findings, finder.folders, finder.tfds_records
     )
-    if options.split and dataset.shards:
-        _keep_split(dataset, values.split_name(options.split))
+    if options.splits and dataset.shards:
+        _keep_splits(dataset, options.splits)
     return dataset
 
 
@@ -140,17 +145,17 @@ def pipes_copied(dataset: ShardSet) -> Iterator[None]:
         yield
 
 
-def _keep_split(dataset: ShardSet, split: str) -> None:
-    def is_chosen(shard: Shard) -> bool:
-        named = not shard.entry and storage.name_of(shard.name).startswith(
-            (f"{split}-", f"{split}.")
-        )
-        return shard.split == split or named
+def _keep_splits(dataset: ShardSet, splits: Collection[str]) -> None:
+    def chosen_as(shard: Shard) -> str | None:
+        name = "" if shard.entry else storage.name_of(shard.name)
+        named = (split for split in splits if name.startswith((f"{split}-", f"{split}.")))
+        return shard.split if shard.split in splits else next(named, None)
 
-    chosen = [shard._replace(split=split) for shard in dataset.shards if is_chosen(shard)]
-    if not chosen:
-        known = some_of(dict.fromkeys(shard.split for shard in dataset.shards))
-        raise TfrecError(f'{dataset.name}: there is no split "{split}" (found: {known})')
+    chosen = [one._replace(split=split) for one in dataset.shards if (split := chosen_as(one))]
+    for split in splits:
+        if all(shard.split != split for shard in chosen):
+            known = some_of(dict.fromkeys(shard.split for shard in dataset.shards))
+            raise TfrecError(f'{dataset.name}: there is no split "{split}" (found: {known})')
     dataset.shards = chosen
 
 
@@ -347,15 +352,22 @@ def has_records(file: Blob) -> bool:
     return compression.holds_records(head, compression.recognise(head))
 
 
-def missing_shards(dataset: ShardSet, split: str | None) -> list[Finding]:
+def missing_shards(dataset: ShardSet, splits: Collection[str] = ()) -> list[Finding]:
     """The shards that a manifest lists in vain. A numbering may be of a part taken on purpose."""
     listed = {
         storage.join(storage.parent(path), entry.name)
         for path, manifest in dataset.manifest_files.items()
         for entry in manifest.shards
-        if not split or entry.split == values.split_name(split)
+        if not splits or entry.split in splits
     }
     return [one for one in dataset.findings if one.code == "missing-shard" and one.path in listed]
+
+
+def refuse_losses(dataset: ShardSet, options: DatasetOptions) -> None:
+    """For what would pass a part of a dataset for the whole. It takes no reading."""
+    resized = (shard.difference(shard.entry.records) for shard in dataset.shards if shard.entry)
+    for loss in filter(None, (*missing_shards(dataset, options.splits), *resized)):
+        raise TfrecError(f"{loss}; tfrec shard --salvage makes a dataset of what is there")
 
 
 def _is_shard(file: Blob, beside: Container[str]) -> bool:

@@ -41,6 +41,7 @@ class Manifest:
     not_stored: dict[str, int] = field(default_factory=dict)
     inherited: dict[str, Any] = field(default_factory=dict)  # the options of the dataset it is from
     kinds: dict[str, str] = field(default_factory=dict)  # as `--kind` gives them
+    sidecar_checksums: dict[str, str] = field(default_factory=dict)  # to notice an edit
 
     @property
     def splits(self) -> dict[str, int]:
@@ -60,7 +61,11 @@ class Manifest:
             "shards": [shard._asdict() for shard in self.shards],
             "features": {key: feature_as_json(spec) for key, spec in self.features.items()},
         }
-        body = {k: v for k, v in body.items() if v or k not in ("inherited", "kinds")}
+        body = {
+            k: v
+            for k, v in body.items()
+            if v or k not in ("inherited", "kinds", "sidecar_checksums")
+        }
         return json.dumps(head | totals | body, indent=2).encode() + b"\n"
 
 
@@ -106,6 +111,7 @@ class _StoredManifest(TypedDict):
     not_stored: NotRequired[dict[str, int]]
     inherited: NotRequired[dict[str, Any]]
     kinds: NotRequired[dict[str, str]]
+    sidecar_checksums: NotRequired[dict[str, str]]
 
 
 def manifest_of(document: Any) -> Manifest:

@@ -70,13 +70,15 @@ class Place(NamedTuple):
         return self.path(self.file or "")
 
 
-def shard_name(template: str, split: str, index: int, total: int, compression: str) -> str:
+def shard_name(
+    template: str, split: str, compression: str, *, index: int, total: int, count: int
+) -> str:
     try:
-        name = template.format(split=split, index=_Padded(index), total=_Padded(total))
+        name = template.format(split=split, index=_Padded(index), total=_Padded(total), count=count)
     except (LookupError, ValueError, AttributeError, TypeError) as error:
         raise UsageError(
             f'--shard-name: cannot fill in "{template}"; it takes {{split}}, '
-            f"{{index}} and {{total}}"
+            f"{{index}}, {{total}} and {{count}}"
         ) from error
     if not name or os.path.basename(name) != name or is_sidecar(name):
         raise UsageError(f'--shard-name: "{name}" would not be taken for a shard in OUT')

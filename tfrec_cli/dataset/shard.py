@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 from typing import BinaryIO, NamedTuple
 
 from tfrec_cli import storage
@@ -16,6 +17,7 @@ from tfrec_cli.records.crc import crc32c
 from tfrec_cli.records.reader import START, Block, Position, Readable, checked, read_blocks
 
 STDIN = "-"
+OF_SHARDS = {"file": attrgetter("name"), "split": attrgetter("split")}  # for `count --by`
 
 
 def is_pipe(path: str) -> bool:

@@ -52,7 +52,7 @@ class Census:
         self.profile.merge(Profile.of(block))
         found = list(classes.over(block))
         for own, records in Counter(found).items():
-            self.objects += own.object_count * records
+            self.objects += len(own.objects) * records
             self.label_width = max(self.label_width, own.label_width)
             for naming in own.namings if len(self.namings) < _MOST_TRACKED else ():
                 self.namings[naming] += records

@@ -18,3 +18,4 @@ class Edits(NamedTuple):
     new_keys: Mapping[str, str | None]  # of the features that are renamed, or with None, left out
     constants: Mapping[str, Feature]
     tracks_ids: bool
+    mask_values: Mapping[int, Mapping[int, int]]  # by source, the values of masks that change

@@ -12,6 +12,7 @@ from tfrec_cli.features.label import (
     UNLABELLED_ID,
 )
 from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.storage.versions import InputVersions
 
 if TYPE_CHECKING:  # it needs NumPy
     from tfrec_cli.editing.classcensus import Census
@@ -24,6 +25,7 @@ class RecordAccess(Protocol):
     max_pixels: int
     workers: int
     takes_damage: bool  # `--drop` will leave out the records that fail their checksum
+    versions: InputVersions  # a change of one of these files stops the commit
     tracks_ids: bool  # images' ids may have to be made unique
 
     def scratch(self, inputs: Iterable[str]) -> str:

@@ -35,6 +35,10 @@ def edited(example: Example, form: RecordForm, edits: Edits, conversion: Convers
         example = with_image_classes(example, form, edits.class_count, conversion)
     if edits.renumbers:
         example = with_object_classes(example, form, conversion)
+    if mask_values := edits.mask_values.get(conversion.sample.source):
+        from tfrec_cli.editing.storedforms import with_mask_values
+
+        example = with_mask_values(example, spec, mask_values)
     changes = {
         field.name: Feature(edits.joined[field.name], typed_values(cell, edits.joined[field.name]))
         for field, cell in fields.items()

@@ -14,16 +14,16 @@ class RecordClasses(NamedTuple):
     """What one record says about classes."""
 
     label: Label | tuple[Label, ...] | None
-    objects: tuple[Label, ...]  # each class once
-    object_count: int
+    objects: tuple[Label, ...]
     label_width: int
     namings: tuple[tuple[int, str], ...]
 
     @classmethod
     def of(cls, spec: RecordSpec, example: Example) -> "RecordClasses":
         objects, namings = classes_of_objects(example, spec), tuple(namings_in(example, spec))
-        distinct, width = tuple(dict.fromkeys(objects)), label_width(example, spec)
-        return cls(image_classes(example, spec), distinct, len(objects), width, namings)
+        return cls(
+            image_classes(example, spec), tuple(objects), label_width(example, spec), namings
+        )
 
 
 def class_keys(spec: RecordSpec) -> list[str]:

@@ -1,13 +1,15 @@
 """Reading a record's image or mask, and storing the changed one in the same form."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from tfrec_cli.core.sample import Array
 from tfrec_cli.features.image.storage import TENSOR, ImageStorage, spelled_like
-from tfrec_cli.features.mask import mask_png, png_dtype
+from tfrec_cli.features.label import IGNORED_CLASS
+from tfrec_cli.features.mask import mask_png, png_dtype, remapped
+from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images.formats import StoredImage, sniff
 from tfrec_cli.images.frames import Shape
 from tfrec_cli.images.pixels import as_array, cast, shape_of
@@ -90,7 +92,22 @@ def _in_form(image: ImageStorage, pixels: Array, old: Feature) -> Feature:
 
 
 def stored_mask(storage: ImageStorage, mask: Array) -> StoredImage:
-    advice, (height, width) = "padding is marked with that value", mask.shape
+    advice, (height, width) = (
+        f"{IGNORED_CLASS} marks padding and classes that are left out",
+        mask.shape,
+    )
     if storage.form != "encoded":
         return as_stored(cast(mask, storage.dtype, advice), (height, width, 1))
     return StoredImage(mask_png(cast(mask, png_dtype(mask), advice)), "png", height, width, 1)
+
+
+def with_mask_values(example: Example, spec: RecordSpec, changes: Mapping[int, int]) -> Example:
+    """A mask in which nothing changes keeps its bytes."""
+    masks, new = spec.class_masks[0], list[StoredImage | None]()
+    for item in masks.items(example):
+        values = remapped(old := masks.mask(example, item), changes)
+        new.append(None if np.array_equal(values, old) else stored_mask(masks, values))
+    if any(new) and masks.form == "encoded":
+        formats = example.retyped({spec.key("mask_format"): [b"png"]})
+        example = example._replace(features={**example.features, **formats})
+    return with_images(example, masks, new)

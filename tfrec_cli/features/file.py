@@ -26,7 +26,11 @@ class FileKind(FeatureKind):
         fault = _fault(value)
         if RECORD not in conversion.sample.fields and (not value or value.startswith(LFS_POINTER)):
             raise SampleError(f'its "{self.name}" {fault or "is an empty file"}', "bad-file")
-        if fault:  # some recorders state a size that is too large, and the sound plays
+        if fault and conversion.settings.recipe.check_pixels:
+            # Some recorders state a size that is too large, and the sound plays.
+            advice = "--check structure stores it"
+            raise SampleError(f'its "{self.name}" {fault}; {advice}', "bad-file")
+        if fault:
             conversion.tell("suspect", "bad-file", f'its "{self.name}" is stored, but {fault}')
         return {"file": [value]}
 

@@ -91,7 +91,7 @@ class Conversion:
         self.changes.append(self.sample.problem(action, code, message))
 
     def suspect(self, fault: "JpegFault | None") -> None:
-        if fault and fault.code == "corrupt-jpeg" and self.settings.recipe.refuses_corrupt:
+        if fault and fault.code == "corrupt-jpeg":
             raise SampleError(f"a JPEG that {fault.message}", fault.code)
         if fault:
             self.tell("suspect", fault.code, f"a JPEG that {fault.message}")

@@ -181,7 +181,7 @@ def classes_in(mask: Array | Image.Image, form: MaskFormat) -> Array:
         else:
             is_painted = not _holds_numbers(mask, form)
         if is_painted:
-            return _remapped(classes_of_colours(mask, form.colours, form.table), form.ids)
+            return remapped(classes_of_colours(mask, form.colours, form.table), form.ids)
     classes = class_values(mask)
     if form.values:
         found, is_known = looked_up(classes, form.values)
@@ -192,7 +192,7 @@ def classes_in(mask: Array | Image.Image, form: MaskFormat) -> Array:
                 f"{pixels} have values that {form.table} lacks: {unknown}", "mask-range"
             )
         classes = found
-    return _remapped(_remapped(classes, form.changes), form.ids)
+    return remapped(classes, form.new_values)
 
 
 def _holds_numbers(mask: Image.Image, form: MaskFormat) -> bool:
@@ -213,7 +213,7 @@ def _holds_numbers(mask: Image.Image, form: MaskFormat) -> bool:
     return are_numbers and not colours <= form.colours.keys() and max(colours)[0] != IGNORED_CLASS
 
 
-def _remapped(classes: Array, changes: Mapping[int, int]) -> Array:
+def remapped(classes: Array, changes: Mapping[int, int]) -> Array:
     if not changes:
         return classes
     found, is_known = looked_up(classes, changes)

@@ -15,3 +15,9 @@ class MaskFormat(NamedTuple):
     changes: Mapping[int, int] = {}  # by `--map-mask`
     follows_classes: bool = False  # its classes are those of the class map, and get their ids
     ids: Mapping[int, int] = {}
+
+    @property
+    def new_values(self) -> dict[int, int]:
+        """`changes` and `ids` as one step, without the values that stay."""
+        both = {**self.ids, **{old: self.ids.get(new, new) for old, new in self.changes.items()}}
+        return {old: new for old, new in both.items() if old != new}

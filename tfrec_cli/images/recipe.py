@@ -50,7 +50,6 @@ class Recipe(NamedTuple):
     mask_dtype: str | None
     steps: "tuple[Transform, ...]"
     check_pixels: bool
-    refuses_corrupt: bool
     fail_on_bad_boxes: bool
     mat_key: str | None
     max_pixels: int
@@ -90,7 +89,6 @@ class Recipe(NamedTuple):
             mask_dtype=mask_dtype,
             steps=steps,
             check_pixels=values.choice("--check", options.check) != "structure",
-            refuses_corrupt=options.check.lower() == "strict",
             fail_on_bad_boxes=values.choice("--bad-boxes", options.bad_boxes) == "fail",
             mat_key=options.mat_key,
             max_pixels=options.max_pixels,

@@ -15,7 +15,7 @@ from tfrec_cli.images.transforms import Transform
 from tfrec_cli.loader.blocks import BlockDecoder
 from tfrec_cli.loader.collate import Batch
 from tfrec_cli.loader.keywords import as_function
-from tfrec_cli.loader.options import LoaderOptions, check_pooling, decoders_for, record_seed
+from tfrec_cli.loader.options import LoaderOptions, decoders_for, record_seed, refuse_unfit
 from tfrec_cli.loader.shares import checked_blocks, spans_of
 from tfrec_cli.pipeline.shuffle import rng_for
 from tfrec_cli.records.reader import Position, runs_of
@@ -47,7 +47,7 @@ def _batches(
     options: BatchOptions, steps: tuple[Transform, ...], threads: int
 ) -> Generator[Batch, None, None]:
     with open_dataset(options, warner := WarningListener()) as dataset:
-        check_pooling(dataset, "batches mix", warner)
+        refuse_unfit(dataset, options)
         decoder, collator = decoders_for(dataset, options, steps, warner)
         by_column = BlockDecoder(decoder, collator)
 

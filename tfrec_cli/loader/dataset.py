@@ -28,10 +28,10 @@ from tfrec_cli.loader.epoch import SharedEpoch
 from tfrec_cli.loader.keywords import options_from
 from tfrec_cli.loader.options import (
     LoaderOptions,
-    check_pooling,
     decoders_for,
     open_files,
     record_seed,
+    refuse_unfit,
 )
 from tfrec_cli.loader.plain import PlainRecords
 from tfrec_cli.loader.rows import RowDecoder
@@ -60,7 +60,7 @@ class Dataset:
         self,
         dataset: values.Paths,
         *,
-        split: str | None = None,
+        split: values.Splits = None,
         resize: str | int | Sequence[int] | None = None,
         fit: str = "stretch",
         interpolation: str = "bilinear",
@@ -86,7 +86,7 @@ class Dataset:
         if not (decode and parse):
             _refuse_image_options(options)
         found = open_files(options, warner)
-        check_pooling(found, "this Dataset mixes", warner)
+        refuse_unfit(found, options)
         self._offsets = list(map_ahead(_offsets_of, found.shards, worker_count(workers)))
         self._reader: PlainRecords | tuple[RowDecoder, Collator] | None = None
         if parse and decode:

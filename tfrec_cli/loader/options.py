@@ -8,7 +8,7 @@ from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.text import some_of
 from tfrec_cli.dataset.classfiles import refuse_mixed_classes
-from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, open_dataset
+from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, open_dataset, refuse_losses
 from tfrec_cli.dataset.firstrecords import first_payloads
 from tfrec_cli.features.profile import Profile
 from tfrec_cli.images.transforms import Transform, parse_steps
@@ -54,12 +54,16 @@ def open_files(options: DatasetOptions, listener: Listener) -> ShardSet:
         return found
 
 
-def check_pooling(dataset: ShardSet, mixer: str, warner: Listener) -> None:
-    """`mixer` begins the warning, as in "batches mix"."""
+def refuse_unfit(dataset: ShardSet, options: DatasetOptions) -> None:
+    """Stop where records are lost, or where classes or splits would be mixed unasked."""
+    refuse_losses(dataset, options)
     refuse_mixed_classes(dataset)
     splits = list(dict.fromkeys(shard.split for shard in dataset.shards))
-    if len(splits) > 1 and any(map(values.is_held_out, splits)):
-        warner.note(f"{dataset.name}: {mixer} {some_of(splits)}; split= picks one")
+    if len(splits) > 1 and not options.splits:
+        raise UsageError(
+            f"{dataset.name} has the splits {some_of(splits)}; pick one, as in "
+            f"split={min(splits, key=values.is_held_out)!r}, or several with a list"
+        )
 
 
 def decoders_for(

@@ -15,7 +15,7 @@ from tfrec_cli.records.block import RecordBlock
 def read(
     dataset: values.Paths,
     *,
-    split: str | None = ...,
+    split: values.Splits = ...,
     lists: str | Iterable[str] = ...,
     parse: Literal[True] = ...,
     max_record_size: str | int = ...,
@@ -24,14 +24,14 @@ def read(
 def read(
     dataset: values.Paths,
     *,
-    split: str | None = ...,
+    split: values.Splits = ...,
     parse: Literal[False],
     max_record_size: str | int = ...,
 ) -> Iterator[bytes]: ...
 def read(
     dataset: values.Paths,
     *,
-    split: str | None = None,
+    split: values.Splits = None,
     lists: str | Iterable[str] = (),
     parse: bool = True,
     max_record_size: str | int = values.MAX_RECORD_SIZE,

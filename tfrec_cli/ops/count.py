@@ -1,12 +1,15 @@
 """Counting records by walking them. A manifest is never trusted."""
 
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
 
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, open_dataset
-from tfrec_cli.dataset.shard import Shard
+from tfrec_cli.dataset.shard import OF_SHARDS, Shard
 from tfrec_cli.dataset.spans import OffsetIndex
 from tfrec_cli.meaning.overrides import Overrides
 from tfrec_cli.ops.select.options import Selection, SelectionOptions
@@ -21,7 +24,7 @@ _SKIMMED_RECORD, _LARGEST_SKIMMED = 16 << 10, 3 << 30
 class CountOptions(DatasetOptions, SelectionOptions, Overrides):
     """The options of `count`."""
 
-    by: str | None = field(default=None, kw_only=True)
+    by: str | Iterable[str] | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class CountResult:
     """What `count` found."""
 
     records: int
-    counts: dict[str, int] = field(default_factory=dict)  # with `by`
+    counts: dict[str, Any] = field(default_factory=dict)  # with `by`, and a level for each key
     notes: list[str] = field(default_factory=list)
 
 
@@ -37,7 +40,8 @@ def run(options: CountOptions, listener: Listener) -> CountResult:
     selection = Selection.of(options)
     selection.refuse_idle(options)
     selection.refuse_idle_seed()
-    is_by_feature = options.by not in (None, "file", "split")
+    by = list(dict.fromkeys([options.by] if isinstance(options.by, str) else options.by or ()))
+    is_by_feature = not OF_SHARDS.keys() >= set(by)
     with open_dataset(options, listener, one_pass=not (selection or is_by_feature)) as dataset:
         chosen: dict[Shard, OffsetIndex] = {}
         if selection:
@@ -52,16 +56,23 @@ def run(options: CountOptions, listener: Listener) -> CountResult:
             from tfrec_cli.ops.valuecounts import count_values
 
             with reading_executor("local", options.workers, dataset, work="parsing") as executor:
-                found = count_values(dataset, chosen, str(options.by), options, executor, listener)
-            return CountResult(*found, listener.notes)
-        counts: Counter[str] = Counter()
+                found = count_values(dataset, chosen, by, options, executor, listener)
+            return CountResult(found[0], _nested(found[1]), listener.notes)
+        counts: Counter[tuple[str, ...]] = Counter()
         if chosen:
             by_shard = {shard: file.records for shard, file in chosen.items()}
         else:
             by_shard = _count_shards(dataset, options.workers, listener)
         for shard, records in by_shard.items():
-            counts[shard.split if options.by == "split" else shard.name] += records
-    return CountResult(counts.total(), dict(counts) if options.by else {}, listener.notes)
+            counts[tuple(OF_SHARDS[name](shard) for name in by)] += records
+    return CountResult(counts.total(), _nested(counts) if by else {}, listener.notes)
+
+
+def _nested(counts: Mapping[tuple[str, ...], int]) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for (*outer, last), count in counts.items():
+        reduce(lambda level, value: level.setdefault(value, {}), outer, table)[last] = count
+    return table
 
 
 def _count_shards(dataset: ShardSet, workers: int | None, listener: Listener) -> dict[Shard, int]:

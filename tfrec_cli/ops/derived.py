@@ -17,7 +17,7 @@ PIXEL_OPTIONS = (
     *("resize", "fit", "interpolation", "transforms", "copies", "tile", "overlap"),
 )
 KEY_OPTIONS = ("rename", "only", "without")
-SPLIT_OPTIONS = ("seed", "split_ratio", "split_by")
+SPLIT_OPTIONS = ("seed", "split_ratio", "split_by", "group_by")
 _ADJUSTABLE = (
     *("quality", "check", "max_pixels", "max_record_size", "bad_boxes", "shuffle", "set"),
     *("map_class", "keep_classes", "drop_classes", "instance_masks", "unannotated", "mat_key"),
@@ -45,6 +45,8 @@ _REPLACED_WITH = {  # an option, and those that lose their meaning when it is gi
 def shaping_options(manifest: Manifest) -> dict[str, Any]:
     """The options that have shaped a dataset's records, in its own run and in those before."""
     own, shaping = manifest.options, (*PIXEL_OPTIONS, *KEY_OPTIONS, *SPLIT_OPTIONS, *_ADJUSTABLE)
+    if "split_ratio" not in own or "split_by" in own:  # a `--group-by` was then for `--drop`
+        own = {name: value for name, value in own.items() if name != "group_by"}
     gone = {name for option in own for name in _REPLACED_WITH.get(option, ())}
     before = {name: value for name, value in manifest.inherited.items() if name not in gone}
     merged = before | {name: value for name, value in own.items() if name in shaping}
@@ -100,17 +102,6 @@ def inherited_options(datasets: Iterable[ShardSet]) -> dict[str, Any]:
     if "split_ratio" not in shared or "seed" not in shared:
         return {name: value for name, value in shared.items() if name not in SPLIT_OPTIONS}
     return shared
-
-
-def note_parted_variants(datasets: Iterable[ShardSet], output: Output, listener: Listener) -> None:
-    """For a `--split-ratio` that deals out single records. No check finds all such leaks later."""
-    made = [shaping_options(manifest) for dataset in datasets for manifest in dataset.manifests]
-    for option, noun in (("tile", "tiles"), ("copies", "copies")):
-        if len(output.shares) > 1 and any(option in options for options in made):
-            listener.note(
-                f"--split-ratio puts {noun} of one image into different splits, which leaks; "
-                "convert --split-ratio with --split-by filename keeps them together"
-            )
 
 
 def omit_sidecars(dataset: ShardSet, output: Output, listener: Listener, *, tfds: bool) -> None:

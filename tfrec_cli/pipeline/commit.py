@@ -10,16 +10,21 @@ from tfrec_cli.core.text import some_of
 from tfrec_cli.dataset import names
 from tfrec_cli.dataset.classfiles import class_sidecars
 from tfrec_cli.dataset.finder import has_records
-from tfrec_cli.dataset.manifest import Manifest, begins_like_manifest, read_manifest
+from tfrec_cli.dataset.manifest import Manifest, begins_like_manifest, checksum_text, read_manifest
 from tfrec_cli.dataset.names import Place
 from tfrec_cli.pipeline.journal import Journal, Move, Rename, digest
 from tfrec_cli.pipeline.staging import Staging
+from tfrec_cli.records.crc import crc32c
 from tfrec_cli.storage.base import Identity
 
 _BEGINNINGS = {  # of the sidecars whose content is known only at the end
     ".jsonl": re.compile(rb'{"action": "[^"]+", "code": "[^"]+", "path": '),
     ".idx": re.compile(rb"0 (\d+)\n(\1 |\Z)"),
 }
+
+
+def _checksum(data: bytes) -> str:
+    return checksum_text(crc32c(data))
 
 
 class Destination:
@@ -60,10 +65,23 @@ class Destination:
                 f"{place.manifest} describes a finished dataset ({some_of(held, 2)}); "
                 "--overwrite removes that dataset and puts the new one in its place"
             )
-        for name, data in class_sidecars(old or Manifest(), place).items():
-            if stat(place.path(name)) and not self._holds(name, data):
-                advice = "move it away" if self._appends else "--overwrite replaces it"
-                raise TfrecError(f"{place.path(name)} has been edited; {advice}")
+        self._refuse_edited({})
+
+    def _refuse_edited(self, sidecars: Mapping[str, bytes | None]) -> None:
+        """Stop at a sidecar that is not as tfrec wrote it, unless the new one is the same."""
+        try:
+            old = read_manifest(self.place.manifest) or Manifest()
+        except TfrecError:
+            return
+        written = class_sidecars(old, self.place).items()  # for a manifest without checksums
+        checksums = old.sidecar_checksums or {name: _checksum(data) for name, data in written}
+        for name in (name for name in old.sidecars if name in checksums):
+            if storage.is_file(path := self.place.path(name)):
+                data = storage.read(path)
+                if _checksum(data) != checksums[name] and data != sidecars.get(name):
+                    raise TfrecError(
+                        f"{path} has been edited, and would be lost; move it away or remove it"
+                    )
 
     def _refuse_unfinished_append(self) -> None:
         """Nobody has asked for its old records to be replaced."""
@@ -160,6 +178,7 @@ class Destination:
                 f"which no manifest lists; move that away, or choose another OUT{advice}"
             )
         self._refuse_to_remove_inputs(namesakes | taken)
+        self._refuse_edited(sidecars)
         return others
 
     def commit(

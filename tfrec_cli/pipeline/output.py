@@ -3,7 +3,7 @@
 import math
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import NamedTuple
@@ -24,6 +24,7 @@ from tfrec_cli.pipeline.journal import Move, Rename
 from tfrec_cli.pipeline.parts import JoinTask, Receipt, join_parts
 from tfrec_cli.pipeline.plan import ShardPlan
 from tfrec_cli.pipeline.scheduler import ErrorPolicy, Scheduler
+from tfrec_cli.records.crc import crc32c
 
 DEFAULT_SHARD_SIZE = "200MB"
 _STAGED_PROBLEMS = "0.file"
@@ -40,7 +41,6 @@ class OutputOptions:
     index: bool = False
     overwrite: bool = False
     seed: int = 0
-    split_ratio: str | Mapping[str, float] | None = None
     executor: str = "local"
 
 
@@ -53,10 +53,10 @@ class Output(NamedTuple):
     template: str
     compression: str
     with_index: bool
-    shares: dict[str, float]
 
     @classmethod
-    def of(cls, out: values.Path, options: OutputOptions) -> "Output":
+    def of(cls, out: values.Path, options: OutputOptions, splits: Sequence[str] = ()) -> "Output":
+        """`splits` are those that the options name."""
         path = values.path(out)
         if path in ("", "-"):
             raise UsageError("OUT is a folder or a file; records cannot go to standard output")
@@ -75,7 +75,6 @@ class Output(NamedTuple):
         if options.index and compression != "none":
             raise UsageError("--index: readers seek by it, which needs uncompressed shards")
         shard_size = values.byte_size("--shard-size", options.shard_size or DEFAULT_SHARD_SIZE)
-        shares = values.split_shares(options.split_ratio) if options.split_ratio else {}
         template = options.shard_name or names.DEFAULT_SHARD_NAME
         output = cls(
             place,
@@ -84,16 +83,15 @@ class Output(NamedTuple):
             template,
             compression,
             options.index,
-            shares,
         )
-        output.shard_names(list(shares) or [values.DEFAULT_SPLIT])
+        output.shard_names(splits or [values.DEFAULT_SPLIT])
         return output
 
     def shard_count(self, split_bytes: float) -> int:
         return self.shards or max(math.ceil(split_bytes / self.shard_size), 1)
 
-    def shard_names(self, splits: Sequence[str]) -> list[str]:
-        """The name of each shard, given the split of each."""
+    def shard_names(self, splits: Sequence[str], records: Sequence[int] = ()) -> list[str]:
+        """The name of each shard, given the split of each, and if known, its number of records."""
         totals, seen = Counter(splits), Counter[str]()
         if self.place.file:
             if len(totals) > 1:
@@ -103,32 +101,15 @@ class Output(NamedTuple):
                 )
             return [self.place.file]
         found = []
-        for split in splits:
-            found.append(
-                names.shard_name(self.template, split, seen[split], totals[split], self.compression)
-            )
+        for split, count in zip(splits, records or [0] * len(splits), strict=True):
+            numbers = {"index": seen[split], "total": totals[split], "count": count}
+            found.append(names.shard_name(self.template, split, self.compression, **numbers))
             seen[split] += 1
         if len(set(found)) < len(found):
             raise UsageError(
                 "--shard-name gives two shards one name; put {split} and {index} in it"
             )
         return found
-
-    def split_to_divide(self, splits: Iterable[str], listener: Listener) -> str | None:
-        """`--split-ratio` divides the only split, or else the training split."""
-        splits = list(splits)
-        if not (self.shares and splits):
-            return None
-        if len(splits) == 1:
-            return splits[0]
-        others = [split for split in splits if split != "train"]
-        if "train" not in splits or self.shares.keys() & others:
-            raise UsageError(
-                f"--split-ratio: the data already has the splits {some_of(splits)}; "
-                "give the one to divide on its own, or pool them with convert data=DATASET"
-            )
-        listener.note(f"--split-ratio divides train, and leaves {some_of(others)} alone")
-        return "train"
 
 
 def _as_it_is(manifest: Manifest) -> tuple[Manifest, dict[str, bytes]]:
@@ -167,7 +148,8 @@ def write_dataset(
     files = class_sidecars(job.draft, place)
     earlier = job.earlier
     splits = [entry.split for entry in earlier.shards] + [plan.feed.split for plan in job.shards]
-    planned = output.shard_names(splits)
+    counts = [entry.records for entry in earlier.shards] + [p.stop - p.start for p in job.shards]
+    planned = output.shard_names(splits, counts)
     later = [place.sidecar(name) for name in ("manifest.json", "problems.jsonl")]
     later += map(names.index_name, planned if output.with_index else ())
     others = destination.check_room(planned, dict.fromkeys(later) | files)
@@ -192,8 +174,10 @@ def write_dataset(
     )
     listing = dict.fromkeys([place.sidecar("problems.jsonl")] if actions else [])
     indexes = [names.index_name(entry.name) for entry in entries if output.with_index]
-    manifest = replace(manifest, sidecars=[*files, *listing, *more_files, *indexes])
+    sidecars = [*files, *listing, *more_files, *indexes]
     files |= more_files
+    checksums = {name: checksum_text(crc32c(data)) for name, data in files.items()}
+    manifest = replace(manifest, sidecars=sidecars, sidecar_checksums=checksums)
     files[place.sidecar("manifest.json")] = manifest_bytes = manifest.dumps()
     moves += (Move(_STAGED_PROBLEMS, name) for name in listing)
     for number, (name, data) in enumerate(files.items(), 1):
@@ -235,7 +219,8 @@ def _join_shards(
     """Join the parts of each shard that has records. Earlier shards come first in their splits."""
     filled = [number for number, shard in enumerate(parts) if _records(shard)]
     splits = [entry.split for entry in earlier] + [plans[number].feed.split for number in filled]
-    staging, final_names = output.place.staging, output.shard_names(splits)
+    counts = [entry.records for entry in earlier] + [_records(parts[number]) for number in filled]
+    staging, final_names = output.place.staging, output.shard_names(splits, counts)
     tasks = [JoinTask(parts[n], output.compression, staging, output.with_index) for n in filled]
     joined = run_all(executor, join_parts, tasks, lambda task: task.staging)
     kept = list(zip(earlier, final_names, strict=False))

@@ -2,8 +2,8 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 from tfrec_cli.core.diagnostics import Problem, Report
@@ -71,12 +71,6 @@ def plan_shards(
         goals = (running_bytes[len(feed) - 1] * number / shards for number in range(1, shards))
         cuts = sorted({0, len(feed), *(bisect_left(running_bytes, goal) + 1 for goal in goals)})
     return [ShardPlan(feed, start, stop) for start, stop in pairwise(cuts)]
-
-
-def apportion(count: int, shares: Mapping[str, float]) -> dict[str, int]:
-    """Divide a count by shares, so that the parts add up to it."""
-    edges = [0, *(round(count * total) for total in accumulate(shares.values()))]
-    return {name: high - low for name, (low, high) in zip(shares, pairwise(edges), strict=True)}
 
 
 class ShardRange(NamedTuple):

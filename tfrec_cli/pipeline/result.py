@@ -16,6 +16,7 @@ _NOT_ABOUT_CONTENT = (
     *("overwrite", "append", "dry_run", "on_error", "max_errors"),
 )
 _PATHS = ("images", "masks", "labels", "pair", "mask_colors", "classes", "join")
+_USUALLY_ONE = ("image_column", "join", "split", "group_by")  # one is recorded as a string
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,11 +55,17 @@ def recorded_options(options: Any) -> dict[str, Any]:
     """The seed, and each option that shapes the records and is not at its default."""
     given = ((option, getattr(options, option.name)) for option in fields(options))
     return {
-        option.name.rstrip("_"): _plain(value, is_path=option.name in _PATHS)
+        option.name.rstrip("_"): _plain(
+            _alone(value) if option.name in _USUALLY_ONE else value, is_path=option.name in _PATHS
+        )
         for option, value in given
         if option.name not in _NOT_ABOUT_CONTENT
         and (value != option.default or option.name == "seed")
     }
+
+
+def _alone(value: Any) -> Any:
+    return value[0] if isinstance(value, tuple) and len(value) == 1 else value
 
 
 def _plain(value: Any, *, is_path: bool) -> Any:

@@ -24,10 +24,11 @@ from tfrec_cli.core.sample import (
     Field,
     Sample,
 )
+from tfrec_cli.core.values import DEFAULT_SPLIT, split_of_file
 from tfrec_cli.editing.form import StoredRecords
 from tfrec_cli.features import FEATURE_KINDS, feature_kind
 from tfrec_cli.features.kind import FeatureKind
-from tfrec_cli.features.label import has_label_lists
+from tfrec_cli.features.label import as_tuple
 from tfrec_cli.sources.classes import SeenLabels, SourceLabels
 from tfrec_cli.sources.files.locate import CompanionFolder
 from tfrec_cli.sources.files.survey import MASK_FOLDER
@@ -53,7 +54,15 @@ class SplitSamples(NamedTuple):
     """The samples of one split."""
 
     samples: Samples
-    label_codes: "array[int]"  # what `--split-ratio` balances
+    label_codes: "array[int]"  # what `--sample` balances
+
+
+def _splits_by_name(sources: Sequence[Source]) -> dict[int, str]:
+    """Among sources whose names give several splits, as `seg_train` and `seg_test` do."""
+    names = (storage.name_of(storage.absolute(source.path)) for source in sources)
+    found = [one.split or split_of_file(name) for one, name in zip(sources, names, strict=True)]
+    is_meant = len(set(found) - {None}) > 1
+    return {number: split for number, split in enumerate(found) if split and is_meant}
 
 
 class Catalog:
@@ -78,7 +87,9 @@ class Catalog:
         self._unlisted: set[tuple[int, Field]] = set()  # what a source's records have inside
         self.problems: list[Problem] = []
         self.total = self.unannotated = self.objects = self._source = 0
-        self.has_filenames = False
+        self.has_filenames = self.repeats_ids = False
+        self.loose_file = ""  # the path of some sample's file that lies in no container
+        self.mask_sources: set[int] = set()
         self.suffixes: dict[Field, set[str]] = defaultdict(set)  # of each field's files
         self.source_ids: dict[str, set[int]] = defaultdict(lambda: set(taken_ids))  # by split
         self._options, self._listener = source.options, source.listener
@@ -87,6 +98,7 @@ class Catalog:
             partial(CompanionFolder, files=source.files, mask_name=source.options.mask_name)
         )
         self._mask_classes = list(map(MaskClasses, sources))
+        self._named_splits = _splits_by_name(sources)
 
     def add(self, found: Found, source: int) -> None:
         self._source = source
@@ -152,7 +164,6 @@ class Catalog:
         self.suffixes[IMAGE] |= stored.formats - {"raw"}
         if self.join:
             self.join.give_roles(spec, stored.form.plain_keys)
-            self.join.has_label_lists |= has_label_lists(spec)
 
     def _with_companions(self, sample: Sample) -> Sample | None:
         """Add an image's files from `--masks` and `--pair`. None if the image is left out."""
@@ -186,7 +197,11 @@ class Catalog:
             sample = sample.with_fields({FILENAME: None})
         if self._source:
             sample = sample._replace(source=self._source)
+        if sample.split == DEFAULT_SPLIT and self._source in self._named_splits:
+            sample = sample._replace(split=self._named_splits[self._source])
         if self.join:
+            for label in as_tuple(sample.fields.get(LABEL)):  # a class keeps its id, even if empty
+                self._code_of(label, self._source)
             sample = self.join.apply(sample)
         if SOURCE_ID in sample.fields:
             sample = self._with_unique_id(sample)
@@ -196,6 +211,8 @@ class Catalog:
                 if field != RECORD:
                     if not storage.is_in_row(value):
                         self._ledger.add(value.path)
+                    if not value.member and value.offset is None:
+                        self.loose_file = value.path
                     if field == MASK:
                         self._mask_classes[self._source].see(value)
                     self.suffixes[field].add(value.path.rpartition(".")[2])
@@ -233,6 +250,8 @@ class Catalog:
         return last, codes
 
     def _parts_of(self, split: str) -> tuple[list[Samples], "array[int]"]:
+        if split == DEFAULT_SPLIT:
+            split = self._named_splits.get(self._source, split)
         if split not in self._parts:
             self._parts[split] = [], array("i")
         self.sources_of[split].add(self._source)
@@ -241,7 +260,7 @@ class Catalog:
     def close(self) -> None:
         """All sources have been read."""
         if self.join:
-            for declaration in self.join.finish():
+            for declaration in self.join.finish(has_boxes=BOXES in self.fields):
                 self._declare(declaration)
         if MASK in self.fields:
             self._settle_masks()
@@ -283,6 +302,7 @@ class Catalog:
         if not PLAIN_ID.fullmatch(given):
             self._listener.omit("non-numeric image ids")
         elif int(given) in taken:
+            self.repeats_ids = True
             message = f"another image of {sample.split} has the id {given}, so it gets a new one"
             self.problems.append(sample.problem("mended", "source-id", message))
         else:
@@ -322,6 +342,8 @@ class Catalog:
     def _count_field(self, field: Field, samples: int) -> None:
         if (self._source, field) not in self._unlisted:  # else its declaration has counted them
             self._counts[field] += samples
+        if field == MASK:
+            self.mask_sources.add(self._source)
         if field.kind and field not in self.fields:
             self.fields[field] = feature_kind(field.kind, field.name)
 
@@ -331,6 +353,7 @@ class Catalog:
             self.fields[field] = feature_kind(str(field.kind), field.name)
         if field == MASK:  # it is settled when all is listed
             self._mask_classes[self._source].declared = details
+            self.mask_sources.add(self._source)
         else:
             self.fields[field] = self.fields[field].declared(details, self._source)
         if unlisted:

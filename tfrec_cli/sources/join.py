@@ -1,40 +1,94 @@
 """`--join`: a table whose rows replace or add features of the samples that they name."""
 
-import posixpath
-import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
 from tfrec_cli.core.sample import JOIN_KEY, LABEL, RECORD, SOURCE_ID, Field, Sample
-from tfrec_cli.core.text import as_text, plural, some_of, suggestion
-from tfrec_cli.features.label import JOINED, LabelFormat
+from tfrec_cli.core.text import plural, some_of, suggestion
+from tfrec_cli.features.label import JOINED, LabelFormat, has_label_lists
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.features.value import ValueFormat
 from tfrec_cli.schemas.keys import MODEL_KEYS
-from tfrec_cli.sources.classes import is_fraction, whole_number
+from tfrec_cli.sources.classes import is_fraction
+from tfrec_cli.sources.formats.table.boxcolumns import box_columns
 from tfrec_cli.sources.formats.table.cells import ColumnType, flat_cell
 from tfrec_cli.sources.formats.table.columnroles import IMAGE_COLUMNS, KNOWN_NAMES, pick
 from tfrec_cli.sources.formats.table.labels import LABEL_NAME_COLUMNS, tags_in
 from tfrec_cli.sources.formats.table.parsing import Cells, folded, open_table
 from tfrec_cli.sources.kind import Declaration, Source
+from tfrec_cli.sources.namematch import lines_for, normalised
 
 _LABELS = ("label", "labels", "class", "category", "classid", "labelid", *LABEL_NAME_COLUMNS)
 _FILENAME_KEYS = (None, "filename", MODEL_KEYS["filename"])
 _SOURCE_ID_KEYS = ("source_id", MODEL_KEYS["source_id"])
+_SPLIT = Field(None, "split")
 _MOST_LISTED, _NAMES_KEPT = 10, 5000
 
 
+class _Change(NamedTuple):
+    value: Any
+    place: str
+
+
 class Join:
-    """The table's rows by their keys. An empty cell changes nothing."""
+    """All tables of `--join`. They may not disagree."""
 
     def __init__(self, source: Source) -> None:
+        self._source, self._has_labels = source, False
+        self._tables = [_JoinedTable(path, source) for path in source.options.join]
+        self._types: dict[Field, ColumnType] = defaultdict(ColumnType)
+
+    def give_roles(self, spec: RecordSpec, plain_keys: Collection[str]) -> None:
+        for table in self._tables:
+            table.give_roles(spec, plain_keys)
+            table.has_label_lists |= has_label_lists(spec)
+
+    def apply(self, sample: Sample) -> Sample:
+        changes: dict[Field, _Change] = {}
+        for table in self._tables:
+            for field, change in table.changes(sample):
+                if str((first := changes.setdefault(field, change)).value) != str(change.value):
+                    raise TfrecError(f'{change.place}: {first.place} gives another "{field.name}"')
+        self._has_labels |= LABEL in sample.fields
+        fields = {field: value for field, value in sample.fields.items() if field != JOIN_KEY}
+        for field, (value, place) in changes.items():
+            fields[field] = value
+            if field.kind == "value":
+                try:
+                    self._types[field].add(value, place)
+                except SampleError as error:
+                    raise TfrecError(f"{place}: {error}") from error
+        return sample._replace(split=fields.pop(_SPLIT, sample.split), fields=fields)
+
+    def finish(self, *, has_boxes: bool) -> Iterator[Declaration]:
+        for table in self._tables:
+            if has_boxes:
+                table.refuse_box_columns(has_labels=self._has_labels)
+            table.refuse_unmatched()
+        for field, column in self._types.items():
+            if surprise := column.surprise(field.name):
+                self._source.note(surprise)
+            yield column.declaration(field)
+        if any(table.has_label_lists and table.label_column for table in self._tables):
+            yield Declaration(LABEL, LabelFormat(is_list=True))
+
+    @property
+    def formats(self) -> dict[str, ValueFormat]:
+        """The type of each plain column that has a value somewhere."""
+        return {field.name: one.declaration(field).details for field, one in self._types.items()}
+
+
+class _JoinedTable:
+    """One table's rows by their keys. An empty cell changes nothing."""
+
+    def __init__(self, path: str, source: Source) -> None:
         options = source.options
-        self.path, self._on, self._source = str(options.join), options.on, source
+        self.path, self._on, self._source = path, options.on, source
         if not storage.is_file(self.path):
             raise TfrecError(f"--join: {self.path}: no such file")
         plain = replace(source, options=options._replace(columns=[]))
@@ -44,8 +98,7 @@ class Join:
         self._owners: dict[str, str] = {}  # the name of the sample that each row has matched
         self._passed_over: dict[str, str] = {}  # the rows that a more exact one has beaten
         self._names: set[str] = set()  # of some samples, for a suggestion
-        self._types: dict[Field, ColumnType] = defaultdict(ColumnType)
-        self._label_column: str | None = None
+        self.label_column: str | None = None
         self._split_column: str | None = None
         self._has_roles = False
         self._keys: dict[str, str] = {}  # the feature of each column
@@ -86,12 +139,7 @@ class Join:
         return rows
 
     def _normalised(self, key: Any) -> str:
-        """One spelling for 3 and 3.0, and for the paths of Windows and of Unix."""
-        text = as_text(key) if isinstance(key, bytes) else str(key)
-        if (number := whole_number(text)) is not None:
-            return str(number)
-        text = unicodedata.normalize("NFC", text)
-        return text.replace("\\", "/").removeprefix("./") if self._on in _FILENAME_KEYS else text
+        return normalised(key, is_path=self._on in _FILENAME_KEYS)
 
     def give_roles(self, spec: RecordSpec, plain_keys: Collection[str]) -> None:
         """Find the columns of labels and splits. A plain feature of the same name comes first."""
@@ -111,23 +159,30 @@ class Join:
             raise TfrecError(
                 f"{self.path}: {' and '.join(labels[:2])} could both be the label; keep one of them"
             )
-        self._label_column, self._split_column = next(iter(labels), None), pick(free, ["split"])
+        self.label_column, self._split_column = next(iter(labels), None), pick(free, ["split"])
         self._has_roles = True
         if labels and labels[0] != "label":
             self._source.note(f'{self.path}: "{labels[0]}" replaces the label')
 
-    def apply(self, sample: Sample) -> Sample:
-        name = self._key_of(sample)
-        fields = {field: value for field, value in sample.fields.items() if field != JOIN_KEY}
+    def changes(self, sample: Sample) -> Iterator[tuple[Field, _Change]]:
         if not self._has_roles:
-            self.give_roles(RecordSpec(), [field.name for field in fields if field.kind == "value"])
-        if name is None or not (key := self._match(name)):
-            return sample._replace(fields=fields)
+            plain_keys = [field.name for field in sample.fields if field.kind == "value"]
+            self.give_roles(RecordSpec(), plain_keys)
+        if (name := self._key_of(sample)) is None or not (key := self._match(name)):
+            return
         line, cells = self._rows[key]
+        place = f"{self.path}:{line}"
         try:
-            return self._joined(sample._replace(fields=fields), cells, f"{self.path}:{line}")
+            for column, cell in cells.items():
+                if column == self._split_column:
+                    yield _SPLIT, _Change(values.split_name(str(cell)), place)
+                elif column == self.label_column:
+                    yield LABEL, _Change(self._label(cell, sample), place)
+                else:
+                    value = flat_cell(cell, is_typed=self._table.is_typed)
+                    yield Field("value", self._keys[column]), _Change(value, place)
         except (SampleError, UsageError) as error:
-            raise TfrecError(f"{self.path}:{line}: {error}") from error
+            raise TfrecError(f"{place}: {error}") from error
 
     def _key_of(self, sample: Sample) -> str | None:
         if RECORD in sample.fields:
@@ -142,15 +197,10 @@ class Join:
         return None if value is None else self._normalised(value)
 
     def _match(self, name: str) -> str | None:
-        """A file is also found by the end of its path, and without its extension."""
         if len(self._names) < _NAMES_KEPT:
             self._names.add(name)
-        spellings = [name]
-        if self._on in _FILENAME_KEYS:
-            parts = name.split("/")
-            ends = ["/".join(parts[start:]) for start in range(len(parts))]
-            spellings = [*ends, *(posixpath.splitext(end)[0] for end in ends)]
-        if not (keys := [one for one in dict.fromkeys(spellings) if one in self._rows]):
+        is_path = self._on in _FILENAME_KEYS
+        if not (keys := lines_for(name, self._rows) if is_path else [name] * (name in self._rows)):
             return None
         key = keys[0]
         self._passed_over |= dict.fromkeys(keys[1:], f'it and "{key}" both match {name}')
@@ -161,18 +211,6 @@ class Join:
             )
         return key
 
-    def _joined(self, sample: Sample, cells: Mapping[str, Any], place: str) -> Sample:
-        for column, cell in cells.items():
-            if column == self._split_column:
-                sample = sample._replace(split=values.split_name(str(cell)))
-            elif column == self._label_column:
-                sample.fields[LABEL] = self._label(cell, sample)
-            else:
-                field = Field("value", self._keys[column])
-                sample.fields[field] = flat_cell(cell, is_typed=self._table.is_typed)
-                self._types[field].add(sample.fields[field], place)
-        return sample
-
     def _label(self, cell: Any, sample: Sample) -> str | tuple[str, ...]:
         if self.has_label_lists or isinstance(sample.fields.get(LABEL), tuple):
             tags = tags_in(cell, self._source.options.multi_label or ",")
@@ -181,7 +219,17 @@ class Join:
             raise SampleError(f"{cell!s:.40} is not one class")
         return JOINED + str(cell)
 
-    def finish(self) -> Iterator[Declaration]:
+    def refuse_box_columns(self, *, has_labels: bool) -> None:
+        """Where only objects have classes, a column of classes is meant for them."""
+        columns = [] if has_labels or not self.label_column else [self.label_column]
+        if columns := columns + box_columns(list(self._keys)):
+            raise TfrecError(
+                f"--join cannot mend boxes, and {self.path} seems to, with {some_of(columns)}; "
+                "mend their annotations, which extract --as coco writes, or rename the columns to "
+                "add them as features of the image"
+            )
+
+    def refuse_unmatched(self) -> None:
         unmatched = [key for key in self._rows if key not in self._owners]
         if unmatched and not self._names:
             lack = f'no sample has "{self._on}"' if self._on else "the samples have no file names"
@@ -198,14 +246,3 @@ class Join:
                 f"--join: no sample is matched by {plural(len(unmatched), 'row')} of {self.path}",
                 lines,
             )
-        for field, column in self._types.items():
-            if surprise := column.surprise(field.name):
-                self._source.note(surprise)
-            yield column.declaration(field)
-        if self.has_label_lists and self._label_column:
-            yield Declaration(LABEL, LabelFormat(is_list=True))
-
-    @property
-    def formats(self) -> dict[str, ValueFormat]:
-        """The type of each plain column that has a value somewhere."""
-        return {field.name: one.declaration(field).details for field, one in self._types.items()}

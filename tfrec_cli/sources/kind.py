@@ -74,6 +74,7 @@ class Source:
         """Say that annotation files were read. Files that nothing uses count as not stored."""
         for path in paths:
             self.ledger.add(path)
+            self.records.versions.add(self.files.stat(path))
 
     def omit(self, what: str, count: int = 1) -> None:
         """Count annotations that have no place in the records. `what` ends in a plural noun."""

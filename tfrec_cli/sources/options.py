@@ -52,7 +52,7 @@ class SourceOptions:
     label_key: str | None = None
     kinds: Kinds = None
     source_dtype: str | None = None
-    join: values.Path | None = None
+    join: values.Paths | None = None
     on: str | None = None
 
 
@@ -118,7 +118,7 @@ class SourceSettings(NamedTuple):
     label_key: str | None
     kinds: dict[str, str]
     source_dtype: str | None
-    join: str | None
+    join: list[str]
     on: str | None
     inherited: frozenset[str]  # options of a dataset that grows; they apply if the kind takes them
 
@@ -143,7 +143,7 @@ class SourceSettings(NamedTuple):
             label_key=options.label_key,
             kinds=parse_kinds(options.kinds),
             source_dtype=dtype and values.choice("--source-dtype", dtype, values.DTYPES),
-            join=values.path(options.join) if options.join else None,
+            join=list(dict.fromkeys(values.paths(options.join or ()))),
             on=options.on,
             inherited=inherited,
             from_=options.from_ and values.choice("--from", options.from_, SOURCE_KINDS),

@@ -4,7 +4,6 @@ Where two readings of a source are plausible, neither is chosen.
 """
 
 import re
-import shlex
 from collections.abc import Iterable, Mapping, Set
 
 from tfrec_cli import storage
@@ -12,8 +11,6 @@ from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.imports import import_name
 from tfrec_cli.core.sample import IMAGE
-from tfrec_cli.core.text import some_of
-from tfrec_cli.core.values import DEFAULT_SPLIT, splits_among
 from tfrec_cli.dataset.finder import has_records
 from tfrec_cli.dataset.names import UNFINISHED_EXTRACT, is_named_like_shard, numbered
 from tfrec_cli.dataset.shard import STDIN
@@ -112,7 +109,6 @@ def read_sources(
         for found in kind.finish():
             catalog.add(found, names.index(name))
     catalog.close()
-    _note_pooled_splits([sources[n] for n in sorted(catalog.sources_of.get(DEFAULT_SPLIT, ()))])
     listed = [(names[n], one) for n, one in enumerate(sources) if n not in catalog.stored]
     has_validation = any(split.startswith("val") for split in catalog.splits)
     if has_validation and {"train", "trainval"} <= catalog.splits.keys() and listed:
@@ -127,16 +123,6 @@ def read_sources(
     surveys += (Survey(path, frozenset()) for path in beside)
     listener.not_stored.update(sources[0].ledger.unread(surveys))
     return "+".join(used), catalog
-
-
-def _note_pooled_splits(pooled: list[Source]) -> None:
-    unnamed = {storage.name_of(source.path): source for source in pooled if not source.split}
-    if splits := splits_among(unnamed):
-        arguments = shlex.join(f"{split}={unnamed[name].path}" for split, name in splits.items())
-        pooled[0].note(
-            f'{some_of(list(splits.values()))} are pooled into the split "{DEFAULT_SPLIT}"; '
-            f"{arguments} keeps them apart"
-        )
 
 
 def _refuse_unfinished(source: Source) -> None:

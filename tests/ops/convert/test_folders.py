@@ -6,8 +6,6 @@ from pathlib import Path
 
 import pytest
 from crcmod.predefined import mkPredefinedCrcFun
-from hypothesis import given
-from hypothesis import strategies as st
 
 from tests.helpers.common import (
     class_folders,
@@ -23,7 +21,6 @@ from tests.helpers.common import (
     tfrec_json,
     write,
 )
-from tfrec_cli.pipeline.shuffle import divide
 
 
 def labels(folder="out", split=""):
@@ -197,23 +194,6 @@ def test_split_ratio_is_stratified_and_limit_is_per_split():
         "convert", "photos", "-o", "few", "--split-ratio", "train=0.8,val=0.2", "--limit", 12
     )
     assert limited["splits"] == {"train": 12, "val": 10}
-
-
-@given(st.lists(st.integers(0, 30), max_size=300), st.integers(1, 8), st.integers(1, 8))
-def test_every_class_and_every_total_gets_its_share(codes, second, third):
-    shares = {
-        "a": 10 / (10 + second + third),
-        "b": second / (10 + second + third),
-        "c": third / (10 + second + third),
-    }
-    dealt = divide(codes, shares, seed=0)
-    assert sorted(index for members in dealt.values() for index in members) == list(
-        range(len(codes))
-    )
-    for name, members in dealt.items():
-        assert abs(len(members) - len(codes) * shares[name]) < 2
-        for code, count in Counter(codes).items():
-            assert abs(sum(codes[index] == code for index in members) - count * shares[name]) <= 1
 
 
 def test_shard_size_is_approximate_and_no_shard_is_empty():

@@ -188,7 +188,7 @@ def test_another_encoding_is_in_the_manifest(encoding):
         {"resize": "50x20"},
         {"resize": 64, "fit": "pad"},
         {"transforms": ["crop-or-pad=30x60", "transpose"]},
-        {"transforms": "flip-up-down", "keep_classes": "dog"},
+        {"transforms": "flip-up-down", "keep_classes": "dog", "map_mask": "1=255"},
     ],
 )
 def test_changing_records_gives_what_changing_their_source_would(options, schema):

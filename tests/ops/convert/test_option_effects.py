@@ -83,6 +83,7 @@ VALUES = {
     "dry_run": True,
     "append": True,
     "split_by": "label",
+    "folds": 2,
     "where": "filename~cat",
     "sample": 0.5,
     "drop": "duplicate",

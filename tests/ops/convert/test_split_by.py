@@ -3,7 +3,7 @@
 import pytest
 
 from tests.helpers.common import class_folders, shards, tf_examples, write
-from tests.helpers.converting import noted, photos
+from tests.helpers.converting import photos
 from tfrec_cli import TfrecError, convert, shard
 
 RATIO = "train=0.8,val=0.2"
@@ -65,19 +65,11 @@ def test_a_class_keeps_its_split_when_its_id_changes():
     assert splits_of("a", "label_name").items() < splits_of("b", "label_name").items()
 
 
-@pytest.mark.parametrize(
-    ("options", "noun"),
-    [({"tile": 16}, "tiles"), ({"copies": 3, "transforms": "brightness=0:0.1"}, "copies")],
-)
-def test_a_later_split_that_parts_an_images_records_is_noted(options, noun):
-    leak = f"puts {noun} of one image into different splits"
-    assert not noted(convert(class_folders(), "own", split_ratio=RATIO, **options), leak)
-    convert("photos", "ds", **options)
-    assert not noted(shard("ds", "copy"), leak)
-    assert noted(shard("copy", "a", split_ratio=RATIO), leak)
-    assert noted(convert("copy", "b", split_ratio=RATIO), leak)
-    assert not noted(convert("copy", "c", split_ratio=RATIO, split_by="filename"), leak)
-    assert len(splits_of("c", "filename")) == 8
+def test_shard_places_each_group_as_convert_does():
+    convert(visits(range(100)), "whole")
+    convert("t.csv", "a", split_ratio=RATIO, split_by="patient")
+    shard("whole", "b", split_ratio=RATIO, split_by="patient")
+    assert splits_of("a") == splits_of("b")
 
 
 def test_what_limit_leaves_out_of_each_split_is_counted():

@@ -15,7 +15,6 @@ from tests.helpers.common import (
     problems,
     shards,
     tf_examples,
-    tf_payloads,
     tf_write,
     write,
 )
@@ -113,8 +112,8 @@ def test_each_code_drops_only_its_own_record():
     codes = planted()
     included = {"near-duplicate": ["duplicate"], "near-leak": ["split-leak"]}
     for code in codes - {"payload-crc"}:
-        shard("in", code, drop=["payload-crc", code])
-        expected = ["payload-crc", code, *included.get(code, [])]
+        shard("in", code, drop=["payload-crc", "label-conflict", code])
+        expected = {"payload-crc", "label-conflict", code, *included.get(code, [])}
         assert sorted(row["code"] for row in problems(code)) == sorted(expected)
 
 
@@ -175,9 +174,12 @@ def test_the_first_and_the_held_out_copy_stay(twins, options, train, val):
 
 @pytest.mark.parametrize("command", [shard, convert])
 def test_no_leak_is_made_by_dividing(command):
-    tf_write("a.tfrecord", [{"image": jpeg(seed % 10)} for seed in range(40)])
-    command("a.tfrecord", "out", drop="split-leak", split_ratio="train=0.5,val=0.5")
-    assert len(set(tf_payloads(shards("out")))) == len(tf_payloads(shards("out"))) == 10
+    tf_write("a.tfrecord", [{"image": jpeg(n % 10), "n": n} for n in range(40)])
+    options = {"drop": "split-leak", "split_ratio": "train=0.5,val=0.5"}
+    assert command("a.tfrecord", "out", **options).splits == {"train": 20, "val": 20}
+    train, val = ({r["image"][0] for r in tf_examples(shards("out", s))} for s in ("train", "val"))
+    assert not train & val
+    assert command("a.tfrecord", "hashed", split_by="n", **options).records == 10
 
 
 def test_image_files_are_dropped_by_the_same_codes():

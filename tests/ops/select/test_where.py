@@ -73,7 +73,7 @@ def numbers(folder):
         ("day>=2020", range(12)),
         ("tags=3", [2, 3]),
         ("tags!=1", range(2, 12)),
-        ("n in @list.txt", [1, 5]),
+        ("n in @?list.txt", [1, 5]),
         ("a<b=1", [0, 1]),
         ({"n": [4, 6], "label": "cat"}, [6]),
     ],
@@ -220,3 +220,24 @@ def test_a_sample_of_damaged_records_is_refused(command):
     result = tfrec(*command, damaged, "--sample", 0.3, code=1)
     assert "the payload's checksum does not match" in result.stderr
     assert not result.stdout
+
+
+@pytest.mark.parametrize("command", [convert, shard])
+def test_a_list_of_files_is_matched_as_a_join_is(command):
+    photos("set/cat/a.jpg", "set/cat/b.jpg", "set/dog/b.jpg", "set/dog/c.jpg", "set/dog/d.jpg")
+    convert("set", "ds")
+    source = "set" if command is convert else "ds"
+    write("held.txt", "a.jpg\ndog\\b.jpg\n./dog/c\n")
+    command(source, "out", where="filename not in @held.txt")
+    kept = sorted(one["filename"][0] for one in tf_examples(shards("out")))
+    assert kept == [b"cat/b.jpg", b"dog/d.jpg"]
+    for lines, where, message in [
+        ("a.jpg\ne.jpg", "filename not in @held.txt", "matches 1 line of held.txt"),
+        ("b.jpg", "filename not in @held.txt", "can be"),
+        ("16\n17", "width in @held.txt", "matches 1 line of held.txt"),
+        ("", "filename!=e.jpg", "matches e.jpg"),
+        ("", "filename not in a,e", "matches e"),
+    ]:
+        write("held.txt", lines)
+        with pytest.raises(TfrecError, match=message):
+            command(source, "refused", where=where)

@@ -7,6 +7,7 @@ from PIL import Image
 
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
+from tfrec_cli.features.image.depth import BRIGHT, DIM
 from tfrec_cli.features.kind import Conversion
 from tfrec_cli.images import jpeg, jpegcheck, png
 from tfrec_cli.images.decoders import decode_file, decode_jpeg
@@ -29,6 +30,8 @@ from tfrec_cli.images.scene import Scene
 from tfrec_cli.images.transforms import Transform, open_jpeg, resize_before_turning, run_steps
 
 _MOST_PILLOW_BANDS = 6
+_DIM_BELOW = 64  # of the high byte, so for 14 bits or fewer
+_PIXELS_COMPARED = 1 << 16
 
 
 def decoded_frame(
@@ -49,6 +52,12 @@ def decoded_frame(
         scene, header = _open_other(value, header, conversion)
     conversion.size, conversion.orientation = scene.size, header.orientation if header else 1
     shape = scene.size[1], scene.size[0], shape_of(scene.pixels)[2]
+    if (
+        shape[2] in (2, 4)
+        and header
+        and (recipe.color != "keep" or _target_format(header, recipe) == "jpeg")
+    ):
+        _refuse_lost_drawing(as_array(scene.pixels))
     scene = scene._replace(pixels=with_color(scene.pixels, recipe.color))
     if conversion.orientation == 1 or not recipe.apply_exif:
         return Frame(shape, scene, header)
@@ -113,7 +122,24 @@ def _open_other(
     if file.is_cut_to_eight_bits or is_sixteen_bit(pixels):
         conversion.tell("mended", "sixteen-bit", "16-bit pixels are stored as their high 8 bits")
         conversion.omit("low-byte planes")
+        colours = as_array(eight_bit(pixels))[..., : 1 if shape_of(pixels)[2] < 3 else 3]
+        conversion.tally[DIM if colours.max() < _DIM_BELOW else BRIGHT] += 1
     return Scene.of(eight_bit(pixels)), header
+
+
+def _refuse_lost_drawing(pixels: Array) -> None:
+    """Without its alpha channel, ink that has the colour of the hidden ground is gone."""
+    if pixels.dtype.kind != "u" or not (is_hidden := pixels[..., -1] == 0).any() or is_hidden.all():
+        return
+    step = max(is_hidden.size // _PIXELS_COMPARED, 1)
+    ground, ink = (pixels[where][::step, :-1] for where in (is_hidden, ~is_hidden))
+    distances = abs(ink - np.median(ground, axis=0)).max(axis=1)
+    if np.median(distances) <= np.iinfo(pixels.dtype).max / 64:
+        raise SampleError(
+            "it is drawn on a transparent ground of its own colour, and would vanish without its "
+            "alpha channel; --color keep stores that, with --encoding raw or png",
+            "does-not-fit",
+        )
 
 
 def _open_bands(data: bytes, conversion: Conversion) -> tuple[Scene, ImageHeader] | None:

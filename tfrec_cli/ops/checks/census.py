@@ -40,6 +40,12 @@ class RecordCensus:
         return np.frombuffer(b"".join(ledger.facts for ledger in self.ledgers), FACTS)
 
     @cached_property
+    def groups(self) -> Array:
+        """A row of digests for each `--group-by`."""
+        joined = np.frombuffer(b"".join(ledger.groups for ledger in self.ledgers), np.uint64)
+        return joined.reshape(self.size, len(self.check.groups_of)).T
+
+    @cached_property
     def ranks(self) -> Array:
         """The place of each record's split in `splits`."""
         ranks = np.array([self.splits.index(ledger.split) for ledger in self.ledgers], np.int32)

@@ -80,7 +80,7 @@ def _ignored_foreground(spec: RecordSpec, tally: Tally) -> Judged:
 
 
 def _unseen(spec: RecordSpec, tally: Tally) -> Judged:
-    trained = [one for one in tally if values.split_of_file(one) in ("train", "trainval")]
+    trained = list(filter(values.is_training, tally))
     seen = {use for split in trained for use, _ in marks_in(tally[split], ClassUse)}
     roles = {use.role for use in seen}
     for split in filter(values.is_held_out, tally):

@@ -6,7 +6,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Fault, Finding, Findings, Listener, finding
+from tfrec_cli.core.sample import Array
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.ops.checks import twins
@@ -48,7 +50,7 @@ class ShardContent:
     def add_block(self, block: Block, check: ContentCheck, damaged: Collection[int]) -> None:
         """`damaged` has the numbers of the records to leave out."""
         records, spec = RecordBlock.of(block), check.spec
-        reads_all = check.lint or check.group_of or check.float_images or damaged
+        reads_all = check.lint or check.groups_of or check.float_images or damaged
         counted = dict(check.class_counts)
         if not spec or reads_all or not (groups := group_records(records, spec, counted)):
             for position, payload in block.placed_payloads():
@@ -77,7 +79,8 @@ def _texts(block: RecordBlock, key: str | None, absent: T) -> list[str | T]:
 
 def check_whole_dataset(
     check: ContentCheck, shards: Sequence[ShardContent], findings: Findings, listener: Listener
-) -> None:
+) -> dict[str, float]:
+    """Return the share of each held-out split that another split has too, where there is any."""
     census = RecordCensus([shard.ledger for shard in shards], check)
     for shard in shards:
         findings.merge(shard.findings)
@@ -92,11 +95,16 @@ def check_whole_dataset(
         _list_first(census, findings)
     findings.extend(_of_no_record(census))
     if not census.size:
-        return
-    if check.group_of and (note := twins.ungrouped_note(census)):
-        listener.note(note)
-    for pairs in _pairs_in(census):
+        return {}
+    leaks = np.zeros(census.size, bool)
+    for pairs in _pairs_in(census, leaks, listener):
         _list_pairs(census, pairs, findings)
+    shares = np.bincount(census.ranks, leaks) / np.bincount(census.ranks).clip(1)
+    return {
+        split: share
+        for split, share in zip(census.splits, shares.tolist(), strict=False)
+        if share and not values.is_training(split)
+    }
 
 
 def _placed(fault: Fault, ledger: Ledger, row: Row) -> Finding:
@@ -141,16 +149,30 @@ def _of_no_record(census: RecordCensus) -> Iterator[Finding]:
             yield fault.at(labelled[0].path)
 
 
-def _pairs_in(census: RecordCensus) -> Iterator[twins.RecordPairs]:
-    check, everyone = census.check, np.ones(census.size, bool)
-    if check.group_of:
-        yield twins.group_leaks(census, everyone)
+def _pairs_in(
+    census: RecordCensus, leaks: Array, listener: Listener
+) -> Iterator[twins.RecordPairs]:
+    """It sets `leaks` for the records on both sides of a leak."""
+    check, ranks, everyone = census.check, census.ranks, np.ones(census.size, bool)
+    for number, groups in enumerate(census.groups):
+        if note := twins.ungrouped_note(census, number):
+            listener.note(note)
+        leaks |= twins.in_two_splits(groups, ranks)
+        yield twins.group_leaks(census, number, everyone)
     if check.spec:
         yield from twins.conflicts(census, everyone)
-        yield from twins.copies(census)
-        yield twins.repeated_ids(census, everyone)
+        within, across = twins.copies(census)
+        images = census.facts["image"]
+        leaks |= np.isin(images, images[across.records])
+        yield from (within, across, twins.repeated_ids(census, everyone))
     if check.lint:
-        yield from near_pairs(census, everyone)
+        within, across = near_pairs(census, everyone)
+        originals, unlisted = twins.originals(census), ~leaks
+        unlisted[across.records] = False
+        leaks[across.records] = leaks[across.twins] = True
+        leaks |= twins.in_two_splits(originals, ranks)
+        named = twins.name_leaks(originals, ranks, everyone)
+        yield from (within, across, named.only(unlisted[named.records]))
 
 
 def _list_pairs(census: RecordCensus, pairs: twins.RecordPairs, findings: Findings) -> None:

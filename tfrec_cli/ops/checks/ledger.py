@@ -36,10 +36,10 @@ from tfrec_cli.records.example import Example
 UNPARSED = Fault("bad-payload", "it is not an Example or a SequenceExample")
 # Digests, with 0 for none. `context` is of whatever else may tell two records of one image apart.
 FACTS = [
-    *(("image", "<u8"), ("id", "<u8"), ("group", "<u8")),
+    *(("image", "<u8"), ("id", "<u8")),
     *(("labels", "<u4"), ("names", "<u4"), ("context", "<u4")),
 ]
-_FACTS = struct.Struct("<QQQIII")
+_FACTS = struct.Struct("<QQIII")
 _PAGE = 256  # rows that are compressed together
 _MOST_TRACKED = 100_000  # marks of one kind: records can be made to have any number
 _MOST_LENGTHS = 64  # of one feature
@@ -52,7 +52,7 @@ class Row(NamedTuple):
     offset: int
     filename: str | None
     id: str
-    group: str
+    groups: Sequence[str]  # for each `--group-by`
     marks: Sequence[Mark]
     fault: Fault | None  # the first of its own for which it is dropped
 
@@ -95,6 +95,7 @@ class Ledger:
         self.split, self.path, self.size = split, path, 0
         self.labels = LabelRuns()
         self.facts = bytearray()  # FACTS for each row, unless only the features are checked
+        self.groups = array("Q")  # the digest of each group of each row
         self.fingerprints, self.fingerprinted = bytearray(), array("Q")  # and their rows
         self._numbers: dict[Mark, int] = {}
         self._marks: list[Mark] = []
@@ -127,7 +128,7 @@ class Ledger:
         """It is for the row that is `ahead` of the next."""
         example = record.example
         marks = layout_marks(record, check.expected or ())
-        group = (check.group_of and check.group_of(example, self.split)) or ""
+        groups = [group_of(example, self.split) or "" for group_of in check.groups_of]
         name, label, own_id, image, labels = None, None, "", 0, (0, 0, 0)
         if spec := check.spec:
             uses = class_uses(record)
@@ -140,10 +141,10 @@ class Ledger:
                 labels = _label_facts(record, uses)
             if uses and uses[0].role == "label" and not has_label_lists(spec):
                 label = uses[0].label
-        facts = (_digest(own_id), _digest(group), *labels) if spec or check.group_of else None
+        facts = (_digest(own_id), *labels) if spec else None
         fault = next(filter(drops, record.found), None) if drops else None
         numbers = self._numbered(marks, self.size + ahead)
-        row = name, own_id, group, numbers, fault and tuple(fault)
+        row = name, own_id, groups, numbers, fault and tuple(fault)
         return LedgerEntry(image, facts, label, record.fingerprint, numbers, row)
 
     def add_groups(
@@ -182,14 +183,16 @@ class Ledger:
             self.fingerprinted.append(self.size)
         if entry.facts:
             self.facts += _FACTS.pack(entry.image, *entry.facts)
+        self.groups.extend(map(_digest, entry.row[2]))
         for number in entry.marks:
             self._counts[number] += 1
         self._add_rows([place + entry.row])
 
-    def add_unread(self, fault: Fault | None) -> None:
+    def add_unread(self, fault: Fault | None, check: ContentCheck) -> None:
         """Keep the place of a record that gives no Example."""
         self.facts += bytes(_FACTS.size)
-        self._add_rows([(0, 0, None, "", "", [], fault and tuple(fault))])
+        self.groups.extend([0] * len(check.groups_of))
+        self._add_rows([(0, 0, None, "", [], [], fault and tuple(fault))])
 
     def _numbered(self, marks: list[Mark], row: int) -> list[int]:
         numbers = []
@@ -230,9 +233,9 @@ class Ledger:
         if page < len(self._pages) and self._open[0] != page:
             self._open = page, marshal.loads(zlib.decompress(self._pages[page]))
         rows = self._open[1] if page < len(self._pages) else self._rows
-        record, offset, name, own_id, group, numbers, fault = rows[within]
+        record, offset, name, own_id, groups, numbers, fault = rows[within]
         marks = [self._marks[number] for number in numbers]
-        return Row(record, offset, name, own_id, group, marks, fault and Fault(*fault))
+        return Row(record, offset, name, own_id, groups, marks, fault and Fault(*fault))
 
     def rows(self) -> Iterator[Row]:
         return map(self.row, range(self.size))

@@ -2,7 +2,7 @@
 
 import hashlib
 from array import array
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,7 +40,8 @@ class ContentCheck(NamedTuple):
     expected: dict[str, Expected] | None = None
     other_names: Collection[tuple[int, str]] = ()  # that a label map allows for an id
     class_counts: Collection[tuple[str, int]] = ()  # of each of TFDS's labels
-    group_of: Callable[[Example, str], str | None] | None = None  # given a record and its split
+    groups_of: Sequence[Callable[[Example, str], str | None]] = ()  # given a record and its split
+    has_source_splits: bool = False  # its sources gave them, and may each have a file 0.jpg
     opens_records: bool = False  # if not, no image, box or label is checked
     lint: bool = False
     float_images: Collection[str] = ()  # in which TFDS has packed a float into each pixel
@@ -48,6 +49,9 @@ class ContentCheck(NamedTuple):
     @classmethod
     def of(cls, dataset: ShardSet, spec: RecordSpec | None, max_pixels: int) -> "ContentCheck":
         check = cls(dataset.name, spec, dataset.features, max_pixels)
+        made = (manifest.inherited | manifest.options for manifest in dataset.manifests)
+        is_dealt = not dataset.features or any("split_ratio" in options for options in made)
+        check = check._replace(has_source_splits=not is_dealt)
         folders = {storage.parent(name) for name in dataset.tfds_records}
         if len(folders) == 1 and spec:
             folder = folders.pop()

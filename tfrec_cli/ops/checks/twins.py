@@ -11,6 +11,7 @@ from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import plural, some_of
 from tfrec_cli.ops.checks.census import RecordCensus
 from tfrec_cli.ops.checks.classnames import class_text
+from tfrec_cli.ops.checks.copynames import original_of
 from tfrec_cli.ops.checks.ledger import Row
 from tfrec_cli.ops.checks.marks import ClassUse, Naming
 
@@ -24,6 +25,11 @@ class RecordPairs(NamedTuple):
     records: Array
     twins: Array
     is_mild: bool = False
+    grouping: int = 0  # the number of the `--group-by`
+    by_name: bool = False
+
+    def only(self, chosen: Array) -> "RecordPairs":
+        return self._replace(records=self.records[chosen], twins=self.twins[chosen])
 
     def fault(self, census: RecordCensus, row: Row, twin: Row) -> Fault:
         """The caller adds the twin's place to the message."""
@@ -34,7 +40,9 @@ class RecordPairs(NamedTuple):
             case "duplicate-id":
                 message = f'another image has its id "{row.id}":'
             case "group-leak":
-                message = f'its group "{row.group}" is in another split too:'
+                message = f'its group "{row.groups[self.grouping]}" is in another split too:'
+            case "near-leak" if self.by_name:
+                message = "by its name it comes from the same image as"
             case "near-duplicate" | "near-leak":
                 message = "its image looks the same as that of"
             case _:
@@ -120,22 +128,51 @@ def repeated_ids(census: RecordCensus, among: Array) -> RecordPairs:
     return _pairs("duplicate-id", order, first, images[order] != images[first])
 
 
-def group_leaks(census: RecordCensus, among: Array) -> RecordPairs:
+def group_leaks(census: RecordCensus, grouping: int, among: Array) -> RecordPairs:
+    pairs = _across_splits("group-leak", census.groups[grouping], census.ranks, among)
+    return pairs._replace(grouping=grouping)
+
+
+def originals(census: RecordCensus) -> Array:
+    """A digest for Roboflow's copies, and for tiles or copies that have their image's name.
+
+    A name that no split has twice proves nothing: each split may number its own files.
+    """
+    names, is_copy = np.zeros(census.size, np.int64), np.zeros(census.size, bool)
+    for number, row in enumerate(row for ledger in census.ledgers for row in ledger.rows()):
+        original = original_of(row.filename or "")
+        names[number], is_copy[number] = hash(original or row.filename or ""), bool(original)
+    if not census.check.has_source_splits:
+        order = sorted_by(names != 0, names, census.ranks)
+        is_copy |= np.isin(names, names[order[order != firsts(order, names, census.ranks)]])
+    return np.where(is_copy, names, 0)
+
+
+def name_leaks(originals: Array, ranks: Array, among: Array) -> RecordPairs:
+    return _across_splits("near-leak", originals, ranks, among)._replace(by_name=True)
+
+
+def _across_splits(code: str, groups: Array, ranks: Array, among: Array) -> RecordPairs:
     """The records of a group outside its split of top priority, with one of each group first."""
-    groups, ranks = census.facts["group"], census.ranks
     order = sorted_by(among & (groups != 0), groups, ranks)
     first = firsts(order, groups)
-    pairs = _pairs("group-leak", order, first, ranks[order] != ranks[first])
+    pairs = _pairs(code, order, first, ranks[order] != ranks[first])
     follows = np.ones(len(pairs.records), bool)
     follows[np.unique(pairs.twins, return_index=True)[1]] = False
     order = np.argsort(follows, kind="stable")
-    return pairs._replace(records=pairs.records[order], twins=pairs.twins[order])
+    return pairs.only(order)
 
 
-def ungrouped_note(census: RecordCensus) -> str | None:
+def in_two_splits(groups: Array, ranks: Array) -> Array:
+    """Whether each record's group is in another split too."""
+    pairs = _across_splits("", groups, ranks, np.ones(len(groups), bool))
+    return np.isin(groups, groups[pairs.records])
+
+
+def ungrouped_note(census: RecordCensus, grouping: int) -> str | None:
     """Raise if a whole split has no groups: it would pass for that reason alone."""
     sizes = np.bincount(census.ranks, minlength=len(census.splits))
-    grouped = np.bincount(census.ranks[census.facts["group"] != 0], minlength=len(sizes))
+    grouped = np.bincount(census.ranks[census.groups[grouping] != 0], minlength=len(sizes))
     for split, size, count in zip(census.splits, sizes, grouped, strict=True):
         if size and not count:
             raise TfrecError(

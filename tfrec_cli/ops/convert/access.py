@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.dataset.spans import SpanReader
@@ -13,6 +14,7 @@ from tfrec_cli.pipeline.commit import Destination
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.executors.running import run_all
 from tfrec_cli.pipeline.scan import scan
+from tfrec_cli.storage.versions import InputVersions
 
 
 class Claim:
@@ -57,6 +59,9 @@ class JobAccess:
             or options.copies > 1
             or bool(options.reading.schema or options.needing_a_schema)
         )
+        self.versions = InputVersions()
+        for path in options.inputs:
+            self.versions.add(storage.store_for(path).stat(path))
         self._claim, self.workers = claim, executor.workers
         self._executor, self._listener = executor, listener
 

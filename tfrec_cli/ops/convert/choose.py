@@ -1,4 +1,4 @@
-"""`--where`, `--drop`, `--sample` and `--split-by` for the samples of any source.
+"""`--where`, `--drop`, `--sample` and the groups of the splitter, for the samples of any source.
 
 These see a sample as it would be stored if no option changed its pixels, keys or classes.
 """
@@ -6,7 +6,6 @@ These see a sample as it would be stored if no option changed its pixels, keys o
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any, NamedTuple
 
 from tfrec_cli.core.diagnostics import Listener, Problem, Report
@@ -53,11 +52,15 @@ class SamplePart:
     def __len__(self) -> int:
         return self.stop - self.start
 
+    @property
+    def work(self) -> SampleWork:
+        return self.feed.work(self.start, self.stop)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return _SentPart, (self.split, self.feed.work(self.start, self.stop))
+        return _SentPart, (self.split, self.work)
 
     def payloads(self) -> Iterator[bytes | SampleError]:
-        return payloads_of(self.feed.work(self.start, self.stop))
+        return payloads_of(self.work)
 
     def blocks(self) -> Iterator[PartBlock]:
         return _blocks_of(self.payloads())
@@ -123,10 +126,10 @@ def select(
     executor: Executor,
     listener: Listener,
 ) -> None:
-    """Apply `--where`, `--drop` and `--sample` to a choice, and hash `--split-by`'s groups."""
+    """Apply `--where`, `--drop` and `--sample` to a choice, and hash the splitter's groups."""
     max_pixels, name = options.recipe.max_pixels, some_of(options.source.paths, 3)
     check = ContentCheck(name, plain.spec, plain.features, max_pixels)
-    rules = Rules(options.selection, check, plain.types, options.grouping)
+    rules = Rules(options.selection, check, plain.types, options.splitting)
     encoder = _only_for(rules, plain.encoder)
     parts = [
         part
@@ -146,14 +149,9 @@ def select(
     screen.sample({s: array("i", map(codes[s].__getitem__, m)) for s, m in choice.members.items()})
     screen.refuse_if_empty(name)
     screen.account(listener)
-    if options.grouping:
-        screen.refuse_ungrouped(divided)
     for split in choice.members:
-        own = [number for number, part in enumerate(parts) if part.split == split]
-        if options.grouping:
-            hashes = chain.from_iterable(screen.groups[number] for number in own)
-            choice.group_hashes[split] = array("d", hashes)
-        choice.keep(split, b"".join(screen.flags[number] for number in own))
+        choice.keep(split, screen.flags_of(split))
+    choice.lots = screen.lots(divided)
     choice.dropped.append(screen.problems())
 
 
@@ -171,8 +169,7 @@ class _NameKind(FeatureKind):
 def _only_for(rules: Rules, encoder: Encoder) -> Encoder:
     """An encoder that opens no file, if the listing says all that the rules ask."""
     spec, keys = rules.spec, [one.key for one in rules.conditions]
-    if rules.group_key:
-        keys.append(rules.group_key)
+    keys += (reader.key for reader in rules.group_readers)
     if rules.selection.codes or encoder.forms:
         return encoder
     if any(spec[key].role not in (None, *_LISTED_ROLES) for key in keys):

@@ -4,13 +4,14 @@ import contextlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener, Problem
 from tfrec_cli.core.errors import TfrecError
-from tfrec_cli.core.text import by_count
+from tfrec_cli.core.text import by_count, some_of
 from tfrec_cli.dataset import tfds
 from tfrec_cli.dataset.classfiles import class_sidecars
 from tfrec_cli.dataset.manifest import Manifest
@@ -23,8 +24,10 @@ from tfrec_cli.ops.convert.design import Design, SchemaDesign
 from tfrec_cli.ops.convert.effects import refuse_idle_options
 from tfrec_cli.ops.convert.feeds import Choice, choose_by_class, make_feeds, plan_all_shards
 from tfrec_cli.ops.convert.options import ConvertOptions, ParsedOptions
+from tfrec_cli.ops.convert.unchanged import refuse_changed_files
 from tfrec_cli.ops.convert.work import SampleFeed
-from tfrec_cli.ops.derived import inherited_options, note_parted_variants, omit_sidecars
+from tfrec_cli.ops.derived import inherited_options, omit_sidecars
+from tfrec_cli.ops.split.options import with_folds_as_shares
 from tfrec_cli.pipeline.commit import Destination
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.executors.running import make_executor
@@ -52,6 +55,7 @@ class ConvertResult(WriteResult):
 
 
 def run(options: ConvertOptions, listener: Listener) -> ConvertResult:
+    options = with_folds_as_shares(options)
     parsed = None if options.append else ParsedOptions.of(options)
     place = (parsed.output if parsed else Output.of(options.out, options)).place
     destination = Destination(place, overwrite=options.overwrite, appends=options.append)
@@ -95,6 +99,7 @@ class _Run:
         folders = *parsed.reading.images.paths, *parsed.reading.masks.paths
         executor.require_shared((*parsed.source.paths, *folders, *parsed.reading.pair.values()))
         access = JobAccess(parsed, claim, executor, listener, appends=bool(earlier))
+        self._versions = access.versions
         given_paths, reading = Archives(parsed.reading, access, listener).opened(parsed.source)
         self._parsed = parsed = parsed._replace(source=given_paths, reading=reading)
         own_files = [*map(place.path, destination.old_files()), *parsed.side_inputs]
@@ -144,9 +149,13 @@ class _Run:
                 return SchemaDesign(parsed, catalog, self._earlier, listener)
             if have_one_layout(catalog.stored.values()):
                 return OwnKeysDesign(parsed, catalog, self._earlier, listener)
+            bare = [one.path for one in catalog.labels.sources if one.ids and not one.is_named]
+            if len(bare) > 1 and not parsed.reading.classes:
+                raise TfrecError(
+                    f"{some_of(bare)} have different layouts and class ids without names, which "
+                    "need not mean the same; if they do, --classes FILE names them"
+                )
             listener.note("the sources have different layouts, so all are laid out anew")
-            if sum(bool(one.ids) and not one.is_named for one in catalog.labels.sources) > 1:
-                listener.note("their class ids have no names, so equal ids are taken for one class")
         return SchemaDesign(parsed, catalog, self._earlier, listener)
 
     def _plain_design(self) -> Design:
@@ -157,7 +166,8 @@ class _Run:
         choice = choose_by_class(catalog, self._design.class_map, listener)
         if not any(choice.members.values()):
             raise self._no_samples()
-        if parsed.selection or parsed.grouping:
+        choice.divided = divided
+        if parsed.selection or parsed.splitting.groupings:
             from tfrec_cli.ops.convert.choose import select
 
             plain = self._plain_design()
@@ -167,7 +177,19 @@ class _Run:
             self._already_there = self._known.leave_out(
                 choice, catalog, encoder, parsed.selection.codes
             )
+        if divided and choice.members[divided]:
+            choice.dealt = self._deal(divided, choice)
         return choice
+
+    def _deal(self, split: str, choice: Choice) -> dict[str, bytes]:
+        from tfrec_cli.ops.convert.sampletraits import traits_of_samples
+        from tfrec_cli.ops.split.deal import deal
+
+        samples, encoder = self._catalog.splits[split].samples, self._design.encoder
+        feed = SampleFeed(split, samples, choice.members[split], encoder._replace(copies=1))
+        traits = partial(traits_of_samples, feed, self._executor, self._listener)
+        splitting, is_whole = self._parsed.splitting, not self._earlier
+        return deal(splitting, choice.lots, traits, self._listener, is_whole=is_whole)
 
     def _draft(self) -> Manifest:
         design, earlier, output = self._design, self._earlier, self._parsed.output
@@ -195,10 +217,8 @@ class _Run:
         output, listener, earlier = parsed.output, self._listener, self._earlier or Manifest()
         draft = self._draft()
         divided = append.split_to_divide(parsed, catalog.splits, listener)
-        if divided and not parsed.grouping:
-            note_parted_variants((one.dataset for one in catalog.stored.values()), output, listener)
         choice = self._choose(divided)
-        feeds = make_feeds(parsed, catalog, self._design.encoder, choice, divided, listener)
+        feeds = make_feeds(parsed, catalog, self._design.encoder, choice, listener)
         if self._known and not draft.features:
             from tfrec_cli.ops.convert.append.matching import refuse_other_pixels
 
@@ -234,6 +254,12 @@ class _Run:
         return self._result(manifest)
 
     def _finish(self, manifest: Manifest) -> tuple[Manifest, dict[str, bytes]]:
+        self._versions.refuse_if_changed()
+        if self._catalog.loose_file:
+            splits = (one.samples for one in self._catalog.splits.values())
+            refuse_changed_files(
+                splits, self._executor, is_remote=storage.is_url(self._catalog.loose_file)
+            )
         try:
             features = self._design.completed_features()
             if self._earlier:

@@ -6,18 +6,19 @@ from tfrec_cli.core.diagnostics import Listener, Report
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.imports import require
 from tfrec_cli.core.sample import BOXES, IMAGE, MASK, OBJECT_MASKS, TILE_FIELDS, Field
-from tfrec_cli.core.text import plural, some_of
+from tfrec_cli.core.text import plural
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.dataset.classfiles import read_classes
 from tfrec_cli.dataset.finder import merged_kinds
 from tfrec_cli.dataset.manifest import Manifest
-from tfrec_cli.features.kind import ALL_SOURCES, ConvertSettings, FeatureKind
-from tfrec_cli.features.label import IGNORED_CLASS
+from tfrec_cli.features.image.depth import refuse_lost_depth
+from tfrec_cli.features.kind import ConvertSettings, FeatureKind
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.features.value import ValueFormat
 from tfrec_cli.images.recipe import Recipe
 from tfrec_cli.ops.convert.classcopies import refuse_stale_copies
 from tfrec_cli.ops.convert.encoder import Encoder
+from tfrec_cli.ops.convert.maskids import mask_formats, refuse_unnamed_masks, unnamed_masks
 from tfrec_cli.ops.convert.movedcolumns import CARRIED
 from tfrec_cli.ops.convert.options import ParsedOptions
 from tfrec_cli.schemas.keys import SCHEMAS
@@ -50,9 +51,11 @@ class Design:
         self._report.tally += report.tally
         for shape in report.shapes:
             self._report.add_shape(shape[:-1], shape[-1])
+        refuse_lost_depth(self._report, is_final=False)
 
     def completed_features(self) -> dict[str, FeatureSpec]:
-        raise NotImplementedError
+        refuse_lost_depth(self._report, is_final=True)
+        return dict(self.features)
 
 
 def stated_kinds(
@@ -73,9 +76,11 @@ def class_map_for(
 ) -> ClassMap:
     reading, changes = options.reading, options.class_changes
     fixed = read_classes(reading.classes, reading.text_encoding) if reading.classes else None
-    formats = catalog.fields[MASK].details_of.values() if MASK in catalog.fields else ()
-    if changes and not all(one.follows_classes for one in formats):
-        listener.note("the masks keep their values: only labels and objects get the new classes")
+    is_classless = not (catalog.labels.codes or any(one.names for one in catalog.labels.sources))
+    if changes and catalog.mask_sources and is_classless and not reading.map_mask:
+        raise unnamed_masks(
+            catalog.labels.sources[min(catalog.mask_sources)].path, has_labels=False
+        )
     grown = earlier.classes if earlier else None
     return make_class_map(catalog.labels, fixed, first_id, changes, grown, listener)
 
@@ -95,8 +100,8 @@ class SchemaDesign(Design):
         recipe = _fit_recipe(options, self.schema_name, catalog)
         self.class_map = class_map_for(options, catalog, schema.first_label, earlier, listener)
         has_names, kinds = self.class_map.has_names, catalog.kinds()
-        if MASK in kinds:
-            kinds[MASK] = _with_class_ids(kinds[MASK], self.class_map)
+        for source, own in mask_formats(catalog, self.class_map).items():
+            kinds[MASK] = kinds[MASK].declared(own, source)
         if earlier and earlier.features:
             has_names = any(spec.role == "label_name" for spec in earlier.features.values())
             has_names |= "label_name" in (
@@ -134,6 +139,7 @@ class SchemaDesign(Design):
             _refuse_boxes_without_masks(kinds, layout)
             kept = {field.name for field, keys in layout.keys.items() if keys}
             refuse_stale_copies(catalog, self.class_map, kept)
+            refuse_unnamed_masks(options, catalog, self.class_map, kept)
         if "source_id" not in schema.keys:
             for form, census, *_ in catalog.stored.values():
                 listener.omit("image ids", census.present[str(form.spec.key("source_id"))])
@@ -144,7 +150,7 @@ class SchemaDesign(Design):
             kind.review(self._report, is_final=False)
 
     def completed_features(self) -> dict[str, FeatureSpec]:
-        features, settings = dict(self.features), self.encoder.settings
+        features, settings = super().completed_features(), self.encoder.settings
         for field, kind in self.encoder.kinds.items():
             kind.review(self._report, is_final=True)
             for key, _ in self.encoder.layout.keys[field].values():
@@ -152,9 +158,9 @@ class SchemaDesign(Design):
         roles = {spec.role for spec in features.values()}
         is_raw = settings.recipe.encoding == "raw" and "image" in roles
         if is_raw and None in self._report.shared_shape()[:2] and not roles >= {"height", "width"}:
-            self._listener.note(
-                "the raw pictures differ in size and --only leaves out height or width, "
-                "so readers must guess"
+            raise TfrecError(
+                "the raw pictures differ in size, and no feature would hold it; "
+                "keep height and width, or give them one size with --resize"
             )
         for spec in features.values():
             if (
@@ -167,22 +173,6 @@ class SchemaDesign(Design):
                     "--dtype gives all the same"
                 )
         return features
-
-
-def _with_class_ids(masks: FeatureKind, class_map: ClassMap) -> FeatureKind:
-    """The pixels of a class that is left out are ignored."""
-    for source, own in masks.details_of.items():
-        if not own.follows_classes:
-            continue
-        if unknown := class_map.unknown.get(source) or class_map.unknown.get(ALL_SOURCES):
-            raise TfrecError(f"--classes lacks {some_of(unknown.values())} of {own.table}")
-        classes = class_map.of_source(source).items()
-        ids = {
-            old: new[0] if new else IGNORED_CLASS for old, new in classes if isinstance(old, int)
-        }
-        changed = {old: new for old, new in ids.items() if old != new}
-        masks = masks.declared(own._replace(ids=changed), source)
-    return masks
 
 
 def _refuse_boxes_without_masks(kinds: Mapping[Field, FeatureKind], layout: Layout) -> None:

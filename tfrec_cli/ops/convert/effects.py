@@ -43,13 +43,20 @@ def _rules(
     only_cells = "no column names image files, so the records hold only the table's cells"
     only_cells = "no images were found in the records" if catalog.stored else only_cells
     yield (*_FOR_PIXELS, "masks", "images", "pair"), IMAGE not in found, only_cells
-    yield ("exif", "check"), not of_images, "the source has no image files"
+    yield ("exif",), not of_images, "the source has no image files"
+    has_files = any(field.kind == "file" for field in found)
+    yield ("check",), not (of_images or has_files), "the source has no image files"
     are_stored = len(catalog.stored) == len(catalog.labels.sources)
     yield ("exif",), are_stored, "the images in records stay as TensorFlow sees them"
     yield ("unannotated",), are_stored, "records are kept as they are; see --where"
     kept = "records that keep their keys are not checked; see --drop"
     yield ("check", "bad_boxes"), encoder.edits is not None, kept
-    is_unseen = encoder.edits is not None and not (encoder.edits.recipe or parsed.selection.codes)
+    is_unseen = encoder.edits is not None and not (
+        encoder.edits.recipe
+        or encoder.edits.mask_values
+        or parsed.selection.codes
+        or parsed.splitting
+    )
     of_pixels = "image_key", "mask_key", "shape", "source_dtype"
     yield of_pixels, is_unseen, "no option asks for a look at the pixels"
     yield ("classes",), are_stored and not catalog.labels.codes, "the records have no labels"

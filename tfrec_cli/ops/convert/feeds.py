@@ -23,7 +23,7 @@ from tfrec_cli.pipeline.executors.running import try_all
 from tfrec_cli.pipeline.output import Output
 from tfrec_cli.pipeline.parts import try_work
 from tfrec_cli.pipeline.plan import ShardPlan, plan_shards
-from tfrec_cli.pipeline.shuffle import arrange, deal, divide, rng_for
+from tfrec_cli.pipeline.shuffle import arrange, rng_for
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.classes import ClassMap
 from tfrec_cli.sources.samples import labels_in
@@ -40,13 +40,15 @@ class Choice:
     """The samples that are to be written, by their numbers in each split of the sources."""
 
     members: dict[str, "array[int]"]
-    group_hashes: dict[str, "array[float]"] = field(default_factory=dict)  # for `--split-by`
+    divided: str | None = None  # the split that is dealt out
+    lots: list["array[float]"] = field(default_factory=list)  # its hashes, for each grouping
+    dealt: dict[str, bytes] = field(default_factory=dict)  # its flags, for each new split
     dropped: list[Iterable[Problem]] = field(default_factory=list)
 
     def keep(self, split: str, flags: bytes | bytearray) -> None:
         self.members[split] = array("q", compress(self.members[split], flags))
-        if split in self.group_hashes:
-            self.group_hashes[split] = array("d", compress(self.group_hashes[split], flags))
+        if split == self.divided:
+            self.lots = [array("d", compress(lots, flags)) for lots in self.lots]
 
 
 def choose_by_class(catalog: Catalog, class_map: ClassMap, listener: Listener) -> Choice:
@@ -90,12 +92,10 @@ def make_feeds(
     catalog: Catalog,
     encoder: Encoder,
     choice: Choice,
-    divided: str | None,
     listener: Listener,
 ) -> list[SampleFeed]:
     feeds, is_shuffled = [], _shuffles(options, catalog)
-    by_split = _split_members(options, catalog, choice, divided, listener)
-    for split, (origin, members) in by_split.items():
+    for split, (origin, members) in _split_members(choice).items():
         samples = catalog.splits[origin].samples
         recipe, copies = encoder.settings.recipe, options.copies
         if values.is_held_out(split) and any(step.is_random for step in recipe.steps):
@@ -126,28 +126,14 @@ def _shuffles(options: ParsedOptions, catalog: Catalog) -> bool:
     return not are_stored or are_merged or options.copies > 1 or bool(options.limit or options.seed)
 
 
-def _split_members(
-    options: ParsedOptions,
-    catalog: Catalog,
-    choice: Choice,
-    divided: str | None,
-    listener: Listener,
-) -> dict[str, _Members]:
+def _split_members(choice: Choice) -> dict[str, _Members]:
     found: dict[str, _Members] = {}
     for split, members in choice.members.items():
-        if split != divided:
+        if split != choice.divided:
             found[split] = split, members
             continue
-        shares, codes = options.output.shares, catalog.splits[split].label_codes
-        if options.grouping:
-            dealt = deal(choice.group_hashes[split], shares)
-        else:
-            dealt = divide(array("i", map(codes.__getitem__, members)), shares, options.seed)
-        found |= {
-            name: (split, array("q", map(members.__getitem__, own))) for name, own in dealt.items()
-        }
-        if members and (empty := [name for name, own in dealt.items() if not own]):
-            listener.note(f"no samples are left for {some_of(empty)}")
+        for name, flags in choice.dealt.items():
+            found[name] = split, array("q", compress(members, flags))
     usual = {name: rank for rank, name in enumerate(values.USUAL_SPLITS)}
     ordered = sorted(found, key=lambda split: usual.get(split, len(usual)))
     return {split: found[split] for split in ordered if found[split][1]}

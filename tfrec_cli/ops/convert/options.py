@@ -6,8 +6,8 @@ from typing import NamedTuple
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import UsageError
 from tfrec_cli.images.recipe import ImageOptions, Recipe
-from tfrec_cli.ops.select.conditions import Grouping
-from tfrec_cli.ops.select.options import Selection, SelectionOptions
+from tfrec_cli.ops.select.options import Selection
+from tfrec_cli.ops.split.options import SplitOptions, Splitting
 from tfrec_cli.pipeline.output import Output, OutputOptions
 from tfrec_cli.pipeline.scheduler import ErrorPolicy
 from tfrec_cli.schemas.layout import KeyChanges, LayoutOptions
@@ -17,7 +17,7 @@ from tfrec_cli.sources.options import BySplit, PathsBySplit, SourceOptions, Sour
 
 @dataclass(frozen=True)
 class ConvertOptions(
-    SourceOptions, ClassOptions, ImageOptions, LayoutOptions, SelectionOptions, OutputOptions
+    SourceOptions, ClassOptions, ImageOptions, LayoutOptions, SplitOptions, OutputOptions
 ):
     """The options of `convert`, as the user gives them."""
 
@@ -25,7 +25,6 @@ class ConvertOptions(
     out: values.Path
     _: KW_ONLY
     append: bool = False
-    split_by: str | None = None
     shuffle: bool | None = None
     limit: int | None = None
     on_error: str | None = None
@@ -60,7 +59,7 @@ class ParsedOptions(NamedTuple):
     copies: int
     class_changes: ClassChanges
     selection: Selection
-    grouping: Grouping | None
+    splitting: Splitting
     inherited: frozenset[str]  # the options that a dataset which grows has given
     is_trial: bool = False  # its records are only used for choosing, and are never written
 
@@ -78,7 +77,7 @@ class ParsedOptions(NamedTuple):
     def side_inputs(self) -> list[str]:
         """Files that may lie in a source's folder, and are no part of it."""
         return [
-            *filter(None, [self.reading.join, self.reading.mask_colors]),
+            *filter(None, [*self.reading.join, self.reading.mask_colors]),
             *self.selection.inputs,
         ]
 
@@ -87,7 +86,6 @@ class ParsedOptions(NamedTuple):
         """The options given that cannot be applied to records under their own keys."""
         given = {
             "--tile": self.recipe.tiling,
-            "--map-mask": self.reading.map_mask,
             "--min-box": self.recipe.min_box,
             "--min-visible": self.recipe.min_visible,
         }
@@ -105,9 +103,10 @@ class ParsedOptions(NamedTuple):
         cls, options: ConvertOptions, inherited: frozenset[str] = frozenset()
     ) -> "ParsedOptions":
         values.at_least("--limit", options.limit, 1)
+        splitting = Splitting.of(options)
         parsed = cls(
             source=PathsBySplit.of(options.source),
-            output=Output.of(options.out, options),
+            output=Output.of(options.out, options, list(splitting.shares)),
             policy=ErrorPolicy(options.on_error, options.max_errors),
             key_changes=KeyChanges.of(options),
             recipe=Recipe.of(options),
@@ -118,12 +117,10 @@ class ParsedOptions(NamedTuple):
             limit=options.limit,
             copies=options.copies,
             class_changes=ClassChanges.of(options, inherited),
-            selection=Selection.of(options),
-            grouping=Grouping.of("--split-by", options.split_by) if options.split_by else None,
+            selection=Selection.of(options, splits_groups=splitting.keeps_groups),
+            splitting=splitting,
             inherited=inherited,
         )
-        if options.split_by and not options.split_ratio:
-            raise UsageError("--split-by needs the shares, such as --split-ratio train=0.8,val=0.2")
         if options.tfds and parsed.output.place.file:
             raise UsageError("--tfds: TFDS loads a folder; give a folder as OUT")
         return parsed

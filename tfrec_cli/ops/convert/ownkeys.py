@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import TfrecError, UsageError
-from tfrec_cli.core.sample import LABEL, Field
+from tfrec_cli.core.sample import LABEL, MASK, Field
 from tfrec_cli.core.text import some_of
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.dataset.manifest import Manifest
@@ -21,6 +21,7 @@ from tfrec_cli.images.recipe import Recipe
 from tfrec_cli.ops.convert.classcopies import refuse_stale_copies
 from tfrec_cli.ops.convert.design import Design, class_map_for, for_convert, stated_kinds
 from tfrec_cli.ops.convert.encoder import Encoder
+from tfrec_cli.ops.convert.maskids import mask_formats, refuse_unnamed_masks
 from tfrec_cli.ops.convert.options import ParsedOptions
 from tfrec_cli.ops.derived import KEY_OPTIONS, shaping_options
 from tfrec_cli.records.example import Feature
@@ -94,7 +95,14 @@ class OwnKeysDesign(Design):
         self.box_unit = next(filter(None, (stored.box_unit for stored in sources)), None)
         self.schema_name = _schema_name(sources, is_described=bool(self.features))
 
-        refuse_stale_copies(catalog, self.class_map, () if options.is_trial else keys)
+        if not options.is_trial:
+            refuse_stale_copies(catalog, self.class_map, keys)
+            masks = [MASK.name for one in spec.class_masks[:1] if one.key in keys]
+            refuse_unnamed_masks(options, catalog, self.class_map, {*keys, *masks})
+        formats = mask_formats(catalog, self.class_map).items()
+        mask_values = {source: own.new_values for source, own in formats if own.new_values}
+        if mask_values:
+            spec.refuse_weak_guesses(for_convert)
         renumbers = _renumbers(catalog, self.class_map)
         self.classes = _classes(catalog, self.class_map, renumbers=renumbers)
         names = {number: name for name, number in self.classes.items()}
@@ -104,6 +112,7 @@ class OwnKeysDesign(Design):
             least = 0 if options.class_changes and not earlier else self.label_width
             self.label_width = max(max(names, default=0) + 1, least)
         may_repeat_ids = len(sources) > 1 or options.copies > 1 or earlier is not None
+        may_repeat_ids |= catalog.repeats_ids
         edits = Edits(
             self._given_recipe,
             renumbers,
@@ -112,6 +121,7 @@ class OwnKeysDesign(Design):
             {key: keys.get(key) for key in types if keys.get(key) != key},
             constants,
             may_repeat_ids and bool(spec.key("source_id")),
+            {} if options.is_trial else mask_values,
         )
         self.encoder = Encoder(
             catalog.kinds(),
@@ -125,7 +135,7 @@ class OwnKeysDesign(Design):
         )
 
     def completed_features(self) -> dict[str, FeatureSpec]:
-        features, settings = dict(self.features), self.encoder.settings
+        features, settings = super().completed_features(), self.encoder.settings
         if not self._given_recipe:
             return features
         is_raw, sides = settings.recipe.encoding == "raw", self._report.shared_shape()[:2]

@@ -68,7 +68,7 @@ class SampleWork(NamedTuple):
         if (
             isinstance(self.samples, RecordList)
             and edits
-            and not (edits.recipe or edits.tracks_ids)
+            and not (edits.recipe or edits.tracks_ids or edits.mask_values)
         ):
             return self._edited(self.samples, edits, report)
         return self._one_by_one(report)
@@ -93,7 +93,7 @@ class SampleWork(NamedTuple):
     def _one_by_one(self, report: Report) -> Iterator[Outcome]:
         first = next(iter(self.samples), None)
         store = storage.store_for(first.file.stored_in if first and first.file else "")
-        fetched = chain.from_iterable(store.overlap(self._fetch_run, _runs(self.samples)))
+        fetched = chain.from_iterable(store.overlap(self._fetch_run, runs_in_files(self.samples)))
         for entry, (sample, contents) in zip(self.entries, fetched, strict=True):
             try:
                 if isinstance(contents, SampleError):
@@ -105,11 +105,7 @@ class SampleWork(NamedTuple):
     def _fetch_run(self, run: list[Sample]) -> list[tuple[Sample, Contents | SampleError]]:
         if RECORD not in run[0].fields:
             return [self._fetch(run[0])]
-        places = [sample.fields[RECORD] for sample in run]
-        start, size = places[0].offset, sum(place.size for place in places)
-        data = storage.read_blob(places[0]._replace(size=size))
-        framed = (data[one.offset - start : one.offset - start + one.size] for one in places)
-        return [(sample, {RECORD: record}) for sample, record in zip(run, framed, strict=True)]
+        return [(one, {RECORD: record}) for one, record in zip(run, read_records(run), strict=True)]
 
     def _fetch(self, sample: Sample) -> tuple[Sample, Contents | SampleError]:
         """This runs ahead in threads for an object store, so its errors travel as values."""
@@ -156,7 +152,14 @@ def _blocks(samples: RecordList) -> Iterator[Block]:
     return storage.store_for(samples.shards[shards[0]][0].path).overlap(read, runs)
 
 
-def _runs(samples: Samples) -> Iterator[list[Sample]]:
+def read_records(run: Sequence[Sample]) -> Iterator[bytes]:
+    places = [sample.fields[RECORD] for sample in run]
+    start, size = places[0].offset, sum(place.size for place in places)
+    data = storage.read_blob(places[0]._replace(size=size))
+    return (data[one.offset - start : one.offset - start + one.size] for one in places)
+
+
+def runs_in_files(samples: Iterable[Sample]) -> Iterator[list[Sample]]:
     """Records that follow each other in their file are read together. Other samples are alone."""
     run: list[Sample] = []
     end, size = None, 0

@@ -30,7 +30,7 @@ class DiffOptions:
     new: values.Paths
     _: KW_ONLY
     key: str | None = None
-    split: str | None = None
+    split: values.Splits = None
     max_record_size: str | int = values.MAX_RECORD_SIZE
     workers: int | None = None
     executor: str = "local"

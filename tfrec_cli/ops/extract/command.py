@@ -15,7 +15,7 @@ from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import by_count, plural, some_of
 from tfrec_cli.dataset.classfiles import refuse_mixed_classes
-from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, open_dataset
+from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, open_dataset, refuse_losses
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.features.boxes import has_boxes
 from tfrec_cli.features.spec import RecordSpec
@@ -101,6 +101,7 @@ def run(
 
     with contextlib.ExitStack() as stack:
         dataset = stack.enter_context(open_dataset(options, listener))
+        refuse_losses(dataset, options)
         if kind in (*_FOR_DETECTORS, "npz"):  # they hold each label's id, and not its name
             refuse_mixed_classes(dataset)
         place = storage.parent(out) if file_name else out
@@ -161,6 +162,7 @@ def _run_container(
     out, sharding = values.path(options.out), Sharding.of(options.shards, options.shard_size)
     with contextlib.ExitStack() as stack:
         dataset = stack.enter_context(open_dataset(options, listener))
+        refuse_losses(dataset, options)
         refuse_mixed_classes(dataset)
         folder = stack.enter_context(output_folder(out, None))
         executor = stack.enter_context(_executor(options, dataset))

@@ -8,10 +8,11 @@ from tfrec_cli.dataset.finder import DatasetOptions, ShardSet
 from tfrec_cli.dataset.shard import Shard, open_shard
 from tfrec_cli.dataset.spans import OffsetIndex
 from tfrec_cli.meaning.overrides import Overrides
+from tfrec_cli.ops.select.mistakes import refuse_mistakes, why_none_holds
 from tfrec_cli.ops.select.options import Selection
 from tfrec_cli.ops.select.screen import nothing_left
 from tfrec_cli.ops.select.stored import index_and_choose, note_differences, rules_for
-from tfrec_cli.ops.select.where import Evidence, RecordFilter, refuse_mistakes, why_none_holds
+from tfrec_cli.ops.select.where import Evidence, RecordFilter
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.plan import PIECE_BYTES
 from tfrec_cli.pipeline.scan import index_shards

@@ -19,6 +19,12 @@ from tfrec_cli.features.profile import FeatureProfile
 from tfrec_cli.ops.inspect.stats import DatasetStats
 
 _MOST_FILES_LISTED = 8
+FILES_OF = """\
+def files_of(split):
+    if split is None and len(SPLITS) > 1:
+        raise ValueError(f"give a split, or a list of them: {list(SPLITS)}")
+    names = [split] if isinstance(split, str) else split or SPLITS
+    return [path for name in names for path in SPLITS[name]]"""
 
 
 def literal(text: str) -> str:

@@ -11,11 +11,10 @@ from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Finding, Listener, no_records
 from tfrec_cli.core.errors import Damage, TfrecError, UsageError
-from tfrec_cli.core.text import size_text, some_of
+from tfrec_cli.core.text import size_text
 from tfrec_cli.dataset.classfiles import refuse_mixed_classes
 from tfrec_cli.dataset.features import feature_as_json
 from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, open_dataset
-from tfrec_cli.dataset.firstrecords import by_split
 from tfrec_cli.dataset.reports import refuse_name_of_shard, refuse_to_replace_input
 from tfrec_cli.dataset.shard import STDIN
 from tfrec_cli.features.boxes import lists_objects
@@ -106,7 +105,7 @@ def run(options: InspectOptions, listener: Listener, *, decodes: bool = True) ->
             collected.findings.add(no_records(dataset.name))
         code = _reader_code(language, dataset, collected, options) if language else None
         if code:
-            for note in _mixtures(dataset, collected):
+            for note in _mixtures(collected):
                 listener.note(note)
         result = _summary(dataset, collected, _head(dataset, spec, options.head), code, listener)
         if page:
@@ -145,11 +144,8 @@ def _reader_code(
     return torchcode.reader_code(dataset, collected, overrides)
 
 
-def _mixtures(dataset: ShardSet, collected: DatasetStats) -> Iterator[str]:
+def _mixtures(collected: DatasetStats) -> Iterator[str]:
     """What the printed reader treats alike, although it differs."""
-    if len(splits := by_split(dataset.shards)) > 1:
-        first = min(splits, key=_split_rank)
-        yield f'dataset() mixes {some_of(splits)}; dataset(split="{first}") reads one'
     for decoding in decodings(collected):
         if decoding.mixes_depths and not decoding.is_mask:
             key, dtype = decoding.feature.key, decoding.decoded_dtype

@@ -11,6 +11,7 @@ from tfrec_cli.features.profile import FeatureProfile
 from tfrec_cli.features.spec import FeatureSpec
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.ops.inspect.code import (
+    FILES_OF,
     ImageDecoding,
     decodings,
     file_constants,
@@ -41,8 +42,11 @@ def parse(record):
 {parse}
 
 
+{files_of}
+
+
 def dataset(split=None):
-    files = FILES if split is None else SPLITS[split]
+    files = files_of(split)
 {opening}
     return records.map(parse, num_parallel_calls=tf.data.AUTOTUNE)
 """
@@ -99,6 +103,7 @@ def reader_code(dataset: ShardSet, collected: DatasetStats) -> str:
             steps += _parse_tensor(key, dtype, collected)
         steps.append("return example")
     return _MODULE.format(
+        files_of=FILES_OF,
         constants="\n".join(constants),
         parse=indent("\n".join(steps), "    "),
         opening=indent("\n".join(opening), "    "),

@@ -6,7 +6,7 @@ from dataclasses import fields
 from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.loader.rows import as_keywords
 from tfrec_cli.meaning.overrides import Overrides, parse_kinds
-from tfrec_cli.ops.inspect.code import decodings, file_constants, literal
+from tfrec_cli.ops.inspect.code import FILES_OF, decodings, file_constants, literal
 from tfrec_cli.ops.inspect.stats import DatasetStats
 
 _MODULE = """\
@@ -21,9 +21,12 @@ from tfrec_cli import {names}
 {parse}
 
 
+{files_of}
+
+
 class Records(torch.utils.data.IterableDataset):
     def __init__(self, split=None):
-        self.files = FILES if split is None else SPLITS[split]
+        self.files = files_of(split)
 
     def __iter__(self):
         worker = torch.utils.data.get_worker_info()
@@ -43,7 +46,7 @@ def reader_code(dataset: ShardSet, collected: DatasetStats, overrides: Overrides
         arguments = ", ".join(("FILES", *_keywords(collected, overrides), "wrap=torch.from_numpy"))
         names, parse, records = "Decoder, read", f"parse = Decoder({arguments})", "read(self.files)"
     files = file_constants(dataset, "{}")
-    return _MODULE.format(names=names, files=files, parse=parse, records=records)
+    return _MODULE.format(files_of=FILES_OF, names=names, files=files, parse=parse, records=records)
 
 
 def _keywords(collected: DatasetStats, overrides: Overrides) -> Iterator[str]:

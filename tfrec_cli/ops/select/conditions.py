@@ -25,6 +25,7 @@ class Condition(NamedTuple):
     wanted: tuple[str, ...]  # with "=", the ways to read its one value
     is_negated: bool = False
     file: str | None = None  # that lists the values
+    may_miss: bool = False  # some of the file's lines may match nothing
     by_name: bool = False  # the key holds ids, and only their classes' names are meant
 
 
@@ -62,14 +63,14 @@ def _parse(text: str) -> Condition:
 
 
 def _membership(text: str, key: str, listed: str, *, is_negated: bool) -> Condition:
-    file = listed[1:] if listed.startswith("@") else None
+    file = listed[1:].removeprefix("?") if listed.startswith("@") else None
     if file and not (storage.is_file(file) or storage.is_dir(file)):
         raise TfrecError(f"--where: {file}: no such file")
     items = read_lines(file) if file else map(str.strip, listed.split(","))
     wanted = tuple(sorted(set(filter(None, items))))
-    if listed == "@" or not (wanted or file):
+    if file == "" or not (wanted or file):
         raise UsageError(f'--where: "{text}" needs values, as a,b or as @FILE with one a line')
-    return Condition(text, key, "in", wanted, is_negated, file)
+    return Condition(text, key, "in", wanted, is_negated, file, listed.startswith("@?"))
 
 
 class Grouping(NamedTuple):
@@ -91,6 +92,11 @@ class Grouping(NamedTuple):
             return value
         match = self.pattern.search(value)
         return match[min(self.pattern.groups, 1)] if match else None
+
+
+def parse_groupings(given: str | Iterable[str] | None) -> tuple[Grouping, ...]:
+    texts = [given] if isinstance(given, str) else given or ()
+    return tuple(Grouping.of("--group-by", text) for text in dict.fromkeys(texts))
 
 
 def checked_regex(option: str, text: str) -> re.Pattern[str]:

@@ -8,7 +8,6 @@ import numpy as np
 
 from tfrec_cli.core.diagnostics import CODES, Fault
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import plural
 from tfrec_cli.ops.checks import twins
 from tfrec_cli.ops.checks.census import RecordCensus
@@ -29,7 +28,7 @@ def add_to_ledger(
     fault = UNPARSED
     if isinstance(found, SampleError):  # most ways to give no record are about the image
         fault = Fault(found.code if found.code in CODES else "bad-image", str(found))
-    ledger.add_unread(fault if selection.drops(fault) else None)
+    ledger.add_unread(fault if selection.drops(fault) else None, check)
 
 
 class Dropped(NamedTuple):
@@ -52,8 +51,10 @@ class Verdicts:
         flags: Sequence[bytearray],
         selection: Selection,
         divided: str | None,
+        parts_copies: bool,
     ) -> None:
-        """Twins within the split `divided` count as leaks too: they are about to be dealt out."""
+        """Twins within the split `divided` count as leaks too, if dealing it out can part them."""
+        self._parts_copies = parts_copies
         self._census, self._selection = census, selection
         self._wanted = np.frombuffer(b"".join(flags), bool)
         self._divided = census.ranks == (
@@ -111,9 +112,9 @@ class Verdicts:
                 f"{plural(disputed, 'record')} with another label than the same image has "
                 "elsewhere: --drop duplicate keeps the first, and conflicting-labels drops all"
             )
-        if census.check.group_of:
-            self.notes += filter(None, [twins.ungrouped_note(census)])
-            yield twins.group_leaks(census, left)
+        for number in range(len(census.check.groups_of)):
+            self.notes += filter(None, [twins.ungrouped_note(census, number)])
+            yield twins.group_leaks(census, number, left)
         yield from self._copies()
         if "duplicate-id" in codes:
             yield twins.repeated_ids(census, left & self._wanted)
@@ -127,26 +128,22 @@ class Verdicts:
         if LEAK in codes:
             order = twins.sorted_by(self._left & (images != 0), images, ranks)
             first = twins.firsts(order, images)
-            yield _subset(RecordPairs(LEAK, order, first), ranks[order] != ranks[first])
+            yield RecordPairs(LEAK, order, first).only(ranks[order] != ranks[first])
         if LEAK in codes or DUPLICATE in codes:
-            among = (
-                self._left & self._wanted & (images != 0) & (DUPLICATE in codes or self._divided)
-            )
+            counts = DUPLICATE in codes or self._divided & self._parts_copies
+            among = self._left & self._wanted & (images != 0) & counts
             order = twins.sorted_by(among, images, ranks)
             first = twins.firsts(order, images, ranks)
             code = DUPLICATE if DUPLICATE in codes else LEAK
-            yield _subset(RecordPairs(code, order, first), order != first)
+            yield RecordPairs(code, order, first).only(order != first)
 
     def _near_copies(self) -> Iterator[RecordPairs]:
         codes = self._selection.codes
         within, across = near_pairs(self._census, self._left, self._wanted)
         if NEAR_LEAK in codes:
             yield across
+            yield twins.name_leaks(twins.originals(self._census), self._census.ranks, self._left)
         if NEAR_DUPLICATE in codes:
-            yield _subset(within, self._left[within.twins])  # its twin may have gone as a leak
+            yield within.only(self._left[within.twins])  # its twin may have gone as a leak
         else:
-            yield _subset(within._replace(code=NEAR_LEAK), self._divided[within.records])
-
-
-def _subset(pairs: RecordPairs, chosen: Array) -> RecordPairs:
-    return pairs._replace(records=pairs.records[chosen], twins=pairs.twins[chosen])
+            yield within._replace(code=NEAR_LEAK).only(self._divided[within.records])

@@ -20,7 +20,7 @@ from tfrec_cli.core.diagnostics import (
 from tfrec_cli.core.errors import UsageError
 from tfrec_cli.core.text import suggestion
 from tfrec_cli.meaning.overrides import Overrides
-from tfrec_cli.ops.select.conditions import Condition, Grouping, parse_conditions
+from tfrec_cli.ops.select.conditions import Condition, Grouping, parse_conditions, parse_groupings
 
 DUPLICATE, LEAK = "duplicate", "split-leak"
 NEAR_DUPLICATE, NEAR_LEAK, GROUP_LEAK = "near-duplicate", "near-leak", "group-leak"
@@ -42,7 +42,7 @@ class SelectionOptions:
     where: str | Iterable[str] | Mapping[str, object] = ()
     sample: float | None = None
     drop: str | Iterable[str] = ()
-    group_by: str | None = None
+    group_by: str | Iterable[str] | None = None
     seed: int = 0
 
 
@@ -54,10 +54,11 @@ class Selection(NamedTuple):
     codes: tuple[str, ...]
     seed: int
     mild_codes: tuple[str, ...] = ()  # the errors that are dropped where they are only warnings
-    grouping: Grouping | None = None  # for GROUP_LEAK
+    groupings: tuple[Grouping, ...] = ()  # for GROUP_LEAK
 
     @classmethod
-    def of(cls, options: SelectionOptions) -> "Selection":
+    def of(cls, options: SelectionOptions, *, splits_groups: bool = False) -> "Selection":
+        """With `splits_groups`, the splitter has a use for `--group-by`."""
         share = 1 if options.sample is None else options.sample
         if not 0 < share <= 1:
             advice = f"; {share:g}% is {share / 100:g}" if 1 < share <= 100 else ""
@@ -66,15 +67,25 @@ class Selection(NamedTuple):
         codes = {code for word in sorted(words) for code in _codes(word)}
         codes |= {exact for near, exact in _IMPLIED.items() if near in codes}
         mild = tuple(code for code in MILD_CODES if words & {code, "warnings"})
-        grouping = None if options.group_by is None else Grouping.of("--group-by", options.group_by)
-        if grouping and GROUP_LEAK not in codes:
-            raise UsageError(f"--group-by would have no effect without --drop {GROUP_LEAK}")
-        if GROUP_LEAK in words and not grouping:
+        groupings = parse_groupings(options.group_by)
+        if groupings and GROUP_LEAK not in codes and not splits_groups:
+            raise UsageError(
+                f"--group-by would have no effect without --drop {GROUP_LEAK}, or --split-ratio "
+                "or --folds without --split-by"
+            )
+        if GROUP_LEAK in words and not groupings:
             raise UsageError(f"--drop {GROUP_LEAK} needs --group-by, which says what a group is")
-        if not grouping:
+        if not groupings:
             codes.discard(GROUP_LEAK)
         conditions = parse_conditions(options.where)
-        return cls(conditions, share, tuple(sorted(codes)), options.seed, mild, grouping)
+        return cls(
+            conditions,
+            share,
+            tuple(sorted(codes)),
+            options.seed,
+            mild,
+            groupings if GROUP_LEAK in codes else (),
+        )
 
     def drops(self, fault: Fault) -> bool:
         return fault.code in (self.mild_codes if fault.is_mild else self.codes)

@@ -13,7 +13,8 @@ from tfrec_cli.core.text import as_bytes, found_keys, plural, some_of
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.ops.checks.ledger import Ledger
 from tfrec_cli.ops.checks.record import ContentCheck
-from tfrec_cli.ops.select.conditions import Condition, Grouping
+from tfrec_cli.ops.select.conditions import Condition
+from tfrec_cli.ops.select.mistakes import refuse_mistakes, why_none_holds
 from tfrec_cli.ops.select.options import (
     DUPLICATE,
     GROUP_LEAK,
@@ -29,13 +30,12 @@ from tfrec_cli.ops.select.where import (
     key_for,
     keys_read_for,
     leak_groups,
-    refuse_mistakes,
-    why_none_holds,
     with_stored_key,
 )
+from tfrec_cli.ops.split.options import Splitting
 from tfrec_cli.pipeline.executors.base import Executor, Tick
 from tfrec_cli.pipeline.executors.running import run_all
-from tfrec_cli.pipeline.shuffle import divide
+from tfrec_cli.pipeline.shuffle import left_out, rng_for
 from tfrec_cli.records.block import Lookup, RecordBlock
 from tfrec_cli.records.example import Example
 
@@ -75,7 +75,7 @@ class Rules(NamedTuple):
     selection: Selection
     check: ContentCheck
     keys: Collection[str]  # those that the records are known to have
-    grouping: Grouping | None = None
+    splitting: Splitting | None = None
 
     @property
     def spec(self) -> RecordSpec:
@@ -86,35 +86,45 @@ class Rules(NamedTuple):
         return [with_stored_key(one, self.spec, self.keys) for one in self.selection.conditions]
 
     @property
-    def group_key(self) -> str | None:
-        return key_for(self.grouping.key, self.spec, self.keys) if self.grouping else None
+    def group_readers(self) -> list[GroupReader]:
+        """Those of the splitter."""
+        groupings = self.splitting.groupings if self.splitting else ()
+        return [
+            GroupReader(one, key_for(one.key, self.spec, self.keys), self.spec) for one in groupings
+        ]
 
 
 class _Tested(NamedTuple):
     flags: bytearray
     evidence: Evidence
     ledger: Ledger | None
-    groups: "array[float]"
+    lots: list["array[float]"]  # for each grouping of the splitter
 
 
 def _test_part(task: tuple[Rules, RecordPart], tick: Tick) -> _Tested:
     rules, part = task
     records, codes = RecordFilter(rules.conditions, rules.spec, part.split), rules.selection.codes
-    flags, groups, ledger = bytearray(), array("d"), None
+    flags, ledger = bytearray(), None
     if codes:
         from tfrec_cli.ops.select.faults import add_to_ledger
 
         ledger = Ledger(part.split)
-    group_keys = keys_read_for(rules.group_key, rules.spec) if rules.group_key else ()
-    hashes = Lookup(group_keys, partial(_group_hash, rules, part.split))
+    hashes = [
+        Lookup(
+            keys_read_for(one.key, rules.spec), partial(_lot, one, rules.selection.seed, part.split)
+        )
+        for one in rules.group_readers
+    ]
+    lots = [array("d") for _ in hashes]
     for block, errors in part.blocks():
         start = len(flags)
         flags.extend(records.over(block))
-        groups.extend(hashes.over(block) if rules.grouping else ())
+        for own, lookup in zip(lots, hashes, strict=True):
+            own.extend(lookup.over(block))
         for row in errors:  # it passes, so that it is reported when its turn comes to be written
             flags[start + row] = True
-            if groups:
-                groups[start + row] = 0
+            for own in lots:
+                own[start + row] = 0
         for row in range(len(block)) if ledger else ():
             assert ledger
             add_to_ledger(
@@ -122,17 +132,15 @@ def _test_part(task: tuple[Rules, RecordPart], tick: Tick) -> _Tested:
             )
         tick(len(block))
     return _Tested(
-        flags if part.is_wanted else bytearray(len(flags)), records.evidence, ledger, groups
+        flags if part.is_wanted else bytearray(len(flags)), records.evidence, ledger, lots
     )
 
 
-def _group_hash(rules: Rules, split: str, example: Example) -> float:
+def _lot(group_of: GroupReader, seed: int, split: str, example: Example) -> float:
     """A number from 0 to 1 that depends only on the seed and the record's group."""
-    assert rules.grouping
-    group_of = GroupReader(rules.grouping, str(rules.group_key), rules.spec)
     if not (group := group_of(example, split)):
         return NO_GROUP
-    digest = hashlib.sha256(as_bytes(f"{rules.selection.seed}/{group}")).digest()
+    digest = hashlib.sha256(as_bytes(f"{seed}/{group}")).digest()
     return int.from_bytes(digest[:6]) / 2**48
 
 
@@ -144,8 +152,8 @@ def _check_for_dropping(rules: Rules, splits: Collection[str]) -> ContentCheck:
             f"--drop {selection.codes[0]} compares images, and none were found; "
             "--image-key names them"
         )
-    if selection.grouping and splits:
-        check = check._replace(group_of=leak_groups(selection.grouping, spec, rules.keys, splits))
+    if len(splits) > bool(rules.splitting):  # the splitter leaves no group in two of its splits
+        check = check._replace(groups_of=leak_groups(selection.groupings, spec, rules.keys, splits))
     if codes <= _WITHOUT_DECODING:
         return check
     return check._replace(opens_records=True, lint=not codes.isdisjoint(LINT_CODES))
@@ -162,23 +170,23 @@ class Screen:
         listener: Listener,
         divided: str | None = None,
     ) -> None:
-        selection, self._rules, self._parts = rules.selection, rules, parts
+        selection, self._rules, self.parts = rules.selection, rules, parts
         self.flags = [bytearray(b"\1") * len(part) for part in parts]
-        self.groups: list[array[float]] = []
+        self._lots: list[list[array[float]]] = []
         self._verdicts: Verdicts | None = None
         self._evidence = Evidence()
-        if selection.conditions or selection.codes or rules.grouping:
+        if selection.conditions or selection.codes or rules.group_readers:
             self._test(executor, listener, divided)
         self._passed = self.kept
 
     def _test(self, executor: Executor, listener: Listener, divided: str | None) -> None:
-        rules, parts = self._rules, self._parts
+        rules, parts = self._rules, self.parts
         if rules.selection.codes:
             rules = rules._replace(check=_check_for_dropping(rules, {part.split for part in parts}))
         listener.begin("choosing", sum(map(len, parts)), "records")
         tasks = [(rules, part) for part in parts]
         tested = run_all(executor, _test_part, tasks, lambda t: t[1].place(0), listener.advance)
-        self.flags, self.groups = [one.flags for one in tested], [one.groups for one in tested]
+        self.flags, self._lots = [one.flags for one in tested], [one.lots for one in tested]
         for one in tested:
             self._evidence.merge(one.evidence)
         if parts:
@@ -188,7 +196,8 @@ class Screen:
             from tfrec_cli.ops.select.faults import Verdicts
 
             census = RecordCensus(ledgers, rules.check)
-            self._verdicts = Verdicts(census, self.flags, rules.selection, divided)
+            by_hash = bool(rules.splitting and rules.splitting.by_hash)
+            self._verdicts = Verdicts(census, self.flags, rules.selection, divided, by_hash)
             for note in self._verdicts.notes:
                 listener.note(note)
 
@@ -202,10 +211,10 @@ class Screen:
 
     def account(self, listener: Listener) -> None:
         """Count what `--where` and `--sample` have left out, and name the splits that are gone."""
-        wanted = [part for part in self._parts if part.is_wanted]
+        wanted = [part for part in self.parts if part.is_wanted]
         listener.omit("unselected records", sum(map(len, wanted)) - self.kept - self.dropped)
         left = {
-            part.split for part, flags in zip(self._parts, self.flags, strict=True) if 1 in flags
+            part.split for part, flags in zip(self.parts, self.flags, strict=True) if 1 in flags
         }
         if gone := [name for name in dict.fromkeys(p.split for p in wanted) if name not in left]:
             listener.note(f"no records are left of {some_of(gone)}")
@@ -216,14 +225,13 @@ class Screen:
         if share == 1:
             return
         by_split: dict[str, list[bytearray]] = {}
-        for part, flags in zip(self._parts, self.flags, strict=True):
+        for part, flags in zip(self.parts, self.flags, strict=True):
             by_split.setdefault(part.split, []).append(flags)
         for split, group in by_split.items():
             joined = bytearray().join(group)
             members = array("q", compress(count(), joined))
             codes = array("i", compress(classes[split], joined)) if classes else bytes(len(members))
-            shares = {"in": share, "out": 1 - share}
-            for number in divide(codes, shares, seed, f"sample of {split}")["out"]:
+            for number in left_out(codes, share, rng_for(seed, f"sample of {split}")):
                 joined[members[number]] = 0
             for flags in group:
                 flags[:] = joined[: len(flags)]
@@ -241,28 +249,36 @@ class Screen:
             remarks = [f"--drop takes {plural(self.dropped, 'record')}, such as {first}"]
         raise nothing_left(name, remarks)
 
-    def refuse_ungrouped(self, split: str | None) -> None:
-        """Stop at a kept record that `--split-by` cannot place."""
-        key, keys, grouping = str(self._rules.group_key), self._rules.keys, self._rules.grouping
-        for part, flags, groups in zip(self._parts, self.flags, self.groups, strict=True):
-            if part.split != split:
-                continue
-            for position in compress(count(), flags):
-                if groups[position] != NO_GROUP:
-                    continue
-                if key not in keys:
-                    raise TfrecError(f'--split-by: there is no "{key}" {found_keys(key, keys)}')
-                lack = "does not match the pattern" if grouping and grouping.pattern else "is empty"
-                raise TfrecError(
-                    f'--split-by: {part.place(position)}: its "{key}" {lack}; '
-                    "--where leaves such samples out"
-                )
+    def flags_of(self, split: str | None) -> bytes:
+        pairs = zip(self.parts, self.flags, strict=True)
+        return b"".join(flags for part, flags in pairs if part.split == split and part.is_wanted)
+
+    def lots(self, split: str | None) -> list["array[float]"]:
+        """For each grouping of the splitter, the hash of each kept record of a split."""
+        found = []
+        for number, reader in enumerate(self._rules.group_readers):
+            found.append(array("d"))
+            for part, flags, lots in zip(self.parts, self.flags, self._lots, strict=True):
+                kept = array("d", compress(lots[number], flags) if part.split == split else ())
+                if NO_GROUP in kept:
+                    position = list(compress(count(), flags))[kept.index(NO_GROUP)]
+                    raise self._ungrouped(reader, part.place(position))
+                found[-1] += kept
+        return found
+
+    def _ungrouped(self, reader: GroupReader, place: str) -> TfrecError:
+        key, keys, splitting = reader.key, self._rules.keys, self._rules.splitting
+        option = "--split-by" if splitting and splitting.by_hash else "--group-by"
+        if key not in keys:
+            return TfrecError(f'{option}: there is no "{key}" {found_keys(key, keys)}')
+        lack = "does not match the pattern" if reader.grouping.pattern else "is empty"
+        return TfrecError(f'{option}: {place}: its "{key}" {lack}; --where leaves such samples out')
 
     def problems(self) -> Iterator[Problem]:
         """A row for each dropped record. They can be millions, so each is made when read."""
         for part, position, name, code, message, twin in self._verdicts or ():
-            other = f" {self._parts[twin[0]].place(twin[1])}" if twin else ""
-            yield self._parts[part].dropped(position, name, code, message + other)
+            other = f" {self.parts[twin[0]].place(twin[1])}" if twin else ""
+            yield self.parts[part].dropped(position, name, code, message + other)
 
 
 def nothing_left(name: str, remarks: Iterable[str]) -> TfrecError:

@@ -16,6 +16,7 @@ from tfrec_cli.ops.select.conditions import Grouping
 from tfrec_cli.ops.select.options import GROUP_LEAK, LEAK, Selection
 from tfrec_cli.ops.select.screen import PartBlock, Rules, Screen
 from tfrec_cli.ops.select.where import GroupReader, key_for, leak_groups, needs_meaning
+from tfrec_cli.ops.split.options import Splitting
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.plan import PIECE_BYTES
 from tfrec_cli.pipeline.scan import index_shards
@@ -73,21 +74,29 @@ def spec_for_keys(
 
 
 def rules_for(
-    dataset: ShardSet, selection: Selection, overrides: Overrides, listener: Listener
+    dataset: ShardSet,
+    selection: Selection,
+    overrides: Overrides,
+    listener: Listener,
+    splitting: Splitting | None = None,
 ) -> Rules:
-    names = (condition.key for condition in selection.conditions)
-    spec = spec_for_keys(dataset, names, overrides, opens_images=bool(selection.codes))
+    names = [one.key for one in selection.conditions]
+    names += (one.key for one in (splitting.groupings if splitting else ()))
+    opens_images = bool(selection.codes or (splitting and splitting.keeps_groups))
+    spec = spec_for_keys(dataset, names, overrides, opens_images=opens_images)
     for guess in filter(None, spec.guesses if selection.codes else ()):
         listener.note_once(guess)
-    return Rules(selection, ContentCheck.of(dataset, spec, overrides.max_pixels), set(spec.specs))
+    check = ContentCheck.of(dataset, spec, overrides.max_pixels)
+    return Rules(selection, check, set(spec.specs), splitting)
 
 
-def group_reader(dataset: ShardSet, group_by: str, overrides: Overrides) -> GroupReader:
+def group_readers(
+    dataset: ShardSet, groupings: Sequence[Grouping], overrides: Overrides
+) -> list[GroupReader]:
     """For `verify --group-by`."""
-    grouping = Grouping.of("--group-by", group_by)
-    spec = spec_for_keys(dataset, [grouping.key], Overrides(label_key=overrides.label_key))
-    splits = {shard.split for shard in dataset.shards}
-    return leak_groups(grouping, spec, spec.specs, splits)
+    keys = [grouping.key for grouping in groupings]
+    spec = spec_for_keys(dataset, keys, Overrides(label_key=overrides.label_key))
+    return leak_groups(groupings, spec, spec.specs, {shard.split for shard in dataset.shards})
 
 
 def choose(

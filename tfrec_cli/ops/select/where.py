@@ -1,4 +1,4 @@
-"""Testing records against the conditions of `--where`, and saying why none has passed."""
+"""Testing records against the conditions of `--where`."""
 
 import contextlib
 import math
@@ -6,13 +6,14 @@ import operator
 import re
 from array import array
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import starmap
 from typing import Any
 
-from tfrec_cli.core import values
 from tfrec_cli.core.errors import TfrecError, UsageError
-from tfrec_cli.core.text import as_text, found_keys, some_of, suggestion
+from tfrec_cli.core.text import as_text, found_keys, some_of
 from tfrec_cli.features.boxes import object_names
 from tfrec_cli.features.label import label_names_of, labels_of
 from tfrec_cli.features.spec import RecordSpec
@@ -20,6 +21,7 @@ from tfrec_cli.ops.select.conditions import ORDERINGS, Condition, Grouping
 from tfrec_cli.records.block import Lookup
 from tfrec_cli.records.example import Example
 from tfrec_cli.schemas.keys import MODEL_KEYS
+from tfrec_cli.sources.namematch import lines_for, normalised
 
 SPLIT = "split"
 _COMPARE = dict(zip(ORDERINGS, (operator.lt, operator.le, operator.gt, operator.ge), strict=True))
@@ -33,7 +35,7 @@ _HELPERS = {  # the roles that go into the names of a role's classes
     "label": ("label_name",),
     "object_label": ("object_name", "boxes", "xmin", "ymin", "xmax", "ymax"),
 }
-_CLASS_ROLES = _ROLES_BY_NAME["label"]
+CLASS_ROLES = _ROLES_BY_NAME["label"]
 _MOST_VALUES_KEPT, _LONGEST_KEPT = 5000, 200
 
 
@@ -87,6 +89,12 @@ class Evidence:
     numbers: dict[str, tuple[float, float]] = field(default_factory=dict)  # the least and most
     texts: dict[str, set[str]] = field(default_factory=dict)  # some of each key's
     found: set[tuple[str, str]] = field(default_factory=set)  # the keys and texts that are wanted
+    # For each condition that must find its values, two at most of what each has matched.
+    matches: dict[tuple[int, Any], tuple[Any, ...]] = field(default_factory=dict)
+
+    def add_match(self, number: int, wanted: Any, *found: Any) -> None:
+        known = self.matches.get((number, wanted), ())
+        self.matches[number, wanted] = tuple(dict.fromkeys((*known, *found)))[:2]
 
     def add_numbers(self, key: str, numbers: Sequence[float]) -> None:
         known = (*self.numbers.get(key, ()), *numbers)
@@ -100,6 +108,8 @@ class Evidence:
         self.held += other.held
         self.keys |= other.keys
         self.found |= other.found
+        for (number, wanted), found in other.matches.items():
+            self.add_match(number, wanted, *found)
         for key, numbers in other.numbers.items():
             self.add_numbers(key, numbers)
         for key, texts in other.texts.items():
@@ -112,10 +122,29 @@ class RecordFilter:
     def __init__(self, conditions: Sequence[Condition], spec: RecordSpec, split: str) -> None:
         self.evidence = Evidence()
         self._conditions, self._spec, self._split = conditions, spec, split
-        self._tests = list(map(_test_for, conditions))
+        self._tests = list(starmap(self._test_for, enumerate(conditions)))
         self._wanted = [set(condition.wanted) for condition in conditions]
         keys = (key for condition in conditions for key in keys_read_for(condition.key, spec))
         self.over = Lookup(keys, self._judge).over
+
+    def _test_for(self, number: int, condition: Condition) -> Callable[[Any], bool]:
+        test, note = _test_for(condition), partial(self.evidence.add_match, number)
+
+        def is_value(value: Any) -> bool:
+            if holds := test(value):
+                note(value)
+            return holds
+
+        def is_name(value: Any) -> bool:
+            found = lines_for(name := normalised(value, is_path=True), lines)
+            for rank, line in enumerate(found):
+                note(line, *[name][rank:])  # a more exact line has the name
+            return bool(found)
+
+        if lists_names(condition, self._spec):
+            lines = {normalised(line, is_path=True) for line in condition.wanted}
+            return is_name
+        return is_value if must_match(condition, self._spec) else test
 
     def _judge(self, example: Example) -> bool:
         evidence, verdict = self.evidence, True
@@ -126,16 +155,28 @@ class RecordFilter:
             names = class_names(example, key, self._spec)
             if texts := [value for value in (*found, *names) if isinstance(value, str)]:
                 evidence.add_texts(key, texts)
-                if self._spec[key].role in _CLASS_ROLES or key == SPLIT:
+                if self._spec[key].role in CLASS_ROLES or key == SPLIT:
                     evidence.found.update((key, one) for one in self._wanted[number] & set(texts))
             if found and not isinstance(found[0], str):
                 evidence.add_numbers(key, found)
             tried = found if condition.operator in ORDERINGS else (*found, *names)
             tried = names if condition.by_name else tried
-            holds = any(map(self._tests[number], tried)) != condition.is_negated
+            holds = any([*map(self._tests[number], tried)]) != condition.is_negated
             evidence.held[number] += holds
             verdict &= holds
         return verdict
+
+
+def lists_names(condition: Condition, spec: RecordSpec) -> bool:
+    return condition.operator == "in" and spec[condition.key].role == "filename"
+
+
+def must_match(condition: Condition, spec: RecordSpec) -> bool:
+    """A list or a file name that is misspelt would leave out nothing. Classes have their check."""
+    role, excludes = spec[condition.key].role, condition.is_negated
+    if condition.may_miss or role in CLASS_ROLES or condition.operator not in ("=", "in"):
+        return False
+    return bool(condition.file) or (excludes and role == "filename")
 
 
 def class_names(example: Example, key: str, spec: RecordSpec) -> list[str]:
@@ -162,26 +203,27 @@ class GroupReader:
 
 
 def leak_groups(
-    grouping: Grouping, spec: RecordSpec, keys: Collection[str], splits: Collection[str]
-) -> GroupReader:
+    groupings: Sequence[Grouping], spec: RecordSpec, keys: Collection[str], splits: Collection[str]
+) -> list[GroupReader]:
     """For `--group-by`, which must not pass only because it has nothing to compare."""
-    if len(splits) < 2:
+    if groupings and len(splits) < 2:
         raise TfrecError(
             f'--group-by compares splits, and there is only "{some_of(splits)}"; give all splits '
-            "in one command, or make them with convert --split-by"
+            "in one command, or make them with --split-ratio"
         )
-    if (key := key_for(grouping.key, spec, keys)) not in keys:
+    readers = [GroupReader(one, key_for(one.key, spec, keys), spec) for one in groupings]
+    for key in (reader.key for reader in readers if reader.key not in keys):
         raise TfrecError(f'--group-by: there is no "{key}" {found_keys(key, keys)}')
-    return GroupReader(grouping, key, spec)
+    return readers
 
 
-def _number(text: str) -> float | None:
+def as_number(text: str) -> float | None:
     with contextlib.suppress(ValueError):
         return int(text) if text.lstrip("+-").isdigit() else float(text)
     return None
 
 
-def _as_stored(number: float) -> float:
+def as_float32(number: float) -> float:
     """Records hold 32-bit floats, in which 0.1 is not Python's 0.1."""
     return array("f", [number if abs(number) < 1e300 else math.inf * (1 if number > 0 else -1)])[0]
 
@@ -193,17 +235,17 @@ def _test_for(condition: Condition) -> Callable[[Any], bool]:
         return lambda value: search(str(value)) is not None
     if condition.operator in ORDERINGS:
         return _comparison(_COMPARE[condition.operator], condition.wanted[0])
-    numbers = [number for text in condition.wanted if (number := _number(text)) is not None]
+    numbers = [number for text in condition.wanted if (number := as_number(text)) is not None]
     wanted: dict[type, set[Any]] = {str: set(condition.wanted), int: set(numbers)}
-    wanted[float] = set(map(_as_stored, numbers))
+    wanted[float] = set(map(as_float32, numbers))
     wants_nan = any(number != number for number in numbers)
     return lambda value: value in wanted[type(value)] or (wants_nan and value != value)
 
 
 def _comparison(compare: Callable[[Any, Any], bool], text: str) -> Callable[[Any], bool]:
     """Numbers are compared as numbers, even if they are stored as text. Other text is by letter."""
-    number = _number(text)
-    rounded = None if number is None else _as_stored(number)
+    number = as_number(text)
+    rounded = None if number is None else as_float32(number)
 
     def test(value: Any) -> bool:
         if not isinstance(value, str):
@@ -211,53 +253,8 @@ def _comparison(compare: Callable[[Any, Any], bool], text: str) -> Callable[[Any
             return limit is not None and compare(value, limit)
         if number is None:
             return bool(value) and compare(value, text)
-        if (own := _number(value)) is not None:
+        if (own := as_number(value)) is not None:
             return compare(own, number)
         return value[:1].isdecimal() and compare(value, text)  # a date is after 2020, and NA is not
 
     return test
-
-
-def refuse_mistakes(
-    conditions: Sequence[Condition], evidence: Evidence, spec: RecordSpec, known: Collection[str]
-) -> None:
-    """Stop at a key, class or split that is not there, once all records have been tested."""
-    for condition in conditions:
-        key, is_class = condition.key, spec[condition.key].role in _CLASS_ROLES
-        if key not in evidence.keys and key != SPLIT:
-            raise TfrecError(f'--where: no record has "{key}" {found_keys(key, known)}')
-        words = [text for text in condition.wanted if _number(text) is None]
-        if condition.operator == "=":  # one reading of the value is enough
-            is_met = any((key, word) in evidence.found for word in words)
-            words = [] if is_met or len(words) < len(condition.wanted) else words[-1:]
-        if condition.operator == "~" or not words:
-            continue
-        names = {*evidence.texts.get(key, ()), *(spec.class_names.values() if is_class else ())}
-        has_names = any(values.type_of_text(name) == "bytes" for name in names)
-        if key in evidence.numbers and (condition.operator in ORDERINGS or not has_names):
-            raise TfrecError(f'--where: "{key}" holds numbers, and "{words[0]}" is none')
-        unknown = [
-            word for word in words if word not in names and (key, word) not in evidence.found
-        ]
-        is_named = is_class or (key == SPLIT and key not in evidence.keys)
-        if unknown and is_named and condition.operator not in ORDERINGS:
-            noun = "class" if is_class else SPLIT
-            raise TfrecError(
-                f'--where: there is no {noun} "{unknown[0]}" (found: {some_of(sorted(names), 20)})'
-                f"{suggestion(unknown[0], names)}"
-            )
-
-
-def why_none_holds(conditions: Sequence[Condition], evidence: Evidence) -> Iterator[str]:
-    failing = [one for number, one in enumerate(conditions) if not evidence.held[number]]
-    for condition in failing:
-        key, texts = condition.key, evidence.texts.get(condition.key, set())
-        remark = f'none has {condition.text}: "{key}"'
-        if key in evidence.numbers:
-            least, most = evidence.numbers[key]
-            yield f"{remark} runs from {least:.7g} to {most:.7g}"
-        else:
-            near = suggestion(condition.wanted[0], texts) if condition.wanted else ""
-            yield f"{remark} holds {some_of(sorted(texts), 5) or 'nothing'}{near}"
-    if not failing:
-        yield "each --where holds for some, and none has them all; for either, use 'KEY in a,b'"

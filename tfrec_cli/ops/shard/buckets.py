@@ -9,7 +9,7 @@ import hashlib
 import json
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain, count, islice, pairwise
 from typing import NamedTuple
 
@@ -18,26 +18,23 @@ from tfrec_cli.core.diagnostics import Problem, Report
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.dataset.spans import OffsetIndex, Span
 from tfrec_cli.pipeline.executors.base import Tick
-from tfrec_cli.pipeline.plan import Work, apportion
-from tfrec_cli.pipeline.shuffle import rng_for
+from tfrec_cli.pipeline.plan import Work
 from tfrec_cli.records.framing import OVERHEAD
 
 _KEY_SIZE = 8
 _MEMORY_PER_RECORD = 64  # what Python adds to each bytes object in a list
 _BUCKET_BYTES, _REMOTE_BUCKET_BYTES = 32 << 20, 512 << 10
 _MOST_BUCKETS = 2048
-_DEALT_TOGETHER = 1000
 
 
 class BucketPlan(NamedTuple):
-    """How the records of one input split are keyed, and dealt to output splits."""
+    """How the records of one split are keyed."""
 
     records: int
     buckets: int
     run_bytes: int
     seed: int
     shuffle: bool
-    shares: Mapping[str, float]
 
     @classmethod
     def of(
@@ -45,7 +42,6 @@ class BucketPlan(NamedTuple):
         files: Sequence[OffsetIndex],
         shards: int,
         seed: int,
-        shares: Mapping[str, float],
         *,
         shuffle: bool,
         is_remote: bool,
@@ -55,7 +51,7 @@ class BucketPlan(NamedTuple):
         weight = sum(file.size for file in files) + records * _MEMORY_PER_RECORD
         each = _REMOTE_BUCKET_BYTES if is_remote else _BUCKET_BYTES
         buckets = min(max(math.ceil(weight / each), shards), _MOST_BUCKETS)
-        return cls(records, buckets, max(_BUCKET_BYTES, weight // buckets), seed, shuffle, shares)
+        return cls(records, buckets, max(_BUCKET_BYTES, weight // buckets), seed, shuffle)
 
     def keys(self, first: int) -> Iterator[bytes]:
         if not self.shuffle:
@@ -67,19 +63,10 @@ class BucketPlan(NamedTuple):
             for p in count(first)
         )
 
-    def splits(self, first: int) -> Iterator[str]:
-        """Every thousand records in a row hold each split's exact share."""
-        for start in range(first - first % _DEALT_TOGETHER, self.records, _DEALT_TOGETHER):
-            quotas = apportion(min(_DEALT_TOGETHER, self.records - start), self.shares)
-            dealt = [name for name, quota in quotas.items() for _ in range(quota)]
-            rng_for(self.seed, "split", start).shuffle(dealt)
-            yield from dealt[max(first - start, 0) :]
-
 
 class SortedRun(NamedTuple):
-    """A file of one split's records, sorted by key."""
+    """A file of records, sorted by key."""
 
-    split: str
     path: str
     records_before: list[int]  # for each bucket, and for the end
     bytes_before: list[int]
@@ -96,7 +83,7 @@ class SortTask(NamedTuple):
 
 
 def plan_sorting(
-    files: Sequence[OffsetIndex], plan: BucketPlan, scratch: str, origin: str
+    split: str, files: Sequence[OffsetIndex], plan: BucketPlan, scratch: str, origin: str
 ) -> list[SortTask]:
     groups: list[list[Span]] = [[]]
     weight = 0.0
@@ -112,7 +99,7 @@ def plan_sorting(
                 weight = added
             groups[-1].append(span)
     firsts = accumulate((sum(span.records for span in group) for group in groups), initial=0)
-    name = hashlib.sha256(ascii((origin, plan, files[0].shard.split)).encode()).hexdigest()[:20]
+    name = hashlib.sha256(ascii((origin, plan, split)).encode()).hexdigest()[:20]
     return [
         SortTask(group, first, plan, f"{scratch}/{name}-{first}", files[0].is_unread)
         for group, first in zip(groups, firsts, strict=False)
@@ -122,32 +109,27 @@ def plan_sorting(
 def sort_into_runs(task: SortTask, tick: Tick) -> list[SortedRun]:
     store, receipt = storage.store_for(task.stem), f"{task.stem}.json"
     if store.stat(receipt):
-        return [
-            SortedRun(split, f"{task.stem}-{n}", *rest)
-            for n, (split, _, *rest) in enumerate(json.loads(store.read(receipt)))
-        ]
+        stored = json.loads(store.read(receipt))
+        return [SortedRun(f"{task.stem}-{n}", *run[-2:]) for n, run in enumerate(stored)]
     plan, runs, held = task.plan, list[SortedRun](), 0
-    pending: dict[str, list[bytes]] = {name: [] for name in plan.shares}
+    entries: list[bytes] = []
 
-    def write_runs() -> None:
-        for split, entries in pending.items():
-            if entries:
-                runs.append(_write_run(split, entries, f"{task.stem}-{len(runs)}", plan.buckets))
-                tick(len(entries))
-                entries.clear()
+    def write_run() -> None:
+        runs.append(_write_run(entries, f"{task.stem}-{len(runs)}", plan.buckets))
+        tick(len(entries))
+        entries.clear()
 
     records = chain.from_iterable(
         map(_as_listed if task.checks_manifest else Span.framed, task.spans)
     )
-    for record, key, split in zip(
-        records, plan.keys(task.first), plan.splits(task.first), strict=False
-    ):
-        pending[split].append(key + record)
+    for record, key in zip(records, plan.keys(task.first), strict=False):
+        entries.append(key + record)
         held += len(record) + _MEMORY_PER_RECORD
         if held > plan.run_bytes * 1.25:
-            write_runs()
+            write_run()
             held = 0
-    write_runs()
+    if entries:
+        write_run()
     store.write(receipt, json.dumps(runs).encode())
     return runs
 
@@ -160,14 +142,14 @@ def _as_listed(span: Span) -> Iterator[bytes]:
         raise TfrecError(f"{difference}; --salvage goes on with the records that are there")
 
 
-def _write_run(split: str, entries: list[bytes], path: str, buckets: int) -> SortedRun:
+def _write_run(entries: list[bytes], path: str, buckets: int) -> SortedRun:
     entries.sort()
     lowest_keys = (((bucket << 64) // buckets).to_bytes(_KEY_SIZE) for bucket in range(buckets))
     records_before = [*(bisect_left(entries, key) for key in lowest_keys), len(entries)]
     sizes = (sum(map(len, entries[start:stop])) for start, stop in pairwise(records_before))
     with storage.store_for(path).create(path) as stream:
         stream.writelines(entries)
-    return SortedRun(split, path, records_before, [0, *accumulate(sizes)])
+    return SortedRun(path, records_before, [0, *accumulate(sizes)])
 
 
 class BucketWork(NamedTuple):

@@ -1,7 +1,6 @@
 """Split, merge, filter, shuffle, recompress or salvage records. Payloads are never changed."""
 
 import contextlib
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, cast
@@ -17,13 +16,13 @@ from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.dataset.spans import OffsetIndex
 from tfrec_cli.meaning.overrides import Overrides, parse_kinds
-from tfrec_cli.ops.derived import inherited_options, note_parted_variants, omit_sidecars
-from tfrec_cli.ops.select.options import Selection, SelectionOptions
+from tfrec_cli.ops.derived import inherited_options, omit_sidecars
+from tfrec_cli.ops.select.options import Selection
 from tfrec_cli.ops.shard.buckets import BucketFeed, BucketPlan, plan_sorting, sort_into_runs
 from tfrec_cli.ops.shard.fetch import copied_to_disk, hold_in_cluster
 from tfrec_cli.ops.shard.inorder import SpanFeed
 from tfrec_cli.ops.shard.salvaged import salvage_shard
-from tfrec_cli.ops.shard.versions import InputVersions
+from tfrec_cli.ops.split.options import SplitOptions, Splitting, with_folds_as_shares
 from tfrec_cli.pipeline.commit import Destination
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.executors.running import make_executor, run_all
@@ -33,6 +32,7 @@ from tfrec_cli.pipeline.result import WriteResult, fingerprint, recorded_options
 from tfrec_cli.pipeline.scan import index_shards
 from tfrec_cli.pipeline.scheduler import ErrorPolicy
 from tfrec_cli.pipeline.staging import Staging
+from tfrec_cli.storage.versions import InputVersions
 
 if TYPE_CHECKING:
     from tfrec_cli.pipeline.executors.ray import RayExecutor
@@ -41,7 +41,7 @@ _PROBLEMS_NOTED = 10
 
 
 @dataclass(frozen=True)
-class ShardOptions(DatasetOptions, OutputOptions, SelectionOptions, Overrides):
+class ShardOptions(DatasetOptions, OutputOptions, SplitOptions, Overrides):
     """The options of `shard`."""
 
     out: values.Path
@@ -50,8 +50,11 @@ class ShardOptions(DatasetOptions, OutputOptions, SelectionOptions, Overrides):
 
 
 def run(options: ShardOptions, listener: Listener) -> WriteResult:
-    output, selection = Output.of(options.out, options), Selection.of(options)
-    selection.refuse_idle(options)
+    splitting = Splitting.of(options := with_folds_as_shares(options))
+    output = Output.of(options.out, options, list(splitting.shares))
+    selection = Selection.of(options, splits_groups=splitting.keeps_groups)
+    if not splitting:
+        selection.refuse_idle(options)
     destination = Destination(output.place, overwrite=options.overwrite)
     destination.refuse_if_taken()
     with (
@@ -70,7 +73,9 @@ def run(options: ShardOptions, listener: Listener) -> WriteResult:
         )
         files = [(shard.file, shard.split) for shard in dataset.shards]
         identity = fingerprint(draft, files, selection)
-        versions = InputVersions(dataset.shards)
+        versions = InputVersions()
+        for shard in dataset.shards:
+            versions.add(shard.file)
 
         def finish(manifest: Manifest) -> tuple[Manifest, dict[str, bytes]]:
             versions.refuse_if_changed()
@@ -118,17 +123,20 @@ def _description(dataset: ShardSet, listener: Listener) -> Manifest:
     classes, features = classes_of(dataset), dataset.features
     if not classes and any(manifest.classes for manifest in dataset.manifests):
         listener.note("not all inputs have a class map, so the new manifest has none")
-    splits = Counter(split for manifest in dataset.manifests for split in manifest.splits)
-    if any(spec.role == "source_id" for spec in features.values()) and max(splits.values()) > 1:
-        listener.note(
-            "each input numbers its own images, so their ids may repeat; "
-            "convert the sources together for ids that are unique"
-        )
     schema = dataset.manifests[0].schema if features else None
     inherited = inherited_options([dataset])
     return Manifest(
         schema=schema, classes=classes, features=features, inherited=inherited, kinds=dataset.kinds
     )
+
+
+def _may_clash(dataset: ShardSet) -> bool:
+    """Manifests vouch for one dataset, and for several with a class map and no image ids."""
+    if not all(shard.entry for shard in dataset.shards):
+        return True
+    has_ids = any(spec.role == "source_id" for spec in dataset.features.values())
+    is_described = all(one.classes for one in dataset.manifests) and dataset.features
+    return len(dataset.manifests) > 1 and (has_ids or not is_described)
 
 
 class _Planner:
@@ -146,7 +154,7 @@ class _Planner:
     ) -> None:
         self.problems: list[Problem] = []
         self.dropped: Iterable[Problem] = ()
-        self._selection = selection
+        self._selection, self._splitting = selection, Splitting.of(options)
         self._options, self._output, self._executor = options, output, executor
         self._listener, self._origin = listener, origin
         self._scratch = scratch
@@ -158,52 +166,54 @@ class _Planner:
             counted = list(map(OffsetIndex.by_manifest, shards))
         else:
             counted = index_shards(shards, self._executor, self._listener, spacing)
-        if self._selection and any(index.records for index in counted):
-            counted = self._chosen(replace(dataset, shards=shards), counted)
+        dataset, dealt = replace(dataset, shards=shards), None
+        if (self._selection or self._splitting) and any(index.records for index in counted):
+            counted, dealt = self._chosen(dataset, counted)
         differences = [index.difference for index in counted if index.difference]
-        self._admit(missing_shards(dataset, self._options.split) + differences)
-        by_split: dict[str, list[OffsetIndex]] = {}
-        for index in counted:
-            if index.records:
-                by_split.setdefault(index.shard.split, []).append(index)
-        if not by_split:
+        self._admit(missing_shards(dataset, self._options.splits) + differences)
+        if not any(index.records for index in counted):
             raise TfrecError(
                 f"{dataset.name}: there are no records",
                 list(map(str, self.problems[:_PROBLEMS_NOTED])),
             )
-        divided = self._output.split_to_divide(by_split, self._listener)
-        if divided:
-            note_parted_variants([dataset], self._output, self._listener)
-        return [
-            plan
-            for split, files in by_split.items()
-            for plan in self._plan_split(
-                split, files, self._output.shares if split == divided else {split: 1.0}
-            )
-        ]
+        if _may_clash(dataset):
+            from tfrec_cli.ops.shard.clashes import refuse_clashes
+
+            refuse_clashes(dataset, counted, self._options, self._executor, self._listener)
+        by_split: dict[str, list[OffsetIndex]] = {}
+        for index in dealt or counted:
+            if index.records:
+                by_split.setdefault(index.shard.split, []).append(index)
+        return [plan for pair in by_split.items() for plan in self._plan_split(*pair)]
 
     def _needs_only_counts(self, shards: list[Shard]) -> bool:
         """Whether a reading of remote shards can be spared, as sorting will check the manifest."""
         return (
             self._options.shuffle
-            and not (self._selection or self._options.salvage)
+            and not (self._selection or self._splitting or self._options.salvage)
             and all(storage.is_url(shard.file.path) and not shard.open_copy for shard in shards)
             and all(shard.entry and not shard.difference(shard.entry.records) for shard in shards)
             and all(map(Shard.is_uncompressed, shards))
         )
 
-    def _chosen(self, dataset: ShardSet, counted: list[OffsetIndex]) -> list[OffsetIndex]:
+    def _chosen(
+        self, dataset: ShardSet, counted: list[OffsetIndex]
+    ) -> tuple[list[OffsetIndex], list[OffsetIndex]]:
+        """The files with the records that are kept, and the same under their new splits."""
         from tfrec_cli.ops.select.stored import choose, rules_for
+        from tfrec_cli.ops.shard.dealing import dealt_files
 
         options, listener = self._options, self._listener
-        rules = rules_for(dataset, self._selection, options, listener)
-        splits = dict.fromkeys(shard.split for shard in dataset.shards)
-        divided = self._output.split_to_divide(splits, Listener())
+        rules = rules_for(dataset, self._selection, options, listener, self._splitting)
+        splits = dict.fromkeys(index.shard.split for index in counted if index.records)
+        divided = self._splitting.split_to_divide(splits, listener)
         screen, chosen = choose(rules, dataset, options, counted, self._executor, listener, divided)
         screen.refuse_if_empty(dataset.name)
         screen.account(listener)
         self.dropped = screen.problems()
-        return chosen
+        if not (divided and 1 in screen.flags_of(divided)):
+            return chosen, chosen
+        return chosen, dealt_files(chosen, divided, screen, rules, self._executor, listener)
 
     def _admit(self, differences: list[Finding]) -> None:
         """A new manifest would vouch for records that the old one shows to be lost or changed."""
@@ -231,26 +241,23 @@ class _Planner:
             self._listener.note(f"and {plural(more, 'more such place')}")
         return [shard for shard, _ in results]
 
-    def _plan_split(
-        self, split: str, files: list[OffsetIndex], shares: dict[str, float]
-    ) -> list[ShardPlan]:
-        output, in_order = self._output, SpanFeed(split, files, self._origin)
+    def _plan_split(self, split: str, files: list[OffsetIndex]) -> list[ShardPlan]:
+        output, options, in_order = (
+            self._output,
+            self._options,
+            SpanFeed(split, files, self._origin),
+        )
         count = output.shard_count(in_order.size)
-        keeps_order = not self._options.shuffle and list(shares) == [split]
-        running_bytes = in_order if keeps_order and not output.shards else None
+        running_bytes = None if options.shuffle or output.shards else in_order
         # A compressed file cannot be entered in the middle, so it goes through buckets too.
-        if keeps_order and all(file.compression == "none" for file in files):
+        if not options.shuffle and all(file.compression == "none" for file in files):
             return plan_shards(in_order, count, running_bytes)
+        is_remote = storage.is_url(self._scratch)
         buckets = BucketPlan.of(
-            files,
-            count,
-            self._options.seed,
-            shares,
-            shuffle=self._options.shuffle,
-            is_remote=storage.is_url(self._scratch),
+            files, count, options.seed, shuffle=options.shuffle, is_remote=is_remote
         )
         self._listener.begin(f"sorting {split}", len(in_order), "records")
-        tasks = plan_sorting(files, buckets, self._scratch, self._origin)
+        tasks = plan_sorting(split, files, buckets, self._scratch, self._origin)
         sorted_runs = run_all(
             self._executor,
             sort_into_runs,
@@ -258,11 +265,5 @@ class _Planner:
             lambda task: task.spans[0].shard.name,
             self._listener.advance,
         )
-        plans = []
-        for name in shares:
-            if runs := [one for some in sorted_runs for one in some if one.split == name]:
-                feed = BucketFeed(name, runs, self._origin)
-                plans += plan_shards(feed, output.shard_count(feed.size), running_bytes)
-            else:
-                self._listener.note(f"no records are left for {name}")
-        return plans
+        feed = BucketFeed(split, [one for some in sorted_runs for one in some], self._origin)
+        return plan_shards(feed, output.shard_count(feed.size), running_bytes)

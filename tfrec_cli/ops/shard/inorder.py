@@ -30,7 +30,7 @@ class SpanFeed:
     """One split's records in their stored order."""
 
     def __init__(self, split: str, files: Sequence[OffsetIndex], origin: str) -> None:
-        self.split, self._origin = split, origin
+        self.split, self._origin = split, f"{origin}/{split}"
         self._files = [file for file in files if file.records]
         self._starts = [0, *accumulate(file.records for file in self._files)]
         self._bytes_before = [0, *accumulate(file.size for file in self._files)]

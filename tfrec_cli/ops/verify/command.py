@@ -26,6 +26,7 @@ from tfrec_cli.dataset.reports import refuse_name_of_shard, refuse_to_replace_in
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.dataset.spans import SpanReader
 from tfrec_cli.meaning.overrides import Overrides
+from tfrec_cli.ops.select.conditions import parse_groupings
 from tfrec_cli.ops.verify.expected import (
     Counts,
     count_findings,
@@ -53,7 +54,7 @@ class VerifyOptions(DatasetOptions, Overrides):
     strict: bool = field(default=False, kw_only=True)
     expect_count: Counts = field(default=None, kw_only=True)
     expect_features: values.Path | None = field(default=None, kw_only=True)
-    group_by: str | None = field(default=None, kw_only=True)
+    group_by: str | Iterable[str] | None = field(default=None, kw_only=True)
     ignore: str | Iterable[str] = field(default=(), kw_only=True)
     all_findings: bool = field(default=False, kw_only=True)
     junit: values.Path | None = field(default=None, kw_only=True)
@@ -87,6 +88,7 @@ class VerifyResult:
     notes: list[str] = field(default_factory=list)
     splits: dict[str, int] = field(default_factory=dict)  # the records of each
     counts: dict[str, int] = field(default_factory=dict)  # the findings of each code, listed or not
+    leaked: dict[str, float] = field(default_factory=dict)  # the share of each held-out split
 
     def __bool__(self) -> bool:
         return self.ok
@@ -117,7 +119,7 @@ def streamed(
     if not options.is_deep:
         unused = replace(options, label_key=None) if options.group_by else options
         unused.refuse_overrides("only --deep looks at images and labels")
-    ignored, expected = _ignored(options), expected_counts(options.expect_count, options.split)
+    ignored, expected = _ignored(options), expected_counts(options.expect_count, options.splits)
     if junit := options.junit and values.path(options.junit):
         from tfrec_cli.ops.verify.junit import Outcome, remove_earlier_report, write_junit
 
@@ -128,7 +130,7 @@ def streamed(
         others = [values.path(options.expect_features)] if options.expect_features else []
         refuse_to_replace_input("--junit", "report", junit, dataset, others)
     with _findings_for(options) as findings:
-        splits = _check(dataset, options, findings, listener)
+        splits, leaked = _check(dataset, options, findings, listener)
         has_errors = any(one == ERROR and code not in ignored for code, one in findings.counts)
         if not splits.total() and not has_errors and ("no-records", ERROR) not in findings.counts:
             findings.add(no_records(dataset.name))
@@ -138,7 +140,9 @@ def streamed(
             outcome = Outcome(options.checked_codes, counts, failed, ignored)
             write_junit(junit, dataset.name, outcome, findings.listed())
         files, notes = len(dataset.shards), listener.notes
-        result = VerifyResult(not failed, splits.total(), files, [], notes, dict(splits), counts)
+        result = VerifyResult(
+            not failed, splits.total(), files, [], notes, dict(splits), counts, leaked
+        )
         yield result, (found for found in findings.listed() if found.code not in ignored)
 
 
@@ -180,13 +184,13 @@ def _tally(
 
 def _check(
     dataset: ShardSet, options: VerifyOptions, findings: Findings, listener: Listener
-) -> Counter[str]:
-    """Read everything, and return the number of records in each split."""
+) -> tuple[Counter[str], dict[str, float]]:
+    """Read everything. Return the number of records in each split, and the leaked shares."""
     findings.extend(dataset.findings)
     if options.is_deep or options.expect_features or options.group_by is not None:
-        reports = _check_with_content(dataset, options, findings, listener)
+        reports, leaked = _check_with_content(dataset, options, findings, listener)
     else:
-        reports = _check_framing(dataset, options, findings, listener)
+        reports, leaked = _check_framing(dataset, options, findings, listener), {}
     splits = Counter(dict.fromkeys((shard.split for shard in dataset.shards), 0))
     for report in reports:
         findings.merge(report.findings)
@@ -195,7 +199,7 @@ def _check(
         if listed != report.records and not any(one == ERROR for _, one in report.findings.counts):
             message = f"records: {report.records}, but dataset_info.json says {listed}"
             findings.add(finding("manifest-mismatch", report.shard.name, message))
-    return splits
+    return splits, leaked
 
 
 def _check_framing(
@@ -240,7 +244,7 @@ def _check_shards(
 
 def _check_with_content(
     dataset: ShardSet, options: VerifyOptions, findings: Findings, listener: Listener
-) -> list[_ShardReport]:
+) -> tuple[list[_ShardReport], dict[str, float]]:
     from tfrec_cli.ops.checks.findings import check_whole_dataset
 
     with pipes_copied(dataset):
@@ -249,8 +253,7 @@ def _check_with_content(
             options.executor, options.workers, dataset, work="parsing"
         ) as executor:
             reports, contents = _check_shards(check, dataset.shards, findings, executor, listener)
-        check_whole_dataset(check, contents, findings, listener)
-    return reports
+        return reports, check_whole_dataset(check, contents, findings, listener)
 
 
 def _plan_content_check(
@@ -268,10 +271,10 @@ def _plan_content_check(
     elif spec and not spec.key("file"):
         listener.note("no images were found, so none is checked, and no duplicate is looked for")
     check = ContentCheck.of(dataset, spec, options.max_pixels)._replace(expected=expected)
-    if options.group_by is not None and dataset.shards:
-        from tfrec_cli.ops.select.stored import group_reader
+    if (groupings := parse_groupings(options.group_by)) and dataset.shards:
+        from tfrec_cli.ops.select.stored import group_readers
 
-        check = check._replace(group_of=group_reader(dataset, options.group_by, options))
+        check = check._replace(groups_of=group_readers(dataset, groupings, options))
     return check._replace(opens_records=True, lint=options.lint)
 
 

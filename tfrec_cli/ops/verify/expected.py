@@ -1,7 +1,7 @@
 """What `--expect-count` and `--expect-features` ask for."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from tfrec_cli.core import values
@@ -17,7 +17,7 @@ Counts = int | str | Iterable[str] | Mapping[str, int] | None
 _ALL = ""
 
 
-def expected_counts(given: Counts, only_split: str | None) -> dict[str, int]:
+def expected_counts(given: Counts, only_splits: Collection[str]) -> dict[str, int]:
     """By split, with the total under the empty name."""
     if isinstance(given, Mapping):
         items = [f"{split}={count}" for split, count in given.items()]
@@ -33,8 +33,10 @@ def expected_counts(given: Counts, only_split: str | None) -> dict[str, int]:
             raise UsageError(f'--expect-count: expected N or SPLIT=N, not "{item}"')
         if split in counts:
             raise UsageError(f"--expect-count: {split or 'the total'} is given twice")
-        if split and only_split and split != values.split_name(only_split):
-            raise UsageError(f"--expect-count: {split} is not read with --split {only_split}")
+        if split and only_splits and split not in only_splits:
+            raise UsageError(
+                f"--expect-count: {split} is not read with --split {some_of(only_splits)}"
+            )
         counts[split] = int(number)
     return counts
 

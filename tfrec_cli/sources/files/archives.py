@@ -55,7 +55,7 @@ class Archives:
             **folders,  # type: ignore[arg-type]
             pair={name: self._folder(path) for name, path in options.pair.items()},
             classes=options.classes and self._path(options.classes),
-            join=options.join and self._path(options.join),
+            join=list(map(self._path, options.join)),
         )
 
     def _source(self, path: str) -> str:
@@ -148,6 +148,8 @@ class Archives:
     def _entries(self, file: Blob) -> Iterator[Entry]:
         from tfrec_cli.storage.archives.tars import tar_entries
         from tfrec_cli.storage.archives.zips import zip_entries
+
+        self._access.versions.add(file)
 
         def scratch() -> str:
             return self._access.scratch([file.path])

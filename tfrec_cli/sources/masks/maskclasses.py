@@ -8,6 +8,7 @@ from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.sample import Blob
 from tfrec_cli.core.text import some_of, suggestion
+from tfrec_cli.dataset.classfiles import read_classes
 from tfrec_cli.features.label import IGNORED_CLASS
 from tfrec_cli.features.maskformat import MaskFormat
 from tfrec_cli.images import png
@@ -93,6 +94,9 @@ class MaskClasses:
             self._source.omit("mask class names", len(names))
         else:
             labels.names = _names_after(names, changes)
+            if options.classes and not labels.is_named:
+                given = read_classes(options.classes, options.text_encoding).classes
+                labels.names = {number: name for name, number in given.items()}
         own = self.declared or MaskFormat()
         if table and options.mask_colors and not self.declared:
             own = own._replace(values={n: n for n in (*names, IGNORED_CLASS)})
@@ -102,7 +106,7 @@ class MaskClasses:
             is_guessed=bool(table) and not options.mask_colors,
             are_painted=bool(self._painted),
             changes=changes,
-            follows_classes=bool(table or self.declared) and not labels.labels,
+            follows_classes=bool(labels.names) and not labels.labels,
         )
 
 

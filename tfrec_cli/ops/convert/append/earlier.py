@@ -147,13 +147,13 @@ def split_to_divide(
 ) -> str | None:
     """A dataset's own ratio is for samples without a split, and for a folder called train."""
     if "split_ratio" not in options.inherited:
-        return options.output.split_to_divide(splits, listener)
-    is_named = "train" in dict(options.source) and not options.grouping
+        return options.splitting.split_to_divide(splits, listener)
+    is_named = "train" in dict(options.source) and not options.splitting.by_hash
     divided = next((name for name in (values.DEFAULT_SPLIT, "train") if name in splits), None)
     if divided == "train" and is_named:
         return None
-    if clashes := sorted(options.output.shares.keys() & set(splits) - {divided}):
-        if options.grouping:
+    if clashes := sorted(options.splitting.shares.keys() & set(splits) - {divided}):
+        if options.splitting.by_hash:
             raise UsageError(
                 f"--append: the dataset's --split-by decides what goes into {clashes[0]}; "
                 "give the source as data=PATH"
@@ -215,7 +215,7 @@ def earlier_dataset(options: ParsedOptions) -> ShardSet:
 def place_unsplit(catalog: Catalog, options: ParsedOptions, earlier: Manifest) -> None:
     """Samples without a split go into the dataset's only one, if no ratio deals them out."""
     unsplit, (only, *others) = values.DEFAULT_SPLIT, earlier.splits
-    if options.output.shares or unsplit in earlier.splits or unsplit not in catalog.splits:
+    if options.splitting.shares or unsplit in earlier.splits or unsplit not in catalog.splits:
         return
     if others or only in catalog.splits:
         raise UsageError(

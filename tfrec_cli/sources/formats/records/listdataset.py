@@ -38,6 +38,8 @@ _MOST_LATE, _MOST_RELISTINGS = 32, 2
 
 def read_records(dataset: ShardSet, source: Source) -> Iterator[Found]:
     refuse_mixed_classes(dataset)
+    for shard in dataset.shards:
+        source.records.versions.add(shard.file if shard.file.path == shard.name else None)
     examples, listing, spans = _resolve_and_list(dataset, source)
     spec, census, by_split = listing.spec, Census(), dict[str, _Spans]()
     for span, listed in spans:
@@ -100,14 +102,15 @@ def _listing(dataset: ShardSet, spec: ResolvedSpec, source: Source) -> ListingPl
     if options.join:
         key = options.on or "filename"
         texts[JOIN_KEY] = key if options.on and key in spec.specs else spec.key(key) or key
-    if access.tracks_ids and (id_key := spec.key("source_id")):
+    pools = source.split and len({shard.split for shard in dataset.shards}) > 1
+    if (access.tracks_ids or pools or options.join) and (id_key := spec.key("source_id")):
         texts[SOURCE_ID] = id_key
     copies = {shard.name: scratch_file(scratch, shard.name) for shard in dataset.shards}
     return ListingPlan(spec, copies, texts, access.takes_damage)
 
 
 def _list(dataset: ShardSet, listing: ListingPlan, source: Source) -> _Spans:
-    for lost in missing_shards(dataset, None):
+    for lost in missing_shards(dataset):
         raise TfrecError(f"{lost}; {_SALVAGE}")
     try:
         scanned = source.records.scan(partial(list_span, listing), dataset.shards)

@@ -1,5 +1,6 @@
 """Boxes in a table: four columns with a row for each box, or lists nested in one column."""
 
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
@@ -21,7 +22,13 @@ from tfrec_cli.sources.formats.table.labels import (
     OBJECT_CLASS_FIELDS,
     OBJECT_NAME_FIELDS,
 )
-from tfrec_cli.sources.formats.table.parsing import Cells, by_folded_name, first_field, parsed_cell
+from tfrec_cli.sources.formats.table.parsing import (
+    Cells,
+    by_folded_name,
+    first_field,
+    folded,
+    parsed_cell,
+)
 from tfrec_cli.sources.kind import ClassName, Source
 
 ObjectFields = dict[str, Any]  # one object's, by folded name
@@ -42,6 +49,13 @@ PER_BOX_COLUMNS = (*BOX_FIELDS, *_FIELD_ALIASES)
 _READ_FIELDS = {*PER_BOX_COLUMNS, *OBJECT_CLASS_FIELDS, *_BOX, *chain(*_NAMED_SIDES)}
 _READ_FIELDS |= {"id", "coordinates"}
 _POSE_FIELDS = {"keypoints", "numkeypoints", "keypointnames", "flipidx"}
+
+
+def box_columns(columns: Sequence[str]) -> list[str]:
+    """Those that give the corners of boxes."""
+    by_folded = {folded(column.rpartition("/")[2]): column for column in columns}
+    sides = next((sides for sides in _NAMED_SIDES if by_folded.keys() >= set(sides)), ())
+    return [by_folded[name] for name in (*sides, *_BOX, "objects") if name in by_folded]
 
 
 def label_in(cell: Any, name: Any, origin: str, names: list[ClassName]) -> str | None:

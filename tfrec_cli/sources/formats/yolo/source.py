@@ -89,7 +89,7 @@ class _Reader:
         self._images_read: Counter[str] = Counter()  # by folder
         self._labels_read: set[str] = set()
         self._rows = RowReader(source, self._config)
-        self._first_splits: dict[str, str] = {}  # of each path in the configuration
+        self._first_splits: dict[object, str] = {}  # of each place of images
 
     def read(self) -> Iterator[Found]:
         config, source = self._config, self._source
@@ -116,6 +116,10 @@ class _Reader:
     def _read_part(self, part: SplitPath) -> Iterator[Found]:
         config, source, split = self._config, self._source, self._source.split or part.split
         place = source.options.images.for_split(split)
+        first = self._first_splits.setdefault((part.path, place), part.split)
+        if part.path and first != part.split:
+            source.note_once(f"{config.path}: {part.split} repeats {first}, so it is left out")
+            return
         is_file = part.path and not storage.is_dir(part.path)
         if is_image_name(part.spelling) and (is_file or not part.path):
             missing = rejection(MissingFile(part.spelling), part.spelling, config.path)
@@ -128,9 +132,6 @@ class _Reader:
                 yield from self._read_folder(split, storage.join(place, inner), names)
         else:
             source.note(f'{config.path}: passed over {split}: "{part.spelling}" is not there')
-        first = self._first_splits.setdefault(part.path, part.split) if part.path else part.split
-        if first != part.split:
-            source.note_once(f"{config.path}: {first} and {part.split} are the same images")
 
     def _read_folder(self, split: str, folder: str, names: list[str]) -> Iterator[Found]:
         if images := [storage.join(folder, name) for name in names if is_image_name(name)]:

@@ -1,0 +1,1 @@
+"""Dealing samples out to splits, for `convert` and `shard`."""

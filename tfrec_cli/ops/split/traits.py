@@ -1,0 +1,93 @@
+"""What the splitter knows of each sample, and how that is read from records."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tfrec_cli.core.sample import Array
+from tfrec_cli.core.text import as_bytes, as_text
+from tfrec_cli.editing.recordclasses import class_keys, classes_of_objects, image_classes
+from tfrec_cli.features.label import as_tuple
+from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.ops.checks.copynames import original_of
+from tfrec_cli.ops.checks.record import digest_of, digests_of_each
+from tfrec_cli.ops.select.screen import RecordPart
+from tfrec_cli.pipeline.executors.base import Tick
+from tfrec_cli.records.block import Lookup, RecordBlock
+from tfrec_cli.records.example import Example
+
+# Digests, with 0 for none. `own` tells apart the samples that have neither a name nor an image.
+IDENTITY = [("name", "u8"), ("image", "u8"), ("own", "u8")]
+SampleClasses = tuple[Hashable, ...]  # a class occurs once for each of its objects
+
+
+class Traits(NamedTuple):
+    """Of some samples in a row."""
+
+    identities: Array  # of IDENTITY
+    codes: Array  # the place of each one's classes in `classes`
+    classes: list[SampleClasses]
+
+    @classmethod
+    def of(cls, identities: Array, classes: Iterable[SampleClasses]) -> "Traits":
+        known: dict[SampleClasses, int] = {}
+        codes = np.fromiter((known.setdefault(one, len(known)) for one in classes), np.int32)
+        return cls(identities, codes, list(known))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Traits"]) -> "Traits":
+        codes, classes = [], list[SampleClasses]()
+        for part in parts:
+            codes.append(part.codes + len(classes))
+            classes += part.classes
+        return cls(
+            np.concatenate([one.identities for one in parts]), np.concatenate(codes), classes
+        )
+
+    def only(self, flags: bytes) -> "Traits":
+        kept = np.frombuffer(flags, bool)
+        return self._replace(identities=self.identities[kept], codes=self.codes[kept])
+
+
+def digests(items: Iterable[bytes]) -> Array:
+    found = digests_of_each(items)
+    return np.where(found == digest_of([]), 0, found)
+
+
+def name_digests(names: Iterable[str]) -> Array:
+    return digests(as_bytes(original_of(name) or name) for name in names)
+
+
+def record_identities(block: RecordBlock, spec: RecordSpec) -> Array:
+    found = np.zeros(len(block), IDENTITY)
+    if key := spec.key("filename"):
+        names = block.column(key).firsts()
+        found["name"] = name_digests(
+            as_text(one) if isinstance(one, bytes) else "" for one in names
+        )
+    if spec.images and spec.images[0].in_sequence:
+        examples = map(block.example, range(len(block)))
+        frames = (spec.images[0].items(one) if one else () for one in examples)
+        found["image"] = [digest_of(one) if one else 0 for one in frames]
+    elif key := spec.images[0].key if spec.images else spec.key("file"):
+        column = block.column(key)
+        is_bytes = column.type == "bytes"
+        found["image"] = digests(map(b"".join, column.lists()) if is_bytes else column.packed())
+    rows = np.flatnonzero((found["name"] | found["image"]) == 0)
+    found["own"][rows] = digests(map(block.payload, rows.tolist()))
+    return found
+
+
+def traits_of_records(task: tuple[RecordSpec, RecordPart], tick: Tick) -> Traits:
+    (spec, part), found = task, []
+    classes = Lookup(class_keys(spec), partial(_classes, spec))
+    for block, _ in part.blocks():
+        found.append(Traits.of(record_identities(block, spec), classes.over(block)))
+        tick(len(block))
+    return Traits.joined(found)
+
+
+def _classes(spec: RecordSpec, example: Example) -> SampleClasses:
+    return *as_tuple(image_classes(example, spec)), *classes_of_objects(example, spec)
