@@ -54,7 +54,7 @@ def write_source(root, task, numbers, chance):
 
 
 def judge(folder, task, names):
-    """`names` has what each drawn class is called by now, or None. Returns the pictures' numbers."""
+    """`names` has each drawn class's present name, or None. Returns the pictures' numbers."""
     manifest = json.loads(Path(folder, "manifest.json").read_text())
     by_id, splits = {n: name for name, n in manifest["classes"].items()}, {}
     for split in manifest["splits"]:

@@ -51,6 +51,10 @@ def changed(request):
 
 @pytest.mark.parametrize("name", READERS)
 def test_every_reader_says_when_a_shard_is_not_that_of_the_manifest(changed, name):
+    if changed == "records" and name in ("extract", "batches"):
+        with pytest.raises(TfrecError, match=r"but the manifest says .*--salvage"):
+            READERS[name]("records")
+        return
     notes = [note for note in READERS[name]("records") if "but the manifest says" in note]
     is_skimmed = (name, changed) == ("count", "checksum")
     assert [f": {changed}: " in note for note in notes] == ([] if is_skimmed else [True])

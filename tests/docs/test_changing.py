@@ -69,7 +69,7 @@ def test_one_dataset_goes_through_every_step():
     assert twin in ("circle/again.jpg", "circle/circle00.jpg")
     assert twin in problems("clean")[0]["message"]
     tfrec("verify", "clean", "--deep", "--strict")
-    assert len(list(Path("look").rglob("*.jpg"))) == 12
+    assert len(list(Path("look").rglob("*.jpg"))) == 11
 
     run_section("Change the pixels")
     small = records("small")

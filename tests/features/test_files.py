@@ -104,7 +104,9 @@ def test_a_column_of_files_beside_an_image():
 def test_cut_and_repeated_files_are_found():
     options = sounds()
     write("set/no/cut.wav", wav(9)[:-100]), write("set/no/copy.wav", wav(0))
-    convert("set", "ds", **options)
+    with pytest.raises(TfrecError, match=r"cut\.wav: .* is cut short"):
+        convert("set", "ds", **options)
+    convert("set", "ds", check="structure", **options)
     assert [(row["action"], row["code"]) for row in problems("ds")] == [("suspect", "bad-file")]
     assert {"bad-file", "duplicate"} <= {one.code for one in deep_findings("ds")}
     assert convert("set", "clean", drop="bad-file,duplicate", **options).records == 4

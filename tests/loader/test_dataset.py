@@ -72,8 +72,12 @@ def test_classes_splits_and_parts():
         Dataset("out")
     assert len(Dataset("out", split=["train", "val"])) == 10
     shards("out", "val")[0].unlink()
-    with pytest.warns(UserWarning), pytest.raises(TfrecError, match="not there"):
+    with pytest.raises(TfrecError, match='no split "val"'):
         Dataset("out", split=["train", "val"])
+    convert("a", "two", shards=2, workers=1)
+    shards("two")[0].unlink()
+    with pytest.raises(TfrecError, match="not there"):
+        Dataset("two")
 
 
 def test_a_copy_works_from_another_folder_and_has_its_own_epoch(monkeypatch):

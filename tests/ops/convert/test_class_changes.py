@@ -259,10 +259,13 @@ def test_ids_without_names_can_be_swapped_and_a_gap_is_told():
     assert noted(convert("a.tfrecord", "gap", map_class="1=5"), 'the class "5" has the id 1')
 
 
-def test_unnamed_ids_of_two_layouts_are_pooled_with_a_note():
+def test_unnamed_ids_of_two_layouts_are_pooled_only_with_names():
     tf_write("a.tfrecord", [{"image": jpeg(), "target": 1}])
     tf_write("b.tfrecord", [{"image": jpeg(1), "class": 1}])
-    assert noted(convert(["a.tfrecord", "b.tfrecord"], "out"), "equal ids are taken for one class")
+    with pytest.raises(TfrecError, match="ids without names"):
+        convert(["a.tfrecord", "b.tfrecord"], "out")
+    convert(["a.tfrecord", "b.tfrecord"], "out", classes=write("names.txt", "cat\ndog\n"))
+    assert [one["label"] for one in tf_examples(shards("out"))] == [[1], [1]]
 
 
 @pytest.mark.parametrize("compression", ["", "GZIP"])

@@ -42,7 +42,7 @@ def test_masks_without_names_stop_a_change_of_classes(from_records):
     source = with_masks()
     if from_records:
         source = {"source": convert(out="ds", **source).out}
-    with pytest.raises(TfrecError, match="have no names.*--map-mask 0=0"):
+    with pytest.raises(TfrecError, match=r"have no names.*--map-mask 0=0"):
         convert(out="out", keep_classes="dog", **source)
     convert(out="kept", keep_classes="dog", map_mask="0=0", **source)
     convert(out="changed", keep_classes="dog", map_mask="1=0", **source)
@@ -54,7 +54,7 @@ def test_named_and_unnamed_masks_are_not_merged():
     photos("set/a.png"), write("masks/a.png", Image.fromarray(STRIPES))
     convert("set", "bare", masks="masks")
     convert("set", "named", masks="masks", classes=write("names.txt", "road\npath\nsky\n"))
-    with pytest.raises(TfrecError, match="bare: .* have no names"):
+    with pytest.raises(TfrecError, match=r"bare: .* have no names"):
         convert(["named", "bare"], "out")
     with pytest.raises(TfrecError, match="--classes FILE names them"):
         convert("bare", "out", map_class="1=0")
@@ -100,7 +100,7 @@ def test_shard_refuses_two_meanings_of_one_id():
     for name, classes in (("a", ["cat", "dog"]), ("b", ["cat", "eel"])):
         records = [{"label": n, "label_name": text} for n, text in enumerate(classes)]
         tf_write(f"{name}.tfrecord", records)
-    with pytest.raises(TfrecError, match='1 is "dog" in a.tfrecord and "eel" in b.tfrecord'):
+    with pytest.raises(TfrecError, match=r'1 is "dog" in a.tfrecord and "eel" in b.tfrecord'):
         shard(["a.tfrecord", "b.tfrecord"], "out")
     assert shard(["a.tfrecord", "b.tfrecord"], "out", where="label=0").records == 2
     assert len(convert(["a.tfrecord", "b.tfrecord"], "merged").classes) == 3
@@ -143,11 +143,12 @@ def test_a_source_that_changes_stops_the_commit_and_the_rerun_mends_it(changed, 
 
     new, _, join = make(10), make(0), output._join_shards
     source = "set.zip" if changed == "set.zip" else "set"
+    options = {"from_": "table", "classes": "names.txt"}
     with monkeypatch.context() as patch, pytest.raises(TfrecError, match=f"{changed}: it changed"):
         patch.setattr(output, "_join_shards", lambda *a: write(changed, new) and join(*a))
-        convert(source, "out", classes="names.txt", workers=1)
+        convert(source, "out", workers=1, **options)
     assert not shards("out")
-    convert(source, "out", classes="names.txt"), convert(source, "fresh", classes="names.txt")
+    convert(source, "out", **options), convert(source, "fresh", **options)
     assert contents("out") == contents("fresh")
 
 

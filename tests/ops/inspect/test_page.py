@@ -156,7 +156,7 @@ def test_chromium_decodes_every_picture_and_keeps_keys_as_text(page):
 def test_a_click_enlarges_a_pair_and_names_its_boxes(page):
     before, after, again = ask_chromium(
         page,
-        """const view = all("#warning-split-leak .view")[0];
+        """const view = all("#error-split-leak .view")[0];
         const state = () => ({pictures: [...view.querySelectorAll("img")].map(box),
                               caption: box(view.querySelector("i b")).width});
         return [state(), (view.click(), state()), (view.click(), state())]""",

@@ -17,7 +17,7 @@ from tests.helpers.common import (
     tfrec,
     write,
 )
-from tests.helpers.converting import column, converted
+from tests.helpers.converting import column, converted, photos
 from tests.helpers.faults import watching
 from tests.helpers.reading import detection, jpeg, metadata
 from tfrec_cli import TfrecError, UsageError, convert, count, extract, shard

@@ -105,17 +105,24 @@ def test_relatives_stay_together_and_both_commands_agree(make):
     assert not verify("a", deep=True).leaked
 
 
+READ = []
+
+
+def read_and_list(blob, read=storage.read_blob):
+    READ.append(blob)
+    return read(blob)
+
+
 def test_only_files_of_one_size_are_compared_and_few_are_read_whole(monkeypatch):
     for n in range(20):  # of one size
         write(f"set/a/{n}.bmp", picture(64, 64, seed=n % 19))
         write(f"set/b/{n}.bmp", picture(64, 65 + n, seed=n))
-    read, real = [], storage.read_blob
-    monkeypatch.setattr(storage, "read_blob", lambda blob: read.append(blob) or real(blob))
+    monkeypatch.setattr(storage, "read_blob", read_and_list)
     convert("set", "out", split_ratio=RATIO, workers=1)
-    with_split = read.copy()
-    read.clear()
+    with_split = READ.copy()
+    READ.clear()
     convert("set", "plain", workers=1)
-    more = len([one for one in with_split if one.offset is None]) - len(read)
+    more = len([one for one in with_split if one.offset is None]) - len(READ)
     assert more in range(2, 7)  # the twins, and a trial for the second split
     assert {one.path[:5] for one in with_split if one.offset} == {"set/a"}
 
