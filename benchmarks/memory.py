@@ -15,6 +15,8 @@ JOBS = {
     "drop": "shard a -o out --drop duplicate,split-leak,errors",
     "classes": "convert a -o out --map-class 1=0 --shuffle",
     "choose": "convert a -o out --drop duplicate --split-ratio x=0.8,y=0.2 --split-by filename",
+    "split": "shard a -o out --split-ratio x=0.8,y=0.2",
+    "folds": "convert a -o out --folds 5 --group-by filename~[0-9]{7}",
     "deep": "verify a --deep --all-findings",
     "diff": "diff a b",
     "append": "convert new.tfrecord -o grown --append",

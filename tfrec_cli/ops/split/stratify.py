@@ -14,8 +14,8 @@ from tfrec_cli.core.sample import Array
 
 _MOST_ROUNDS = 12
 _MOVABLE, _CANDIDATES, _MOST_TRIES = 20_000, 128, 1000
-_SIZE_WEIGHT = 0.15  # of a split's own share, against those of all classes together
-_SIZE_SLACK = 0.1  # of a split's size, which a swap may spend on the balance of classes
+_SIZE_WEIGHT = 0.04  # of a split's own share, against those of all classes together
+_SIZE_SLACK = 0.2  # of a split's size, which a swap may spend on the balance of classes
 
 
 class GroupCounts(NamedTuple):
