@@ -68,6 +68,15 @@ def test_boxes_of_every_class_get_their_share():
     assert abs(boxes[is_val].sum(axis=0) / boxes.sum(axis=0) - 0.2).max() < 0.015
 
 
+@pytest.mark.parametrize("images", [17, 100, 1000])
+@pytest.mark.parametrize("is_grouped", [False, True])
+def test_rare_classes_do_not_shrink_a_split(images, is_grouped):
+    random = np.random.default_rng(images)
+    classes = [tuple(random.zipf(1.3, random.geometric(0.2)) % images) for _ in range(images)]
+    splits = dealt(classes, RATIO, groups=range(images) if is_grouped else None)
+    assert (splits == "val").sum() == round(images * 0.2)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_groups_of_mixed_classes_give_even_folds(seed):
     random = np.random.default_rng(seed)

@@ -15,7 +15,8 @@ from tfrec_cli.core.sample import Array
 _MOST_ROUNDS = 12
 _MOVABLE, _CANDIDATES, _MOST_TRIES = 20_000, 128, 1000
 _SIZE_WEIGHT = 0.04  # of a split's own share, against those of all classes together
-_SIZE_SLACK = 0.2  # of a split's size, which a swap may spend on the balance of classes
+# For the balance of classes, a split's size may be off by this much of it, and by half a group.
+_SIZE_SLACK = 0.2
 
 
 class GroupCounts(NamedTuple):
@@ -112,7 +113,8 @@ class _Balance:
     """Moves and swaps groups, to lower the squared errors of all shares."""
 
     def __init__(self, table: GroupCounts, shares: Array, splits: Array) -> None:
-        self._table, self._splits, self._slack = table, splits[:_MOVABLE], shares * _SIZE_SLACK
+        self._table, self._splits = table, splits[:_MOVABLE]
+        self._slack = np.minimum(shares * _SIZE_SLACK, table.sizes.max() / 2 / table.sizes.sum())
         self._starts = np.flatnonzero(np.diff(table.rows, prepend=-1, append=len(splits)))
         totals = np.r_[table.totals(), table.sizes.sum()]  # the last column counts the samples
         self._scales = 1 / totals.clip(1)
@@ -146,7 +148,7 @@ class _Balance:
             + 2 * (given * weights) @ taken.T
         )
         moved, errors = given[:, -1:] - taken[:, -1], self._errors[[first, second], -1]
-        limit = max(*abs(errors), *self._slack[[first, second]]) + 1e-12
+        limit = max(*abs(errors), self._slack[[first, second]].min()) + 1e-12
         gains[np.maximum(abs(errors[0] - moved), abs(errors[1] + moved)) > limit] = 0
         gains[1:, 0] *= len(ours) > 1  # no split is emptied
         gains[0, 1:] *= len(theirs) > 1
