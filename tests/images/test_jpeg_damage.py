@@ -1,5 +1,7 @@
 """JPEGs that decode although they are damaged, in `convert` and in `verify --deep`."""
 
+import shutil
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -70,3 +72,27 @@ def test_damage_to_real_photos_is_caught(data, kind, is_progressive):
     assert codes_for(*photos) == []
     found = codes_for(*(damaged(one, kind, 512, rng) for one in photos))
     assert found.count("corrupt-jpeg") + found.count("bad-image") >= 0.95 * len(photos) > 0
+
+
+@pytest.mark.parametrize("settings", [{"restart_marker_blocks": 4}, {"restart_marker_rows": 1}])
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_a_cut_between_restart_markers_is_found(settings, mode):
+    data = encoded(picture(200, 150, mode=mode), quality=90, **settings)
+    cuts = [data[: len(data) * share // 100] + b"\xff\xd9" for share in range(30, 90)]
+    assert codes_for(*cuts) == ["corrupt-jpeg"] * len(cuts)
+    assert codes_for(data[:20] + b"odd" + data[20:]) == ["odd-jpeg"]
+
+
+def test_images_that_are_copied_from_records_are_checked():
+    codes_for(PHOTO, PHOTO[:3000] + PHOTO[5000:])
+    write("in/a.jpg", PHOTO), write("in/b.jpg", PHOTO[:3000] + PHOTO[5000:])
+    convert("in", "walked", check="structure")
+    for source in ("a.tfrecord", "walked"):
+        with pytest.raises(TfrecError, match=r"lost.*--check structure"):
+            convert(source, "out")
+        assert convert(source, "out", on_error="skip").records == 1
+        assert verify("out", deep=True).ok
+        assert convert(source, "copy", check="structure").records == 2
+        assert convert(source, "clean", drop="errors").records == 1
+        for made in ("out", "copy", "clean"):
+            shutil.rmtree(made)

@@ -185,6 +185,13 @@ def refuse_mixed_classes(dataset: ShardSet) -> None:
             f"the class maps disagree: {conflict}; convert the sources together, or each with "
             "the same --classes file"
         )
+    for path, manifest in dataset.manifest_files.items():
+        own_ids = any(spec.role in _ROLES_WITH_IDS for spec in manifest.features.values())
+        if own_ids and not manifest.classes and any(one.classes for one in dataset.manifests):
+            raise TfrecError(
+                f"{path} has no names for its class ids, which need not be those of the other "
+                "inputs; tfrec convert --classes FILE names them"
+            )
 
 
 def _class_maps(dataset: ShardSet) -> dict[str, dict[str, int]]:

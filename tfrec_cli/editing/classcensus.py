@@ -47,6 +47,12 @@ class Census:
         """The keys of feature lists, if there is a SequenceExample."""
         return self.profile.sequences.keys() if self.profile.sequence_examples else None
 
+    @property
+    def has_conflicts(self) -> bool:
+        """Whether one id has two names."""
+        ids = [number for number, name in self.namings if name and number >= 0]
+        return len(set(ids)) < len(ids)
+
     def add(self, block: RecordBlock, classes: Lookup[RecordClasses]) -> list[RecordClasses]:
         """Return the classes of each record."""
         self.profile.merge(Profile.of(block))

@@ -19,3 +19,4 @@ class Edits(NamedTuple):
     constants: Mapping[str, Feature]
     tracks_ids: bool
     mask_values: Mapping[int, Mapping[int, int]]  # by source, the values of masks that change
+    unchecked: frozenset[int]  # the sources whose images tfrec has never decoded

@@ -9,10 +9,15 @@ from tfrec_cli.core.text import as_bytes, as_text
 from tfrec_cli.editing.edits import Edits
 from tfrec_cli.editing.form import RecordForm
 from tfrec_cli.editing.recordclasses import classes_of_objects, image_classes
-from tfrec_cli.editing.relabel import refuse_wrong_classes, with_image_classes, with_object_classes
+from tfrec_cli.editing.relabel import (
+    refuse_unread_labels,
+    refuse_wrong_classes,
+    with_image_classes,
+    with_object_classes,
+)
 from tfrec_cli.features import kinds_beside_boxes
 from tfrec_cli.features.image.first import source_id_for
-from tfrec_cli.features.kind import Conversion
+from tfrec_cli.features.kind import Conversion, RecordCheck
 from tfrec_cli.features.label import as_tuple, is_joined
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.features.value import typed_values
@@ -28,9 +33,16 @@ def edited(example: Example, form: RecordForm, edits: Edits, conversion: Convers
     carried = *form.plain_keys, *form.file_keys, *_keys_that_follow(spec)
     unread = (key for key in gone if key in carried or key not in example.features)
     example = _with_keys(example, dict.fromkeys(unread))
+    if conversion.sample.source in edits.unchecked:
+        from tfrec_cli.features.image.checks import refuse_damaged
+
+        kept = (one for one in spec.images if edits.new_keys.get(one.key, one.key))
+        refuse_damaged(kept, RecordCheck(example, spec, conversion.settings.recipe.max_pixels))
     if edits.renumbers:
         own = () if is_joined(fields.get(LABEL)) else as_tuple(image_classes(example, spec))
         refuse_wrong_classes(example, form, [*own, *classes_of_objects(example, spec)])
+        if not is_joined(fields.get(LABEL)):
+            refuse_unread_labels(example, spec, edits.new_keys)
     if edits.renumbers or is_joined(fields.get(LABEL)):
         example = with_image_classes(example, form, edits.class_count, conversion)
     if edits.renumbers:

@@ -1,6 +1,6 @@
 """A record's classes after a join, a merge or a choice, stored as the old ones were."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import LABEL, Label
@@ -25,7 +25,19 @@ def refuse_wrong_classes(example: Example, form: RecordForm, labels: Sequence[La
     for number, name in namings_in(example, form.spec):
         if number in labels and name and name != (usual := form.stored_names.get(number, name)):
             message = f'the label {number} is "{name}" here, and "{usual}" elsewhere'
-            raise SampleError(message, "label-conflict")
+            advice = "files with other ids are merged by name if each is given as a source"
+            raise SampleError(f"{message}; {advice}", "label-conflict")
+
+
+def refuse_unread_labels(example: Example, spec: RecordSpec, kept: Mapping[str, object]) -> None:
+    """Several numbers can be ids or flags. `kept` has None for the keys that are left out."""
+    keys = [key for key in spec.keys(("label", "label_name")) if kept.get(key, key)]
+    found = example.values(spec.key("label"))
+    if keys and len(found) > 1 and any(found) and image_classes(example, spec) is None:
+        raise TfrecError(
+            f'"{spec.key("label")}" holds several values, which cannot follow the classes; '
+            f"leave it out with --without {','.join(keys)}"
+        )
 
 
 def with_image_classes(

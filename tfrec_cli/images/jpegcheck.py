@@ -15,6 +15,7 @@ from tfrec_cli.core.sample import Array
 from tfrec_cli.images import jpeg
 from tfrec_cli.images.decoders import decode_jpeg
 from tfrec_cli.images.formats import ImageHeader
+from tfrec_cli.images.geometry import Size
 
 CORRUPT, ODD = "corrupt-jpeg", "odd-jpeg"
 _WARNING = re.compile(r"Corrupt JPEG|Inconsistent progr|Invalid SOS|Unknown Adobe|unknown JFIF")
@@ -27,6 +28,7 @@ _ZEROS_BEFORE_DATA = re.compile(rb"\0*+(?!\xff[^\0])")
 _FILLERS = b"\x55" * 512, b"\xaa" * 512
 _SMALLEST_SCALED = 64  # below this, simplejpeg's scales give equal sizes and it may take another
 _TABLES, _HUFFMAN, _SCAN = (0xC4, 0xCC, 0xDB, 0xDD), 0xC4, 0xDA
+_RESTART_INTERVAL, _RESTART = 0xDD, re.compile(rb"\xff[\xd0-\xd7]")
 _SEQUENTIAL = (0xC0, 0xC1)
 _PROGRESSIVE = 0xC2
 _AC, _ENDS_OF_BLOCKS = 0x10, range(0, 0xF0, 0x10)
@@ -87,6 +89,8 @@ def _fault(data: bytes, header: ImageHeader, error: str) -> JpegFault | None:
         return JpegFault(CORRUPT, f"has lost pixels: its data is zeroed from byte {hole:,}")
     if not warning:
         return None
+    if _lacks_restarts(data, segments, header):
+        return JpegFault(CORRUPT, f"has lost pixels: {_quoted(warning)}")
     stripped = _stripped(data, segments)
     remaining = _decode_strictly(stripped)[1]
     if not remaining or _ends_cleanly(_decode_strictly(_stripped(data, segments, trimmed=True))[1]):
@@ -95,6 +99,31 @@ def _fault(data: bytes, header: ImageHeader, error: str) -> JpegFault | None:
         message = f"is whole up to its last block, but decoders warn: {_quoted(remaining)}"
         return JpegFault(ODD, message)
     return JpegFault(CORRUPT, f"has lost or garbled pixels: {_quoted(remaining)}")
+
+
+def _lacks_restarts(data: bytes, segments: list[jpeg.Segment], header: ImageHeader) -> bool:
+    """Each missing interval is left gray, whatever the first warning was about."""
+    unit, interval = _unit_size(data, segments, header), 0
+    for marker, start, end, following in segments:
+        if marker == _RESTART_INTERVAL:
+            interval = int.from_bytes(data[start + 4 : start + 6])
+        elif marker == _SCAN and interval and unit:
+            units = -(-header.width // unit[0]) * -(-header.height // unit[1])
+            return len(_RESTART.findall(data, end, following)) < (units - 1) // interval
+    return False
+
+
+def _unit_size(data: bytes, segments: list[jpeg.Segment], header: ImageHeader) -> Size | None:
+    """The pixels that are coded together, if one scan holds the whole picture."""
+    frames = [one.start for one in segments if one.marker in _SEQUENTIAL]
+    if not frames or sum(one.marker == _SCAN for one in segments) != 1:
+        return None
+    factors = (
+        data[frames[0] + 11 : frames[0] + 11 + 3 * header.channels : 3]
+        if header.channels > 1
+        else b"\x11"
+    )
+    return 8 * max(one >> 4 for one in factors), 8 * max(one & 15 for one in factors)
 
 
 def _ends_cleanly(error: str) -> bool:
@@ -159,13 +188,10 @@ def _ends_in_last_block(stripped: bytes, header: ImageHeader) -> bool:
 
     Then more bytes are all that is lacking, and they do not reach the first pixel of the last unit.
     """
-    segments = list(jpeg.segments(stripped))
-    frames = [one.start for one in segments if one.marker in _SEQUENTIAL]
-    if header.unfit or not frames or sum(one.marker == _SCAN for one in segments) != 1:
+    if header.unfit or not (unit := _unit_size(stripped, list(jpeg.segments(stripped)), header)):
         return False
-    across, down = divmod(stripped[frames[0] + 11], 16) if header.channels > 1 else (1, 1)
-    row = (header.height - 1) // (8 * down) * down
-    column = (header.width - 1) // (8 * across) * across
+    column = (header.width - 1) // unit[0] * unit[0] // 8
+    row = (header.height - 1) // unit[1] * unit[1] // 8
     filled = [stripped[:-2] + filler + stripped[-2:] for filler in _FILLERS]
     errors = (_decode_strictly(one)[1] for one in filled)
     if any(error and not _LEFT_OVER.search(error) for error in errors):

@@ -6,9 +6,11 @@ from typing import Any
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener
+from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.dataset.tfds import TFDS_FILES
+from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.pipeline.output import Output
 
 # The options that `--append` takes over, so that new records are made as the old ones were.
@@ -102,6 +104,16 @@ def inherited_options(datasets: Iterable[ShardSet]) -> dict[str, Any]:
     if "split_ratio" not in shared or "seed" not in shared:
         return {name: value for name, value in shared.items() if name not in SPLIT_OPTIONS}
     return shared
+
+
+def refuse_nameless_variants(dataset: ShardSet, spec: RecordSpec) -> None:
+    """The splitter knows the tiles and copies of one image by its file name."""
+    made = {option for manifest in dataset.manifests for option in shaping_options(manifest)}
+    for option in sorted(made & {"tile", "copies"}) if not spec.key("filename") else ():
+        raise TfrecError(
+            f"{dataset.name} was made with --{option} and has no file names, so new splits would "
+            f"share images; divide it in the convert that has --{option}, or give --group-by KEY"
+        )
 
 
 def omit_sidecars(dataset: ShardSet, output: Output, listener: Listener, *, tfds: bool) -> None:

@@ -163,7 +163,7 @@ class Catalog:
         self.has_filenames |= bool(spec.images and spec.key("filename"))
         self.suffixes[IMAGE] |= stored.formats - {"raw"}
         if self.join:
-            self.join.give_roles(spec, stored.form.plain_keys)
+            self.join.fit_to(stored)
 
     def _with_companions(self, sample: Sample) -> Sample | None:
         """Add an image's files from `--masks` and `--pair`. None if the image is left out."""

@@ -10,18 +10,19 @@ from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
 from tfrec_cli.core.sample import JOIN_KEY, LABEL, RECORD, SOURCE_ID, Field, Sample
 from tfrec_cli.core.text import plural, some_of, suggestion
+from tfrec_cli.editing.form import StoredRecords
 from tfrec_cli.features.label import JOINED, LabelFormat, has_label_lists
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.features.value import ValueFormat
-from tfrec_cli.schemas.keys import MODEL_KEYS
+from tfrec_cli.schemas.keys import MODEL_KEYS, OBJECT_PREFIXES
 from tfrec_cli.sources.classes import is_fraction
 from tfrec_cli.sources.formats.table.boxcolumns import box_columns
 from tfrec_cli.sources.formats.table.cells import ColumnType, flat_cell
 from tfrec_cli.sources.formats.table.columnroles import IMAGE_COLUMNS, KNOWN_NAMES, pick
-from tfrec_cli.sources.formats.table.labels import LABEL_NAME_COLUMNS, tags_in
+from tfrec_cli.sources.formats.table.labels import LABEL_COLUMNS, LABEL_NAME_COLUMNS, tags_in
 from tfrec_cli.sources.formats.table.parsing import Cells, folded, open_table
 from tfrec_cli.sources.kind import Declaration, Source
-from tfrec_cli.sources.namematch import lines_for, normalised
+from tfrec_cli.sources.namematch import lines_for, normalised, told_apart
 
 _LABELS = ("label", "labels", "class", "category", "classid", "labelid", *LABEL_NAME_COLUMNS)
 _FILENAME_KEYS = (None, "filename", MODEL_KEYS["filename"])
@@ -43,10 +44,12 @@ class Join:
         self._tables = [_JoinedTable(path, source) for path in source.options.join]
         self._types: dict[Field, ColumnType] = defaultdict(ColumnType)
 
-    def give_roles(self, spec: RecordSpec, plain_keys: Collection[str]) -> None:
+    def fit_to(self, stored: StoredRecords) -> None:
+        made = [one.inherited | one.options for one in stored.dataset.manifests]
         for table in self._tables:
-            table.give_roles(spec, plain_keys)
-            table.has_label_lists |= has_label_lists(spec)
+            table.give_roles(stored.form.spec, stored.form.plain_keys)
+            table.has_label_lists |= has_label_lists(stored.form.spec)
+            table.separators.update(filter(None, (one.get("multi_label") for one in made)))
 
     def apply(self, sample: Sample) -> Sample:
         changes: dict[Field, _Change] = {}
@@ -95,7 +98,7 @@ class _JoinedTable:
         self._table = open_table(self.path, plain, {*KNOWN_NAMES, folded(self._on or "label")})
         self._key_column = self._find_key_column()
         self._rows = self._read_rows()
-        self._owners: dict[str, str] = {}  # the name of the sample that each row has matched
+        self._owners: dict[str, tuple[str, str]] = {}  # the name and the place of what rows match
         self._passed_over: dict[str, str] = {}  # the rows that a more exact one has beaten
         self._names: set[str] = set()  # of some samples, for a suggestion
         self.label_column: str | None = None
@@ -103,6 +106,7 @@ class _JoinedTable:
         self._has_roles = False
         self._keys: dict[str, str] = {}  # the feature of each column
         self.has_label_lists = bool(options.multi_label)
+        self.separators: set[str] = set()  # at which the records' own labels were cut
 
     def _find_key_column(self) -> str:
         table, on = self._table, self._on
@@ -168,7 +172,7 @@ class _JoinedTable:
         if not self._has_roles:
             plain_keys = [field.name for field in sample.fields if field.kind == "value"]
             self.give_roles(RecordSpec(), plain_keys)
-        if (name := self._key_of(sample)) is None or not (key := self._match(name)):
+        if (name := self._key_of(sample)) is None or not (key := self._match(name, sample)):
             return
         line, cells = self._rows[key]
         place = f"{self.path}:{line}"
@@ -196,24 +200,32 @@ class _JoinedTable:
             value = sample.fields.get(by_key.get(str(self._on), JOIN_KEY))
         return None if value is None else self._normalised(value)
 
-    def _match(self, name: str) -> str | None:
+    def _match(self, name: str, sample: Sample) -> str | None:
         if len(self._names) < _NAMES_KEPT:
             self._names.add(name)
-        is_path = self._on in _FILENAME_KEYS
-        if not (keys := lines_for(name, self._rows) if is_path else [name] * (name in self._rows)):
+        place, keys = "", [name] * (name in self._rows)
+        if self._on in _FILENAME_KEYS:
+            # Sources and splits may each have a file of this name, so a row may say more.
+            place, spellings = f"{sample.split}/{name} in source {sample.source + 1}", []
+            file = None if RECORD in sample.fields else sample.file
+            if file and f"/{(path := self._normalised(file.path))}".endswith(f"/{name}"):
+                place, spellings = path, lines_for(path, self._rows)
+            spellings += lines_for(f"{sample.split}/{name}", self._rows)
+            keys = sorted(dict.fromkeys(spellings), key=name.__contains__)  # the longer first
+        if not keys:
             return None
         key = keys[0]
         self._passed_over |= dict.fromkeys(keys[1:], f'it and "{key}" both match {name}')
-        if (owner := self._owners.setdefault(key, name)) != name:
-            raise TfrecError(
-                f'{self.path}:{self._rows[key][0]}: "{key}" can be {owner} or {name}; '
-                "give the whole name"
-            )
+        if (owner := self._owners.setdefault(key, (name, place))) != (name, place):
+            line, both = self._rows[key][0], told_apart(owner, (name, place))
+            raise TfrecError(f'{self.path}:{line}: "{key}" can be {both}; give the whole name')
         return key
 
     def _label(self, cell: Any, sample: Sample) -> str | tuple[str, ...]:
         if self.has_label_lists or isinstance(sample.fields.get(LABEL), tuple):
             tags = tags_in(cell, self._source.options.multi_label or ",")
+            for separator in () if isinstance(cell, list) else sorted(self.separators):
+                tags = [part for tag in tags for part in tags_in(tag, separator)]
             return tuple(JOINED + str(tag) for tag in tags if tag != "")
         if isinstance(cell, list | dict) or is_fraction(str(cell)):
             raise SampleError(f"{cell!s:.40} is not one class")
@@ -222,7 +234,9 @@ class _JoinedTable:
     def refuse_box_columns(self, *, has_labels: bool) -> None:
         """Where only objects have classes, a column of classes is meant for them."""
         columns = [] if has_labels or not self.label_column else [self.label_column]
-        if columns := columns + box_columns(list(self._keys)):
+        columns += (one for one in self._keys if one.startswith(OBJECT_PREFIXES))
+        columns += (one for one in self._keys if not has_labels and folded(one) in LABEL_COLUMNS)
+        if columns := list(dict.fromkeys(columns + box_columns(list(self._keys)))):
             raise TfrecError(
                 f"--join cannot mend boxes, and {self.path} seems to, with {some_of(columns)}; "
                 "mend their annotations, which extract --as coco writes, or rename the columns to "
@@ -243,6 +257,7 @@ class _JoinedTable:
                 for key in unmatched[:_MOST_LISTED]
             ]
             raise TfrecError(
-                f"--join: no sample is matched by {plural(len(unmatched), 'row')} of {self.path}",
+                f"--join: no sample is matched by {plural(len(unmatched), 'row')} of {self.path}; "
+                "mend or remove such rows",
                 lines,
             )

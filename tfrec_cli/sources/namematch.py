@@ -23,3 +23,9 @@ def lines_for(path: str, lines: Container[str]) -> list[str]:
     ends = ["/".join(parts[start:]) for start in range(len(parts))]
     spellings = dict.fromkeys((*ends, *(posixpath.splitext(end)[0] for end in ends)))
     return [one for one in spellings if one in lines]
+
+
+def told_apart(first: tuple[str, str], second: tuple[str, str]) -> str:
+    """Two samples that one line matches, each as its name and a longer spelling."""
+    part = int(first[0] == second[0])
+    return f"{first[part]} or {second[part]}"

@@ -19,6 +19,7 @@ from tests.helpers.common import (
 )
 from tests.helpers.converting import column, converted, photos
 from tests.helpers.media import archive, files_of
+from tests.helpers.reading import detection
 from tfrec_cli import TfrecError, convert, shard
 from tfrec_cli.pipeline import output
 
@@ -56,6 +57,8 @@ def test_named_and_unnamed_masks_are_not_merged():
     convert("set", "named", masks="masks", classes=write("names.txt", "road\npath\nsky\n"))
     with pytest.raises(TfrecError, match=r"bare: .* have no names"):
         convert(["named", "bare"], "out")
+    with pytest.raises(TfrecError, match="no names for its class ids"):
+        shard(["named", "bare"], "out")
     with pytest.raises(TfrecError, match="--classes FILE names them"):
         convert("bare", "out", map_class="1=0")
     convert(["named", "bare"], "out", classes="names.txt", map_class="path=road")
@@ -87,7 +90,15 @@ def test_joins_combine_and_keep_every_id():
         converted("set", join=[*tables, write("3.csv", "filename,label\na.jpg,bee\n")])
 
 
-@pytest.mark.parametrize("table", ["class\na.jpg,dog", "x1,y1,x2,y2\na.jpg,1,1,5,5"])
+@pytest.mark.parametrize(
+    "table",
+    [
+        "class\na.jpg,dog",
+        "category_id\na.jpg,1",
+        "image/object/bbox/xmin\na.jpg,0.1",
+        "x1,y1,x2,y2\na.jpg,1,1,5,5",
+    ],
+)
 @pytest.mark.parametrize("source", ["set/t.csv", "ds"])
 def test_a_join_does_not_seem_to_mend_boxes(source, table):
     photos("set/a.jpg")
@@ -128,8 +139,14 @@ def test_twelve_bits_are_not_cut_to_four_but_one_image_may_be_dark():
         convert("set", "out", encoding="raw")
     convert("set", "out", encoding="raw", dtype="uint16")
     assert np.frombuffer(tf_examples(shards("out"))[0]["image"][0], "<u2").max() > 2048
+    scans(16, 16, 256, 256, 256)
+    stuck = np.array(Image.open("set/0.png"))
+    stuck[0, 0] = 65535
+    write("set/0.png", Image.fromarray(stuck))
+    with pytest.raises(TfrecError, match="2 of 5 16-bit images"):
+        convert("set", "mixed", encoding="raw")
     scans(16, 256, 256)
-    assert convert("set", "dark", encoding="raw").records == 3
+    assert convert("set", "dark", encoding="raw").records == 5
 
 
 @pytest.mark.parametrize("changed", ["set/cat/0.jpg", "set/t.csv", "names.txt", "set.zip"])
@@ -162,3 +179,51 @@ def test_overwrite_keeps_a_sidecar_that_was_edited(name):
     assert contents("out") == before
     Path("out", name).unlink()
     assert convert("photos", "out", overwrite=True).records == 8
+
+
+@pytest.mark.parametrize("sources", [["seg_train", "seg_test"], "ds"])
+def test_a_name_that_two_splits_have_needs_its_split(sources):
+    class_folders("seg_train", each=2), class_folders("seg_test", each=2)
+    convert(["seg_train", "seg_test"], "ds")
+    for prefix in ("", "test/"):
+        write(f"{len(prefix)}.csv", f"filename,label\n{prefix}cat/1.jpg,dog\n")
+        write(f"{len(prefix)}.txt", f"{prefix}cat/1.jpg\n")
+    for options in ({"join": "0.csv"}, {"where": "filename not in @0.txt"}):
+        with pytest.raises(TfrecError, match=r"can be .*train/cat/1.jpg.* or .*test/cat/1.jpg"):
+            convert(sources, "out", **options)
+    assert convert(sources, "a", where="filename not in @5.txt").splits == {"train": 4, "test": 3}
+    assert convert(sources, "b", where="filename not in @?0.txt").records == 6
+    convert(sources, "c", join="5.csv")
+    labels = [column(tf_examples(shards("c", split)), "label") for split in ("train", "test")]
+    assert list(map(sum, labels)) == [2, 3]
+
+
+def test_convert_writes_no_class_map_for_ids_with_two_names():
+    for name, classes in (("train", ["cat", "dog"]), ("test", ["dog", "cat"])):
+        records = [{"label": n, "label_name": text} for n, text in enumerate(classes)]
+        tf_write(f"ds/{name}.tfrecord", records)
+    with pytest.raises(TfrecError, match="each is given as a source"):
+        convert("ds", "out")
+    convert(["ds/train.tfrecord", "ds/test.tfrecord"], "out")
+    pairs = {(*one["label"], *one["label_name"]) for one in tf_examples(shards("out"))}
+    assert pairs == {(0, b"cat"), (1, b"dog")}
+
+
+def test_a_label_with_several_ids_does_not_go_stale():
+    boxes = [(0.1, 0.1, 0.5, 0.5)] * 2
+    records = [
+        detection(n, boxes, label=[1, 2], text=["cat", "dog"]) | {"image/class/label": [1, 2][n:]}
+        for n in range(2)
+    ]
+    tf_write("a.tfrecord", records)
+    with pytest.raises(TfrecError, match=r"several values.*--without image/class/label$"):
+        convert("a.tfrecord", "out", drop_classes="cat")
+    convert("a.tfrecord", "out", drop_classes="cat", without="image/class/label")
+    assert [one["image/object/class/label"] for one in tf_examples(shards("out"))] == [[1], [1]]
+
+
+def test_joined_labels_are_cut_as_those_of_the_records_were():
+    photos("set/a.jpg", "set/b.jpg")
+    convert(write("set/t.csv", "file,label\na.jpg,ant bee\nb.jpg,cow\n"), "ds", multi_label=" ")
+    convert("ds", "out", join=write("fix.csv", 'file,label\na.jpg,ant cow\nb.jpg,"bee,cow"\n'))
+    assert sorted(one["label"] for one in tf_examples(shards("out"))) == [[0, 2], [1, 2]]

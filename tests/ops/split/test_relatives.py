@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from tests.helpers.common import (
+    REPOSITORY,
     class_folders,
     encoded,
     picture,
@@ -222,3 +223,52 @@ def test_lint_knows_relatives_by_their_names(train, val, leaks):
     assert ("near-leak" in result.counts, result.leaked) == (leaks, {"val": 0.5} if leaks else {})
     shard("ds", "out", drop="near-leak")
     assert not verify("out", lint=True).leaked
+
+
+@pytest.mark.parametrize("command", [convert, shard])
+@pytest.mark.parametrize("options", [{"tile": 16}, {"copies": 2, "transforms": "brightness=0:0.1"}])
+def test_variants_without_names_are_not_parted(command, options):
+    np.save("set.npy", np.stack([picture(32, 32, seed=n) for n in range(10)]))
+    each = convert("set.npy", "ds", **options).records // 10
+    with pytest.raises(TfrecError, match="has no file names"):
+        command("ds", "out", split_ratio=RATIO)
+    assert convert("set.npy", "out", split_ratio=RATIO, **options).splits["train"] == 7 * each
+
+
+@pytest.mark.parametrize("command", [convert, shard])
+def test_a_group_of_an_existing_test_split_is_not_dealt_out(command):
+    rows = "".join(f"{n // 2},{'test' if n > 20 else 'train'}\n" for n in range(24))
+    convert(write("t.csv", "patient,split\n" + rows), "ds")
+    with pytest.raises(TfrecError, match=r"is in test, and its group is in train too; --drop"):
+        command("ds", "out", split_ratio=RATIO, group_by="patient")
+    command("ds", "out", split_ratio=RATIO, group_by="patient", drop="group-leak")
+    assert len(places("out", by("patient"))) == 12
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "val: images\ntrain: images",
+        "test: images\ntrain: images\nval: images",
+        "train: all.txt\nval: images",
+        "train: images\nval: some.txt",
+    ],
+)
+def test_a_yolo_split_that_repeats_train_is_left_out(settings):
+    for n in range(4):
+        write(f"set/images/{n}.jpg", picture(seed=n)), write(f"set/labels/{n}.txt", "0 .5 .5 .3 .3")
+    for name, size in (("all", 4), ("some", 2)):
+        write(f"set/{name}.txt", "".join(f"./images/{n}.jpg\n" for n in range(size)))
+    assert convert(write("set/data.yaml", f"names: [a]\n{settings}\n"), "out").splits == {
+        "train": 4
+    }
+
+
+@pytest.mark.parametrize("sources", [["seg_train", "seg_test"], {"train": "seg_train"}])
+def test_the_changelog_keeps_a_split(sources):
+    class_folders("seg_train", each=5), class_folders("seg_test", each=5, size=(20, 20))
+    convert(sources, "old", split_ratio=RATIO, seed=7)
+    text = (REPOSITORY / "CHANGELOG.md").read_text().partition("To keep a split")[2]
+    exec(text.partition("```python")[2].partition("```")[0], {})
+    convert(sources, "new", join="splits.csv")
+    assert places("new", by("image")) == places("old", by("image"))

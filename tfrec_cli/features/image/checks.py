@@ -2,7 +2,7 @@
 
 import struct
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -52,6 +52,14 @@ def readable(image: ImageStorage, record: RecordCheck, *, is_mask: bool) -> list
     check = _check_file if image.form == "encoded" else _check_raw
     found = (check(image, item, record, is_mask) for item in image.items(record.example))
     return list(filter(None, found))
+
+
+def refuse_damaged(images: Iterable[ImageStorage], record: RecordCheck) -> None:
+    """For files that are copied from one record to another."""
+    for image in (one for one in images if one.form == "encoded"):
+        readable(image, record, is_mask=False)
+    for fault in (one for one in record.found if one.code in ("bad-image", jpegcheck.CORRUPT)):
+        raise SampleError(f"{fault.message}; --check structure copies it", fault.code)
 
 
 def _check_raw(

@@ -31,6 +31,7 @@ from tfrec_cli.images.transforms import Transform, open_jpeg, resize_before_turn
 
 _MOST_PILLOW_BANDS = 6
 _DIM_BELOW = 64  # of the high byte, so for 14 bits or fewer
+_STUCK_PIXELS = 0.002  # the share that a sensor may have at its highest value
 _PIXELS_COMPARED = 1 << 16
 
 
@@ -123,7 +124,8 @@ def _open_other(
         conversion.tell("mended", "sixteen-bit", "16-bit pixels are stored as their high 8 bits")
         conversion.omit("low-byte planes")
         colours = as_array(eight_bit(pixels))[..., : 1 if shape_of(pixels)[2] < 3 else 3]
-        conversion.tally[DIM if colours.max() < _DIM_BELOW else BRIGHT] += 1
+        is_dim = np.count_nonzero(colours >= _DIM_BELOW) <= colours.size * _STUCK_PIXELS
+        conversion.tally[DIM if is_dim else BRIGHT] += 1
     return Scene.of(eight_bit(pixels)), header
 
 

@@ -26,7 +26,7 @@ from tfrec_cli.ops.convert.feeds import Choice, choose_by_class, make_feeds, pla
 from tfrec_cli.ops.convert.options import ConvertOptions, ParsedOptions
 from tfrec_cli.ops.convert.unchanged import refuse_changed_files
 from tfrec_cli.ops.convert.work import SampleFeed
-from tfrec_cli.ops.derived import inherited_options, omit_sidecars
+from tfrec_cli.ops.derived import inherited_options, omit_sidecars, refuse_nameless_variants
 from tfrec_cli.ops.split.options import with_folds_as_shares
 from tfrec_cli.pipeline.commit import Destination
 from tfrec_cli.pipeline.executors.base import Executor
@@ -185,6 +185,9 @@ class _Run:
         from tfrec_cli.ops.convert.sampletraits import traits_of_samples
         from tfrec_cli.ops.split.deal import deal
 
+        for number, stored in self._catalog.stored.items():
+            if number in self._catalog.sources_of[split] and not self._parsed.splitting.groupings:
+                refuse_nameless_variants(stored.dataset, stored.form.spec)
         samples, encoder = self._catalog.splits[split].samples, self._design.encoder
         feed = SampleFeed(split, samples, choice.members[split], encoder._replace(copies=1))
         traits = partial(traits_of_samples, feed, self._executor, self._listener)

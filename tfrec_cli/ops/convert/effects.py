@@ -49,8 +49,8 @@ def _rules(
     are_stored = len(catalog.stored) == len(catalog.labels.sources)
     yield ("exif",), are_stored, "the images in records stay as TensorFlow sees them"
     yield ("unannotated",), are_stored, "records are kept as they are; see --where"
-    kept = "records that keep their keys are not checked; see --drop"
-    yield ("check", "bad_boxes"), encoder.edits is not None, kept
+    kept = "the boxes of records that keep their keys are not checked; see --drop"
+    yield ("bad_boxes",), encoder.edits is not None, kept
     is_unseen = encoder.edits is not None and not (
         encoder.edits.recipe
         or encoder.edits.mask_values

@@ -1,6 +1,6 @@
 """The design of records that are made from records, and keep their own keys."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from tfrec_cli.core.diagnostics import Listener
@@ -104,6 +104,7 @@ class OwnKeysDesign(Design):
         if mask_values:
             spec.refuse_weak_guesses(for_convert)
         renumbers = _renumbers(catalog, self.class_map)
+        renumbers |= not options.is_trial and any(one.census.has_conflicts for one in sources)
         self.classes = _classes(catalog, self.class_map, renumbers=renumbers)
         names = {number: name for name, number in self.classes.items()}
         self.spec = RecordSpec((spec.specs | added).values(), names)
@@ -113,6 +114,7 @@ class OwnKeysDesign(Design):
             self.label_width = max(max(names, default=0) + 1, least)
         may_repeat_ids = len(sources) > 1 or options.copies > 1 or earlier is not None
         may_repeat_ids |= catalog.repeats_ids
+        checks_images = recipe.check_pixels and not (self._given_recipe or options.is_trial)
         edits = Edits(
             self._given_recipe,
             renumbers,
@@ -122,6 +124,7 @@ class OwnKeysDesign(Design):
             constants,
             may_repeat_ids and bool(spec.key("source_id")),
             {} if options.is_trial else mask_values,
+            frozenset(_unchecked(catalog) if checks_images else ()),
         )
         self.encoder = Encoder(
             catalog.kinds(),
@@ -182,6 +185,17 @@ def _with_features(form: RecordForm, added: Mapping[str, FeatureSpec]) -> Record
     """`--join` may give the first labels."""
     new = [one for one in added.values() if one.role in LabelKind.roles]
     return form._replace(spec=form.spec.updated(new))
+
+
+def _unchecked(catalog: Catalog) -> Iterator[int]:
+    """The sources with image files, unless `convert` has laid them out and decoded each."""
+    for number, (form, _, dataset, *_) in catalog.stored.items():
+        is_checked = dataset.features and not any(
+            shaping_options(one).get("check") == "structure" or "suspect" in one.problems
+            for one in dataset.manifests
+        )
+        if not is_checked and any(one.form == "encoded" for one in form.spec.images):
+            yield number
 
 
 def _first_id(catalog: Catalog) -> int:

@@ -68,7 +68,7 @@ class SampleWork(NamedTuple):
         if (
             isinstance(self.samples, RecordList)
             and edits
-            and not (edits.recipe or edits.tracks_ids or edits.mask_values)
+            and not (edits.recipe or edits.tracks_ids or edits.mask_values or edits.unchecked)
         ):
             return self._edited(self.samples, edits, report)
         return self._one_by_one(report)

@@ -16,7 +16,7 @@ from tfrec_cli.ops.select.where import (
     lists_names,
     must_match,
 )
-from tfrec_cli.sources.namematch import normalised
+from tfrec_cli.sources.namematch import normalised, told_apart
 
 _MOST_LISTED = 10
 
@@ -68,7 +68,7 @@ def _refuse_unmatched(
             forms = (line,) if value is None else (line, value, as_float32(value))
             found = () if any((number, form) in evidence.matches for form in forms) else None
         if found and len(found) > 1:
-            raise TfrecError(f'--where: "{line}" can be {" or ".join(found)}; give the whole name')
+            raise TfrecError(f'--where: "{line}" can be {told_apart(*found)}; give the whole name')
         missed += [line] * (found is None)
     if is_strict and len(missed) > (len(condition.wanted) - 1) * (condition.operator == "="):
         texts, file = evidence.texts.get(condition.key, ()), condition.file

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from tfrec_cli.core.diagnostics import LINT_CODES, Listener, Problem
 from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
 from tfrec_cli.core.text import as_bytes, found_keys, plural, some_of
+from tfrec_cli.core.values import is_held_out
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.ops.checks.ledger import Ledger
 from tfrec_cli.ops.checks.record import ContentCheck
@@ -264,7 +265,24 @@ class Screen:
                     position = list(compress(count(), flags))[kept.index(NO_GROUP)]
                     raise self._ungrouped(reader, part.place(position))
                 found[-1] += kept
+            if self._rules.splitting and self._rules.splitting.keeps_groups and split:
+                self._refuse_shared_groups(number, found[-1], split)
         return found
+
+    def _refuse_shared_groups(self, grouping: int, divided: "array[float]", split: str) -> None:
+        """A held-out split is left alone, so it may have no group of the divided one."""
+        others = [
+            n for n, one in enumerate(self.parts) if one.split != split and is_held_out(one.split)
+        ]
+        known = set(divided) - {0} if others else set()  # 0 is that of a bad sample
+        for number in others:
+            for position in compress(count(), self.flags[number]):
+                if self._lots[number][grouping][position] in known:
+                    raise TfrecError(
+                        f"--group-by: {self.parts[number].place(position)} is in "
+                        f"{self.parts[number].split}, and its group is in {split} too; "
+                        f"--drop {GROUP_LEAK} leaves the group out of {split}"
+                    )
 
     def _ungrouped(self, reader: GroupReader, place: str) -> TfrecError:
         key, keys, splitting = reader.key, self._rules.keys, self._rules.splitting

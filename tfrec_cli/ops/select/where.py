@@ -136,9 +136,11 @@ class RecordFilter:
             return holds
 
         def is_name(value: Any) -> bool:
-            found = lines_for(name := normalised(value, is_path=True), lines)
+            name = normalised(value, is_path=True)
+            found = lines_for(place := f"{self._split}/{name}", lines)
+            sample = name, place if condition.file and not condition.may_miss else ""
             for rank, line in enumerate(found):
-                note(line, *[name][rank:])  # a more exact line has the name
+                note(line, *[sample][rank:])  # a more exact line has the sample
             return bool(found)
 
         if lists_names(condition, self._spec):

@@ -53,7 +53,8 @@ def refuse_clashes(
         for number, name in ids.namings:
             first, where = names.setdefault(number, (name, shard.name))
             if first != name and not {(number, first), (number, name)} <= aliases:
-                advice = "" if where == shard.name else "tfrec convert merges classes by name, and "
+                advice = "tfrec convert, given each file as a source, merges classes by name, and "
+                advice *= where != shard.name
                 raise TfrecError(
                     f'the class id {number} is "{first}" in {where} and "{name}" in {shard.name}; '
                     f"{advice}--drop label-conflict keeps the records of the commoner name"

@@ -16,7 +16,7 @@ from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.dataset.spans import OffsetIndex
 from tfrec_cli.meaning.overrides import Overrides, parse_kinds
-from tfrec_cli.ops.derived import inherited_options, omit_sidecars
+from tfrec_cli.ops.derived import inherited_options, omit_sidecars, refuse_nameless_variants
 from tfrec_cli.ops.select.options import Selection
 from tfrec_cli.ops.shard.buckets import BucketFeed, BucketPlan, plan_sorting, sort_into_runs
 from tfrec_cli.ops.shard.fetch import copied_to_disk, hold_in_cluster
@@ -213,6 +213,8 @@ class _Planner:
         self.dropped = screen.problems()
         if not (divided and 1 in screen.flags_of(divided)):
             return chosen, chosen
+        if not self._splitting.groupings:
+            refuse_nameless_variants(dataset, rules.spec)
         return chosen, dealt_files(chosen, divided, screen, rules, self._executor, listener)
 
     def _admit(self, differences: list[Finding]) -> None:

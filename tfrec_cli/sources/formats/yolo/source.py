@@ -2,8 +2,9 @@
 
 import posixpath
 import re
+from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 
@@ -89,14 +90,14 @@ class _Reader:
         self._images_read: Counter[str] = Counter()  # by folder
         self._labels_read: set[str] = set()
         self._rows = RowReader(source, self._config)
-        self._first_splits: dict[object, str] = {}  # of each place of images
+        self._hashes: dict[str, array[int]] = defaultdict(lambda: array("q"))  # of images' paths
 
     def read(self) -> Iterator[Found]:
         config, source = self._config, self._source
         for number, name in config.names.items():
             yield ClassName(number, name, config.path)
         named = [part for part in config.parts if part.split == source.split]
-        for part in named or config.parts:
+        for part in sorted(named or config.parts, key=lambda part: part.split != "train"):
             yield from self._read_part(part)
         if not config.parts:
             top = source.options.images.for_split(source.split or "") or self._root
@@ -114,27 +115,45 @@ class _Reader:
             )
 
     def _read_part(self, part: SplitPath) -> Iterator[Found]:
-        config, source, split = self._config, self._source, self._source.split or part.split
+        split = self._source.split or part.split
+        groups = list(self._images_of(part, split))
+        paths = (one for _, images in groups for one in images if isinstance(one, str))
+        own = array("q", (hash(storage.absolute(path)) for path in paths))
+        for earlier, hashes in self._hashes.items():
+            if own and earlier != part.split and not set(own).difference(hashes):
+                self._source.note_once(
+                    f"{self._config.path}: {part.split} repeats {earlier}, so it is left out"
+                )
+                return
+        self._hashes[part.split] += own
+        for folder, images in groups:
+            yield from self._read_images(split, images)
+            yield from self._orphans(folder) if folder else ()
+
+    def _images_of(
+        self, part: SplitPath, split: str
+    ) -> Iterator[tuple[str | None, Sequence[str | Problem]]]:
+        """Those of each folder, or without one, those that are listed."""
+        config, source = self._config, self._source
         place = source.options.images.for_split(split)
-        first = self._first_splits.setdefault((part.path, place), part.split)
-        if part.path and first != part.split:
-            source.note_once(f"{config.path}: {part.split} repeats {first}, so it is left out")
-            return
         is_file = part.path and not storage.is_dir(part.path)
         if is_image_name(part.spelling) and (is_file or not part.path):
-            missing = rejection(MissingFile(part.spelling), part.spelling, config.path)
-            yield from self._read_images(split, [part.path or missing])
+            yield (
+                None,
+                [part.path or rejection(MissingFile(part.spelling), part.spelling, config.path)],
+            )
         elif part.path and is_file:
             source.used(part.path)
-            yield from self._read_images(split, self._listed_images(part.path, split, place))
+            yield None, list(self._listed_images(part.path, split, place))
         elif place := _own_folder(place, split) or part.path:
             for inner, names in walk(place, source.excluded):
-                yield from self._read_folder(split, storage.join(place, inner), names)
+                if images := _images_in(folder := storage.join(place, inner), names):
+                    yield folder, images
         else:
             source.note(f'{config.path}: passed over {split}: "{part.spelling}" is not there')
 
     def _read_folder(self, split: str, folder: str, names: list[str]) -> Iterator[Found]:
-        if images := [storage.join(folder, name) for name in names if is_image_name(name)]:
+        if images := _images_in(folder, names):
             yield from self._read_images(split, images)
             yield from self._orphans(folder)
 
@@ -241,6 +260,10 @@ class _Reader:
                 f"{self._config.path}: passed over {plural(sum(unread.values()), 'image')} "
                 f"that no split names, in {some_of(unread, 3)}"
             )
+
+
+def _images_in(folder: str, names: list[str]) -> list[str]:
+    return [storage.join(folder, name) for name in names if is_image_name(name)]
 
 
 def _foreign_start(line: str, folder: str) -> str:
