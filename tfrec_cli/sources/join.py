@@ -206,7 +206,10 @@ class _JoinedTable:
         place, keys = "", [name] * (name in self._rows)
         if self._on in _FILENAME_KEYS:
             # Sources and splits may each have a file of this name, so a row may say more.
-            place, spellings = f"{sample.split}/{name} in source {sample.source + 1}", []
+            place = f"{sample.split}/{name}" + f" in source {sample.source + 1}" * (
+                sample.source > 0
+            )
+            spellings = []
             file = None if RECORD in sample.fields else sample.file
             if file and f"/{(path := self._normalised(file.path))}".endswith(f"/{name}"):
                 place, spellings = path, lines_for(path, self._rows)

@@ -141,12 +141,13 @@ def test_a_list_that_cannot_be_cut_is_refused():
         convert("a.tfrecord", "out", keep_classes="dog")
 
 
-def test_a_misnamed_record_is_copied_but_never_renumbered():
+def test_a_misnamed_record_is_neither_copied_nor_renumbered():
     names = ["cat", "cat", "dog"]
     tf_write("a.tfrecord", [{"label": 5, "label_name": name} for name in names])
-    assert column(converted("a.tfrecord")[1], "label_name") == names
-    with pytest.raises(TfrecError, match='record 2: the label 5 is "dog" here'):
-        convert("a.tfrecord", "out", map_class="cat=lion")
+    for options in ({}, {"map_class": "cat=lion"}):
+        with pytest.raises(TfrecError, match='record 2: the label 5 is "dog" here'):
+            convert("a.tfrecord", "out", **options)
+    assert column(converted("a.tfrecord", drop="label-conflict")[1], "label_name") == names[:2]
 
 
 def test_sources_of_every_kind_are_merged_by_class_name():

@@ -107,7 +107,7 @@ ALREADY_TRUE = {
     "from_": {"filenames"},
     "unannotated": {"filenames", "parquet", "webdataset"},
     "box_format": {"voc", "box table"},
-    "check": {*SOURCE_KINDS, "box table"} - {"arrays", "records", "arrayrecord"},
+    "check": {*SOURCE_KINDS, "box table"} - {"arrays"},
     "max_pixels": {"arrays", "plain table", "records", "arrayrecord"},
     "shuffle": {"records", "arrayrecord"},
     "drop": {*SOURCE_KINDS, "box table"},

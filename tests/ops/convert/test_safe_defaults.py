@@ -189,13 +189,13 @@ def test_a_name_that_two_splits_have_needs_its_split(sources):
         write(f"{len(prefix)}.csv", f"filename,label\n{prefix}cat/1.jpg,dog\n")
         write(f"{len(prefix)}.txt", f"{prefix}cat/1.jpg\n")
     for options in ({"join": "0.csv"}, {"where": "filename not in @0.txt"}):
-        with pytest.raises(TfrecError, match=r"can be .*train/cat/1.jpg.* or .*test/cat/1.jpg"):
+        with pytest.raises(TfrecError, match=r"can be (?=.*train/cat/1.jpg)(?=.*test/cat/1.jpg)"):
             convert(sources, "out", **options)
     assert convert(sources, "a", where="filename not in @5.txt").splits == {"train": 4, "test": 3}
     assert convert(sources, "b", where="filename not in @?0.txt").records == 6
     convert(sources, "c", join="5.csv")
     labels = [column(tf_examples(shards("c", split)), "label") for split in ("train", "test")]
-    assert list(map(sum, labels)) == [2, 3]
+    assert [one.count([1]) for one in labels] == [2, 3]
 
 
 def test_convert_writes_no_class_map_for_ids_with_two_names():

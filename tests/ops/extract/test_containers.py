@@ -267,7 +267,11 @@ def record_lists(draw):
 def test_any_table_of_features_converts_back(kind, tmp_path_factory, records):
     folder = tmp_path_factory.mktemp("case")
     extract(tf_write(folder / "a.tfrecord", records), folder / "out", as_=kind, workers=1)
-    convert(folder / "out", folder / "back", workers=1)
+    try:
+        convert(folder / "out", folder / "back", workers=1)
+    except TfrecError as error:  # a feature has other bytes among its images
+        assert "--check structure copies it" in str(error)
+        convert(folder / "out", folder / "back", workers=1, check="structure")
     assert tf_examples(shards(folder / "back")) == tf_examples(folder / "a.tfrecord")
 
 
