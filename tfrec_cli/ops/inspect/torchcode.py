@@ -45,7 +45,7 @@ def reader_code(dataset: ShardSet, collected: DatasetStats, overrides: Overrides
     if collected.payloads.payload != "other":
         arguments = ", ".join(("FILES", *_keywords(collected, overrides), "wrap=torch.from_numpy"))
         names, parse, records = "Decoder, read", f"parse = Decoder({arguments})", "read(self.files)"
-    files = file_constants(dataset, "{}")
+    files = file_constants(dataset, "[{}]")
     return _MODULE.format(files_of=FILES_OF, names=names, files=files, parse=parse, records=records)
 
 
