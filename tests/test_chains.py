@@ -3,15 +3,13 @@
 A picture has a stripe for each of its classes, whose red says which. Its blue says its number.
 """
 
-import json
 import random
-from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from tests.helpers.common import shards, tf_decode, tf_examples, write
+from tests.helpers.common import manifest, shards, tf_decode, tf_examples, write
 from tfrec_cli import convert, extract, shard
 
 NAMES = ["ant", "bee", "cow", "doe"]
@@ -55,9 +53,9 @@ def write_source(root, task, numbers, chance):
 
 def judge(folder, task, names):
     """`names` has each drawn class's present name, or None. Returns the pictures' numbers."""
-    manifest = json.loads(Path(folder, "manifest.json").read_text())
-    by_id, splits = {n: name for name, n in manifest["classes"].items()}, {}
-    for split in manifest["splits"]:
+    described = manifest(folder)
+    by_id, splits = {n: name for name, n in described["classes"].items()}, {}
+    for split in described["splits"]:
         for record in tf_examples(shards(folder, split)):
             pixels = tf_decode(record.get("image", record.get("image/encoded"))[0])
             number, shown = pixels[0, 0, 2], [names[red // 60] for red in pixels[0, :, 0]]

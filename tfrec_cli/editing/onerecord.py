@@ -38,12 +38,13 @@ def edited(example: Example, form: RecordForm, edits: Edits, conversion: Convers
 
         kept = (one for one in spec.images if edits.new_keys.get(one.key, one.key))
         refuse_damaged(kept, RecordCheck(example, spec, conversion.settings.recipe.max_pixels))
+    has_joined_label = is_joined(fields.get(LABEL))
     if edits.renumbers:
-        own = () if is_joined(fields.get(LABEL)) else as_tuple(image_classes(example, spec))
+        own = () if has_joined_label else as_tuple(image_classes(example, spec))
         refuse_wrong_classes(example, form, [*own, *classes_of_objects(example, spec)])
-        if not is_joined(fields.get(LABEL)):
+        if not has_joined_label:
             refuse_unread_labels(example, spec, edits.new_keys)
-    if edits.renumbers or is_joined(fields.get(LABEL)):
+    if edits.renumbers or has_joined_label:
         example = with_image_classes(example, form, edits.class_count, conversion)
     if edits.renumbers:
         example = with_object_classes(example, form, conversion)

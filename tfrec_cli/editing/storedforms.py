@@ -92,10 +92,8 @@ def _in_form(image: ImageStorage, pixels: Array, old: Feature) -> Feature:
 
 
 def stored_mask(storage: ImageStorage, mask: Array) -> StoredImage:
-    advice, (height, width) = (
-        f"{IGNORED_CLASS} marks padding and classes that are left out",
-        mask.shape,
-    )
+    advice = f"{IGNORED_CLASS} marks padding and classes that are left out"
+    height, width = mask.shape
     if storage.form != "encoded":
         return as_stored(cast(mask, storage.dtype, advice), (height, width, 1))
     return StoredImage(mask_png(cast(mask, png_dtype(mask), advice)), "png", height, width, 1)

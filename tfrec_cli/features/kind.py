@@ -33,6 +33,10 @@ class Carried(NamedTuple):
     keys: Mapping[str, str] = {}  # in the spec, of each field that has another there than its name
 
 
+def classes_of_source(by_source: Mapping[int, Classes], source: int) -> Classes:
+    return by_source[ALL_SOURCES if ALL_SOURCES in by_source else source]
+
+
 class ConvertSettings(NamedTuple):
     """What holds for all samples of a split."""
 
@@ -73,8 +77,7 @@ class Conversion:
 
     @property
     def classes(self) -> Classes:
-        by_source = self.settings.classes
-        return by_source[ALL_SOURCES if ALL_SOURCES in by_source else self.sample.source]
+        return classes_of_source(self.settings.classes, self.sample.source)
 
     def spec_of(self, name: str) -> FeatureSpec:
         """What a column or a further image means."""

@@ -23,7 +23,7 @@ _BEGINNINGS = {  # of the sidecars whose content is known only at the end
 }
 
 
-def _checksum(data: bytes) -> str:
+def sidecar_checksum(data: bytes) -> str:
     return checksum_text(crc32c(data))
 
 
@@ -74,11 +74,13 @@ class Destination:
         except TfrecError:
             return
         written = class_sidecars(old, self.place).items()  # for a manifest without checksums
-        checksums = old.sidecar_checksums or {name: _checksum(data) for name, data in written}
+        checksums = old.sidecar_checksums or {
+            name: sidecar_checksum(data) for name, data in written
+        }
         for name in (name for name in old.sidecars if name in checksums):
             if storage.is_file(path := self.place.path(name)):
                 data = storage.read(path)
-                if _checksum(data) != checksums[name] and data != sidecars.get(name):
+                if sidecar_checksum(data) != checksums[name] and data != sidecars.get(name):
                     raise TfrecError(
                         f"{path} has been edited, and would be lost; move it away or remove it"
                     )

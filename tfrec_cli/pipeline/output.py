@@ -17,14 +17,13 @@ from tfrec_cli.dataset import names
 from tfrec_cli.dataset.classfiles import class_sidecars
 from tfrec_cli.dataset.manifest import Manifest, ShardEntry, checksum_text
 from tfrec_cli.dataset.names import Place
-from tfrec_cli.pipeline.commit import Destination
+from tfrec_cli.pipeline.commit import Destination, sidecar_checksum
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.executors.running import run_all
 from tfrec_cli.pipeline.journal import Move, Rename
 from tfrec_cli.pipeline.parts import JoinTask, Receipt, join_parts
 from tfrec_cli.pipeline.plan import ShardPlan
 from tfrec_cli.pipeline.scheduler import ErrorPolicy, Scheduler
-from tfrec_cli.records.crc import crc32c
 
 DEFAULT_SHARD_SIZE = "200MB"
 _STAGED_PROBLEMS = "0.file"
@@ -176,7 +175,7 @@ def write_dataset(
     indexes = [names.index_name(entry.name) for entry in entries if output.with_index]
     sidecars = [*files, *listing, *more_files, *indexes]
     files |= more_files
-    checksums = {name: checksum_text(crc32c(data)) for name, data in files.items()}
+    checksums = {name: sidecar_checksum(data) for name, data in files.items()}
     manifest = replace(manifest, sidecars=sidecars, sidecar_checksums=checksums)
     files[place.sidecar("manifest.json")] = manifest_bytes = manifest.dumps()
     moves += (Move(_STAGED_PROBLEMS, name) for name in listing)

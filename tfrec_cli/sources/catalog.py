@@ -197,8 +197,8 @@ class Catalog:
             sample = sample.with_fields({FILENAME: None})
         if self._source:
             sample = sample._replace(source=self._source)
-        if sample.split == DEFAULT_SPLIT and self._source in self._named_splits:
-            sample = sample._replace(split=self._named_splits[self._source])
+        if (split := self._split_for(sample.split)) != sample.split:
+            sample = sample._replace(split=split)
         if self.join:
             for label in as_tuple(sample.fields.get(LABEL)):  # a class keeps its id, even if empty
                 self._code_of(label, self._source)
@@ -249,9 +249,12 @@ class Catalog:
             parts.append(last := SampleList())
         return last, codes
 
+    def _split_for(self, split: str) -> str:
+        """A sample without a split takes the one in its source's name."""
+        return self._named_splits.get(self._source, split) if split == DEFAULT_SPLIT else split
+
     def _parts_of(self, split: str) -> tuple[list[Samples], "array[int]"]:
-        if split == DEFAULT_SPLIT:
-            split = self._named_splits.get(self._source, split)
+        split = self._split_for(split)
         if split not in self._parts:
             self._parts[split] = [], array("i")
         self.sources_of[split].add(self._source)

@@ -11,7 +11,7 @@ from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Label
 from tfrec_cli.core.text import some_of, suggestion, valid_text
 from tfrec_cli.dataset.classfiles import ClassFile, listed_name
-from tfrec_cli.features.kind import ALL_SOURCES, Classes
+from tfrec_cli.features.kind import ALL_SOURCES, Classes, classes_of_source
 from tfrec_cli.features.label import JOINED, distinct_names, is_joined
 from tfrec_cli.sources.classchanges import ClassChanges
 
@@ -84,7 +84,7 @@ class ClassMap(NamedTuple):
     changes: ClassChanges  # by name, as the ids that the user may have given no longer hold
 
     def of_source(self, source: int) -> Classes:
-        return self.labels[ALL_SOURCES if ALL_SOURCES in self.labels else source]
+        return classes_of_source(self.labels, source)
 
 
 class _Naming(NamedTuple):

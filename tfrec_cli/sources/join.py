@@ -203,18 +203,7 @@ class _JoinedTable:
     def _match(self, name: str, sample: Sample) -> str | None:
         if len(self._names) < _NAMES_KEPT:
             self._names.add(name)
-        place, keys = "", [name] * (name in self._rows)
-        if self._on in _FILENAME_KEYS:
-            # Sources and splits may each have a file of this name, so a row may say more.
-            place = f"{sample.split}/{name}" + f" in source {sample.source + 1}" * (
-                sample.source > 0
-            )
-            spellings = []
-            file = None if RECORD in sample.fields else sample.file
-            if file and f"/{(path := self._normalised(file.path))}".endswith(f"/{name}"):
-                place, spellings = path, lines_for(path, self._rows)
-            spellings += lines_for(f"{sample.split}/{name}", self._rows)
-            keys = sorted(dict.fromkeys(spellings), key=name.__contains__)  # the longer first
+        place, keys = self._rows_for(name, sample)
         if not keys:
             return None
         key = keys[0]
@@ -223,6 +212,20 @@ class _JoinedTable:
             line, both = self._rows[key][0], told_apart(owner, (name, place))
             raise TfrecError(f'{self.path}:{line}: "{key}" can be {both}; give the whole name')
         return key
+
+    def _rows_for(self, name: str, sample: Sample) -> tuple[str, list[str]]:
+        """What tells a sample from its namesakes, and the keys that match it, most exact first."""
+        if self._on not in _FILENAME_KEYS:
+            return "", [name] if name in self._rows else []
+        # Sources and splits may each have a file of this name, so a row may say more.
+        place = f"{sample.split}/{name}"
+        keys = lines_for(place, self._rows)
+        file = None if RECORD in sample.fields else sample.file
+        if file and f"/{(path := self._normalised(file.path))}".endswith(f"/{name}"):
+            place, keys = path, lines_for(path, self._rows) + keys
+        elif sample.source:
+            place += f" in source {sample.source + 1}"
+        return place, sorted(dict.fromkeys(keys), key=name.__contains__)
 
     def _label(self, cell: Any, sample: Sample) -> str | tuple[str, ...]:
         if self.has_label_lists or isinstance(sample.fields.get(LABEL), tuple):

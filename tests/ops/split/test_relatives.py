@@ -1,6 +1,5 @@
 """No image is in two new splits, whatever form its copies have and whichever command deals."""
 
-import json
 from collections import Counter
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from tests.helpers.common import (
     REPOSITORY,
     class_folders,
     encoded,
+    manifest,
     picture,
     shards,
     tf_examples,
@@ -27,7 +27,7 @@ RATIO = "train=0.7,val=0.3"
 
 def places(out, group_of):
     """The split of each group, which must be just one."""
-    splits = json.loads(Path(out, "manifest.json").read_text())["splits"]
+    splits = manifest(out)["splits"]
     pairs = {(group_of(one), split) for split in splits for one in tf_examples(shards(out, split))}
     assert len(pairs) == len(dict(pairs)) and len(splits) > 1
     return dict(pairs)

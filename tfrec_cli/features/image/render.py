@@ -120,13 +120,14 @@ def _open_other(
     if (wide_raw or wide_png) and (file.has_low_bytes or not file.is_cut_to_eight_bits):
         return Scene.of(with_all_bits(file, data, recipe.max_pixels)), header
     pixels = from_pillow(file.image)
+    narrow = eight_bit(pixels)
     if file.is_cut_to_eight_bits or is_sixteen_bit(pixels):
         conversion.tell("mended", "sixteen-bit", "16-bit pixels are stored as their high 8 bits")
         conversion.omit("low-byte planes")
-        colours = as_array(eight_bit(pixels))[..., : 1 if shape_of(pixels)[2] < 3 else 3]
+        colours = as_array(narrow)[..., : 1 if shape_of(pixels)[2] < 3 else 3]
         is_dim = np.count_nonzero(colours >= _DIM_BELOW) <= colours.size * _STUCK_PIXELS
         conversion.tally[DIM if is_dim else BRIGHT] += 1
-    return Scene.of(eight_bit(pixels)), header
+    return Scene.of(narrow), header
 
 
 def _refuse_lost_drawing(pixels: Array) -> None:

@@ -153,25 +153,25 @@ def _pairs_in(
     census: RecordCensus, leaks: Array, listener: Listener
 ) -> Iterator[twins.RecordPairs]:
     """It sets `leaks` for the records on both sides of a leak."""
-    check, ranks, everyone = census.check, census.ranks, np.ones(census.size, bool)
+    check, everyone = census.check, np.ones(census.size, bool)
     for number, groups in enumerate(census.groups):
         if note := twins.ungrouped_note(census, number):
             listener.note(note)
-        leaks |= twins.in_two_splits(groups, ranks)
-        yield twins.group_leaks(census, number, everyone)
+        across = twins.group_leaks(census, number, everyone)
+        leaks |= across.sharing(groups)
+        yield across
     if check.spec:
         yield from twins.conflicts(census, everyone)
         within, across = twins.copies(census)
-        images = census.facts["image"]
-        leaks |= np.isin(images, images[across.records])
+        leaks |= across.sharing(census.facts["image"])
         yield from (within, across, twins.repeated_ids(census, everyone))
     if check.lint:
         within, across = near_pairs(census, everyone)
         originals, unlisted = twins.originals(census), ~leaks
         unlisted[across.records] = False
         leaks[across.records] = leaks[across.twins] = True
-        leaks |= twins.in_two_splits(originals, ranks)
-        named = twins.name_leaks(originals, ranks, everyone)
+        named = twins.name_leaks(originals, census.ranks, everyone)
+        leaks |= named.sharing(originals)
         yield from (within, across, named.only(unlisted[named.records]))
 
 

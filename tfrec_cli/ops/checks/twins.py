@@ -31,6 +31,10 @@ class RecordPairs(NamedTuple):
     def only(self, chosen: Array) -> "RecordPairs":
         return self._replace(records=self.records[chosen], twins=self.twins[chosen])
 
+    def sharing(self, digests: Array) -> Array:
+        """Whether each record has the digest of one of these, as both sides of a leak do."""
+        return np.isin(digests, digests[self.records])
+
     def fault(self, census: RecordCensus, row: Row, twin: Row) -> Fault:
         """The caller adds the twin's place to the message."""
         match self.code:
@@ -161,12 +165,6 @@ def _across_splits(code: str, groups: Array, ranks: Array, among: Array) -> Reco
     follows[np.unique(pairs.twins, return_index=True)[1]] = False
     order = np.argsort(follows, kind="stable")
     return pairs.only(order)
-
-
-def in_two_splits(groups: Array, ranks: Array) -> Array:
-    """Whether each record's group is in another split too."""
-    pairs = _across_splits("", groups, ranks, np.ones(len(groups), bool))
-    return np.isin(groups, groups[pairs.records])
 
 
 def ungrouped_note(census: RecordCensus, grouping: int) -> str | None:

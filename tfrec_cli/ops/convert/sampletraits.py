@@ -11,7 +11,7 @@ import numpy as np
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.sample import BARE, IMAGE, Array, Blob, Sample
-from tfrec_cli.features.kind import ALL_SOURCES
+from tfrec_cli.features.kind import classes_of_source
 from tfrec_cli.ops.convert.choose import SamplePart, parts_of
 from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.work import SampleFeed, read_records, runs_in_files
@@ -111,8 +111,7 @@ def _of_samples(samples: list[Sample]) -> Array:
 
 
 def _classes(sample: Sample, encoder: Encoder) -> SampleClasses:
-    by_source = encoder.settings.classes
-    classes = by_source[ALL_SOURCES if ALL_SOURCES in by_source else sample.source]
+    classes = classes_of_source(encoder.settings.classes, sample.source)
     return tuple(filter(None, map(classes.get, labels_in(sample, encoder.kinds))))
 
 

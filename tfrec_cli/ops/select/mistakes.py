@@ -55,11 +55,8 @@ def refuse_mistakes(
 def _refuse_unmatched(
     number: int, condition: Condition, evidence: Evidence, spec: RecordSpec
 ) -> None:
-    by_name, is_strict, missed = (
-        lists_names(condition, spec),
-        must_match(condition, spec),
-        [],
-    )
+    by_name, is_strict = lists_names(condition, spec), must_match(condition, spec)
+    missed = []
     for line in condition.wanted if by_name or is_strict else ():
         if by_name:
             found = evidence.matches.get((number, normalised(line, is_path=True)))

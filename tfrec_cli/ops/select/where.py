@@ -128,12 +128,20 @@ class RecordFilter:
         self.over = Lookup(keys, self._judge).over
 
     def _test_for(self, number: int, condition: Condition) -> Callable[[Any], bool]:
-        test, note = _test_for(condition), partial(self.evidence.add_match, number)
+        if lists_names(condition, self._spec):
+            return self._name_test(number, condition)
+        test = _test_for(condition)
 
         def is_value(value: Any) -> bool:
             if holds := test(value):
-                note(value)
+                self.evidence.add_match(number, value)
             return holds
+
+        return is_value if must_match(condition, self._spec) else test
+
+    def _name_test(self, number: int, condition: Condition) -> Callable[[Any], bool]:
+        lines = {normalised(line, is_path=True) for line in condition.wanted}
+        note = partial(self.evidence.add_match, number)
 
         def is_name(value: Any) -> bool:
             name = normalised(value, is_path=True)
@@ -143,10 +151,7 @@ class RecordFilter:
                 note(line, *[sample][rank:])  # a more exact line has the sample
             return bool(found)
 
-        if lists_names(condition, self._spec):
-            lines = {normalised(line, is_path=True) for line in condition.wanted}
-            return is_name
-        return is_value if must_match(condition, self._spec) else test
+        return is_name
 
     def _judge(self, example: Example) -> bool:
         evidence, verdict = self.evidence, True

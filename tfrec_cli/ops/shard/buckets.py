@@ -110,7 +110,7 @@ def sort_into_runs(task: SortTask, tick: Tick) -> list[SortedRun]:
     store, receipt = storage.store_for(task.stem), f"{task.stem}.json"
     if store.stat(receipt):
         stored = json.loads(store.read(receipt))
-        return [SortedRun(f"{task.stem}-{n}", *run[-2:]) for n, run in enumerate(stored)]
+        return [SortedRun(f"{task.stem}-{n}", *rest) for n, (_, *rest) in enumerate(stored)]
     plan, runs, held = task.plan, list[SortedRun](), 0
     entries: list[bytes] = []
 

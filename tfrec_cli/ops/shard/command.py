@@ -87,7 +87,9 @@ def run(options: ShardOptions, listener: Listener) -> WriteResult:
                 scratch = held.enter_context(copied_to_disk(dataset, scratch, executor, listener))
             else:
                 hold_in_cluster(dataset, cast("RayExecutor", executor), listener)
-            planner = _Planner(options, output, selection, executor, listener, identity, scratch)
+            planner = _Planner(
+                options, output, selection, splitting, executor, listener, identity, scratch
+            )
             policy = ErrorPolicy(has_option=False)
             job = Job(planner.plan(dataset), identity, draft, planner.problems, policy)
             job = job._replace(more_problems=planner.dropped, finish=finish)
@@ -147,6 +149,7 @@ class _Planner:
         options: ShardOptions,
         output: Output,
         selection: Selection,
+        splitting: Splitting,
         executor: Executor,
         listener: Listener,
         origin: str,
@@ -154,7 +157,7 @@ class _Planner:
     ) -> None:
         self.problems: list[Problem] = []
         self.dropped: Iterable[Problem] = ()
-        self._selection, self._splitting = selection, Splitting.of(options)
+        self._selection, self._splitting = selection, splitting
         self._options, self._output, self._executor = options, output, executor
         self._listener, self._origin = listener, origin
         self._scratch = scratch
@@ -244,11 +247,8 @@ class _Planner:
         return [shard for shard, _ in results]
 
     def _plan_split(self, split: str, files: list[OffsetIndex]) -> list[ShardPlan]:
-        output, options, in_order = (
-            self._output,
-            self._options,
-            SpanFeed(split, files, self._origin),
-        )
+        output, options = self._output, self._options
+        in_order = SpanFeed(split, files, self._origin)
         count = output.shard_count(in_order.size)
         running_bytes = None if options.shuffle or output.shards else in_order
         # A compressed file cannot be entered in the middle, so it goes through buckets too.
