@@ -182,6 +182,13 @@ def test_any_bytes_give_a_picture_or_a_refusal_and_no_warning(pieces, repeats):
             assert str(error)
 
 
+def test_a_named_feature_that_begins_like_another_file_is_refused_with_the_cause():
+    examples = [record(np.frombuffer(b"\x93NUMPY" * 2, "u1"))]
+    (cause,) = view_of(examples, image_key="x").undecided
+    assert "no picture; --shape" in cause
+    assert view_of(examples, image_key="x", shape="2,2,3").images
+
+
 def test_a_grainy_photo_with_pale_colours_keeps_three_channels():
     grain = np.random.default_rng(0).integers(0, 60, (90, 120, 1), "u1")
     array = pixels(120, 90, mode="L") // 2 + grain + np.array([14, 7, 0], "u1")

@@ -52,6 +52,10 @@ class ImageFinder:
 
     def image(self, key: str) -> ImageStorage | None:
         feature = self._storage(key)
+        if feature is None and self._is_named(key) and self.holds_files(key):
+            self.undecided.append(
+                f'"{key}" begins like a file that is no picture; --shape reads it as raw pixels'
+            )
         if feature is None or feature.form == "encoded":
             return feature and self._with_depth(feature)
         if feature.wrapping == TENSOR and not self._shape and (shaped := self._shaped(feature)):
