@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -76,7 +77,15 @@ def shards(folder, split=""):
 
 
 def contents(folder):
-    """Every file under a folder, with its bytes."""
+    """Every file's bytes, but for a manifest's history, which says where and when it was made."""
+    return {name: without_history(data) for name, data in all_bytes(folder).items()}
+
+
+def without_history(data):
+    return re.sub(rb'(?s)\A({\n  "format": "tfrec",.*\n  "history": ).*', rb"\1[]}", data)
+
+
+def all_bytes(folder):
     files = (path for path in sorted(Path(folder).rglob("*")) if path.is_file())
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 

@@ -17,11 +17,13 @@ from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 import pytest
 
+from tests.helpers.common import without_history
 from tests.helpers.faults import running, wait_for
 
 _PORTS = itertools.cycle(random.SystemRandom().sample(range(20_000, 32_000), 12_000))
 _SERVICES = ("master", "volume", "filer", "s3")
 BUCKET = "bucket"
+
 LOOPBACK = "127.0.0.1"
 
 
@@ -105,7 +107,10 @@ class Emulator:
             self.put(f"{prefix}/{name}", data)
 
     def contents(self, prefix):
-        return {key.removeprefix(f"{prefix}/"): self.get(key) for key in self.keys(f"{prefix}/")}
+        return {
+            key.removeprefix(f"{prefix}/"): without_history(self.get(key))
+            for key in self.keys(f"{prefix}/")
+        }
 
     @contextlib.contextmanager
     def behind_proxy(self):

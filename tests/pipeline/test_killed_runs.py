@@ -12,6 +12,7 @@ import pytest
 from tests.helpers import sweeps
 from tests.helpers.common import (
     ON_WINDOWS,
+    all_bytes,
     class_folders,
     contents,
     picture,
@@ -57,6 +58,11 @@ JOBS = {
         "convert train=more -o out --append",
         "out",
     ),
+    "append that only records what it drops": (
+        "convert photos -o out",
+        "convert again -o out --append --drop duplicate",
+        "out",
+    ),
     "shard into one new file": (
         None,
         "shard source -o out/all.tfrecord.gz --shuffle",
@@ -66,7 +72,7 @@ JOBS = {
 
 
 def dataset_in(folder):
-    return {name: data for name, data in contents(folder).items() if not name.startswith("_")}
+    return {name: data for name, data in all_bytes(folder).items() if not name.startswith("_")}
 
 
 def passes(dataset):
@@ -100,13 +106,15 @@ def test_a_kill_before_each_step_of_the_parent_loses_nothing(job):
     tfrec("convert", photos(each=3), "-o", "source")
     tfrec("shard", "source", "-o", "packed.tfrecord.gz")
     class_folders("more", ("dog", "eel"), 1)
+    write("again/cat/copy.jpg", Path("photos/cat/0.jpg").read_bytes())
     os.mkdir("out")
     if earlier:
         tfrec(*earlier.split())
-    old = contents(shutil.copytree("out", "old"))
+    old = all_bytes(shutil.copytree("out", "old"))
     watch = Sabotage(None, ANY_CHANGE, parent_only=True)
     tfrec(*command, env=watch.env)
-    new, states = contents("out"), set()
+    new, states = all_bytes("out"), set()
+    assert any(name.endswith(".hashes") for name in new)
 
     for step in steps_to_try(watch.steps()):
         shutil.rmtree("out")
@@ -115,7 +123,7 @@ def test_a_kill_before_each_step_of_the_parent_loses_nothing(job):
         with running(*command, env=fault.env) as run:
             assert run.wait() == KILLED
         found = dataset_in("out")
-        if job == "append":  # the old shards are being renamed, and none may be missing
+        if job.startswith("append"):  # the old shards are being renamed, and none may be missing
             assert found.items() <= old.items() | new.items(), fault.steps()
             assert {old[name] for name in old if "-of-" in name} <= set(found.values())
         else:
@@ -125,12 +133,12 @@ def test_a_kill_before_each_step_of_the_parent_loses_nothing(job):
         else:
             assert not old or Path("out/_journal.json").exists(), fault.steps()
         states.add("old" if found == old else "new" if found == new else "between")
-        if ON_WINDOWS and contents("out") == new:
+        if ON_WINDOWS and all_bytes("out") == new:
             # It is finished. The emptied staging folder goes last, after its lock is closed.
             assert re.match(r"os.rmdir out/_staging\S* ", fault.steps()[-1])
             break
         tfrec(*command)
-        assert contents("out") == new, fault.steps()
+        assert all_bytes("out") == new, fault.steps()
         assert not list(Path("out").glob("_*"))
     assert states == {"old", "between", "new"}
 

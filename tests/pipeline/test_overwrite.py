@@ -29,7 +29,7 @@ def refused(*arguments, code=1):
 @pytest.mark.parametrize("out", ["out", "out.tfrecord", "deep/er/out.record.gz"])
 def test_a_finished_dataset_is_replaced_only_on_request(out):
     tfrec(*CONVERT, out)
-    assert "--overwrite" in refused(*CONVERT, out)
+    assert "--overwrite" in refused(*CONVERT, out, "--limit", 2)
     tfrec(*CONVERT, out, "--overwrite", "--limit", 2)
     assert tfrec("count", out).stdout == "2\n"
 
@@ -202,7 +202,7 @@ def test_a_class_file_in_out_stays_or_the_run_is_refused():
     command, before = (*CONVERT, "out", "--overwrite", "--classes"), os.stat("out/labels.txt")
     tfrec(*command, "out/labels.txt")
     assert os.stat("out/labels.txt").st_mtime_ns == before.st_mtime_ns
-    assert manifest("out")["sidecars"] == ["labels.txt"]
+    assert manifest("out")["sidecars"] == ["labels.txt", "samples.hashes"]
     assert "its own input" in refused(*command, "out/manifest.json", code=2)
 
 

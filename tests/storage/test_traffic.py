@@ -65,4 +65,4 @@ def test_inspect_fetches_only_its_sample(store, folder, size):
         tfrec_json("inspect", url),
         tfrec_json("inspect", folder / "records"),
     )
-    assert whole | {"name": ""} == local | {"name": ""}
+    assert whole | {"name": "", "history": []} == local | {"name": "", "history": []}

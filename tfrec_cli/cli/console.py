@@ -146,6 +146,9 @@ def table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[str]
 
 
 def summary_lines(result: "WriteResult", verb: str = "wrote") -> Iterator[str]:
+    if result.up_to_date:
+        yield f"{result.out} is up to date ({plural(result.records, 'record')})"
+        return
     packed = "" if result.compression == "none" else f", {result.compression}"
     about = "" if verb == "wrote" else "about "
     yield (

@@ -28,7 +28,15 @@ _TOPICS = {
     "Output": [
         *shared.OUTPUT,
         flag("--tfds", help="Add the files that tfds.builder_from_directory loads."),
-        flag("--append", help="Add to the dataset in OUT, with its options and class ids."),
+        flag("--append", help="Add to the dataset in OUT what it lacks, by its recipe."),
+        flag(
+            "--with-dropped", help="With --append: also samples that an earlier step has dropped."
+        ),
+        option(
+            "--namesakes",
+            help="With --append: for a sample that differs from the dataset's of its name. "
+            "Default: add.",
+        ),
     ],
     "Source": [
         option(
@@ -321,6 +329,9 @@ def command(options: dict[str, Any]) -> None:
 
 def _lines(result: "ConvertResult", *, appends: bool) -> Iterator[str]:
     first, *rest = summary_lines(result, "would write" if result.dry_run else "wrote")
+    if result.up_to_date:
+        yield first
+        return
     if appends:
         there = (
             f", and left out {result.already_there:,} that it has" if result.already_there else ""

@@ -28,6 +28,7 @@ _TOPICS = {
         ),
         number("--shards", help="For a container: shards for each split."),
         option("--shard-size", metavar="SIZE", help="Or about this much in each. Default: 200MB."),
+        flag("--overwrite", help="Replace an earlier export in DIR, and nothing else."),
         flag("--draw", help="Draw boxes, keypoints and masks on the images."),
         option(
             "--add-mean",
@@ -51,7 +52,7 @@ _TOPICS = {
 def command(options: dict[str, Any]) -> None:
     """Turn records back into images and labels.
 
-    Encoded images keep their bytes, and raw pixels become PNG. Nothing is ever overwritten.
+    Encoded images keep their bytes, and raw pixels become PNG.
 
     \b
     Examples:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tfrec_cli.cli import options as shared
 from tfrec_cli.cli.console import Console, finding_lines, table
-from tfrec_cli.cli.options import number, option, path, topical_command
+from tfrec_cli.cli.options import flag, number, option, path, topical_command
 from tfrec_cli.core import values
 from tfrec_cli.core.text import human_size, plural, printable, some_of
 
@@ -28,6 +28,9 @@ _TOPICS = {
     "Views": [
         number("--head", help="Also show the first records."),
         option("--code", help="Print a module that reads these records, and nothing else."),
+        flag(
+            "--history", help="Print a shell script that makes the dataset again, and nothing else."
+        ),
         path(
             "--html", metavar="FILE", help="Also write a page with findings, pictures and charts."
         ),
@@ -48,6 +51,7 @@ def command(options: dict[str, Any]) -> None:
       tfrec inspect mystery.tfrecord --head 2
       tfrec inspect records/ --code tf > reader.py
       tfrec inspect records/ --html report.html
+      tfrec inspect records/ --history > make.sh
     """
     from tfrec_cli.ops.inspect import command as operation
 
@@ -60,6 +64,8 @@ def command(options: dict[str, Any]) -> None:
     if "html" in options:
         console.note(f"wrote {values.path(options['html'])}")
     lines = _source_lines(result.code) if result.code else _lines(result)
+    if result.script:
+        lines = result.script.splitlines()
     console.show(result, lines, failed=bool(result.findings))
 
 
@@ -77,6 +83,8 @@ def _lines(result: "InspectResult") -> Iterator[str]:
     wrapper = textwrap.TextWrapper(width, subsequent_indent=" " * 9, break_on_hyphens=False)
     for title, text in chain(_file_facts(result), _content_facts(result)):
         yield from wrapper.wrap(f"{title:9}{printable(text)}")
+    for index, step in enumerate(result.history):
+        yield f"{'' if index else 'history':9}{step['line']}"
     for title, features in (("feature", result.features), ("feature list", result.feature_lists)):
         if features:
             yield ""

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tfrec_cli.core.errors import Damage
+from tfrec_cli.core.hashes import Hashes
+from tfrec_cli.core.text import without_secrets
 
 _SHAPES_KEPT = 32
 _NOT_STORED = "not stored: "  # marks these counts in a tally, which travels in receipts
@@ -154,7 +156,7 @@ class Problem(NamedTuple):
     def json_line(self) -> bytes:
         import json
 
-        return f"{json.dumps(self._asdict())}\n".encode()
+        return f"{json.dumps(Problem(*map(without_secrets, self))._asdict())}\n".encode()
 
     def __str__(self) -> str:
         return ": ".join(filter(None, (self.origin, self.path, self.message)))
@@ -168,6 +170,7 @@ class Report:
     tally: Counter[str] = field(default_factory=Counter)
     shapes: set[tuple[Any, ...]] = field(default_factory=set)  # each ends with its image's name
     errors: int = 0
+    hashes: Hashes = field(default_factory=Hashes.empty)  # of each record that was made
 
     def skip(self, problem: Problem) -> None:
         self.problems.append(problem)

@@ -63,6 +63,8 @@ RECORD_NUMBER = Field(None, "record_number")  # in its shard
 OBJECT_CLASSES = Field(None, "object_classes")  # those that its objects have
 JOIN_KEY = Field(None, "join_key")  # the value by which `--join` finds its row
 
+BEFORE_JOIN = "before_join "  # and a field's kind and name: the value that `--join` has replaced
+
 
 class Box(NamedTuple):
     """One object. Its corners are in the units of whoever holds it."""

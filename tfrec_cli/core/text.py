@@ -1,5 +1,6 @@
 """Wording that messages share: counts, sizes, lists, and users' text made safe to show."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
 
@@ -73,3 +74,11 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     by_folded = {name.casefold(): name for name in known}
     near = difflib.get_close_matches(word.casefold(), by_folded, n=1)
     return f'; did you mean "{by_folded[near[0]]}"?' if near else ""
+
+
+def without_secrets(text: str) -> str:
+    """Any URL in it loses its user and password, and one on the web its query too."""
+    if "://" not in text:
+        return text
+    text = re.sub(r"(?<=://)[^/?#\s]*@", "", text)
+    return re.sub(r"(?i)(https?://[^?#\s]*)[?#]\S*?(?=:?(\s|$))", r"\1", text)

@@ -45,6 +45,7 @@ CHOICES = {
     "--interpolation": ("bilinear", "nearest", "bicubic", "area", "lanczos"),
     "--mask-dtype": DTYPES,
     "--mask-edges": ("snap", "keep"),
+    "--namesakes": ("add", "skip"),
     "--on-error": ("fail", "skip"),
     "--schema": ("simple", "imagenet", "detection", "deeplab"),
     "--unannotated": ("keep", "skip", "fail"),
@@ -116,6 +117,14 @@ def assignments(option: str, value: str | Iterable[str] | Mapping[str, T]) -> di
             raise UsageError(f'{option}: "{key}" is given twice')
         pairs[key] = text
     return pairs
+
+
+def mask_changes(given: str | Iterable[str] | Mapping[str | int, str | int]) -> dict[str, str]:
+    if not isinstance(given, Mapping):  # `1=0,2=1` is two changes, and `0,0,0=1` is one colour's
+        items = [given] if isinstance(given, str) else given
+        pairs = [one for item in items for one in re.findall(r"[^=]*=[^,]*,?|.+", item)]
+        return mask_changes({**assignments("--map-mask", [p.rstrip(",") for p in pairs])})
+    return {str(old).strip(): str(new).strip() for old, new in given.items()}
 
 
 def byte_size(option: str, value: str | int) -> int:

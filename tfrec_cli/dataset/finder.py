@@ -13,8 +13,10 @@ from tfrec_cli.core.errors import Damage, TfrecError, UsageError
 from tfrec_cli.core.sample import Blob
 from tfrec_cli.core.text import some_of
 from tfrec_cli.dataset import names, tfdsinfo
+from tfrec_cli.dataset.history import Step, joined_histories
 from tfrec_cli.dataset.manifest import Manifest, ShardEntry, read_manifest
 from tfrec_cli.dataset.names import Numbered, Place
+from tfrec_cli.dataset.recipe import DatasetRecipe
 from tfrec_cli.dataset.shard import STDIN, Shard, is_pipe
 from tfrec_cli.features.spec import FeatureSpec, merged_features
 from tfrec_cli.records import compression
@@ -69,6 +71,17 @@ class ShardSet:
         if not described or any(_shapeless(d) != _shapeless(described[0]) for d in described):
             return {}
         return merged_features(described)
+
+    @property
+    def recipe(self) -> DatasetRecipe:
+        """Records that no manifest lists are taken to be as they came."""
+        recipes = [manifest.recipe for manifest in self.manifests]
+        is_listed = recipes and all(shard.entry for shard in self.shards)
+        return DatasetRecipe.shared(recipes if is_listed else [*recipes, DatasetRecipe()])
+
+    @property
+    def history(self) -> list[Step]:
+        return joined_histories(manifest.history for manifest in self.manifests)
 
     @property
     def kinds(self) -> dict[str, str]:

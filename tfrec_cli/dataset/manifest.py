@@ -3,14 +3,19 @@
 import json
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.text import without_secrets
 from tfrec_cli.core.typed import as_typed
 from tfrec_cli.dataset.features import feature_as_json, feature_from_json
+from tfrec_cli.dataset.history import Step
+from tfrec_cli.dataset.migration import recipe_of_old
+from tfrec_cli.dataset.recipe import DatasetRecipe
 from tfrec_cli.features.spec import FeatureSpec
+from tfrec_cli.records.crc import crc32c
 from tfrec_cli.version import VERSION
 
 FORMAT_VERSION = 1
@@ -39,9 +44,10 @@ class Manifest:
     options: dict[str, Any] = field(default_factory=dict)
     problems: dict[str, int] = field(default_factory=dict)  # rows of problems.jsonl, by action
     not_stored: dict[str, int] = field(default_factory=dict)
-    inherited: dict[str, Any] = field(default_factory=dict)  # the options of the dataset it is from
     kinds: dict[str, str] = field(default_factory=dict)  # as `--kind` gives them
     sidecar_checksums: dict[str, str] = field(default_factory=dict)  # to notice an edit
+    recipe: DatasetRecipe = field(default_factory=DatasetRecipe)
+    history: list[Step] = field(default_factory=list)
 
     @property
     def splits(self) -> dict[str, int]:
@@ -60,17 +66,43 @@ class Manifest:
         body = vars(self) | {
             "shards": [shard._asdict() for shard in self.shards],
             "features": {key: feature_as_json(spec) for key, spec in self.features.items()},
+            "options": _without_secrets(self.options),
+            "recipe": _without_secrets(_changed_fields(self.recipe)),
+            "history": list(map(_changed_fields, self.history)),
         }
-        body = {
-            k: v
-            for k, v in body.items()
-            if v or k not in ("inherited", "kinds", "sidecar_checksums")
-        }
+        body = {k: v for k, v in body.items() if v or k not in ("kinds", "sidecar_checksums")}
         return json.dumps(head | totals | body, indent=2).encode() + b"\n"
+
+
+def _changed_fields(value: Any) -> Any:
+    """A dataclass as JSON, without the fields that are at their defaults."""
+    if isinstance(value, list):
+        return list(map(_changed_fields, value))
+    if not is_dataclass(value):
+        return value
+    defaults = {
+        one.name: one.default_factory() if callable(one.default_factory) else one.default
+        for one in fields(value)
+    }
+    return {
+        name: _changed_fields(own) for name, own in vars(value).items() if own != defaults[name]
+    }
+
+
+def _without_secrets(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_secrets(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_without_secrets, value))
+    return without_secrets(value) if isinstance(value, str) else value
 
 
 def checksum_text(crc: int) -> str:
     return f"crc32c:{crc:08x}"
+
+
+def sidecar_checksum(data: bytes) -> str:
+    return checksum_text(crc32c(data))
 
 
 def read_manifest(path: str) -> Manifest | None:
@@ -109,9 +141,10 @@ class _StoredManifest(TypedDict):
     options: dict[str, Any]
     problems: dict[str, int]
     not_stored: NotRequired[dict[str, int]]
-    inherited: NotRequired[dict[str, Any]]
     kinds: NotRequired[dict[str, str]]
     sidecar_checksums: NotRequired[dict[str, str]]
+    recipe: NotRequired[DatasetRecipe]
+    history: NotRequired[list[Step]]
 
 
 def manifest_of(document: Any) -> Manifest:
@@ -119,6 +152,7 @@ def manifest_of(document: Any) -> Manifest:
     parts: dict[str, Any] = {
         "shards": [ShardEntry(**shard) for shard in stored["shards"]],
         "features": {key: feature_from_json(key, one) for key, one in stored["features"].items()},
+        "recipe": stored["recipe"] if "recipe" in stored else recipe_of_old(document),
     }
     manifest = Manifest(**{**stored, **parts})
     check_names(manifest.files)

@@ -14,6 +14,7 @@ from tfrec_cli.records.compression import SUFFIXES
 
 DEFAULT_SHARD_NAME = "{split}-{index}-of-{total}.tfrecord"
 UNFINISHED_EXTRACT = "_unfinished-extract.txt"  # in a folder that `extract` is filling
+HASHES_FILE = "samples.hashes"
 LAYOUT_FILE = "export.json"  # beside the shards of another container
 _SINGLE_FILE = re.compile(r"(.*)\.(?:tfrecords?|tfrec|record)(\.gz|\.zz)?", re.IGNORECASE)
 _NUMBERED = re.compile(r"(.*?)(\d+)-of-(\d+)(.*)")
@@ -22,6 +23,7 @@ _SIDECAR_SUFFIXES = frozenset(
     (
         *(".json", ".jsonl", ".txt", ".pbtxt", ".idx", ".index", ".tfindex", ".md", ".csv"),
         *(".yaml", ".yml", ".html", ".py", ".log", ".crc", ".md5", ".sha256", ".dvc", ".parquet"),
+        ".hashes",
     )
 )
 
@@ -101,6 +103,10 @@ def is_staging(name: str) -> bool:
 
 def is_journal(name: str) -> bool:
     return name.startswith("_journal.") and name.endswith(".json")
+
+
+def is_hashes_name(name: str) -> bool:
+    return name.startswith("samples.") and name.endswith(".hashes")
 
 
 def companion_of(name: str, beside: Container[str]) -> str | None:

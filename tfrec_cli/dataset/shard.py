@@ -12,6 +12,7 @@ from tfrec_cli.core.diagnostics import Finding, finding
 from tfrec_cli.core.errors import Damage
 from tfrec_cli.core.sample import Blob
 from tfrec_cli.dataset.manifest import ShardEntry, checksum_text
+from tfrec_cli.dataset.renamed import renamed
 from tfrec_cli.records import compression
 from tfrec_cli.records.crc import crc32c
 from tfrec_cli.records.reader import START, Block, Position, Readable, checked, read_blocks
@@ -134,7 +135,12 @@ def open_shard(
     elif shard.open_copy:
         opened = shard.open_copy(stop)
     else:
-        opened = storage.open_blob(shard.file, stop=stop)
+        try:
+            opened = storage.open_blob(shard.file, stop=stop)
+        except FileNotFoundError:
+            if not shard.entry:
+                raise
+            opened = storage.open_blob(renamed(shard.file, shard.entry), stop=stop)
     with opened as stream:
         try:
             yield ShardReader(stream, shard.max_record_size, checksum=checksum)

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, zip_longest
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -87,6 +87,9 @@ class BoxesKind(FeatureKind):
 
     def labels(self, value: Sequence[Box]) -> Iterable[Label]:
         return [box.label for box in value]
+
+    def identity(self, value: Sequence[Box], name_of: Callable[[Label], str]) -> Any:
+        return [(*map(float, box[:4]), name_of(box.label), *box[5:]) for box in value]
 
     def pack(self, value: Sequence[Box]) -> Any:
         return list(map(tuple, value))

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -218,6 +218,10 @@ class FeatureKind:
     def labels(self, value: Any) -> Iterable[Label]:
         """The classes that a sample's value names. They all go into one class map."""
         return ()
+
+    def identity(self, value: Any, name_of: Callable[[Label], str]) -> Any:
+        """Like `pack`, for the hash of a sample. Classes go by name, as ids can change."""
+        return self.pack(value)
 
     def pack(self, value: Any) -> Any:
         """A sample's value in Python's built-in types, which the catalog stores compactly."""

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from typing import Any, ClassVar, NamedTuple
@@ -43,6 +43,9 @@ class LabelKind(FeatureKind):
 
     def labels(self, value: Label | tuple[Label, ...]) -> Iterable[Label]:
         return as_tuple(value)
+
+    def identity(self, value: Label | tuple[Label, ...], name_of: Callable[[Label], str]) -> Any:
+        return tuple(map(name_of, as_tuple(value)))
 
     def describe(self, settings: ConvertSettings, *, optional: bool) -> dict[str, FeatureSpec]:
         specs = super().describe(settings, optional=optional)

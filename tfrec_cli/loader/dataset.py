@@ -4,9 +4,8 @@ import operator
 import os
 import weakref
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
-from functools import partial
 from itertools import accumulate
 from typing import Any, SupportsIndex
 
@@ -17,10 +16,10 @@ from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import WarningListener
 from tfrec_cli.core.errors import UsageError
 from tfrec_cli.core.resources import map_ahead, worker_count
-from tfrec_cli.core.sample import Blob
 from tfrec_cli.dataset.classfiles import classes_of
 from tfrec_cli.dataset.firstrecords import parsed
 from tfrec_cli.dataset.offsets import listed_offsets, skimmed_offsets
+from tfrec_cli.dataset.renamed import renamed
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.loader.blocks import BlockDecoder
 from tfrec_cli.loader.collate import Collator
@@ -102,7 +101,7 @@ class Dataset:
                 warner.note(str(difference))
         self._shards, self._seed = found.shards, options.seed
         self._arguments = f"{found.name!r}, split={split!r}, part={tuple(options.part)}"
-        self._fetchers = [_fetcher(shard.file) for shard in found.shards]
+        self._fetchers = list(map(_Fetcher, found.shards))
         weakref.finalize(self, close_all)
         self._starts = list(accumulate(counts, initial=0))
         self._numbers = share_of(self._starts[-1], options.part)
@@ -132,7 +131,7 @@ class Dataset:
         record, offsets = overall - self._starts[number], self._offsets[number]
         offset = offsets[record]
         size = offsets[record + 1] - offset
-        data = self._fetchers[number](offset, size)
+        data = self._fetchers[number].read(offset, size)
         if len(data) != size or (payload := unframed(data)) is None:
             raise damage_in(data, size, Position(record, offset)).at(self._shards[number].name)
         if not self._reader:
@@ -151,15 +150,26 @@ class Dataset:
         return found
 
 
-def _fetcher(file: Blob) -> Callable[[int, int], bytes]:
-    """What gives some bytes of a file, by their offset and size, in any process."""
-    if storage.is_url(file.path):
-        return partial(_read_remote, file)
-    return partial(read_at, storage.absolute(file.path), os.urandom(8))
+class _Fetcher:
+    """Gives some bytes of a shard, by their offset and size, in any process."""
 
+    def __init__(self, shard: Shard) -> None:
+        self._file, self._entry = (
+            shard.file._replace(path=storage.absolute(shard.file.path)),
+            shard.entry,
+        )
+        self._is_remote, self._reader = storage.is_url(shard.file.path), os.urandom(8)
 
-def _read_remote(file: Blob, offset: int, size: int) -> bytes:
-    return storage.read_blob(file._replace(offset=offset, size=size))
+    def read(self, offset: int, size: int) -> bytes:
+        try:
+            if self._is_remote:
+                return storage.read_blob(self._file._replace(offset=offset, size=size))
+            return read_at(self._file.path, self._reader, offset, size)
+        except FileNotFoundError:
+            if not self._entry:
+                raise
+        self._file = renamed(self._file, self._entry)
+        return self.read(offset, size)
 
 
 def _offsets_of(shard: Shard) -> Sequence[int]:

@@ -10,21 +10,24 @@ from tfrec_cli.core.text import some_of
 from tfrec_cli.dataset import names
 from tfrec_cli.dataset.classfiles import class_sidecars
 from tfrec_cli.dataset.finder import has_records
-from tfrec_cli.dataset.manifest import Manifest, begins_like_manifest, checksum_text, read_manifest
+from tfrec_cli.dataset.history import Step
+from tfrec_cli.dataset.manifest import (
+    Manifest,
+    begins_like_manifest,
+    read_manifest,
+    sidecar_checksum,
+)
 from tfrec_cli.dataset.names import Place
 from tfrec_cli.pipeline.journal import Journal, Move, Rename, digest
 from tfrec_cli.pipeline.staging import Staging
-from tfrec_cli.records.crc import crc32c
+from tfrec_cli.pipeline.uptodate import finished_manifest, result_in
 from tfrec_cli.storage.base import Identity
 
 _BEGINNINGS = {  # of the sidecars whose content is known only at the end
     ".jsonl": re.compile(rb'{"action": "[^"]+", "code": "[^"]+", "path": '),
     ".idx": re.compile(rb"0 (\d+)\n(\1 |\Z)"),
+    ".hashes": re.compile(rb'{"format": "tfrec-hashes"'),
 }
-
-
-def sidecar_checksum(data: bytes) -> str:
-    return checksum_text(crc32c(data))
 
 
 class Destination:
@@ -36,6 +39,22 @@ class Destination:
         self._interrupted: Journal | None = None  # an earlier run's commit
         self._inputs: dict[Identity, str] = {}
         self._sidecars: Mapping[str, bytes] = {}
+        self._is_rerun = self._may_be_done = False
+
+    def expect(self, step: Step) -> None:
+        """A dataset that the same command has made is not refused until `result_of` has looked."""
+        old = finished_manifest(self.place)
+        self._is_rerun = self._may_be_done = bool(old and old.history[-1].repeats(step))
+
+    def result_of(self, step: Step) -> Manifest | None:
+        """The manifest, if the job is done already. If not, OUT must be free for it."""
+        if not self._may_be_done:
+            return None
+        if step.can_be_compared and (manifest := result_in(self.place, step.fingerprint)):
+            return manifest
+        self._may_be_done = False
+        self.refuse_if_taken()
+        return None
 
     def refuse_if_taken(self) -> None:
         """Stop if OUT holds a dataset that may not be replaced, or a staging folder of others'."""
@@ -48,7 +67,7 @@ class Destination:
             self._refuse_namesake()
         if has_journal and not (self._overwrite or self._appends):
             self._refuse_unfinished_append()
-        if self._overwrite or has_journal:
+        if self._overwrite or has_journal or self._may_be_done:
             return
         if place.file and storage.is_file(str(place)):
             raise TfrecError(f"{place} exists; --overwrite replaces it")
@@ -61,8 +80,11 @@ class Destination:
         stat = self._store.bulk_stat()
         held = [shard.name for shard in old.shards if stat(place.path(shard.name))] if old else []
         if held and not self._appends:
+            cause = (
+                ", and it or its sources have changed since this command made it" * self._is_rerun
+            )
             raise TfrecError(
-                f"{place.manifest} describes a finished dataset ({some_of(held, 2)}); "
+                f"{place.manifest} describes a finished dataset ({some_of(held, 2)}){cause}; "
                 "--overwrite removes that dataset and puts the new one in its place"
             )
         self._refuse_edited({})
@@ -77,7 +99,8 @@ class Destination:
         checksums = old.sidecar_checksums or {
             name: sidecar_checksum(data) for name, data in written
         }
-        for name in (name for name in old.sidecars if name in checksums):
+        editable = (name for name in old.sidecars if storage.suffix_of(name) not in _BEGINNINGS)
+        for name in filter(checksums.__contains__, editable):
             if storage.is_file(path := self.place.path(name)):
                 data = storage.read(path)
                 if sidecar_checksum(data) != checksums[name] and data != sidecars.get(name):

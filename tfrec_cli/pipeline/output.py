@@ -2,7 +2,7 @@
 
 import math
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -12,18 +12,22 @@ from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener, Problem, Report
 from tfrec_cli.core.errors import TfrecError, UsageError
+from tfrec_cli.core.hashes import Hashes
 from tfrec_cli.core.text import by_count, some_of
 from tfrec_cli.dataset import names
 from tfrec_cli.dataset.classfiles import class_sidecars
-from tfrec_cli.dataset.manifest import Manifest, ShardEntry, checksum_text
+from tfrec_cli.dataset.history import Step
+from tfrec_cli.dataset.manifest import Manifest, ShardEntry, checksum_text, sidecar_checksum
 from tfrec_cli.dataset.names import Place
-from tfrec_cli.pipeline.commit import Destination, sidecar_checksum
+from tfrec_cli.dataset.samplehashes import Section, hashes_file
+from tfrec_cli.pipeline.commit import Destination
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.executors.running import run_all
 from tfrec_cli.pipeline.journal import Move, Rename
 from tfrec_cli.pipeline.parts import JoinTask, Receipt, join_parts
 from tfrec_cli.pipeline.plan import ShardPlan
 from tfrec_cli.pipeline.scheduler import ErrorPolicy, Scheduler
+from tfrec_cli.pipeline.uptodate import with_step
 
 DEFAULT_SHARD_SIZE = "200MB"
 _STAGED_PROBLEMS = "0.file"
@@ -118,18 +122,19 @@ def _as_it_is(manifest: Manifest) -> tuple[Manifest, dict[str, bytes]]:
 class NothingWritten(TfrecError):
     """Every sample was skipped."""
 
-    def __init__(self, problems: Sequence[Problem]) -> None:
+    def __init__(self, problems: Sequence[Problem], *, were_tried: bool = True) -> None:
         message = "no records were written: every sample was skipped"
         super().__init__(message, [str(problem) for problem in problems[:10]])
-        self.problems = problems
+        self.problems, self.were_tried = problems, were_tried
 
 
 class Job(NamedTuple):
     """Everything that `write_dataset` needs to write one dataset."""
 
     shards: list[ShardPlan]
-    fingerprint: str
-    draft: Manifest  # all but the files
+    step: Step
+    draft: Manifest  # all but the files, and this step
+    sections: Callable[[dict[str, Hashes]], list[Section]]  # given what each split has gained
     problems: list[Problem]  # found while planning
     policy: ErrorPolicy
     watch: Callable[[Report], None] = lambda _: None
@@ -149,7 +154,7 @@ def write_dataset(
     splits = [entry.split for entry in earlier.shards] + [plan.feed.split for plan in job.shards]
     counts = [entry.records for entry in earlier.shards] + [p.stop - p.start for p in job.shards]
     planned = output.shard_names(splits, counts)
-    later = [place.sidecar(name) for name in ("manifest.json", "problems.jsonl")]
+    later = [place.sidecar(name) for name in ("manifest.json", "problems.jsonl", names.HASHES_FILE)]
     later += map(names.index_name, planned if output.with_index else ())
     others = destination.check_room(planned, dict.fromkeys(later) | files)
     if others and not place.file:
@@ -160,7 +165,7 @@ def write_dataset(
     )
     parts = scheduler.run(executor, listener)
     problems = job.problems + [p for shard in parts for part in shard for p in part.report.problems]
-    if not any(map(_records, parts)):
+    if parts and not any(map(_records, parts)):
         raise NothingWritten(problems)
     entries, moves, renames = _join_shards(job.shards, parts, earlier.shards, output, executor)
 
@@ -173,12 +178,21 @@ def write_dataset(
     )
     listing = dict.fromkeys([place.sidecar("problems.jsonl")] if actions else [])
     indexes = [names.index_name(entry.name) for entry in entries if output.with_index]
+    hashes = hashes_file(job.sections(_hashes_by_split(job.shards, parts)))
+    more_files[place.sidecar(names.HASHES_FILE)] = hashes
     sidecars = [*files, *listing, *more_files, *indexes]
     files |= more_files
-    checksums = {name: sidecar_checksum(data) for name, data in files.items()}
-    manifest = replace(manifest, sidecars=sidecars, sidecar_checksums=checksums)
-    files[place.sidecar("manifest.json")] = manifest_bytes = manifest.dumps()
     moves += (Move(_STAGED_PROBLEMS, name) for name in listing)
+    paths = {new: place.path(old) for old, new in renames}
+    paths |= {name: storage.join(place.staging, staged) for staged, name in moves}
+    checksums = {
+        name: sidecar_checksum(files[name] if name in files else storage.read(paths[name]))
+        for name in sidecars
+    }
+    skipped = sum(part.report.errors for part in chain.from_iterable(parts))
+    step = replace(job.step, samples=max(job.step.samples - skipped, 0))
+    manifest = with_step(replace(manifest, sidecars=sidecars, sidecar_checksums=checksums), step)
+    files[place.sidecar("manifest.json")] = manifest_bytes = manifest.dumps()
     for number, (name, data) in enumerate(files.items(), 1):
         storage.store_for(place.staging).write(storage.join(place.staging, f"{number}.file"), data)
         moves.append(Move(f"{number}.file", name))
@@ -187,8 +201,18 @@ def write_dataset(
     destination.check_room(
         [entry.name for entry in entries], dict.fromkeys([*indexes, *listing]) | files
     )
-    destination.commit(moves, manifest_bytes, job.fingerprint, renames)
+    destination.commit(moves, manifest_bytes, job.step.fingerprint, renames)
     return manifest
+
+
+def _hashes_by_split(plans: list[ShardPlan], parts: list[list[Receipt]]) -> dict[str, Hashes]:
+    """They are moved out of the reports, so that they are held only once."""
+    found: dict[str, Hashes] = defaultdict(Hashes.empty)
+    for plan, shard in zip(plans, parts, strict=True):
+        for part in shard:
+            found[plan.feed.split].extend(part.report.hashes)
+            part.report.hashes = Hashes.empty()
+    return found
 
 
 def _stage_problems(problems: Iterator[Problem], earlier: Manifest, place: Place) -> dict[str, int]:

@@ -1,5 +1,6 @@
 """What a worker does: write one part of a shard and leave a receipt, or join a shard's parts."""
 
+import base64
 import contextlib
 import functools
 import hashlib
@@ -15,12 +16,14 @@ from typing import Any, BinaryIO, NamedTuple
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Problem, Report
 from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.hashes import Hashes, hash_of
 from tfrec_cli.core.typed import as_typed
 from tfrec_cli.dataset.offsets import write_index
 from tfrec_cli.pipeline.executors.base import Tick
 from tfrec_cli.pipeline.plan import Made, ShardRange, Work
 from tfrec_cli.records.compression import Checksum, trailer
 from tfrec_cli.records.crc import CRC32C_POLYNOMIAL, crc32c, join_crcs
+from tfrec_cli.records.framing import FOOTER_SIZE, HEADER_SIZE
 from tfrec_cli.records.writer import RecordWriter
 from tfrec_cli.version import VERSION
 
@@ -62,6 +65,7 @@ class _StoredReceipt(NamedTuple):
     problems: list[Problem]
     tally: dict[str, int]
     shapes: list[tuple[Any, ...]]
+    hashes: tuple[bytes, bytes, bytes, bytes]
 
 
 class Receipt(NamedTuple):
@@ -79,12 +83,15 @@ class Receipt(NamedTuple):
 
     def dumps(self) -> bytes:
         report = self.report.problems, self.report.tally, sorted(self.report.shapes)
-        return json.dumps((self[:-1], *report)).encode()
+        hashes = [base64.b64encode(column).decode() for column in self.report.hashes]
+        return json.dumps((self[:-1], *report, hashes)).encode()
 
     @classmethod
     def loads(cls, data: bytes) -> "Receipt":
-        head, problems, tally, shapes = as_typed(json.loads(data), _StoredReceipt)
-        report = Report(problems, shapes=set(shapes))
+        head, problems, tally, shapes, hashes = as_typed(json.loads(data), _StoredReceipt)
+        report = Report(
+            problems, shapes=set(shapes), hashes=Hashes(*(array("Q", one) for one in hashes))
+        )
         report.tally.update(tally)
         report.errors = sum(problem.is_error for problem in problems)
         return cls(*head, report)
@@ -133,12 +140,15 @@ def _write_part(task: Task, stream: BinaryIO, report: Report, tick: Tick) -> Rec
         stream, task.compression, first_part=task.opens, keeps_sizes=task.with_index
     )
     done, told, next_tick = 0, 0, time.monotonic() + _TICK_SECONDS
+    add_hash = report.hashes.record.append
     for done, record in enumerate(chain.from_iterable(_runs(task, report)), 1):
         if isinstance(record, list):
             for one in record:
                 writer.add(one)
+                add_hash(hash_of(one[HEADER_SIZE:-FOOTER_SIZE]))
         elif record is not None:
             writer.add(record)
+            add_hash(hash_of(record[HEADER_SIZE:-FOOTER_SIZE]))
         elif report.errors > task.errors_allowed:
             break
         if done % task.step == 0:

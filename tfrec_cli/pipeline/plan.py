@@ -22,7 +22,7 @@ class Work(Protocol):
         """All that the records' bytes depend on."""
 
     def records(self, report: Report) -> Iterator[Made]:
-        """What each position gives."""
+        """What each position gives. It may add the hashes of their sources to the report."""
 
 
 class Feed(Protocol):

@@ -33,6 +33,7 @@ class WriteResult:
     problems: dict[str, int] = field(default_factory=dict)  # rows of problems.jsonl, by action
     problems_file: str | None = None
     not_stored: dict[str, int] = field(default_factory=dict)
+    up_to_date: bool = False  # OUT held the result already
     notes: list[str] = field(default_factory=list)
 
 

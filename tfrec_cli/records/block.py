@@ -86,6 +86,10 @@ class RecordBlock:
     def payload(self, row: int) -> bytes:
         return self._data[self._payloads.starts[row] : self._payloads.stops[row]]
 
+    def payloads(self) -> Iterator[bytes]:
+        starts, stops = self._payloads
+        return map(self._data.__getitem__, map(slice, starts.tolist(), stops.tolist()))
+
     @cached_property
     def _indexed(self) -> tuple[bytes, EntryIndex, dict[int, Example | None]]:
         """Protobuf parses the irregular records, and their features are indexed as rewritten."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import UsageError
+from tfrec_cli.core.renaming import Renaming
 from tfrec_cli.core.sample import Field
 from tfrec_cli.core.text import some_of, suggestion
 from tfrec_cli.core.values import ValueType
@@ -37,6 +38,7 @@ class KeyChanges(NamedTuple):
     constants: Mapping[str, Feature] = {}
     only: Sequence[str] = ()
     without: Sequence[str] = ()
+    earlier: Renaming = Renaming()  # of a dataset that grows, for the keys that these leave alone
 
     @classmethod
     def of(cls, options: LayoutOptions) -> "KeyChanges":
@@ -55,10 +57,11 @@ class KeyChanges(NamedTuple):
     def final_keys(self, keys: Collection[str], listener: Listener) -> dict[str, str]:
         """The new key of each feature that stays. The constants are not among them."""
         _check_known("--rename", self.renames, keys)
-        renamed = {key: self.renames.get(key, key) for key in keys}
+        outcomes = {key: self.renames.get(key) or self.earlier(key) for key in keys}
+        renamed = {key: new for key, new in outcomes.items() if new is not None}
         if twice := [key for key, count in Counter(renamed.values()).items() if count > 1]:
             raise UsageError(f'--rename: two features would be called "{twice[0]}"')
-        known = [*renamed.values(), *self.constants]
+        known = [*(new or key for key, new in outcomes.items()), *self.constants]
         _check_known("--only", self.only, known)
         _check_known("--without", self.without, known)
         if known and not any(map(self.keeps, known)):

@@ -45,6 +45,7 @@ from tfrec_cli.sources.samples import (
     Samples,
     labels_in,
 )
+from tfrec_cli.storage.versions import FileTally
 
 _NO_LABEL = -1
 _LABELS_REMEMBERED = 4096
@@ -113,7 +114,8 @@ class Catalog:
         self._boxes_of: dict[int, tuple[int, int]] = {}  # a source, and the hash of its boxes
         self.sample_counts, self.fields_of = Counter[int](), defaultdict[int, set[Field]](set)
         self._kind_names, self._excluded = kind_names, [one.excluded for one in sources]
-        self._mask_classes = list(map(MaskClasses, sources))
+        self.file_tallies = [FileTally() for _ in sources]  # of their samples
+        self.mask_classes = list(map(MaskClasses, sources))
         self._named_splits = _splits_by_name(sources)
         for number, (completer, lists) in enumerate(
             zip(self._completers, self._lists, strict=True)
@@ -186,6 +188,7 @@ class Catalog:
         self.objects += stored.census.objects
         self.has_filenames |= bool(spec.images and spec.key("filename"))
         self.suffixes[IMAGE] |= stored.formats - {"raw"}
+        self.mask_classes[self._source].follow(stored.dataset.recipe.masks)
         if self.join:
             self.join.fit_to(stored)
 
@@ -250,10 +253,11 @@ class Catalog:
                 if field != RECORD:
                     if not storage.is_in_row(value):
                         self._ledger.add(value.path)
+                        self.file_tallies[self._source].add(value)
                     if not value.member and value.offset is None:
                         self.loose_file = value.path
                     if field == MASK:
-                        self._mask_classes[self._source].see(value)
+                        self.mask_classes[self._source].see(value)
                     self.suffixes[field].add(value.path.rpartition(".")[2])
             elif field.kind == "value" and value == "":
                 self._blanks[field] += 1
@@ -311,7 +315,7 @@ class Catalog:
             self.splits[split] = SplitSamples(samples, codes)
 
     def _settle_masks(self) -> None:
-        for number, masks in enumerate(self._mask_classes):
+        for number, masks in enumerate(self.mask_classes):
             labels = self.labels.sources[number]
             mask_format = masks.settle(labels)
             self.fields[MASK] = self.fields[MASK].declared(mask_format, number)
@@ -397,7 +401,7 @@ class Catalog:
         if field not in self.fields:
             self.fields[field] = feature_kind(str(field.kind), field.name)
         if field == MASK:  # it is settled when all is listed
-            self._mask_classes[self._source].declared = details
+            self.mask_classes[self._source].declared = details
             self.mask_sources.add(self._source)
         else:
             self.fields[field] = self.fields[field].declared(details, self._source)

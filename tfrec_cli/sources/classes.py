@@ -82,6 +82,7 @@ class ClassMap(NamedTuple):
     has_names: bool  # false where the classes are only numbers
     unknown: dict[int, dict[Label, str]]  # the missing labels, with their names
     changes: ClassChanges  # by name, as the ids that the user may have given no longer hold
+    aliases: Mapping[str, str]  # the names that `--classes` has replaced with its own
 
     def of_source(self, source: int) -> Classes:
         return classes_of_source(self.labels, source)
@@ -128,8 +129,13 @@ def make_class_map(
     known = dict(fixed or earlier or classes)
     joined = _joined_names(seen.joined, classes, known, listener, takes_ids=not is_text)
     names = {number: own | joined for number, own in names.items()}
+    spelled = names
     if given:
         names = _as_in_file(names, given)
+    pairs = (
+        pair for n in names for pair in zip(spelled[n].values(), names[n].values(), strict=True)
+    )
+    aliases = {old: new for old, new in pairs if old != new}
     before = {**classes, **(fixed or {})}
     outcomes = changes.outcomes(before, listener)
     if earlier is not None:
@@ -168,6 +174,7 @@ def make_class_map(
         has_names=bool(fixed) or is_renamed or any(one.has_names for one in namings.values()),
         unknown=unknown,
         changes=changes.by_name(before) if changes else changes,
+        aliases=aliases,
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError, TfrecError, UsageError, Way
-from tfrec_cli.core.sample import JOIN_KEY, LABEL, RECORD, SOURCE_ID, Field, Sample
+from tfrec_cli.core.sample import BEFORE_JOIN, JOIN_KEY, LABEL, RECORD, SOURCE_ID, Field, Sample
 from tfrec_cli.core.text import plural, some_of, suggestion
 from tfrec_cli.editing.form import StoredRecords
 from tfrec_cli.features.label import JOINED, LabelFormat, has_label_lists
@@ -45,7 +45,7 @@ class Join:
         self._types: dict[Field, ColumnType] = defaultdict(ColumnType)
 
     def fit_to(self, stored: StoredRecords) -> None:
-        made = [one.inherited | one.options for one in stored.dataset.manifests]
+        made = [one.recipe.reading for one in stored.dataset.manifests]
         for table in self._tables:
             table.give_roles(stored.form.spec, stored.form.plain_keys)
             table.has_label_lists |= has_label_lists(stored.form.spec)
@@ -60,6 +60,8 @@ class Join:
         self._has_labels |= LABEL in sample.fields
         fields = {field: value for field, value in sample.fields.items() if field != JOIN_KEY}
         for field, (value, place) in changes.items():
+            if field.kind:
+                fields[Field(None, f"{BEFORE_JOIN}{field.kind} {field.name}")] = fields.get(field)
             fields[field] = value
             if field.kind == "value":
                 try:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import UsageError
+from tfrec_cli.dataset.recipe import MaskRecipe
 from tfrec_cli.meaning.overrides import Kinds, parse_kinds
 from tfrec_cli.sources import SOURCE_KINDS
 from tfrec_cli.sources.files.locate import is_mask_name
@@ -134,6 +135,7 @@ class SourceSettings(NamedTuple):
     join: list[str]
     on: str | None
     inherited: frozenset[str]  # options of a dataset that grows; they apply if the kind takes them
+    earlier_masks: MaskRecipe = MaskRecipe()  # of that dataset
     inferred: Mapping[str, list[str]] = {}  # options that one source's layout has decided
 
     def is_in_files(self, path: str) -> bool:
@@ -198,7 +200,7 @@ class SourceSettings(NamedTuple):
             masks=_one_for_each_split("--masks", options.masks),
             mask_name=None if options.mask_name is None else _mask_name(options.mask_name),
             mask_colors=values.path(options.mask_colors) if options.mask_colors else None,
-            map_mask=_mask_changes(options.map_mask),
+            map_mask=values.mask_changes(options.map_mask),
             labels=_one_for_each_split("--labels", options.labels),
             label_regex=Pattern.of_label_regex(options.label_regex)
             if options.label_regex
@@ -232,14 +234,6 @@ def _mask_name(template: str) -> str:
     if not re.fullmatch(r"[^{}/]*\{stem\}[^{}/]*", template):
         raise UsageError(f"--mask-name: expected a name such as '{{stem}}_L', not \"{template}\"")
     return storage.stem_of(template) if is_mask_name(template) else template
-
-
-def _mask_changes(given: str | Iterable[str] | Mapping[str | int, str | int]) -> dict[str, str]:
-    if not isinstance(given, Mapping):  # `1=0,2=1` is two changes, and `0,0,0=1` is one colour's
-        items = [given] if isinstance(given, str) else given
-        pairs = [one for item in items for one in re.findall(r"[^=]*=[^,]*,?|.+", item)]
-        return _mask_changes({**values.assignments("--map-mask", [p.rstrip(",") for p in pairs])})
-    return {str(old).strip(): str(new).strip() for old, new in given.items()}
 
 
 def _each_once(option: str, given: str | Iterable[str]) -> list[str]:

@@ -93,6 +93,10 @@ class Store(ReadableStore):
         """`stop` is an offset past which reading ahead would be in vain."""
 
     @abstractmethod
+    def times_of(self, path: str) -> tuple[float, ...]:
+        """When a file was last changed, by each clock that the store keeps."""
+
+    @abstractmethod
     def read_range(self, path: str, start: int, stop: int) -> bytes: ...
 
     @abstractmethod

@@ -32,6 +32,10 @@ class LocalStore(Store):
             return None
         return None if stat.S_ISDIR(found.st_mode) else Blob(path, found.st_size, found.st_mtime_ns)
 
+    def times_of(self, path: str) -> tuple[float, ...]:
+        found = os.stat(path)
+        return found.st_mtime_ns, found.st_ctime_ns  # a program can set back only the first
+
     def is_dir(self, path: str) -> bool:
         return os.path.isdir(path)
 

@@ -1,12 +1,14 @@
 """Noticing that an input has changed since it was listed."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.hashes import hash_of
 from tfrec_cli.core.sample import Blob
+from tfrec_cli.core.text import as_bytes, without_secrets
 from tfrec_cli.storage.base import Store
 
 _FEW = 64  # files, for which a listing of their folder would cost more
@@ -27,6 +29,32 @@ def refuse_changed(
         found = (now[1:3] if (now := stat(file.path)) else None for stat in stats)
         if not any(one == file[1:3] or (may_vanish and not one) for one in found):
             raise TfrecError(f"{file.path}: it changed while it was read; run the command again")
+
+
+class FileTally:
+    """The number of some files, and a hash of their names, sizes and versions."""
+
+    def __init__(self, files: Iterable[Blob] = ()) -> None:
+        self.count, self._sum, self._has_versions = 0, 0, True
+        for file in files:
+            self.add(file)
+
+    @classmethod
+    def of(cls, parts: Sequence["FileTally"]) -> "FileTally":
+        whole = cls()
+        whole.count, whole._sum = sum(one.count for one in parts), sum(one._sum for one in parts)
+        whole._has_versions = all(one._has_versions for one in parts)
+        return whole
+
+    def add(self, file: Blob) -> None:
+        self.count += 1
+        self._sum += hash_of(as_bytes(f"{without_secrets(file.path)} {file.size} {file.version}"))
+        self._has_versions &= file.version != ""
+
+    @property
+    def fingerprint(self) -> str:
+        """It is empty if a change could pass unnoticed."""
+        return f"{self._sum % 2**64:016x}" * self._has_versions
 
 
 class InputVersions(dict[str, Blob]):

@@ -118,7 +118,9 @@ def test_a_sample_with_a_known_name_or_image_is_told_apart():
         ("duplicate", "week/cat/again.jpg")
     ]
     table = write("photos/t.csv", "image,label\ncat/2.jpg,dog\n")
-    assert noted(convert(table, "ds", append=True), "describes otherwise")
+    assert convert(table, "ds", append=True, namesakes="skip").added == 0
+    result = convert(table, "ds", append=True)
+    assert result.added == 1 and noted(result, "describes 1 image of the dataset otherwise")
 
 
 def test_problems_add_up_and_an_old_bad_sample_changes_nothing():
@@ -204,7 +206,7 @@ def test_only_a_whole_dataset_in_a_folder_grows():
             convert(class_folders(), out, append=True)
     convert("photos", "ds")
     shards("ds")[0].write_bytes(shards("ds")[0].read_bytes() * 2)
-    with pytest.raises(TfrecError, match="the manifest says 8"):
+    with pytest.raises(TfrecError, match=r"bytes: \d+, but the manifest says"):
         convert(week(), "ds", append=True)
 
 
@@ -285,9 +287,10 @@ def test_a_strangers_labels_keep_their_names_and_their_length():
 def test_what_is_dropped_is_told_even_if_nothing_is_added():
     convert(class_folders(), "ds")
     write("week/cat/again.jpg", Path("photos/cat/0.jpg").read_bytes())
-    assert noted(
-        convert("week", "ds", append=True, drop="duplicate"), "dropped: week/cat/again.jpg"
-    )
+    assert convert("week", "ds", append=True, drop="duplicate").problems == {"dropped": 1}
+    result = convert("week", "ds", append=True)
+    assert result.added == 0 and noted(result, "1 sample that an earlier step has dropped")
+    assert verify("ds", deep=True, strict=True)
 
 
 def test_the_datasets_own_options_may_be_given_again():
@@ -304,7 +307,7 @@ def test_records_do_not_get_new_class_names_twice(renames):
     convert("new", "ds", append=True)
     found = labels("ds")
     assert found[b"cat/week0.jpg"] == found[b"cat/0.jpg"] != found[b"dog/week0.jpg"]
-    with pytest.raises(TfrecError, match="renamed already"):
+    with pytest.raises(TfrecError, match="cannot tell what becomes of"):
         convert(["new", week("more")], "ds", append=True)
 
 

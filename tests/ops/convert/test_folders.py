@@ -52,7 +52,7 @@ def test_real_class_folders_keep_their_bytes_and_labels_both_ways(data):
             assert tf_decode(record["image"][0]).shape == (*record["height"], *record["width"], 3)
     tfrec("extract", "out", "-o", "back")
     extracted = contents("back")
-    del extracted["metadata.jsonl"]
+    del extracted["metadata.jsonl"], extracted[".tfrec-extract.txt"]
     assert extracted == contents(source)
 
 
@@ -95,7 +95,7 @@ def test_the_manifest_describes_the_files():
         stored = Path(f"out/data-0000{number}-of-00002.tfrecord.gz").read_bytes()
         assert (entry["records"], entry["bytes"]) == (4, len(stored))
         assert entry["checksum"] == f"crc32c:{crc32c(stored):08x}"
-    assert len(os.listdir("out")) == 4
+    assert len(os.listdir("out")) == 5
 
 
 def test_one_class_map_serves_all_splits():
@@ -215,14 +215,19 @@ def test_nothing_beside_a_single_file_matches_a_shard_glob(name):
     tfrec("convert", "photos", "-o", f"out/{name}", "--on-error", "skip", "-j", 3)
     assert len(tf_examples(f"out/{name}", "GZIP" if name.endswith(".gz") else "")) == 8
     sidecars = set(os.listdir("out")) - {name}
-    assert len(sidecars) == 3
+    assert len(sidecars) == 4
     assert not [
         found
         for pattern in ("train*", "*.record*", "*.tfrec*")
         for found in fnmatch.filter(sidecars, pattern)
     ]
     if name == "train.record":
-        assert sidecars == {"manifest.train.json", "labels.train.txt", "problems.train.jsonl"}
+        assert sidecars == {
+            "manifest.train.json",
+            "labels.train.txt",
+            "problems.train.jsonl",
+            "samples.train.hashes",
+        }
     tfrec("verify", "out", "--strict")
 
 

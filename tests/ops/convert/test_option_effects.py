@@ -88,6 +88,8 @@ VALUES = {
     "tfds": True,
     "dry_run": True,
     "append": True,
+    "with_dropped": True,
+    "namesakes": "skip",
     "split_by": "label",
     "folds": 2,
     "where": "filename~cat",
@@ -200,6 +202,7 @@ def test_each_option_has_an_effect_or_is_refused(kind):
     def written(**options):
         convert(source, out := f"out{next(numbers)}", **options)
         files = contents(out)
+        files.pop("samples.hashes", None)
         manifest = json.loads(files.pop("manifest.json", "{}"))
         return manifest.get("features"), manifest.get("kinds"), files
 

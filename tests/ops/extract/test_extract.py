@@ -91,7 +91,7 @@ def pets():
 def test_images_come_back_byte_for_byte_by_split_and_class(pets):
     assert tfrec_json("extract", pets, "-o", "out")["records"] == 10
     written = contents("out")
-    del written["metadata.jsonl"]
+    del written["metadata.jsonl"], written[".tfrec-extract.txt"]
     assert written == contents("photos")
 
 

@@ -88,7 +88,7 @@ def test_a_mark_that_tfrec_did_not_write_removes_nothing(dataset, text):
 
 
 def test_a_second_run_at_once_is_turned_away(dataset):
-    with OutputFolder("out", "_unfinished-extract.txt") as folder:
+    with OutputFolder("out", None, overwrite=False) as folder:
         folder.write("a.jpg", b"a", 0)
         with pytest.raises(TfrecError, match="another run is writing"):
             extracted(dataset)

@@ -44,7 +44,7 @@ def test_any_number_of_workers_writes_and_says_the_same(kind, compression):
         os.rename("out", f"out{workers}")
     assert said[0] == said[1]
     assert contents("out1") == contents("out3")
-    assert not list(Path("out3").glob(".*"))
+    assert [path.name for path in Path("out3").glob(".*")] == [".tfrec-extract.txt"]
 
 
 def large_records(path="a.tfrecord"):
@@ -71,7 +71,7 @@ def test_the_records_before_a_damaged_one_are_written(end):
 
 
 def test_a_rerun_removes_the_drafts_of_workers_that_were_killed():
-    folder = OutputFolder("out", "_unfinished-extract.txt")
+    folder = OutputFolder("out", None, overwrite=False)
     folder.drafts().write(7, b"half an image")
     folder._open_files.close(), folder._lock.close()
     tfrec("extract", tf_write("a.tfrecord", [{"image": jpeg()}]), "-o", "out")

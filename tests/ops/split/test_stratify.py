@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tfrec_cli.core.diagnostics import Listener
-from tfrec_cli.ops.split.deal import deal
+from tfrec_cli.ops.split.deal import Earlier, deal
 from tfrec_cli.ops.split.options import Splitting
 from tfrec_cli.ops.split.traits import IDENTITY, Traits
 
@@ -25,7 +25,11 @@ def dealt(classes, shares, names=None, images=0, groups=None, is_whole=True):
     lots = [] if groups is None else [array("d", (np.asarray(groups) + 1.0).tolist())]
     traits = Traits.of(identities, classes)
     flags = deal(
-        Splitting(shares, 0, (), False), lots, lambda: traits, Listener(), is_whole=is_whole
+        Splitting(shares, 0, (), False),
+        lots,
+        lambda: traits,
+        Listener(),
+        None if is_whole else Earlier(0, {}),
     )
     table = np.array([np.frombuffer(one, bool) for one in flags.values()])
     assert (table.sum(axis=0) == 1).all()

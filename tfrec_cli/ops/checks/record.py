@@ -49,8 +49,7 @@ class ContentCheck(NamedTuple):
     @classmethod
     def of(cls, dataset: ShardSet, spec: RecordSpec | None, max_pixels: int) -> "ContentCheck":
         check = cls(dataset.name, spec, dataset.features, max_pixels)
-        made = (manifest.inherited | manifest.options for manifest in dataset.manifests)
-        is_dealt = not dataset.features or any("split_ratio" in options for options in made)
+        is_dealt = not dataset.features or any(one.recipe.splits for one in dataset.manifests)
         check = check._replace(has_source_splits=not is_dealt)
         folders = {storage.parent(name) for name in dataset.tfds_records}
         if len(folders) == 1 and spec:

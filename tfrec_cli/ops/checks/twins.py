@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfrec_cli.core.copynames import original_of
 from tfrec_cli.core.diagnostics import Fault
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import plural, some_of
 from tfrec_cli.ops.checks.census import RecordCensus
 from tfrec_cli.ops.checks.classnames import class_text
-from tfrec_cli.ops.checks.copynames import original_of
 from tfrec_cli.ops.checks.ledger import Row
 from tfrec_cli.ops.checks.marks import ClassUse, Naming
 

@@ -38,6 +38,11 @@ class Claim:
                 self._scratch = self.destination.staging.scratch
         return self._scratch
 
+    def clear(self) -> None:
+        """Remove what has been staged, as nothing is to be committed."""
+        if self._scratch and not self._dry_run:
+            self.destination.staging.remove()
+
 
 class JobAccess:
     """The `RecordAccess` through which a source uses the workers and the scratch folder."""

@@ -34,7 +34,7 @@ def records_by_column(
     """What `Encoder.record` gives for each row, or None if that has something to report."""
     count = len(next(iter(columns.values())))
     labels = columns.get(LABEL) or [None] * count
-    if tuple in set(map(type, labels)):
+    if tuple in set(map(type, labels)) or not all(field.kind for field in columns):
         return None
     shared = {IMAGE: columns[IMAGE][0]} if IMAGE in columns else {}
     entries = _label_entries(encoder, Sample("", shared, source=source), labels, report)

@@ -6,16 +6,21 @@ These see a sample as it would be stored if no option changed its pixels, keys o
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 from tfrec_cli.core.diagnostics import Listener, Problem, Report
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.core.sample import IMAGE
+from tfrec_cli.core.hashes import Hashes
+from tfrec_cli.core.sample import IMAGE, RECORD
 from tfrec_cli.core.text import as_bytes, some_of
+from tfrec_cli.dataset.samplehashes import Section, State
 from tfrec_cli.features.kind import Conversion, Encoded, FeatureKind
 from tfrec_cli.meaning.overrides import Overrides
 from tfrec_cli.meaning.resolve import Declared, resolve
 from tfrec_cli.ops.checks.record import ContentCheck
+from tfrec_cli.ops.convert import sourcehashes
 from tfrec_cli.ops.convert.design import Design
 from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.feeds import Choice
@@ -33,6 +38,7 @@ from tfrec_cli.sources.catalog import Catalog
 
 _PART_SAMPLES, _PART_BYTES = 20_000, 64 << 20
 _EXAMPLES = 8
+_LEFT_OUT: tuple[State, State] = "unchosen", "dropped"
 _LISTED_ROLES = ("filename", "label", "label_name", "synset", "column", "constant")
 
 
@@ -149,10 +155,46 @@ def select(
     screen.sample({s: array("i", map(codes[s].__getitem__, m)) for s, m in choice.members.items()})
     screen.refuse_if_empty(name)
     screen.account(listener)
-    for split in choice.members:
+    for split, members in choice.members.items():
+        for state, flags in zip(_LEFT_OUT, screen.left_out(split), strict=True):
+            if not (entries := array("q", compress(members, flags))):
+                continue
+            feed = SampleFeed(split, catalog.splits[split].samples, entries, plain.encoder)
+            found = hashes_of_samples(feed, executor, listener, reads_files=state == "dropped")
+            choice.left_out.append(Section("", state, found))
         choice.keep(split, screen.flags_of(split))
     choice.lots = screen.lots(divided)
     choice.dropped.append(screen.problems())
+
+
+def hashes_of_samples(
+    feed: SampleFeed, executor: Executor, listener: Listener, *, reads_files: bool = True
+) -> Hashes:
+    """Those of their sources. One that cannot be read has only zeros."""
+    whole, parts = Hashes.empty(), parts_of(feed, executor.workers)
+    listener.begin("hashing", len(feed), "samples")
+    task = partial(_hashes, reads_files)
+    for own in run_all(executor, task, parts, lambda part: part.place(0), listener.advance):
+        whole.extend(own)
+    whole.record.extend(repeat(0, len(feed)))
+    return whole
+
+
+def _hashes(reads_files: bool, part: SamplePart, tick: Tick) -> Hashes:
+    hashes, work = Hashes.empty(), part.work
+    listed = ((sample, sample.fields) for sample in work.samples)
+    has_records = any(sample.source in work.encoder.forms for sample in work.samples)
+    for sample, contents in work.fetched() if reads_files or has_records else listed:
+        if isinstance(contents, SampleError):
+            own = 0, 0, 0
+        else:
+            is_read = reads_files or RECORD in contents
+            own = sourcehashes.of_sample(
+                sample, contents if is_read else sample.fields, work.encoder
+            )
+        sourcehashes.add_to(hashes, own, 1)
+    tick(len(hashes.source))
+    return hashes
 
 
 def _examples(work: SampleWork, _: Tick) -> list[Example]:

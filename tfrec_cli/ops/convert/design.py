@@ -108,6 +108,7 @@ class SchemaDesign(Design):
                 *options.key_changes.without,
                 *options.key_changes.renames,
             )
+            has_names |= options.key_changes.earlier("label_name") != "label_name"
             before = RecordSpec(earlier.features.values())
             kinds = {field: kind.continued(before) for field, kind in kinds.items()}
         settings = ConvertSettings(
@@ -132,8 +133,16 @@ class SchemaDesign(Design):
         self.types = {key: spec.type for key, spec in self.features.items()}
         self.spec = RecordSpec(self.features.values(), {n: c for c, n in self.classes.items()})
         forms = {number: stored.form for number, stored in catalog.stored.items()}
+        names = {n: one.names for n, one in enumerate(catalog.labels.sources) if n not in forms}
         self.encoder = Encoder(
-            kinds, layout, settings, options.seed, options.copies, options.max_record_size, forms
+            kinds,
+            layout,
+            settings,
+            options.seed,
+            options.copies,
+            options.max_record_size,
+            forms,
+            source_names=names,
         )
         if not options.is_trial:
             _refuse_boxes_without_masks(kinds, layout)

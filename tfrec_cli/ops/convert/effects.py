@@ -6,7 +6,8 @@ from tfrec_cli.core.errors import UsageError
 from tfrec_cli.core.sample import BOXES, IMAGE, KEYPOINTS, LABEL, MASK
 from tfrec_cli.core.text import some_of
 from tfrec_cli.ops.convert.encoder import Encoder
-from tfrec_cli.ops.convert.options import DEFAULTS, ConvertOptions, ParsedOptions, flag_for
+from tfrec_cli.ops.convert.options import DEFAULTS, ConvertOptions, ParsedOptions
+from tfrec_cli.ops.steps import flag_for
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.files.locate import is_jpeg_name
 

@@ -31,6 +31,7 @@ from tfrec_cli.records.framing import (
 )
 from tfrec_cli.records.parse import parse
 from tfrec_cli.schemas.layout import Layout
+from tfrec_cli.sources.classes import whole_number
 from tfrec_cli.sources.samples import Samples
 
 Contents = Mapping[Field, Any]
@@ -49,6 +50,7 @@ class Encoder(NamedTuple):
     forms: Mapping[int, RecordForm] = {}  # of the sources that are records
     edits: Edits | None = None  # if all are, and they keep their keys
     reads_files: bool = True  # if false, a record has only what the listing knows, for `--where`
+    source_names: Mapping[int, Mapping[int, str]] = {}  # that each source gives to its class ids
 
     def fingerprint(self) -> bytes:
         """The text of a large array leaves out its middle, so a mean goes in as its bytes."""
@@ -66,7 +68,12 @@ class Encoder(NamedTuple):
             source: {label: classes[label] for label in labels if label in classes}
             for source, classes in by_source.items()
         }
-        return self._replace(settings=self.settings._replace(classes=own))
+        numbers = [number for number in map(whole_number, labels) if number is not None]
+        names = {
+            source: {number: one[number] for number in numbers if number in one}
+            for source, one in self.source_names.items()
+        }
+        return self._replace(settings=self.settings._replace(classes=own), source_names=names)
 
     def record(
         self, sample: Sample, contents: Contents, entry: int, report: Report

@@ -13,6 +13,7 @@ from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener, Problem
 from tfrec_cli.core.sample import LABEL, Label
 from tfrec_cli.core.text import human_size, some_of, suggestion
+from tfrec_cli.dataset.samplehashes import Section
 from tfrec_cli.features.kind import ALL_SOURCES
 from tfrec_cli.features.label import as_tuple
 from tfrec_cli.ops.convert.encoder import Encoder
@@ -28,7 +29,7 @@ from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.classes import ClassMap
 from tfrec_cli.sources.samples import labels_in
 
-_Members = tuple[str, "array[int]"]  # a split of the source, and the numbers of some of its samples
+Members = tuple[str, "array[int]"]  # a split of the source, and the numbers of some of its samples
 _MOST_SUGGESTIONS = 50  # each looks through all classes
 _TRIED_AT_LEAST, _TRIED_AT_MOST = 4, 32
 _GROWTH_WORTH_A_NOTE = 2
@@ -42,8 +43,8 @@ class Choice:
     members: dict[str, "array[int]"]
     divided: str | None = None  # the split that is dealt out
     lots: list["array[float]"] = field(default_factory=list)  # its hashes, for each grouping
-    dealt: dict[str, bytes] = field(default_factory=dict)  # its flags, for each new split
     dropped: list[Iterable[Problem]] = field(default_factory=list)
+    left_out: list[Section] = field(default_factory=list)  # by `--where` and `--drop`
 
     def keep(self, split: str, flags: bytes | bytearray) -> None:
         self.members[split] = array("q", compress(self.members[split], flags))
@@ -91,11 +92,11 @@ def make_feeds(
     options: ParsedOptions,
     catalog: Catalog,
     encoder: Encoder,
-    choice: Choice,
+    placed: Mapping[str, Members],
     listener: Listener,
 ) -> list[SampleFeed]:
     feeds, is_shuffled = [], _shuffles(options, catalog)
-    for split, (origin, members) in _split_members(choice).items():
+    for split, (origin, members) in placed.items():
         samples = catalog.splits[origin].samples
         recipe, copies = encoder.settings.recipe, options.copies
         if values.is_held_out(split) and any(step.is_random for step in recipe.steps):
@@ -126,13 +127,14 @@ def _shuffles(options: ParsedOptions, catalog: Catalog) -> bool:
     return not are_stored or are_merged or options.copies > 1 or bool(options.limit or options.seed)
 
 
-def _split_members(choice: Choice) -> dict[str, _Members]:
-    found: dict[str, _Members] = {}
+def split_members(choice: Choice, dealt: Mapping[str, bytes]) -> dict[str, Members]:
+    """By the split that they go into. `dealt` has each new split's flags for the divided one."""
+    found: dict[str, Members] = {}
     for split, members in choice.members.items():
         if split != choice.divided:
             found[split] = split, members
             continue
-        for name, flags in choice.dealt.items():
+        for name, flags in dealt.items():
             found[name] = split, array("q", compress(members, flags))
     usual = {name: rank for rank, name in enumerate(values.USUAL_SPLITS)}
     ordered = sorted(found, key=lambda split: usual.get(split, len(usual)))
@@ -172,11 +174,10 @@ def plan_all_shards(
         total, source_total = total + size, source_total + source
 
     times = total / max(source_total, 1)
-    if (
-        feeds[0].encoder.settings.recipe.encoding == "raw"
-        and feeds[0].has_files
-        and times > _GROWTH_WORTH_A_NOTE
-    ):
+    is_raw = any(
+        one.encoder.settings.recipe.encoding == "raw" and one.has_files for one in feeds[:1]
+    )
+    if is_raw and times > _GROWTH_WORTH_A_NOTE:
         listener.note(
             f"raw pixels will take about {human_size(total)}, {times:.0f} times the "
             f"{human_size(source_total)} of the source; --resize or --encoding keep takes less"

@@ -28,6 +28,8 @@ class ConvertOptions(
     out: values.Path
     _: KW_ONLY
     append: bool = False
+    with_dropped: bool = False
+    namesakes: str | None = None
     shuffle: bool | None = None
     limit: int | None = None
     on_error: str | None = None
@@ -39,11 +41,6 @@ class ConvertOptions(
 
 
 DEFAULTS = {option.name: option.default for option in fields(ConvertOptions)}
-
-
-def flag_for(name: str) -> str:
-    """How the command line spells a field of ConvertOptions."""
-    return {"transforms": "--transform", "kinds": "--kind"}.get(name, "--" + name.replace("_", "-"))
 
 
 class ParsedOptions(NamedTuple):
@@ -63,6 +60,7 @@ class ParsedOptions(NamedTuple):
     class_changes: ClassChanges
     selection: Selection
     splitting: Splitting
+    tfds: bool
     inherited: frozenset[str]  # the options that a dataset which grows has given
     is_trial: bool = False  # its records are only used for choosing, and are never written
 
@@ -106,6 +104,8 @@ class ParsedOptions(NamedTuple):
         cls, options: ConvertOptions, inherited: frozenset[str] = frozenset()
     ) -> "ParsedOptions":
         values.at_least("--limit", options.limit, 1)
+        if (options.with_dropped or options.namesakes) and not options.append:
+            raise UsageError("--with-dropped and --namesakes would have no effect without --append")
         splitting = Splitting.of(options)
         parsed = cls(
             source=PathsBySplit.of(cast("BySplit", options.source)),
@@ -119,9 +119,10 @@ class ParsedOptions(NamedTuple):
             shuffle=options.shuffle,
             limit=options.limit,
             copies=options.copies,
-            class_changes=ClassChanges.of(options, inherited),
+            class_changes=ClassChanges.of(options),
             selection=Selection.of(options, splits_groups=splitting.keeps_groups),
             splitting=splitting,
+            tfds=options.tfds,
             inherited=inherited,
         )
         if options.tfds and parsed.output.place.file:

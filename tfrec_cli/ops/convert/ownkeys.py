@@ -23,7 +23,6 @@ from tfrec_cli.ops.convert.design import Design, class_map_for, for_convert, sta
 from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.maskids import mask_formats, refuse_unnamed_masks
 from tfrec_cli.ops.convert.options import ParsedOptions
-from tfrec_cli.ops.derived import KEY_OPTIONS, shaping_options
 from tfrec_cli.records.example import Feature
 from tfrec_cli.schemas.keys import MODEL_KEYS
 from tfrec_cli.schemas.layout import Layout
@@ -44,7 +43,7 @@ def own_schema(sources: Collection[StoredRecords], option: str) -> str:
     """The schema that gives these records the keys that they have."""
     manifests = [manifest for one in sources for manifest in one.dataset.manifests]
     names = {one.schema if one.features else None for one in manifests}
-    is_changed = any(shaping_options(one).keys() & set(KEY_OPTIONS) for one in manifests)
+    is_changed = any(one.recipe.keys for one in manifests)
     is_described = all(one.dataset.features for one in sources)
     if len(names) != 1 or is_changed or not (is_described and (name := names.pop())):
         raise UsageError(f"{option} lays the records out anew; choose their keys with --schema")
@@ -191,7 +190,7 @@ def _unchecked(catalog: Catalog) -> Iterator[int]:
     """The sources with image files, unless `convert` has laid them out and decoded each."""
     for number, (form, _, dataset, *_) in catalog.stored.items():
         is_checked = dataset.features and not any(
-            shaping_options(one).get("check") == "structure" or "suspect" in one.problems
+            one.recipe.reading.get("check") == "structure" or "suspect" in one.problems
             for one in dataset.manifests
         )
         if not is_checked and any(one.form == "encoded" for one in form.spec.images):

@@ -12,6 +12,7 @@ from tfrec_cli.core.errors import SampleError, TfrecError, describe_os_error
 from tfrec_cli.core.sample import RECORD, Blob, Sample
 from tfrec_cli.editing.edits import Edits
 from tfrec_cli.features.value import spooled_values
+from tfrec_cli.ops.convert import sourcehashes
 from tfrec_cli.ops.convert.bycolumn import can_encode_by_column, records_by_column
 from tfrec_cli.ops.convert.encoder import Contents, Encoder
 from tfrec_cli.pipeline.plan import Made
@@ -51,6 +52,7 @@ class SampleWork(NamedTuple):
             stop = min(start + _ROWS_AT_ONCE, len(self.entries))
             plain = samples.plain_columns(start, stop)
             if plain and (records := records_by_column(self.encoder, *plain, report)):
+                report.hashes.extend(sourcehashes.of_columns(plain[1], plain[0], self.encoder))
                 yield records
             else:
                 some = samples.take(range(start, stop)), self.entries[start:stop]
@@ -82,8 +84,9 @@ class SampleWork(NamedTuple):
             made = editor.records(block, report)
             for damage in block.bad_payloads():
                 made[damage.record - done] = None
-            for index, record in enumerate(made, done):
+            for index, (record, old) in enumerate(zip(made, block.framed(), strict=True), done):
                 if record and len(record) - OVERHEAD <= encoder.max_record_size:
+                    sourcehashes.add_to(report.hashes, sourcehashes.of_record(old), 1)
                     yield record
                 else:
                     alone = samples.take([index]), self.entries[index : index + 1]
@@ -91,16 +94,24 @@ class SampleWork(NamedTuple):
             done += block.records
 
     def _one_by_one(self, report: Report) -> Iterator[Outcome]:
-        first = next(iter(self.samples), None)
-        store = storage.store_for(first.file.stored_in if first and first.file else "")
-        fetched = chain.from_iterable(store.overlap(self._fetch_run, runs_in_files(self.samples)))
-        for entry, (sample, contents) in zip(self.entries, fetched, strict=True):
+        for entry, (sample, contents) in zip(self.entries, self.fetched(), strict=True):
             try:
                 if isinstance(contents, SampleError):
                     raise contents
-                yield self.encoder.record(sample, contents, entry, report)
+                made = self.encoder.record(sample, contents, entry, report)
             except SampleError as error:
                 yield error
+                continue
+            if self.encoder.reads_files:
+                own = sourcehashes.of_sample(sample, contents, self.encoder)
+                sourcehashes.add_to(report.hashes, own, len(made) if isinstance(made, list) else 1)
+            yield made
+
+    def fetched(self) -> Iterator[tuple[Sample, Contents | SampleError]]:
+        """Each sample, with the bytes of its files."""
+        first = next(iter(self.samples), None)
+        store = storage.store_for(first.file.stored_in if first and first.file else "")
+        return chain.from_iterable(store.overlap(self._fetch_run, runs_in_files(self.samples)))
 
     def _fetch_run(self, run: list[Sample]) -> list[tuple[Sample, Contents | SampleError]]:
         if RECORD not in run[0].fields:

@@ -70,6 +70,7 @@ class ExtractOptions(DatasetOptions, SelectionOptions, Overrides):
     add_mean: str | None = field(default=None, kw_only=True)
     shards: int | None = field(default=None, kw_only=True)
     shard_size: str | int | None = field(default=None, kw_only=True)
+    overwrite: bool = field(default=False, kw_only=True)
     executor: str = field(default="local", kw_only=True)
 
 
@@ -93,6 +94,8 @@ def run(
     values.at_least("--limit", options.limit, 1)
     if out == STDOUT and stdout is None:
         raise UsageError("only the command writes to standard output; `read` yields records")
+    if out == STDOUT and options.overwrite:
+        raise UsageError("--overwrite would have no effect: -o - writes no file")
     selection = Selection.of(options)
     selection.refuse_idle_seed()
     if kind in CONTAINERS:
@@ -105,7 +108,7 @@ def run(
         if kind in (*_FOR_DETECTORS, "npz"):  # they hold each label's id, and not its name
             refuse_mixed_classes(dataset)
         place = storage.parent(out) if file_name else out
-        folder = stack.enter_context(output_folder(place, file_name))
+        folder = stack.enter_context(output_folder(place, file_name, overwrite=options.overwrite))
         is_few = (options.limit or math.inf) <= _FEW_RECORDS and not selection
         executor = stack.enter_context(_executor(options, dataset, is_few=is_few))
         spec = RecordSpec(dataset.features.values())
@@ -164,7 +167,7 @@ def _run_container(
         dataset = stack.enter_context(open_dataset(options, listener))
         refuse_losses(dataset, options)
         refuse_mixed_classes(dataset)
-        folder = stack.enter_context(output_folder(out, None))
+        folder = stack.enter_context(output_folder(out, None, overwrite=options.overwrite))
         executor = stack.enter_context(_executor(options, dataset))
         export = ContainerExport(kind, sharding, executor, listener)
         files, dropped = chosen_files(dataset, options, selection, options, executor, listener)

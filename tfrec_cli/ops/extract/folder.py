@@ -1,18 +1,18 @@
-"""The folder that `extract` fills. Its files stay inside it and overwrite nothing."""
+"""The folder that `extract` fills. Its files stay inside it, and replace only an export's."""
 
 import contextlib
 import os
 import posixpath
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from pathlib import PurePath
 from typing import BinaryIO, NamedTuple, Self
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
-from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.errors import TfrecError, Way
 from tfrec_cli.core.text import as_bytes, as_text
 from tfrec_cli.dataset.manifest import check_names
 from tfrec_cli.dataset.names import UNFINISHED_EXTRACT
@@ -22,6 +22,9 @@ from tfrec_cli.storage.local import when_closed
 _DRAFT = ".unfinished"
 _DRAFT_NAME = re.compile(r"\d+-\d+")
 _MARKER_START = b"tfrec extract has not finished. Running it again replaces these files:\n"
+
+_EXPORTED = ".tfrec-extract.txt"
+_EXPORTED_START = b"tfrec extract has written these files, which its --overwrite replaces:\n"
 
 
 class Draft(NamedTuple):
@@ -53,13 +56,15 @@ class Drafts(NamedTuple):
 class OutputFolder:
     """Creates files under DIR, and first lists each in a marker file, which goes at the end.
 
-    A run that finds a marker removes the files that it lists, and starts again.
+    A run that finds a marker removes the files that it lists, and starts again. A finished
+    export leaves its list in a hidden file, for `--overwrite`.
     """
 
     is_temporary = False
 
-    def __init__(self, path: str, marker: str) -> None:
-        self.path, self.files = path, 0
+    def __init__(self, path: str, one_file: str | None, *, overwrite: bool) -> None:
+        self.path, self.files, marker = path, 0, _marker_for(one_file)
+        self._one_file, self._overwrite, self._replaces_file = one_file, overwrite, overwrite
         self.is_blank = True  # until a record is written, a failure leaves nothing behind
         self._marker, self._made = self._path_of(marker), set[str]()
         self._of_workers: Drafts | None = None
@@ -81,21 +86,43 @@ class OutputFolder:
             if self._of_workers:
                 self._of_workers.remove()
             if error_type is None:
+                self._clear_earlier()
                 for name, file in self._drafts.items():
                     file.close()
                     self.refuse_existing(name)
                     self._list(name)
-                    when_closed(os.rename, self._path_of(name + _DRAFT), self._path_of(name))
+                    when_closed(os.replace, self._path_of(name + _DRAFT), self._path_of(name))
             self._open_files.close()  # Windows removes no file that is open to be written
             if error_type is None:
+                self._keep_list()
                 when_closed(os.remove, self._marker)
             elif self.is_blank:
                 self._remove_listed()
         if error_type and self.is_blank and not self._existed:
             storage.store_for(self.path).remove_if_empty(self.path)
 
+    def _keep_list(self) -> None:
+        if not self._one_file:
+            passing = {self._drafts_name, *(name + _DRAFT for name in self._drafts)}
+            own = (name for name in _listed_in(self._marker) if name not in passing)
+            _add_to_exported(self._path_of(_EXPORTED), own)
+
+    def _clear_earlier(self) -> None:
+        """As late as can be, so that a run which fails at its options has removed nothing."""
+        is_due, self._overwrite = self._overwrite and not self._one_file, False
+        if is_due and os.path.lexists(path := self._path_of(_EXPORTED)):
+            names = _listed_in(path, _EXPORTED_START)
+            self._list(*names, _EXPORTED)
+            self._remove([*names, _EXPORTED])
+            assert self._listing
+            self._listing.truncate(self._listing.seek(len(_MARKER_START)))
+
     def _remove_listed(self) -> None:
-        store, names = storage.store_for(self.path), _listed_in(self._marker)
+        self._remove(_listed_in(self._marker))
+        storage.store_for(self.path).remove(self._marker)
+
+    def _remove(self, names: list[str]) -> None:
+        store = storage.store_for(self.path)
         folders = {name[: slash.start()] for name in names for slash in re.finditer("/", name)}
         for folder in folders:
             self._check_inside(self._path_of(folder))
@@ -105,7 +132,6 @@ class OutputFolder:
         store.remove_all(map(self._path_of, names))
         for folder in sorted(folders, reverse=True):
             store.remove_if_empty(self._path_of(folder))
-        store.remove(self._marker)
 
     @property
     def _drafts_name(self) -> str:
@@ -119,9 +145,12 @@ class OutputFolder:
         return self._of_workers
 
     def refuse_existing(self, name: str) -> None:
+        if name == self._one_file and self._replaces_file:
+            return
+        self._clear_earlier()
         if os.path.lexists(path := self._path_of(name)):
-            raise TfrecError(
-                f"{path} exists, and extract overwrites nothing; remove it or choose another DIR"
+            raise _in_the_way(
+                path, name == self._one_file or name in _exported(self._path_of(_EXPORTED))
             )
 
     def create(self, name: str) -> BinaryIO:
@@ -138,6 +167,7 @@ class OutputFolder:
 
     def write(self, name: str, data: bytes | Draft, index: int) -> str:
         """Write under this name or, if it is taken, with the record's index added. Return which."""
+        self._clear_earlier()
         free = next(
             one for one in _variants(name, index) if not os.path.lexists(self._path_of(one))
         )
@@ -164,13 +194,13 @@ class OutputFolder:
         self.files += 1
         return path
 
-    def _list(self, name: str) -> None:
+    def _list(self, *names: str) -> None:
         if self._listing is None:
             os.makedirs(self.path, exist_ok=True)
             self._listing = self._open_files.enter_context(open(self._marker, "xb", buffering=0))  # noqa: SIM115
             self._lock.enter_context(_locked(self.path, self._marker, create=False))
             self._listing.write(_MARKER_START)
-        self._listing.write(as_bytes(f"{name}\n"))
+        self._listing.write(_lines(names))
 
     def _check_inside(self, folder: str) -> None:
         root = os.path.realpath(self.path)
@@ -181,12 +211,42 @@ class OutputFolder:
         return posixpath.join(self.path, name)
 
 
-def _listed_in(marker: str) -> list[str]:
+def _marker_for(one_file: str | None) -> str:
+    return f"{one_file}{_DRAFT}.txt" if one_file else UNFINISHED_EXTRACT
+
+
+def _lines(names: Iterable[str]) -> bytes:
+    return as_bytes("".join(f"{name}\n" for name in names))
+
+
+def _exported(path: str) -> list[str]:
+    return _listed_in(path, _EXPORTED_START) if storage.is_file(path) else []
+
+
+def _add_to_exported(path: str, names: Iterable[str]) -> None:
+    """Several exports can share a folder, such as one of each split."""
+    lines = _lines(sorted({*_exported(path), *names}))
+    storage.store_for(path).write(path, _EXPORTED_START + lines)
+
+
+def _in_the_way(path: str, is_exported: bool) -> TfrecError:
+    if is_exported:
+        return TfrecError(
+            f"{path} exists, and extract overwrites nothing unasked",
+            ways=[Way("to replace the earlier export", {"overwrite": True})],
+        )
+    return TfrecError(
+        f"{path} exists, and extract overwrites nothing that it has not listed in {_EXPORTED}; "
+        "remove it or choose another DIR"
+    )
+
+
+def _listed_in(marker: str, start: bytes = _MARKER_START) -> list[str]:
     data = storage.read(marker)
-    names = as_text(data.removeprefix(_MARKER_START)).split("\n")[:-1]
+    names = as_text(data.removeprefix(start)).split("\n")[:-1]
     try:
         check_names(names)
-        if not _MARKER_START.startswith(data[: len(_MARKER_START)]):
+        if not start.startswith(data[: len(start)]):
             raise ValueError("tfrec did not write it")
     except ValueError as error:
         raise TfrecError(f"{marker} is in the way ({error}); move it away") from error
@@ -206,23 +266,39 @@ class UploadedFolder(OutputFolder):
 
     is_temporary = True
 
-    def __init__(self, path: str, marker: str, url: str) -> None:
-        super().__init__(path, marker)
-        self._url, self._store = url, storage.store_for(url)
-        self._remote_marker, self._reserved = storage.join(url, marker), list[str]()
+    def __init__(self, path: str, one_file: str | None, url: str, *, overwrite: bool) -> None:
+        super().__init__(path, one_file, overwrite=False)
+        self._url, self._store, self._replaces = url, storage.store_for(url), overwrite
+        self._remote_marker, self._reserved = storage.join(url, _marker_for(one_file)), list[str]()
+        self._earlier: list[str] = []
 
     def clear_url(self) -> None:
+        """An earlier export stays until the first file of this one is ready."""
         store, url = self._store, self._url
         if storage.is_file(self._remote_marker):
-            store.remove_all([storage.join(url, name) for name in _listed_in(self._remote_marker)])
+            self._remove_remotely(_listed_in(self._remote_marker))
             store.remove(self._remote_marker)
-        if any(name != LEASE for names in store.entries(url) for name in names):
-            raise TfrecError(f"{url} is not empty, and extract overwrites nothing")
+        exported = [self._one_file] if self._one_file else _exported(storage.join(url, _EXPORTED))
+        self._earlier = [*exported, _EXPORTED] if exported and not self._one_file else exported
+        if present := [name for names in store.entries(url) for name in names if name != LEASE]:
+            is_exported = not set(present).isdisjoint(self._earlier)
+            if not is_exported:
+                raise TfrecError(
+                    f"{url} is not empty, and extract overwrites nothing but an export"
+                )
+            if not self._replaces:
+                raise _in_the_way(storage.join(url, exported[0]), is_exported)
+
+    def _remove_remotely(self, names: Iterable[str]) -> None:
+        self._store.remove_all([storage.join(self._url, name) for name in names])
+
+    def _keep_list(self) -> None:
+        """It is written at the URL."""
 
     def reserve(self, names: Sequence[str]) -> list[str]:
+        self._list_remotely(names)
         self._reserved += names
         self.files += len(names)
-        self._list_remotely([])
         return [storage.join(self._url, name) for name in names]
 
     def upload_all(self) -> None:
@@ -236,12 +312,22 @@ class UploadedFolder(OutputFolder):
         for at_top in (False, True):  # metadata.jsonl comes after the images that it names
             list(self._store.overlap(upload, [one for one in names if ("/" not in one) == at_top]))
         self._store.confirm_lock(self._remote_marker)
+        if not self._one_file:
+            _add_to_exported(storage.join(self._url, _EXPORTED), (*self._reserved, *names))
         self._store.remove(self._remote_marker)
 
-    def _list_remotely(self, names: list[str]) -> None:
+    def _list_remotely(self, names: Sequence[str]) -> None:
+        stat, paths = (
+            self._store.bulk_stat(),
+            (storage.join(self._url, one) for one in set(names).difference(self._earlier)),
+        )
+        for path in filter(stat, sorted(paths) if self._earlier else ()):
+            raise _in_the_way(path, is_exported=False)
         self._store.confirm_lock(self._remote_marker)
-        lines = "".join(f"{name}\n" for name in (*self._reserved, *names))
-        self._store.write(self._remote_marker, _MARKER_START + as_bytes(lines))
+        lines = _lines((*self._earlier, *self._reserved, *names))
+        self._store.write(self._remote_marker, _MARKER_START + lines)
+        self._remove_remotely(self._earlier)
+        self._earlier = []
 
 
 @contextlib.contextmanager
@@ -255,18 +341,17 @@ def _locked(out: str, marker: str, *, create: bool) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def output_folder(out: str, one_file: str | None) -> Iterator[OutputFolder]:
+def output_folder(out: str, one_file: str | None, *, overwrite: bool) -> Iterator[OutputFolder]:
     """The folder to fill, or that of the one file."""
-    marker = f"{one_file}{_DRAFT}.txt" if one_file else UNFINISHED_EXTRACT
     if not storage.is_url(out):
-        with OutputFolder(out, marker) as folder:
+        with OutputFolder(out, one_file, overwrite=overwrite) as folder:
             yield folder
         return
     with (
-        _locked(out, storage.join(out, marker), create=True),
+        _locked(out, storage.join(out, _marker_for(one_file)), create=True),
         tempfile.TemporaryDirectory() as local,
     ):
-        uploaded = UploadedFolder(local, marker, out)
+        uploaded = UploadedFolder(local, one_file, out, overwrite=overwrite)
         uploaded.clear_url()
         with uploaded:
             yield uploaded

@@ -3,7 +3,7 @@
 import contextlib
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import chain, islice
 from typing import Any
 
@@ -28,6 +28,7 @@ from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.ops.inspect import tfcode, torchcode
 from tfrec_cli.ops.inspect.channels import ChannelStats
 from tfrec_cli.ops.inspect.code import decodings
+from tfrec_cli.ops.inspect.script import command_text, history_script
 from tfrec_cli.ops.inspect.stats import DatasetStats, collect_stats
 from tfrec_cli.records.example import Feature
 from tfrec_cli.records.parse import parse
@@ -49,6 +50,7 @@ class InspectOptions(DatasetOptions, Overrides):
     limit: int | None = field(default=None, kw_only=True)
     code: str | None = field(default=None, kw_only=True)
     html: values.Path | None = field(default=None, kw_only=True)
+    history: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +77,8 @@ class InspectResult:
     findings: list[Finding]
     head: list[dict[str, Any]]
     code: str | None
+    history: list[dict[str, Any]]
+    script: str | None
     notes: list[str]
 
 
@@ -88,8 +92,13 @@ def run(options: InspectOptions, listener: Listener, *, decodes: bool = True) ->
         refuse_name_of_shard("--html", "page", page)
     if language and STDIN in values.paths(options.dataset):
         raise UsageError("--code writes a reader of files, so it needs their names and not -")
+    if options.history and language:
+        raise UsageError("--history and --code would share standard output; give one of them")
 
     with open_dataset(options, listener) as dataset:
+        script = _script(dataset) if options.history else None
+        # A script needs no record, but the figures beside it in Python and JSON do.
+        limit = options.limit or (1 if script and not (decodes or page) else None)
         if language:
             refuse_mixed_classes(dataset)
         if page:
@@ -98,9 +107,7 @@ def run(options: InspectOptions, listener: Listener, *, decodes: bool = True) ->
         check = ContentCheck.of(dataset, spec, options.max_pixels)
         check = check._replace(opens_records=True, lint=True)
         channels = _channel_stats(check, options, listener) if decodes or page else None
-        collected = collect_stats(
-            dataset, spec, options.limit, listener, check if page else None, channels
-        )
+        collected = collect_stats(dataset, spec, limit, listener, check if page else None, channels)
         if not any(collected.records.values()) and not collected.findings.counts:
             collected.findings.add(no_records(dataset.name))
         code = _reader_code(language, dataset, collected, options) if language else None
@@ -108,11 +115,21 @@ def run(options: InspectOptions, listener: Listener, *, decodes: bool = True) ->
             for note in _mixtures(collected):
                 listener.note(note)
         result = _summary(dataset, collected, _head(dataset, spec, options.head), code, listener)
+        result = replace(result, script=script)
         if page:
             collected.findings.extend(dataset.findings)
             check_whole_dataset(check, collected.contents, collected.findings, listener)
             _write_page(page, result, collected, check)
     return result
+
+
+def _script(dataset: ShardSet) -> str:
+    is_listed = all(shard.entry for shard in dataset.shards)
+    if not (is_listed and all(manifest.history for manifest in dataset.manifests)):
+        raise TfrecError(
+            f"{dataset.name} has no history: another tool made it, or tfrec 1.1 or earlier"
+        )
+    return history_script(dataset.history)
 
 
 def _channel_stats(
@@ -231,6 +248,11 @@ def _summary(
         findings=list(collected.findings.listed()),
         head=head,
         code=code,
+        history=[
+            asdict(step) | {"line": command_text(["tfrec", *step.words])}
+            for step in dataset.history
+        ],
+        script=None,
         notes=listener.notes,
     )
 

@@ -5,10 +5,12 @@ from array import array
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import compress, count
+from operator import gt, not_
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from tfrec_cli.core.diagnostics import LINT_CODES, Listener, Problem
 from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
+from tfrec_cli.core.hashes import hash_of
 from tfrec_cli.core.text import as_bytes, found_keys, plural, some_of
 from tfrec_cli.core.values import is_held_out
 from tfrec_cli.features.spec import RecordSpec
@@ -77,6 +79,7 @@ class Rules(NamedTuple):
     check: ContentCheck
     keys: Collection[str]  # those that the records are known to have
     splitting: Splitting | None = None
+    hashes_payloads: bool = False  # for `Screen.removed`
 
     @property
     def spec(self) -> RecordSpec:
@@ -100,6 +103,7 @@ class _Tested(NamedTuple):
     evidence: Evidence
     ledger: Ledger | None
     lots: list["array[float]"]  # for each grouping of the splitter
+    hashes: "array[int]"
 
 
 def _test_part(task: tuple[Rules, RecordPart], tick: Tick) -> _Tested:
@@ -110,16 +114,13 @@ def _test_part(task: tuple[Rules, RecordPart], tick: Tick) -> _Tested:
         from tfrec_cli.ops.select.faults import add_to_ledger
 
         ledger = Ledger(part.split)
-    hashes = [
-        Lookup(
-            keys_read_for(one.key, rules.spec), partial(_lot, one, rules.selection.seed, part.split)
-        )
-        for one in rules.group_readers
-    ]
-    lots = [array("d") for _ in hashes]
+    hashes = [lots_of(one, rules.selection.seed, part.split) for one in rules.group_readers]
+    lots, payloads = [array("d") for _ in hashes], array("Q")
     for block, errors in part.blocks():
         start = len(flags)
         flags.extend(records.over(block))
+        if rules.hashes_payloads:
+            payloads.extend(map(hash_of, block.payloads()))
         for own, lookup in zip(lots, hashes, strict=True):
             own.extend(lookup.over(block))
         for row in errors:  # it passes, so that it is reported when its turn comes to be written
@@ -133,8 +134,12 @@ def _test_part(task: tuple[Rules, RecordPart], tick: Tick) -> _Tested:
             )
         tick(len(block))
     return _Tested(
-        flags if part.is_wanted else bytearray(len(flags)), records.evidence, ledger, lots
+        flags if part.is_wanted else bytearray(len(flags)), records.evidence, ledger, lots, payloads
     )
+
+
+def lots_of(reader: GroupReader, seed: int, split: str) -> Lookup[float]:
+    return Lookup(keys_read_for(reader.key, reader.spec), partial(_lot, reader, seed, split))
 
 
 def _lot(group_of: GroupReader, seed: int, split: str, example: Example) -> float:
@@ -175,10 +180,11 @@ class Screen:
         self.flags = [bytearray(b"\1") * len(part) for part in parts]
         self._lots: list[list[array[float]]] = []
         self._verdicts: Verdicts | None = None
-        self._evidence = Evidence()
+        self._evidence, self._hashes = Evidence(), array("Q")
+        self._chosen = b"".join(self.flags)  # by `--where`
         if selection.conditions or selection.codes or rules.group_readers:
             self._test(executor, listener, divided)
-        self._passed = self.kept
+        self._undropped = b"".join(self.flags)
 
     def _test(self, executor: Executor, listener: Listener, divided: str | None) -> None:
         rules, parts = self._rules, self.parts
@@ -188,8 +194,10 @@ class Screen:
         tasks = [(rules, part) for part in parts]
         tested = run_all(executor, _test_part, tasks, lambda t: t[1].place(0), listener.advance)
         self.flags, self._lots = [one.flags for one in tested], [one.lots for one in tested]
+        self._chosen = b"".join(self.flags)
         for one in tested:
             self._evidence.merge(one.evidence)
+            self._hashes.extend(one.hashes)
         if parts:
             refuse_mistakes(rules.conditions, self._evidence, rules.spec, rules.keys)
         if ledgers := [one.ledger for one in tested if one.ledger]:
@@ -243,8 +251,8 @@ class Screen:
             return
         selection = self._rules.selection
         remarks: Iterable[str] = why_none_holds(self._rules.conditions, self._evidence)
-        if self._passed:
-            remarks = [f"--sample {selection.share:g} of {self._passed:,} is none; raise it"]
+        if passed := self._undropped.count(1):
+            remarks = [f"--sample {selection.share:g} of {passed:,} is none; raise it"]
         elif self.dropped:
             first = next(self.problems())
             remarks = [f"--drop takes {plural(self.dropped, 'record')}, such as {first}"]
@@ -253,6 +261,16 @@ class Screen:
     def flags_of(self, split: str | None) -> bytes:
         pairs = zip(self.parts, self.flags, strict=True)
         return b"".join(flags for part, flags in pairs if part.split == split and part.is_wanted)
+
+    def left_out(self, split: str) -> tuple[bytes, bytes]:
+        """Flags for the records of a split that `--where` has left out, and for `--drop`'s."""
+        is_own = b"".join(bytes([one.split == split]) * len(one) for one in self.parts)
+        chosen, kept = (bytes(compress(own, is_own)) for own in (self._chosen, self._undropped))
+        return bytes(map(not_, chosen)), bytes(map(gt, chosen, kept))
+
+    def removed(self) -> "array[int]":
+        """The hashes of the payloads that `--where` or `--drop` has left out."""
+        return array("Q", compress(self._hashes, map(not_, self._undropped)))
 
     def lots(self, split: str | None) -> list["array[float]"]:
         """For each grouping of the splitter, the hash of each kept record of a split."""

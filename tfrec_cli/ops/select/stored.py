@@ -116,7 +116,7 @@ def choose(
         others = [shard for shard in whole if shard.name not in names]
         beside = index_shards(others, executor, listener, PIECE_BYTES)
     parts = [
-        [SpanPart(span, number < len(files), _DAMAGED in codes) for span in _spans(file, executor)]
+        span_parts(file, executor, is_wanted=number < len(files), takes_damage=_DAMAGED in codes)
         for number, file in enumerate((*files, *beside))
     ]
     screen = Screen(rules, [part for some in parts for part in some], executor, listener, divided)
@@ -162,9 +162,11 @@ def note_differences(files: Sequence[OffsetIndex], listener: Listener) -> None:
             listener.note(str(file.difference))
 
 
-def _spans(file: OffsetIndex, executor: Executor) -> list[Span]:
+def span_parts(
+    file: OffsetIndex, executor: Executor, *, is_wanted: bool = True, takes_damage: bool = False
+) -> list[SpanPart]:
     """A compressed file cannot be entered in the middle."""
     fair = min(_PART_BYTES, max(file.size // executor.workers, PIECE_BYTES))
     count = min(-(-file.size // fair) if file.compression == "none" else 1, file.records)
     cuts = (file.records * number // max(count, 1) for number in range(count + 1))
-    return [file.span(start, stop) for start, stop in pairwise(cuts)]
+    return [SpanPart(file.span(*cut), is_wanted, takes_damage) for cut in pairwise(cuts)]

@@ -3,26 +3,32 @@
 import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, cast
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Finding, Listener, Problem
 from tfrec_cli.core.errors import Damage, TfrecError
+from tfrec_cli.core.hashes import Hashes
 from tfrec_cli.core.text import plural
 from tfrec_cli.dataset.classfiles import classes_of, refuse_mixed_classes
 from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, missing_shards, open_dataset
+from tfrec_cli.dataset.history import StepSource
 from tfrec_cli.dataset.manifest import Manifest
+from tfrec_cli.dataset.recipe import DatasetRecipe
+from tfrec_cli.dataset.samplehashes import Section, sections_of
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.dataset.spans import OffsetIndex
 from tfrec_cli.meaning.overrides import Overrides, parse_kinds
-from tfrec_cli.ops.derived import inherited_options, omit_sidecars, refuse_nameless_variants
+from tfrec_cli.ops.derived import new_sections, omit_sidecars, refuse_nameless_variants
 from tfrec_cli.ops.select.options import Selection
 from tfrec_cli.ops.shard.buckets import BucketFeed, BucketPlan, plan_sorting, sort_into_runs
 from tfrec_cli.ops.shard.fetch import copied_to_disk, hold_in_cluster
 from tfrec_cli.ops.shard.inorder import SpanFeed
 from tfrec_cli.ops.shard.salvaged import salvage_shard
 from tfrec_cli.ops.split.options import SplitOptions, Splitting, with_folds_as_shares
+from tfrec_cli.ops.steps import planned_step, with_listing
 from tfrec_cli.pipeline.commit import Destination
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.executors.running import make_executor, run_all
@@ -32,7 +38,7 @@ from tfrec_cli.pipeline.result import WriteResult, fingerprint, recorded_options
 from tfrec_cli.pipeline.scan import index_shards
 from tfrec_cli.pipeline.scheduler import ErrorPolicy
 from tfrec_cli.pipeline.staging import Staging
-from tfrec_cli.storage.versions import InputVersions
+from tfrec_cli.storage.versions import FileTally, InputVersions
 
 if TYPE_CHECKING:
     from tfrec_cli.pipeline.executors.ray import RayExecutor
@@ -50,12 +56,14 @@ class ShardOptions(DatasetOptions, OutputOptions, SplitOptions, Overrides):
 
 
 def run(options: ShardOptions, listener: Listener) -> WriteResult:
+    step = planned_step("shard", options, list(map(StepSource, values.paths(options.dataset))))
     splitting = Splitting.of(options := with_folds_as_shares(options))
     output = Output.of(options.out, options, list(splitting.shares))
     selection = Selection.of(options, splits_groups=splitting.keeps_groups)
     if not splitting:
         selection.refuse_idle(options)
     destination = Destination(output.place, overwrite=options.overwrite)
+    destination.expect(step)
     destination.refuse_if_taken()
     with (
         open_dataset(options, listener) as dataset,
@@ -63,17 +71,23 @@ def run(options: ShardOptions, listener: Listener) -> WriteResult:
     ):
         _check_output(dataset, output, destination, selection)
         executor.require_shared(shard.file.path for shard in dataset.shards)
-        described = _description(dataset, listener)
+        described, recorded = _description(dataset, listener), recorded_options(options)
         omit_sidecars(dataset, output, listener, tfds=False)
         draft = replace(
             described,
             compression=output.compression,
-            options=recorded_options(options),
+            options=recorded,
             kinds=described.kinds | parse_kinds(options.kinds),
+            recipe=described.recipe.then(DatasetRecipe(splits=DatasetRecipe.of(recorded).splits)),
         )
         files = [(shard.file, shard.split) for shard in dataset.shards]
-        identity = fingerprint(draft, files, selection)
-        versions = InputVersions()
+        identity = fingerprint(draft, files, selection, dataset.findings, listener.not_stored)
+        listed = [(shard.name, FileTally([shard.file])) for shard in dataset.shards]
+        step = with_listing(step, identity, listed, [dataset])
+        if done := destination.result_of(step):
+            summary = summary_of(done, output.place)
+            return WriteResult(**summary, up_to_date=True, notes=listener.notes)
+        versions, inputs = InputVersions(), sections_of(dataset)
         for shard in dataset.shards:
             versions.add(shard.file)
 
@@ -90,8 +104,9 @@ def run(options: ShardOptions, listener: Listener) -> WriteResult:
             planner = _Planner(
                 options, output, selection, splitting, executor, listener, identity, scratch
             )
-            policy = ErrorPolicy(has_option=False)
-            job = Job(planner.plan(dataset), identity, draft, planner.problems, policy)
+            shards, policy = planner.plan(dataset), ErrorPolicy(has_option=False)
+            sections = partial(new_sections, inputs, planner.removed)
+            job = Job(shards, step, draft, sections, planner.problems, policy)
             job = job._replace(more_problems=planner.dropped, finish=finish)
             return write_dataset(job, output, destination, executor, listener)
 
@@ -126,9 +141,13 @@ def _description(dataset: ShardSet, listener: Listener) -> Manifest:
     if not classes and any(manifest.classes for manifest in dataset.manifests):
         listener.note("not all inputs have a class map, so the new manifest has none")
     schema = dataset.manifests[0].schema if features else None
-    inherited = inherited_options([dataset])
     return Manifest(
-        schema=schema, classes=classes, features=features, inherited=inherited, kinds=dataset.kinds
+        schema=schema,
+        classes=classes,
+        features=features,
+        kinds=dataset.kinds,
+        recipe=dataset.recipe,
+        history=dataset.history,
     )
 
 
@@ -157,6 +176,7 @@ class _Planner:
     ) -> None:
         self.problems: list[Problem] = []
         self.dropped: Iterable[Problem] = ()
+        self.removed: list[Section] = []
         self._selection, self._splitting = selection, splitting
         self._options, self._output, self._executor = options, output, executor
         self._listener, self._origin = listener, origin
@@ -208,12 +228,14 @@ class _Planner:
 
         options, listener = self._options, self._listener
         rules = rules_for(dataset, self._selection, options, listener, self._splitting)
+        rules = rules._replace(hashes_payloads=bool(self._selection))
         splits = dict.fromkeys(index.shard.split for index in counted if index.records)
         divided = self._splitting.split_to_divide(splits, listener)
         screen, chosen = choose(rules, dataset, options, counted, self._executor, listener, divided)
         screen.refuse_if_empty(dataset.name)
         screen.account(listener)
         self.dropped = screen.problems()
+        self.removed = [Section("", "dropped", Hashes.empty()._replace(record=screen.removed()))]
         if not (divided and 1 in screen.flags_of(divided)):
             return chosen, chosen
         if not self._splitting.groupings:

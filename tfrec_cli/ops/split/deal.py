@@ -2,8 +2,9 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,18 +22,24 @@ _TOLERANCE = 0.005
 _NOTED_ERROR = 0.05
 
 
+class Earlier(NamedTuple):
+    """What the splitter must know of a dataset that grows."""
+
+    records: int
+    relatives: Mapping[str, Array]  # for each split, which of the new samples have one there
+
+
 def deal(
     splitting: Splitting,
     lots: Sequence["array[float]"],
     read_traits: Callable[[], Traits],
     listener: Listener,
-    *,
-    is_whole: bool = True,
+    earlier: Earlier | None = None,
 ) -> dict[str, bytes]:
     """For each split that gets samples, a flag for every sample.
 
-    `lots` has the samples' hashes under each grouping. Unless they are a whole dataset, a split
-    may get none.
+    `lots` has the samples' hashes under each grouping. If they are added to a dataset, a
+    split may get none.
     """
     names = sorted(splitting.shares)  # so that the order in which they are given does not matter
     shares = [splitting.shares[name] for name in names]
@@ -42,19 +49,32 @@ def deal(
         traits = read_traits()
         groups = _groups(traits.identities, [np.array(one).view("u8") for one in lots], splitting)
         table = _counts(groups, traits)
-        if is_whole:
+        if earlier:
+            shares = _next_shares(shares, earlier.records, len(groups))
+        else:
             _refuse_too_few(table.sizes, splitting)
-        splits = stratify(table, shares, 0 if lots else _TOLERANCE, fills=is_whole)[groups]
+        of_groups = stratify(table, shares, 0 if lots else _TOLERANCE, fills=not earlier)
+        for name, flags in earlier.relatives.items() if earlier else ():
+            of_groups[groups[flags]] = names.index(name)
+        splits = of_groups[groups]
         error = abs(np.bincount(splits, minlength=len(shares)) / len(splits) - shares).max()
-        if error > max(_NOTED_ERROR, 1 / len(splits)):
+        if error > max(_NOTED_ERROR, 1 / len(splits)) and not earlier:
             listener.note(
                 "the shares are as near as whole groups allow: the largest has "
                 f"{table.sizes.max():,} of {len(splits):,} samples"
             )
     dealt = {name: (splits == names.index(name)).tobytes() for name in splitting.shares}
-    if empty := [name for name, flags in dealt.items() if 1 not in flags]:
+    if (empty := [name for name, flags in dealt.items() if 1 not in flags]) and not earlier:
         listener.note(f"no samples are left for {some_of(empty)}")
     return {name: flags for name, flags in dealt.items() if name not in empty}
+
+
+def _next_shares(shares: Sequence[float], before: int, added: int) -> list[float]:
+    """Rounding goes on where it stopped, so that many small additions fill a small split too."""
+    counts = [round(share * (before + added)) - round(share * before) for share in shares]
+    largest = shares.index(max(shares))
+    counts[largest] = max(added - sum(counts) + counts[largest], 0)
+    return [count / sum(counts) for count in counts]
 
 
 def _groups(identities: Array, lots: Sequence[Array], splitting: Splitting) -> Array:

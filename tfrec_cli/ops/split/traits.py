@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfrec_cli.core.copynames import original_of
 from tfrec_cli.core.sample import Array
-from tfrec_cli.core.text import as_bytes, as_text
+from tfrec_cli.core.text import as_bytes
 from tfrec_cli.editing.recordclasses import class_keys, classes_of_objects, image_classes
+from tfrec_cli.editing.recordhashes import images_in, names_in
 from tfrec_cli.features.label import as_tuple
 from tfrec_cli.features.spec import RecordSpec
-from tfrec_cli.ops.checks.copynames import original_of
 from tfrec_cli.ops.checks.record import digest_of, digests_of_each
 from tfrec_cli.ops.select.screen import RecordPart
 from tfrec_cli.pipeline.executors.base import Tick
@@ -62,19 +63,8 @@ def name_digests(names: Iterable[str]) -> Array:
 
 def record_identities(block: RecordBlock, spec: RecordSpec) -> Array:
     found = np.zeros(len(block), IDENTITY)
-    if key := spec.key("filename"):
-        names = block.column(key).firsts()
-        found["name"] = name_digests(
-            as_text(one) if isinstance(one, bytes) else "" for one in names
-        )
-    if spec.images and spec.images[0].in_sequence:
-        examples = map(block.example, range(len(block)))
-        frames = (spec.images[0].items(one) if one else () for one in examples)
-        found["image"] = [digest_of(one) if one else 0 for one in frames]
-    elif key := spec.images[0].key if spec.images else spec.key("file"):
-        column = block.column(key)
-        is_bytes = column.type == "bytes"
-        found["image"] = digests(map(b"".join, column.lists()) if is_bytes else column.packed())
+    found["name"] = name_digests(names_in(block, spec))
+    found["image"] = digests(images_in(block, spec))
     rows = np.flatnonzero((found["name"] | found["image"]) == 0)
     found["own"][rows] = digests(map(block.payload, rows.tolist()))
     return found

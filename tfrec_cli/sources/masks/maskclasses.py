@@ -6,9 +6,11 @@ from functools import cache, partial
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError, UsageError
+from tfrec_cli.core.renaming import Renaming
 from tfrec_cli.core.sample import Blob
 from tfrec_cli.core.text import some_of, suggestion
 from tfrec_cli.dataset.classfiles import read_classes
+from tfrec_cli.dataset.recipe import MaskRecipe
 from tfrec_cli.features.label import IGNORED_CLASS
 from tfrec_cli.features.maskformat import OTHER_COLOURS, MaskFormat
 from tfrec_cli.images import png
@@ -50,6 +52,21 @@ class MaskClasses:
         self._painted: set[str] = set()  # the folders with coloured masks
         self._sample = EveryNth[Blob](_MOST_KEPT)
         self.declared: MaskFormat | None = None  # by a kind of source that knows its values
+        self.changes = source.options.map_mask
+        # Once it is settled: what has been done, with the changes of named values apart.
+        self.recipe, self.renames = MaskRecipe(), Renaming()
+
+    def follow(self, done: MaskRecipe) -> None:
+        """For records: of a growing dataset's changes, they get those that they have not had."""
+        if "map_mask" not in self._source.options.inherited:
+            return
+        left = Renaming(dict(self.changes)).after(Renaming(dict(done.changes)))
+        if left.disputed:
+            raise TfrecError(
+                f"--append: the masks of {self._source.path} have had another --map-mask than the "
+                "dataset's; give their source, or say with --map-mask what becomes of their values"
+            )
+        self.changes = {old: new for old, new in left.changes.items() if new and _is_value(old)}
 
     def see(self, mask: Blob) -> None:
         """Look for a table beside each folder whose first masks have colours."""
@@ -61,21 +78,24 @@ class MaskClasses:
         if storage.is_in_row(mask):
             return
         path = source.options.mask_colors or self._table_near(folder)
-        if not (path and has_colours(mask)):
+        if not ((path or source.options.earlier_masks.colours) and has_colours(mask)):
             return
         self._painted.add(folder)
         if source.options.mask_colors:
             return
-        table = read_table(path, source.options.text_encoding)
-        source.used(table.path)
-        if folder.endswith("annot") and BLACK not in table.colours:
-            table = _with_background(table)
+        table = self._read(path, folder) if path else _table_of(source.options.earlier_masks)
         if self._table and self._table[1:] != table[1:]:
             raise TfrecError(
                 f"{self._table.path} and {table.path} give the masks different colours or classes; "
                 "give each folder as a source of its own, and classes are merged by name"
             )
         self._table = self._table or table
+
+    def _read(self, path: str, folder: str) -> ColourTable:
+        table = read_table(path, self._source.options.text_encoding)
+        self._source.used(table.path)
+        lacks_background = folder.endswith("annot") and BLACK not in table.colours
+        return _with_background(table) if lacks_background else table
 
     def _checked(self, labels: SourceLabels) -> MaskVerdict:
         if self.declared or not self._sample.items:
@@ -100,7 +120,7 @@ class MaskClasses:
         changes: dict[int, int] = {}
         painted: dict[Colour, int] = {}
         others = None
-        for old, new in options.map_mask.items():
+        for old, new in self.changes.items():
             if old == OTHER_COLOURS and (table or any("," in one for one in options.map_mask)):
                 others = _value(new, names)
             elif "," in old and old not in names.values() and (colour := parse_colour(old)):
@@ -114,6 +134,9 @@ class MaskClasses:
             if options.classes and not labels.is_named:
                 given = read_classes(options.classes, options.text_encoding).classes
                 labels.names = {number: name for name, number in given.items()}
+            elif not (labels.names or labels.is_stored):
+                labels.names = _table_of(options.earlier_masks).names
+        self._record(names, changes, labels)
         own = self.declared or MaskFormat()
         if table and options.mask_colors and not self.declared:
             own = own._replace(values={n: n for n in (*names, IGNORED_CLASS)})
@@ -137,6 +160,38 @@ class MaskClasses:
             changes=changes,
             follows_classes=bool(labels.names) and not labels.labels,
         )
+
+    def _record(
+        self, names: Mapping[int, str], changes: Mapping[int, int], labels: SourceLabels
+    ) -> None:
+        """Another source may number its classes otherwise, so a named value goes by its name."""
+        named = {} if labels.labels else names
+        self.renames = Renaming(
+            {named[old]: labels.names.get(new) for old, new in changes.items() if old in named}
+        )
+        left = {
+            old: new if named else str(_value(new, names))
+            for old, new in self.changes.items()
+            if not (_is_value(old) or old in names.values()) or _value(old, names) not in named
+        }
+        colours = self._table.colours if self._table else {}
+        self.recipe = MaskRecipe(
+            {",".join(map(str, colour)): value for colour, value in colours.items()},
+            left,
+            {name: n for n, name in (names or ({} if labels.labels else labels.names)).items()},
+        )
+
+
+def _is_value(word: str) -> bool:
+    return word != OTHER_COLOURS and "," not in word
+
+
+def _table_of(recipe: MaskRecipe) -> ColourTable:
+    """For masks that are appended, and have no table or names of their own."""
+    colours = {own: n for text, n in recipe.colours.items() if (own := parse_colour(text))}
+    return ColourTable(
+        "the dataset's recipe", {n: name for name, n in recipe.names.items()}, colours
+    )
 
 
 def _with_background(table: ColourTable) -> ColourTable:

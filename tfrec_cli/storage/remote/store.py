@@ -139,6 +139,9 @@ class RemoteStore(Store):
         file = _file(path, self._info(path))
         return file and self._blob(path, file.size, file.version)
 
+    def times_of(self, path: str) -> tuple[float, ...]:
+        return (self._call(self._fs.modified, self.real_path(path)).timestamp(),)
+
     def is_dir(self, path: str) -> bool:
         return bool(self._info(path)["type"] == "directory")
 
@@ -291,5 +294,5 @@ class RemoteStore(Store):
 def _file(path: str, info: Info) -> Blob | None:
     if info["type"] != "file":
         return None
-    tags = (info.get(key) for key in ("ETag", "generation", "etag", "mtime"))
+    tags = (info.get(key) for key in ("ETag", "generation", "etag", "mtime", "Last-Modified"))
     return Blob(path, int(info["size"] or 0), str(next(filter(None, tags), "")))

@@ -1,232 +1,178 @@
-"""What a dataset holds already, in 32 bytes a record, so that `--append` adds nothing twice."""
+"""Which samples the dataset has already, or has dropped: those whose source has a known hash."""
 
-import hashlib
-from array import array
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from tfrec_cli.core.diagnostics import Listener, Problem
-from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.diagnostics import Listener
+from tfrec_cli.core.errors import TfrecError, Way
+from tfrec_cli.core.hashes import NO_NAME, Hashes
 from tfrec_cli.core.sample import Array
-from tfrec_cli.core.text import as_bytes, plural
-from tfrec_cli.dataset.finder import ShardSet
-from tfrec_cli.dataset.firstrecords import parsed
-from tfrec_cli.dataset.spans import SpanReader
-from tfrec_cli.editing.classcensus import Census, class_lookup
-from tfrec_cli.features.boxes import box_unit
-from tfrec_cli.features.spec import FeatureSpec, RecordSpec
-from tfrec_cli.meaning.overrides import Overrides
-from tfrec_cli.meaning.resolve import resolve_dataset
-from tfrec_cli.ops.checks.record import image_digest
-from tfrec_cli.ops.convert.append.likeness import look_alike
-from tfrec_cli.ops.convert.choose import SamplePart, parse_each, parts_of
+from tfrec_cli.core.text import plural
+from tfrec_cli.dataset.hashtable import (
+    DROPPED,
+    STORED,
+    UNCHOSEN,
+    HashTable,
+    is_among,
+    matches,
+    narrowed,
+)
+from tfrec_cli.dataset.samplehashes import Section
+from tfrec_cli.editing.recordhashes import hashes_of_records
+from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.ops.convert.append.earlier import OldDataset
+from tfrec_cli.ops.convert.choose import SamplePart, hashes_of_samples, parts_of
 from tfrec_cli.ops.convert.encoder import Encoder
-from tfrec_cli.ops.convert.feeds import Choice
+from tfrec_cli.ops.convert.options import ConvertOptions
 from tfrec_cli.ops.convert.work import SampleFeed
-from tfrec_cli.ops.select.options import DUPLICATE, LEAK
 from tfrec_cli.pipeline.executors.base import Executor, Tick
 from tfrec_cli.pipeline.executors.running import run_all
-from tfrec_cli.pipeline.scan import results_of, scan
-from tfrec_cli.records.block import RecordBlock
-from tfrec_cli.records.example import Example, content_digest
-from tfrec_cli.records.reader import joined
-from tfrec_cli.sources.catalog import PLAIN_ID, Catalog
-from tfrec_cli.sources.samples import Samples
-
-RawSize = tuple[int, ...]
-_NAME, _IMAGE, _BOTH, _WHOLE = range(4)  # digests: name, image, these two, all features
-_OWN_ROLES = ("source_id", "constant")  # they do not make a sample another one
 
 
-def _digests(example: Example, spec: RecordSpec) -> tuple[int, ...]:
-    features = {k: v for k, v in example.features.items() if spec[k].role not in _OWN_ROLES}
-    whole = content_digest(example._replace(features=features))
-    name, content = _name_digest(spec.filename(example)), image_digest(example, spec) or whole
-    return name, content, name ^ content, whole
+class NewSamples(NamedTuple):
+    """The hashes of all samples that are offered, as rows of a `HashTable`."""
 
-
-def _name_digest(name: str | None) -> int:
-    return int.from_bytes(hashlib.sha256(as_bytes(name or "")).digest()[:8])
-
-
-def raw_sizes(example: Example, spec: RecordSpec) -> Iterator[RawSize]:
-    """What a record says of its first image's size, if that is raw and can vary."""
-    for image in spec.images[:1]:
-        if image.form != "encoded" and image.size_keys and image.items(example):
-            keys = (*image.size_keys, image.channels_key)
-            yield tuple(side for key in keys for side in example.values(key))
-
-
-class _Summary(NamedTuple):
-    digests: "array[int]"
-    source_ids: set[int]
-    census: Census
-    box_units: set[str | None]
-    raw_sizes: set[RawSize]
-
-
-def _summarise(spec: RecordSpec, reader: SpanReader) -> _Summary:
-    summary, classes = (
-        _Summary(array("Q"), set(), Census(), set(), set()),
-        class_lookup(spec),
-    )
-    for block in joined(reader.checked()):
-        summary.census.add(RecordBlock.of(block), classes)
-        for position, payload in block.placed_payloads():
-            example = parsed(payload, reader.shard, position)
-            summary.digests.extend(_digests(example, spec))
-            summary.box_units.add(box_unit([example], spec.for_record(example)))
-            if len(summary.raw_sizes) < 2:
-                summary.raw_sizes.update(raw_sizes(example, spec))
-            ids = map(str, spec.values(example, "source_id"))
-            summary.source_ids.update(map(int, filter(PLAIN_ID.fullmatch, ids)))
-    return summary
-
-
-def _refuse(difference: str) -> None:
-    raise TfrecError(f"--append: {difference}; see tfrec verify")
-
-
-def _make_digests(task: tuple[SamplePart, RecordSpec], tick: Tick) -> "array[int]":
-    (part, spec), digests = task, array("Q")
-    for example in parse_each(part.payloads()):
-        digests.extend(_digests(example, spec) if example else (0,) * 4)
-    tick(len(digests) // 4)
-    return digests
-
-
-def _table(digests: Iterable["array[int]"]) -> Array:
-    return np.frombuffer(bytearray().join(digests), np.uint64).reshape(-1, 4)
-
-
-class KnownRecords:
-    """The records of the dataset that grows."""
-
-    def __init__(self, dataset: ShardSet, executor: Executor, listener: Listener) -> None:
-        self._dataset, self._executor, self._listener = dataset, executor, listener
-        self.spec, self._census = resolve_dataset(dataset, Overrides()), Census()
-        read = partial(_summarise, self.spec)
-        scanned = scan(read, dataset.shards, executor, listener, title="reading the dataset")
-        summaries = [summary for _, summary in results_of(scanned, _refuse)]
-        self.source_ids = set[int]().union(*(one.source_ids for one in summaries))
-        units = {unit for one in summaries for unit in one.box_units if unit}
-        self.box_unit = max(units, default=None)  # a tiny box in pixels looks like fractions
-        sizes = set[RawSize]().union(*(one.raw_sizes for one in summaries))
-        self.raw_size = sizes.pop() if len(sizes) == 1 else None  # if all records have the same
-        for one in summaries:
-            self._census.merge(one.census)
-        self._columns = _table(one.digests for one in summaries).T.copy()
-        self._columns.sort()  # each kind of digest on its own
+    rows: Array  # of their sources; `record` is that of a sample that is a record
+    as_stored: list[Array]  # of the records that they may give, if the dataset knows only such
+    by_size: Array  # what their sources' hashes are if a file goes by its size
 
     @property
-    def features(self) -> dict[str, FeatureSpec]:
-        """The keys and types, for a dataset whose manifest has none."""
-        census = self._census
-        keys = {*census.types, *(census.sequences or ())}
-        return {
-            key: FeatureSpec(
-                key,
-                min(census.types.get(key, ()), default=None),
-                optional=census.present[key] < census.examples,
+    def forms(self) -> list[Array]:
+        return [self.rows, *self.as_stored]
+
+    def only(self, chosen: Array) -> "NewSamples":
+        return NewSamples(
+            self.rows[chosen], [one[chosen] for one in self.as_stored], self.by_size[chosen]
+        )
+
+
+def hash_samples(
+    feeds: list[SampleFeed],
+    inputs: HashTable,
+    old: OldDataset,
+    executor: Executor,
+    listener: Listener,
+) -> NewSamples:
+    def rows_of(found: list[Hashes]) -> Array:
+        return HashTable([Section("", "source", one) for one in found]).rows
+
+    def sources(*, reads_files: bool) -> Array:
+        return rows_of(
+            [hashes_of_samples(f, executor, listener, reads_files=reads_files) for f in feeds]
+        )
+
+    def records(encoder: Encoder) -> Array:
+        own = (SampleFeed(feed.split, feed.samples, feed.entries, encoder) for feed in feeds)
+        parts = [part for feed in own for part in parts_of(feed, executor.workers)]
+        listener.begin("comparing", sum(map(len, parts)), "samples")
+        task = partial(_hashes_as_stored, old.spec)
+        return rows_of(run_all(executor, task, parts, lambda p: p.place(0), listener.advance))
+
+    rows, known = sources(reads_files=True), old.table.rows
+    rows["record"] = np.where(rows["name"] == 0, rows["source"], 0)
+    inputs.trace(rows)
+    is_stored = (known["state"] == STORED).any() or (rows["state"] == STORED).any()
+    as_stored = list(map(records, _variants(feeds[0].encoder))) if is_stored else []
+    listed = sources(reads_files=False) if (known["state"] == UNCHOSEN).any() else rows
+    return NewSamples(rows, as_stored, listed["source"])
+
+
+def _hashes_as_stored(spec: RecordSpec, part: SamplePart, tick: Tick) -> Hashes:
+    hashes = Hashes.empty()
+    for block, _ in part.blocks():
+        hashes.extend(hashes_of_records(block, spec))
+        tick(len(block))
+    return hashes
+
+
+def _variants(encoder: Encoder) -> Iterator[Encoder]:
+    """The ways in which a sample may have been stored: for training, or held out."""
+    recipe = encoder.settings.recipe
+    for one in {len(one.steps): one for one in (recipe, recipe.for_held_out_data())}.values():
+        yield encoder._replace(settings=encoder.settings._replace(recipe=one))
+
+
+def _name_and_image(rows: Array) -> Array:
+    return np.where(rows["image"], rows["name"] ^ rows["image"], 0)
+
+
+def _names(rows: Array) -> Array:
+    return np.where(rows["name"] == NO_NAME, 0, rows["name"])
+
+
+class KnownSamples:
+    """Sorts the samples into those that are there, those that were dropped, and the new ones."""
+
+    def __init__(self, new: NewSamples, table: HashTable, options: ConvertOptions) -> None:
+        self._new, self._options = new, options
+        self._records, states = table.rows[table.is_record], table.rows["state"]
+        self.is_there = np.zeros(len(new.rows), bool)
+        for rows in new.forms:
+            self.is_there |= _are_paired(rows["source"], self._records["source"])
+        self.is_namesake = is_among(_names(new.rows), self._records["name"]) & ~self.is_there
+        if options.namesakes == "skip":
+            self.is_there |= self.is_namesake
+        self.was_dropped = np.zeros(len(new.rows), bool)
+        if not options.with_dropped:
+            dropped = table.rows["source"][states == DROPPED]
+            for column in (rows[name] for rows in new.forms for name in ("source", "record")):
+                self.was_dropped |= is_among(column, dropped)
+            if not options.where:  # else that asks for them
+                self.was_dropped |= is_among(new.by_size, table.rows["source"][states == UNCHOSEN])
+        self.was_dropped &= ~self.is_there
+        self.is_new = ~(self.is_there | self.was_dropped)
+
+    def _have_name_and_image(self, known: Array) -> Array:
+        pairs = (
+            is_among(_name_and_image(rows), _name_and_image(known)) for rows in self._new.forms
+        )
+        return np.asarray(np.logical_or.reduce(list(pairs)) & self.is_new)
+
+    def doubtful(self, *, changes_pixels: bool) -> Array:
+        """Without the hash of both sources, a record that differs may be of the same sample."""
+        is_stored = self._records["state"] == STORED
+        known = (
+            self._records if (self._new.rows["state"] == STORED).any() else self._records[is_stored]
+        )
+        by_name = is_among(_names(self._new.rows), known["name"]) & changes_pixels & self.is_new
+        return np.asarray(
+            (by_name | self._have_name_and_image(known)) & (not self._options.namesakes)
+        )
+
+    def notes(self) -> Iterator[str]:
+        if count := int(self.was_dropped.sum()):
+            yield (
+                f"left out {plural(count, 'sample')} that an earlier step has dropped; "
+                "--with-dropped adds such"
             )
-            for key in sorted(keys)
-        }
-
-    @property
-    def classes(self) -> dict[str, int]:
-        names = self._census.class_names(self.spec)
-        return {names[number]: number for number in sorted(names)}
-
-    @property
-    def label_width(self) -> int:
-        return self._census.label_width
-
-    def _has(self, kind: int, digests: Array) -> Array:
-        column = self._columns[kind]
-        return np.asarray(column[np.searchsorted(column, digests) % len(column)] == digests)
-
-    def leave_out(
-        self, choice: Choice, catalog: Catalog, encoder: Encoder, codes: Sequence[str]
-    ) -> int:
-        """Take the samples that are there already out of a choice, and count them."""
-        drops_twins, tally = bool({DUPLICATE, LEAK}.intersection(codes)), Counter[str]()
-        for split, members in choice.members.items():
-            samples = catalog.splits[split].samples
-            suspects = np.ones(len(members), bool)
-            if self.spec.key("filename") and not drops_twins:  # only a known name needs a look
-                names = np.fromiter((_name_digest(one.name) for one in samples), np.uint64)[members]
-                suspects = (names == _name_digest("")) | self._has(_NAME, names)
-            entries = array("q", np.asarray(members)[suspects].tobytes())
-            found = np.zeros((4, len(entries)), bool)
-            if entries:
-                for variant in _variants(encoder):
-                    table = self._digests_of_samples(SampleFeed(split, samples, entries, variant))
-                    found |= [self._has(kind, table[:, kind]) for kind in range(4)]
-            doubtful = found[_NAME] & ~found[_BOTH]
-            if self.spec.key("filename") and _changes_pixels(encoder) and doubtful.any():
-                own = array("q", np.asarray(entries)[doubtful].tobytes())
-                feeds = [SampleFeed(split, samples, own, one) for one in _variants(encoder)]
-                alike = look_alike(feeds, self._dataset, self.spec, self._executor)
-                found[_BOTH, doubtful] = found[_WHOLE, doubtful] = alike
-                tally["alike"] += sum(alike)
-            is_twin = found[_IMAGE] & ~found[_BOTH] & drops_twins
-            tally["there"] += int(found[_BOTH].sum())
-            tally["otherwise"] += int((found[_BOTH] & ~found[_WHOLE]).sum())
-            if self.spec.key("filename"):
-                tally["same name"] += int((found[_NAME] & ~found[_BOTH] & ~is_twin).sum())
-            choice.dropped.append(_twins(samples, np.asarray(entries)[is_twin], codes))
-            suspects[suspects] = found[_BOTH] | is_twin
-            choice.keep(split, (~suspects).tobytes())
-        self._note_outcomes(tally)
-        return tally["there"]
-
-    def _digests_of_samples(self, feed: SampleFeed) -> Array:
-        self._listener.begin("comparing", len(feed), "samples")
-        tasks = [(part, self.spec) for part in parts_of(feed, self._executor.workers)]
-        advance = self._listener.advance
-        made = run_all(self._executor, _make_digests, tasks, lambda t: t[0].place(0), advance)
-        return _table(made)
-
-    def _note_outcomes(self, tally: Counter[str]) -> None:
-        if count := tally["otherwise"]:
-            self._listener.note(
-                f"the dataset keeps its own labels and features for {plural(count, 'image')} that "
-                "the source describes otherwise; convert --join changes them"
+        described = self._have_name_and_image(self._records) & self.is_namesake
+        if count := int(described.sum()):
+            yield (
+                f"the source describes {plural(count, 'image')} of the dataset otherwise, and it "
+                "now has both; --namesakes skip leaves such out, and convert --join changes labels"
             )
-        if count := tally["alike"]:
-            self._listener.note(
-                f"{plural(count, 'sample')} with other bytes than the dataset's, but the same name "
-                "and look, count as there already"
-            )
-        if count := tally["same name"]:
-            self._listener.note(
+        if count := int((self.is_namesake & self.is_new & ~described).sum()):
+            yield (
                 f"the dataset has the names of {plural(count, 'new sample')} for other images; "
                 "it now has both"
             )
 
 
-def _changes_pixels(encoder: Encoder) -> bool:
-    recipe = encoder.settings.recipe
-    return bool(recipe.steps) or recipe.encoding == "jpeg" or recipe.color != "keep"
+def _are_paired(sources: Array, known: Array) -> Array:
+    """A row that a table has three times, and the dataset twice, is there twice."""
+    _, ranks, counts = matches(sources, narrowed(known, sources))
+    return np.asarray((ranks < counts) & (sources != 0))
 
 
-def _variants(encoder: Encoder) -> Iterator[Encoder]:
-    """The ways in which a sample may have been stored: for training, held out, or as it came."""
-    recipe = encoder.settings.recipe
-    recipes = [recipe, recipe.for_held_out_data()]
-    if encoder.forms:
-        recipes.append(recipe._replace(steps=()))
-    distinct = {len(one.steps): one for one in recipes}
-    for one in distinct.values():
-        yield encoder._replace(settings=encoder.settings._replace(recipe=one))
-
-
-def _twins(samples: Samples, numbers: Array, codes: Sequence[str]) -> Iterator[Problem]:
-    code = DUPLICATE if DUPLICATE in codes else LEAK
-    for number in numbers.tolist():
-        row = samples.problem(number, code, "the dataset has the same image under another name")
-        yield row._replace(action="dropped")
+def doubt_about(first: str, count: int) -> TfrecError:
+    return TfrecError(
+        f"--append: {plural(count, 'sample')}, such as {first}, may be in the dataset already: "
+        "the name is there, the record differs, and no hash of its source was kept",
+        ways=[
+            Way("to leave out samples whose names are there", {"namesakes": "skip"}),
+            Way("to add them as new", {"namesakes": "add"}),
+        ],
+    )

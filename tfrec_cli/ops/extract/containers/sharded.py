@@ -18,7 +18,6 @@ from tfrec_cli.dataset.manifest import Manifest, ShardEntry
 from tfrec_cli.dataset.names import LAYOUT_FILE
 from tfrec_cli.dataset.spans import OffsetIndex, Span
 from tfrec_cli.features.spec import RecordSpec
-from tfrec_cli.ops.derived import inherited_options
 from tfrec_cli.ops.extract.containers.base import Container, ShardTask
 from tfrec_cli.ops.extract.containers.columns import MOST_CLASSES, Contents, Rows, survey_spans
 from tfrec_cli.ops.extract.folder import OutputFolder
@@ -100,8 +99,7 @@ class ContainerExport:
             entries, classes=classes, features=dataset.features, kinds=dataset.kinds
         )
         if dataset.features:
-            inherited = inherited_options([dataset])
-            manifest = replace(manifest, schema=dataset.manifests[0].schema, inherited=inherited)
+            manifest = replace(manifest, schema=dataset.manifests[0].schema, recipe=dataset.recipe)
         if (names := rows.classes if rows else classes) and max(names.values()) < MOST_CLASSES:
             sidecars[_LABELS_FILE] = label_lines(names)
         layout = (

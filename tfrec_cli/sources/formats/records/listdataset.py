@@ -11,6 +11,8 @@ from tfrec_cli.core.sample import JOIN_KEY, SOURCE_ID
 from tfrec_cli.dataset.classfiles import refuse_mixed_classes
 from tfrec_cli.dataset.finder import ShardSet, missing_shards
 from tfrec_cli.dataset.firstrecords import first_examples
+from tfrec_cli.dataset.hashtable import completed
+from tfrec_cli.dataset.samplehashes import Section, State, are_complete, sections_of
 from tfrec_cli.dataset.spans import Span
 from tfrec_cli.editing.classcensus import Census
 from tfrec_cli.editing.form import StoredRecords
@@ -40,14 +42,21 @@ def read_records(dataset: ShardSet, source: Source) -> Iterator[Found]:
     refuse_mixed_classes(dataset)
     for shard in dataset.shards:
         source.records.versions.add(shard.file if shard.file.path == shard.name else None)
-    examples, listing, spans = _resolve_and_list(dataset, source)
+    sections = sections_of(dataset)
+    examples, listing, spans = _resolve_and_list(
+        dataset, source, not are_complete(sections, dataset)
+    )
+    if listing.hashes_records:  # another tool's records are first sources, and tfrec's are not
+        state: State = "stored" if dataset.features or dataset.recipe.steps else "source"
+        read = [Section(span.shard.split, state, listed.hashes) for span, listed in spans]
+        sections = completed(sections, read)
     spec, census, by_split = listing.spec, Census(), dict[str, _Spans]()
     for span, listed in spans:
         census.merge(listed.census)
         by_split.setdefault(source.split or span.shard.split, []).append((span, listed))
     form = form_of(spec, census, examples)
     formats, copies = formats_of(spec, examples), class_copies(form, examples)
-    yield StoredRecords(form, census, dataset, formats, copies, box_unit(examples, spec))
+    yield StoredRecords(form, census, dataset, formats, copies, box_unit(examples, spec), sections)
     yield from (ClassName(number, name, source.path) for number, name in form.class_names.items())
     yield from declarations(form, census, examples)
     for split, own in by_split.items():
@@ -59,7 +68,7 @@ def read_records(dataset: ShardSet, source: Source) -> Iterator[Found]:
 
 
 def _resolve_and_list(
-    dataset: ShardSet, source: Source
+    dataset: ShardSet, source: Source, hashes_records: bool
 ) -> tuple[list[Example], ListingPlan, _Spans]:
     """Later records may show more keys, such as the first box after many backgrounds.
 
@@ -67,14 +76,15 @@ def _resolve_and_list(
     """
     examples, overrides = first_examples(dataset), _overrides(source)
     spec = resolve(examples, Declared.of(dataset), overrides)
-    listing = _listing(dataset, spec, source)
+    plan = partial(_listing, dataset, source, hashes_records)
+    listing = plan(spec)
     spans = _list(dataset, listing, source)
     for _ in range(_MOST_RELISTINGS):
         firsts = ChainMap(*(listed.late for _, listed in spans))
         places = dict.fromkeys(firsts[trait] for trait in sorted(firsts, key=str))
         late = list(filter(None, map(parse, map(storage.read_blob, islice(places, _MOST_LATE)))))
         before, examples = listing, examples + late
-        listing = _listing(dataset, spec := spec.extended(late) if late else spec, source)
+        listing = plan(spec := spec.extended(late) if late else spec)
         if (class_keys(spec), listing.texts) == (class_keys(before.spec), before.texts):
             break
         spans = _list(dataset, listing, source)
@@ -96,7 +106,9 @@ def _overrides(source: Source) -> Overrides:
     )
 
 
-def _listing(dataset: ShardSet, spec: ResolvedSpec, source: Source) -> ListingPlan:
+def _listing(
+    dataset: ShardSet, source: Source, hashes_records: bool, spec: ResolvedSpec
+) -> ListingPlan:
     access, options, texts = source.records, source.options, {}
     scratch = access.scratch(shard.source_path for shard in dataset.shards)
     if options.join:
@@ -106,7 +118,7 @@ def _listing(dataset: ShardSet, spec: ResolvedSpec, source: Source) -> ListingPl
     if (access.tracks_ids or pools or options.join) and (id_key := spec.key("source_id")):
         texts[SOURCE_ID] = id_key
     copies = {shard.name: scratch_file(scratch, shard.name) for shard in dataset.shards}
-    return ListingPlan(spec, copies, texts, access.takes_damage)
+    return ListingPlan(spec, copies, texts, access.takes_damage, hashes_records)
 
 
 def _list(dataset: ShardSet, listing: ListingPlan, source: Source) -> _Spans:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfrec_cli import storage
+from tfrec_cli.core.hashes import Hashes
 from tfrec_cli.core.sample import SOURCE_ID, Blob, Field, Sample
 from tfrec_cli.core.text import as_text
 from tfrec_cli.dataset.shard import Shard, is_pipe
@@ -18,6 +19,7 @@ from tfrec_cli.dataset.spans import Span, SpanReader
 from tfrec_cli.editing.classcensus import Census, class_lookup
 from tfrec_cli.editing.form import RecordForm
 from tfrec_cli.editing.recordclasses import RecordClasses
+from tfrec_cli.editing.recordhashes import hashes_of_records
 from tfrec_cli.meaning.resolve import ResolvedSpec, Trait
 from tfrec_cli.records.block import Lookup, RecordBlock
 from tfrec_cli.records.framing import HEADER_SIZE, OVERHEAD
@@ -34,6 +36,7 @@ class ListingPlan(NamedTuple):
     copies: Mapping[str, str]  # where a shard's records go if they cannot be read at an offset
     texts: Mapping[Field, str]  # the keys whose first values the samples need
     takes_damage: bool
+    hashes_records: bool
 
 
 class Listed(NamedTuple):
@@ -46,12 +49,13 @@ class Listed(NamedTuple):
     texts: list[bytes]  # for each block, packed
     census: Census
     late: dict[Trait, Blob]  # the first payload with each trait that the spec has not seen
+    hashes: Hashes
     is_damaged: bool = False
 
 
 def list_span(task: ListingPlan, reader: SpanReader) -> Listed:
     shard, lookup = reader.shard, class_lookup(task.spec)
-    listed = Listed(shard.file.path, array("q"), array("i"), {}, [], Census(), {})
+    listed = Listed(shard.file.path, array("q"), array("i"), {}, [], Census(), {}, Hashes.empty())
     with contextlib.ExitStack() as stack:
         copy = None
         for block in joined(reader.blocks()):
@@ -84,6 +88,8 @@ def _add(
     listed.codes.extend(
         codes.setdefault(one, len(codes)) for one in listed.census.add(records, lookup)
     )
+    if task.hashes_records:
+        listed.hashes.extend(hashes_of_records(records, task.spec))
     if task.texts:
         columns = [records.column(key).firsts() for key in task.texts.values()]
         listed.texts.append(zlib.compress(marshal.dumps(list(zip(*columns, strict=True))), 1))

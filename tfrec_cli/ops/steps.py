@@ -1,0 +1,109 @@
+"""The step that a run adds to its dataset's history: the command, and what its sources held."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import fields, replace
+from fnmatch import fnmatchcase
+from typing import Any
+
+from tfrec_cli import storage
+from tfrec_cli.core import values
+from tfrec_cli.core.text import as_text, without_secrets
+from tfrec_cli.dataset.finder import ShardSet
+from tfrec_cli.dataset.history import Step, StepSource
+from tfrec_cli.pipeline.parts import library_versions
+from tfrec_cli.storage.versions import FileTally
+
+_NOT_SPELLED = ("source", "dataset", "out", "workers", "executor", "overwrite", "dry_run")
+_FLAGS = {"transforms": "--transform", "kinds": "--kind"}
+_NEGATED = {"shuffle": "--no-shuffle", "channels_first": "--channels-last"}
+_SEPARATORS = {"resize": "x", "tile": "x", "shape": ",", "columns": ",", "split_ratio": ","}
+
+
+def flag_for(name: str) -> str:
+    """How the command line spells a field of a command's options."""
+    return _FLAGS.get(name, "--" + name.rstrip("_").replace("_", "-"))
+
+
+def planned_step(command: str, options: Any, sources: Sequence[StepSource]) -> Step:
+    """It has no fingerprints yet."""
+    words = [word for one in fields(options) for word in _words(one.name, options, one.default)]
+    out = values.path(options.out)
+    return Step(
+        command,
+        [replace(one, path=without_secrets(one.path)) for one in sources],
+        without_secrets(out),
+        list(map(without_secrets, words)),
+        [
+            "tfrec-" + library_versions()[0],
+            *(
+                one.removesuffix(".dist-info")
+                for one in library_versions()[1:]
+                if one.endswith(".dist-info")
+            ),
+        ],
+        fingerprint="",
+        lacks_secrets=any(
+            without_secrets(one) != one for one in (out, *words, *(s.path for s in sources))
+        ),
+    )
+
+
+def _words(name: str, options: Any, default: Any) -> Iterator[str]:
+    value = getattr(options, name)
+    if name in _NOT_SPELLED or value is None or value == default:
+        return
+    if isinstance(value, bool):
+        yield flag_for(name) if value else _NEGATED[name]
+        return
+    if isinstance(value, Mapping):
+        texts = [_pair(name, key, item) for key, item in value.items()]
+    else:
+        is_one = isinstance(value, str | bytes | os.PathLike) or not isinstance(value, Iterable)
+        texts = list(map(_text, [value] if is_one else value))
+    for text in [_SEPARATORS[name].join(texts)] if name in _SEPARATORS and texts else texts:
+        yield from (flag_for(name), text)
+
+
+def _pair(name: str, key: object, value: object) -> str:
+    if name == "where" and isinstance(value, list | tuple | set | frozenset):
+        return f"{key} in {','.join(sorted(map(str, value)))}"
+    return f"{key}={_text(int(value) if name == 'set' and isinstance(value, bool) else value)}"
+
+
+def _text(value: object) -> str:
+    if isinstance(value, os.PathLike):
+        return values.path(value)
+    return as_text(value) if isinstance(value, bytes) else str(value)
+
+
+def with_listing(
+    step: Step,
+    fingerprint: str,
+    files: Sequence[tuple[str, FileTally]],
+    datasets: Sequence[ShardSet],
+) -> Step:
+    """`files` has what was listed at or under each of some paths."""
+    sources = []
+    for source in step.sources:
+        own = FileTally.of([one for path, one in files if _is_in(path, source)])
+        made_by = dict(pair for one in datasets for pair in _last_steps(one, source))
+        sources.append(
+            replace(source, files=own.count, fingerprint=own.fingerprint, made_by=made_by)
+        )
+    return replace(step, sources=sources, fingerprint=fingerprint)
+
+
+def _is_in(path: str, source: StepSource) -> bool:
+    path, given = without_secrets(path), storage.normal(source.path)
+    return given == "." or f"{path}/".startswith(f"{given}/") or fnmatchcase(path, given)
+
+
+def _last_steps(dataset: ShardSet, source: StepSource) -> Iterator[tuple[str, str]]:
+    """The OUT of each of the source's datasets, with the step that made it."""
+    for path, manifest in dataset.manifest_files.items():
+        shards = [storage.join(storage.parent(path), one.name) for one in manifest.shards]
+        is_given = any(_is_in(one, source) or _is_in(storage.parent(one), source) for one in shards)
+        if manifest.history and is_given and not storage.is_mounted(path):
+            out = storage.parent(path) if storage.name_of(path) == "manifest.json" else shards[0]
+            yield without_secrets(out), manifest.history[-1].fingerprint
