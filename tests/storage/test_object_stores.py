@@ -245,3 +245,17 @@ def test_a_wrong_endpoint_or_no_credentials_give_one_line(store):
         (line,) = tfrec("count", f"{store.url}/x", env=env, code=1).stderr.splitlines()
         assert line.startswith(f"error: {store.url}/x: ")
         assert cause in line
+
+
+def test_a_job_in_a_bucket_is_up_to_date_and_an_export_there_is_replaced(store, here):
+    out, export = (f"{store.url}/{here}/{name}" for name in ("out", "export"))
+    command = "convert", photos(each=2), "-o", out
+    tfrec(*command)
+    assert "up to date" in tfrec(*command).stdout
+    tfrec("extract", out, "-o", export), store.put(f"{here}/export/notes.txt", b"mine")
+    tfrec("extract", out, "-o", export, "--as", "parquet", code=1)
+    for place, more in ((export, ["--overwrite"]), ("wanted", [])):
+        tfrec("extract", out, "-o", place, "--as", "parquet", *more)
+    assert store.contents(f"{here}/export") == contents("wanted") | {"notes.txt": b"mine"}
+    store.put(f"{here}/out/labels.txt", b"dog\ncat\n")
+    assert "have changed" in tfrec(*command, code=1).stderr

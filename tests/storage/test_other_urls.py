@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tfrec_cli
-from tests.helpers.common import class_folders, contents, tfrec, write
+from tests.helpers.common import all_bytes, class_folders, contents, tfrec, write
 from tests.helpers.objectstores import LOOPBACK
 from tfrec_cli.records.framing import frame
 from tfrec_cli.storage.remote.rangereader import ReadAhead
@@ -34,7 +34,7 @@ def test_a_file_url_is_a_local_path():
 def web_server(has_ranges, has_length, status=200):
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            path = Path(self.path.lstrip("/"))
+            path = Path(self.path.lstrip("/").partition("?")[0])
             if not path.is_file() or status != 200:
                 return self.send_error(status if path.is_file() else 404)
             data = path.read_bytes()
@@ -95,3 +95,23 @@ def test_reading_ahead_gives_the_bytes_that_were_asked_for(reads, limit):
         found = ahead.read(start, min(start + size, len(data)))
         assert 0 < len(found) <= size and data.startswith(found, start)
         start += len(found)
+
+
+def test_no_secret_of_a_url_is_stored():
+    tfrec_cli.convert(class_folders(), "ds"), write("names.txt", "cat\ndog\n")
+    Path("a.tfrecord").write_bytes(next(Path("ds").glob("data-*")).read_bytes() * 2)
+    with web_server(has_ranges=True, has_length=True) as url:
+        source, names = (
+            f"{url}/{name}?token=SECRET".replace("//", "//me:SECRET@")
+            for name in ("a.tfrecord", "names.txt")
+        )
+        tfrec_cli.convert(source, "out", classes=names, drop="duplicate")
+        # This server does not say when its files have changed.
+        assert not tfrec_cli.convert(
+            source, "out", classes=names, drop="duplicate", overwrite=True
+        ).up_to_date
+    tfrec_cli.shard("out", "later"), tfrec_cli.extract("later", "export", as_="parquet")
+    files = [data for out in ("out", "later", "export") for data in all_bytes(out).values()]
+    assert not any(b"SECRET" in data for data in files)
+    script = tfrec("inspect", "later", "--history").stdout
+    assert f"tfrec convert {url}/a.tfrecord -o out" in script and "was not kept" in script

@@ -80,5 +80,5 @@ def without_secrets(text: str) -> str:
     """Any URL in it loses its user and password, and one on the web its query too."""
     if "://" not in text:
         return text
-    text = re.sub(r"(?<=://)[^/?#\s]*@", "", text)
+    text = re.sub(r"(?<=://)([^/?#\s]*|[^/:\s]*:(?!\d+/)\S*?)@", "", text)
     return re.sub(r"(?i)(https?://[^?#\s]*)[?#]\S*?(?=:?(\s|$))", r"\1", text)

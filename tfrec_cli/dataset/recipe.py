@@ -33,11 +33,15 @@ class MaskRecipe:
     colours: dict[str, int] = field(default_factory=dict)  # by R,G,B
     changes: dict[str, str] = field(default_factory=dict)  # as `--map-mask` spells them
     names: dict[str, int] = field(default_factory=dict)
+    first: dict[str, str] = field(default_factory=dict)  # the first changes, if others followed
 
     def then(self, later: "MaskRecipe") -> "MaskRecipe":
         changes = {old: later.changes.get(new, new) for old, new in self.changes.items()}
         return MaskRecipe(
-            self.colours or later.colours, later.changes | changes, self.names or later.names
+            self.colours or later.colours,
+            later.changes | changes,
+            self.names or later.names,
+            self.first or (self.changes if later.changes else {}),
         )
 
 

@@ -1,6 +1,7 @@
 """An extraction is whole or visibly unfinished, and one bad record does not end it."""
 
 from pathlib import Path
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -92,7 +93,7 @@ def test_a_second_run_at_once_is_turned_away(dataset):
         folder.write("a.jpg", b"a", 0)
         with pytest.raises(TfrecError, match="another run is writing"):
             extracted(dataset)
-    assert contents("out") == {"a.jpg": b"a"}
+    assert contents("out") == {"a.jpg": b"a", ".tfrec-extract.txt": ANY}
 
 
 @pytest.mark.parametrize("kind", ["images", "coco"])

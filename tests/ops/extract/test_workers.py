@@ -75,7 +75,7 @@ def test_a_rerun_removes_the_drafts_of_workers_that_were_killed():
     folder.drafts().write(7, b"half an image")
     folder._open_files.close(), folder._lock.close()
     tfrec("extract", tf_write("a.tfrecord", [{"image": jpeg()}]), "-o", "out")
-    assert sorted(os.listdir("out")) == ["data", "metadata.jsonl"]
+    assert sorted(os.listdir("out")) == [".tfrec-extract.txt", "data", "metadata.jsonl"]
     assert len(metadata()) == 1
 
 

@@ -29,7 +29,7 @@ def dealt(classes, shares, names=None, images=0, groups=None, is_whole=True):
         lots,
         lambda: traits,
         Listener(),
-        None if is_whole else Earlier(0, {}),
+        None if is_whole else Earlier({}, {}),
     )
     table = np.array([np.frombuffer(one, bool) for one in flags.values()])
     assert (table.sum(axis=0) == 1).all()

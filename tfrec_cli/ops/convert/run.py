@@ -112,7 +112,9 @@ class ConvertRun:
         self._sources = make_sources(paths, reading, str(place), own_files, listener, access)
         if not self._options.dry_run:
             self._destination.refuse_if_taken()
-        classes = self.earlier.classes if self.earlier else ()
+        classes = (
+            [*self.earlier.classes, *self.earlier.recipe.classes.changes] if self.earlier else []
+        )
         self._kind, self._catalog = read_sources(self._sources, listener, self.taken_ids, classes)
 
     def fit_to_sources(self) -> None:

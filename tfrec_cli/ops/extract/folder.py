@@ -64,7 +64,7 @@ class OutputFolder:
 
     def __init__(self, path: str, one_file: str | None, *, overwrite: bool) -> None:
         self.path, self.files, marker = path, 0, _marker_for(one_file)
-        self._one_file, self._overwrite, self._replaces_file = one_file, overwrite, overwrite
+        self._one_file, self._overwrite, self._replaced = one_file, overwrite, set[str]()
         self.is_blank = True  # until a record is written, a failure leaves nothing behind
         self._marker, self._made = self._path_of(marker), set[str]()
         self._of_workers: Drafts | None = None
@@ -77,6 +77,9 @@ class OutputFolder:
         if os.path.lexists(self._marker):
             with _locked(self.path, self._marker, create=False):
                 self._remove_listed()
+        if self._overwrite:
+            own = [self._one_file] if self._one_file else _exported(self._path_of(_EXPORTED))
+            self._replaced = set(own)
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
@@ -109,13 +112,10 @@ class OutputFolder:
 
     def _clear_earlier(self) -> None:
         """As late as can be, so that a run which fails at its options has removed nothing."""
-        is_due, self._overwrite = self._overwrite and not self._one_file, False
-        if is_due and os.path.lexists(path := self._path_of(_EXPORTED)):
-            names = _listed_in(path, _EXPORTED_START)
-            self._list(*names, _EXPORTED)
-            self._remove([*names, _EXPORTED])
-            assert self._listing
-            self._listing.truncate(self._listing.seek(len(_MARKER_START)))
+        if self._replaced and not self._one_file:
+            self._remove(list(self._replaced))
+            storage.store_for(self.path).remove(self._path_of(_EXPORTED))
+            self._replaced = set()
 
     def _remove_listed(self) -> None:
         self._remove(_listed_in(self._marker))
@@ -145,10 +145,7 @@ class OutputFolder:
         return self._of_workers
 
     def refuse_existing(self, name: str) -> None:
-        if name == self._one_file and self._replaces_file:
-            return
-        self._clear_earlier()
-        if os.path.lexists(path := self._path_of(name)):
+        if name not in self._replaced and os.path.lexists(path := self._path_of(name)):
             raise _in_the_way(
                 path, name == self._one_file or name in _exported(self._path_of(_EXPORTED))
             )
@@ -194,13 +191,13 @@ class OutputFolder:
         self.files += 1
         return path
 
-    def _list(self, *names: str) -> None:
+    def _list(self, name: str) -> None:
         if self._listing is None:
             os.makedirs(self.path, exist_ok=True)
             self._listing = self._open_files.enter_context(open(self._marker, "xb", buffering=0))  # noqa: SIM115
             self._lock.enter_context(_locked(self.path, self._marker, create=False))
             self._listing.write(_MARKER_START)
-        self._listing.write(_lines(names))
+        self._listing.write(_lines([name]))
 
     def _check_inside(self, folder: str) -> None:
         root = os.path.realpath(self.path)

@@ -25,7 +25,7 @@ _NOTED_ERROR = 0.05
 class Earlier(NamedTuple):
     """What the splitter must know of a dataset that grows."""
 
-    records: int
+    records: Mapping[str, int]  # by split
     relatives: Mapping[str, Array]  # for each split, which of the new samples have one there
 
 
@@ -50,7 +50,8 @@ def deal(
         groups = _groups(traits.identities, [np.array(one).view("u8") for one in lots], splitting)
         table = _counts(groups, traits)
         if earlier:
-            shares = _next_shares(shares, earlier.records, len(groups))
+            counts = np.array([earlier.records.get(name, 0) for name in names])
+            shares = _next_shares(np.array(shares), counts, len(groups))
         else:
             _refuse_too_few(table.sizes, splitting)
         of_groups = stratify(table, shares, 0 if lots else _TOLERANCE, fills=not earlier)
@@ -69,12 +70,10 @@ def deal(
     return {name: flags for name, flags in dealt.items() if name not in empty}
 
 
-def _next_shares(shares: Sequence[float], before: int, added: int) -> list[float]:
-    """Rounding goes on where it stopped, so that many small additions fill a small split too."""
-    counts = [round(share * (before + added)) - round(share * before) for share in shares]
-    largest = shares.index(max(shares))
-    counts[largest] = max(added - sum(counts) + counts[largest], 0)
-    return [count / sum(counts) for count in counts]
+def _next_shares(shares: Array, counts: Array, added: int) -> list[float]:
+    """A split that is behind may catch up by one sample, so that single samples fill it too."""
+    goals = (shares * added + (shares * counts.sum() - counts).clip(-1, 1)).clip(_TOLERANCE)
+    return list(goals / goals.sum())
 
 
 def _groups(identities: Array, lots: Sequence[Array], splitting: Splitting) -> Array:

@@ -119,7 +119,7 @@ class Admission:
             for split, one in self._relatives.items()
             if split in shares
         }
-        return Earlier(sum(splits.get(split, 0) for split in shares), relatives)
+        return Earlier(splits, relatives)
 
     def leave_out_faults(self, dealt: Mapping[str, bytes]) -> dict[str, bytes]:
         """Apply `--drop` against the old records, and stop at a leak. Return what is left dealt."""

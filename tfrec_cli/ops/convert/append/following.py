@@ -63,7 +63,8 @@ def options_for(earlier: Manifest, given: ConvertOptions) -> tuple[ConvertOption
         _refuse_other_steps(given, recipe.steps)
         taken |= {"resize": None, "fit": DEFAULTS["fit"]}
     taken["set"] = recipe.constants | values.assignments("--set", given.set)
-    if _repeats(values.mask_changes(given.map_mask), recipe.masks.changes):
+    typed = values.mask_changes(given.map_mask).items()
+    if typed <= recipe.masks.changes.items() or typed <= recipe.masks.first.items():
         taken["map_mask"] = recipe.masks.changes
     parsed = ParsedOptions.of(options := replace(given, **taken), frozenset(taken))
     return options, parsed._replace(
@@ -110,14 +111,6 @@ def _refuse_other_steps(given: ConvertOptions, steps: Sequence[str]) -> None:
         made = " ".join(f"-t {step}".replace("-t resize=", "--resize ") for step in steps)
         made = made.replace(":stretch", "")
         raise UsageError(f"--append: the dataset was made with {made}, and new records must be too")
-
-
-def _repeats(given: dict[str, str], changes: dict[str, str]) -> bool:
-    """Whether a `--map-mask` is one that the dataset has had, perhaps with another after it."""
-    return all(
-        old in changes and changes[old] in (new, changes.get(new) if new != old else new)
-        for old, new in given.items()
-    )
 
 
 def _class_changes(given: ClassChanges, earlier: Manifest) -> ClassChanges:
