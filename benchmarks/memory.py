@@ -19,7 +19,8 @@ JOBS = {
     "folds": "convert a -o out --folds 5 --group-by filename~[0-9]{7}",
     "deep": "verify a --deep --all-findings",
     "diff": "diff a b",
-    "append": "convert new.tfrecord -o grown --append",
+    "append": "convert new.tfrecord -o converted --append",
+    "first append": "convert new.tfrecord -o sharded --append",
 }
 
 
@@ -27,15 +28,17 @@ def write_inputs(count: int) -> None:
     """Raw 8x8 images with names. In `a` each occurs twice, and `b` has other labels throughout."""
     import tfrec_cli
 
-    for name, numbers, shift in (("a", range(count), 0), ("b", range(count), 1), ("new", [-1], 0)):
+    inputs = ("a", range(count), 0), ("b", range(count), 1), ("new", range(-100, 0), 0)
+    for name, numbers, shift in inputs:
         with tfrec_cli.Writer(f"{name}.tfrecord") as writer:
             for number in numbers:
                 image = (number // 2).to_bytes(8, signed=True) * 8
                 sides = {"height": 8, "width": 8, "channels": 1}
                 label = {"label": (number // 2 + shift) % 10, "filename": f"photos/{number:08}.png"}
                 writer.write({"image": image} | sides | label)
-    for name, source in (("a", "a"), ("b", "b"), ("grown", "a")):
+    for name, source in (("a", "a"), ("b", "b"), ("sharded", "a")):
         tfrec_cli.shard(f"{source}.tfrecord", name, shards=4)
+    tfrec_cli.convert("a.tfrecord", "converted", shards=4)
 
 
 def main(names: list[str]) -> None:
@@ -56,7 +59,7 @@ def main(names: list[str]) -> None:
             os.chdir(root)
     print(f"| Job | {SIZES[0]:,} records | {SIZES[1]:,} | Bytes a record |\n|---|---|---|---|")
     for name, runs in found.items():
-        cells = " | ".join(f"{seconds:.0f} s, {megabytes:.0f} MB" for seconds, megabytes in runs)
+        cells = " | ".join(f"{seconds:.1f} s, {megabytes:.0f} MB" for seconds, megabytes in runs)
         growth = (runs[1][1] - runs[0][1]) * 1e6 / (SIZES[1] - SIZES[0])
         print(f"| `{JOBS[name]}` | {cells} | {growth:.0f} |")
 

@@ -68,9 +68,11 @@ class DatasetRecipe:
         def pairs(name: str) -> dict[str, Any]:
             return values.assignments(name, options.get(name, ()))
 
-        def renaming(renames: str, *choices: str) -> Renaming:
-            kept, dropped = (values.names(map(str, as_list(options.get(n, ())))) for n in choices)
-            return Renaming.of({str(a): str(b) for a, b in pairs(renames).items()}, kept, dropped)
+        def words(name: str) -> list[str]:
+            return values.names(map(str, as_list(options.get(name, ()))))
+
+        def renames(name: str) -> dict[str, str]:
+            return {str(old): str(new) for old, new in pairs(name).items()}
 
         pixels, splits = (
             some(PIXEL_OPTIONS),
@@ -80,14 +82,14 @@ class DatasetRecipe:
             pixels["transforms"] = steps_in(options)
         if "split_by" in splits:  # a `--group-by` was then for `--drop`
             splits.pop("group_by", None)
-        chosen = renaming("", "only", "without")
+        chosen = Renaming.of({}, words("only"), words("without"))
         return cls(
             reading=some((*READING_OPTIONS, "seed")),
             pixels=pixels,
-            classes=renaming("map_class", "keep_classes", "drop_classes"),
+            classes=Renaming.of(renames("map_class"), words("keep_classes"), words("drop_classes")),
             masks=MaskRecipe(changes=values.mask_changes(options.get("map_mask", ()))),
             splits=splits,
-            keys=renaming("rename", "only", "without"),
+            keys=Renaming.of(renames("rename")).then(chosen),
             constants={key: value for key, value in pairs("set").items() if chosen(key)},
         )
 

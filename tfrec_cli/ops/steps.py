@@ -29,23 +29,17 @@ def planned_step(command: str, options: Any, sources: Sequence[StepSource]) -> S
     """It has no fingerprints yet."""
     words = [word for one in fields(options) for word in _words(one.name, options, one.default)]
     out = values.path(options.out)
+    typed = out, *words, *(one.path for one in sources)
+    own, *installed = library_versions()
+    libraries = (name.removesuffix(".dist-info") for name in installed if name.endswith("-info"))
     return Step(
         command,
         [replace(one, path=without_secrets(one.path)) for one in sources],
         without_secrets(out),
         list(map(without_secrets, words)),
-        [
-            "tfrec-" + library_versions()[0],
-            *(
-                one.removesuffix(".dist-info")
-                for one in library_versions()[1:]
-                if one.endswith(".dist-info")
-            ),
-        ],
+        [f"tfrec-{own}", *libraries],
         fingerprint="",
-        lacks_secrets=any(
-            without_secrets(one) != one for one in (out, *words, *(s.path for s in sources))
-        ),
+        lacks_secrets=any(without_secrets(one) != one for one in typed),
     )
 
 
@@ -56,7 +50,9 @@ def _words(name: str, options: Any, default: Any) -> Iterator[str]:
     if isinstance(value, bool):
         yield flag_for(name) if value else _NEGATED[name]
         return
-    if isinstance(value, Mapping):
+    if isinstance(value, float):  # 5 from Python is 5.0 from the command line
+        texts = [str(value).removesuffix(".0")]
+    elif isinstance(value, Mapping):
         texts = [_pair(name, key, item) for key, item in value.items()]
     else:
         is_one = isinstance(value, str | bytes | os.PathLike) or not isinstance(value, Iterable)

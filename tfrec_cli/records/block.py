@@ -87,8 +87,7 @@ class RecordBlock:
         return self._data[self._payloads.starts[row] : self._payloads.stops[row]]
 
     def payloads(self) -> Iterator[bytes]:
-        starts, stops = self._payloads
-        return map(self._data.__getitem__, map(slice, starts.tolist(), stops.tolist()))
+        return self._payloads.slices(self._data)
 
     @cached_property
     def _indexed(self) -> tuple[bytes, EntryIndex, dict[int, Example | None]]:

@@ -14,8 +14,10 @@ from tests.helpers.containers import write_array_record, write_parquet, write_sh
 from tests.helpers.detection import CAT, DOG, coco, voc, write_json, yolo
 from tests.helpers.labelling import EXPORTS, write_export
 from tfrec_cli import convert
+from tfrec_cli.cli.convert import command
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.ops.convert.options import ConvertOptions
+from tfrec_cli.ops.convert.recording import step_of
 from tfrec_cli.sources import SOURCE_KINDS
 
 NAMES = [f"{('cat', 'dog')[number % 2]}.{number}" for number in range(6)]
@@ -230,3 +232,12 @@ def test_each_option_has_an_effect_or_is_refused(kind):
 def test_options_that_cancel_each_other_are_refused(options, message):
     with pytest.raises(UsageError, match=message):
         convert(make_source("folders"), "out", workers=1, **options)
+
+
+@pytest.mark.parametrize("name", sorted(VALUES.keys() - {"dry_run"}))
+def test_the_history_spells_each_option_as_the_command_takes_it(name):
+    step = step_of(ConvertOptions("a", "b", **{name: VALUES[name]}))
+    parsed = command.make_context("convert", step.words[1:]).params
+    given = {key: one for key, one in parsed.items() if one not in (None, ())}
+    del given["as_json"], given["quiet"]
+    assert step.options and step_of(ConvertOptions(**given)).words == step.words

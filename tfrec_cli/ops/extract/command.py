@@ -31,7 +31,7 @@ from tfrec_cli.ops.extract.containers.sharded import (
 )
 from tfrec_cli.ops.extract.detection import DetectionExport
 from tfrec_cli.ops.extract.export import Export, JsonLinesExport
-from tfrec_cli.ops.extract.folder import OutputFolder, output_folder
+from tfrec_cli.ops.extract.folder import OutputFolder
 from tfrec_cli.ops.extract.imagefiles import ImageExporter
 from tfrec_cli.ops.extract.imagefolder import ImageFolderExport
 from tfrec_cli.ops.extract.npz import NpzExport
@@ -41,6 +41,7 @@ from tfrec_cli.ops.extract.selection import (
     chosen_records,
     skimmed_records,
 )
+from tfrec_cli.ops.extract.upload import output_folder
 from tfrec_cli.ops.extract.voc import VocExport
 from tfrec_cli.ops.extract.workers import Outcome, Preparation, prepared_here
 from tfrec_cli.ops.extract.yolo import YoloExport

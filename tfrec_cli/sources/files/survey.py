@@ -19,7 +19,7 @@ _SUFFIX = re.compile(r"\.[^./]*(?=/|$)")
 NOT_DATA = re.compile(
     r"(read_?me|licen[cs]e|copying|copyright|notice|credits?|authors|attributions?|citation"
     r"|changelog|(md5|sha\d*|check)_?sums?|sample_?submission)(?![a-z]).*"
-    r"|problems(\..*)?\.jsonl|manifest(\..*)?\.json",
+    r"|problems(\..*)?\.jsonl|manifest(\..*)?\.json|samples(\..*)?\.hashes",
     re.IGNORECASE,
 )
 TEXT_TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".txt", ".lst", ".list")

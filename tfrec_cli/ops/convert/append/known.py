@@ -154,6 +154,14 @@ class KnownSamples:
                 f"the source describes {plural(count, 'image')} of the dataset otherwise, and it "
                 "now has both; --namesakes skip leaves such out, and convert --join changes labels"
             )
+        is_copy = (
+            is_among(self._new.rows["image"], self._records["image"]) & self.is_new & ~described
+        )
+        if (count := int(is_copy.sum())) and not self._options.drop:
+            yield (
+                f"the dataset has the images of {plural(count, 'new sample')} already; "
+                "--drop duplicate,split-leak leaves such out"
+            )
         if count := int((self.is_namesake & self.is_new & ~described).sum()):
             yield (
                 f"the dataset has the names of {plural(count, 'new sample')} for other images; "

@@ -143,7 +143,8 @@ def grown_features(
                 size = "x".join(map(str, (old.shape or ())[1::-1]))
                 raise TfrecError(
                     f'--append: "{key}" is {size} throughout, and the manifest does not say how '
-                    f"it got that size; give --resize {size}, and the --fit that it had"
+                    f"it got that size; give --resize {size}, and the --fit that it had, "
+                    "or convert both together into a new dataset"
                 )
             listener.note(f'"{key}" was {_shape(old)} throughout, and now varies; see --resize')
     return merged_features([earlier.features, new]) if earlier.features and new else {}
