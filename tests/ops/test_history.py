@@ -22,7 +22,10 @@ from tests.helpers.common import (
     write,
 )
 from tfrec_cli import TfrecError, convert, inspect, shard
+from tfrec_cli.core.diagnostics import Problem, Report
 from tfrec_cli.core.text import without_secrets
+from tfrec_cli.pipeline.parts import Receipt
+from tfrec_cli.pipeline.plan import ShardRange
 
 needs_shell = pytest.mark.skipif(ON_WINDOWS, reason="the script is for a POSIX shell")
 
@@ -129,3 +132,12 @@ def test_no_path_is_stored_that_was_not_typed():
 )
 def test_a_url_loses_its_secrets(given, stored):
     assert without_secrets(given) == stored
+
+
+def test_a_receipt_in_staging_holds_no_secret():
+    report = Report(
+        [Problem("skipped", "bad-image", "http://me:SECRET@example.org/a?sig=SECRET", "")]
+    )
+    assert (
+        b"SECRET" not in Receipt(ShardRange(0, 0, 1), "", "", 0, 0, 0, (0, 0), True, report).dumps()
+    )

@@ -34,8 +34,7 @@ _TOPICS = {
         ),
         option(
             "--namesakes",
-            help="With --append: for a sample that differs from the dataset's of its name. "
-            "Default: add.",
+            help="With --append: add or skip a sample that differs from the dataset's of its name.",
         ),
     ],
     "Source": [

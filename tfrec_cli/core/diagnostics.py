@@ -153,10 +153,13 @@ class Problem(NamedTuple):
         """Whether `--on-error` and `--max-errors` apply to it."""
         return self.action == "skipped"
 
+    def without_secrets(self) -> "Problem":
+        return Problem(*map(without_secrets, self))
+
     def json_line(self) -> bytes:
         import json
 
-        return f"{json.dumps(Problem(*map(without_secrets, self))._asdict())}\n".encode()
+        return f"{json.dumps(self.without_secrets()._asdict())}\n".encode()
 
     def __str__(self) -> str:
         return ": ".join(filter(None, (self.origin, self.path, self.message)))

@@ -26,6 +26,7 @@ class Hashes(NamedTuple):
     source: "array[int]"  # of the sample's name, files and annotations; if empty, as `record`
     name: "array[int]"
     image: "array[int]"
+    stored: "array[int]"  # of the record's image, if that is not the source's
 
     @classmethod
     def empty(cls) -> "Hashes":

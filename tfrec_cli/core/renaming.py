@@ -52,6 +52,8 @@ class Renaming:
                     outcomes.add(self(name))
         changes = {now: next(iter(own), self(now)) for now, own in wanted.items() if len(own) < 2}
         disputed = [name for name in self.disputed if name not in done.changes]
+        if any(self(name) != name for name in done.disputed):  # some have had it, and some not
+            disputed += (name for name in self.changes if self(name) != name)
         return Renaming(changes, self.keeps_others, sorted({*disputed, *wanted.keys() - changes}))
 
     @classmethod

@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Sequence
+from functools import cached_property
 from typing import get_args
 
 import numpy as np
@@ -35,6 +36,10 @@ class HashTable:
     def is_record(self) -> Array:
         return np.asarray(self.rows["state"] <= STORED)
 
+    @cached_property
+    def records(self) -> Array:
+        return self.rows if self.is_record.all() else np.asarray(self.rows[self.is_record])
+
     def sections(self) -> list[Section]:
         found, codes = [], self.rows["split"].astype(np.int64) * len(STATES) + self.rows["state"]
         order = codes.argsort(kind="stable")
@@ -56,6 +61,8 @@ class HashTable:
         made, found = made[counts > 0], records[found[counts > 0]]
         for name in ("source", "name", "image"):
             rows[name][made] = self.rows[name][found]
+        own = rows["stored"][made]
+        rows["stored"][made] = np.where(own, own, self.rows["stored"][found])
         is_kept = rows["state"][made] <= STORED
         rows["state"][made] = np.where(is_kept, self.rows["state"][found], DROPPED)
         return np.asarray(found)

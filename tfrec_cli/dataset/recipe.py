@@ -23,7 +23,8 @@ READING_OPTIONS = (
 )
 _OF_ENCODING = ("dtype", "mask_dtype", "quality")
 # What a recipe may be unable to tell.
-SIZE, MASK_VALUES, DROPPED, TILES = "size", "mask values", "dropped samples", "tiles"
+SIZE, TRANSFORMS, TILES = "size", "transforms", "tiles"
+MASK_VALUES, DROPPED = "mask values", "dropped samples"
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,12 @@ class DatasetRecipe:
     def steps(self) -> list[str]:
         return as_list(self.pixels.get("transforms", ()))
 
+    @property
+    def lasting_changes(self) -> list[Any]:
+        """Those of pixels that must not be made twice. To resize an image again does no harm."""
+        tiles = [self.pixels["tile"]] if self.pixels.get("tile") else []
+        return [*tiles, *(step for step in self.steps if not step.startswith("resize="))]
+
     def then(self, later: "DatasetRecipe") -> "DatasetRecipe":
         """That of records which are made by this one, and then changed by another."""
         stale = _OF_ENCODING if "encoding" in later.pixels else ()
@@ -144,6 +151,8 @@ class DatasetRecipe:
         unknown = {name for one in each for name in one.unknown}
         if any(one.steps != first.steps for one in others):
             unknown.add(SIZE)
+        if any(one.lasting_changes != first.lasting_changes for one in others):
+            unknown.add(TRANSFORMS)
         masks = first.masks
         if any(one.masks.changes != masks.changes for one in others):
             unknown.add(MASK_VALUES)

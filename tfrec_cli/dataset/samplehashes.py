@@ -33,7 +33,7 @@ class _Head(TypedDict):
     split: str
     state: State
     rows: int
-    columns: list[Literal["record", "source", "name", "image"]]
+    columns: list[Literal["record", "source", "name", "image", "stored"]]
 
 
 def hashes_file(sections: Sequence[Section]) -> bytes:
@@ -42,7 +42,7 @@ def hashes_file(sections: Sequence[Section]) -> bytes:
         columns = {"record": hashes.record}
         if hashes.source and hashes.source != hashes.record:
             columns["source"] = hashes.source
-        columns |= {name: own for name in ("name", "image") if any(own := getattr(hashes, name))}
+        columns |= {name: own for name in Hashes._fields[2:] if any(own := getattr(hashes, name))}
         heads.append(
             {"split": split, "state": state, "rows": len(hashes.record), "columns": [*columns]}
         )

@@ -26,7 +26,7 @@ def hashes_of_records(block: RecordBlock, spec: RecordSpec) -> Hashes:
     sources = np.where(sources, sources, records)
     names = array("Q", map(name_hash, names_in(block, spec)))
     images = array("Q", _hashes(images_in(block, spec)).tobytes())
-    return Hashes(records, array("Q", sources.tobytes()), names, images)
+    return Hashes(records, array("Q", sources.tobytes()), names, images, array("Q"))
 
 
 def _hashes(items: Iterable[bytes]) -> Array:

@@ -65,7 +65,7 @@ class _StoredReceipt(NamedTuple):
     problems: list[Problem]
     tally: dict[str, int]
     shapes: list[tuple[Any, ...]]
-    hashes: tuple[bytes, bytes, bytes, bytes]
+    hashes: tuple[bytes, bytes, bytes, bytes, bytes]
 
 
 class Receipt(NamedTuple):
@@ -82,7 +82,8 @@ class Receipt(NamedTuple):
     report: Report
 
     def dumps(self) -> bytes:
-        report = self.report.problems, self.report.tally, sorted(self.report.shapes)
+        problems = [one.without_secrets() for one in self.report.problems]
+        report = problems, self.report.tally, sorted(self.report.shapes)
         hashes = [base64.b64encode(column).decode() for column in self.report.hashes]
         return json.dumps((self[:-1], *report, hashes)).encode()
 

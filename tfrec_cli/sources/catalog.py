@@ -188,7 +188,7 @@ class Catalog:
         self.objects += stored.census.objects
         self.has_filenames |= bool(spec.images and spec.key("filename"))
         self.suffixes[IMAGE] |= stored.formats - {"raw"}
-        self.mask_classes[self._source].follow(stored.dataset.recipe.masks)
+        self.mask_classes[self._source].follow(stored.dataset.recipe)
         if self.join:
             self.join.fit_to(stored)
 

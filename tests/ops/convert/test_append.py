@@ -119,8 +119,9 @@ def test_a_sample_with_a_known_name_or_image_is_told_apart():
     ]
     table = write("photos/t.csv", "image,label\ncat/2.jpg,dog\n")
     assert convert(table, "ds", append=True, namesakes="skip").added == 0
-    result = convert(table, "ds", append=True)
-    assert result.added == 1 and noted(result, "describes 1 image of the dataset otherwise")
+    with pytest.raises(TfrecError, match=r"t\.csv:2: .* has its name and image"):
+        convert(table, "ds", append=True)
+    assert convert(table, "ds", append=True, namesakes="add").added == 1
 
 
 def test_problems_add_up_and_an_old_bad_sample_changes_nothing():

@@ -56,7 +56,8 @@ def test_other_boxes_make_another_sample_and_other_ids_do_not():
     photo("a/1.jpg"), write_json("a/a.json", coco({"1.jpg": [CAT]}))
     convert("a", "ds")
     write_json("a/a.json", coco({"1.jpg": [CAT, DOG]}))
-    assert convert("a", "ds", append=True).added == 1
+    follow(tfrec("convert", "a", "-o", "ds", "--append", code=1), "add them as new")
+    assert count("ds") == 2 and convert("a", "ds", append=True).up_to_date
     photo("b/1.jpg"), write("b/1.txt", yolo(CAT)), write("b/classes.txt", "cat\ndog\n")
     convert("b", "other")
     write("b/1.txt", "1" + yolo(CAT)[1:]), write("b/classes.txt", "dog\ncat\n")
@@ -338,3 +339,50 @@ def test_open_readers_go_on_during_an_append_and_say_if_the_dataset_is_gone():
     close_all(), convert("week", "ds", overwrite=True)
     with pytest.raises(TfrecError, match="has gone since it was opened"):
         dataset[0]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"map_class": ["cat=dog", "dog=cat"]},
+        {"transforms": "flip-left-right"},
+        {"map_mask": "1=2,2=3"},
+    ],
+)
+def test_records_of_which_only_some_have_had_a_change_are_refused(options):
+    sources = [
+        striped(n, [1, 2]) if "map_mask" in options else {"source": class_folders(n)} for n in "abc"
+    ]
+    convert(**sources[0], out="ds", **options), convert(**sources[1], out="had", **options)
+    convert(**sources[2], out="lacks"), convert(["had", "lacks"], "mixed")
+    with pytest.raises(TfrecError, match="have had"):
+        convert("mixed", "ds", append=True)
+
+
+@pytest.mark.parametrize("is_later", [False, True])
+def test_an_extracted_image_is_known_as_it_is_stored(is_later):
+    sources = {"train": class_folders(), "test": class_folders("held")}
+    convert(convert(sources, "first").out if is_later else sources, "resized", resize=16)
+    convert("resized", "ds", rename="image=jpg"), extract("ds", "x", split="test")
+    with pytest.raises(TfrecError, match="has its name and image"):
+        convert("x", "ds", append=True)
+    write("more/cat/copy.jpg", next(Path("x").rglob("*.jpg")).read_bytes())
+    with pytest.raises(TfrecError, match="would go into train"):
+        convert({"train": "more"}, "ds", append=True)
+
+
+def test_a_sample_that_the_source_has_moved_into_a_held_out_split_is_noted():
+    convert(write("t.csv", "n,split\n1,train\n2,train\n3,test\n"), "ds")
+    write("t.csv", "n,split\n1,test\n2,train\n3,test\n")
+    assert noted(convert("t.csv", "ds", append=True), "1 sample in test that the dataset keeps")
+
+
+def test_the_first_steps_renaming_of_a_key_may_be_given_again():
+    convert(class_folders(), "a", rename="label=y"), convert("a", "ds", rename="y=target")
+    assert convert(class_folders("week"), "ds", append=True, rename="label=y").added == 8
+    assert all("target" in one for one in tf_examples(shards("ds")))
+
+
+def test_a_datasets_own_export_gives_its_very_records_and_adds_nothing():
+    convert(class_folders(), "ds"), extract("ds", "x")
+    assert convert("x", "ds", append=True).already_there == 8

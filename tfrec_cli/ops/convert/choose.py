@@ -192,7 +192,7 @@ def _hashes(reads_files: bool, part: SamplePart, tick: Tick) -> Hashes:
             own = sourcehashes.of_sample(
                 sample, contents if is_read else sample.fields, work.encoder
             )
-        sourcehashes.add_to(hashes, own, 1)
+        sourcehashes.add_to(hashes, own)
     tick(len(hashes.source))
     return hashes
 

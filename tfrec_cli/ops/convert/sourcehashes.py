@@ -13,6 +13,7 @@ from tfrec_cli.core.hashes import NO_NAME, Hashes, hash_of, name_hash
 from tfrec_cli.core.sample import BEFORE_JOIN, IMAGE, LABEL, RECORD, Blob, Field, Label, Sample
 from tfrec_cli.ops.convert.encoder import Contents, Encoder
 from tfrec_cli.records.framing import FOOTER_SIZE, HEADER_SIZE
+from tfrec_cli.records.parse import parse
 from tfrec_cli.sources.classes import whole_number
 
 SourceHashes = tuple[int, int, int]  # of the source, its name and its image
@@ -62,12 +63,35 @@ def of_columns(columns: Mapping[Field, Sequence[Any]], source: int, encoder: Enc
         )
     hashes.name.extend(repeat(NO_NAME, count))
     hashes.image.extend(cells.get(_key(IMAGE), repeat(0, count)))
+    hashes.stored.extend(repeat(0, count))
     return hashes
 
 
-def add_to(hashes: Hashes, own: SourceHashes, records: int) -> None:
-    for column, value in zip(hashes[1:], own, strict=True):
-        column.extend(repeat(value, records))
+def add_to(hashes: Hashes, own: SourceHashes, stored: Sequence[int] = (0,)) -> None:
+    """`stored` has an item for each of the sample's records."""
+    for column, value in zip((hashes.source, hashes.name, hashes.image), own, strict=True):
+        column.extend(repeat(value, len(stored)))
+    hashes.stored.extend(stored)
+
+
+def of_stored_image(framed: bytes, sample: Sample, contents: Contents, encoder: Encoder) -> int:
+    """The hash of a record's image, by which an extracted copy is known. 0 if it is as it came."""
+    if (edits := encoder.edits) is None:
+        key, _ = encoder.layout.keys.get(IMAGE, {}).get("image", (None, None))
+        if not key or _is_copied(contents.get(IMAGE), framed):
+            return 0
+    elif edits.recipe:
+        key = encoder.forms[sample.source].spec.images[0].key
+        key = edits.new_keys.get(key, key)
+    else:
+        return 0
+    example = parse(framed[HEADER_SIZE:-FOOTER_SIZE])
+    return hash_of(image) if example and isinstance(image := example.first(key), bytes) else 0
+
+
+def _is_copied(file: object, framed: bytes) -> bool:
+    """A search for all of a large file would first prepare a table of it."""
+    return isinstance(file, bytes) and framed.startswith(file, max(framed.find(file[:32]), 0))
 
 
 def _before_join(contents: Contents) -> dict[Field, Any]:

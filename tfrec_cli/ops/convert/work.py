@@ -86,7 +86,7 @@ class SampleWork(NamedTuple):
                 made[damage.record - done] = None
             for index, (record, old) in enumerate(zip(made, block.framed(), strict=True), done):
                 if record and len(record) - OVERHEAD <= encoder.max_record_size:
-                    sourcehashes.add_to(report.hashes, sourcehashes.of_record(old), 1)
+                    sourcehashes.add_to(report.hashes, sourcehashes.of_record(old))
                     yield record
                 else:
                     alone = samples.take([index]), self.entries[index : index + 1]
@@ -104,7 +104,11 @@ class SampleWork(NamedTuple):
                 continue
             if self.encoder.reads_files:
                 own = sourcehashes.of_sample(sample, contents, self.encoder)
-                sourcehashes.add_to(report.hashes, own, len(made) if isinstance(made, list) else 1)
+                stored = [
+                    sourcehashes.of_stored_image(one, sample, contents, self.encoder)
+                    for one in (made if isinstance(made, list) else [made])
+                ]
+                sourcehashes.add_to(report.hashes, own, stored)
             yield made
 
     def fetched(self) -> Iterator[tuple[Sample, Contents | SampleError]]:

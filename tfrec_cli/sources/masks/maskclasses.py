@@ -10,7 +10,7 @@ from tfrec_cli.core.renaming import Renaming
 from tfrec_cli.core.sample import Blob
 from tfrec_cli.core.text import some_of, suggestion
 from tfrec_cli.dataset.classfiles import read_classes
-from tfrec_cli.dataset.recipe import MaskRecipe
+from tfrec_cli.dataset.recipe import MASK_VALUES, DatasetRecipe, MaskRecipe
 from tfrec_cli.features.label import IGNORED_CLASS
 from tfrec_cli.features.maskformat import OTHER_COLOURS, MaskFormat
 from tfrec_cli.images import png
@@ -56,12 +56,13 @@ class MaskClasses:
         # Once it is settled: what has been done, with the changes of named values apart.
         self.recipe, self.renames = MaskRecipe(), Renaming()
 
-    def follow(self, done: MaskRecipe) -> None:
+    def follow(self, done: DatasetRecipe) -> None:
         """For records: of a growing dataset's changes, they get those that they have not had."""
         if "map_mask" not in self._source.options.inherited:
             return
-        left = Renaming(dict(self.changes)).after(Renaming(dict(done.changes)))
-        if left.disputed:
+        left = Renaming(dict(self.changes)).after(Renaming(dict(done.masks.changes)))
+        is_mixed = MASK_VALUES in done.unknown and any(a != b for a, b in self.changes.items())
+        if left.disputed or is_mixed:
             raise TfrecError(
                 f"--append: the masks of {self._source.path} have had another --map-mask than the "
                 "dataset's; give their source, or say with --map-mask what becomes of their values"

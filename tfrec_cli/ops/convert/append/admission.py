@@ -1,7 +1,7 @@
 """Which of the samples that are offered go into a dataset that grows, and into which split."""
 
 from array import array
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -10,12 +10,11 @@ from tfrec_cli.core.diagnostics import Problem
 from tfrec_cli.core.errors import TfrecError, Way
 from tfrec_cli.core.hashes import Hashes
 from tfrec_cli.core.sample import Array
-from tfrec_cli.core.text import plural
 from tfrec_cli.dataset.hashtable import HashTable
 from tfrec_cli.dataset.recipe import DROPPED
 from tfrec_cli.dataset.samplehashes import Section
 from tfrec_cli.ops.convert.append.earlier import OldDataset
-from tfrec_cli.ops.convert.append.known import KnownSamples, doubt_about, hash_samples
+from tfrec_cli.ops.convert.append.known import KnownSamples, hash_samples
 from tfrec_cli.ops.convert.append.relatives import CONFLICT, LOOKS_AT_RECORDS, OldRecords, Relatives
 from tfrec_cli.ops.convert.feeds import Choice, Members
 from tfrec_cli.ops.convert.options import ParsedOptions
@@ -24,6 +23,10 @@ from tfrec_cli.ops.convert.work import SampleFeed
 from tfrec_cli.ops.select.options import DUPLICATE, GROUP_LEAK, LEAK, NEAR_DUPLICATE, NEAR_LEAK
 from tfrec_cli.ops.split.deal import Earlier
 
+_FOR_NAMESAKES = (
+    Way("to leave out samples whose names are there", {"namesakes": "skip"}),
+    Way("to add them as new, beside the old records", {"namesakes": "add"}),
+)
 _MESSAGES = {
     DUPLICATE: "the dataset has the same image in this split",
     LEAK: "the dataset has the same image, or a copy of it, in another split",
@@ -78,8 +81,11 @@ class Admission:
     def leave_out_known(self, *, changes_pixels: bool) -> int:
         """Return the number of those that the dataset has."""
         known = KnownSamples(self._new, self._old.table, self._options)
-        if (doubtful := known.doubtful(changes_pixels=changes_pixels)).any():
-            raise doubt_about(self._name_of_first(doubtful), int(doubtful.sum()))
+        spec = self._old.spec
+        has_more = bool(spec.images[1:] or (spec.images and spec.key("file")))
+        for flags, cause in known.doubts(changes_pixels=changes_pixels, has_more_files=has_more):
+            if flags.any():
+                raise self._stop(flags, f": {cause}", _FOR_NAMESAKES)
         is_asked = self._options.with_dropped or self._parsed.selection
         is_old_source = known.is_there.any() and known.is_new.any()
         if DROPPED in self._old.dataset.recipe.unknown and is_old_source and not is_asked:
@@ -88,7 +94,7 @@ class Admission:
                 "older tfrec has left out of the dataset; give that --drop or --where again",
                 ways=[Way("to add all that the dataset lacks", {"with_dropped": True})],
             )
-        for note in known.notes():
+        for note in known.notes(self._origins()):
             self._listener.note(note)
         self._keep(known.is_new)
         return int(known.is_there.sum())
@@ -157,8 +163,9 @@ class Admission:
     def _leak(self, flags: Array, code: str, targets: Array) -> TfrecError:
         given = self._options.drop
         changes = {"drop": [*([given] if isinstance(given, str) else given), code]}
-        return TfrecError(
-            f"--append: {self._name_of_first(flags)} would go into {targets[flags.argmax()]}, and "
-            f"{_MESSAGES[code]}; that holds for {plural(int(flags.sum()), 'sample')}",
-            ways=[Way("to leave such samples out, and list them", changes)],
-        )
+        cause = f" would go into {targets[flags.argmax()]}, and {_MESSAGES[code]}"
+        return self._stop(flags, cause, [Way("to leave such samples out, and list them", changes)])
+
+    def _stop(self, flags: Array, cause: str, ways: Sequence[Way]) -> TfrecError:
+        more = f"; that holds for {flags.sum():,} samples" if flags.sum() > 1 else ""
+        return TfrecError(f"--append: {self._name_of_first(flags)}{cause}{more}", ways=ways)

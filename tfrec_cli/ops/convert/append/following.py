@@ -15,6 +15,7 @@ from tfrec_cli.dataset.recipe import (
     READING_OPTIONS,
     SPLIT_OPTIONS,
     TILES,
+    TRANSFORMS,
     DatasetRecipe,
     as_list,
     steps_in,
@@ -67,9 +68,12 @@ def options_for(earlier: Manifest, given: ConvertOptions) -> tuple[ConvertOption
     if typed <= recipe.masks.changes.items() or typed <= recipe.masks.first.items():
         taken["map_mask"] = recipe.masks.changes
     parsed = ParsedOptions.of(options := replace(given, **taken), frozenset(taken))
+    keys, renames = recipe.keys, parsed.key_changes.renames
+    renames = {old: new for old, new in renames.items() if keys(old) not in (new, keys(new) or new)}
     return options, parsed._replace(
         reading=parsed.reading._replace(earlier_masks=recipe.masks),
         class_changes=_class_changes(parsed.class_changes, earlier),
+        key_changes=parsed.key_changes._replace(renames=renames),
     )
 
 
@@ -160,27 +164,24 @@ def for_sources(
 
 
 def _pixels_left(options: ConvertOptions, done: DatasetRecipe) -> dict[str, Any]:
-    """The options that change for a source. To resize an image again does no harm."""
+    """The options that change for a source."""
     steps = steps_in(vars(options))
+    wanted = DatasetRecipe(pixels={"tile": options.tile, "transforms": steps})
+    is_mixed = TRANSFORMS in done.unknown
+    if not (
+        wanted.lasting_changes
+        and (done.lasting_changes or is_mixed or (options.tile and done.steps))
+    ):
+        return {}
     cut, own_cut = (
         [_normalised(name, one.get(name)) for name in ("tile", "overlap")]
         for one in (vars(options), done.pixels)
     )
-    if not options.tile or cut == own_cut:
-        is_begun = bool(options.tile) or any(not _is_resize(step) for step in done.steps)
-        if is_begun and steps[: len(done.steps)] == done.steps:
-            copies = max(options.copies // done.pixels.get("copies", 1), 1)
-            rest = {"transforms": steps[len(done.steps) :], "copies": copies, "min_visible": 0}
-            return rest | {name: DEFAULTS[name] for name in ("resize", "fit", "tile", "overlap")}
-        if not options.tile and (all(map(_is_resize, steps)) or all(map(_is_resize, done.steps))):
-            return {}
-    elif not (done.steps or any(own_cut)):
-        return {}
-    raise _transformed_already(options)
-
-
-def _is_resize(step: str) -> bool:
-    return step.startswith("resize=")
+    if is_mixed or cut != own_cut or steps[: len(done.steps)] != done.steps:
+        raise _transformed_already(options)
+    copies = max(options.copies // done.pixels.get("copies", 1), 1)
+    rest = {"transforms": steps[len(done.steps) :], "copies": copies, "min_visible": 0}
+    return rest | {name: DEFAULTS[name] for name in ("resize", "fit", "tile", "overlap")}
 
 
 def _transformed_already(options: ConvertOptions) -> UsageError:

@@ -1,16 +1,16 @@
 """Which samples the dataset has already, or has dropped: those whose source has a known hash."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from tfrec_cli.core.diagnostics import Listener
-from tfrec_cli.core.errors import TfrecError, Way
 from tfrec_cli.core.hashes import NO_NAME, Hashes
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import plural
+from tfrec_cli.core.values import is_held_out
 from tfrec_cli.dataset.hashtable import (
     DROPPED,
     STORED,
@@ -36,12 +36,22 @@ class NewSamples(NamedTuple):
     """The hashes of all samples that are offered, as rows of a `HashTable`."""
 
     rows: Array  # of their sources; `record` is that of a sample that is a record
-    as_stored: list[Array]  # of the records that they may give, if the dataset knows only such
+    as_stored: list[Array]  # of the records that they may give, where sources cannot tell
     by_size: Array  # what their sources' hashes are if a file goes by its size
 
     @property
     def forms(self) -> list[Array]:
         return [self.rows, *self.as_stored]
+
+    @property
+    def images(self) -> list[Array]:
+        return [self.rows["stored"], *(rows["image"] for rows in self.forms)]
+
+    def share_name_and_image(self, records: Array) -> Array:
+        """Which have those of a record, and another source."""
+        known = np.concatenate([_with_names(records, records[one]) for one in ("image", "stored")])
+        shares = _any(is_among(_with_names(self.rows, one), known) for one in self.images)
+        return np.asarray(shares & ~is_among(self.rows["source"], records["source"]))
 
     def only(self, chosen: Array) -> "NewSamples":
         return NewSamples(
@@ -74,10 +84,12 @@ def hash_samples(
     rows, known = sources(reads_files=True), old.table.rows
     rows["record"] = np.where(rows["name"] == 0, rows["source"], 0)
     inputs.trace(rows)
-    is_stored = (known["state"] == STORED).any() or (rows["state"] == STORED).any()
-    as_stored = list(map(records, _variants(feeds[0].encoder))) if is_stored else []
     listed = sources(reads_files=False) if (known["state"] == UNCHOSEN).any() else rows
-    return NewSamples(rows, as_stored, listed["source"])
+    new = NewSamples(rows, [], listed["source"])
+    is_stored = (known["state"] == STORED).any() or (rows["state"] == STORED).any()
+    if is_stored or new.share_name_and_image(old.table.records).any():
+        return new._replace(as_stored=list(map(records, _variants(feeds[0].encoder))))
+    return new
 
 
 def _hashes_as_stored(spec: RecordSpec, part: SamplePart, tick: Tick) -> Hashes:
@@ -95,8 +107,8 @@ def _variants(encoder: Encoder) -> Iterator[Encoder]:
         yield encoder._replace(settings=encoder.settings._replace(recipe=one))
 
 
-def _name_and_image(rows: Array) -> Array:
-    return np.where(rows["image"], rows["name"] ^ rows["image"], 0)
+def _with_names(rows: Array, images: Array) -> Array:
+    return np.where(images, rows["name"] ^ images, 0)
 
 
 def _names(rows: Array) -> Array:
@@ -107,80 +119,75 @@ class KnownSamples:
     """Sorts the samples into those that are there, those that were dropped, and the new ones."""
 
     def __init__(self, new: NewSamples, table: HashTable, options: ConvertOptions) -> None:
-        self._new, self._options = new, options
-        self._records, states = table.rows[table.is_record], table.rows["state"]
-        self.is_there = np.zeros(len(new.rows), bool)
-        for rows in new.forms:
-            self.is_there |= _are_paired(rows["source"], self._records["source"])
-        self.is_namesake = is_among(_names(new.rows), self._records["name"]) & ~self.is_there
+        self._new, self._options, self._table = new, options, table
+        self._records = records = table.records
+        self.is_there = _any(_are_paired(rows["source"], records["source"]) for rows in new.forms)
+        self._has_name = is_among(_names(new.rows), records["name"])
+        self.is_there |= _any(_are_paired(rows["record"], records["record"]) for rows in new.forms)
+        self._is_described = new.share_name_and_image(records)
         if options.namesakes == "skip":
-            self.is_there |= self.is_namesake
-        self.was_dropped = np.zeros(len(new.rows), bool)
-        if not options.with_dropped:
-            dropped = table.rows["source"][states == DROPPED]
-            for column in (rows[name] for rows in new.forms for name in ("source", "record")):
-                self.was_dropped |= is_among(column, dropped)
-            if not options.where:  # else that asks for them
-                self.was_dropped |= is_among(new.by_size, table.rows["source"][states == UNCHOSEN])
-        self.was_dropped &= ~self.is_there
+            self.is_there |= self._has_name | self._is_described
+        self.was_dropped = self._were_dropped() & ~self.is_there & (not options.with_dropped)
         self.is_new = ~(self.is_there | self.was_dropped)
 
-    def _have_name_and_image(self, known: Array) -> Array:
-        pairs = (
-            is_among(_name_and_image(rows), _name_and_image(known)) for rows in self._new.forms
-        )
-        return np.asarray(np.logical_or.reduce(list(pairs)) & self.is_new)
+    def _were_dropped(self) -> Array:
+        new, rows = self._new, self._table.rows
+        dropped, unchosen = (rows["source"][rows["state"] == one] for one in (DROPPED, UNCHOSEN))
+        found = [is_among(one[name], dropped) for one in new.forms for name in ("source", "record")]
+        is_asked = bool(self._options.where)
+        return _any([*found, is_among(new.by_size, unchosen) & (not is_asked)])
 
-    def doubtful(self, *, changes_pixels: bool) -> Array:
-        """Without the hash of both sources, a record that differs may be of the same sample."""
-        is_stored = self._records["state"] == STORED
-        known = (
-            self._records if (self._new.rows["state"] == STORED).any() else self._records[is_stored]
+    def doubts(self, *, changes_pixels: bool, has_more_files: bool) -> Iterator[tuple[Array, str]]:
+        """The new samples that may be meant to replace a record, or be its source, and why.
+
+        One image with two partners, or with two other files, is two samples.
+        """
+        if self._options.namesakes:
+            return
+        yield (
+            self._is_described & self.is_new & (not has_more_files),
+            "the dataset has its name and image, from another source or annotation",
         )
-        by_name = is_among(_names(self._new.rows), known["name"]) & changes_pixels & self.is_new
-        return np.asarray(
-            (by_name | self._have_name_and_image(known)) & (not self._options.namesakes)
+        is_stored = (self._records["state"] == STORED) | (self._new.rows["state"] == STORED).any()
+        by_name = is_among(_names(self._new.rows), self._records["name"][is_stored])
+        yield (
+            by_name & self.is_new & changes_pixels,
+            "the dataset has its name, and no hash shows whether from this source",
         )
 
-    def notes(self) -> Iterator[str]:
+    def notes(self, given_splits: Array) -> Iterator[str]:
         if count := int(self.was_dropped.sum()):
             yield (
                 f"left out {plural(count, 'sample')} that an earlier step has dropped; "
                 "--with-dropped adds such"
             )
-        described = self._have_name_and_image(self._records) & self.is_namesake
-        if count := int(described.sum()):
-            yield (
-                f"the source describes {plural(count, 'image')} of the dataset otherwise, and it "
-                "now has both; --namesakes skip leaves such out, and convert --join changes labels"
-            )
-        is_copy = (
-            is_among(self._new.rows["image"], self._records["image"]) & self.is_new & ~described
-        )
+        for split in filter(is_held_out, dict.fromkeys(given_splits)):
+            others = [number for number, own in enumerate(self._table.splits) if own != split]
+            elsewhere = self._records["source"][np.isin(self._records["split"], others)]
+            is_moved = is_among(self._new.rows["source"], elsewhere) & (given_splits == split)
+            if count := int(is_moved.sum()):
+                yield (
+                    f"the source has {plural(count, 'sample')} in {split} that the dataset keeps "
+                    "in another split; convert --join moves samples"
+                )
+        is_copy = is_among(self._new.rows["image"], self._records["image"]) & self.is_new
         if (count := int(is_copy.sum())) and not self._options.drop:
             yield (
                 f"the dataset has the images of {plural(count, 'new sample')} already; "
                 "--drop duplicate,split-leak leaves such out"
             )
-        if count := int((self.is_namesake & self.is_new & ~described).sum()):
+        if count := int((self._has_name & self.is_new & ~is_copy).sum()):
             yield (
                 f"the dataset has the names of {plural(count, 'new sample')} for other images; "
                 "it now has both"
             )
 
 
+def _any(flags: Iterable[Array]) -> Array:
+    return np.asarray(np.logical_or.reduce(list(flags)))
+
+
 def _are_paired(sources: Array, known: Array) -> Array:
     """A row that a table has three times, and the dataset twice, is there twice."""
     _, ranks, counts = matches(sources, narrowed(known, sources))
     return np.asarray((ranks < counts) & (sources != 0))
-
-
-def doubt_about(first: str, count: int) -> TfrecError:
-    return TfrecError(
-        f"--append: {plural(count, 'sample')}, such as {first}, may be in the dataset already: "
-        "the name is there, the record differs, and no hash of its source was kept",
-        ways=[
-            Way("to leave out samples whose names are there", {"namesakes": "skip"}),
-            Way("to add them as new", {"namesakes": "add"}),
-        ],
-    )

@@ -49,7 +49,8 @@ class Relatives(NamedTuple):
         found, names = {}, np.where(new.rows["name"] == NO_NAME, 0, new.rows["name"])
         for number, split in enumerate(table.splits):
             if (is_own := table.is_record & (table.rows["split"] == number)).any():
-                images = [is_among(one["image"], table.rows["image"][is_own]) for one in new.forms]
+                known = np.r_[table.rows["image"][is_own], table.rows["stored"][is_own]]
+                images = [is_among(one, known) for one in new.images]
                 by_name = is_among(names, table.rows["name"][is_own])
                 found[split] = cls(
                     np.logical_or.reduce(images), by_name & (names % 2 == 1), by_name
