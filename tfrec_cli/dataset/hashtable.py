@@ -1,13 +1,13 @@
 """The sections of samples.hashes as one table, in which records are traced to their sources."""
 
 from array import array
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterable, Sequence
+from functools import cached_property, reduce
 from typing import get_args
 
 import numpy as np
 
-from tfrec_cli.core.hashes import Hashes
+from tfrec_cli.core.hashes import NO_NAME, Hashes
 from tfrec_cli.core.sample import Array
 from tfrec_cli.dataset.samplehashes import Section, State
 
@@ -38,7 +38,7 @@ class HashTable:
 
     @cached_property
     def records(self) -> Array:
-        return self.rows if self.is_record.all() else np.asarray(self.rows[self.is_record])
+        return np.asarray(self.rows[self.is_record])
 
     def sections(self) -> list[Section]:
         found, codes = [], self.rows["split"].astype(np.int64) * len(STATES) + self.rows["state"]
@@ -76,11 +76,15 @@ def passed_on(inputs: Sequence[Section], made: Sequence[Section]) -> list[Sectio
     return [*new.sections(), *old.sections()]
 
 
-def appended(old: HashTable, inputs: Sequence[Section], made: Sequence[Section]) -> list[Section]:
+def appended(
+    old: Sequence[Section], inputs: Sequence[Section], made: Sequence[Section]
+) -> list[Section]:
     """What a dataset gains: the new records, and the left-out samples that it does not know."""
     new = HashTable([*made, *(one for one in inputs if one.state in STATES[DROPPED:])])
     HashTable(inputs).trace(new.rows)
-    is_known = is_among(new.rows["source"], old.rows["source"]) | (new.rows["source"] == 0)
+    sources = new.rows["source"][~new.is_record]
+    known = table_near(old, [sources]).rows["source"] if len(sources) else sources
+    is_known = is_among(new.rows["source"], known) | (new.rows["source"] == 0)
     new.rows = new.rows[new.is_record | ~is_known]
     return new.sections()
 
@@ -112,11 +116,19 @@ def matches(wanted: Array, known: Array) -> tuple[Array, Array, Array]:
 
 def is_among(wanted: Array, known: Array) -> Array:
     """0 is among none."""
-    return np.asarray(np.isin(wanted, narrowed(known, wanted)) & (wanted != 0))
+    return np.asarray(np.isin(wanted, known) & (wanted != 0))
 
 
-def narrowed(known: Array, wanted: Array) -> Array:
-    """The hashes that begin as a wanted one does. That spares sorting millions for a few."""
+def table_near(sections: Sequence[Section], wanted: Iterable[Array]) -> HashTable:
+    """The rows with a hash that begins as a wanted one does. That spares sorting millions."""
     marks, shift = np.zeros(1 << _MARKED_BITS, bool), np.uint64(64 - _MARKED_BITS)
-    marks[wanted >> shift] = True
-    return np.asarray(known[marks[known >> shift]])
+    for hashes in wanted:
+        marks[hashes[hashes > NO_NAME] >> shift] = True
+    near = []
+    for section in (one for one in sections if one.hashes.record):
+        columns = [np.frombuffer(one, np.uint64) for one in section.hashes]
+        found = (marks[one >> shift] & (one > NO_NAME) for one in columns if len(one))
+        rows = np.flatnonzero(reduce(np.logical_or, found))
+        own = (array("Q", one[rows].tobytes() if len(one) else b"") for one in columns)
+        near.append(section._replace(hashes=Hashes(*own)))
+    return HashTable(near)

@@ -61,7 +61,7 @@ def are_complete(sections: Sequence[Section], dataset: ShardSet) -> bool:
     named = (one.hashes.name for one in sections if one.state in ("source", "stored"))
     listed = sum(sum(manifest.splits.values()) for manifest in dataset.manifests)
     is_listed = all(shard.entry for shard in dataset.shards)
-    return is_listed and sum(len(names) - names.count(0) for names in named) == listed
+    return is_listed and sum(len(names) for names in named if all(names)) == listed
 
 
 def _read(manifest_path: str, manifest: Manifest) -> list[Section]:

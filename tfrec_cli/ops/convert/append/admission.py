@@ -53,6 +53,7 @@ class Admission:
         self._parsed, self._old, self._choice, self._feed_of = parsed, old, choice, feed_of
         self._records = OldRecords(old, executor, self._listener)
         self._new = hash_samples(self._feeds(), inputs, old, executor, self._listener)
+        self._table = self._new.rows_like_them(old)
 
     def _feeds(self) -> list[SampleFeed]:
         return [self._feed_of(pair) for pair in self._choice.members.items() if pair[1]]
@@ -80,7 +81,7 @@ class Admission:
 
     def leave_out_known(self, *, changes_pixels: bool) -> int:
         """Return the number of those that the dataset has."""
-        known = KnownSamples(self._new, self._old.table, self._options)
+        known = KnownSamples(self._new, self._table, self._options)
         spec = self._old.spec
         has_more = bool(spec.images[1:] or (spec.images and spec.key("file")))
         for flags, cause in known.doubts(changes_pixels=changes_pixels, has_more_files=has_more):
@@ -101,7 +102,7 @@ class Admission:
 
     @cached_property
     def _relatives(self) -> dict[str, Relatives]:
-        return Relatives.by_split(self._new, self._old.table)
+        return Relatives.by_split(self._new, self._table)
 
     @cached_property
     def _by_group(self) -> dict[str, Array]:

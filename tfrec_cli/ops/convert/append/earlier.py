@@ -12,10 +12,10 @@ from tfrec_cli.core.hashes import Hashes
 from tfrec_cli.core.text import as_text, some_of
 from tfrec_cli.dataset.finder import DatasetOptions, find_dataset
 from tfrec_cli.dataset.firstrecords import first_blocks
-from tfrec_cli.dataset.hashtable import HashTable, completed
+from tfrec_cli.dataset.hashtable import completed
 from tfrec_cli.dataset.manifest import Manifest, read_manifest
 from tfrec_cli.dataset.names import Place
-from tfrec_cli.dataset.samplehashes import Section, are_complete, sections_of
+from tfrec_cli.dataset.samplehashes import Section, State, are_complete, sections_of
 from tfrec_cli.dataset.spans import SpanReader
 from tfrec_cli.editing.classcensus import Census, class_lookup
 from tfrec_cli.editing.recordhashes import hashes_of_records
@@ -153,9 +153,8 @@ class OldDataset:
     def sections(self) -> list[Section]:
         return self._listed if self._is_hashed else completed(self._listed, self.whole.sections)
 
-    @cached_property
-    def table(self) -> HashTable:
-        return HashTable(self.sections)
+    def has(self, state: State) -> bool:
+        return any(one.state == state and one.hashes.record for one in self.sections)
 
     @property
     def source_ids(self) -> set[int]:

@@ -18,7 +18,7 @@ from tfrec_cli.dataset.hashtable import (
     HashTable,
     is_among,
     matches,
-    narrowed,
+    table_near,
 )
 from tfrec_cli.dataset.samplehashes import Section
 from tfrec_cli.editing.recordhashes import hashes_of_records
@@ -53,6 +53,10 @@ class NewSamples(NamedTuple):
         shares = _any(is_among(_with_names(self.rows, one), known) for one in self.images)
         return np.asarray(shares & ~is_among(self.rows["source"], records["source"]))
 
+    def rows_like_them(self, old: OldDataset) -> HashTable:
+        columns = (rows[name] for rows in self.forms for name in Hashes._fields)
+        return table_near(old.sections, [self.by_size, *columns])
+
     def only(self, chosen: Array) -> "NewSamples":
         return NewSamples(
             self.rows[chosen], [one[chosen] for one in self.as_stored], self.by_size[chosen]
@@ -81,13 +85,13 @@ def hash_samples(
         task = partial(_hashes_as_stored, old.spec)
         return rows_of(run_all(executor, task, parts, lambda p: p.place(0), listener.advance))
 
-    rows, known = sources(reads_files=True), old.table.rows
+    rows = sources(reads_files=True)
     rows["record"] = np.where(rows["name"] == 0, rows["source"], 0)
     inputs.trace(rows)
-    listed = sources(reads_files=False) if (known["state"] == UNCHOSEN).any() else rows
+    listed = sources(reads_files=False) if old.has("unchosen") else rows
     new = NewSamples(rows, [], listed["source"])
-    is_stored = (known["state"] == STORED).any() or (rows["state"] == STORED).any()
-    if is_stored or new.share_name_and_image(old.table.records).any():
+    is_stored = old.has("stored") or (rows["state"] == STORED).any()
+    if is_stored or new.share_name_and_image(new.rows_like_them(old).records).any():
         return new._replace(as_stored=list(map(records, _variants(feeds[0].encoder))))
     return new
 
@@ -189,5 +193,5 @@ def _any(flags: Iterable[Array]) -> Array:
 
 def _are_paired(sources: Array, known: Array) -> Array:
     """A row that a table has three times, and the dataset twice, is there twice."""
-    _, ranks, counts = matches(sources, narrowed(known, sources))
+    _, ranks, counts = matches(sources, known)
     return np.asarray((ranks < counts) & (sources != 0))

@@ -48,13 +48,10 @@ class Relatives(NamedTuple):
     def by_split(cls, new: NewSamples, table: HashTable) -> dict[str, "Relatives"]:
         found, names = {}, np.where(new.rows["name"] == NO_NAME, 0, new.rows["name"])
         for number, split in enumerate(table.splits):
-            if (is_own := table.is_record & (table.rows["split"] == number)).any():
-                known = np.r_[table.rows["image"][is_own], table.rows["stored"][is_own]]
-                images = [is_among(one, known) for one in new.images]
-                by_name = is_among(names, table.rows["name"][is_own])
-                found[split] = cls(
-                    np.logical_or.reduce(images), by_name & (names % 2 == 1), by_name
-                )
+            own = table.records[table.records["split"] == number]
+            images = [is_among(one, np.r_[own["image"], own["stored"]]) for one in new.images]
+            by_name = is_among(names, own["name"])
+            found[split] = cls(np.logical_or.reduce(images), by_name & (names % 2 == 1), by_name)
         return found
 
 

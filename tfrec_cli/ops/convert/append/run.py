@@ -109,11 +109,11 @@ class AppendRun(ConvertRun):
 
     def sections(self, choice: Choice, written: Mapping[str, Hashes]) -> list[Section]:
         made = new_sections((), choice.left_out, written)
-        return [*self._old.sections, *appended(self._old.table, self._input_sections, made)]
+        return [*self._old.sections, *appended(self._old.sections, self._input_sections, made)]
 
     def has_news(self, choice: Choice) -> bool:
         """A sample that is dropped now must not come with a later run."""
-        news = appended(self._old.table, (), choice.left_out)
+        news = appended(self._old.sections, (), choice.left_out)
         return not self._options.dry_run and any(one.state == "dropped" for one in news)
 
     def without_records(self, nothing: NothingWritten, choice: Choice) -> ConvertResult:
