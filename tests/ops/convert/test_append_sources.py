@@ -57,7 +57,8 @@ def test_other_boxes_make_another_sample_and_other_ids_do_not():
     convert("a", "ds")
     write_json("a/a.json", coco({"1.jpg": [CAT, DOG]}))
     follow(tfrec("convert", "a", "-o", "ds", "--append", code=1), "add them as new")
-    assert count("ds") == 2 and convert("a", "ds", append=True).up_to_date
+    again = convert("a", "ds", append=True)
+    assert (again.records, again.up_to_date, again.notes) == (2, True, [])
     photo("b/1.jpg"), write("b/1.txt", yolo(CAT)), write("b/classes.txt", "cat\ndog\n")
     convert("b", "other")
     write("b/1.txt", "1" + yolo(CAT)[1:]), write("b/classes.txt", "dog\ncat\n")

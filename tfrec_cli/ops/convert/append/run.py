@@ -98,6 +98,7 @@ class AppendRun(ConvertRun):
             self.earlier.recipe.pixels or self._design.encoder.settings.recipe.steps
         )
         self.already_there = admission.leave_out_known(changes_pixels=changes_pixels)
+        self._forget_ids_of_known(choice)
         if not any(choice.members.values()):
             return {}
         dealt = self._deal(choice, admission.for_splitter())
@@ -106,6 +107,18 @@ class AppendRun(ConvertRun):
             feeds = list(map(self._feed_of, placed.values()))
             matching.refuse_other_pixels(self._old, feeds, self._destination.place)
         return placed
+
+    def _forget_ids_of_known(self, choice: Choice) -> None:
+        """A sample that is there has met its own id, and gets no new one after all."""
+        if (catalog := self._catalog).repeats_ids:
+            left = (catalog.splits[s].samples.take(own) for s, own in choice.members.items() if own)
+            rows = (one.problem("", "", "") for samples in left for one in samples)
+            places = {(row.path, row.origin) for row in rows}
+            catalog.problems = [
+                one
+                for one in catalog.problems
+                if one.code != "source-id" or (one.path, one.origin) in places
+            ]
 
     def sections(self, choice: Choice, written: Mapping[str, Hashes]) -> list[Section]:
         made = new_sections((), choice.left_out, written)
