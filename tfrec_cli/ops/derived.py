@@ -20,8 +20,8 @@ def new_sections(
     own = [
         Section(split, "source" if one.name else "stored", one) for split, one in written.items()
     ]
-    if not inputs:
-        return [*own, *left_out]
+    if not any(one.hashes.name for one in inputs):  # they know nothing but the records
+        return [*own, *left_out, *(one for one in inputs if one.state == "dropped")]
     from tfrec_cli.dataset.hashtable import passed_on  # it needs NumPy
 
     return passed_on(inputs, [*own, *left_out])

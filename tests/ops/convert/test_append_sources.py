@@ -387,3 +387,9 @@ def test_the_first_steps_renaming_of_a_key_may_be_given_again():
 def test_a_datasets_own_export_gives_its_very_records_and_adds_nothing():
     convert(class_folders(), "ds"), extract("ds", "x")
     assert convert("x", "ds", append=True).already_there == 8
+
+
+def test_a_name_that_two_splits_have_binds_a_sample_to_neither():
+    convert({"train": class_folders(), "val": class_folders("held")}, "ds")
+    result = convert(class_folders("week"), "ds", append=True, split_ratio=HALVES)
+    assert result.splits == {"train": 12, "val": 12}

@@ -128,9 +128,10 @@ def select(
     options: ParsedOptions,
     catalog: Catalog,
     plain: Design,
-    divided: str | None,
     executor: Executor,
     listener: Listener,
+    *,
+    hashes_left_out: bool,
 ) -> None:
     """Apply `--where`, `--drop` and `--sample` to a choice, and hash the splitter's groups."""
     max_pixels, name = options.recipe.max_pixels, some_of(options.source.paths, 3)
@@ -150,21 +151,36 @@ def select(
         declared = Declared(plain.features, plain.kinds, plain.classes)
         spec = resolve(examples, declared, Overrides(max_pixels=max_pixels))
         rules = rules._replace(check=check._replace(spec=spec))
-    screen = Screen(rules, parts, executor, listener, divided)
+    screen = Screen(rules, parts, executor, listener, choice.divided)
     codes = {split: catalog.splits[split].label_codes for split in choice.members}
     screen.sample({s: array("i", map(codes[s].__getitem__, m)) for s, m in choice.members.items()})
     screen.refuse_if_empty(name)
     screen.account(listener)
+    if hashes_left_out:
+        choice.left_out += _left_out(screen, choice, catalog, plain.encoder, executor, listener)
+    for split in choice.members:
+        choice.keep(split, screen.flags_of(split))
+    choice.lots = screen.lots(choice.divided)
+    choice.dropped.append(screen.problems())
+
+
+def _left_out(
+    screen: Screen,
+    choice: Choice,
+    catalog: Catalog,
+    encoder: Encoder,
+    executor: Executor,
+    listener: Listener,
+) -> Iterator[Section]:
+    """A file that `--where` has not taken is never read."""
     for split, members in choice.members.items():
         for state, flags in zip(_LEFT_OUT, screen.left_out(split), strict=True):
-            if not (entries := array("q", compress(members, flags))):
-                continue
-            feed = SampleFeed(split, catalog.splits[split].samples, entries, plain.encoder)
-            found = hashes_of_samples(feed, executor, listener, reads_files=state == "dropped")
-            choice.left_out.append(Section("", state, found))
-        choice.keep(split, screen.flags_of(split))
-    choice.lots = screen.lots(divided)
-    choice.dropped.append(screen.problems())
+            if entries := array("q", compress(members, flags)):
+                feed = SampleFeed(split, catalog.splits[split].samples, entries, encoder)
+                is_read = state == "dropped"
+                yield Section(
+                    "", state, hashes_of_samples(feed, executor, listener, reads_files=is_read)
+                )
 
 
 def hashes_of_samples(

@@ -229,8 +229,10 @@ class ConvertRun:
         if parsed.selection or parsed.splitting.groupings:
             from tfrec_cli.ops.convert.choose import select
 
+            # Of records, a new dataset counts all that it lacks as dropped.
+            hashes = bool(self.earlier) or len(catalog.stored) < len(self._sources)
             plain = self._plain_design()
-            select(choice, parsed, catalog, plain, divided, self._executor, listener)
+            select(choice, parsed, catalog, plain, self._executor, listener, hashes_left_out=hashes)
         return choice
 
     def place(self, choice: Choice) -> dict[str, Members]:

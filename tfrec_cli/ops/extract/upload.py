@@ -79,12 +79,10 @@ class UploadedFolder(OutputFolder):
         self._store.remove(self._remote_marker)
 
     def _list_remotely(self, names: Sequence[str]) -> None:
-        stat, paths = (
-            self._store.bulk_stat(),
-            (storage.join(self._url, one) for one in set(names).difference(self._earlier)),
-        )
-        for path in filter(stat, sorted(paths) if self._earlier else ()):
-            raise in_the_way(path, is_exported=False)
+        if self._replaces:  # else the URL was empty
+            paths = (storage.join(self._url, one) for one in sorted({*names} - {*self._earlier}))
+            for path in filter(self._store.bulk_stat(), paths):
+                raise in_the_way(path, is_exported=False)
         self._store.confirm_lock(self._remote_marker)
         lines = name_lines((*self._earlier, *self._reserved, *names))
         self._store.write(self._remote_marker, MARKER_START + lines)

@@ -113,13 +113,14 @@ class Admission:
         return self._records.by_group(self._feeds(), groupings) if groupings else {}
 
     def for_splitter(self) -> Earlier:
-        """A sample goes where its relatives are. A mere namesake counts only if it has no other."""
+        """A sample goes where its relatives are. A namesake counts if it has no other, nor two."""
         shares, splits = self._parsed.splitting.shares, self._old.dataset.manifests[0].splits
         bound = {
             split: one.by_image | one.as_copy | self._by_group.get(split, False)
             for split, one in self._relatives.items()
         }
         is_free = ~np.logical_or.reduce(list(bound.values()))
+        is_free &= sum(one.by_name.astype(int) for one in self._relatives.values()) == 1
         is_divided = self._origins() == self._choice.divided
         relatives = {
             split: (bound[split] | one.by_name & is_free)[is_divided]

@@ -53,9 +53,8 @@ def options_for(earlier: Manifest, given: ConvertOptions) -> tuple[ConvertOption
     own = {name for name, default in DEFAULTS.items() if getattr(given, name) not in (default, [])}
     fixed = {*_ALWAYS_FIXED, *recipe.pixels, *(SPLIT_OPTIONS if "split_by" in old else ())}
     for name in sorted(own & fixed - {"transforms"}):
-        if _normalised(name, getattr(given, name)) != _normalised(
-            name, old.get(name, DEFAULTS[name])
-        ):
+        had = old.get(name, DEFAULTS[name])
+        if _normalised(name, getattr(given, name)) != _normalised(name, had):
             flag = flag_for(name)
             made = f"with {flag} {_option_text(old[name])}" if name in old else f"without {flag}"
             raise UsageError(f"--append: the dataset was made {made}, and new records must be too")
@@ -68,6 +67,7 @@ def options_for(earlier: Manifest, given: ConvertOptions) -> tuple[ConvertOption
     if typed <= recipe.masks.changes.items() or typed <= recipe.masks.first.items():
         taken["map_mask"] = recipe.masks.changes
     parsed = ParsedOptions.of(options := replace(given, **taken), frozenset(taken))
+    # A --rename of an earlier step may be given again, and the recipe has what came of it.
     keys, renames = recipe.keys, parsed.key_changes.renames
     renames = {old: new for old, new in renames.items() if keys(old) not in (new, keys(new) or new)}
     return options, parsed._replace(
@@ -168,10 +168,8 @@ def _pixels_left(options: ConvertOptions, done: DatasetRecipe) -> dict[str, Any]
     steps = steps_in(vars(options))
     wanted = DatasetRecipe(pixels={"tile": options.tile, "transforms": steps})
     is_mixed = TRANSFORMS in done.unknown
-    if not (
-        wanted.lasting_changes
-        and (done.lasting_changes or is_mixed or (options.tile and done.steps))
-    ):
+    is_begun = done.lasting_changes or is_mixed or (options.tile and done.steps)
+    if not (wanted.lasting_changes and is_begun):
         return {}
     cut, own_cut = (
         [_normalised(name, one.get(name)) for name in ("tile", "overlap")]

@@ -53,17 +53,13 @@ class AppendRun(ConvertRun):
         design, earlier = self._design, self.earlier
         matching.refuse_other_layout(earlier, self._old, design, self._destination.place)
         both, classes = [earlier.features, design.features], design.classes or earlier.classes
-        histories = (
-            earlier.history,
-            self._input_history,
-        )
         return replace(
             earlier,
             classes=classes,
             features=merged_features(both) if all(both) else {},
             kinds=earlier.kinds | design.kinds,
             recipe=self._grown_recipe(classes),
-            history=joined_histories(histories),
+            history=joined_histories([earlier.history, self._input_history]),
         )
 
     def _grown_recipe(self, classes: Mapping[str, int]) -> DatasetRecipe:
@@ -71,16 +67,10 @@ class AppendRun(ConvertRun):
         recipe, typed = self.earlier.recipe, class_renaming(self._catalog, self._design)
         gained = classes.keys() - self.earlier.classes.keys()
         changes: dict[str, str | None] = {n: n for n in sorted(gained) if not recipe.classes(n)}
-        changes |= {
-            old: new
-            for old, new in typed.changes.items()
-            if old in recipe.classes.disputed
-            or (
-                old != new
-                and old not in self.earlier.classes
-                and not recipe.classes.changes.get(old)
-            )
-        }
+        for old, new in typed.changes.items():
+            is_unsettled = old not in self.earlier.classes and not recipe.classes.changes.get(old)
+            if (is_unsettled and old != new) or old in recipe.classes.disputed:
+                changes[old] = new
         return with_classes(replace(recipe, classes=recipe.classes.with_changes(changes)), classes)
 
     def split_to_divide(self) -> str | None:
@@ -89,14 +79,10 @@ class AppendRun(ConvertRun):
         return following.split_to_divide(self._parsed, self._catalog.splits)
 
     def place(self, choice: Choice) -> dict[str, Members]:
-        parsed, inputs = (
-            self._parsed._replace(selection=self._selection),
-            HashTable(self._input_sections),
-        )
+        parsed = self._parsed._replace(selection=self._selection)
+        inputs = HashTable(self._input_sections)
         admission = Admission(self._setting, parsed, self._old, choice, self._feed_of, inputs)
-        changes_pixels = bool(
-            self.earlier.recipe.pixels or self._design.encoder.settings.recipe.steps
-        )
+        changes_pixels = bool(self.earlier.recipe.pixels or parsed.recipe.steps)
         self.already_there = admission.leave_out_known(changes_pixels=changes_pixels)
         self._forget_ids_of_known(choice)
         if not any(choice.members.values()):
