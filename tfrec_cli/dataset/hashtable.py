@@ -14,6 +14,7 @@ from tfrec_cli.dataset.samplehashes import Section, State
 STATES: tuple[State, ...] = get_args(State)
 SOURCE, STORED, DROPPED, UNCHOSEN = range(len(STATES))
 _MARKED_BITS = 20
+_PARTS = 8  # in which rows are traced, to save memory
 ROW = [*((name, "u8") for name in Hashes._fields), ("split", "u4"), ("state", "u1")]
 
 
@@ -56,16 +57,24 @@ class HashTable:
 
         Such a row has no name, and its source is that record's hash. Return the records' places.
         """
-        records, made = np.flatnonzero(self.is_record), np.flatnonzero(rows["name"] == 0)
-        found, _, counts = matches(rows["source"][made], self.rows["record"][records])
-        made, found = made[counts > 0], records[found[counts > 0]]
-        for name in ("source", "name", "image"):
-            rows[name][made] = self.rows[name][found]
-        own = rows["stored"][made]
-        rows["stored"][made] = np.where(own, own, self.rows["stored"][found])
-        is_kept = rows["state"][made] <= STORED
-        rows["state"][made] = np.where(is_kept, self.rows["state"][found], DROPPED)
-        return np.asarray(found)
+        is_record, is_made, places = self.is_record, rows["name"] == 0, []
+        known, wanted = (own.astype("u1") % _PARTS for own in (self.rows["record"], rows["source"]))
+        for part in range(_PARTS):
+            records = np.flatnonzero(is_record & (known == part))
+            made = np.flatnonzero(is_made & (wanted == part))
+            found, _, counts = matches(rows["source"][made], self.rows["record"][records])
+            places.append(records[found[counts > 0]])
+            made = made[counts > 0]
+            rows[made] = _with_sources(rows[made], self.rows[places[-1]])
+        return np.concatenate(places)
+
+
+def _with_sources(rows: Array, origins: Array) -> Array:
+    for name in ("source", "name", "image"):
+        rows[name] = origins[name]
+    rows["stored"] = np.where(rows["stored"], rows["stored"], origins["stored"])
+    rows["state"] = np.where(rows["state"] <= STORED, origins["state"], DROPPED)
+    return rows
 
 
 def passed_on(inputs: Sequence[Section], made: Sequence[Section]) -> list[Section]:

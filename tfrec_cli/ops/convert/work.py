@@ -64,8 +64,11 @@ class SampleWork(NamedTuple):
                 report.skip(self.samples.problem(index, outcome.code, str(outcome)))
             yield None if isinstance(outcome, SampleError) else outcome
 
-    def outcomes(self, report: Report) -> Iterator[Outcome]:
-        """Each sample's framed record, or those of its tiles, or why it has none."""
+    def outcomes(self, report: Report, *, hashes: bool = True) -> Iterator[Outcome]:
+        """Each sample's framed record, or those of its tiles, or why it has none.
+
+        With `hashes`, the report gets those of each record's source.
+        """
         edits = self.encoder.edits
         if (
             isinstance(self.samples, RecordList)
@@ -73,7 +76,7 @@ class SampleWork(NamedTuple):
             and not (edits.recipe or edits.tracks_ids or edits.mask_values or edits.unchecked)
         ):
             return self._edited(self.samples, edits, report)
-        return self._one_by_one(report)
+        return self._one_by_one(report, hashes=hashes)
 
     def _edited(self, samples: RecordList, edits: Edits, report: Report) -> Iterator[Outcome]:
         from tfrec_cli.editing.manyrecords import BlockEditor
@@ -93,7 +96,7 @@ class SampleWork(NamedTuple):
                     yield from SampleWork(encoder, *alone)._one_by_one(report)
             done += block.records
 
-    def _one_by_one(self, report: Report) -> Iterator[Outcome]:
+    def _one_by_one(self, report: Report, *, hashes: bool = True) -> Iterator[Outcome]:
         for entry, (sample, contents) in zip(self.entries, self.fetched(), strict=True):
             try:
                 if isinstance(contents, SampleError):
@@ -102,7 +105,7 @@ class SampleWork(NamedTuple):
             except SampleError as error:
                 yield error
                 continue
-            if self.encoder.reads_files:
+            if hashes:
                 own = sourcehashes.of_sample(sample, contents, self.encoder)
                 stored = [
                     sourcehashes.of_stored_image(one, sample, contents, self.encoder)
