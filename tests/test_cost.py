@@ -4,6 +4,7 @@ import cProfile
 import pstats
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -70,6 +71,13 @@ def a_feature_for_each_record(root, count):
     return lambda: tfrec_cli.verify(path, deep=True)
 
 
+def shards_given_one_by_one(root, count):
+    path = write_records(f"{root}.tfrecord", [{"n": number} for number in range(count)])
+    tfrec_cli.shard(path, root, shards=count)
+    paths = sorted(Path(root).glob("data-*"))
+    return lambda: tfrec_cli.shard(paths, f"{root}-out", workers=1)
+
+
 def calls(function):
     with cProfile.Profile() as profile:
         function()
@@ -83,6 +91,7 @@ def calls(function):
         masks_of_one_name,
         masks_that_fit_no_folder,
         many_splits,
+        shards_given_one_by_one,
         voc_of_one_name,
         many_features,
         a_feature_for_each_record,

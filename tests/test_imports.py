@@ -1,6 +1,7 @@
 import ast
 import functools
 import graphlib
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -119,12 +120,14 @@ def test_no_module_hides_a_public_function():
     [
         ("--help", {"numpy", "PIL", "google", "tqdm", "multiprocessing", "json"}),
         ("count out", {"numpy", "PIL", "google", "tqdm", "multiprocessing"}),
+        ("count old", {"numpy", "PIL", "google", "tqdm", "multiprocessing"}),
         ("verify out", {"numpy", "PIL", "google", "tqdm", "multiprocessing"}),
         ("convert photos -o new --check structure", {"numpy", "PIL", "tqdm", "yaml", "jinja2"}),
     ],
 )
 def test_commands_import_only_what_they_need(arguments, absent):
     tfrec("convert", class_folders(), "-o", "out")
+    shutil.copytree(REPOSITORY / "tests/released/1.1", "old")
     command = [sys.executable, "-X", "importtime", "-m", "tfrec_cli", *arguments.split()]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     imported = {line.rpartition("|")[2].strip().split(".")[0] for line in lines}

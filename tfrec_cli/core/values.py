@@ -152,6 +152,11 @@ def width_height(option: str, value: str | int | Sequence[int]) -> tuple[int, in
     return sides[0], sides[-1]
 
 
+def resize_step(resize: str | int | Sequence[int], fit: str) -> str:
+    """`--resize` and `--fit` as a transform."""
+    return "resize={}x{}:{}".format(*width_height("--resize", resize), fit)
+
+
 def image_shape(value: str | Sequence[int]) -> tuple[int, int, int]:
     sides = dimensions("--shape", value, "H,W,C")
     if len(sides) < 2:

@@ -183,7 +183,7 @@ def names_by_id(classes: Mapping[str, int]) -> list[str]:
 def classes_of(dataset: ShardSet) -> dict[str, int]:
     """The class map that holds for all of a dataset's shards, if there is one."""
     maps = _class_maps(dataset)
-    is_partial = dataset.manifests and not all(shard.entry for shard in dataset.shards)
+    is_partial = dataset.manifests and not dataset.is_listed
     if is_partial or _disagreement(maps):
         return {}
     merged = {name: number for classes in maps.values() for name, number in classes.items()}

@@ -60,14 +60,18 @@ class ShardSet:
         return any(is_pipe(shard.file.path) for shard in self.shards)
 
     @property
+    def is_listed(self) -> bool:
+        """Whether a manifest lists every shard."""
+        return all(shard.entry for shard in self.shards)
+
+    @property
     def manifests(self) -> list[Manifest]:
         return list(self.manifest_files.values())
 
     @property
     def features(self) -> dict[str, FeatureSpec]:
         """The features as all manifests describe them. They may differ in the images' sizes."""
-        is_listed = all(shard.entry for shard in self.shards)
-        described = [manifest.features for manifest in self.manifests] if is_listed else []
+        described = [manifest.features for manifest in self.manifests] if self.is_listed else []
         if not described or any(_shapeless(d) != _shapeless(described[0]) for d in described):
             return {}
         return merged_features(described)
@@ -76,7 +80,7 @@ class ShardSet:
     def recipe(self) -> DatasetRecipe:
         """Records that no manifest lists are taken to be as they came."""
         recipes = [manifest.recipe for manifest in self.manifests]
-        is_listed = recipes and all(shard.entry for shard in self.shards)
+        is_listed = recipes and self.is_listed
         return DatasetRecipe.shared(recipes if is_listed else [*recipes, DatasetRecipe()])
 
     @property

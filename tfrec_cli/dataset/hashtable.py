@@ -46,10 +46,9 @@ class HashTable:
         order = codes.argsort(kind="stable")
         for members in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
             for split, state in self.rows[["split", "state"]][members[:1]].tolist():
-                columns = (
-                    array("Q", self.rows[name][members].tobytes()) for name in Hashes._fields
+                found.append(
+                    Section(self.splits[split], STATES[state], as_hashes(self.rows, members))
                 )
-                found.append(Section(self.splits[split], STATES[state], Hashes(*columns)))
         return found
 
     def trace(self, rows: Array) -> Array:
@@ -67,6 +66,10 @@ class HashTable:
             made = made[counts > 0]
             rows[made] = _with_sources(rows[made], self.rows[places[-1]])
         return np.concatenate(places)
+
+
+def as_hashes(rows: Array, chosen: Array) -> Hashes:
+    return Hashes(*(array("Q", rows[name][chosen].tobytes()) for name in Hashes._fields))
 
 
 def _with_sources(rows: Array, origins: Array) -> Array:

@@ -172,11 +172,14 @@ class DatasetRecipe:
 
 
 def steps_in(options: Mapping[str, Any]) -> list[str]:
-    from tfrec_cli.images.transforms import in_order  # it needs NumPy
+    """`count` reads old manifests through this, so NumPy comes only with an order to settle."""
+    steps, resize = as_list(options.get("transforms", ())), options.get("resize")
+    fit = options.get("fit", "stretch")
+    if resize is None or not steps:
+        return steps if resize is None else [values.resize_step(resize, fit)]
+    from tfrec_cli.images.transforms import in_order
 
-    return in_order(
-        options.get("transforms", ()), options.get("resize"), options.get("fit", "stretch")
-    )
+    return in_order(steps, resize, fit)
 
 
 def as_list(value: Any) -> list[Any]:

@@ -60,8 +60,7 @@ def are_complete(sections: Sequence[Section], dataset: ShardSet) -> bool:
     """Whether they have the name and the image of every record. `shard` looks into none."""
     named = (one.hashes.name for one in sections if one.state in ("source", "stored"))
     listed = sum(sum(manifest.splits.values()) for manifest in dataset.manifests)
-    is_listed = all(shard.entry for shard in dataset.shards)
-    return is_listed and sum(len(names) for names in named if all(names)) == listed
+    return dataset.is_listed and sum(len(names) for names in named if all(names)) == listed
 
 
 def _read(manifest_path: str, manifest: Manifest) -> list[Section]:

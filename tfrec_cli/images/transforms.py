@@ -11,7 +11,7 @@ from PIL import Image
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import UsageError
 from tfrec_cli.core.sample import Array
-from tfrec_cli.core.text import size_text, suggestion
+from tfrec_cli.core.text import suggestion
 from tfrec_cli.images import colour, scene
 from tfrec_cli.images.arrayfiles import read_mean
 from tfrec_cli.images.decoders import decode_jpeg
@@ -139,7 +139,7 @@ def in_order(
     if resize is not None:
         kinds = [_OPERATIONS[_name_of(text)].kind for text in texts]
         place = max((n for n, kind in enumerate(kinds, 1) if kind == "geometry"), default=0)
-        texts.insert(place, f"resize={size_text(values.width_height('--resize', resize))}:{fit}")
+        texts.insert(place, values.resize_step(resize, fit))
     return texts
 
 

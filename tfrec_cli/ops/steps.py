@@ -1,9 +1,11 @@
 """The step that a run adds to its dataset's history: the command, and what its sources held."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from fnmatch import fnmatchcase
+from itertools import accumulate
 from typing import Any
 
 from tfrec_cli import storage
@@ -80,26 +82,42 @@ def with_listing(
     datasets: Sequence[ShardSet],
 ) -> Step:
     """`files` has what was listed at or under each of some paths."""
+    given = _SourcePaths(step.sources)
+    tallies, made_by = (
+        defaultdict[int, list[FileTally]](list),
+        defaultdict[int, dict[str, str]](dict),
+    )
+    for path, tally in files:
+        for number in given.holding(path):
+            tallies[number].append(tally)
+    for path, manifest in (pair for one in datasets for pair in one.manifest_files.items()):
+        if manifest.history and not storage.is_mounted(path):
+            folder = storage.parent(path)
+            shards = [storage.join(folder, one.name) for one in manifest.shards]
+            out = folder if storage.name_of(path) == "manifest.json" else shards[0]
+            for number in set[int]().union(*map(given.holding, (folder, *shards))):
+                made_by[number][without_secrets(out)] = manifest.history[-1].fingerprint
     sources = []
-    for source in step.sources:
-        own = FileTally.of([one for path, one in files if _is_in(path, source)])
-        made_by = dict(pair for one in datasets for pair in _last_steps(one, source))
+    for number, source in enumerate(step.sources):
+        own = FileTally.of(tallies[number])
         sources.append(
-            replace(source, files=own.count, fingerprint=own.fingerprint, made_by=made_by)
+            replace(source, files=own.count, fingerprint=own.fingerprint, made_by=made_by[number])
         )
     return replace(step, sources=sources, fingerprint=fingerprint)
 
 
-def _is_in(path: str, source: StepSource) -> bool:
-    path, given = without_secrets(path), storage.normal(source.path)
-    return given == "." or f"{path}/".startswith(f"{given}/") or fnmatchcase(path, given)
+class _SourcePaths:
+    """A shell's * can give thousands, so a path is looked up and not compared with each."""
 
+    def __init__(self, sources: Sequence[StepSource]) -> None:
+        self._numbers = defaultdict[str, list[int]](list)
+        for number, source in enumerate(sources):
+            self._numbers[storage.normal(source.path)].append(number)
+        self._patterns = [one for one in self._numbers if any(sign in one for sign in "*?[")]
 
-def _last_steps(dataset: ShardSet, source: StepSource) -> Iterator[tuple[str, str]]:
-    """The OUT of each of the source's datasets, with the step that made it."""
-    for path, manifest in dataset.manifest_files.items():
-        shards = [storage.join(storage.parent(path), one.name) for one in manifest.shards]
-        is_given = any(_is_in(one, source) or _is_in(storage.parent(one), source) for one in shards)
-        if manifest.history and is_given and not storage.is_mounted(path):
-            out = storage.parent(path) if storage.name_of(path) == "manifest.json" else shards[0]
-            yield without_secrets(out), manifest.history[-1].fingerprint
+    def holding(self, path: str) -> set[int]:
+        """The numbers of the sources that are this path, lie above it, or match it."""
+        path = without_secrets(path)
+        above = accumulate(path.split("/"), "{}/{}".format)
+        matching = (one for one in self._patterns if fnmatchcase(path, one))
+        return {number for one in (".", *above, *matching) for number in self._numbers.get(one, ())}

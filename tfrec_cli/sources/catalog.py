@@ -25,6 +25,7 @@ from tfrec_cli.core.sample import (
     Sample,
 )
 from tfrec_cli.core.values import DEFAULT_SPLIT, split_of_file
+from tfrec_cli.dataset.recipe import DatasetRecipe
 from tfrec_cli.editing.form import StoredRecords
 from tfrec_cli.features import FEATURE_KINDS, feature_kind
 from tfrec_cli.features.kind import FeatureKind
@@ -160,6 +161,12 @@ class Catalog:
         """Whether the images are arrays, and none is an image file."""
         are_arrays = {suffix.lower() for suffix in self.suffixes[IMAGE]} <= {"npy"}
         return are_arrays and bool(IMAGE in self.fields or self.stored)
+
+    @property
+    def recipes(self) -> list[DatasetRecipe]:
+        """What each source has been through already."""
+        stored = map(self.stored.get, range(len(self.labels.sources)))
+        return [one.dataset.recipe if one else DatasetRecipe() for one in stored]
 
     def add_to_all(self, fields: Iterable[Field], details: object, option: str) -> None:
         """Declare fields that an option will give to every record."""

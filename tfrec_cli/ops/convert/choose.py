@@ -26,7 +26,7 @@ from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.feeds import Choice
 from tfrec_cli.ops.convert.options import ParsedOptions
 from tfrec_cli.ops.convert.work import SampleFeed, SampleWork
-from tfrec_cli.ops.select.screen import PartBlock, Rules, Screen
+from tfrec_cli.ops.select.screen import PartBlock, Rules, Screen, run_on_parts
 from tfrec_cli.pipeline.executors.base import Executor, Tick
 from tfrec_cli.pipeline.executors.running import run_all
 from tfrec_cli.records.block import RecordBlock
@@ -188,9 +188,7 @@ def hashes_of_samples(
 ) -> Hashes:
     """Those of their sources. One that cannot be read has only zeros."""
     whole, parts = Hashes.empty(), parts_of(feed, executor.workers)
-    listener.begin("hashing", len(feed), "samples")
-    task = partial(_hashes, reads_files)
-    for own in run_all(executor, task, parts, lambda part: part.place(0), listener.advance):
+    for own in run_on_parts(partial(_hashes, reads_files), parts, executor, listener, "hashing"):
         whole.extend(own)
     whole.record.extend(repeat(0, len(feed)))
     return whole

@@ -68,11 +68,8 @@ def recipe_of(options: ConvertOptions, catalog: Catalog, design: Design) -> Data
         DatasetRecipe.of(recorded_options(options)), classes=class_renaming(catalog, design)
     )
     recipes = []
-    for number, masks in enumerate(catalog.mask_classes):
-        before = (
-            catalog.stored[number].dataset.recipe if number in catalog.stored else DatasetRecipe()
-        )
-        before = before.laid_out_anew() if design.encoder.edits is None else before
+    for done, masks in zip(catalog.recipes, catalog.mask_classes, strict=True):
+        before = done.laid_out_anew() if design.encoder.edits is None else done
         recipes.append(before.then(replace(own, masks=masks.recipe)))
     return with_classes(DatasetRecipe.shared(recipes), design.classes)
 

@@ -15,6 +15,7 @@ from tfrec_cli.features.kind import classes_of_source
 from tfrec_cli.ops.convert.choose import SamplePart, parts_of
 from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.work import SampleFeed, read_records, runs_in_files
+from tfrec_cli.ops.select.screen import run_on_parts
 from tfrec_cli.ops.split.traits import (
     IDENTITY,
     SampleClasses,
@@ -24,7 +25,6 @@ from tfrec_cli.ops.split.traits import (
     record_identities,
 )
 from tfrec_cli.pipeline.executors.base import Executor, Tick
-from tfrec_cli.pipeline.executors.running import run_all
 from tfrec_cli.records.block import RecordBlock
 from tfrec_cli.records.framing import FOOTER_SIZE, HEADER_SIZE
 from tfrec_cli.records.reader import runs_of
@@ -41,8 +41,7 @@ def traits_of_samples(feed: SampleFeed, executor: Executor, listener: Listener) 
         parts = parts_of(
             SampleFeed(feed.split, feed.samples, entries, feed.encoder), executor.workers
         )
-        listener.begin(title, len(entries), "samples")
-        return run_all(executor, function, parts, lambda part: part.place(0), listener.advance)
+        return run_on_parts(function, parts, executor, listener, title)
 
     listed = for_rows(_listed, np.arange(len(feed)), "splitting")
     traits = Traits.joined([one for one, _ in listed])

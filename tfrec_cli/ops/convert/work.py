@@ -75,10 +75,12 @@ class SampleWork(NamedTuple):
             and edits
             and not (edits.recipe or edits.tracks_ids or edits.mask_values or edits.unchecked)
         ):
-            return self._edited(self.samples, edits, report)
+            return self._edited(self.samples, edits, report, hashes=hashes)
         return self._one_by_one(report, hashes=hashes)
 
-    def _edited(self, samples: RecordList, edits: Edits, report: Report) -> Iterator[Outcome]:
+    def _edited(
+        self, samples: RecordList, edits: Edits, report: Report, *, hashes: bool
+    ) -> Iterator[Outcome]:
         from tfrec_cli.editing.manyrecords import BlockEditor
 
         encoder, done = self.encoder, 0
@@ -89,14 +91,15 @@ class SampleWork(NamedTuple):
                 made[damage.record - done] = None
             for index, (record, old) in enumerate(zip(made, block.framed(), strict=True), done):
                 if record and len(record) - OVERHEAD <= encoder.max_record_size:
-                    sourcehashes.add_to(report.hashes, sourcehashes.of_record(old))
+                    if hashes:
+                        sourcehashes.add_to(report.hashes, sourcehashes.of_record(old))
                     yield record
                 else:
                     alone = samples.take([index]), self.entries[index : index + 1]
-                    yield from SampleWork(encoder, *alone)._one_by_one(report)
+                    yield from SampleWork(encoder, *alone)._one_by_one(report, hashes=hashes)
             done += block.records
 
-    def _one_by_one(self, report: Report, *, hashes: bool = True) -> Iterator[Outcome]:
+    def _one_by_one(self, report: Report, *, hashes: bool) -> Iterator[Outcome]:
         for entry, (sample, contents) in zip(self.entries, self.fetched(), strict=True):
             try:
                 if isinstance(contents, SampleError):

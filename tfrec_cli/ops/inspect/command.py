@@ -3,7 +3,7 @@
 import contextlib
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from itertools import chain, islice
 from typing import Any
 
@@ -114,8 +114,8 @@ def run(options: InspectOptions, listener: Listener, *, decodes: bool = True) ->
         if code:
             for note in _mixtures(collected):
                 listener.note(note)
-        result = _summary(dataset, collected, _head(dataset, spec, options.head), code, listener)
-        result = replace(result, script=script)
+        head = _head(dataset, spec, options.head)
+        result = _summary(dataset, collected, head, code, script, listener)
         if page:
             collected.findings.extend(dataset.findings)
             check_whole_dataset(check, collected.contents, collected.findings, listener)
@@ -124,8 +124,7 @@ def run(options: InspectOptions, listener: Listener, *, decodes: bool = True) ->
 
 
 def _script(dataset: ShardSet) -> str:
-    is_listed = all(shard.entry for shard in dataset.shards)
-    if not (is_listed and all(manifest.history for manifest in dataset.manifests)):
+    if not (dataset.is_listed and all(manifest.history for manifest in dataset.manifests)):
         raise TfrecError(
             f"{dataset.name} has no history: another tool made it, or tfrec 1.1 or earlier"
         )
@@ -193,6 +192,7 @@ def _summary(
     collected: DatasetStats,
     head: list[dict[str, Any]],
     code: str | None,
+    script: str | None,
     listener: Listener,
 ) -> InspectResult:
     stats, spec, splits = collected.payloads, collected.spec, Counter[str]()
@@ -252,7 +252,7 @@ def _summary(
             asdict(step) | {"line": command_text(["tfrec", *step.words])}
             for step in dataset.history
         ],
-        script=None,
+        script=script,
         notes=listener.notes,
     )
 

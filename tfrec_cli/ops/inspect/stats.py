@@ -130,8 +130,7 @@ def _count(shard: Shard, collected: DatasetStats, listener: Listener) -> int:
 
 
 def _estimate(dataset: ShardSet, collected: DatasetStats, bytes_read: float) -> None:
-    is_listed = all(shard.entry for shard in dataset.shards)
-    collected.records_source = "manifest" if is_listed else "estimated"
+    collected.records_source = "manifest" if dataset.is_listed else "estimated"
     per_byte = collected.examined / max(bytes_read, 1)
     for shard in dataset.shards:
         estimate = round(shard.file.size * per_byte)

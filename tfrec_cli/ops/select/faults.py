@@ -1,6 +1,6 @@
 """`--drop`: which records the content checks leave out, and why."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,10 +16,22 @@ from tfrec_cli.ops.checks.near import near_pairs
 from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.ops.checks.twins import RecordPairs
 from tfrec_cli.ops.select.options import DUPLICATE, LEAK, NEAR_DUPLICATE, NEAR_LEAK, Selection
+from tfrec_cli.records.block import RecordBlock
 from tfrec_cli.records.parse import parse
 
 
 def add_to_ledger(
+    block: RecordBlock,
+    errors: Mapping[int, SampleError],
+    ledger: Ledger,
+    check: ContentCheck,
+    selection: Selection,
+) -> None:
+    for row in range(len(block)):
+        _add_record(errors.get(row) or block.payload(row), ledger, check, selection)
+
+
+def _add_record(
     found: bytes | SampleError, ledger: Ledger, check: ContentCheck, selection: Selection
 ) -> None:
     if isinstance(found, bytes) and (example := parse(found)):

@@ -2,11 +2,11 @@
 
 import hashlib
 from array import array
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import compress, count
 from operator import gt, not_
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 from tfrec_cli.core.diagnostics import LINT_CODES, Listener, Problem
 from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
@@ -45,6 +45,8 @@ from tfrec_cli.records.example import Example
 if TYPE_CHECKING:
     from tfrec_cli.ops.select.faults import Verdicts
 
+T = TypeVar("T")
+_Part = TypeVar("_Part", bound="RecordPart")
 NO_GROUP = -1.0
 _OF_IMAGES = {DUPLICATE, LEAK, NEAR_DUPLICATE, NEAR_LEAK, "blank-image", "conflicting-labels"}
 _WITHOUT_DECODING = {DUPLICATE, LEAK, GROUP_LEAK, "duplicate-id"}
@@ -70,6 +72,18 @@ class RecordPart(Protocol):
     def place(self, position: int) -> str: ...
 
     def dropped(self, position: int, name: str, code: str, message: str) -> Problem: ...
+
+
+def run_on_parts(
+    function: Callable[[_Part, Tick], T],
+    parts: Sequence[_Part],
+    executor: Executor,
+    listener: Listener,
+    title: str,
+    unit: str = "samples",
+) -> list[T]:
+    listener.begin(title, sum(map(len, parts)), unit)
+    return run_all(executor, function, parts, lambda part: part.place(0), listener.advance)
 
 
 class Rules(NamedTuple):
@@ -106,8 +120,7 @@ class _Tested(NamedTuple):
     hashes: "array[int]"
 
 
-def _test_part(task: tuple[Rules, RecordPart], tick: Tick) -> _Tested:
-    rules, part = task
+def _test_part(rules: Rules, part: RecordPart, tick: Tick) -> _Tested:
     records, codes = RecordFilter(rules.conditions, rules.spec, part.split), rules.selection.codes
     flags, ledger = bytearray(), None
     if codes:
@@ -127,11 +140,8 @@ def _test_part(task: tuple[Rules, RecordPart], tick: Tick) -> _Tested:
             flags[start + row] = True
             for own in lots:
                 own[start + row] = 0
-        for row in range(len(block)) if ledger else ():
-            assert ledger
-            add_to_ledger(
-                errors.get(row) or block.payload(row), ledger, rules.check, rules.selection
-            )
+        if ledger:
+            add_to_ledger(block, errors, ledger, rules.check, rules.selection)
         tick(len(block))
     return _Tested(
         flags if part.is_wanted else bytearray(len(flags)), records.evidence, ledger, lots, payloads
@@ -190,9 +200,8 @@ class Screen:
         rules, parts = self._rules, self.parts
         if rules.selection.codes:
             rules = rules._replace(check=_check_for_dropping(rules, {part.split for part in parts}))
-        listener.begin("choosing", sum(map(len, parts)), "records")
-        tasks = [(rules, part) for part in parts]
-        tested = run_all(executor, _test_part, tasks, lambda t: t[1].place(0), listener.advance)
+        test = partial(_test_part, rules)
+        tested = run_on_parts(test, parts, executor, listener, "choosing", "records")
         self.flags, self._lots = [one.flags for one in tested], [one.lots for one in tested]
         self._chosen = b"".join(self.flags)
         for one in tested:

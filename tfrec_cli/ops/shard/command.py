@@ -153,7 +153,7 @@ def _description(dataset: ShardSet, listener: Listener) -> Manifest:
 
 def _may_clash(dataset: ShardSet) -> bool:
     """Manifests vouch for one dataset, and for several with a class map and no image ids."""
-    if not all(shard.entry for shard in dataset.shards):
+    if not dataset.is_listed:
         return True
     has_ids = any(spec.role == "source_id" for spec in dataset.features.values())
     is_described = all(one.classes for one in dataset.manifests) and dataset.features

@@ -2,15 +2,15 @@
 
 from array import array
 from collections.abc import Sequence
+from functools import partial
 from itertools import compress
 
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.dataset.spans import OffsetIndex
-from tfrec_cli.ops.select.screen import Rules, Screen
+from tfrec_cli.ops.select.screen import Rules, Screen, run_on_parts
 from tfrec_cli.ops.split.deal import deal
 from tfrec_cli.ops.split.traits import Traits, traits_of_records
 from tfrec_cli.pipeline.executors.base import Executor
-from tfrec_cli.pipeline.executors.running import run_all
 
 
 def dealt_files(
@@ -24,13 +24,9 @@ def dealt_files(
     """`files` have the records that the screen has kept."""
 
     def read_traits() -> Traits:
-        tasks = [
-            (rules.spec, one) for one in screen.parts if one.split == divided and one.is_wanted
-        ]
-        listener.begin("splitting", sum(len(part) for _, part in tasks), "records")
-        found = run_all(
-            executor, traits_of_records, tasks, lambda t: t[1].place(0), listener.advance
-        )
+        parts = [one for one in screen.parts if one.split == divided and one.is_wanted]
+        read = partial(traits_of_records, rules.spec)
+        found = run_on_parts(read, parts, executor, listener, "splitting", "records")
         return Traits.joined(found).only(screen.flags_of(divided))
 
     assert rules.splitting

@@ -70,8 +70,8 @@ def record_identities(block: RecordBlock, spec: RecordSpec) -> Array:
     return found
 
 
-def traits_of_records(task: tuple[RecordSpec, RecordPart], tick: Tick) -> Traits:
-    (spec, part), found = task, []
+def traits_of_records(spec: RecordSpec, part: RecordPart, tick: Tick) -> Traits:
+    found = []
     classes = Lookup(class_keys(spec), partial(_classes, spec))
     for block, _ in part.blocks():
         found.append(Traits.of(record_identities(block, spec), classes.over(block)))

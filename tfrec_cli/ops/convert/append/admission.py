@@ -1,21 +1,20 @@
 """Which of the samples that are offered go into a dataset that grows, and into which split."""
 
-from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 
-from tfrec_cli.core.diagnostics import Problem
 from tfrec_cli.core.errors import TfrecError, Way
-from tfrec_cli.core.hashes import Hashes
 from tfrec_cli.core.sample import Array
-from tfrec_cli.dataset.hashtable import HashTable
+from tfrec_cli.dataset.hashtable import HashTable, as_hashes
 from tfrec_cli.dataset.recipe import DROPPED
 from tfrec_cli.dataset.samplehashes import Section
 from tfrec_cli.ops.convert.append.earlier import OldDataset
 from tfrec_cli.ops.convert.append.known import KnownSamples, hash_samples
 from tfrec_cli.ops.convert.append.relatives import CONFLICT, LOOKS_AT_RECORDS, OldRecords, Relatives
+from tfrec_cli.ops.convert.choose import SamplePart
 from tfrec_cli.ops.convert.feeds import Choice, Members
 from tfrec_cli.ops.convert.options import ParsedOptions
 from tfrec_cli.ops.convert.run import Setting
@@ -67,17 +66,15 @@ class Admission:
         for split in self._choice.members:
             self._choice.keep(split, flags[origins == split].tobytes())
 
-    def _problems(self, chosen: Array, code: str, message: str) -> list[Problem]:
+    def _positions(self, chosen: Array) -> Iterator[tuple[SamplePart, int]]:
         origins = self._origins()
-        return [
-            feed.samples.problem(number, code, message)._replace(action="dropped")
-            for feed in self._feeds()
-            for number in np.asarray(feed.entries)[chosen[origins == feed.split]].tolist()
-        ]
+        for feed in self._feeds():
+            part = SamplePart(feed, 0, len(feed))
+            yield from zip(repeat(part), np.flatnonzero(chosen[origins == feed.split]).tolist())
 
     def _name_of_first(self, chosen: Array) -> str:
-        (row,) = self._problems(np.arange(len(chosen)) == chosen.argmax(), "", "")
-        return ": ".join(filter(None, (row.origin, row.path, row.message.removesuffix(": "))))
+        part, position = next(self._positions(chosen))
+        return part.place(position)
 
     def leave_out_known(self, *, changes_pixels: bool) -> int:
         """Return the number of those that the dataset has."""
@@ -157,10 +154,9 @@ class Admission:
             yield from self._records.faults(self._feeds(), targets, selection, max_pixels)
 
     def _drop(self, flags: Array, code: str) -> None:
-        self._choice.dropped.append(self._problems(flags, code, _MESSAGES[code]))
-        rows = self._new.rows[flags]
-        columns = (array("Q", rows[name].tobytes()) for name in Hashes._fields)
-        self._choice.left_out.append(Section("", "dropped", Hashes(*columns)))
+        rows = [part.dropped(n, "", code, _MESSAGES[code]) for part, n in self._positions(flags)]
+        self._choice.dropped.append(rows)
+        self._choice.left_out.append(Section("", "dropped", as_hashes(self._new.rows, flags)))
 
     def _leak(self, flags: Array, code: str, targets: Array) -> TfrecError:
         given = self._options.drop

@@ -7,7 +7,7 @@ from typing import Any
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.renaming import Renaming
-from tfrec_cli.core.text import size_text, some_of
+from tfrec_cli.core.text import some_of
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.dataset.recipe import (
     MASK_VALUES,
@@ -107,7 +107,7 @@ def _refuse_other_steps(given: ConvertOptions, steps: Sequence[str]) -> None:
     """Any of the dataset's own may be given again."""
     wanted = as_list(given.transforms)
     if given.resize is not None:
-        size = f"resize={size_text(values.width_height('--resize', given.resize))}:"
+        size = values.resize_step(given.resize, "")
         has_fit = given.fit != DEFAULTS["fit"]
         own = (step for step in steps if step.startswith(size) and not has_fit)
         wanted.append(next(own, size + given.fit))
@@ -128,10 +128,8 @@ def _class_changes(given: ClassChanges, earlier: Manifest) -> ClassChanges:
     renames = {old: new for old, new in renames.items() if followed.changes.get(old) != new}
     known = frozenset((*earlier.classes, *followed.changes))
     if given.kept or given.dropped:
-        changes = {old: new for old, new in followed.changes.items() if new}
-        followed = Renaming(
-            {**changes}, followed.keeps_others or bool(given.kept), followed.disputed
-        )
+        changes: dict[str, str | None] = {old: new for old, new in followed.changes.items() if new}
+        followed = Renaming(changes, followed.keeps_others or bool(given.kept), followed.disputed)
     return given._replace(renames=renames, earlier=followed, known=known)
 
 
@@ -139,14 +137,12 @@ def for_sources(
     options: ConvertOptions, parsed: ParsedOptions, catalog: Catalog, earlier: Manifest
 ) -> ParsedOptions:
     """Records that are added have been through a recipe of their own, and get only the rest."""
-    recipe, stored = earlier.recipe, catalog.stored
+    recipe, done = earlier.recipe, catalog.recipes
     if MASK_VALUES in recipe.unknown and catalog.mask_sources and not parsed.reading.map_mask:
         raise TfrecError(
             "--append: the dataset was merged from masks with different --map-mask; give one for "
             "the new masks, or --map-mask 0=0 to keep their values"
         )
-    sources = range(len(catalog.labels.sources))
-    done = [stored[n].dataset.recipe if n in stored else DatasetRecipe() for n in sources]
     pixels = [_pixels_left(options, one) for one in done]
     if any(one != pixels[0] for one in pixels):
         raise _transformed_already(options)

@@ -28,8 +28,8 @@ from tfrec_cli.ops.convert.choose import SamplePart, hashes_of_samples, parts_of
 from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.options import ConvertOptions
 from tfrec_cli.ops.convert.work import SampleFeed
+from tfrec_cli.ops.select.screen import run_on_parts
 from tfrec_cli.pipeline.executors.base import Executor, Tick
-from tfrec_cli.pipeline.executors.running import run_all
 
 
 class NewSamples(NamedTuple):
@@ -46,6 +46,11 @@ class NewSamples(NamedTuple):
     @property
     def images(self) -> list[Array]:
         return [self.rows["stored"], *(rows["image"] for rows in self.forms)]
+
+    @property
+    def names(self) -> Array:
+        """0 for a sample without one."""
+        return np.where(self.rows["name"] == NO_NAME, 0, self.rows["name"])
 
     def share_name_and_image(self, records: Array) -> Array:
         """Which have those of a record, and another source."""
@@ -81,9 +86,8 @@ def hash_samples(
     def records(encoder: Encoder) -> Array:
         own = (SampleFeed(feed.split, feed.samples, feed.entries, encoder) for feed in feeds)
         parts = [part for feed in own for part in parts_of(feed, executor.workers)]
-        listener.begin("comparing", sum(map(len, parts)), "samples")
         task = partial(_hashes_as_stored, old.spec)
-        return rows_of(run_all(executor, task, parts, lambda p: p.place(0), listener.advance))
+        return rows_of(run_on_parts(task, parts, executor, listener, "comparing"))
 
     rows = sources(reads_files=True)
     rows["record"] = np.where(rows["name"] == 0, rows["source"], 0)
@@ -115,10 +119,6 @@ def _with_names(rows: Array, images: Array) -> Array:
     return np.where(images, rows["name"] ^ images, 0)
 
 
-def _names(rows: Array) -> Array:
-    return np.where(rows["name"] == NO_NAME, 0, rows["name"])
-
-
 class KnownSamples:
     """Sorts the samples into those that are there, those that were dropped, and the new ones."""
 
@@ -126,7 +126,7 @@ class KnownSamples:
         self._new, self._options, self._table = new, options, table
         self._records = records = table.records
         self.is_there = _any(_are_paired(rows["source"], records["source"]) for rows in new.forms)
-        self._has_name = is_among(_names(new.rows), records["name"])
+        self._has_name = is_among(new.names, records["name"])
         self.is_there |= _any(_are_paired(rows["record"], records["record"]) for rows in new.forms)
         self._is_described = new.share_name_and_image(records)
         if options.namesakes == "skip":
@@ -153,7 +153,7 @@ class KnownSamples:
             "the dataset has its name and image, from another source or annotation",
         )
         is_stored = (self._records["state"] == STORED) | (self._new.rows["state"] == STORED).any()
-        by_name = is_among(_names(self._new.rows), self._records["name"][is_stored])
+        by_name = is_among(self._new.names, self._records["name"][is_stored])
         yield (
             by_name & self.is_new & changes_pixels,
             "the dataset has its name, and no hash shows whether from this source",

@@ -1,7 +1,7 @@
 """Where the dataset has relatives of new samples, and what `--drop` finds among its records."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
 from typing import NamedTuple, TypeVar
 
@@ -9,7 +9,6 @@ import numpy as np
 
 from tfrec_cli.core.diagnostics import Fault, Listener
 from tfrec_cli.core.errors import TfrecError
-from tfrec_cli.core.hashes import NO_NAME
 from tfrec_cli.core.sample import Array
 from tfrec_cli.dataset.hashtable import HashTable, is_among
 from tfrec_cli.ops.checks import twins
@@ -24,11 +23,10 @@ from tfrec_cli.ops.convert.work import SampleFeed
 from tfrec_cli.ops.select.conditions import Grouping
 from tfrec_cli.ops.select.faults import add_to_ledger
 from tfrec_cli.ops.select.options import NEAR_DUPLICATE, NEAR_LEAK, Selection
-from tfrec_cli.ops.select.screen import NO_GROUP, RecordPart, lots_of
+from tfrec_cli.ops.select.screen import NO_GROUP, RecordPart, lots_of, run_on_parts
 from tfrec_cli.ops.select.stored import span_parts
 from tfrec_cli.ops.select.where import GroupReader, key_for
 from tfrec_cli.pipeline.executors.base import Executor, Tick
-from tfrec_cli.pipeline.executors.running import run_all
 from tfrec_cli.pipeline.plan import PIECE_BYTES
 from tfrec_cli.pipeline.scan import index_shards
 
@@ -46,7 +44,7 @@ class Relatives(NamedTuple):
 
     @classmethod
     def by_split(cls, new: NewSamples, table: HashTable) -> dict[str, "Relatives"]:
-        found, names = {}, np.where(new.rows["name"] == NO_NAME, 0, new.rows["name"])
+        found, names = {}, new.names
         for number, split in enumerate(table.splits):
             own = table.records[table.records["split"] == number]
             images = [is_among(one, np.r_[own["image"], own["stored"]]) for one in new.images]
@@ -61,6 +59,7 @@ class OldRecords:
     def __init__(self, old: OldDataset, executor: Executor, listener: Listener) -> None:
         self._old, self._executor, self._listener = old, executor, listener
 
+    @cached_property
     def _parts(self) -> list[RecordPart]:
         files = index_shards(self._old.dataset.shards, self._executor, self._listener, PIECE_BYTES)
         return [part for file in files for part in span_parts(file, self._executor)]
@@ -68,9 +67,7 @@ class OldRecords:
     def _run(
         self, function: Callable[[RecordPart, Tick], T], parts: Sequence[RecordPart]
     ) -> list[T]:
-        self._listener.begin("comparing", sum(map(len, parts)), "records")
-        advance = self._listener.advance
-        return run_all(self._executor, function, parts, lambda part: part.place(0), advance)
+        return run_on_parts(function, parts, self._executor, self._listener, "comparing", "records")
 
     def _new_parts(self, feeds: Sequence[SampleFeed]) -> list[RecordPart]:
         return [part for feed in feeds for part in parts_of(feed, self._executor.workers)]
@@ -93,7 +90,7 @@ class OldRecords:
         found = {
             split: np.zeros(new.shape[1], bool) for split in self._old.dataset.manifests[0].splits
         }
-        parts = self._parts()
+        parts = self._parts
         for part, old in zip(parts, self._run(partial(_groups_in, readers), parts), strict=True):
             for own, known in zip(new, old, strict=True):
                 found[part.split] |= np.isin(own, known) & (own != NO_GROUP)
@@ -108,7 +105,7 @@ class OldRecords:
         """
         check = ContentCheck.of(self._old.dataset, self._old.spec, max_pixels)
         near = [code for code in (NEAR_LEAK, NEAR_DUPLICATE) if code in selection.codes]
-        check, parts = check._replace(opens_records=True, lint=bool(near)), self._parts()
+        check, parts = check._replace(opens_records=True, lint=bool(near)), self._parts
         old_splits = np.array([part.split for part in parts], object).repeat(list(map(len, parts)))
         ledgers = self._run(partial(_ledger_of, check, selection), parts + self._new_parts(feeds))
         census = RecordCensus(ledgers, check)
@@ -137,7 +134,6 @@ def _groups_in(readers: Sequence[GroupReader], part: RecordPart, tick: Tick) -> 
 def _ledger_of(check: ContentCheck, selection: Selection, part: RecordPart, tick: Tick) -> Ledger:
     ledger = Ledger(part.split)
     for block, errors in part.blocks():
-        for row in range(len(block)):
-            add_to_ledger(errors.get(row) or block.payload(row), ledger, check, selection)
+        add_to_ledger(block, errors, ledger, check, selection)
         tick(len(block))
     return ledger
