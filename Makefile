@@ -90,7 +90,7 @@ clean: ## Remove the environments and the demo
 .venv-newest/ready: .venv-dev/ready
 	rm -rf .venv-newest
 	micromamba create --yes --quiet --prefix ./.venv-newest --channel conda-forge python=$(NEWEST_PYTHON)
-	$(DEV)/uv pip install --quiet --python .venv-newest/bin/python --editable '.[mat,coco,parquet,hdf5,tiff,heic]' \
+	$(DEV)/uv pip install --quiet --python .venv-newest/bin/python --editable '.[mat,coco,parquet,hdf5,tiff,heic,video]' \
 		$(TEST_TOOLS) 'numpy<2.6'
 	@touch $@
 
@@ -98,7 +98,7 @@ clean: ## Remove the environments and the demo
 .venv-lowest/ready: .venv-dev/ready
 	$(DEV)/uv venv --quiet --clear --python $(DEV)/python .venv-lowest
 	$(DEV)/uv pip compile --quiet --python $(DEV)/python --resolution lowest-direct --no-deps pyproject.toml \
-		$(addprefix --extra ,mat coco parquet hdf5 tiff heic) >.venv-lowest/lowest.txt
+		$(addprefix --extra ,mat coco parquet hdf5 tiff heic video) >.venv-lowest/lowest.txt
 	$(DEV)/uv pip install --quiet --python .venv-lowest --requirement .venv-lowest/lowest.txt --editable . $(TEST_TOOLS)
 	@touch $@
 

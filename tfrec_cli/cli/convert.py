@@ -267,6 +267,10 @@ _TOPICS = {
             "--copies", help="Write this many differently augmented copies of each training sample."
         ),
     ],
+    "Clips": [
+        option("--fps", type=float, metavar="N", help="Take this many frames of each second."),
+        number("--frames", help="Take this many frames of each clip."),
+    ],
     "Layout": [
         option(
             "--schema", help="Default: detection with boxes, else simple. Records keep their keys."

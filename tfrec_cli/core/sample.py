@@ -1,6 +1,6 @@
 """What a source knows about a sample before any of its bytes are read."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tfrec_cli.core.diagnostics import Problem
@@ -43,6 +43,14 @@ class Blob(NamedTuple):
         return self.member.container if self.member else self.path
 
 
+class Deferred(NamedTuple):
+    """A part of some files, such as one stream of an episode, that a worker reads in its turn."""
+
+    reader: str  # as `module:function`; it is called with the files and the arguments
+    files: tuple[Blob, ...]
+    arguments: tuple[Any, ...] = ()  # of Python's built-in types
+
+
 class Field(NamedTuple):
     """One thing that samples have, such as an image. `kind` names its feature kind."""
 
@@ -53,6 +61,7 @@ class Field(NamedTuple):
 IMAGE, LABEL, MASK = Field("image", "image"), Field("label", "label"), Field("mask", "mask")
 BOXES, OBJECT_MASKS = Field("boxes", "boxes"), Field("object_masks", "object_masks")
 KEYPOINTS = Field("keypoints", "keypoints")
+CLIP = Field("clip", "clip")
 FILE, FILENAME = Field("file", "file"), Field("filename", "filename")
 TILE_FIELDS = Field("value", "tile/x"), Field("value", "tile/y")  # a tile's corner in its image
 STATED_SIZE = Field(None, "stated_size")  # the image's width and height by its annotation
@@ -90,7 +99,7 @@ class BoxFormat(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """What becomes one record. A field's value is a Blob, or what its kind says."""
+    """What becomes one record. A field's value is a Blob, a Deferred, or what its kind says."""
 
     name: str  # stored as the file name, and the seed of its random transforms
     fields: dict[Field, Any]
@@ -107,6 +116,15 @@ class Sample(NamedTuple):
             if isinstance(value, Blob):
                 return value
         return None
+
+    @property
+    def files(self) -> Iterator[Blob]:
+        """All that it is read from."""
+        for value in self.fields.values():
+            if isinstance(value, Blob):
+                yield value
+            elif isinstance(value, Deferred):
+                yield from value.files
 
     def with_fields(self, more: Mapping[Field, Any]) -> "Sample":
         return self._replace(fields={**self.fields, **more})

@@ -47,11 +47,12 @@ CHOICES = {
     "--mask-edges": ("snap", "keep"),
     "--namesakes": ("add", "skip"),
     "--on-error": ("fail", "skip"),
-    "--schema": ("simple", "imagenet", "detection", "deeplab"),
+    "--schema": ("simple", "imagenet", "detection", "deeplab", "video"),
     "--unannotated": ("keep", "skip", "fail"),
 }
 MAX_RECORD_SIZE = "512MB"
 MAX_PIXELS = 250_000_000
+_HIGHEST_FRAME_RATE = 1000
 
 # Leading zeros mark an identifier, such as 007, and a number would lose them.
 INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]*)")
@@ -77,6 +78,12 @@ def choice(option: str, value: str, choices: Collection[str] = ()) -> str:
 def at_least(option: str, value: int | None, least: int) -> None:
     if value is not None and value < least:
         raise UsageError(f"{option} must be at least {least}, not {value}")
+
+
+def frame_rate(fps: float | None) -> float | None:
+    if fps is not None and not 0 < fps <= _HIGHEST_FRAME_RATE:
+        raise UsageError(f"--fps must be above 0 and at most {_HIGHEST_FRAME_RATE}, not {fps:g}")
+    return fps and float(fps)
 
 
 def path(value: Path) -> str:

@@ -10,7 +10,7 @@ from tfrec_cli.schemas.keys import SCHEMAS
 
 PIXEL_OPTIONS = (
     *("encoding", "color", "exif", "dtype", "mask_dtype", "interpolation"),
-    *("transforms", "copies", "tile", "overlap"),
+    *("transforms", "copies", "tile", "overlap", "fps", "frames"),
 )
 SPLIT_OPTIONS = ("seed", "split_ratio", "split_by", "group_by")
 # A source that is appended may need others than the first did.

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 FEATURE_KINDS = {
     "image": "tfrec_cli.features.image.first:ImageKind",
     "paired_image": "tfrec_cli.features.image.paired:PairedImageKind",
+    "clip": "tfrec_cli.features.clip:ClipKind",
     "file": "tfrec_cli.features.file:FileKind",
     "filename": "tfrec_cli.features.file:FilenameKind",
     "mask": "tfrec_cli.features.mask:MaskKind",

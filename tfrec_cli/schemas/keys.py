@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tfrec_cli.core.sample import BOXES, IMAGE, MASK, Field
+from tfrec_cli.core.sample import BOXES, CLIP, IMAGE, MASK, Field
 
 
 class Schema(NamedTuple):
@@ -59,6 +59,16 @@ _DETECTION = {
     "keypoint_name": "image/object/keypoint/text",
     "keypoint_count": "image/object/keypoint/num",
 }
+_CLIPS = {  # as in MediaPipe's MediaSequence, which DMVR and Scenic read
+    **{role: _MODELS[role] for role in ("image", "format", "height", "width")},
+    "channels": "image/channels",
+    "frame_rate": "image/frame_rate",
+    "filename": "clip/data_path",
+    "label": "clip/label/index",
+    "label_name": "clip/label/text",
+    "clip_start": "clip/start/timestamp",
+    "clip_end": "clip/end/timestamp",
+}
 MODEL_KEYS = _MODELS | _IMAGENET | _DETECTION  # these have the same meaning in anyone's records
 
 # The Object Detection API and TFDS keep their lists of objects under these.
@@ -80,4 +90,5 @@ SCHEMAS = {
     ),
     "detection": Schema(_MODELS | _DETECTION, needs=(IMAGE, BOXES), first_label=1),
     "deeplab": Schema(_MODELS | {"channels": "image/channels"}, {"channels": [3]}, (IMAGE, MASK)),
+    "video": Schema(_CLIPS, needs=(CLIP,), formats=("jpeg",)),
 }

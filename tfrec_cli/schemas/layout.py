@@ -15,7 +15,7 @@ from tfrec_cli.core.text import some_of, suggestion
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.spec import CONSTANT, FeatureSpec
 from tfrec_cli.features.value import typed_values
-from tfrec_cli.records.example import Feature
+from tfrec_cli.records.example import Example, Feature
 from tfrec_cli.schemas.keys import SCHEMAS, Schema
 
 _SCHEMA_ROLES = {role for schema in SCHEMAS.values() for role in schema.keys}
@@ -85,6 +85,12 @@ class Layout(NamedTuple):
 
     keys: dict[Field, dict[str, tuple[str, ValueType | None]]]  # the key and type, by role
     defaults: dict[str, Feature]  # the constants, and an empty list for each property of objects
+    feature_lists: frozenset[str] = frozenset()  # the keys that have a step for each value
+
+    def example(self, features: dict[str, Feature]) -> Example:
+        lists = {key: features.pop(key) for key in self.feature_lists if key in features}
+        steps = {key: [Feature(kind, [one]) for one in own] for key, (kind, own) in lists.items()}
+        return Example(features, steps or None)
 
     def main_key(self, field: Field) -> str:
         """The key of a field's values; any further ones describe them."""
@@ -117,7 +123,8 @@ def lay_out(
             layout.defaults[key] = Feature(spec.type, schema.fixed.get(role, []))
         if not is_fixed:
             layout.keys[field][role] = key, spec.type
-    return layout, specs
+    lists = frozenset(key for key, spec in specs.items() if spec.in_sequence)
+    return layout._replace(feature_lists=lists), specs
 
 
 def _default_keys(

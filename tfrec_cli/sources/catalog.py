@@ -21,6 +21,7 @@ from tfrec_cli.core.sample import (
     RECORD,
     SOURCE_ID,
     Blob,
+    Deferred,
     Field,
     Sample,
 )
@@ -111,9 +112,15 @@ class Catalog:
         folders: dict[tuple[str, str], Companions] = {}
         self._completers = [SampleCompleter(one, folders) for one in sources]
         self._lists = [SplitLists(one) if one.options.split_list else None for one in sources]
+        self._shared_files: set[int] = set()  # their hashes
         self._described: set[int] = set()  # hashes of the images that have boxes
         self._boxes_of: dict[int, tuple[int, int]] = {}  # a source, and the hash of its boxes
         self.sample_counts, self.fields_of = Counter[int](), defaultdict[int, set[Field]](set)
+        schemas = {kinds[name].schema for name in kind_names}
+        if len(schemas) > 1:
+            names = " and ".join(dict.fromkeys(kind_names))
+            raise TfrecError(f"{names} give records of different layouts; convert them apart")
+        self.own_schema = schemas.pop()  # if no other has a place for these samples
         self._kind_names, self._excluded = kind_names, [one.excluded for one in sources]
         self.file_tallies = [FileTally() for _ in sources]  # of their samples
         self.mask_classes = list(map(MaskClasses, sources))
@@ -266,6 +273,8 @@ class Catalog:
                     if field == MASK:
                         self.mask_classes[self._source].see(value)
                     self.suffixes[field].add(value.path.rpartition(".")[2])
+            elif isinstance(value, Deferred):
+                self._add_shared_files(value.files)
             elif field.kind == "value" and value == "":
                 self._blanks[field] += 1
         samples, codes = self._list_of(sample.split)
@@ -278,6 +287,16 @@ class Catalog:
                     self.fields[field] = self.fields[field].observed(value, self._source)
         self.has_filenames |= IMAGE in sample.fields
         self._listener.advance(1)
+
+    def _add_shared_files(self, files: Iterable[Blob]) -> None:
+        """Many samples may lie in one file, and it counts once."""
+        for file in files:
+            if (mark := hash(file)) not in self._shared_files and not storage.is_in_row(file):
+                self._shared_files.add(mark)
+                self._ledger.add(file.path)
+                self.file_tallies[self._source].add(file)
+                if not file.member and file.offset is None:
+                    self.loose_file = file.path
 
     def _add_run(self, run: SampleRun) -> None:
         self.total += len(run.origins)

@@ -192,6 +192,7 @@ class SourceKind:
     # only one kind takes chooses that kind.
     options: ClassVar[tuple[str, ...]] = ()
     borrows: ClassVar[tuple[str, ...]] = ()  # other kinds' options, for a source that it recognises
+    schema: ClassVar[str | None] = None  # the only one for its samples; `--schema` chooses it
     labels_may_be_ids: ClassVar[bool] = False  # its labels are text from a file, such as "3"
 
     def recognise(self, source: Source) -> Match | None:

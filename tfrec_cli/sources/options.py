@@ -51,6 +51,8 @@ class SourceOptions:
     channels_first: bool | None = None
     instance_masks: bool = False
     keypoints: bool = False
+    fps: float | None = None
+    frames: int | None = None
     unannotated: str | None = None
     classes: values.Path | None = None
     schema: str | None = None
@@ -124,6 +126,8 @@ class SourceSettings(NamedTuple):
     channels_first: bool | None
     instance_masks: bool
     keypoints: bool
+    fps: float | None
+    frames: int | None
     unannotated: str | None
     schema: str | None
     classes: str | None
@@ -176,6 +180,7 @@ class SourceSettings(NamedTuple):
     ) -> "SourceSettings":
         if options.on is not None and not options.join:
             raise UsageError("--on names the key of --join, which is not given")
+        values.at_least("--frames", options.frames, 1)
         dtype = options.source_dtype
         match, companions = parse_patterns(options.match)
         if options.masks and "mask" in companions:
@@ -225,6 +230,8 @@ class SourceSettings(NamedTuple):
             shape=values.image_shape(options.shape) if options.shape else None,
             instance_masks=options.instance_masks,
             keypoints=options.keypoints,
+            fps=values.frame_rate(options.fps),
+            frames=options.frames,
             unannotated=options.unannotated and values.choice("--unannotated", options.unannotated),
             schema=options.schema and values.choice("--schema", options.schema),
         )

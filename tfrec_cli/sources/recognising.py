@@ -41,7 +41,11 @@ def kind_of(source: Source, kinds: Mapping[str, SourceKind]) -> str:
         takers.pop("columns", None)
     implied = next((names[0] for names in takers.values() if len(names) == 1), None)
     chosen = source.options.from_ or (implied and _borrower(source, kinds, takers)) or implied
-    chosen = chosen or _recognised(source, kinds)
+    given = source.options.schema
+    for_schema = {name: kind for name, kind in kinds.items() if given and kind.schema == given}
+    if not chosen and len(for_schema) == 1:
+        (chosen,) = for_schema
+    chosen = chosen or _recognised(source, for_schema or kinds)
     for option, names in takers.items():
         if chosen not in names and option not in kinds[chosen].borrows:
             flag = source.options.flag(option)

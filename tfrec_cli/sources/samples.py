@@ -19,6 +19,7 @@ from tfrec_cli.core.sample import (
     RECORD_NUMBER,
     Array,
     Blob,
+    Deferred,
     Field,
     Label,
     Member,
@@ -73,6 +74,19 @@ class SampleRun(NamedTuple):
         return SampleRun(columns, list(compress(self.origins, flags)), [split] * sum(flags))
 
 
+def _packed_blob(blob: Blob) -> tuple[Any, ...]:
+    return *blob[:4], *(blob.member or ())
+
+
+def _blob(packed: tuple[Any, ...]) -> Blob:
+    return Blob._make((*packed[:4], Member._make(packed[4:]) if packed[4:] else None))
+
+
+def _deferred(packed: list[Any]) -> Deferred:
+    reader, *files, arguments = packed
+    return Deferred(reader, tuple(map(_blob, files)), arguments)
+
+
 class SampleList:
     """Samples packed into one buffer, at about 150 bytes each.
 
@@ -86,12 +100,15 @@ class SampleList:
         self._kinds: list[FeatureKind] = []
 
     def append(self, sample: Sample) -> None:
-        blobs, others = {}, {}
+        blobs: dict[int, Any] = {}
+        others = {}
         for field, value in sample.fields.items():
             if (number := self._numbers.get(field)) is None:
                 number = self._number_of(field)
             if isinstance(value, Blob):
-                blobs[number] = (*value[:4], *(value.member or ()))
+                blobs[number] = _packed_blob(value)
+            elif isinstance(value, Deferred):
+                blobs[number] = [value.reader, *map(_packed_blob, value.files), value.arguments]
             else:
                 others[number] = self._kinds[number].pack(value)
         # Format 2 gives equal bytes for equal values.
@@ -134,9 +151,7 @@ class SampleList:
         for start, stop in pairwise(self._bounds):
             name, origin, source, blobs, others = marshal.loads(self._packed[start:stop])
             found: dict[Field, Any] = {
-                fields[number]: Blob._make(
-                    (*blob[:4], Member._make(blob[4:]) if blob[4:] else None)
-                )
+                fields[number]: _deferred(blob) if type(blob) is list else _blob(blob)
                 for number, blob in blobs.items()
             }
             for number, packed in others.items():

@@ -52,6 +52,8 @@ VALUES = {
     "channels_first": True,
     "instance_masks": True,
     "keypoints": True,
+    "fps": 2,
+    "frames": 2,
     "unannotated": "fail",
     "classes": "names.txt",
     "schema": "imagenet",

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from tfrec_cli.core.diagnostics import Listener, Report
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.imports import require
-from tfrec_cli.core.sample import BOXES, IMAGE, MASK, OBJECT_MASKS, TILE_FIELDS, Field
+from tfrec_cli.core.sample import BOXES, CLIP, IMAGE, MASK, OBJECT_MASKS, TILE_FIELDS, Field
 from tfrec_cli.core.text import plural
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.dataset.classfiles import read_classes
@@ -26,7 +26,7 @@ from tfrec_cli.schemas.layout import Layout, lay_out
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.classes import ClassMap, make_class_map
 
-_NEEDS = {IMAGE: "images", BOXES: "boxes", MASK: "masks"}
+_NEEDS = {IMAGE: "images", BOXES: "boxes", MASK: "masks", CLIP: "videos"}
 
 
 class Design:
@@ -213,7 +213,11 @@ def for_convert(explanation: str) -> str:
 
 def _choose_schema(given: str | None, catalog: Catalog, listener: Listener) -> str:
     has_boxes = BOXES in catalog.fields
-    name = given or ("detection" if has_boxes else "simple")
+    name = given or catalog.own_schema or ("detection" if has_boxes else "simple")
+    if catalog.own_schema not in (None, name):
+        raise UsageError(
+            f"--schema {name} has no place for what needs --schema {catalog.own_schema}"
+        )
     for field in SCHEMAS[name].needs:
         if field not in catalog.fields:
             raise UsageError(f"--schema {name} needs {_NEEDS[field]}, and the source has none")

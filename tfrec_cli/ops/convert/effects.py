@@ -43,7 +43,9 @@ def _rules(
     of_masks = {f".{suffix.lower()}" for suffix in catalog.suffixes[MASK]}
     only_cells = "no column names image files, so the records hold only the table's cells"
     only_cells = "no images were found in the records" if catalog.stored else only_cells
-    yield (*_FOR_PIXELS, "masks", "images", "pair"), IMAGE not in found, only_cells
+    has_frames = any(field.kind in ("clip", "camera") for field in found)
+    yield (*_FOR_PIXELS, "masks", "images", "pair"), not (IMAGE in found or has_frames), only_cells
+    yield ("tile", "masks", "pair"), has_frames, "it is for single images"
     yield ("exif",), not of_images, "the source has no image files"
     has_files = any(field.kind == "file" for field in found)
     yield ("check",), not (of_images or has_files), "the source has no image files"
@@ -91,7 +93,7 @@ def _rules(
     yield ("min_visible",), not crops, "nothing is cropped; see --tile"
     is_lossless = recipe.encoding in ("png", "raw")
     yield ("quality",), is_lossless, f"it is for JPEG, and pixels are stored as {recipe.encoding}"
-    if recipe.encoding == "keep" and "png" in recipe.formats:
+    if recipe.encoding == "keep" and "png" in recipe.formats and not has_frames:
         are_copied = not steps and recipe.color == "keep"
         has_jpegs = any(map(is_jpeg_name, of_images))
         yield ("quality",), are_copied, "sound files are copied; add --encoding jpeg"

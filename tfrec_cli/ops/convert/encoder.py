@@ -87,7 +87,8 @@ class Encoder(NamedTuple):
         conversion = self.conversion(sample, entry, report)
         if self.settings.recipe.tiling:
             return self._tiles(contents, conversion, report)
-        record = frame_pieces(serialize_pieces(self.features(contents, conversion)))
+        example = self.layout.example(self.features(contents, conversion))
+        record = frame_pieces(serialize_example(example))
         return self._reported(record, conversion, report)
 
     def conversion(self, sample: Sample, entry: int, report: Report) -> Conversion:

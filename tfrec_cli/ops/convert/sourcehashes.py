@@ -10,7 +10,17 @@ from itertools import compress, repeat
 from typing import Any
 
 from tfrec_cli.core.hashes import NO_NAME, Hashes, hash_of, name_hash
-from tfrec_cli.core.sample import BEFORE_JOIN, IMAGE, LABEL, RECORD, Blob, Field, Label, Sample
+from tfrec_cli.core.sample import (
+    BEFORE_JOIN,
+    IMAGE,
+    LABEL,
+    RECORD,
+    Blob,
+    Deferred,
+    Field,
+    Label,
+    Sample,
+)
 from tfrec_cli.ops.convert.encoder import Contents, Encoder
 from tfrec_cli.records.framing import FOOTER_SIZE, HEADER_SIZE
 from tfrec_cli.records.parse import parse
@@ -25,14 +35,16 @@ def of_record(framed: bytes) -> SourceHashes:
 
 
 def of_sample(sample: Sample, contents: Contents, encoder: Encoder) -> SourceHashes:
-    """A file that `contents` still has as a Blob goes by its size."""
+    """A file that `contents` has not read goes by its size."""
     if RECORD in contents:
         return of_record(contents[RECORD])
     name_of, image = partial(_class_name, encoder.source_names.get(sample.source, {})), 0
     cells: dict[str, Any] = {"": sample.name} if sample.name else {}
     for field, value in _before_join(contents).items():
         if isinstance(value, Blob):
-            cell = value.size
+            cell: Any = value.size
+        elif isinstance(value, Deferred):
+            cell = [file.size for file in value.files], value.arguments
         elif field.kind != "value" and (isinstance(value, bytes) or hasattr(value, "tobytes")):
             cell = hash_of(value if isinstance(value, bytes) else value.tobytes())
             image = cell if field == IMAGE or (field.kind == "file" and not image) else image

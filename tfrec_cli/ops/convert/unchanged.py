@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from tfrec_cli.core.sample import Blob
 from tfrec_cli.pipeline.executors.base import Executor, Tick
 from tfrec_cli.pipeline.executors.running import run_all
 from tfrec_cli.sources.samples import Samples
@@ -25,6 +24,6 @@ def refuse_changed_files(splits: Iterable[Samples], executor: Executor, *, is_re
 
 def _check(samples: Samples, _: Tick) -> None:
     """The version of a member or a range is its container's, which is watched on its own."""
-    blobs = (one for sample in samples for one in sample.fields.values() if isinstance(one, Blob))
+    blobs = (file for sample in samples for file in sample.files)
     files = (one for one in blobs if not one.member and one.offset is None)
     refuse_changed(files, may_vanish=True)  # one that went before it was read is a bad sample

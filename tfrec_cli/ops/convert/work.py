@@ -9,7 +9,8 @@ from typing import NamedTuple
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Problem, Report
 from tfrec_cli.core.errors import SampleError, TfrecError, describe_os_error
-from tfrec_cli.core.sample import RECORD, Blob, Sample
+from tfrec_cli.core.imports import import_name
+from tfrec_cli.core.sample import RECORD, Blob, Deferred, Sample
 from tfrec_cli.editing.edits import Edits
 from tfrec_cli.features.value import spooled_values
 from tfrec_cli.ops.convert import sourcehashes
@@ -137,6 +138,8 @@ class SampleWork(NamedTuple):
                     self.encoder.check_size(value.size)
                     data = storage.read_blob(value)
                     contents[field] = spooled_values(data) if field.kind == "value" else data
+                elif isinstance(value, Deferred) and self.encoder.reads_files:
+                    contents[field] = import_name(value.reader)(value.files, *value.arguments)
         except SampleError as error:
             return sample, error
         except MissingBucket:
