@@ -209,8 +209,14 @@ def refuse_mixed_classes(dataset: ShardSet) -> None:
 
 
 def _class_maps(dataset: ShardSet) -> dict[str, dict[str, int]]:
-    """The classes in each manifest, and in each label map beside other shards, by their file."""
+    """The classes in each manifest, or beside other shards, by their file."""
     maps = {path: manifest.classes for path, manifest in dataset.manifest_files.items()}
+    for folder, description in () if dataset.features else dataset.tfds_folders.items():
+        if labels := next(iter(description.labels.values()), None):
+            maps.pop(Place(folder).manifest, None)  # its classes may be those of a --label-key
+            names = description.class_names().items()
+            own = {name: number for number, name in names if not is_placeholder(name)}
+            maps[storage.join(folder, labels.names_file)] = own
     return maps | {path: found.classes for path, found in _label_maps(dataset).items()}
 
 

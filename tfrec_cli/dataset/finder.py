@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
@@ -12,16 +13,18 @@ from tfrec_cli.core.diagnostics import Finding, Listener, finding
 from tfrec_cli.core.errors import Damage, TfrecError, UsageError
 from tfrec_cli.core.sample import Blob
 from tfrec_cli.core.text import some_of
-from tfrec_cli.dataset import names, tfdsinfo
+from tfrec_cli.dataset import names
 from tfrec_cli.dataset.history import Step, joined_histories
 from tfrec_cli.dataset.manifest import Manifest, ShardEntry, read_manifest
 from tfrec_cli.dataset.names import Numbered, Place
 from tfrec_cli.dataset.recipe import DatasetRecipe
 from tfrec_cli.dataset.shard import STDIN, Shard, is_pipe
+from tfrec_cli.dataset.tfds.description import TfdsDescription, merged_description, read_description
+from tfrec_cli.dataset.tfds.splits import FEATURES_FILE, INFO_FILE, VERSION, TfdsInfo, read_info
 from tfrec_cli.features.spec import FeatureSpec, merged_features
 from tfrec_cli.records import compression
 
-_MOST_MISSING_LISTED = 1000
+_MOST_MISSING_LISTED, _TFDS_DEPTH = 1000, 3
 _Listed = dict[str, ShardEntry]
 
 
@@ -50,6 +53,7 @@ class ShardSet:
     findings: list[Finding] = field(default_factory=list)
     folders: dict[str, set[str]] = field(default_factory=dict)  # the file names in each
     tfds_records: dict[str, int] = field(default_factory=dict)  # of each shard that TFDS lists
+    descriptions: dict[str, TfdsDescription] = field(default_factory=dict)  # by the shard's name
 
     @property
     def size(self) -> int:
@@ -75,6 +79,20 @@ class ShardSet:
         if not described or any(_shapeless(d) != _shapeless(described[0]) for d in described):
             return {}
         return merged_features(described)
+
+    @property
+    def tfds_folders(self) -> dict[str, TfdsDescription]:
+        """The descriptions of the folders that the shards lie in."""
+        own = (shard.name for shard in self.shards if shard.name in self.descriptions)
+        return {storage.parent(name): self.descriptions[name] for name in own}
+
+    @property
+    def tfds(self) -> TfdsDescription | None:
+        """What TFDS's files say of all records, unless they disagree or some shards have none."""
+        if self.shards and all(shard.name in self.descriptions for shard in self.shards):
+            with contextlib.suppress(TfrecError):
+                return merged_description(list(self.tfds_folders.values()))
+        return None
 
     @property
     def recipe(self) -> DatasetRecipe:
@@ -119,9 +137,8 @@ def find_dataset(options: DatasetOptions) -> ShardSet:
     # A manifest that lies beside a file and does not list it says nothing about it.
     entries = {shard.entry for shard in finder.shards}
     manifests = {path: m for path, m in finder.manifests.items() if entries.intersection(m.shards)}
-    dataset = ShardSet(
-        name, finder.shards, manifests, finder.findings, finder.folders, finder.tfds_records
-    )
+    dataset = ShardSet(name, finder.shards, manifests, finder.findings, finder.folders)
+    dataset.tfds_records, dataset.descriptions = finder.tfds_records, finder.descriptions
     if options.splits and dataset.shards:
         _keep_splits(dataset, options.splits)
     return dataset
@@ -185,7 +202,9 @@ class ShardFinder:
         self.findings: list[Finding] = []
         self.folders: dict[str, set[str]] = {}  # the file names in each
         self.tfds_records: dict[str, int] = {}
+        self.descriptions: dict[str, TfdsDescription] = {}
         self._max_record_size = max_record_size
+        self._tfds_info, self._description = cache(self._read_info), cache(self._read_description)
         self._listed: dict[Place, _Listed | None] = {}
         self._unfinished: set[Place] = set()
         self._seen: set[str] = set()
@@ -243,14 +262,17 @@ class ShardFinder:
         if listed is not None:
             self._compare_with_manifest(place, listed, self.shards[before:])
             return
-        if tfdsinfo.INFO_FILE in files and self._compare_with_tfds(place, self.shards[before:]):
+        if info := self._tfds_info(folder):
+            self._compare_with_tfds(place, info, self.shards[before:])
             return
         for code, name, message in _numbering_faults(self.shards[before:]):
             self._report(code, place.path(name), message)
         for inner in map(place.path, filter(_split_of_folder, subfolders)):
             if any(map(names.is_named_like_shard, store.entries(inner)[1])):
                 self._add_folder(inner)
-        if len(self.shards) == before and any(map(names.is_staging, subfolders)):
+        if len(self.shards) == before and (prepared := only_tfds_folder(folder)):
+            self._add_folder(prepared)
+        elif len(self.shards) == before and any(map(names.is_staging, subfolders)):
             self._report_unfinished(place)
         elif not self.shards:
             hint = (
@@ -270,6 +292,14 @@ class ShardFinder:
             entry = (self._listed_in(beside) or {}).get(name)
         folder_name = "" if folder == "/dev" else storage.name_of(folder)
         guessed = values.split_of_file(name) or _split_of_folder(folder_name)
+        info = self._tfds_info(folder)
+        if listed := info and info.shards.get(name):
+            self.tfds_records[file.path], guessed = listed.records, listed.split
+        # TFDS loads no compressed shards, so beside these a manifest vouches for the description.
+        manifest = self.manifests.get(Place(folder).manifest) if entry else None
+        is_described = FEATURES_FILE in manifest.sidecars if manifest else listed
+        if is_described and (description := self._description(folder)):
+            self.descriptions[file.path] = description
         split = entry.split if entry else guessed or values.DEFAULT_SPLIT
         self.shards.append(Shard(file.path, file, split, self._max_record_size, entry))
 
@@ -296,9 +326,7 @@ class ShardFinder:
         try:
             return read_manifest(place.manifest)
         except TfrecError as error:
-            self._report(
-                "bad-manifest", place.manifest, str(error).removeprefix(f"{place.manifest}: ")
-            )
+            self._report_unread(place.manifest, error)
             return None
 
     def _compare_with_manifest(self, place: Place, listed: _Listed, shards: list[Shard]) -> None:
@@ -308,23 +336,30 @@ class ShardFinder:
             if not shard.entry:
                 self._report("stray-shard", shard.name, "a shard that the manifest does not list")
 
-    def _compare_with_tfds(self, place: Place, shards: list[Shard]) -> bool:
-        """Return whether TFDS's file lists this folder's shards."""
-        path = place.path(info := tfdsinfo.INFO_FILE)
+    def _read_info(self, folder: str) -> TfdsInfo | None:
+        path = storage.join(folder, INFO_FILE)
         try:
-            listed = tfdsinfo.listed_shards(path)
+            return read_info(path) if INFO_FILE in self._names_in(folder) else None
         except TfrecError as error:
-            self._report("bad-manifest", path, str(error).removeprefix(path).lstrip(": "))
-            return False
-        if not listed or any("/" in name for name in listed):
-            return False
-        found = {storage.name_of(shard.name): shard.name for shard in shards}
-        for name in sorted(listed.keys() - self.folders[place.folder]):
-            self._report("missing-shard", place.path(name), f"in {info}, but not there")
-        for name in sorted(found.keys() - listed.keys()):
-            self._report("stray-shard", found[name], f"a shard that {info} does not list")
-        self.tfds_records |= {found[name]: listed[name] for name in found if name in listed}
-        return True
+            self._report_unread(path, error)
+            return None
+
+    def _read_description(self, folder: str) -> TfdsDescription | None:
+        if FEATURES_FILE not in (present := self._names_in(folder)):
+            return None
+        info = self._tfds_info(folder)
+        try:
+            return read_description(folder, present, info.document if info else {})
+        except TfrecError as error:
+            self._report_unread(storage.join(folder, FEATURES_FILE), error)
+            return None
+
+    def _compare_with_tfds(self, place: Place, info: TfdsInfo, shards: list[Shard]) -> None:
+        for name in sorted(info.shards.keys() - self.folders[place.folder]):
+            self._report("missing-shard", place.path(name), f"in {INFO_FILE}, but not there")
+        for shard in shards:
+            if storage.name_of(shard.name) not in info.shards:
+                self._report("stray-shard", shard.name, f"a shard that {INFO_FILE} does not list")
 
     def _report_unfinished(self, place: Place) -> None:
         if place not in self._unfinished:
@@ -332,8 +367,23 @@ class ShardFinder:
             message = "unfinished: a run is writing it or was stopped; run that command again"
             self._report("unfinished", str(place), message)
 
+    def _report_unread(self, path: str, error: TfrecError) -> None:
+        self._report("bad-manifest", path, str(error).removeprefix(path).lstrip(": "))
+
     def _report(self, code: str, path: str, message: str) -> None:
         self.findings.append(finding(code, path, message))
+
+
+def only_tfds_folder(folder: str) -> str | None:
+    """The one `NAME/VERSION` or `NAME/CONFIG/VERSION` in a folder that holds nothing else."""
+    for _ in range(_TFDS_DEPTH):
+        subfolders = storage.reader_for(folder).entries(folder)[0]
+        if len(inner := [name for name in subfolders if name[0] != "."]) != 1:
+            return None
+        folder = storage.join(folder, inner[0])
+        if VERSION.fullmatch(inner[0]):
+            return folder
+    return None
 
 
 def _is_being_written(place: Place) -> bool:

@@ -1,19 +1,23 @@
 """Reading a record's image or mask, and storing the changed one in the same form."""
 
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Array
-from tfrec_cli.features.image.storage import TENSOR, ImageStorage, spelled_like
+from tfrec_cli.features.image.storage import PACKED_FLOATS, TENSOR, ZLIB, ImageStorage, spelled_like
 from tfrec_cli.features.label import IGNORED_CLASS
 from tfrec_cli.features.mask import mask_png, png_dtype
 from tfrec_cli.features.maskvalues import remapped
 from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.features.tensorlayout import Sides
 from tfrec_cli.images.formats import StoredImage, sniff
 from tfrec_cli.images.frames import Shape
-from tfrec_cli.images.pixels import as_array, cast, shape_of
+from tfrec_cli.images.pixels import as_array, cast, encode, shape_of
 from tfrec_cli.records.example import Example, Feature
 from tfrec_cli.records.tensors import Tensor, read_tensor, tensor_bytes
 
@@ -42,15 +46,26 @@ def with_images(
         return example._replace(sequences=example.sequences | {key: steps})
     if key not in example.features:
         return example
-    feature = _with_items(example.features[key], image, rest)
-    return example._replace(features=example.features | {key: feature})
+    changes = list(rest)
+    features = {key: _with_items(example.features[key], image, iter(changes))}
+    if (layout := image.layout) and layout.states_shapes:
+        old = (layout.shape_at(example, number) for number in range(len(changes)))
+        shapes = map(partial(_tensor_shape, image), changes, old)
+        features[layout.shapes.key] = Feature("int64", [side for one in shapes for side in one])
+    return example._replace(features=example.features | features)
+
+
+def _tensor_shape(image: ImageStorage, new: StoredImage | None, old: Sides) -> Sides:
+    return image.declared_sides(*new[2:5]) if new else old
 
 
 def _with_items(
     feature: Feature, image: ImageStorage, changes: Iterator[StoredImage | None]
 ) -> Feature:
     if image.form == "numbers" and feature.values and feature.kind != "bytes":
-        return _stored_one(feature, image, next(changes))
+        olds = (feature._replace(values=one) for one in image.pictures_in(feature.values))
+        parts = [_stored_one(old, image, next(changes)) for old in olds]
+        return Feature(parts[0].kind, [value for part in parts for value in part.values])
     if feature.kind != "bytes":
         return feature
     alone = (Feature("bytes", [item]) for item in feature.values)
@@ -81,6 +96,12 @@ def _in_form(image: ImageStorage, pixels: Array, old: Feature) -> Feature:
     values = np.ascontiguousarray(pixels.transpose(2, 0, 1) if is_planar else pixels)
     if image.form == "numbers":
         return Feature("float" if values.dtype.kind == "f" else old.kind, values.ravel().tolist())
+    if image.wrapping == ZLIB:
+        return Feature("bytes", [zlib.compress(values.tobytes())])
+    if image.wrapping == PACKED_FLOATS:
+        if values.dtype != np.float32 or values.shape[2] != 1:
+            raise TfrecError(f'"{image.key}" is a float image, and TFDS has only one form of these')
+        return Feature("bytes", [encode(values.view(np.uint8), "png")[0]])
     if image.wrapping != TENSOR:
         return Feature("bytes", [spelled_like(values.tobytes(), old.values[0], image.wrapping)])
     is_gray = image.tensor_rank == 2 and pixels.shape[2] == 1

@@ -176,6 +176,8 @@ def label_name_of(example: Example, spec: RecordSpec) -> str | None:
 
 def _check_id(number: int, name: str | None, record: RecordCheck) -> None:
     class_names = record.spec.class_names
+    if number == UNLABELLED_ID and any(one.layout for one in record.spec.with_role("label")):
+        return  # TFDS's mark for a split whose labels are withheld
     if class_names and number not in class_names:
         record.report("label-range", f"the label {number} is not in the class map")
     elif number < UNLABELLED_ID and not class_names:

@@ -1,11 +1,9 @@
 """Numbers that no model can learn from, in a feature of any kind."""
 
-import contextlib
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.features.boxes import CORNERS
 from tfrec_cli.features.kind import RecordCheck
@@ -38,16 +36,6 @@ def _check(key: str, features: Iterable[Feature], record: RecordCheck) -> None:
             arrays = (one.array() for one in tensors if one.dtype != "string")
         if any(report_non_finite(key, values, record) for values in arrays):
             return
-
-
-def check_packed_floats(key: str, record: RecordCheck) -> None:
-    from tfrec_cli.images.pixels import packed_floats
-
-    if not (image := record.spec[key].storage):
-        return
-    with contextlib.suppress(SampleError):  # that is a bad image
-        for item in image.items(record.example):
-            report_non_finite(key, packed_floats(image.pixels(record.example, item)), record)
 
 
 def report_non_finite(key: str, numbers: Array | Sequence[float], record: RecordCheck) -> bool:

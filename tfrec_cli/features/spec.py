@@ -12,6 +12,7 @@ from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import Label
 from tfrec_cli.core.text import as_text
 from tfrec_cli.core.values import ValueType
+from tfrec_cli.features.tensorlayout import TensorLayout
 
 if TYPE_CHECKING:
     from tfrec_cli.features.image.storage import ImageStorage
@@ -82,7 +83,7 @@ class FeatureSpec:
 
     # The rest is not among a manifest's features.
     kind: str | None = None  # one of `values.KINDS`, where the role does not say it
-    basis: str | None = None  # of the role or kind: "option", "manifest", "name" or "content"
+    basis: str | None = None  # of the role or kind: "option", "name", "content" or a file
     doubt: Doubt | None = None
     hints: Hint = dataclasses.field(default=Hint(0))
     in_sequence: bool = False  # it is a feature list
@@ -90,6 +91,16 @@ class FeatureSpec:
     tensor_dtype: str | None = None  # if its values are from `tf.io.serialize_tensor`
     storage: "ImageStorage | None" = None
     coordinates: Coordinates | None = None
+    layout: TensorLayout | None = None  # of the tensor that it is, or is a part of, if declared
+
+    @property
+    def name(self) -> str:
+        """A declared tensor can take several keys, and has one name."""
+        return self.layout.name if self.layout and self.layout.dtype else self.key
+
+    @property
+    def per_step(self) -> bool:
+        return self.in_sequence or bool(self.layout and self.layout.dtype and self.layout.per_step)
 
     @property
     def has_meaning(self) -> bool:

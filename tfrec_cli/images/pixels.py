@@ -89,13 +89,6 @@ def as_image(pixels: Pixels) -> Image.Image:
     return Image.fromarray(values[..., 0] if values.shape[2] == 1 else values)
 
 
-def packed_floats(pixels: Pixels) -> Array:
-    """TFDS stores a float32 image as an RGBA PNG, with a float's four bytes in each pixel."""
-    values = as_array(pixels)
-    is_packed = values.dtype == np.uint8 and values.shape[2] == 4
-    return np.ascontiguousarray(values).view("<f4") if is_packed else values
-
-
 def is_sixteen_bit(pixels: Pixels) -> bool:
     return isinstance(pixels, np.ndarray) and pixels.dtype == np.uint16
 

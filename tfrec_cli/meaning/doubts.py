@@ -15,6 +15,7 @@ from tfrec_cli.features.filetypes import file_type
 from tfrec_cli.features.numberlists import numbers_in
 from tfrec_cli.features.skeleton import Skeleton
 from tfrec_cli.features.spec import Coordinates, Doubt, FeatureSpec, Hint, RecordSpec
+from tfrec_cli.features.tensorlayout import Sides, TensorLayout
 from tfrec_cli.images.formats import NUMPY_MAGIC, sniff
 from tfrec_cli.meaning import keynames
 from tfrec_cli.records.example import Example
@@ -50,6 +51,8 @@ def doubtful_features(
         if (
             own.kind
             or own.storage
+            or own.doubt
+            or (own.layout and key != own.layout.key)
             or (own.has_meaning and own.role not in ("image", "mask", "file"))
         ):
             continue
@@ -57,8 +60,33 @@ def doubtful_features(
         firsts = (next(one.filled_values(key), None) for one in examples)
         found = {tuple(values): n for n, values in enumerate(firsts) if values is not None}
         seen: _Seen = [(values, size(n)) for values, n in islice(found.items(), _RECORDS_MEASURED)]
-        if seen and (doubt := _doubt(own, seen, free)):
+        doubt = None
+        if seen and (layout := own.layout):
+            number = next(iter(found.values()))
+            doubt = _declared_doubt(
+                layout, layout.shape_at(examples[number], 0), size(number), free
+            )
+        if seen and not (doubt or (own.layout and own.per_step)):
+            doubt = _doubt(own, seen, free)
+        if doubt:
             yield replace(own, doubt=doubt)
+
+
+def _declared_doubt(
+    layout: TensorLayout, shape: Sides, size: tuple[int, int], free: Collection[str]
+) -> Doubt | None:
+    """A robot's joints and poses are named like points too, but come in other numbers."""
+    if _has_grid([side or 0 for side in shape], size):
+        return Doubt("move", "has the proportions of the image", _OF_GRIDS)
+    is_place = layout.dtype != "string" and (1, *shape)[-1] in (1, 2, 4)
+    if layout.per_step and is_place and keynames.is_like_coordinates(layout.name, free):
+        return Doubt("non-stretch", "is named like coordinates", _OF_POINTS)
+    return None
+
+
+def _has_grid(shape: Sequence[int], size: tuple[int, int]) -> bool:
+    grids = pairwise(shape) if all(size) else ()
+    return any(min(one) >= _SMALLEST_GRID and one[0] * size[1] == one[1] * size[0] for one in grids)
 
 
 def _doubt(spec: FeatureSpec, seen: _Seen, free: Collection[str]) -> Doubt | None:
@@ -108,10 +136,7 @@ def _covers_image(found: Sequence[Any], size: tuple[int, int]) -> bool:
     if blob and blob.startswith(NUMPY_MAGIC):
         return len(blob) > area
     tensor = read_tensor(blob) if blob else None
-    grids = pairwise(tensor.shape) if tensor and area else ()
-    if any(
-        min(grid) >= _SMALLEST_GRID and grid[0] * size[1] == grid[1] * size[0] for grid in grids
-    ):
+    if tensor and _has_grid(tensor.shape, size):
         return True
     length = len(tensor.content if tensor else found if blob is None else blob)
     if not area or length < _FEWEST_PIXELS or length % area or length > _MOST_BYTES_A_PIXEL * area:

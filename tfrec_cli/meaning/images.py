@@ -11,8 +11,16 @@ from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.text import as_text
 from tfrec_cli.features.filetypes import file_type
-from tfrec_cli.features.image.storage import TENSOR, ImageStorage, unwrap, wrapping_of
+from tfrec_cli.features.image.storage import (
+    PACKED_FLOATS,
+    TENSOR,
+    ZLIB,
+    ImageStorage,
+    unwrap,
+    wrapping_of,
+)
 from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.features.tensorlayout import TensorLayout
 from tfrec_cli.images import png
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.images.rawshape import RawShape
@@ -26,7 +34,7 @@ from tfrec_cli.schemas.keys import MODEL_KEYS
 _STANDARD_KEY = MODEL_KEYS["image"]
 _SMALLEST_IMAGE, _SMALLEST_SIDE = 64, 8
 _LONGEST_HASH, _LONGEST_PATH = 80, 300
-_MASKS_TRIED = 4
+_MASKS_TRIED = _MOST_COLOURS = 4
 
 
 class ImageFinder:
@@ -51,6 +59,8 @@ class ImageFinder:
         )
 
     def image(self, key: str) -> ImageStorage | None:
+        if layout := self._spec[key].layout:
+            return self._declared(key, layout)
         feature = self._storage(key)
         if feature is None and self._is_named(key) and self.holds_files(key):
             self.undecided.append(
@@ -83,10 +93,11 @@ class ImageFinder:
         return rawpixels.with_value_range(feature, samples)
 
     def mask(self, key: str, image: ImageStorage | None) -> ImageStorage | None:
-        feature = self._storage(key)
+        layout = self._spec[key].layout
+        feature = self._declared(key, layout) if layout else self._storage(key)
         if feature is None:
             return None
-        if feature.form == "encoded":
+        if layout or feature.form == "encoded":
             return (
                 feature
                 if self._spec[key].role == "mask" or not self._is_in_colour(feature)
@@ -113,9 +124,31 @@ class ImageFinder:
 
     def map(self, key: str, image: ImageStorage | None) -> ImageStorage | None:
         """Ids or depths in any number of channels. Raw ones of one are laid out as masks."""
-        feature = self._storage(key)
+        feature = None if self._spec[key].layout else self._storage(key)
         is_plain = feature and feature.is_plain_raw and image
         return (self.mask(key, image) if is_plain else None) or self.image(key)
+
+    def _declared(self, key: str, layout: TensorLayout) -> ImageStorage | None:
+        """Nothing is guessed but whether a tensor with two long sides is a picture."""
+        sides, dtype = layout.shape, "uint8" if layout.dtype == "bool" else layout.dtype
+        if key != layout.key or dtype not in values.DTYPES or len(sides) not in (2, 3):
+            return None
+        own = ImageStorage(key, "encoded", dtype=dtype, max_pixels=self._max_pixels, layout=layout)
+        if layout.encoding == "image" and dtype != "float32":
+            return own
+        short = [side is not None and side <= _MOST_COLOURS for side in sides]
+        planar = short == [True, False, False]
+        size = sides[1:] if planar else sides[:2]
+        is_likely = any(short) or keynames.PIXEL_TENSOR.search(layout.name.rpartition("/")[2])
+        is_large = all(side is None or side >= _SMALLEST_SIDE for side in size)
+        if not (self._is_named(key) or (is_likely and is_large)):
+            return None
+        wrapping = {"image": PACKED_FLOATS, "zlib": ZLIB}.get(layout.encoding)
+        form = "numbers" if layout.encoding == "none" else "raw"
+        own = replace(own, form=form, wrapping=wrapping, planar=planar)
+        if size[0] and size[1] and (channels := sides[0] if planar else (*sides, 1)[2]):
+            own = replace(own, shape=RawShape(size[0], size[1], channels, planar))
+        return rawpixels.with_value_range(own, own.samples(self._examples))
 
     def _items(self, feature: ImageStorage) -> list[Any]:
         return [item for _, item in feature.samples(self._examples)]

@@ -40,7 +40,8 @@ def with_pictures(
         for one in storages
     ]
     taken = {one.key for one in found}
-    files = (key for key in free if key not in taken and finder.holds_files(key))
+    rest = (key for key in free if key not in taken and not spec[key].per_step)
+    files = filter(finder.holds_files, rest)
     found += (replace(spec[key], role="file", basis="content") for key in files)
     # The images come first, so that the likeliest of them is the first with its role.
     specs = {one.key: one for one in (*(spec[one.key] for one in spec.images), *found)}
@@ -68,6 +69,7 @@ def _find(
     images += filter(None, (finder.image(key) for key in stated if spec[key].kind == "image"))
     if not named:
         images.sort(key=lambda one: (one.shape_guessed, not keynames.IMAGE.search(one.key)))
+        images.sort(key=lambda one: bool(one.layout) and one.form != "encoded")
         if len(images) > 1 and not spec.images:  # a map never leads
             images.sort(key=lambda one: _is_plain_map(one, spec, examples))
 

@@ -12,9 +12,10 @@ from tfrec_cli.core.text import found_keys
 from tfrec_cli.dataset.classfiles import classes_of
 from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.firstrecords import first_examples, with_new_keys
+from tfrec_cli.dataset.tfds.description import TfdsDescription
 from tfrec_cli.features.boxes import CORNERS, has_boxes, lists_objects
 from tfrec_cli.features.spec import COLUMN, CONSTANT, MAPS, FeatureSpec, Hint, RecordSpec
-from tfrec_cli.meaning import keynames, roles
+from tfrec_cli.meaning import keynames, roles, tfdsfeatures
 from tfrec_cli.meaning.doubts import AXES, doubtful_features, stated_coordinates
 from tfrec_cli.meaning.objects import Lengths, box_counts, lists_of_objects
 from tfrec_cli.meaning.overrides import Overrides, parse_kinds
@@ -36,10 +37,12 @@ class Declared(NamedTuple):
     features: Mapping[str, FeatureSpec] = {}
     kinds: Mapping[str, str] = {}
     classes: Mapping[str, int] = {}
+    tfds: TfdsDescription | None = None
 
     @classmethod
     def of(cls, dataset: ShardSet) -> "Declared":
-        return cls(dataset.features, dataset.kinds, classes_of(dataset))
+        features = dataset.features
+        return cls(features, dataset.kinds, classes_of(dataset), None if features else dataset.tfds)
 
     @property
     def has_roles(self) -> bool:
@@ -129,14 +132,18 @@ class ResolvedSpec(RecordSpec):
         lists = {key for one in examples for key in one.sequences or ()}
         keys = sorted(lists.union(*(one.features for one in examples)) - self._seen)
         lists -= {key for one in examples for key in one.features}
-        tensors = roles.tensor_dtypes(examples)
+        tensors = {k: v for k, v in roles.tensor_dtypes(examples).items() if not self[k].layout}
         spec = RecordSpec(self.specs.values(), self.class_names).updated(
             replace(self[key], in_sequence=key in lists, tensor_dtype=tensors.get(key))
             for key in keys
         )
 
+        if declared.tfds:
+            spec = spec.updated(tfdsfeatures.of_unknown_types(declared.tfds, keys))
         if not declared.has_roles:
-            spec = roles.with_guessed_roles(spec, examples, keys)
+            spec = roles.with_guessed_roles(
+                spec, tfdsfeatures.open_to_guesses(examples, spec), keys
+            )
             steps = [step for one in examples for step in one.steps(lists)[:_STEPS_SAMPLED]]
             spec = spec.updated(_boxes_of_steps(spec.steps, steps, keys))
         kinds = {**declared.kinds, **(stated := parse_kinds(overrides.kinds))}
@@ -193,15 +200,20 @@ def resolve(
     spec = RecordSpec(
         replace(keynames.with_hints(one), basis="manifest") for one in declared.features.values()
     )
+    if declared.tfds:
+        guesses = list(tfdsfeatures.unknown_types(declared.tfds))
+        spec = RecordSpec(tfdsfeatures.declared_specs(declared.tfds), guesses=guesses)
     # The stored names are those of the label that is found without an option.
     if overrides.label_key is None or overrides.label_key == _usual_label(spec, declared, examples):
         spec.class_names = {number: name for name, number in declared.classes.items()}
+    elif declared.tfds:
+        spec.class_names = declared.tfds.class_names(overrides.label_key)
     given = _Given(declared, overrides, opens_images)
     return ResolvedSpec(spec, given, _Evidence()).extended(examples)
 
 
 def _usual_label(spec: RecordSpec, declared: Declared, examples: Sequence[Example]) -> str | None:
-    if declared.has_roles:
+    if declared.has_roles or declared.tfds:
         return spec.key("label")
     return {role: key for key, role in roles.guess_roles(examples).items()}.get("label")
 

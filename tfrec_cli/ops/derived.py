@@ -8,7 +8,7 @@ from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.hashes import Hashes
 from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.samplehashes import Section
-from tfrec_cli.dataset.tfds import TFDS_FILES
+from tfrec_cli.dataset.tfds.writing import TFDS_FILES
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.pipeline.output import Output
 

@@ -16,6 +16,7 @@ from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import as_text
+from tfrec_cli.features.tensorlayout import UNREADABLE, Sides, TensorLayout, inflated
 from tfrec_cli.images import probe
 from tfrec_cli.images.arrayfiles import class_values, open_mask
 from tfrec_cli.images.formats import sniff
@@ -27,6 +28,7 @@ from tfrec_cli.records.tensors import Tensor, read_tensor
 _ITEMS_SAMPLED = 4  # of each record: a video has many frames
 SPELLINGS = {"base64": "base64", "repr": "Python's b'...'"}
 TENSOR = "tensor"
+ZLIB, PACKED_FLOATS = "zlib", "packed floats"  # as TFDS stores tensors, and float images
 _BASE64 = re.compile(rb"(data:[\w/+.-]+;base64,)?([\w+/\r\n-]{64,}=*\s*)")
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 _BYTES_LITERAL = re.compile(rb"""b'(?:[^'\\]++|\\.)*+'|b"(?:[^"\\]++|\\.)*+\"""")
@@ -38,7 +40,7 @@ class ImageStorage:
 
     key: str
     form: str  # "encoded", "raw" (bytes) or "numbers" (a list of floats or integers)
-    wrapping: str | None = None  # one of SPELLINGS, or TENSOR
+    wrapping: str | None = None  # one of SPELLINGS, TENSOR, ZLIB or PACKED_FLOATS
     in_sequence: bool = False
     dtype: str = "uint8"
     shape: RawShape | None = None  # if all records have the same
@@ -54,6 +56,7 @@ class ImageStorage:
     max_pixels: int = values.MAX_PIXELS
     sized_like: "ImageStorage | None" = None  # the image file whose size it has
     needed_options: str = ""  # if the guess is too weak to be stored or trained on without them
+    layout: TensorLayout | None = None  # if it is declared
 
     @property
     def guessed(self) -> bool:
@@ -63,7 +66,7 @@ class ImageStorage:
     def explanation(self) -> str:
         if self.wrapping == TENSOR:
             return f'"{self.key}" is from tf.io.serialize_tensor. {self.guess}'.strip()
-        if not self.wrapping:
+        if self.wrapping not in SPELLINGS:
             return self.guess
         return f'"{self.key}" is {SPELLINGS[self.wrapping]} text, not bytes. {self.guess}'.strip()
 
@@ -76,6 +79,11 @@ class ImageStorage:
         advice = "; extract --add-mean undoes a subtracted mean" if is_centred else ""
         return f'"{self.key}" is shown with {black:g} as black and {white:g} as white{advice}.'
 
+    @property
+    def is_series(self) -> bool:
+        """Whether a record has a list of pictures, even if that is of one."""
+        return self.in_sequence or bool(self.layout and self.layout.levels)
+
     def samples(self, examples: Sequence[Example]) -> list[tuple[Example, Any]]:
         """The first few images of each record, with their record."""
         return [(one, item) for one in examples for item in self.items(one)[:_ITEMS_SAMPLED]]
@@ -87,8 +95,14 @@ class ImageStorage:
         else:
             features = [example.features[self.key]] if self.key in example.features else []
         if self.form == "numbers":
-            return [f.values for f in features if f.values and f.kind != "bytes"]
+            lists = (f.values for f in features if f.values and f.kind != "bytes")
+            return [one for numbers in lists for one in self.pictures_in(numbers)]
         return [value for f in features if f.kind == "bytes" for value in f.values if value]
+
+    def pictures_in(self, numbers: Sequence[Any]) -> list[Sequence[Any]]:
+        """The pictures of a declared sequence follow each other in one list."""
+        each = self.layout.values_each if self.layout and self.layout.levels else len(numbers)
+        return [numbers[start : start + each] for start in range(0, len(numbers), each)]
 
     def has_gaps(self, example: Example) -> bool:
         """Whether some frames are empty, and others are not."""
@@ -100,15 +114,21 @@ class ImageStorage:
     def describing_keys(self) -> list[str]:
         """The other features that it takes to read the pixels."""
         like = self.sized_like.key if self.sized_like else None
-        return list(filter(None, (*self.size_keys, self.channels_key, self.dtype_key, like)))
+        shapes = [self.layout.shapes.key] if self.layout and self.layout.states_shapes else []
+        return list(
+            filter(None, (*shapes, *self.size_keys, self.channels_key, self.dtype_key, like))
+        )
 
     @property
     def is_plain_raw(self) -> bool:
-        return self.form != "encoded" and not (self.wrapping or self.in_sequence)
+        return self.form != "encoded" and not (self.wrapping or self.is_series)
 
     @property
     def states_size(self) -> bool:
-        return bool(self.shape or self.size_keys or self.tensor_rank or self.sized_like)
+        is_declared = self.layout and self.form != "encoded"
+        return bool(
+            is_declared or self.shape or self.size_keys or self.tensor_rank or self.sized_like
+        )
 
     def stored_bytes(self, item: bytes) -> bytes:
         return unwrap(item, self.wrapping)
@@ -128,10 +148,30 @@ class ImageStorage:
         """The image with its values as they are stored."""
         if self.form == "encoded":
             return decode(self.stored_bytes(item), self.max_pixels)
+        if self.wrapping == PACKED_FLOATS:
+            return _packed_floats(item, self.max_pixels)
+        if self.layout:
+            return self._declared_pixels(example, item, self.layout)
         own = as_text(example.first(self.dtype_key) or b"") if self.dtype_key else None
         flat = (replace(self, dtype=own) if own in values.DTYPES else self).flat(item)
         shape = self._tensor_shape(item) if self.tensor_rank else self.raw_shape(example, flat)
         return shape.arrange(flat)
+
+    def _declared_pixels(self, example: Example, item: Any, layout: TensorLayout) -> Array:
+        number = example.values(self.key).index(item) if layout.states_shapes else 0
+        sides, flat = layout.shape_at(example, number), self.flat(item)
+        try:
+            pixels = np.atleast_3d(flat.reshape([side or -1 for side in sides]))
+        except ValueError as error:
+            raise layout.misfit(f"has {len(flat):,} values") from error
+        return np.moveaxis(pixels, 0, 2) if self.planar else pixels
+
+    def declared_sides(self, height: int | None, width: int | None, channels: int | None) -> Sides:
+        """A picture's shape, in the order and the rank that its layout has."""
+        if self.planar:
+            return channels, height, width
+        is_flat = self.layout and len(self.layout.shape) == 2 and channels == 1
+        return (height, width) if is_flat else (height, width, channels)
 
     def stated_pixels(self, example: Example) -> Array | None:
         """A record's one raw image, unless its shape would be guessed from its pixels."""
@@ -228,6 +268,14 @@ class ImageStorage:
         return np.asarray(np.clip(np.rint(np.nan_to_num(scaled)), 0, 255), np.uint8)
 
 
+def _packed_floats(data: bytes, max_pixels: int) -> Array:
+    """A float image is an RGBA PNG, with a float's four bytes in each pixel."""
+    pixels = as_array(decode(data, max_pixels))
+    if pixels.dtype != np.uint8 or pixels.shape[2] != 4:
+        raise SampleError("it is declared as floats, and is no RGBA PNG", UNREADABLE)
+    return np.ascontiguousarray(pixels).view("<f4")
+
+
 def pixel_dtype(tensor: Tensor) -> str:
     return "uint8" if tensor.dtype == "bool" else tensor.dtype
 
@@ -242,6 +290,10 @@ def unwrap(data: bytes, wrapping: str | None) -> bytes:
     """Data that is not wrapped after all comes back as it is."""
     if wrapping == TENSOR:
         return bytes(tensor.content) if (tensor := read_tensor(data)) else data
+    if wrapping == ZLIB:
+        return inflated(data)
+    if wrapping == PACKED_FLOATS:
+        return _packed_floats(data, values.MAX_PIXELS).tobytes()
     if wrapping is None or wrapping_of(data) != wrapping:
         return data
     try:

@@ -32,6 +32,11 @@ def judge_layout(check: ContentCheck, tally: Tally) -> Judged:
     yield from _judge_lengths(check, types, tally)
 
 
+def _is_declared(key: str, check: ContentCheck) -> bool:
+    """Each record is then held to that, and not to what most records have."""
+    return bool(check.opens_records and check.spec and check.spec[key].layout)
+
+
 def _types(tally: Tally) -> dict[str, Counter[str]]:
     """For each key, the number of records with each type. A null fits any."""
     types: dict[str, Counter[str]] = defaultdict(Counter)
@@ -72,6 +77,8 @@ def _judge_presence(check: ContentCheck, split: str, counts: Counter[Mark]) -> J
         described = check.described.get(key) or keynames.by_name(key)
         if described.per_object or described.optional or present[key] == total:
             continue
+        if _is_declared(key, check):
+            continue
         if key in check.described or key in essential or present[key] > total / 2:
             message = f'"{key}" is missing here, and from {total - present[key]:,} {records}'
             needed[key] = Fault("missing-feature", message)
@@ -99,7 +106,7 @@ def _judge_lengths(check: ContentCheck, types: Mapping[str, Counter[str]], tally
             sizes[key, unit].setdefault(split, Counter())[size] += count
     faults = {}
     for (key, unit), by_split in sizes.items():
-        for split, own in by_split.items():
+        for split, own in () if _is_declared(key, check) else by_split.items():
             if (reference := _reference_for(own, list(by_split.values()))) is None:
                 continue
             for odd in (Length(key, size, unit) for size in own if size != _usual(reference)):

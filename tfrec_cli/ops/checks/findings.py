@@ -50,8 +50,8 @@ class ShardContent:
     def add_block(self, block: Block, check: ContentCheck, damaged: Collection[int]) -> None:
         """`damaged` has the numbers of the records to leave out."""
         records, spec = RecordBlock.of(block), check.spec
-        reads_all = check.lint or check.groups_of or check.float_images or damaged
-        counted = dict(check.class_counts)
+        reads_all = check.lint or check.groups_of or damaged
+        counted = {one.key for one in check.layouts if one.class_count or not one.is_scalar}
         if not spec or reads_all or not (groups := group_records(records, spec, counted)):
             for position, payload in block.placed_payloads():
                 if position.record not in damaged:

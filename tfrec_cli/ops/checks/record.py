@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrec_cli import storage
 from tfrec_cli.core.sample import Array
 from tfrec_cli.dataset.classfiles import label_map_names
 from tfrec_cli.dataset.finder import ShardSet
-from tfrec_cli.dataset.tfdsinfo import declared_features
 from tfrec_cli.features import kinds_in
 from tfrec_cli.features.kind import RecordCheck
-from tfrec_cli.features.numbers import check_numbers, check_packed_floats
+from tfrec_cli.features.numbers import check_numbers
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
+from tfrec_cli.features.tensorlayout import TensorLayout
+from tfrec_cli.ops.checks.declared import check_layouts
 from tfrec_cli.records.example import Example
 
 _NO_SPEC = RecordSpec()
@@ -39,24 +39,20 @@ class ContentCheck(NamedTuple):
     max_pixels: int
     expected: dict[str, Expected] | None = None
     other_names: Collection[tuple[int, str]] = ()  # that a label map allows for an id
-    class_counts: Collection[tuple[str, int]] = ()  # of each of TFDS's labels
+    layouts: Sequence[TensorLayout] = ()  # that TFDS reads the records by
     groups_of: Sequence[Callable[[Example, str], str | None]] = ()  # given a record and its split
     has_source_splits: bool = False  # its sources gave them, and may each have a file 0.jpg
     opens_records: bool = False  # if not, no image, box or label is checked
     lint: bool = False
-    float_images: Collection[str] = ()  # in which TFDS has packed a float into each pixel
 
     @classmethod
     def of(cls, dataset: ShardSet, spec: RecordSpec | None, max_pixels: int) -> "ContentCheck":
         check = cls(dataset.name, spec, dataset.features, max_pixels)
         is_dealt = not dataset.features or any(one.recipe.splits for one in dataset.manifests)
         check = check._replace(has_source_splits=not is_dealt)
-        folders = {storage.parent(name) for name in dataset.tfds_records}
-        if len(folders) == 1 and spec:
-            folder = folders.pop()
-            declared = declared_features(folder, dataset.folders.get(folder, ()))
-            counts = () if spec.class_names else tuple(declared.class_counts.items())
-            check = check._replace(class_counts=counts, float_images=declared.float_images)
+        if description := dataset.tfds:
+            known = [one.layout for one in description.features if one.layout.dtype]
+            check = check._replace(layouts=known)
         return check._replace(other_names=label_map_names(dataset))
 
     def apply(self, example: Example) -> RecordCheck:
@@ -68,18 +64,8 @@ class ContentCheck(NamedTuple):
         for kind in kinds_in(spec):
             kind.check(record)
         check_numbers(record)
-        for key, count in self.class_counts:
-            _check_class_count(key, count, record)
-        for key in self.float_images:
-            check_packed_floats(key, record)
+        check_layouts(self.layouts, record)
         return record
-
-
-def _check_class_count(key: str, count: int, record: RecordCheck) -> None:
-    for label in record.example.values(key):
-        if isinstance(label, int) and label >= count:
-            message = f'"{key}" is {label}, and features.json gives it {count:,} classes'
-            record.report("label-range", message)
 
 
 def image_digest(example: Example, spec: RecordSpec) -> int | None:

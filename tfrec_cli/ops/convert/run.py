@@ -13,11 +13,11 @@ from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import TfrecError, Way
 from tfrec_cli.core.hashes import Hashes
 from tfrec_cli.core.text import by_count, some_of
-from tfrec_cli.dataset import tfds
 from tfrec_cli.dataset.classfiles import class_sidecars
 from tfrec_cli.dataset.history import Step, joined_histories
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.dataset.samplehashes import Section
+from tfrec_cli.dataset.tfds import writing as tfds
 from tfrec_cli.features.spec import FeatureSpec
 from tfrec_cli.meaning.overrides import Overrides
 from tfrec_cli.ops.convert.access import Claim, JobAccess

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from tfrec_cli.core.sample import Array
-from tfrec_cli.images.pixels import Pixels, is_sixteen_bit, packed_floats
+from tfrec_cli.images.pixels import Pixels, is_sixteen_bit
 
 _PIXELS = 64_000_000  # about a second of decoding
 _FEWEST_IMAGES, _MOST_IMAGES = 100, 10_000
@@ -50,8 +50,7 @@ class Moments(NamedTuple):
 class ChannelStats:
     """Measures all images that it is offered, or where that is slow, a random part of them."""
 
-    def __init__(self, *, measures_all: bool, are_packed_floats: bool) -> None:
-        self._are_packed_floats = are_packed_floats
+    def __init__(self, *, measures_all: bool) -> None:
         self._probability = 1.0 if measures_all else None
         self._random = random.Random(0)
         self._images: Counter[tuple[int, bool]] = Counter()  # by channels, and 16-bit file or not
@@ -66,7 +65,6 @@ class ChannelStats:
         return self._random.random() < self._probability
 
     def add(self, pixels: Pixels, *, is_file: bool) -> None:
-        pixels = packed_floats(pixels) if self._are_packed_floats else pixels
         is_deep = is_file and is_sixteen_bit(pixels)
         with np.errstate(all="ignore"):
             moments = Moments.of(pixels)

@@ -106,7 +106,7 @@ def run(options: InspectOptions, listener: Listener, *, decodes: bool = True) ->
         spec = resolve_dataset(dataset, options)
         check = ContentCheck.of(dataset, spec, options.max_pixels)
         check = check._replace(opens_records=True, lint=True)
-        channels = _channel_stats(check, options, listener) if decodes or page else None
+        channels = ChannelStats(measures_all=bool(options.limit)) if decodes or page else None
         collected = collect_stats(dataset, spec, limit, listener, check if page else None, channels)
         if not any(collected.records.values()) and not collected.findings.counts:
             collected.findings.add(no_records(dataset.name))
@@ -129,19 +129,6 @@ def _script(dataset: ShardSet) -> str:
             f"{dataset.name} has no history: another tool made it, or tfrec 1.1 or earlier"
         )
     return history_script(dataset.history)
-
-
-def _channel_stats(
-    check: ContentCheck, options: InspectOptions, listener: Listener
-) -> ChannelStats:
-    assert check.spec
-    packed = [image.key for image in check.spec.images[:1] if image.key in check.float_images]
-    for key in packed:
-        listener.note(
-            f'TFDS has packed float32 values into the PNGs of "{key}": '
-            "the mean is of the floats, and the pictures show their bytes"
-        )
-    return ChannelStats(measures_all=bool(options.limit), are_packed_floats=bool(packed))
 
 
 def _reader_code(

@@ -10,7 +10,7 @@ from tfrec_cli.core.errors import UsageError
 from tfrec_cli.core.text import valid_text
 from tfrec_cli.dataset.classfiles import LARGEST_LISTED_ID, label_lines
 from tfrec_cli.dataset.manifest import Manifest
-from tfrec_cli.dataset.tfdsinfo import FEATURES_FILE, INFO_FILE
+from tfrec_cli.dataset.tfds.splits import FEATURES_FILE, INFO_FILE
 from tfrec_cli.features.spec import FeatureSpec
 
 TFDS_FILES = (INFO_FILE, FEATURES_FILE)

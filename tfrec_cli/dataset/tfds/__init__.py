@@ -1,0 +1,1 @@
+"""The files with which TensorFlow Datasets describes the shards beside them."""
