@@ -112,10 +112,7 @@ class Sample(NamedTuple):
         """Its image's Blob, or else its first."""
         if isinstance(image := self.fields.get(IMAGE), Blob):
             return image
-        for value in self.fields.values():
-            if isinstance(value, Blob):
-                return value
-        return None
+        return next(self.files, None)
 
     @property
     def files(self) -> Iterator[Blob]:

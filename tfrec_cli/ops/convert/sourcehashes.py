@@ -12,6 +12,7 @@ from typing import Any
 from tfrec_cli.core.hashes import NO_NAME, Hashes, hash_of, name_hash
 from tfrec_cli.core.sample import (
     BEFORE_JOIN,
+    CLIP,
     IMAGE,
     LABEL,
     RECORD,
@@ -50,6 +51,7 @@ def of_sample(sample: Sample, contents: Contents, encoder: Encoder) -> SourceHas
             image = cell if field == IMAGE or (field.kind == "file" and not image) else image
         else:
             cell = encoder.kinds[field].identity(value, name_of)
+            image = cell if field == CLIP else image
         cells[_key(field)] = cell
     keys = tuple(sorted(cells))
     return _row_hash(keys, tuple(map(cells.get, keys))), name_hash(sample.name), image

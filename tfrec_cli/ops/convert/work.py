@@ -208,7 +208,9 @@ class SampleFeed:
         self.split, self.samples, self.entries, self.encoder = split, samples, entries, encoder
         self.record_bytes = self.written_bytes = 1
         self.records_each = 1.0  # more with tiles, by a trial
-        self.has_files = any(sample.file for sample in samples.take([0]))
+        # Whole ones: the size of a video says little about that of a clip's record.
+        first = (value for sample in samples.take([0]) for value in sample.fields.values())
+        self.has_files = any(isinstance(value, Blob) for value in first)
 
     def __len__(self) -> int:
         return len(self.entries)
