@@ -38,6 +38,8 @@ class Video:
     def __init__(self, av: Any, stream: BinaryIO) -> None:
         self._av, self._stream = av, stream
         self._container: Any = None
+        self._span: tuple[int, int] | None = None  # in ticks, of the packets that were read
+        self._last_length = 0  # of the latest frame among them
         self._reformatter = av.video.reformatter.VideoReformatter()
 
     def open(self) -> None:
@@ -70,39 +72,44 @@ class Video:
         self._track.codec_context.thread_count = 1  # each core has a worker
         self._tick: Fraction = self._track.time_base
         self._is_avi = self._container.format.name == "avi"  # it has only times of decoding
-        self._last_length = max(1, round(1 / (self._track.guessed_rate or 1) / self._tick))
+        usual_length = max(1, round(1 / (self._track.guessed_rate or 1) / self._tick))
+        self._last_length = self._last_length or usual_length
 
     @property
     def other_tracks(self) -> list[str]:
         """The type of each, such as "audio"."""
         return [one.type for one in self._container.streams if one.index != self._track.index]
 
-    def _packets(self) -> Iterator[tuple[int | None, Any]]:
-        """Those of the track, each after its time in ticks if it is shown."""
-        latest, last = None, {}
-        for packet in self._container.demux():
-            if packet.pts is not None:
-                last[packet.stream_index] = packet
-            if packet.stream_index != self._track.index:
-                continue
+    def _packets(self) -> Iterator[Any]:
+        for packet in self._container.demux(self._track):
             if packet.is_corrupt:
                 raise bad_video("it is cut off or damaged: a frame's data is incomplete")
             if not packet.size:  # it would end the decoder
                 continue
-            time = None if packet.is_discard else packet.dts if self._is_avi else packet.pts
-            if time is not None and (latest is None or time > latest):
-                latest, self._last_length = time, packet.duration or self._last_length
-            yield time, packet
-        # Matroska's reader passes over what it cannot parse, up to the end of the file.
-        if self._container.format.name.startswith("matroska") and last:
-            reached = max((one.pts + (one.duration or 0)) * one.time_base for one in last.values())
-            stated = (self._container.duration or 0) / self._av.time_base
-            if stated - reached > max(1, 2 * self._last_length * self._tick):
-                raise bad_video(f"it is damaged: it ends at {float(reached):g} of {stated:g} s")
+            time = packet.dts if self._is_avi else packet.pts
+            if time is not None and not packet.is_discard:
+                first, latest = self._span or (time, time)
+                if time >= latest:
+                    self._span = first, time
+                    self._last_length = packet.duration or self._last_length
+            yield packet
+
+    def _refuse_early_end(self) -> None:
+        """Matroska's reader passes over what it cannot parse, up to the end of the file."""
+        if not (self._span and self._container.format.name.startswith("matroska")):
+            return
+        stated = (self._container.duration or 0) / self._av.time_base
+        least = stated - max(1, 2 * self._last_length * self._tick)
+        if self._span[1] * self._tick < least:  # another track may be the longest
+            self._rewind()
+            packets = (one for one in self._container.demux() if one.pts is not None)
+            end = max((one.pts + (one.duration or 0)) * one.time_base for one in packets)
+            if end < least:
+                raise bad_video(f"it is damaged: it ends at {float(end):g} of {stated:g} s")
 
     def _decoded(self, *, from_keyframe: bool = False) -> Iterator[tuple[int, Any]]:
         """Each frame after its time in ticks."""
-        packets: Iterator[Any] = (packet for _, packet in self._packets())
+        packets = self._packets()
         if from_keyframe:
             packets = dropwhile(lambda packet: not packet.is_keyframe, packets)
         previous = None
@@ -119,6 +126,7 @@ class Video:
                     raise bad_video(f"its times run backwards at {float(time * self._tick):g} s")
                 previous = time
                 yield time, frame
+        self._refuse_early_end()
 
     def _decoded_from(self, seconds: Fraction) -> Iterator[tuple[int, Any]]:
         """A seek may land too late, as an index has the times of decoding, or there is none."""
@@ -149,10 +157,12 @@ class Video:
     def duration(self) -> Fraction:
         """By its packets, as a header may have none, or that of the sound. Nothing is decoded."""
         self._unread = None
-        self._rewind()
-        times = [time for time, _ in self._packets() if time is not None] or [0]
-        first = min(times) if self._is_avi else self._origin
-        return (max(times) + self._last_length - first) * self._tick
+        for _ in self._packets():
+            pass
+        if not self._span:
+            raise bad_video("its frames have no times")
+        first = self._span[0] if self._is_avi else self._origin
+        return (self._span[1] + self._last_length - first) * self._tick
 
     def pixels(self, frame: Any) -> Array:
         """RGB by the frame's own matrix and range, and turned as a player shows it."""

@@ -2,6 +2,7 @@
 
 SOURCE_KINDS = {
     "folders": "tfrec_cli.sources.formats.folders:FoldersSource",
+    "clips": "tfrec_cli.sources.formats.clips.source:ClipsSource",
     "filenames": "tfrec_cli.sources.formats.filenames:FilenamesSource",
     "match": "tfrec_cli.sources.formats.match:MatchSource",
     "table": "tfrec_cli.sources.formats.table.source:TableSource",

@@ -13,6 +13,7 @@ from tests.helpers.common import contents, encoded, picture, shards, tf_payloads
 from tests.helpers.containers import write_array_record, write_parquet, write_shards
 from tests.helpers.detection import CAT, DOG, coco, voc, write_json, yolo
 from tests.helpers.labelling import EXPORTS, write_export
+from tests.helpers.videos import write_video
 from tfrec_cli import convert
 from tfrec_cli.cli.convert import command
 from tfrec_cli.core.errors import TfrecError, UsageError
@@ -126,7 +127,7 @@ ALREADY_TRUE = {
     "check": {*SOURCE_KINDS, "box table"} - {"arrays"},
     "max_pixels": {"arrays", "plain table", "records", "arrayrecord"},
     "shuffle": {"records", "arrayrecord"},
-    "drop": {*SOURCE_KINDS, "box table"},
+    "drop": {*SOURCE_KINDS, "box table", "clip table"},
 }
 
 
@@ -148,6 +149,14 @@ def make_source(kind):
             write(f"set/masks/{name}.png", Image.fromarray(np.tri(80, 100, number, np.uint8)))
         photo("set/images/stray.jpg")
         return "set"
+    if kind in ("clips", "clip table"):
+        for number, name in enumerate(NAMES):
+            frames = [np.asarray(picture(100, 80, [number, step])) for step in range(8)]
+            write_video(f"set/{name[:3]}/{name}.mp4", frames=frames)
+        write_video("set/stray.mp4", 2)
+        rows = (f"set/{name[:3]}/{name}.mp4,0,0.7,{name[:3]},{name[-1]}" for name in NAMES)
+        write("t.csv", "\n".join(["video,start,end,label,age", *rows, "set/stray.mp4,,,,9"]))
+        return "set" if kind == "clips" else "t.csv"
     if kind == "records":
         return convert(make_source("folders"), "ds").out
     if kind == "arrayrecord":
@@ -192,7 +201,7 @@ def test_every_option_is_tried():
     assert {option.name for option in fields(ConvertOptions)} == VALUES.keys() | NOT_ABOUT_RECORDS
 
 
-@pytest.mark.parametrize("kind", [*SOURCE_KINDS, "box table", "plain table"])
+@pytest.mark.parametrize("kind", [*SOURCE_KINDS, "box table", "plain table", "clip table"])
 def test_each_option_has_an_effect_or_is_refused(kind):
     source, numbers = make_source(kind), count()
     for name in NAMES:
@@ -204,6 +213,7 @@ def test_each_option_has_an_effect_or_is_refused(kind):
     write("names.txt", "eel\ndog\ncat\n"), np.save("labels.npy", np.arange(6))
 
     def written(**options):
+        options = {"schema": "video", **options} if kind == "clip table" else options
         convert(source, out := f"out{next(numbers)}", **options)
         files = contents(out)
         files.pop("samples.hashes", None)

@@ -5,18 +5,21 @@ from dataclasses import replace
 
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
-from tfrec_cli.core.text import size_text
+from tfrec_cli.core.text import human_size, size_text
 from tfrec_cli.features.image.first import open_frame, stored_image
 from tfrec_cli.features.kind import Conversion
 from tfrec_cli.images.formats import StoredImage
 
 
 def stored_frames(
-    frames: Iterable[bytes | Array], conversion: Conversion, name: str = ""
+    frames: Iterable[bytes | Array],
+    conversion: Conversion,
+    name: str = "",
+    most_bytes: int | None = None,
 ) -> list[StoredImage]:
     """Each is a file, or height x width x channels. All get the same random crop and flip."""
     steps, stored, own = conversion.settings.recipe.steps, [], replace(conversion, changes=[])
-    first_size = None
+    first_size, total = None, 0
     for number, value in enumerate(frames):
         try:
             frame = open_frame(value, own)
@@ -32,6 +35,13 @@ def stored_frames(
         except SampleError as error:
             place = f'frame {number} of "{name}"' if name else f"frame {number}"
             raise SampleError(f"{place}: {error}", error.code) from error
+        total += len(stored[-1].data)
+        if most_bytes and total > most_bytes:  # the rest of a film would fill the memory
+            raise SampleError(
+                f"its first {len(stored):,} frames are over the limit of {human_size(most_bytes)}; "
+                "take fewer with --fps or --frames, use --resize, or raise --max-record-size",
+                "record-too-large",
+            )
     conversion.changes += dict.fromkeys(own.changes)
     if name and own.shape:
         conversion.other_shapes[name] = own.shape

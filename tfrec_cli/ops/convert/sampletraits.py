@@ -4,13 +4,14 @@ from array import array
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import groupby
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Listener
-from tfrec_cli.core.sample import BARE, IMAGE, Array, Blob, Sample
+from tfrec_cli.core.sample import BARE, CLIP, IMAGE, Array, Blob, Sample
+from tfrec_cli.features.clip import hash_of_files
 from tfrec_cli.features.kind import classes_of_source
 from tfrec_cli.ops.convert.choose import SamplePart, parts_of
 from tfrec_cli.ops.convert.encoder import Encoder
@@ -47,6 +48,9 @@ def traits_of_samples(feed: SampleFeed, executor: Executor, listener: Listener) 
     traits = Traits.joined([one for one, _ in listed])
     sizes, crcs = np.concatenate([files for _, files in listed]).T
     identities, rows = traits.identities, np.flatnonzero(sizes)
+    if CLIP in feed.encoder.kinds:  # one clip stands for its video, whose name joins the others
+        keys = np.c_[identities["name"][rows], sizes[rows].astype(np.uint64)]
+        rows = np.sort(rows[np.unique(keys, axis=0, return_index=True)[1]])
     # A file that stands beside records or arrays, or has no name, can only be known by its bytes.
     if not identities["image"].any() and identities["name"][rows].all():
         rows = rows[_repeats(sizes[rows])]
@@ -56,7 +60,9 @@ def traits_of_samples(feed: SampleFeed, executor: Executor, listener: Listener) 
             pieces = for_rows(partial(_file_digests, _piece_of), large, "comparing files")
             rows = np.setdiff1d(rows, large[~_repeats(np.concatenate(pieces))])
     if len(rows):
-        whole = for_rows(partial(_file_digests, storage.read_blob), rows, "comparing files")
+        are_clips = CLIP in feed.encoder.kinds
+        task = _clip_digests if are_clips else partial(_file_digests, storage.read_blob)
+        whole = for_rows(task, rows, "comparing files")
         identities["image"][rows] = np.concatenate(whole)
     return traits
 
@@ -116,6 +122,8 @@ def _classes(sample: Sample, encoder: Encoder) -> SampleClasses:
 
 def _file_of(sample: Sample, encoder: Encoder) -> Blob | None:
     """Its image, or else its first file. One that is too large is refused later."""
+    if clip := sample.fields.get(CLIP):  # a video is never read at once
+        return cast("Blob", clip.files[len(clip.files) // 2])
     file = sample.fields.get(IMAGE)
     if file is None:
         file = next((one for field, one in sample.fields.items() if field.kind == "file"), None)
@@ -134,6 +142,19 @@ def _file_digests(read: Callable[[Blob], bytes], part: SamplePart, tick: Tick) -
     found = digests(storage.store_for(files[0].stored_in).overlap(content, files))
     tick(len(files))
     return found
+
+
+def _clip_digests(part: SamplePart, tick: Tick) -> Array:
+    """Of the whole video, or of all the frames."""
+
+    def content(sample: Sample) -> bytes:
+        tick(1)
+        try:
+            return hash_of_files(sample.fields[CLIP].files).to_bytes(8)
+        except (FileNotFoundError, PermissionError, DamagedMember):
+            return b""
+
+    return digests(map(content, part.work.samples))
 
 
 def _piece_of(file: Blob) -> bytes:

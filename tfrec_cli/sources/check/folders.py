@@ -47,9 +47,9 @@ def refuse_unlikely_source(source: Source, kind: str) -> None:
         )
 
 
-def refuse_unlikely_folders(source: Source) -> None:
-    for cause, ways in _doubts(source):
-        confirming = Way("to read the folders as classes", {"from_": "folders"})
+def refuse_unlikely_folders(source: Source, kind: str = "folders") -> None:
+    for cause, ways in _doubts(source, are_pictures=kind == "folders"):
+        confirming = Way("to read the folders as classes", {"from_": kind})
         message = f"{source.path} can be read as {cause}; --match says any other layout"
         raise TfrecError(message, ways=[*ways, confirming])
 
@@ -79,7 +79,7 @@ def _refuse_images_under_other_names(source: Source) -> None:
         )
 
 
-def _doubts(source: Source) -> Iterator[tuple[str, Sequence[Way]]]:
+def _doubts(source: Source, *, are_pictures: bool) -> Iterator[tuple[str, Sequence[Way]]]:
     by_top = class_folders(source)
     classes = set().union(*by_top.values())
     if sources := _splits_as_sources(source, by_top):
@@ -88,7 +88,10 @@ def _doubts(source: Source) -> Iterator[tuple[str, Sequence[Way]]]:
     if source.options.has_companions and len(classes) < 2:
         return
     if len(classes) == 1 and not classes <= source.known_classes:
-        way = Way("to store the images without labels", {"match": ["**/*"]})
+        way = Way(
+            f"to store the {'images' if are_pictures else 'clips'} without labels",
+            {"match": ["**/*"]},
+        )
         yield f'one class, "{min(classes)}", or as one folder too high', [way]
     for top, names in by_top.items():
         others = {other: own for other, own in by_top.items() if other != top and len(own) > 1}
@@ -117,7 +120,7 @@ def _doubts(source: Source) -> Iterator[tuple[str, Sequence[Way]]]:
     if copies := _repeating_others(source, by_top):
         cause = f"class folders, but {copies} repeats the images of those beside it"
         yield cause, [_without(source, [copies])]
-    if pair := _same_scenes(source, Looks(source)):
+    if are_pictures and (pair := _same_scenes(source, Looks(source))):
         cause = f"class folders or as pairs: {pair[0]} and {pair[1]} show the same scenes"
         yield cause, [_way_to_pair(*pair)]
     if inner := _inner_folders(source, by_top):
@@ -171,7 +174,7 @@ def _repeating_others(source: Source, by_top: Mapping[str, set[str]]) -> str | N
             {_size(storage.join(source.path, one, name), source) for one in (own[0], folder)}
             for folder, name in tried
         )
-        if sum(len(two) == 1 for two in sizes) > max(1, len(tried) / 2):
+        if sum(len(two) == 1 and None not in two for two in sizes) > max(1, len(tried) / 2):
             return own[0]
     return None
 

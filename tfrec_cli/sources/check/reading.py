@@ -31,7 +31,11 @@ _LABELS_IN_NAMES = (
 
 def check_reading(listing: ListedSource) -> None:
     source = listing.source
-    if source.options.from_ or not (source.is_dir and source.survey.images and listing.samples):
+    if source.options.from_ or not (source.is_dir and listing.samples):
+        return
+    if listing.kind == "clips":  # its reader has looked at its folders and tables
+        _refuse_implausible_classes(listing)
+    if listing.kind == "clips" or not source.survey.images:
         return
     if listing.kind not in ("folders", "filenames", "match"):  # these were looked at before
         _refuse_unread_masks(listing)
@@ -99,13 +103,16 @@ def _refuse_implausible_classes(listing: ListedSource) -> None:
     if LABEL not in listing.fields or is_stated or listing.samples < _FEWEST_TO_JUDGE:
         return
     if len(classes) == listing.samples and not is_folder_of_archives(source.path):
-        cause, ways = "each image would be a class of its own", list(_shorter_labels(listing))
+        noun = "clip" if listing.kind == "clips" else "image"
+        cause, ways = f"each {noun} would be a class of its own", list(_shorter_labels(listing))
     elif len(classes) == 1 and not classes <= source.known_classes and listing.kind == "table":
         cause, ways = "all images would be of one class", []
     else:
         return
     if listing.kind == "folders":
         ways.append(Way("to store the images without labels", {"match": ["**/*"]}))
+    elif listing.kind == "clips":
+        ways.append(Way("to store them without labels", {"match": ["**/*"], "schema": "video"}))
     elif listing.kind == "table":
         ways.append(NO_LABEL)
     raise TfrecError(

@@ -1,5 +1,6 @@
 """A first look at a folder: where its images are, and what other files lie there."""
 
+import copy
 import os
 import posixpath
 import re
@@ -14,6 +15,10 @@ from tfrec_cli.dataset.names import is_staging
 from tfrec_cli.images.formats import is_image_name
 
 _JUNK = frozenset(("__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__", "$recycle.bin"))
+_VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".wmv", ".asf", ".flv", ".ogv"),
+    *(".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),
+)
 _NAMES_KEPT, _FEWEST_TWINS = 200, 6
 _SUFFIX = re.compile(r"\.[^./]*(?=/|$)")
 NOT_DATA = re.compile(
@@ -42,6 +47,10 @@ def beside_image_folders(folders: Iterable[str]) -> list[str]:
     parents = {parent for parent, name in all_folders if _IMAGES.fullmatch(name)}
     beside = (f for f in all_folders if f[0] in parents and f[1] and not _IMAGES.fullmatch(f[1]))
     return sorted("/".join((*parent, name)) for parent, name in beside)
+
+
+def is_video_name(name: str) -> bool:
+    return name.lower().endswith(_VIDEO_SUFFIXES)
 
 
 def is_junk(name: str) -> bool:
@@ -103,11 +112,29 @@ class Survey:
         for folder, names in walk(root, excluded):
             images = list(filter(is_sample, names))
             if images:
-                step = len(images) // _NAMES_KEPT + 1
-                self.images[folder] = FolderImages(len(images), images[::step])
-                self._names[folder] = "/".join(images)
+                self._add(folder, images)
             if len(images) < len(names):
                 self.others += (posixpath.join(folder, n) for n in names if not is_sample(n))
+
+    def _add(self, folder: str, images: list[str]) -> None:
+        step = len(images) // _NAMES_KEPT + 1
+        self.images[folder] = FolderImages(len(images), images[::step])
+        self._names[folder] = "/".join(images)
+
+    def with_samples(self, paths: Iterable[str]) -> "Survey":
+        """One in which these files or folders, relative to the root, count as the images."""
+        other, by_folder = copy.copy(self), dict[str, list[str]]()
+        vars(other).pop("wrapper", None)
+        other.images, other._names = {}, {}
+        for folder, name in map(posixpath.split, own := dict.fromkeys(paths)):
+            by_folder.setdefault(folder, []).append(name)
+        for folder, names in by_folder.items():
+            other._add(folder, names)
+        other.others = [path for path in self.others if path not in own]
+        return other
+
+    def names_in(self, folder: str) -> list[str]:
+        return self._names[folder].split("/")
 
     def files(self, *suffixes: str, depth: int = 99) -> list[str]:
         """The paths of the files with these suffixes, at most `depth` folders down."""

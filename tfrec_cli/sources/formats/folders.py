@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
@@ -37,26 +37,40 @@ class FoldersSource(SourceKind):
 
     def read(self, source: Source) -> Iterator[Found]:
         source, field = with_samples(source, "folders")
-        places, unlabelled = _places(source), _tops_without_classes(source)
+        folders = ClassFolders(source)
+        for folder, images in groupby(images_of(source), key=itemgetter(0)):
+            yield from folders.samples_in(folder, field, (one[1:] for one in images))
+
+
+class ClassFolders:
+    """Gives samples the class and the split of the folders that they lie in."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self._places = source, _places(source)
+        self._unlabelled = _tops_without_classes(source)
         if not source.options.has_companions:
-            for top in sorted(unlabelled):
+            for top in sorted(self._unlabelled):
                 where = storage.join(source.path, top)
                 source.note(
                     f"{where} has no class folders, so its records have no label; see --match"
                 )
-        for folder, images in groupby(images_of(source), key=itemgetter(0)):
-            top, inner = places[folder]
-            split, label = source.split_within(top), source.files.readable(inner)
-            for _, name, image in images:
-                if isinstance(image, Problem):
-                    yield image
-                elif top in unlabelled:
-                    yield Sample(name, {field: image}, split=split)
-                elif label:
-                    yield Sample(name, {field: image, LABEL: label}, split=split)
-                else:
-                    sample = Sample(name, {field: image}, split=split)
-                    yield Unannotated(sample, "it lies outside the class folders")
+
+    def samples_in(
+        self, folder: str, field: Field, named: Iterable[tuple[str, object]]
+    ) -> Iterator[Found]:
+        """`named` has each sample's name, and its value of `field` or a Problem."""
+        top, inner = self._places[folder]
+        split, label = self._source.split_within(top), self._source.files.readable(inner)
+        for name, value in named:
+            if isinstance(value, Problem):
+                yield value
+            elif top in self._unlabelled:
+                yield Sample(name, {field: value}, split=split)
+            elif label:
+                yield Sample(name, {field: value, LABEL: label}, split=split)
+            else:
+                sample = Sample(name, {field: value}, split=split)
+                yield Unannotated(sample, "it lies outside the class folders")
 
 
 def is_array_tree(source: Source) -> bool:

@@ -66,13 +66,15 @@ class MatchSource(SourceKind):
                 if isinstance(file := source.files.listed(path), Problem):
                     yield file
                     continue
-                sample = Sample(name, {field: file}, split=_split(folder, fields or {}, source))
+                sample = Sample(
+                    name, {field: file}, split=split_of_match(folder, fields or {}, source)
+                )
                 if fields is None:
                     yield Unannotated(sample, mismatch)
                 else:
-                    yield sample.with_fields(self._features(fields, path))
+                    yield sample.with_fields(self.features(fields, path))
 
-    def _features(self, fields: Mapping[str, str], path: str) -> dict[Field, object]:
+    def features(self, fields: Mapping[str, str], path: str) -> dict[Field, object]:
         """A field whose name starts with an underscore only pairs files."""
         features: dict[Field, object] = {MATCHED: fields}
         for name, text in fields.items():
@@ -98,7 +100,7 @@ def _is_wanted(path: str, field: Field, source: Source) -> bool:
     return bool(sniff(head)) or head.startswith(NUMPY_MAGIC)
 
 
-def _split(folder: str, fields: Mapping[str, str], source: Source) -> str:
+def split_of_match(folder: str, fields: Mapping[str, str], source: Source) -> str:
     if source.split or "split" in fields:
         return source.split or values.as_split(fields["split"])
     if source.options.label_regex or not source.options.match:

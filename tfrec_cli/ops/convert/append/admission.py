@@ -92,7 +92,7 @@ class Admission:
                 "older tfrec has left out of the dataset; give that --drop or --where again",
                 ways=[Way("to add all that the dataset lacks", {"with_dropped": True})],
             )
-        for note in known.notes(self._origins()):
+        for note in known.notes(self._origins(), are_clips=self._parsed.reading.schema == "video"):
             self._listener.note(note)
         self._keep(known.is_new)
         return int(known.is_there.sum())

@@ -159,7 +159,7 @@ class KnownSamples:
             "the dataset has its name, and no hash shows whether from this source",
         )
 
-    def notes(self, given_splits: Array) -> Iterator[str]:
+    def notes(self, given_splits: Array, *, are_clips: bool) -> Iterator[str]:
         if count := int(self.was_dropped.sum()):
             yield (
                 f"left out {plural(count, 'sample')} that an earlier step has dropped; "
@@ -180,7 +180,10 @@ class KnownSamples:
                 f"the dataset has the images of {plural(count, 'new sample')} already; "
                 "--drop duplicate,split-leak leaves such out"
             )
-        if count := int((self._has_name & self.is_new & ~is_copy).sum()):
+        count = int((self._has_name & self.is_new & ~is_copy).sum())
+        if count and are_clips:  # they are named after their videos
+            yield f"the dataset has other clips of the videos of {plural(count, 'new sample')}"
+        elif count:
             yield (
                 f"the dataset has the names of {plural(count, 'new sample')} for other images; "
                 "it now has both"

@@ -16,6 +16,7 @@ from tfrec_cli.schemas.keys import (
     SOURCE_ID_COLUMN,
 )
 from tfrec_cli.sources.files.locate import Locator, is_jpeg_name, is_mask_name
+from tfrec_cli.sources.files.survey import is_video_name
 from tfrec_cli.sources.formats.table.cells import spells_bytes
 from tfrec_cli.sources.formats.table.labels import (
     FLAG_WAYS,
@@ -131,7 +132,7 @@ def choose_columns(table: Table, source: Source) -> ColumnRoles:
         columns = _with_embedded(table, columns, source)
     elif is_from_extract(table):
         columns = _with_extracted_files(table, columns)
-    if not columns.image:
+    if not columns.image and options.schema != "video":
         columns = columns._replace(image=_find_image(table, columns, source))
     if options.is_given("images") and columns.image in table.embedded:
         raise UsageError(f"--images would have no effect: {table.path} holds its images")
@@ -301,6 +302,14 @@ def _find_image(table: Table, columns: ColumnRoles, source: Source) -> str | Non
     for name in dict.fromkeys(likely + candidates[:2]):
         if not _name_files(table, _texts(table, name), source):
             continue
+        if _mostly(table, name, is_video_name):
+            raise TfrecError(
+                f'{table.path}: "{name}" names videos',
+                ways=[
+                    Way("to store their frames", {"schema": "video"}),
+                    Way("to store the files as they are", {"file_column": [name]}),
+                ],
+            )
         position = table.columns.index(name)
         header_is_in_doubt = table.has_header and name not in likely
         if (

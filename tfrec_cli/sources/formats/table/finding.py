@@ -72,7 +72,8 @@ def is_table_of(path: str, stems: set[str], source: Source) -> bool:
         return False
     lines = _first_lines(path)
     if path.lower().endswith((*DOCUMENT_SUFFIXES, ".jsonl", ".ndjson")):
-        words = filter(is_image_name, re.split(r"""["'<>/\\]+""", " ".join(lines)))
+        words = re.split(r"""["'<>/\\]+""", " ".join(lines))
+        words = [word for word in words if is_image_name(word) or source.is_sample(word)]
         return len(stems.intersection(map(storage.stem_of, words))) >= min(2, len(stems))
     if sum("{" in line for line in lines) >= len(lines) / 2 or is_plain_list(path, source):
         return False

@@ -1,0 +1,1 @@
+"""Clips: videos, folders of frames, and tables that name parts of videos."""
