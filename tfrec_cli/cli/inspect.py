@@ -2,7 +2,7 @@
 
 import codecs
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tfrec_cli.ops.inspect.command import InspectResult
 
 _MOST_FEATURES, _LONGEST_KEY = 30, 48
+_MOST_STREAM_ROWS, _MOST_TEXT_STREAMS, _MOST_TEXTS = 48, 4, 5
 _SOURCES = {"counted": "", "manifest": " by the manifest", "estimated": " by estimate"}
 _COMPRESSIONS = {
     "none": "not compressed",
@@ -88,13 +89,19 @@ def _lines(result: "InspectResult") -> Iterator[str]:
     for title, features in (("feature", result.features), ("feature list", result.feature_lists)):
         if features:
             yield ""
-            for line in _feature_table(title, features):
-                yield line if len(line) <= width else f"{line[: width - 3]}..."
+            yield from _cut(_feature_table(title, features), width)
+    if result.episodes:
+        yield from _cut(_text_lines(result.episodes["instructions"]), width)
+        yield from _stream_lines(result)
     if result.explanations or result.findings:
         yield from ("", *result.explanations, *finding_lines(result.findings))
     for index, record in enumerate(result.head):
         yield from ("", f"record {index}")
         yield from table([(f"  {key}", _json(value)) for key, value in record.items()])
+
+
+def _cut(lines: Iterable[str], width: int) -> Iterator[str]:
+    return (line if len(line) <= width else f"{line[: width - 3]}..." for line in lines)
 
 
 def _json(value: Any) -> str:
@@ -122,6 +129,8 @@ def _file_facts(result: "InspectResult") -> Iterator[tuple[str, str]]:
 
 
 def _content_facts(result: "InspectResult") -> Iterator[tuple[str, str]]:
+    from tfrec_cli.ops.inspect.episodetext import steps_text
+
     sizes = f"{_range(result.payload_bytes)} bytes"
     if result.payload in _PAYLOADS:
         faults = f"; {result.unparsed:,} do not parse" if result.unparsed else ""
@@ -129,17 +138,57 @@ def _content_facts(result: "InspectResult") -> Iterator[tuple[str, str]]:
     elif result.examined:
         advice = "count, verify and shard take any payload"
         yield "payload", f"not Example or SequenceExample, {sizes}; {advice}"
+    if result.episodes and result.examined:
+        yield "steps", steps_text(result.episodes)
     if images := result.images:
-        formats = some_of(f"{name} {count:,}" for name, count in images["formats"].items())
-        others = "".join(f', also "{key}"' for key in images["other_keys"])
-        mask = f', masks in "{images["mask_key"]}"' if images["mask_key"] else ""
-        yield "images", f'"{images["key"]}": {formats or "empty"}{others}{mask}'
+        yield "images", _images_text(images, has_steps=bool(result.episodes))
     if images and images["sizes"]:
         sides = f"width {_range(images['width'])}, height {_range(images['height'])}"
         yield "sizes", f"{sides}, channels {' or '.join(map(str, images['channels']))}"
     if result.classes:
         counts = some_of((f"{name} ({count:,})" for name, count in result.classes.items()), 10)
         yield "classes", f"{len(result.classes):,}: {counts}"
+
+
+def _images_text(images: dict[str, Any], *, has_steps: bool) -> str:
+    formats = some_of(
+        f"{name} in {plural(count, 'record')}" if has_steps else f"{name} {count:,}"
+        for name, count in images["formats"].items()
+    )
+    group = images["key"].rpartition("/")[0] + "/"
+    others = some_of(
+        f'".../{key.removeprefix(group)}"' if has_steps and key.startswith(group) else f'"{key}"'
+        for key in images["other_keys"]
+    )
+    mask = f', masks in "{images["mask_key"]}"' if images["mask_key"] else ""
+    return f'"{images["key"]}": {formats or "empty"}{others and f", also {others}"}{mask}'
+
+
+def _text_lines(instructions: dict[str, dict[str, Any]]) -> Iterator[str]:
+    from tfrec_cli.ops.inspect.episodetext import distinct_text
+
+    for name, texts in list(instructions.items())[:_MOST_TEXT_STREAMS]:
+        commonest = list(texts["commonest"].items())[:_MOST_TEXTS]
+        rows = [(f"{count:,}", _json(text)) for text, count in commonest]
+        yield ""
+        yield from table([("records", f"{name}: {distinct_text(texts)}"), *rows], right=(0,))
+    if more := len(list(instructions)[_MOST_TEXT_STREAMS:]):
+        yield f"and {plural(more, 'more stream')} of text, which --json lists"
+
+
+def _stream_lines(result: "InspectResult") -> Iterator[str]:
+    from tfrec_cli.ops.inspect.episodetext import STREAM_HEADER, stream_caveats, stream_rows
+
+    streams = result.episodes["streams"] if result.episodes else {}
+    if rows := list(stream_rows(streams, _MOST_STREAM_ROWS)):
+        named = [(_short_key(name), *figures) for name, *figures in rows]
+        yield ""
+        yield from table([STREAM_HEADER, *named], right=range(1, len(STREAM_HEADER) - 1))
+        yield from map(printable, stream_caveats(result, rows))
+
+
+def _short_key(key: str) -> str:
+    return key if len(key) <= _LONGEST_KEY else f"...{key[3 - _LONGEST_KEY :]}"
 
 
 def _feature_table(title: str, features: dict[str, dict[str, Any]]) -> list[str]:
@@ -153,11 +202,14 @@ def _feature_table(title: str, features: dict[str, dict[str, Any]]) -> list[str]
 
 
 def _feature_row(key: str, feature: dict[str, Any]) -> tuple[str, ...]:
-    name = key if len(key) <= _LONGEST_KEY else f"...{key[3 - _LONGEST_KEY :]}"
+    from tfrec_cli.ops.inspect.episodetext import tensor_type
+
     kinds = "|".join(feature["types"]) or "null"
+    if feature["dtype"]:
+        kinds = tensor_type(feature["dtype"], feature["shape"])
     presence = "all" if feature["presence"] == 1 else f"{min(feature['presence'], 0.999):.1%}"
     share, first = f"{feature['share']:.1%}", _json(feature["first"])
     kind = feature["kind"]
     if kind not in ("value", "unknown") or feature["kind_from"] == "option":
         kind += f" ({feature['kind_from']})"
-    return name, kinds, _range(feature["length"]), presence, share, kind, first
+    return _short_key(key), kinds, _range(feature["length"]), presence, share, kind, first

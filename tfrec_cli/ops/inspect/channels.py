@@ -2,13 +2,14 @@
 
 import random
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from tfrec_cli.core.sample import Array
 from tfrec_cli.images.pixels import Pixels, is_sixteen_bit
+from tfrec_cli.ops.inspect.moments import Moments
 
 _PIXELS = 64_000_000  # about a second of decoding
 _FEWEST_IMAGES, _MOST_IMAGES = 100, 10_000
@@ -17,34 +18,12 @@ _DEEP_PER_SHADE = 257
 _RGB_OF = {1: [0, 0, 0], 2: [0, 0, 0], 3: [0, 1, 2], 4: [0, 1, 2]}
 
 
-class Moments(NamedTuple):
-    """For each channel: its number of values, their mean, and their squared distances from it."""
-
-    values: Array
-    mean: Array
-    squares: Array
-
-    @classmethod
-    def of(cls, pixels: Pixels) -> "Moments":
-        if isinstance(pixels, Image.Image):
-            counts = np.array(pixels.histogram(), float).reshape(-1, 256)
-            mean = counts @ _SHADES / (values := counts.sum(1))
-            return cls(values, mean, (counts * (_SHADES - mean[:, None]) ** 2).sum(1))
-        planes = pixels.reshape(-1, pixels.shape[2]).T.astype(float, order="C")
-        is_finite = np.isfinite(planes)
-        values = is_finite.sum(1).astype(float)
-        mean = planes.sum(1, where=is_finite) / np.maximum(values, 1)
-        return cls(values, mean, np.square(planes - mean[:, None]).sum(1, where=is_finite))
-
-    def joined(self, other: "Moments") -> "Moments":
-        values, step = self.values + other.values, other.mean - self.mean
-        share = other.values / np.maximum(values, 1)
-        squares = self.squares + other.squares + step**2 * self.values * share
-        return Moments(values, self.mean + step * share, squares)
-
-    def restated(self, channels: list[int], divisor: int) -> "Moments":
-        values, mean, squares = (one[channels] for one in self)
-        return Moments(values, mean / divisor, squares / divisor**2)
+def _moments_of(pixels: Pixels) -> Moments:
+    if not isinstance(pixels, Image.Image):
+        return Moments.of(pixels.reshape(-1, pixels.shape[2]))
+    counts = np.array(pixels.histogram(), float).reshape(-1, 256)
+    mean = counts @ _SHADES / (values := counts.sum(1))
+    return Moments(values, mean, (counts * (_SHADES - mean[:, None]) ** 2).sum(1))
 
 
 class ChannelStats:
@@ -67,7 +46,7 @@ class ChannelStats:
     def add(self, pixels: Pixels, *, is_file: bool) -> None:
         is_deep = is_file and is_sixteen_bit(pixels)
         with np.errstate(all="ignore"):
-            moments = Moments.of(pixels)
+            moments = _moments_of(pixels)
             kind = len(moments.mean), is_deep
             before = self._moments.get(kind)
             self._moments[kind] = before.joined(moments) if before else moments

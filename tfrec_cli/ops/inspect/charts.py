@@ -36,6 +36,10 @@ def object_charts(tally: PageTally) -> Iterator[Histogram]:
         yield _chart("Objects an image", *_binned(counts), caption)
 
 
+def steps_chart(counts: Array) -> Histogram:
+    return _chart("Steps a record", *_binned(counts), f"{_spread(counts)}.")
+
+
 def feature_charts(tally: PageTally) -> Iterator[Histogram]:
     """A feature that is the same in all records gets none."""
     for key, sample in sorted(tally.numbers.items()):

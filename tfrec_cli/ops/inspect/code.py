@@ -32,7 +32,7 @@ def literal(text: str) -> str:
     return quoted if '"' in text or "'" in text else f'"{quoted[1:-1]}"'
 
 
-def _path_literal(path: str) -> str:
+def path_literal(path: str) -> str:
     """TensorFlow takes a name that is not UTF-8 only as bytes, and `read` takes those too."""
     return literal(path) if valid_text(path) == path else repr(as_bytes(path))
 
@@ -60,8 +60,8 @@ def file_list(shards: list[Shard], dataset: ShardSet, glob_call: str) -> str:
         beside = sorted(storage.absolute(storage.join(folder, name)) for name in names)
         for pattern in (f"{start}*{end}", f"{start}*-of-*{end}"):
             if not glob.has_magic(start + end) and fnmatch.filter(beside, pattern) == sorted(paths):
-                return glob_call.format(_path_literal(pattern))
-    return "[\n" + "".join(f"    {_path_literal(path)},\n" for path in paths) + "]"
+                return glob_call.format(path_literal(pattern))
+    return "[\n" + "".join(f"    {path_literal(path)},\n" for path in paths) + "]"
 
 
 class ImageDecoding(NamedTuple):

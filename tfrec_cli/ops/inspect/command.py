@@ -21,6 +21,7 @@ from tfrec_cli.features.boxes import lists_objects
 from tfrec_cli.features.jsonvalues import json_record, json_value
 from tfrec_cli.features.profile import FeatureProfile
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
+from tfrec_cli.features.steps import streams_in
 from tfrec_cli.meaning.overrides import Overrides
 from tfrec_cli.meaning.resolve import resolve_dataset
 from tfrec_cli.ops.checks.findings import check_whole_dataset
@@ -72,6 +73,7 @@ class InspectResult:
     features: dict[str, dict[str, Any]]
     feature_lists: dict[str, dict[str, Any]]
     images: dict[str, Any] | None
+    episodes: dict[str, Any] | None
     classes: dict[str, int]
     explanations: list[str]
     findings: list[Finding]
@@ -201,6 +203,7 @@ def _summary(
             key: {
                 "type": one.kind or "bytes",
                 "types": sorted(one.kinds),
+                **_declared_form(spec[key]),
                 "length": [min(one.shortest, one.longest), one.longest],
                 "presence": one.present / stats.parsed,
                 "share": one.size / max(total, 1),
@@ -230,6 +233,7 @@ def _summary(
         features=described(stats.features),
         feature_lists=described(stats.sequences),
         images=_images(collected),
+        episodes=collected.episodes.summary(collected.examined) if streams_in(spec) else None,
         classes=dict(classes.most_common()),
         explanations=spec.explanations(),
         findings=list(collected.findings.listed()),
@@ -242,6 +246,13 @@ def _summary(
         script=script,
         notes=listener.notes,
     )
+
+
+def _declared_form(spec: FeatureSpec) -> dict[str, Any]:
+    """The shape begins with the sequences that the tensor lies in."""
+    if not ((layout := spec.layout) and layout.dtype and layout.key == spec.key):
+        return {"dtype": None, "shape": None}
+    return {"dtype": layout.dtype, "shape": [*(one.length for one in layout.levels), *layout.shape]}
 
 
 def _kind_of(spec: FeatureSpec) -> dict[str, str | None]:

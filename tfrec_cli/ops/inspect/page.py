@@ -15,12 +15,14 @@ from tfrec_cli.core.diagnostics import CODES, Finding
 from tfrec_cli.core.text import human_size, plural, printable, some_of
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.ops.checks.record import ContentCheck
-from tfrec_cli.ops.inspect import charts
+from tfrec_cli.ops.inspect import charts, episodetext
 from tfrec_cli.ops.inspect.stats import DatasetStats
+from tfrec_cli.ops.inspect.strips import episode_card
 from tfrec_cli.ops.inspect.tally import MOST_EXAMPLES, RECORDS, ClassTally, Exhibit, PageTally
 from tfrec_cli.ops.inspect.thumbnails import css_colour, pictures_of
 
 _MOST_CLASSES = 2000
+_MOST_STREAM_ROWS, _MOST_TEXT_STREAMS = 200, 12
 _EXAMPLES, _MOST_OF_A_CLASS = 120, 8
 _LARGEST_SIDE, _SMALLEST_SIDE = 560, 128
 _FULL_SIZE_PICTURES = 60  # more are made smaller, so that they take about as many bytes
@@ -62,15 +64,22 @@ def render_page(summary: Any, collected: DatasetStats, check: ContentCheck) -> b
     assert tally
     groups = list(_finding_groups(collected, is_sample=summary.sampled))
     sections = [_section(unit, own, splits) for unit, own in tally.classes.items() if own]
-    gallery = [] if tally.classes[RECORDS] else _gallery(tally, splits, is_alone=not sections)
+    shown = sorted(collected.episodes.shown, key=lambda one: one.exhibit)
+    cards = [episode_card(one, spec, summary.episodes["instructions"]) for one in shown]
+    cards = [card for card in cards if card.strips or card.curves]
+    frames = [one for card in cards for strip in card.strips.values() for one in strip]
+    has_examples = tally.classes[RECORDS] or cards
+    gallery = [] if has_examples else _gallery(tally, splits, is_alone=not sections)
     evidence = [one for group in groups for _, exhibits in group.cases for one in exhibits]
     examples = [one for section in sections for card in section.cards for one in card.examples]
-    sides = _sides(examples) | _sides(evidence + gallery) if spec.images else {}
+    sides = _sides(examples) | _sides(frames) | _sides(evidence + gallery) if spec.images else {}
     features = summary.features | summary.feature_lists
     page = _template().render(
         summary=summary,
         groups=groups,
         sections=sections,
+        cards=cards,
+        episodes=summary.episodes and _episode_figures(summary, collected),
         gallery=gallery if spec.images else [],
         pictures=pictures_of(sides, collected.records, spec),
         unused_classes=_unused_classes(spec, tally),
@@ -80,6 +89,19 @@ def render_page(summary: Any, collected: DatasetStats, check: ContentCheck) -> b
         features=sorted(features.items(), key=lambda item: -item[1]["share"]),
     )
     return page.encode()
+
+
+def _episode_figures(summary: Any, collected: DatasetStats) -> dict[str, Any]:
+    episodes = collected.episodes
+    rows = list(episodetext.stream_rows(summary.episodes["streams"], _MOST_STREAM_ROWS))
+    return {
+        "steps": episodetext.steps_text(summary.episodes),
+        "chart": charts.steps_chart(episodes.step_counts()) if episodes.lengths else None,
+        "texts": list(summary.episodes["instructions"].items())[:_MOST_TEXT_STREAMS],
+        "header": episodetext.STREAM_HEADER,
+        "rows": rows,
+        "caveats": list(episodetext.stream_caveats(summary, rows)),
+    }
 
 
 def _template() -> jinja2.Template:
@@ -101,6 +123,9 @@ def _template() -> jinja2.Template:
         "plural": plural,
         "commas": "{:,}".format,
         "basename": storage.name_of,
+        "figure": episodetext.figure_text,
+        "distinct": episodetext.distinct_text,
+        "tensor_type": episodetext.tensor_type,
     }
     return environment.get_template("page.html.jinja")
 

@@ -24,6 +24,7 @@ from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.label import label_names_of
 from tfrec_cli.features.profile import Profile
 from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.features.steps import streams_in
 from tfrec_cli.images import probe
 from tfrec_cli.images.decoders import open_image
 from tfrec_cli.images.formats import sniff
@@ -33,6 +34,7 @@ from tfrec_cli.ops.checks.findings import ShardContent
 from tfrec_cli.ops.checks.groups import RecordGroups, group_records
 from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.ops.inspect.channels import ChannelStats
+from tfrec_cli.ops.inspect.episodes import EpisodeStats
 from tfrec_cli.ops.inspect.tally import Exhibit, PageTally
 from tfrec_cli.records.block import Lookup, RecordBlock
 from tfrec_cli.records.example import Example
@@ -70,6 +72,7 @@ class DatasetStats:
     contents: list[ShardContent] = field(default_factory=list)
     ended: dict[Shard, int] = field(default_factory=dict)  # the records of those read to the end
     expected_records: float = 1  # about how many records will have been examined in the end
+    episodes: EpisodeStats = field(default_factory=EpisodeStats)
     channels: ChannelStats | None = None
     tally: PageTally | None = None
 
@@ -95,18 +98,24 @@ def collect_stats(
     shards = dataset.shards if wants_all or is_small else spread(dataset.shards, _SHARDS)
     listener.begin("reading", min(most_records, known or most_records), "records")
 
-    weights = [collected.records.get(shard, shard.file.size) for shard in shards]
-    weight_left = sum_of_weights = sum(weights)
+    stated = collected.records or _listed_records(dataset)
+    chosen = set(shards)
+    others = [shard for shard in dataset.shards if limit and shard not in chosen]
     bytes_read = 0.0
-    for shard, weight in zip(shards, weights, strict=True):
-        share = weight / max(weight_left, 1)
-        weight_left -= weight
-        quota = _Quota(
-            records=round((most_records - collected.examined) * share),
-            bytes=(most_bytes - bytes_read) * share,
-            share=weight / max(sum_of_weights, 1),
-        )
-        bytes_read += _read(shard, quota, collected, check, listener)
+    for group in (shards, others):  # the first may hold fewer records than were asked for
+        if collected.examined >= most_records:
+            break
+        weights = [stated.get(shard, shard.file.size) for shard in group]
+        weight_left = sum_of_weights = sum(weights)
+        for shard, weight in zip(group, weights, strict=True):
+            share = weight / max(weight_left, 1)
+            weight_left -= weight
+            quota = _Quota(
+                records=round((most_records - collected.examined) * share),
+                bytes=(most_bytes - bytes_read) * share,
+                share=weight / max(sum_of_weights, 1),
+            )
+            bytes_read += _read(shard, quota, collected, check, listener)
     if not collected.records and len(collected.ended) == len(dataset.shards):
         collected.records = collected.ended
     if not collected.records:
@@ -129,11 +138,22 @@ def _count(shard: Shard, collected: DatasetStats, listener: Listener) -> int:
     return records
 
 
+def _listed_records(dataset: ShardSet) -> dict[Shard, int]:
+    """Those of each shard by a manifest or TFDS's list, if that has them all."""
+    listed = {
+        shard: shard.entry.records if shard.entry else dataset.tfds_records[shard.name]
+        for shard in dataset.shards
+        if shard.entry or shard.name in dataset.tfds_records
+    }
+    return listed if len(listed) == len(dataset.shards) else {}
+
+
 def _estimate(dataset: ShardSet, collected: DatasetStats, bytes_read: float) -> None:
-    collected.records_source = "manifest" if dataset.is_listed else "estimated"
+    listed = _listed_records(dataset)
+    collected.records_source = "manifest" if listed else "estimated"
     per_byte = collected.examined / max(bytes_read, 1)
     for shard in dataset.shards:
-        estimate = round(shard.file.size * per_byte)
+        estimate = listed.get(shard, round(shard.file.size * per_byte))
         collected.records[shard] = shard.entry.records if shard.entry else estimate
 
 
@@ -209,16 +229,18 @@ def _tally_block(
     collected.payload_sizes.update(dict(zip(sizes.tolist(), counts.tolist(), strict=True)))
     names = Lookup(class_keys(spec), partial(_class_names, spec)).over(records)
     collected.classes.setdefault(shard.split, Counter()).update(chain.from_iterable(names))
-    if not checker and spec.images and (groups := group_records(records, spec)):
+    streams = streams_in(spec)
+    if not (checker or streams) and spec.images and (groups := group_records(records, spec)):
         _tally_groups(groups, collected)
         return
-    for row, number in enumerate(rows.tolist() if checker or spec.images else ()):
+    for row, number in enumerate(rows.tolist() if checker or spec.images or streams else ()):
         position = block.position(number)
         record = checker and checker[0].add(position, records.payload(row), checker[1])
+        exhibit = Exhibit(shard.name, position.record)
         if example := record.example if record else records.example(row):
             _tally_images(example, collected)
+            collected.episodes.add(example, streams, exhibit)
         if record and collected.tally:
-            exhibit = Exhibit(shard.name, position.record)
             collected.tally.add(record, exhibit, shard.split, collected.expected_records)
 
 

@@ -38,6 +38,7 @@ class Exhibit(NamedTuple):
     is_close_up: bool = False  # of the first of them
     label: Label | None = None  # the one class to tint, whose boxes stand out
     image: int = 0  # which of its images
+    step: int | None = None  # of an episode or a clip
 
 
 class Shortlist:

@@ -4,11 +4,14 @@ import sys
 from collections.abc import Iterator
 from textwrap import indent
 
+from tfrec_cli import storage
+from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.features.image.storage import TENSOR
 from tfrec_cli.features.profile import FeatureProfile
 from tfrec_cli.features.spec import FeatureSpec
+from tfrec_cli.features.tensorlayout import TensorLayout
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.ops.inspect.code import (
     FILES_OF,
@@ -18,6 +21,7 @@ from tfrec_cli.ops.inspect.code import (
     file_list,
     literal,
     may_be_absent,
+    path_literal,
     plain_tensors,
 )
 from tfrec_cli.ops.inspect.stats import DatasetStats
@@ -33,7 +37,7 @@ _GLOB = (  # on Windows it gives backslashes, which would match none of the list
 _UNDECODABLE = ("tiff", "avif", "jp2", "ppm", "heic")
 
 _MODULE = """\
-import tensorflow as tf
+{imports}
 
 {constants}
 
@@ -83,13 +87,20 @@ _FROM_BASE64 = """\
 text = tf.strings.regex_replace({target}, r"^data:[^,]*,|\\s", "")
 text = tf.strings.regex_replace(tf.strings.regex_replace(text, r"\\+", "-"), "/", "_")
 {target} = tf.io.decode_base64(text)"""
+_AS_TFDS = """\
+# As tfds.load gives it: the dicts are nested, and an episode's steps are a tf.data.Dataset.
+return FEATURES.deserialize_example(record)"""
 
 
 def reader_code(dataset: ShardSet, collected: DatasetStats) -> str:
     constants, opening = _opening(dataset, collected)
-    stats = collected.payloads
+    stats, imports = collected.payloads, ["import tensorflow as tf"]
     if stats.payload == "other":
         steps = ['return {"payload": record}']
+    elif folder := _folder_for_tfds(dataset):
+        imports.append("import tensorflow_datasets as tfds")
+        constants.append(f"FEATURES = tfds.features.FeaturesDict.from_config({folder})")
+        steps = [_AS_TFDS]
     else:
         constants += _parsers("FEATURES", stats.features, collected)
         steps = ["example = tf.io.parse_single_example(record, FEATURES)"]
@@ -103,11 +114,34 @@ def reader_code(dataset: ShardSet, collected: DatasetStats) -> str:
             steps += _parse_tensor(key, dtype, collected)
         steps.append("return example")
     return _MODULE.format(
+        imports="\n".join(imports),
         files_of=FILES_OF,
         constants="\n".join(constants),
         parse=indent("\n".join(steps), "    "),
         opening=indent("\n".join(opening), "    "),
     )
+
+
+def _folder_for_tfds(dataset: ShardSet) -> str | None:
+    """The one with features.json, as a literal, if the plain parser would not do.
+
+    A builder would take only whole splits of one folder, and no compressed files.
+    """
+    if not (dataset.tfds and any(_needs_tfds(one.layout) for one in dataset.tfds.features)):
+        return None
+    for folder, description in dataset.tfds_folders.items():
+        if [one.layout for one in description.features] == [
+            one.layout for one in dataset.tfds.features
+        ]:
+            return path_literal(storage.absolute(folder))
+    raise TfrecError("no one features.json describes all of these folders; give one at a time")
+
+
+def _needs_tfds(layout: TensorLayout) -> bool:
+    is_plain = layout.encoding == "none" and len(layout.shape) < 2
+    is_usual_image = layout.encoding == "image" and layout.dtype != "float32"
+    is_flat = not (layout.per_step or layout.row_keys)
+    return bool(layout.dtype) and not (is_flat and (is_plain or is_usual_image))
 
 
 def _opening(dataset: ShardSet, collected: DatasetStats) -> tuple[list[str], list[str]]:

@@ -18,6 +18,7 @@ from tfrec_cli.features.boxes import as_fractions, corners_of
 from tfrec_cli.features.label import NO_CLASS, label_name_of
 from tfrec_cli.features.mask import mask_of
 from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.features.steps import between_steps, streams_in
 from tfrec_cli.images.draw import Canvas, colour_of, drawable
 from tfrec_cli.images.geometry import WHOLE, Window
 from tfrec_cli.images.pixels import Pixels, as_array, encode, is_sixteen_bit, shape_of
@@ -89,9 +90,10 @@ def pictures_of(
     pictures = {}
     for shard in (one for one in shards if one.name in wanted):
         for record, example in _examples(shard, sorted(wanted[shard.name])):
-            spec, decoded = whole.for_record(example), dict[int, Pixels]()
+            spec, decoded = whole.for_record(example), dict[tuple[int, int | None], Pixels]()
             for exhibit in wanted[shard.name][record]:
                 place = f"{storage.name_of(shard.name)}, record {record}"
+                place += "" if exhibit.step is None else f", step {exhibit.step}"
                 name, label = spec.filename(example), label_name_of(example, spec)
                 pictures[exhibit] = picture = Thumbnail(place, shard.split, name, label)
                 try:
@@ -119,14 +121,16 @@ def _paint(
     side: int,
     example: Example,
     spec: RecordSpec,
-    decoded: dict[int, Pixels],
+    decoded: dict[tuple[int, int | None], Pixels],
 ) -> None:
     image = spec.images[exhibit.image]
+    if (step := exhibit.step) is not None:
+        example = between_steps(example, streams_in(spec), step, step + 1)
     if not (items := image.items(example)):
         return
-    if exhibit.image not in decoded:
-        decoded[exhibit.image] = _visible(image.viewable(image.pixels(example, items[0])))
-    pixels = decoded[exhibit.image]
+    if (exhibit.image, step) not in decoded:
+        decoded[exhibit.image, step] = _visible(image.viewable(image.pixels(example, items[0])))
+    pixels = decoded[exhibit.image, step]
     height, width, _ = shape_of(pixels)
     view = WHOLE
     if exhibit.is_close_up:

@@ -62,7 +62,7 @@ def _keywords(collected: DatasetStats, overrides: Overrides) -> Iterator[str]:
     lists, colors, casts = [], [], []
     for one in decodings(collected):
         key, is_file = literal(one.feature.key), one.feature.form == "encoded"
-        if one.is_list and not one.feature.in_sequence:
+        if one.is_list and not one.feature.is_series:
             lists.append(key)
         if is_file and not one.is_mask and one.channels == 1:
             colors.append(f'{key}: "gray"')
