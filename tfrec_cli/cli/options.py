@@ -129,6 +129,7 @@ OUTPUT = [
         required=True,
         help="A folder, or one .tfrecord or .record file (.gz for gzip).",
     ),
+    option("--name", metavar="NAME", help="Write OUT/NAME/1.0.0, where TFDS finds it by name."),
     number("--shards", help="Shards for each split; fewer rather than empty ones."),
     option(
         "--shard-size",

@@ -47,7 +47,7 @@ CHOICES = {
     "--mask-edges": ("snap", "keep"),
     "--namesakes": ("add", "skip"),
     "--on-error": ("fail", "skip"),
-    "--schema": ("simple", "imagenet", "detection", "deeplab", "video"),
+    "--schema": ("simple", "imagenet", "detection", "deeplab", "video", "rlds"),
     "--unannotated": ("keep", "skip", "fail"),
 }
 MAX_RECORD_SIZE = "512MB"

@@ -56,6 +56,8 @@ def without_objects(example: Example, spec: RecordSpec, geometry: Geometry) -> E
     count, features = len(geometry.objects), dict(example.features)
     for key, (kind, found) in example.features.items():
         own = spec[key]
+        if own.layout and own.per_object and (not own.layout.levels or own.layout.levels[0].length):
+            raise SampleError(f'a box is lost, and TFDS needs all of "{key}"', "box-lists")
         if found and lists_objects(own) and (rows := _kept_rows(found, own, geometry)):
             features[key] = Feature(kind, [rows])
         elif found and lists_objects(own):

@@ -15,6 +15,7 @@ FEATURE_KINDS = {
     "image": "tfrec_cli.features.image.first:ImageKind",
     "paired_image": "tfrec_cli.features.image.paired:PairedImageKind",
     "clip": "tfrec_cli.features.clip:ClipKind",
+    "stream": "tfrec_cli.features.stream:StreamKind",
     "file": "tfrec_cli.features.file:FileKind",
     "filename": "tfrec_cli.features.file:FilenameKind",
     "mask": "tfrec_cli.features.mask:MaskKind",

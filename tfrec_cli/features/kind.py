@@ -191,6 +191,7 @@ class FeatureKind:
     roles: ClassVar[Mapping[str, ValueType]] = {}  # the features that it stores, the main one first
     per_object: ClassVar[bool] = False  # if so, its value has a cell for each box
     has_masks: ClassVar[bool] = False  # if so, a loader decodes it even where nothing moves
+    has_frames: ClassVar[bool] = False  # if so, it transforms and encodes pictures of its own
     blank: ClassVar[Any] = None  # if not None, the value of a sample that lacks the field
     default_details: ClassVar[Any] = None
 

@@ -99,6 +99,13 @@ class FeatureSpec:
         return self.layout.name if self.layout and self.layout.dtype else self.key
 
     @property
+    def is_tensor(self) -> bool:
+        """Whether it is declared with a shape or a dtype that its stored values lack."""
+        own = self.layout
+        is_plain = own and own.is_scalar and own.dtype in ("int64", "float32", "string")
+        return bool(own and own.dtype and not is_plain)
+
+    @property
     def per_step(self) -> bool:
         return self.in_sequence or bool(self.layout and self.layout.dtype and self.layout.per_step)
 
@@ -166,6 +173,11 @@ class RecordSpec:
         """What one step of the feature lists holds beside its pictures."""
         lists = (one for one in self.specs.values() if one.in_sequence and not one.storage)
         return RecordSpec(replace(one, in_sequence=False) for one in lists)
+
+    @cached_property
+    def has_steps(self) -> bool:
+        """Whether it declares episodes, or other tensors with a time axis."""
+        return any(one.layout and one.per_step for one in self.specs.values())
 
     @cached_property
     def doubtful(self) -> list[FeatureSpec]:

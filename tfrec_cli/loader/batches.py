@@ -1,6 +1,6 @@
 """`batches`: records in their order for training, decoded ahead in background threads."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import KW_ONLY, dataclass
 from itertools import chain, count, islice, repeat
 from random import Random
@@ -16,12 +16,15 @@ from tfrec_cli.loader.blocks import BlockDecoder
 from tfrec_cli.loader.collate import Batch
 from tfrec_cli.loader.keywords import as_function
 from tfrec_cli.loader.options import LoaderOptions, decoders_for, record_seed, refuse_unfit
+from tfrec_cli.loader.parts import too_short
 from tfrec_cli.loader.shares import checked_blocks, spans_of
 from tfrec_cli.pipeline.shuffle import rng_for
 from tfrec_cli.records.reader import Position, runs_of
 
-_Record = tuple[bytes, int, int, int]  # with its shard's number, and its own number and offset
+# With its shard's number, its own number and offset, and the first step of its window.
+_Record = tuple[bytes, int, int, int, int]
 _Group = tuple[int, list[_Record]]  # one batch's records, with their epoch
+_Items = Callable[[Iterator[_Record]], Iterator[_Record]]  # the records, or their windows
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ def _batches(
 ) -> Generator[Batch, None, None]:
     with open_dataset(options, warner := WarningListener()) as dataset:
         refuse_unfit(dataset, options)
-        decoder, collator = decoders_for(dataset, options, steps, warner)
+        decoder, collator, parts = decoders_for(dataset, options, steps, warner)
         by_column = BlockDecoder(decoder, collator)
 
         def make_batch(task: tuple[int, list[_Record], Batch | None]) -> Batch:
@@ -56,14 +59,29 @@ def _batches(
             if batch:
                 return batch
             rows = []
-            for payload, number, *place in group:
-                shard, position = dataset.shards[number], Position(*place)
-                seed = record_seed(options.seed, epoch, number, position.record)
-                example = parsed(payload, shard, position)
+            for payload, number, record, offset, step in group:
+                shard, position = dataset.shards[number], Position(record, offset)
+                seed = record_seed(options.seed, epoch, number, record, step)
+                if parts:
+                    example = parts.example(memoryview(payload), shard, position, step)
+                else:
+                    example = parsed(payload, shard, position)
                 rows.append(decoder.row_at(example, shard, position, seed))
             return collator.collate(rows)
 
-        groups = _groups(spans_of(dataset.shards, options.part), options, warner)
+        def windows(records: Iterator[_Record]) -> Iterator[_Record]:
+            assert parts and options.steps
+            short = 0
+            for payload, number, record, offset, _ in records:
+                place = dataset.shards[number], Position(record, offset)
+                count = parts.count_windows(memoryview(payload), *place)
+                short += not count
+                yield from ((payload, number, record, offset, step) for step in range(count))
+            if short:
+                warner.note(too_short(short, options.steps))
+
+        spans = spans_of(dataset.shards, options.part)
+        groups = _groups(spans, options, warner, windows if options.steps else iter)
         yield from map_ahead(make_batch, _with_batches(groups, by_column), threads)
 
 
@@ -81,10 +99,12 @@ def _with_batches(
             yield epoch, group, columns and {key: one[rows] for key, one in columns.items()}
 
 
-def _groups(spans: dict[int, Span], options: BatchOptions, warner: Listener) -> Iterator[_Group]:
+def _groups(
+    spans: dict[int, Span], options: BatchOptions, warner: Listener, items_of: _Items
+) -> Iterator[_Group]:
     smallest = options.batch_size if options.drop_remainder else 1
     for epoch in count() if options.epochs is None else range(options.epochs):
-        records = _epoch(list(spans.items()), options, epoch, warner)
+        records = _epoch(list(spans.items()), options, epoch, warner, items_of)
         is_empty = True
         while len(group := list(islice(records, options.batch_size))) >= smallest:
             is_empty = False
@@ -94,16 +114,21 @@ def _groups(spans: dict[int, Span], options: BatchOptions, warner: Listener) -> 
 
 
 def _epoch(
-    spans: list[tuple[int, Span]], options: BatchOptions, epoch: int, warner: Listener
+    spans: list[tuple[int, Span]],
+    options: BatchOptions,
+    epoch: int,
+    warner: Listener,
+    items_of: _Items,
 ) -> Iterator[_Record]:
     rng = rng_for(options.seed, epoch, options.part[0])
     if shuffles := options.shuffle_buffer > 1:
         rng.shuffle(spans)
-    records = chain.from_iterable(
-        zip(block.payloads(), repeat(number), count(block.start.record), block.offsets())
+    records: Iterator[_Record] = chain.from_iterable(
+        zip(block.payloads(), repeat(number), count(block.start.record), block.offsets(), repeat(0))
         for number, span in spans
         for block in checked_blocks(span, warner.note if epoch == 0 else None)
     )
+    records = items_of(records)
     return _shuffled(records, options.shuffle_buffer, rng) if shuffles else records
 
 
@@ -126,6 +151,7 @@ batches = as_function(
     Each record comes once an epoch; `epochs=None` goes on for ever. `shuffle_buffer` records are
     held to shuffle, and `workers` threads decode a batch each ahead of the caller. `resize` is
     (width, height). `part=(rank, world)` gives each rank its own run of the records, of equal
-    length to within one. Leaving the loop, or `close()`, stops the threads.
+    length to within one. `keys` chooses features, and `steps=N` gives each run of N steps of
+    an episode or a clip in place of the whole. Leaving the loop, or `close()`, stops the threads.
     """,
 )

@@ -32,8 +32,12 @@ class BlockDecoder:
     def __init__(self, decoder: RowDecoder, collator: Collator) -> None:
         self._decoder, self._collator, self._spec = decoder, collator, decoder.spec
         self.applies = (
-            not (self._spec.pairs or (self._spec.doubtful and decoder.is_changed))
-            and not any(one.tensor_dtype or one.kind in MAPS for one in self._spec.specs.values())
+            not (collator.names or collator.are_windows)
+            and not (self._spec.pairs or (self._spec.doubtful and decoder.is_changed))
+            and not any(
+                one.tensor_dtype or one.is_tensor or one.kind in MAPS
+                for one in self._spec.specs.values()
+            )
             and not any(kind.has_masks for kind in kinds_in(self._spec))
             and not has_boxes(self._spec)
             and all(image.is_plain_raw for image in self._spec.images)

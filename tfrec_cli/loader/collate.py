@@ -1,6 +1,6 @@
 """Joining the rows of records into the arrays of a batch."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from itertools import chain, pairwise
 from typing import Any
 
@@ -11,7 +11,8 @@ from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import some_of
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.profile import Profile
-from tfrec_cli.features.spec import COLUMN, RecordSpec
+from tfrec_cli.features.spec import COLUMN, FeatureSpec, RecordSpec
+from tfrec_cli.features.tensorarrays import array_of_arrays, stacked_or_apart
 from tfrec_cli.records.block import Column
 
 Row = dict[str, Any]  # a list of values, or an image's array, for each key
@@ -28,13 +29,22 @@ _KINDS = {int: "int64", float: "float", bytes: "bytes"}
 class Collator:
     """Joins rows into batches. The first records settle which keys are ragged, for all batches."""
 
-    def __init__(self, spec: RecordSpec, profile: Profile) -> None:
-        self._spec, self._profile = spec, profile
+    def __init__(
+        self,
+        spec: RecordSpec,
+        profile: Profile,
+        names: Collection[str] = (),
+        *,
+        are_windows: bool = False,
+    ) -> None:
+        """With `names`, it gives only those features."""
+        self._spec, self._profile, self.names, self.are_windows = spec, profile, names, are_windows
         present = [key for key, one in profile.features.items() if one.present]
         rare = [
             one.key for one in spec.with_role(COLUMN) if one.optional and one.key not in present
         ]
         self._keys = [*present, *rare]
+        self._is_choosy = bool(names) or any(one.key != one.name for one in spec.specs.values())
         self._optional = {key for key in self._keys if profile[key].present < profile.parsed}
         self._even = {  # the keys whose equally long lists make one array
             key
@@ -43,19 +53,26 @@ class Collator:
         }
 
     def keys_of(self, rows: list[Row]) -> Iterable[str]:
-        return dict.fromkeys(chain(*rows, self._keys))
+        keys = dict.fromkeys(chain(*rows, self._keys))
+        return list(filter(self._is_given, keys)) if self._is_choosy else keys
+
+    def _is_given(self, key: str) -> bool:
+        own = self._spec[key]
+        is_part = own.is_tensor and own.layout and key != own.layout.key
+        return not is_part and (not self.names or own.name in self.names)
 
     def is_optional(self, key: str) -> bool:
         return key in self._optional
 
     def collate(self, rows: list[Row]) -> Batch:
         return {
-            key: self._column(key, [row.get(key) for row in rows]) for key in self.keys_of(rows)
+            self._spec[key].name: self._column(key, [row.get(key) for row in rows])
+            for key in self.keys_of(rows)
         }
 
     def item(self, row: Row) -> Row:
         """A row as it would be inside a batch."""
-        return {key: self.cell(key, row.get(key)) for key in self.keys_of([row])}
+        return {self._spec[key].name: self.cell(key, row.get(key)) for key in self.keys_of([row])}
 
     def cell(self, key: str, cell: Any) -> Any:
         if isinstance(cell, np.ndarray):
@@ -73,7 +90,7 @@ class Collator:
         if key not in self._even:
             bounds = pairwise([0, *stored.counts.cumsum().tolist()])
             empty = found[:0]
-            return _array_of_arrays([found[a:b] if a < b else empty for a, b in bounds])
+            return array_of_arrays([found[a:b] if a < b else empty for a, b in bounds])
         if not stored.width:
             return None
         return found.reshape(-1, stored.width) if stored.width > 1 else found
@@ -87,29 +104,42 @@ class Collator:
         return self._column(key, [cell] * count)
 
     def _column(self, key: str, cells: list[Any]) -> Array:
-        if self._spec[key].storage:
-            is_absent = key in self._optional or any(cell is None for cell in cells)
-            return _array_of_arrays(cells) if is_absent else _stacked(key, cells)
+        own = self._spec[key]
+        if own.storage:
+            if key in self._optional or any(cell is None for cell in cells):
+                return array_of_arrays(cells)
+            _refuse_other_shapes(own, cells)
+        if own.storage or (own.is_tensor and all(isinstance(cell, np.ndarray) for cell in cells)):
+            return array_of_arrays(cells) if self._varies(own) else stacked_or_apart(cells)
+        if self.are_windows and own.in_sequence:
+            return stacked_or_apart([self._joined(key, steps or []) for steps in cells])
         if self._spec[key].tensor_dtype and all(isinstance(cell, np.ndarray) for cell in cells):
             is_even = key not in self._optional and len({cell.shape for cell in cells}) == 1
-            return np.stack(cells) if is_even else _array_of_arrays(cells)
+            return np.stack(cells) if is_even else array_of_arrays(cells)
         if any(isinstance(cell, np.ndarray) for cell in cells):  # the masks of objects
-            return _array_of_arrays(cells)
+            return array_of_arrays(cells)
         cells = [cell or [] for cell in cells]
         if key in self._profile.sequences or any(
             isinstance(cell[0], list) for cell in cells if cell
         ):
-            return _array_of_arrays([self._joined(key, steps) for steps in cells])
+            return array_of_arrays([self._joined(key, steps) for steps in cells])
         if self._profile.is_ragged(self._spec[key]) or key in self._optional:
             dtype = self._dtype(key, cells)
-            return _array_of_arrays([np.array(cell, dtype) for cell in cells])
+            return array_of_arrays([np.array(cell, dtype) for cell in cells])
         return self._joined(key, cells)
+
+    def _varies(self, spec: FeatureSpec) -> bool:
+        """Whether the first records differ in the length of a tensor, or in their frames."""
+        seen = self._profile[spec.key]
+        if (self.are_windows and spec.per_step) or spec.in_sequence:
+            return False
+        return spec.per_object or seen.shortest < seen.longest
 
     def _joined(self, key: str, cells: list[list[Any]]) -> Array:
         """One array if the lists are equally long, with single values out of their lists."""
         dtype, lengths = self._dtype(key, cells), set(map(len, cells))
         if len(lengths) > 1:
-            return _array_of_arrays([np.array(cell, dtype) for cell in cells])
+            return array_of_arrays([np.array(cell, dtype) for cell in cells])
         joined = np.array(cells, dtype)
         return joined[:, 0] if lengths == {1} else joined
 
@@ -123,15 +153,11 @@ class Collator:
         return _DTYPES.get(kinds.pop() if kinds else self._type(key), object)
 
 
-def _stacked(key: str, images: list[Array]) -> Array:
-    if len(shapes := {image.shape for image in images}) > 1:
+def _refuse_other_shapes(spec: FeatureSpec, cells: list[Array]) -> None:
+    """Records may differ in their number of frames."""
+    rank = 2 if spec.role == "mask" else 3
+    if len(shapes := {one.shape[-rank:] for one in cells if one.dtype != object}) > 1:
         raise TfrecError(
-            f'"{key}" differs in shape within a batch ({some_of(sorted(shapes), 3)}); '
+            f'"{spec.key}" differs in shape within a batch ({some_of(sorted(shapes), 3)}); '
             "pass resize=, or color="
         )
-    return np.stack(images)
-
-
-def _array_of_arrays(cells: Sequence[Any]) -> Array:
-    """`np.array` would merge arrays that happen to be equally long."""
-    return np.fromiter(cells, object, len(cells))

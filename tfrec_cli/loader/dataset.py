@@ -1,12 +1,15 @@
 """`Dataset`: records by their number, for PyTorch's `DataLoader` and for Grain."""
 
+import mmap
 import operator
 import os
 import weakref
+from array import array
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
-from itertools import accumulate
+from functools import partial
+from itertools import accumulate, chain, pairwise
 from typing import Any, SupportsIndex
 
 from numpy.typing import DTypeLike
@@ -32,17 +35,19 @@ from tfrec_cli.loader.options import (
     record_seed,
     refuse_unfit,
 )
+from tfrec_cli.loader.parts import RecordParts, too_short
 from tfrec_cli.loader.plain import PlainRecords
 from tfrec_cli.loader.rows import RowDecoder
 from tfrec_cli.loader.shares import share_of
 from tfrec_cli.loader.templates import Templates
 from tfrec_cli.meaning.overrides import Kinds, Overrides
-from tfrec_cli.records.framing import unframed
+from tfrec_cli.records.example import Example
+from tfrec_cli.records.framing import FOOTER_SIZE, HEADER_SIZE, is_whole_record, unframed
 from tfrec_cli.records.reader import Position, damage_in
 from tfrec_cli.storage.openfiles import close_all, read_at
 
 _IMAGE_OPTIONS = (
-    *("resize", "interpolation", "color", "transforms"),
+    *("resize", "interpolation", "color", "transforms", "steps", "keys"),
     *(option.name for option in fields(Overrides)),
 )
 
@@ -52,6 +57,7 @@ class Dataset:
 
     A record is a dict, as one row of `batches` would be, and the keywords are those of `batches`.
     With `decode=False` it is as `read` gives it, and with `parse=False` it is the payload.
+    With `steps=N` it has an item for each run of N steps of an episode or a clip.
     `classes` has the id of each class name.
     """
 
@@ -67,6 +73,8 @@ class Dataset:
         transforms: str | Iterable[str] = (),
         seed: int = 0,
         part: tuple[int, int] = (0, 1),
+        steps: int | None = None,
+        keys: str | Iterable[str] | None = None,
         decode: bool = True,
         parse: bool = True,
         image_key: str | None = None,
@@ -81,15 +89,17 @@ class Dataset:
         workers: int | None = None,
     ) -> None:
         options = options_from(LoaderOptions, locals())
-        steps, warner = options.checked_steps(), WarningListener()
+        changes, warner = options.checked_steps(), WarningListener()
         if not (decode and parse):
             _refuse_image_options(options)
         found = open_files(options, warner)
         refuse_unfit(found, options)
         self._offsets = list(map_ahead(_offsets_of, found.shards, worker_count(workers)))
         self._reader: PlainRecords | tuple[RowDecoder, Collator] | None = None
+        self._parts: RecordParts | None = None
         if parse and decode:
-            self._reader = decoders_for(found, options, steps, warner)
+            decoder, collator, self._parts = decoders_for(found, options, changes, warner)
+            self._reader = decoder, collator
             self._templates = Templates(BlockDecoder(*self._reader).variation)
         elif parse:
             self._reader = PlainRecords(found, ())
@@ -104,8 +114,17 @@ class Dataset:
         self._fetchers = list(map(_Fetcher, found.shards))
         weakref.finalize(self, close_all)
         self._starts = list(accumulate(counts, initial=0))
-        self._numbers = share_of(self._starts[-1], options.part)
-        self._epoch = SharedEpoch() if any(step.is_random for step in steps) else None
+        self._first_windows: Sequence[int] = range(self._starts[-1] + 1)  # of each record
+        if self._parts and options.steps:
+            count = partial(_count_windows, self._parts)
+            files = zip(found.shards, self._offsets, strict=True)
+            windows = list(chain.from_iterable(map_ahead(count, files, worker_count(workers))))
+            self._first_windows = array("q", accumulate(windows, initial=0))
+            if short := windows.count(0):
+                warner.note(too_short(short, options.steps))
+            self._arguments += f", steps={options.steps}"
+        self._numbers = share_of(self._first_windows[-1], options.part)
+        self._epoch = SharedEpoch() if any(step.is_random for step in changes) else None
 
     def set_epoch(self, epoch: int) -> None:
         """Draw the random transforms anew. Workers that are already running follow."""
@@ -127,11 +146,19 @@ class Dataset:
             overall = self._numbers[operator.index(index)]
         except IndexError:
             raise IndexError(f"there is no record {index} among {len(self):,}") from None
+        start = 0
+        if self._parts:
+            window, overall = overall, bisect_right(self._first_windows, overall) - 1
+            start = window - self._first_windows[overall]
         number = bisect_right(self._starts, overall) - 1
         record, offsets = overall - self._starts[number], self._offsets[number]
         offset = offsets[record]
         size = offsets[record + 1] - offset
         data = self._fetchers[number].read(offset, size)
+        if self._parts and len(data) == size and is_whole_record(data):
+            place = self._shards[number], Position(record, offset)
+            example = self._parts.example(memoryview(data)[HEADER_SIZE:-FOOTER_SIZE], *place, start)
+            return self._decoded(example, number, place[1], start)
         if len(data) != size or (payload := unframed(data)) is None:
             raise damage_in(data, size, Position(record, offset)).at(self._shards[number].name)
         if not self._reader:
@@ -143,11 +170,15 @@ class Dataset:
         if isinstance(self._reader, PlainRecords):
             found = self._reader.record(example)
         else:
-            decoder, collator = self._reader
-            seed = record_seed(self._seed, self._epoch.get(), number, record) if self._epoch else ""
-            found = collator.item(decoder.row_at(example, shard, position, seed))
+            found = self._decoded(example, number, position, 0)
         self._templates.learn(payload, example, found)
         return found
+
+    def _decoded(self, example: Example, shard: int, position: Position, step: int) -> Any:
+        assert isinstance(self._reader, tuple)
+        (decoder, collator), epoch = self._reader, self._epoch
+        seed = record_seed(self._seed, epoch.get(), shard, position.record, step) if epoch else ""
+        return collator.item(decoder.row_at(example, self._shards[shard], position, seed))
 
 
 class _Fetcher:
@@ -170,6 +201,19 @@ class _Fetcher:
                 raise
         self._file = renamed(self._file, self._entry)
         return self.read(offset, size)
+
+
+def _count_windows(parts: RecordParts, file: tuple[Shard, Sequence[int]]) -> list[int]:
+    """Of a local file, only the pages that are skimmed are read."""
+    shard, offsets = file
+    places = [(Position(n, start), stop) for n, (start, stop) in enumerate(pairwise(offsets))]
+    payloads: Iterator[bytes | memoryview] = (payload for _, payload in shard.payloads())
+    if places and storage.is_on_disk(shard.file):
+        with open(shard.file.path, "rb") as stream:
+            whole = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
+        payloads = (whole[at.offset + HEADER_SIZE : stop - FOOTER_SIZE] for at, stop in places)
+    pairs = zip(payloads, places, strict=True)
+    return [parts.count_windows(memoryview(one), shard, at) for one, (at, _) in pairs]
 
 
 def _offsets_of(shard: Shard) -> Sequence[int]:

@@ -13,6 +13,7 @@ from tfrec_cli.core.sample import Array
 from tfrec_cli.dataset.finder import DatasetOptions
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.spec import MAPS, FeatureSpec
+from tfrec_cli.features.tensorarrays import tensor_array
 from tfrec_cli.images.decoders import open_image
 from tfrec_cli.images.pixels import Pixels, as_array, decode, with_color, with_depth
 from tfrec_cli.loader.keywords import options_from
@@ -96,8 +97,14 @@ class Decoder:
                 arrays = [
                     self._array(sizes, spec[image.key], item) if item else item for item in items
                 ]
-                is_list = arrays[1:] or image.in_sequence or image.key in self._lists
+                is_list = arrays[1:] or image.is_series or image.key in self._lists
                 decoded[image.key] = arrays if is_list else arrays[0]
+        for own in (spec[key] for key in record if spec[key].is_tensor and not spec[key].storage):
+            if (layout := own.layout) and own.key == layout.key and layout.encoding != "image":
+                array = tensor_array(
+                    _as_example({key: record.get(key) for key in layout.keys}), layout
+                )
+                decoded[own.key] = array if array.dtype == object else self._wrap(array)
         for key, data in record.items():
             if (
                 isinstance(data, bytes)
@@ -136,7 +143,9 @@ def _as_list(value: Any) -> list[Any]:
 def _items(value: Any, image: ImageStorage) -> list[Any]:
     """The bytes or the numbers of each image. An empty one keeps its place."""
     features = list(map(_as_list, _as_list(value) if image.in_sequence else [value]))
-    items = features if image.form == "numbers" else [item for one in features for item in one]
+    items = [item for one in features for item in one]
+    if image.form == "numbers":
+        items = [item for one in features for item in (image.pictures_in(one) if one else [one])]
     if image.form != "numbers" and not all(isinstance(item, bytes) for item in items):
         raise TfrecError(f'"{image.key}" holds numbers here, and images in the first records')
     return items

@@ -11,8 +11,10 @@ from tfrec_cli.dataset.classfiles import refuse_mixed_classes
 from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, open_dataset, refuse_losses
 from tfrec_cli.dataset.firstrecords import first_payloads
 from tfrec_cli.features.profile import Profile
+from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images.transforms import Transform, parse_steps
 from tfrec_cli.loader.collate import Collator
+from tfrec_cli.loader.parts import RecordParts, chosen_names, names_under, narrowed
 from tfrec_cli.loader.rows import RowDecoder, as_keywords
 from tfrec_cli.meaning.overrides import Overrides
 from tfrec_cli.meaning.resolve import resolve_dataset
@@ -32,11 +34,14 @@ class LoaderOptions(DatasetOptions, Overrides):
     color: str | None = None
     transforms: str | Iterable[str] = ()
     part: tuple[int, int] = (0, 1)
+    steps: int | None = None
+    keys: str | Iterable[str] | None = None
 
     def checked_steps(self) -> tuple[Transform, ...]:
         """Check all that needs no file, and return the transforms."""
         if len(self.part) != 2 or not 0 <= self.part[0] < self.part[1]:
             raise UsageError(f"part is (rank, world) with 0 <= rank < world, not {self.part}")
+        values.at_least("steps", self.steps, 1)
         fit = values.choice("fit", self.fit)
         interpolation = values.choice("interpolation", self.interpolation)
         values.choice("color", self.color or "keep")
@@ -68,13 +73,23 @@ def refuse_unfit(dataset: ShardSet, options: DatasetOptions) -> None:
 
 def decoders_for(
     dataset: ShardSet, options: LoaderOptions, steps: tuple[Transform, ...], warner: Listener
-) -> tuple[RowDecoder, Collator]:
+) -> tuple[RowDecoder, Collator, RecordParts | None]:
+    """The last is for `steps` and `keys`."""
+    keys = [options.keys] if isinstance(options.keys, str) else list(options.keys or ())
     payloads = first_payloads(dataset)
     examples, block = list(filter(None, map(parse, payloads))), RecordBlock.of_payloads(payloads)
-    spec = resolve_dataset(dataset, options, examples=examples)
+    whole = resolve_dataset(
+        dataset,
+        options,
+        examples=examples,
+        until=lambda one: all(names_under(key, one) for key in keys),
+    )
+    spec: RecordSpec = whole
     if steps and examples and not spec.images:
         message = f"{dataset.name}: no images were found to resize or transform"
         raise TfrecError(message, spec.undecided)
+    if names := chosen_names(whole, keys):
+        spec = narrowed(whole, names, moves=bool(steps))
     spec.refuse_weak_guesses(as_keywords)
     for feature in (*spec.images, *spec.masks):
         if feature.guessed:
@@ -82,9 +97,11 @@ def decoders_for(
     for note in spec.notes_on_maps(["name"]) if steps else ():
         warner.note(note)
     color = options.color and options.color.lower()
-    return RowDecoder(spec, examples, steps, color, warner.note), Collator(spec, Profile.of(block))
+    parts = RecordParts(whole, spec, options.steps) if names or options.steps else None
+    collator = Collator(spec, Profile.of(block), names, are_windows=bool(options.steps))
+    return RowDecoder(spec, examples, steps, color, warner.note), collator, parts
 
 
-def record_seed(seed: int, epoch: int, shard: int, record: int) -> str:
+def record_seed(seed: int, epoch: int, shard: int, record: int, step: int) -> str:
     """For a record's random transforms, which are then the same from every loader."""
-    return f"{seed}/{epoch}/{shard}/{record}"
+    return f"{seed}/{epoch}/{shard}/{record}" + f"/{step}" * bool(step)

@@ -11,6 +11,7 @@ from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.features.profile import Profile
 from tfrec_cli.loader.templates import Record, Variation
 from tfrec_cli.meaning import keynames
+from tfrec_cli.meaning.tfdsfeatures import declared_specs
 from tfrec_cli.records.block import Column, RecordBlock
 from tfrec_cli.records.example import Example
 
@@ -22,6 +23,8 @@ class PlainRecords:
 
     def __init__(self, dataset: ShardSet, lists: str | Iterable[str]) -> None:
         self._profile, self._described = _first_profile(dataset), dataset.features
+        if not self._described and (description := dataset.tfds):
+            self._described = {one.key: one for one in declared_specs(description)}
         self._is_scalar = dict.fromkeys([lists] if isinstance(lists, str) else lists, False)
 
     def record(self, example: Example) -> Record:

@@ -20,6 +20,7 @@ from tfrec_cli.decoded.transform import transform
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.kind import Masks
 from tfrec_cli.features.spec import MAPS, FeatureSpec, RecordSpec, UnknownKind
+from tfrec_cli.features.tensorarrays import in_sequences, tensor_array
 from tfrec_cli.images import probe
 from tfrec_cli.images.frames import Frame, Picture
 from tfrec_cli.images.geometry import Size
@@ -53,6 +54,7 @@ class RowDecoder:
         self.spec, self.steps, self._color, self._warn = spec, steps, color, warn
         self._lists = {key for one in examples for key in one.features if one.values(key)[1:]}
         self._held_out_steps = tuple(step for step in steps if not step.is_random)
+        self._has_tensors = any(one.is_tensor for one in spec.specs.values())
         self.gives_floats = any(map(gives_floats, steps))
         self.is_changed = bool(steps or color)
         self._moves = any(step.is_geometric for step in steps)
@@ -93,7 +95,8 @@ class RowDecoder:
                 row[key] = _tensor_cell(key, row[key])
         row |= {image.key: None for image in spec.images}
         row |= {one.storage.key: _masks_cell(one, spec, moved.change.size) for one in masks}
-        return row | self._pictures(example, spec, moved.pictures)
+        row |= self._pictures(example, spec, moved.pictures)
+        return _with_tensors(row, record, spec) if self._has_tensors else row
 
     def _open(
         self,
@@ -141,8 +144,22 @@ class RowDecoder:
         return row
 
 
+def _with_tensors(row: Row, record: Example, spec: RecordSpec) -> Row:
+    """Each declared tensor is one array, under the key of its values."""
+    for key, own in spec.specs.items():
+        if not (own.is_tensor and (layout := own.layout)):
+            continue
+        if key != layout.key:
+            row.pop(key, None)
+        elif not (own.storage or layout.encoding == "image"):
+            row[key] = tensor_array(record, layout)
+        elif layout.row_keys and isinstance(row.get(key), np.ndarray):
+            row[key] = in_sequences(row[key], record, layout)
+    return row
+
+
 def _stacked_frames(frames: Sequence[Array], spec: FeatureSpec) -> Array:
-    if len(frames) == 1 and not (spec.storage and spec.storage.in_sequence):
+    if len(frames) == 1 and not (spec.storage and spec.storage.is_series):
         return frames[0]
     if len({frame.shape for frame in frames}) > 1:
         raise SampleError(f'the pictures under "{spec.key}" differ in shape; pass resize=')
@@ -179,6 +196,8 @@ def _usual_color(image: ImageStorage, examples: Sequence[Example], spec: RecordS
     """Encoded images can mix gray, colour and alpha, and a batch needs one kind."""
     if image.form != "encoded":
         return "keep"
+    if image.layout and (channels := image.layout.shape[2]):
+        return {1: "gray", 3: "rgb"}.get(channels, "keep")
     if shape := spec[image.key].shape:
         return "gray" if shape[2] == 1 else "rgb"
     images = (image.pixels(e, item) for e in examples for item in image.items(e)[:1])

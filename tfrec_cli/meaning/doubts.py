@@ -75,13 +75,16 @@ def doubtful_features(
 def _declared_doubt(
     layout: TensorLayout, shape: Sides, size: tuple[int, int], free: Collection[str]
 ) -> Doubt | None:
-    """A robot's joints and poses are named like points too, but come in other numbers."""
     if _has_grid([side or 0 for side in shape], size):
         return Doubt("move", "has the proportions of the image", _OF_GRIDS)
-    is_place = layout.dtype != "string" and (1, *shape)[-1] in (1, 2, 4)
-    if layout.per_step and is_place and keynames.is_like_coordinates(layout.name, free):
-        return Doubt("non-stretch", "is named like coordinates", _OF_POINTS)
-    return None
+    is_stream = layout.per_step and layout.dtype != "string"
+    return place_doubt(layout.name, shape, free) if is_stream else None
+
+
+def place_doubt(name: str, shape: Sides, free: Collection[str]) -> Doubt | None:
+    """For a stream. A robot's joints and poses are named like points, but come in other numbers."""
+    is_place = (1, *shape)[-1] in (1, 2, 4) and keynames.is_like_coordinates(name, free)
+    return Doubt("non-stretch", "is named like coordinates", _OF_POINTS) if is_place else None
 
 
 def _has_grid(shape: Sequence[int], size: tuple[int, int]) -> bool:

@@ -14,7 +14,7 @@ from tfrec_cli.meaning.overrides import Overrides
 from tfrec_cli.records.example import Example
 
 PICTURES = ("image", *MAPS)
-_PHOTO_OR_MAP = Doubt("recolour", "is a picture that could be a photo or a map", PICTURES)
+PHOTO_OR_MAP = Doubt("recolour", "is a picture that could be a photo or a map", PICTURES)
 
 
 def with_pictures(
@@ -121,7 +121,7 @@ def _judged(
                 own = replace(own, storage=replace(storage, channels=1))
             yield own
         elif own.basis == "content" and not sample.has_regions:
-            yield replace(own, basis="name", doubt=_PHOTO_OR_MAP if sample.is_textured else None)
+            yield replace(own, basis="name", doubt=PHOTO_OR_MAP if sample.is_textured else None)
 
 
 def _with_kind(
@@ -147,7 +147,7 @@ def _with_kind(
         is_plain = is_usual and is_like_first and not is_named_map
         if is_plain or (is_colour and (is_usual or is_like_first)):
             return replace(spec, kind="image", basis="content")
-    return replace(spec, doubt=_PHOTO_OR_MAP)
+    return replace(spec, doubt=PHOTO_OR_MAP)
 
 
 def _refuse_unused(

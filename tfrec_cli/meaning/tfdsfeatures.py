@@ -23,7 +23,10 @@ def declared_specs(description: TfdsDescription) -> Iterator[FeatureSpec]:
         layout = feature.layout
         is_of_objects = bool(of_objects) and layout.levels[:1] == of_objects
         for key in layout.keys if layout.dtype else ():
-            own = replace(keynames.by_name(key), layout=layout, is_list=not layout.is_scalar)
+            is_list = bool(
+                layout.levels or key != layout.key or (layout.shape and layout.encoding == "none")
+            )
+            own = replace(keynames.by_name(key), layout=layout, is_list=is_list)
             if is_of_objects and layout.row_keys:
                 own = replace(own, per_object=False, doubt=_RAGGED_OBJECTS)
             elif is_of_objects or roles.get(key) == "boxes":

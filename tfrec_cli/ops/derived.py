@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.hashes import Hashes
 from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.samplehashes import Section
-from tfrec_cli.dataset.tfds.writing import TFDS_FILES
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.pipeline.output import Output
 
@@ -37,15 +35,8 @@ def refuse_nameless_variants(dataset: ShardSet, spec: RecordSpec) -> None:
         )
 
 
-def omit_sidecars(dataset: ShardSet, output: Output, listener: Listener, *, tfds: bool) -> None:
+def omit_indexes(dataset: ShardSet, output: Output, listener: Listener) -> None:
     """They describe the old shards, and would be wrong for the new."""
-    folders = {storage.parent(shard.name) for shard in dataset.shards}
-    beside = (name for folder in folders for name in dataset.folders.get(folder, ()))
-    if not tfds and (described := sum(name in TFDS_FILES for name in beside)):
-        listener.omit("TFDS files", described)
-        listener.note(
-            f"{' and '.join(TFDS_FILES)} are left behind, so TFDS cannot load {output.place}"
-        )
     if not output.with_index:
         listed = (name for manifest in dataset.manifests for name in manifest.sidecars)
         listener.omit("index files", sum(name.startswith("index/") for name in listed))

@@ -20,6 +20,7 @@ from tfrec_cli.dataset.history import Step
 from tfrec_cli.dataset.manifest import Manifest, ShardEntry, checksum_text, sidecar_checksum
 from tfrec_cli.dataset.names import Place
 from tfrec_cli.dataset.samplehashes import Section, hashes_file
+from tfrec_cli.dataset.tfds.writing import folder_by_name
 from tfrec_cli.pipeline.commit import Destination
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.executors.running import run_all
@@ -37,6 +38,7 @@ _STAGED_PROBLEMS = "0.file"
 class OutputOptions:
     """The options that `convert` and `shard` share, as the user gives them."""
 
+    name: str | None = None
     shards: int | None = None
     shard_size: str | int | None = None
     shard_name: str | None = None
@@ -56,6 +58,7 @@ class Output(NamedTuple):
     template: str
     compression: str
     with_index: bool
+    name: str | None = None  # by which TFDS finds it
 
     @classmethod
     def of(cls, out: values.Path, options: OutputOptions, splits: Sequence[str] = ()) -> "Output":
@@ -64,6 +67,8 @@ class Output(NamedTuple):
         if path in ("", "-"):
             raise UsageError("OUT is a folder or a file; records cannot go to standard output")
         place = Place.of(path)
+        if options.name is not None and not place.file:
+            place = Place(folder_by_name(path, options.name))
         values.at_least("--shards", options.shards, 1)
         if options.shards and options.shard_size:
             raise UsageError("give --shards or --shard-size, not both")
@@ -86,6 +91,7 @@ class Output(NamedTuple):
             template,
             compression,
             options.index,
+            options.name,
         )
         output.shard_names(splits or [values.DEFAULT_SPLIT])
         return output

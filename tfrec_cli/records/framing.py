@@ -38,6 +38,12 @@ def unframed(record: bytes) -> bytes | None:
     return payload if is_sound and record.endswith(FOOTER.pack(masked_crc(payload))) else None
 
 
+def is_whole_record(record: bytes) -> bool:
+    """The same check, which copies nothing."""
+    is_sound = len(record) >= OVERHEAD and record.startswith(header_for(len(record) - OVERHEAD))
+    return is_sound and payload_matches(memoryview(record), 0, len(record))
+
+
 def checked_length(header: Buffer) -> int | None:
     """The payload length in a header, or None unless the header is whole and its CRC matches."""
     if len(header) < HEADER_SIZE:

@@ -78,6 +78,9 @@ FILENAME_COLUMN, SOURCE_ID_COLUMN = MODEL_KEYS["filename"], MODEL_KEYS["source_i
 # These follow the key of a further image or file, in the name of its column.
 IMAGE_COLUMN_END, FILE_COLUMN_END = "_file_name", "_file_path"
 RECORD_PREFIX = "record/"  # of a feature whose key is the name of one of its own columns
+RLDS = "rlds"
+ACTION, INSTRUCTION = "steps/action", "steps/language_instruction"
+REWARD, IS_TERMINAL = "steps/reward", "steps/is_terminal"
 SCHEMAS = {
     "simple": Schema({role: role for role in _SIMPLE}, always_names=False, allows_raw=True),
     "imagenet": Schema(
@@ -91,4 +94,5 @@ SCHEMAS = {
     "detection": Schema(_MODELS | _DETECTION, needs=(IMAGE, BOXES), first_label=1),
     "deeplab": Schema(_MODELS | {"channels": "image/channels"}, {"channels": [3]}, (IMAGE, MASK)),
     "video": Schema(_CLIPS, needs=(CLIP,), formats=("jpeg",)),
+    RLDS: Schema({"filename": "episode_metadata/file_path"}),
 }

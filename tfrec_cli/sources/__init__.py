@@ -21,5 +21,7 @@ SOURCE_KINDS = {
     "parquet": "tfrec_cli.sources.formats.parquet.source:ParquetSource",
     "webdataset": "tfrec_cli.sources.formats.webdataset.source:WebDatasetSource",
     "arrayrecord": "tfrec_cli.sources.formats.arrayrecord:ArrayRecordSource",
+    "episodes": "tfrec_cli.sources.formats.episodes.source:EpisodesSource",
+    "lerobot": "tfrec_cli.sources.formats.episodes.source:LeRobotSource",
     "records": "tfrec_cli.sources.formats.records.source:RecordsSource",
 }

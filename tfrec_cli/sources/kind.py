@@ -131,6 +131,7 @@ class Certainty(IntEnum):
     LIKELY = 2
     CLEAR = 3  # a labelling tool's own files: what was made from them and lies beside comes first
     SURE = 4
+    OWN = 5  # the format's own structure, inside a container that other kinds read too
 
 
 class Match(NamedTuple):

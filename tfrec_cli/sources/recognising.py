@@ -27,7 +27,7 @@ _ADVICE = {
     **dict.fromkeys((".part", ".crdownload"), "its download has not finished"),
     ".arrow": "save it with to_parquet",
 }
-_FOR_PATTERNS = ("parquet", "webdataset", "arrayrecord", "records")
+_FOR_PATTERNS = ("parquet", "webdataset", "arrayrecord", "episodes", "records")
 
 
 def kind_of(source: Source, kinds: Mapping[str, SourceKind]) -> str:
@@ -45,7 +45,9 @@ def kind_of(source: Source, kinds: Mapping[str, SourceKind]) -> str:
     for_schema = {name: kind for name, kind in kinds.items() if given and kind.schema == given}
     if not chosen and len(for_schema) == 1:
         (chosen,) = for_schema
-    chosen = chosen or _recognised(source, for_schema or kinds)
+    if not chosen and for_schema and source.path == STDIN:  # rows from Python
+        chosen = next(iter(for_schema))
+    chosen = chosen or _recognised(source, kinds)
     for option, names in takers.items():
         if chosen not in names and option not in kinds[chosen].borrows:
             flag = source.options.flag(option)

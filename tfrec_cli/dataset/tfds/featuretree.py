@@ -82,6 +82,10 @@ def tensor_node(dtype: str, shape: Sides = (), encoding: str = "none") -> Node:
     return Node.of("tensor_feature.Tensor", content)
 
 
+def text_node() -> Node:
+    return Node.of("text_feature.Text", {})
+
+
 def image_node(dtype: str, shape: Sides) -> Node:
     return Node.of("image_feature.Image", {"shape": shape_document(shape), "dtype": dtype})
 

@@ -1,84 +1,121 @@
-"""The files with which `tfds.builder_from_directory` loads a dataset."""
+"""The files with which TFDS loads a dataset, by its folder or by its name."""
 
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from tfrec_cli import storage
 from tfrec_cli.core.errors import UsageError
-from tfrec_cli.core.text import valid_text
+from tfrec_cli.core.text import as_bytes, valid_text
 from tfrec_cli.dataset.classfiles import LARGEST_LISTED_ID, label_lines
 from tfrec_cli.dataset.manifest import Manifest
-from tfrec_cli.dataset.tfds.splits import FEATURES_FILE, INFO_FILE
-from tfrec_cli.features.spec import FeatureSpec
+from tfrec_cli.dataset.tfds.description import METADATA_FILE, TfdsDescription
+from tfrec_cli.dataset.tfds.featuretree import tree_of
+from tfrec_cli.dataset.tfds.splits import FEATURES_FILE, INFO_FILE, VERSION
+from tfrec_cli.records.framing import OVERHEAD
 
-TFDS_FILES = (INFO_FILE, FEATURES_FILE)
-_PACKAGE = "tensorflow_datasets.core.features"
+_NAME = re.compile("[a-z][a-z0-9_]*")  # TFDS changes capitals when it looks a name up
 _POSITION = "{index}-of-{total}"
-_LABEL_ROLES = ("label", "object_label")
-_TENSOR_DTYPES = {"bytes": "string", "int64": "int64", "float": "float32"}
+_FIRST_VERSION = "1.0.0"
+# What stays true of a part of the records, or of changed ones.
+_KEPT = (
+    *("name", "version", "description", "citation", "releaseNotes", "location"),
+    *("redistributionInfo", "disableShuffling"),
+)
 
 
-def refuse_unreadable(splits: Iterable[str], template: str, described: Manifest) -> None:
-    """Stop, before any work, at whatever TFDS would fail to load."""
+def folder_by_name(out: str, name: str) -> str:
+    """Where `tfds.builder(name, data_dir=out)` looks. OUT may spell a part of that way itself."""
+    if not _NAME.fullmatch(name):
+        raise UsageError(f'--name: TFDS needs small letters, digits and "_", not "{name}"')
+    last = storage.name_of(out := storage.normal(out))
+    if VERSION.fullmatch(last):
+        return out
+    return storage.join(out, *([] if last == name else [name]), _FIRST_VERSION)
+
+
+def obstacles_in_files(splits: Iterable[str], template: str, compression: str) -> Iterator[str]:
+    """Why TFDS would not load such shards."""
     for split in splits:
         if split == "all" or not re.fullmatch(r"[\w-]+", split, re.ASCII):
-            raise UsageError(f'--tfds: TFDS cannot have a split named "{split}"')
-    if not described.features:
-        raise UsageError("--tfds: nothing describes these records' features; add --schema")
-    if described.compression != "none":
-        raise UsageError("--tfds: TFDS cannot read compressed shards; leave out --compression")
+            yield f'TFDS cannot have a split named "{split}"'
+    if compression != "none":
+        yield "TFDS cannot read compressed shards; leave out --compression"
     fields = re.findall(r"\{index\}-of-\{total\}|\{split\}|[{}]", template)
     if sorted(fields) != [_POSITION, "{split}"]:
-        raise UsageError(f"--tfds: --shard-name must hold {{split}} and {_POSITION}, once each")
-    for key, feature in described.features.items():
+        yield f"--shard-name must hold {{split}} and {_POSITION}, once each"
+
+
+def obstacles_in_features(manifest: Manifest) -> Iterator[str]:
+    """Why features.json cannot say what a manifest does."""
+    if not manifest.features:
+        yield "nothing describes these records' features; add --schema"
+    if manifest.schema == "video":
+        yield "TFDS cannot read SequenceExamples"
+    for key, feature in manifest.features.items():
         if feature.encoding == "raw":
-            raise UsageError("--tfds: TFDS decodes only JPEG and PNG; use --encoding png")
+            yield "TFDS decodes only JPEG and PNG; use --encoding png"
         if feature.optional:
-            raise UsageError(
-                f'--tfds: TFDS needs every feature in every record, and some lack "{key}"; '
-                "leave it out with --only, or convert those samples separately"
-            )
-    if described.classes:
-        _refuse_unlistable(described.classes)
+            yield lacking(key)
+    yield from obstacles_in_classes(manifest.classes)
 
 
-def _refuse_unlistable(classes: dict[str, int]) -> None:
+def lacking(key: str) -> str:
+    return (
+        f'TFDS needs every feature in every record, and some lack "{key}"; '
+        f"leave it out with --without {key}, or convert those samples separately"
+    )
+
+
+def obstacles_in_classes(classes: dict[str, int]) -> Iterator[str]:
     """TFDS numbers the names by their lines, which it trims, and it drops blank ones."""
     if any(not 0 <= number <= LARGEST_LISTED_ID for number in classes.values()):
-        raise UsageError(f"--tfds: class ids must run from 0 to {LARGEST_LISTED_ID:,}")
-    if any(valid_text(name) != name for name in classes):
-        raise UsageError("--tfds: a class name is not UTF-8; see --text-encoding")
-    lines = label_lines(classes).decode().splitlines()
-    for name, count in Counter(map(str.strip, lines)).items():
-        if not name or count > 1:
-            raise UsageError(
-                f'--tfds: TFDS needs class names that differ by more than spaces: "{name}"'
-            )
+        yield f"class ids must run from 0 to {LARGEST_LISTED_ID:,}"
+    elif any(valid_text(name) != name for name in classes):
+        yield "a class name is not UTF-8; see --text-encoding"
+    elif classes:
+        lines = Counter(map(str.strip, label_lines(classes).decode().splitlines()))
+        for name in (name for name, count in lines.items() if not name or count > 1):
+            yield f'TFDS needs class names that differ by more than spaces: "{name}"'
 
 
-def tfds_files(manifest: Manifest, template: str) -> dict[str, bytes]:
-    keys = {feature.role: key for key, feature in manifest.features.items()}
-    info: dict[str, Any] = {
-        "name": "tfrec_dataset",
-        "version": "1.0.0",
-        "fileFormat": "tfrecord",
-        "splits": [_split(name, manifest, template) for name in manifest.splits],
-    }
-    target = keys.get("label") or keys.get("mask") or keys.get("object_label")
-    if "image" in keys and target:
-        info["supervisedKeys"] = {"input": keys["image"], "output": target}
-    features = {key: _feature(spec, manifest) for key, spec in manifest.features.items()}
-    layout = _typed("features_dict.FeaturesDict", "featuresDict", {"features": features})
-    files = {
-        INFO_FILE: json.dumps(info, indent=2).encode(),
-        FEATURES_FILE: json.dumps(layout, indent=2).encode(),
-    }
-    for role in _LABEL_ROLES:
-        if role in keys and manifest.classes:
-            files[f"{keys[role].replace('/', '.')}.labels.txt"] = label_lines(manifest.classes)
-    return files
+def feature_files(description: TfdsDescription) -> dict[str, bytes]:
+    files = {FEATURES_FILE: _json(tree_of([one.path for one in description.features]))}
+    for one in (one for one in description.features if one.class_names):
+        files[one.names_file] = as_bytes("".join(f"{name}\n" for name in one.class_names))
+    return files | ({METADATA_FILE: description.metadata} if description.metadata else {})
+
+
+def info_file(
+    description: TfdsDescription, manifest: Manifest, folder: str, template: str, name: str | None
+) -> dict[str, bytes]:
+    old = description.info
+    info = {"name": "tfrec_dataset", "version": _FIRST_VERSION, "fileFormat": "tfrecord"}
+    info |= {key: old[key] for key in _KEPT if key in old}
+    info |= _identity_by_folder(folder, old.get("configName")) | ({"name": name} if name else {})
+    rest: dict[str, Any] = {"splits": [_split(one, manifest, template) for one in manifest.splits]}
+    names = {node.name for one in description.features for node in one.path[1:2]}
+    if (supervised := old.get("supervisedKeys")) and names.issuperset(_texts_in(supervised)):
+        rest["supervisedKeys"] = supervised
+    return {INFO_FILE: _json(info | rest)}
+
+
+def _identity_by_folder(folder: str, config: str | None) -> dict[str, str]:
+    """TFDS finds a dataset at NAME/VERSION or NAME/CONFIG/VERSION, and holds it to these."""
+    *_, third, second, version = "", "", *storage.absolute(folder).split("/")
+    if not VERSION.fullmatch(version):
+        return {}
+    name, found = (third, {"configName": second}) if second == config else (second, {})
+    return {"version": version, **found, **({"name": name} if _NAME.fullmatch(name) else {})}
+
+
+def _texts_in(document: Any) -> list[Any]:
+    if not isinstance(document, list | Mapping):
+        return [document]
+    items = document.values() if isinstance(document, Mapping) else document
+    return [text for item in items for text in _texts_in(item)]
 
 
 def _split(name: str, manifest: Manifest, template: str) -> dict[str, Any]:
@@ -87,34 +124,10 @@ def _split(name: str, manifest: Manifest, template: str) -> dict[str, Any]:
     return {
         "name": name,
         "shardLengths": [str(shard.records) for shard in shards],
-        "numBytes": str(sum(shard.bytes for shard in shards)),
+        "numBytes": str(sum(shard.bytes - OVERHEAD * shard.records for shard in shards)),
         "filepathTemplate": in_their_words,
     }
 
 
-def _feature(spec: FeatureSpec, manifest: Manifest) -> dict[str, Any]:
-    role = spec.role
-    if role in ("image", "mask", "object_mask"):
-        feature = _image(spec)
-    elif role in _LABEL_ROLES and manifest.classes:
-        count = {"numClasses": str(max(manifest.classes.values()) + 1)}
-        feature = _typed("class_label_feature.ClassLabel", "classLabel", count)
-    else:
-        tensor = {"shape": {}, "dtype": _TENSOR_DTYPES[str(spec.type)], "encoding": "none"}
-        feature = _typed("tensor_feature.Tensor", "tensor", tensor)
-    if spec.is_list:
-        return _typed("sequence_feature.Sequence", "sequence", {"feature": feature, "length": "-1"})
-    return feature
-
-
-def _image(spec: FeatureSpec) -> dict[str, Any]:
-    height, width, *stored_channels = spec.shape or (None, None)
-    is_gray = stored_channels in ([], [1])
-    sides = height or -1, width or -1, 1 if is_gray else 3
-    dtype = "uint16" if spec.dtype == "uint16" else "uint8"
-    image = {"shape": {"dimensions": list(map(str, sides))}, "dtype": dtype}
-    return _typed("image_feature.Image", "image", image)
-
-
-def _typed(class_name: str, field: str, content: dict[str, Any]) -> dict[str, Any]:
-    return {"pythonClassName": f"{_PACKAGE}.{class_name}", field: content}
+def _json(document: Mapping[str, Any]) -> bytes:
+    return json.dumps(document, indent=2).encode()

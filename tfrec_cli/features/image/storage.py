@@ -114,7 +114,7 @@ class ImageStorage:
     def describing_keys(self) -> list[str]:
         """The other features that it takes to read the pixels."""
         like = self.sized_like.key if self.sized_like else None
-        shapes = [self.layout.shapes.key] if self.layout and self.layout.states_shapes else []
+        shapes = self.layout.keys if self.layout and self.layout.states_shapes else []
         return list(
             filter(None, (*shapes, *self.size_keys, self.channels_key, self.dtype_key, like))
         )

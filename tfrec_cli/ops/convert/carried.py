@@ -30,8 +30,9 @@ def carried_by_source(
     ]
     kinds = options.reading.kinds
     if "kinds" not in options.inherited:
+        streams = (field.name for field in catalog.fields if field.kind == "stream")
         stored = (key for one in catalog.stored.values() for key in one.form.spec.specs)
-        refuse_unknown_keys("--kind", kinds, {*stored, *(field.name for field in fields)})
+        refuse_unknown_keys("--kind", kinds, {*stored, *streams, *(field.name for field in fields)})
     carried = {number: Carried(one.form.spec) for number, one in catalog.stored.items()}
     others = [number for number in range(len(catalog.labels.sources)) if number not in carried]
     if not fields:

@@ -148,7 +148,7 @@ def select(
     if options.selection.codes and not plain.spec.images:
         first = [parts[0].feed.work(0, min(_EXAMPLES, len(parts[0])))]
         (examples,) = run_all(executor, _examples, first, lambda _: parts[0].place(0))
-        declared = Declared(plain.features, plain.kinds, plain.classes)
+        declared = Declared(plain.features, plain.kinds, plain.classes, plain.description)
         spec = resolve(examples, declared, Overrides(max_pixels=max_pixels))
         rules = rules._replace(check=check._replace(spec=spec))
     screen = Screen(rules, parts, executor, listener, choice.divided)
@@ -230,8 +230,12 @@ def _only_for(rules: Rules, encoder: Encoder) -> Encoder:
         return encoder
     if any(spec[key].role not in (None, *_LISTED_ROLES) for key in keys):
         return encoder
+    asked = {f for f, own in encoder.layout.keys.items() if any(k in keys for k, _ in own.values())}
+    listed = {f for f in encoder.kinds if f.kind in ("label", "value", "filename")}
     kinds = {
-        f: kind for f, kind in encoder.kinds.items() if f.kind in ("label", "value", "filename")
+        f: kind
+        for f, kind in encoder.kinds.items()
+        if f in listed or (f in asked and f.kind == "stream")
     }
     names = {IMAGE: _NameKind()} if IMAGE in encoder.kinds else {}
-    return encoder._replace(kinds=kinds | names, reads_files=False)
+    return encoder._replace(kinds=kinds | names, reads_files=False, step_values=None)

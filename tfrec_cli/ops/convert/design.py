@@ -11,6 +11,7 @@ from tfrec_cli.core.values import ValueType
 from tfrec_cli.dataset.classfiles import read_classes
 from tfrec_cli.dataset.finder import merged_kinds
 from tfrec_cli.dataset.manifest import Manifest
+from tfrec_cli.dataset.tfds.description import TfdsDescription
 from tfrec_cli.features.image.depth import refuse_lost_depth
 from tfrec_cli.features.kind import ConvertSettings, FeatureKind
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
@@ -21,7 +22,7 @@ from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.maskids import mask_formats, refuse_unnamed_masks, unnamed_masks
 from tfrec_cli.ops.convert.movedcolumns import CARRIED
 from tfrec_cli.ops.convert.options import ParsedOptions
-from tfrec_cli.schemas.keys import SCHEMAS
+from tfrec_cli.schemas.keys import RLDS, SCHEMAS
 from tfrec_cli.schemas.layout import Layout, lay_out
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.classes import ClassMap, make_class_map
@@ -40,6 +41,8 @@ class Design:
     spec: RecordSpec  # for choosing among the records
     kinds: dict[str, str]  # as `--kind` has given them, now or to a source, under the final keys
     encoder: Encoder
+    description: TfdsDescription | None = None  # of the records, if they have no `features`
+    why_undescribed: str | None = None  # if its sources have one, and an edit rules it out
     label_width: int = 1  # more for a one-hot row
     box_unit: str | None = "fractions"
 
@@ -56,6 +59,9 @@ class Design:
     def completed_features(self) -> dict[str, FeatureSpec]:
         refuse_lost_depth(self._report, is_final=True)
         return dict(self.features)
+
+    def completed_description(self) -> TfdsDescription | None:
+        return self.description
 
 
 def stated_kinds(
@@ -99,7 +105,7 @@ class SchemaDesign(Design):
         schema = SCHEMAS[self.schema_name]
         recipe = _fit_recipe(options, self.schema_name, catalog)
         self.class_map = class_map_for(options, catalog, schema.first_label, earlier, listener)
-        has_names, kinds = self.class_map.has_names, catalog.kinds()
+        has_names, kinds = self.class_map.has_names, self.feature_kinds(catalog)
         for source, own in mask_formats(catalog, self.class_map).items():
             kinds[MASK] = kinds[MASK].declared(own, source)
         if earlier and earlier.features:
@@ -153,6 +159,9 @@ class SchemaDesign(Design):
             for form, census, *_ in catalog.stored.values():
                 listener.omit("image ids", census.present[str(form.spec.key("source_id"))])
 
+    def feature_kinds(self, catalog: Catalog) -> dict[Field, FeatureKind]:
+        return catalog.kinds()
+
     def watch(self, report: Report) -> None:
         super().watch(report)
         for kind in self.encoder.kinds.values():
@@ -196,6 +205,11 @@ def _refuse_boxes_without_masks(kinds: Mapping[Field, FeatureKind], layout: Layo
 
 def _check_stored(catalog: Catalog, listener: Listener) -> None:
     for form, census, dataset, *_ in catalog.stored.values():
+        if form.spec.has_steps:
+            raise TfrecError(
+                f"{dataset.name} holds episodes, which keep their keys; convert it on its own or "
+                "with others of its layout, without --schema"
+            )
         if census.sequences is not None:
             raise TfrecError(
                 f"{dataset.name} holds SequenceExamples, for which no schema has a place; "
@@ -217,6 +231,10 @@ def _choose_schema(given: str | None, catalog: Catalog, listener: Listener) -> s
     if catalog.own_schema not in (None, name):
         raise UsageError(
             f"--schema {name} has no place for what needs --schema {catalog.own_schema}"
+        )
+    if name == RLDS and not catalog.own_schema:
+        raise UsageError(
+            f"--schema {RLDS} needs episodes: HDF5, LeRobot's format, or rows with steps"
         )
     for field in SCHEMAS[name].needs:
         if field not in catalog.fields:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tfrec_cli.core.errors import UsageError
-from tfrec_cli.core.sample import BOXES, IMAGE, KEYPOINTS, LABEL, MASK
+from tfrec_cli.core.sample import BOXES, CLIP, IMAGE, KEYPOINTS, LABEL, MASK
 from tfrec_cli.core.text import some_of
 from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.options import DEFAULTS, ConvertOptions, ParsedOptions
@@ -43,7 +43,7 @@ def _rules(
     of_masks = {f".{suffix.lower()}" for suffix in catalog.suffixes[MASK]}
     only_cells = "no column names image files, so the records hold only the table's cells"
     only_cells = "no images were found in the records" if catalog.stored else only_cells
-    has_frames = any(field.kind in ("clip", "camera") for field in found)
+    has_frames = CLIP in found or any(kind.has_frames for kind in encoder.kinds.values())
     yield (*_FOR_PIXELS, "masks", "images", "pair"), not (IMAGE in found or has_frames), only_cells
     yield ("tile", "masks", "pair"), has_frames, "it is for single images"
     yield ("exif",), not of_images, "the source has no image files"

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 from tfrec_cli.core.diagnostics import Report
 from tfrec_cli.core.errors import SampleError, TfrecError
-from tfrec_cli.core.sample import IMAGE, LABEL, RECORD, SOURCE_ID, Field, Sample
+from tfrec_cli.core.sample import IMAGE, LABEL, RECORD, SOURCE_ID, Deferred, Field, Sample
 from tfrec_cli.core.text import human_size
 from tfrec_cli.decoded.model import Decoded, Part
 from tfrec_cli.decoded.transform import transform
 from tfrec_cli.editing.edits import Edits
 from tfrec_cli.editing.form import RecordForm
 from tfrec_cli.editing.onerecord import edited
+from tfrec_cli.editing.stepvalues import StepValues
 from tfrec_cli.features.boxes import large_enough
 from tfrec_cli.features.kind import Conversion, ConvertSettings, FeatureKind
 from tfrec_cli.features.label import is_joined
@@ -51,12 +52,16 @@ class Encoder(NamedTuple):
     edits: Edits | None = None  # if all are, and they keep their keys
     reads_files: bool = True  # if false, a record has only what the listing knows, for `--where`
     source_names: Mapping[int, Mapping[int, str]] = {}  # that each source gives to its class ids
+    step_values: StepValues | None = None
 
     def fingerprint(self) -> bytes:
         """The text of a large array leaves out its middle, so a mean goes in as its bytes."""
         arguments = (one for step in self.settings.recipe.steps for one in step.arguments)
         arrays = [one.tobytes() for one in arguments if hasattr(one, "tobytes")]
         return hashlib.sha256(b"".join((ascii(self).encode(), *arrays))).digest()
+
+    def stores(self, field: Field) -> bool:
+        return field in self.kinds and bool(self.layout.keys[field])
 
     def for_samples(self, samples: Samples) -> "Encoder":
         """With only their own classes, where sending all would cost more than the samples do."""
@@ -88,6 +93,12 @@ class Encoder(NamedTuple):
         if self.settings.recipe.tiling:
             return self._tiles(contents, conversion, report)
         example = self.layout.example(self.features(contents, conversion))
+        if self.step_values:
+            example = self.step_values.applied(example)
+            blobs = (one.values for one in example.features.values() if one.kind == "bytes")
+            self.check_size(
+                sum(len(blob) for own in blobs for blob in own)
+            )  # protobuf ends at 2 GB
         record = frame_pieces(serialize_example(example))
         return self._reported(record, conversion, report)
 
@@ -133,6 +144,7 @@ class Encoder(NamedTuple):
             new = Example(self.features(contents, conversion))
         else:
             new = edited(example, form, self.edits, conversion)
+            new = self.step_values.applied(new) if self.step_values else new
         record = framed if new == example else frame_pieces(serialize_example(new))
         return self._reported(record, conversion, report)
 
@@ -171,7 +183,8 @@ class Encoder(NamedTuple):
         parts = {
             field: Part(kind, kind.load(contents.get(field, kind.blank), conversion))
             for field, kind in self.kinds.items()
-            if field in contents or kind.blank is not None
+            if (field in contents or kind.blank is not None)
+            and not isinstance(contents.get(field), Deferred)  # as it is left out
         }
         # A column of the objects that is left out need not be able to move.
         kept = {

@@ -107,7 +107,7 @@ class ParsedOptions(NamedTuple):
         if (options.with_dropped or options.namesakes) and not options.append:
             raise UsageError("--with-dropped and --namesakes would have no effect without --append")
         splitting = Splitting.of(options)
-        parsed = cls(
+        return cls(
             source=PathsBySplit.of(cast("BySplit", options.source)),
             output=Output.of(options.out, options, list(splitting.shares)),
             policy=ErrorPolicy(options.on_error, options.max_errors),
@@ -125,6 +125,3 @@ class ParsedOptions(NamedTuple):
             tfds=options.tfds,
             inherited=inherited,
         )
-        if options.tfds and parsed.output.place.file:
-            raise UsageError("--tfds: TFDS loads a folder; give a folder as OUT")
-        return parsed

@@ -9,6 +9,7 @@ from tfrec_cli.core.sample import LABEL, MASK, Field
 from tfrec_cli.core.text import some_of
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.dataset.manifest import Manifest
+from tfrec_cli.dataset.tfds.description import TfdsDescription
 from tfrec_cli.editing.edits import Edits
 from tfrec_cli.editing.form import RecordForm, StoredRecords
 from tfrec_cli.features.boxes import has_boxes
@@ -23,6 +24,13 @@ from tfrec_cli.ops.convert.design import Design, class_map_for, for_convert, sta
 from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.maskids import mask_formats, refuse_unnamed_masks
 from tfrec_cli.ops.convert.options import ParsedOptions
+from tfrec_cli.ops.convert.redescribe import (
+    edited_description,
+    refuse_other_keys,
+    with_each,
+    with_new_pictures,
+)
+from tfrec_cli.ops.tfdsfolder import shared_description
 from tfrec_cli.records.example import Feature
 from tfrec_cli.schemas.keys import MODEL_KEYS
 from tfrec_cli.schemas.layout import Layout
@@ -125,6 +133,17 @@ class OwnKeysDesign(Design):
             {} if options.is_trial else mask_values,
             frozenset(_unchecked(catalog) if checks_images else ()),
         )
+        step_values = None
+        if description := shared_description([stored.dataset for stored in sources]):
+            try:
+                refuse_other_keys(spec, options.recipe)
+                self.description, step_values = edited_description(
+                    description, self.spec, edits, added, self.classes
+                )
+            except UsageError as error:
+                if spec.has_steps:  # nothing else would tell their steps apart
+                    raise
+                self.why_undescribed = error.message
         self.encoder = Encoder(
             catalog.kinds(),
             Layout({}, {}),
@@ -134,7 +153,26 @@ class OwnKeysDesign(Design):
             options.max_record_size,
             {n: _with_features(stored.form, added) for n, stored in catalog.stored.items()},
             edits,
+            step_values=step_values,
         )
+
+    def completed_description(self) -> TfdsDescription | None:
+        if not (self.description and (recipe := self._given_recipe)):
+            return self.description
+        features, changed = {one.layout.key: one for one in self.description.features}, {}
+        moves, first = any(step.is_geometric for step in recipe.steps), self._report.shared_shape()
+        for old, new in self._keys.items():
+            spec = self.spec[old]
+            if new not in features or not spec.layout:
+                continue
+            stored = (
+                first if spec.storage in self.spec.images[:1] else self._report.shared_shape(old)
+            )
+            if spec.role == "object_mask" or spec.storage in self.spec.class_masks:
+                stored = (*first[:2], 1, None) if moves else ()
+            if stored and (spec.storage or spec.role == "object_mask"):
+                changed[new] = with_new_pictures(features[new], spec, stored, recipe)
+        return with_each(self.description, changed)
 
     def completed_features(self) -> dict[str, FeatureSpec]:
         features, settings = super().completed_features(), self.encoder.settings
@@ -142,7 +180,8 @@ class OwnKeysDesign(Design):
             return features
         is_raw, sides = settings.recipe.encoding == "raw", self._report.shared_shape()[:2]
         image = self.spec.images[0]
-        if is_raw and None in sides and not (image.size_keys or image.tensor_rank):
+        has_own_size = image.layout and image.form != "encoded"
+        if is_raw and None in sides and not (image.size_keys or image.tensor_rank or has_own_size):
             raise TfrecError(
                 "the raw pictures would differ in size, and no feature holds it; "
                 "give them one with --resize, or add the features with --schema simple"
@@ -222,7 +261,7 @@ def _pixel_changes(
     spec.refuse_weak_guesses(for_convert)
     for guess in (*spec.explanations(scaled=False), *spec.notes_on_maps()):
         listener.note(for_convert(guess))
-    alone = (one.key for one in spec.images if one not in spec.pairs)
+    alone = (one.key for one in spec.images if one not in spec.pairs and not one.layout)
     pictures = [key for key in alone if spec[key].kind not in MAPS and spec[key].basis != "option"]
     if len(pictures) > 1:
         listener.note(

@@ -44,7 +44,7 @@ def listed_step(
         [(split, one.samples.identity()) for split, one in catalog.splits.items()],
         sorted(versions.values()),
         [one.manifests for one in datasets],
-        (design.encoder.fingerprint(), parsed.selection),
+        (design.encoder.fingerprint(), parsed.selection, design.description),
         (catalog.problems, sorted(listener.not_stored.items())),
     )
     files = [(path, FileTally([file])) for path, file in versions.items()]

@@ -14,10 +14,11 @@ from tfrec_cli.core.errors import TfrecError, Way
 from tfrec_cli.core.hashes import Hashes
 from tfrec_cli.core.text import by_count, some_of
 from tfrec_cli.dataset.classfiles import class_sidecars
+from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.history import Step, joined_histories
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.dataset.samplehashes import Section
-from tfrec_cli.dataset.tfds import writing as tfds
+from tfrec_cli.dataset.tfds.description import TfdsDescription
 from tfrec_cli.features.spec import FeatureSpec
 from tfrec_cli.meaning.overrides import Overrides
 from tfrec_cli.ops.convert.access import Claim, JobAccess
@@ -36,11 +37,13 @@ from tfrec_cli.ops.convert.options import ConvertOptions, ParsedOptions
 from tfrec_cli.ops.convert.recording import listed_step, recipe_of
 from tfrec_cli.ops.convert.unchanged import refuse_changed_files
 from tfrec_cli.ops.convert.work import SampleFeed
-from tfrec_cli.ops.derived import new_sections, omit_sidecars, refuse_nameless_variants
+from tfrec_cli.ops.derived import new_sections, omit_indexes, refuse_nameless_variants
+from tfrec_cli.ops.tfdsfolder import TfdsFolder
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.output import Job, NothingWritten, write_dataset
 from tfrec_cli.pipeline.result import WriteResult, recorded_options, summary_of
 from tfrec_cli.pipeline.scheduler import missing_files_advice
+from tfrec_cli.schemas.keys import RLDS
 from tfrec_cli.sources.check.beside import ways_to_a_folder, ways_to_the_images
 from tfrec_cli.sources.files.archives import Archives
 from tfrec_cli.sources.formats.table.rows import rows_by_split
@@ -90,7 +93,11 @@ class ConvertRun:
         self.fit_to_sources()
         self._design = self._settled_design()
         for stored in self._catalog.stored.values():
-            omit_sidecars(stored.dataset, parsed.output, self._listener, tfds=self._parsed.tfds)
+            omit_indexes(stored.dataset, parsed.output, self._listener)
+        is_rlds = self._catalog.own_schema == RLDS
+        asked_by = "--tfds" if self._parsed.tfds else f"--schema {RLDS}" if is_rlds else None
+        self._tfds = TfdsFolder(parsed.output, self.datasets(), self._listener, asked_by)
+        self._tfds.give_up([self._design.why_undescribed])
         self._step = listed_step(
             step, self._parsed, self._sources, self._catalog, self._design, self._listener
         )
@@ -117,6 +124,14 @@ class ConvertRun:
         )
         self._kind, self._catalog = read_sources(self._sources, listener, self.taken_ids, classes)
 
+    def datasets(self) -> list[ShardSet]:
+        """Those whose records the new one will hold."""
+        return [one.dataset for one in self._catalog.stored.values()]
+
+    def description(self, of_new_records: TfdsDescription | None) -> TfdsDescription | None:
+        """What TFDS's files say of all records, where the manifest has no features."""
+        return of_new_records
+
     def fit_to_sources(self) -> None:
         """Change the options that depend on what the sources turn out to be."""
 
@@ -137,7 +152,13 @@ class ConvertRun:
 
     def _make_design(self, parsed: ParsedOptions, listener: Listener) -> Design:
         catalog = self._catalog
-        if len(catalog.stored) == len(self._sources) and not parsed.reading.schema:
+        if catalog.own_schema == RLDS:
+            from tfrec_cli.ops.convert.episodes import EpisodeDesign
+
+            return EpisodeDesign(parsed, catalog, self.earlier, listener)
+        are_episodes = any(one.form.spec.has_steps for one in catalog.stored.values())
+        has_schema = parsed.reading.schema not in (None, RLDS if are_episodes else None)
+        if len(catalog.stored) == len(self._sources) and not has_schema:
             from tfrec_cli.ops.convert.ownkeys import OwnKeysDesign, have_one_layout, own_schema
 
             if options := self._parsed.needing_a_schema:
@@ -166,8 +187,9 @@ class ConvertRun:
         output, earlier, draft = parsed.output, self.earlier or Manifest(), self.draft()
         choice = self._choose()
         feeds = make_feeds(parsed, catalog, self._design.encoder, self.place(choice), listener)
-        if parsed.tfds:
-            tfds.refuse_unreadable((feed.split for feed in feeds), output.template, draft)
+        self._tfds.check(
+            self.description(self._design.description), draft, (one.split for one in feeds)
+        )
         if not self._options.dry_run:
             parsed.policy.admit(catalog.problems, self._ways_to_the_images())
             inputs = chain(parsed.inputs, *(source.name_files for source in self._sources))
@@ -287,11 +309,12 @@ class ConvertRun:
             )
         try:
             features = self.final_features(manifest)
+            description = self.description(self._design.completed_description())
         except TfrecError:
             self._destination.staging.remove_stale(())  # a rerun would end the same way
             raise
-        manifest, template = replace(manifest, features=features), self._parsed.output.template
-        return manifest, tfds.tfds_files(manifest, template) if self._parsed.tfds else {}
+        manifest = replace(manifest, features=features)
+        return manifest, self._tfds.files(description, manifest)
 
     def _up_to_date(self, manifest: Manifest) -> ConvertResult:
         self._claim.clear()

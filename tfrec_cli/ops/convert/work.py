@@ -75,6 +75,7 @@ class SampleWork(NamedTuple):
             isinstance(self.samples, RecordList)
             and edits
             and not (edits.recipe or edits.tracks_ids or edits.mask_values or edits.unchecked)
+            and not self.encoder.step_values
         ):
             return self._edited(self.samples, edits, report, hashes=hashes)
         return self._one_by_one(report, hashes=hashes)
@@ -138,7 +139,7 @@ class SampleWork(NamedTuple):
                     self.encoder.check_size(value.size)
                     data = storage.read_blob(value)
                     contents[field] = spooled_values(data) if field.kind == "value" else data
-                elif isinstance(value, Deferred) and self.encoder.reads_files:
+                elif isinstance(value, Deferred) and self.encoder.stores(field):
                     contents[field] = import_name(value.reader)(value.files, *value.arguments)
         except SampleError as error:
             return sample, error

@@ -21,7 +21,7 @@ from tfrec_cli.dataset.samplehashes import Section, sections_of
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.dataset.spans import OffsetIndex
 from tfrec_cli.meaning.overrides import Overrides, parse_kinds
-from tfrec_cli.ops.derived import new_sections, omit_sidecars, refuse_nameless_variants
+from tfrec_cli.ops.derived import new_sections, omit_indexes, refuse_nameless_variants
 from tfrec_cli.ops.select.options import Selection
 from tfrec_cli.ops.shard.buckets import BucketFeed, BucketPlan, plan_sorting, sort_into_runs
 from tfrec_cli.ops.shard.fetch import copied_to_disk, hold_in_cluster
@@ -29,6 +29,7 @@ from tfrec_cli.ops.shard.inorder import SpanFeed
 from tfrec_cli.ops.shard.salvaged import salvage_shard
 from tfrec_cli.ops.split.options import SplitOptions, Splitting, with_folds_as_shares
 from tfrec_cli.ops.steps import planned_step, with_listing
+from tfrec_cli.ops.tfdsfolder import TfdsFolder, shared_description
 from tfrec_cli.pipeline.commit import Destination
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.executors.running import make_executor, run_all
@@ -72,7 +73,7 @@ def run(options: ShardOptions, listener: Listener) -> WriteResult:
         _check_output(dataset, output, destination, selection)
         executor.require_shared(shard.file.path for shard in dataset.shards)
         described, recorded = _description(dataset, listener), recorded_options(options)
-        omit_sidecars(dataset, output, listener, tfds=False)
+        omit_indexes(dataset, output, listener)
         draft = replace(
             described,
             compression=output.compression,
@@ -80,8 +81,15 @@ def run(options: ShardOptions, listener: Listener) -> WriteResult:
             kinds=described.kinds | parse_kinds(options.kinds),
             recipe=described.recipe.then(DatasetRecipe(splits=DatasetRecipe.of(recorded).splits)),
         )
+        tfds, description = (
+            TfdsFolder(output, [dataset], listener, None),
+            shared_description([dataset]),
+        )
+        tfds.check(description, draft, {*splitting.shares, *(one.split for one in dataset.shards)})
         files = [(shard.file, shard.split) for shard in dataset.shards]
-        identity = fingerprint(draft, files, selection, dataset.findings, listener.not_stored)
+        identity = fingerprint(
+            (draft, description), files, selection, dataset.findings, listener.not_stored
+        )
         listed = [(shard.name, FileTally([shard.file])) for shard in dataset.shards]
         step = with_listing(step, identity, listed, [dataset])
         if done := destination.result_of(step):
@@ -93,7 +101,7 @@ def run(options: ShardOptions, listener: Listener) -> WriteResult:
 
         def finish(manifest: Manifest) -> tuple[Manifest, dict[str, bytes]]:
             versions.refuse_if_changed()
-            return manifest, {}
+            return manifest, tfds.files(description, manifest)
 
         def write() -> Manifest:
             scratch = Staging(output.place.staging).scratch

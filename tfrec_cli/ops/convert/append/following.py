@@ -23,7 +23,7 @@ from tfrec_cli.dataset.recipe import (
 from tfrec_cli.images.recipe import Recipe
 from tfrec_cli.ops.convert.options import DEFAULTS, ConvertOptions, ParsedOptions
 from tfrec_cli.ops.steps import flag_for
-from tfrec_cli.schemas.keys import SCHEMAS
+from tfrec_cli.schemas.keys import RLDS, SCHEMAS
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.classchanges import ClassChanges
 
@@ -52,6 +52,8 @@ def options_for(earlier: Manifest, given: ConvertOptions) -> tuple[ConvertOption
         old.pop("shard_size", None)
     own = {name for name, default in DEFAULTS.items() if getattr(given, name) not in (default, [])}
     fixed = {*_ALWAYS_FIXED, *recipe.pixels, *(SPLIT_OPTIONS if "split_by" in old else ())}
+    is_rlds = given.schema == RLDS and not earlier.features  # features.json says if it fits
+    fixed -= {"schema"} if is_rlds else set()
     for name in sorted(own & fixed - {"transforms"}):
         had = old.get(name, DEFAULTS[name])
         if _normalised(name, getattr(given, name)) != _normalised(name, had):

@@ -36,7 +36,7 @@ def refuse_other_layout(earlier: Manifest, old: OldDataset, design: Design, plac
     ):
         differences.append(f"their boxes are in {design.box_unit}, and not in {unit}")
     if differences:
-        raise _other_layout(place, differences)
+        raise other_layout(place, differences)
 
 
 def _differences(
@@ -88,12 +88,12 @@ def refuse_other_pixels(old: OldDataset, feeds: Sequence[SampleFeed], place: Pla
     for example in filter(None, parse_each(payloads)):
         for image in (*old.spec.images, *old.spec.masks):
             if difference := _misfit(image, example):
-                raise _other_layout(place, [f'"{image.key}": {difference}'])
+                raise other_layout(place, [f'"{image.key}": {difference}'])
         size = raw_size(old.spec, example)
         is_new = size and size not in old.first.raw_sizes and size not in old.whole.raw_sizes
         if is_new and len(sizes := old.whole.raw_sizes) == 1:
             key, new, usual = old.spec.images[0].key, size_text(size), size_text(min(sizes))
-            raise _other_layout(place, [f'"{key}" is {new}, and not {usual}'])
+            raise other_layout(place, [f'"{key}" is {new}, and not {usual}'])
 
 
 def _misfit(image: ImageStorage, example: Example) -> str | None:
@@ -108,7 +108,7 @@ def _misfit(image: ImageStorage, example: Example) -> str | None:
     return None
 
 
-def _other_layout(place: Place, differences: Sequence[str]) -> TfrecError:
+def other_layout(place: Place, differences: Sequence[str]) -> TfrecError:
     return TfrecError(
         f"--append: the new records have another layout than {place}: "
         f"{some_of(differences, 4)}; convert both together into a new dataset"

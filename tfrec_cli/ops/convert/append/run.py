@@ -4,12 +4,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import chain
 
+from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.hashes import Hashes
+from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.hashtable import HashTable, appended
 from tfrec_cli.dataset.history import joined_histories
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.dataset.recipe import DatasetRecipe
 from tfrec_cli.dataset.samplehashes import Section
+from tfrec_cli.dataset.tfds.description import TfdsDescription, merged_description
+from tfrec_cli.dataset.tfds.splits import FEATURES_FILE
 from tfrec_cli.features.spec import FeatureSpec, merged_features
 from tfrec_cli.ops.convert.append import following, matching
 from tfrec_cli.ops.convert.append.admission import Admission
@@ -18,6 +22,7 @@ from tfrec_cli.ops.convert.feeds import Choice, Members, split_members
 from tfrec_cli.ops.convert.recording import class_renaming, with_classes
 from tfrec_cli.ops.convert.run import ConvertResult, ConvertRun, Setting
 from tfrec_cli.ops.derived import new_sections
+from tfrec_cli.ops.tfdsfolder import shared_description
 from tfrec_cli.pipeline.output import NothingWritten
 
 
@@ -41,6 +46,21 @@ class AppendRun(ConvertRun):
         super().__init__(setting, parsed)
         last = earlier.history[-1].fingerprint if earlier.history else None
         self._step = replace(self._step, follows=last)
+
+    def datasets(self) -> list[ShardSet]:
+        """Only the dataset that grows says whether it has TFDS's files."""
+        return [self._old.dataset]
+
+    def description(self, of_new_records: TfdsDescription | None) -> TfdsDescription | None:
+        old = shared_description([self._old.dataset])
+        if not old:
+            return None
+        try:
+            if not of_new_records:
+                raise TfrecError(f"no {FEATURES_FILE} describes them")
+            return merged_description([old, of_new_records])
+        except TfrecError as error:
+            raise matching.other_layout(self._destination.place, [error.message]) from error
 
     def fit_to_sources(self) -> None:
         following.place_unsplit(self._catalog, self._parsed, self.earlier)

@@ -27,7 +27,7 @@ _PANDAS_INDEX = "__index_level_0__"
 
 
 @contextlib.contextmanager
-def _opened(file: Blob, scratch: str) -> Iterator[Any]:
+def open_parquet(file: Blob, scratch: str) -> Iterator[Any]:
     parquet = require("pyarrow.parquet", "parquet", "reading Parquet")
     import pyarrow
 
@@ -68,7 +68,7 @@ def _with_times_as_text(batch: Any) -> Any:
 
 
 def pack_rows(task: RowsTask, tick: Callable[[int], None]) -> PackedRows:
-    with _opened(task.file, task.scratch) as parquet:
+    with open_parquet(task.file, task.scratch) as parquet:
         names, groups = parquet.schema_arrow.names, parquet.num_row_groups
         if twice := [name for name in names if names.count(name) > 1]:
             raise TfrecError(f'{task.file.path}: two columns are called "{twice[0]}"')
@@ -170,7 +170,7 @@ def _plain(cell: Any, *, is_nested: bool = False) -> Any:
 
 
 def exported_rows(file: Blob, scratch: str, _: ExportLayout) -> Iterator[Cells]:
-    with _opened(file, scratch) as parquet:
+    with open_parquet(file, scratch) as parquet:
         for group in range(parquet.num_row_groups):
             for row in _rows(parquet, group):
                 row.pop(_PANDAS_INDEX, None)

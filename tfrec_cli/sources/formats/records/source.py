@@ -8,6 +8,7 @@ from tfrec_cli.dataset import names
 from tfrec_cli.dataset.finder import (
     DatasetOptions,
     has_records,
+    only_tfds_folder,
     open_dataset,
 )
 from tfrec_cli.dataset.manifest import begins_like_manifest
@@ -47,6 +48,8 @@ class RecordsSource(SourceKind):
             name = storage.name_of(path)
             if names.is_journal(name) or (name == "manifest.json" and begins_like_manifest(path)):
                 return Match(name)
+        if not near and (prepared := only_tfds_folder(source.path)):
+            return Match(survey.relative(prepared), Certainty.LIKELY)
         shards = [path for path in near if not names.is_sidecar(storage.name_of(path))]
         shards.sort(key=lambda path: not names.is_named_like_shard(storage.name_of(path)))
         files = filter(None, map(storage.reader_for(source.path).stat, shards[:_FILES_TRIED]))

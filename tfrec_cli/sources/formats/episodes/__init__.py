@@ -1,0 +1,1 @@
+"""Episodes: from HDF5, from LeRobot's format, or as nested rows from Python."""
