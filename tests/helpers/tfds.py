@@ -41,10 +41,13 @@ def loaded(source, split="train"):
     """The examples of a folder or a builder, in order. An episode's steps are stacked."""
     tf = tensorflow()
 
+    def stacked(*cells):
+        return np.array(cells, object) if isinstance(cells[0], bytes) else np.stack(cells)
+
     def plain(value):
         if isinstance(value, tf.data.Dataset):
             steps = list(map(plain, value))
-            return tf.nest.map_structure(lambda *cells: np.stack(cells), *steps)
+            return tf.nest.map_structure(stacked, *steps)
         if isinstance(value, dict):
             return {key: plain(one) for key, one in value.items()}
         return value.to_list() if isinstance(value, tf.RaggedTensor) else value.numpy()

@@ -65,9 +65,10 @@ def test_packed_and_ragged_tensors_are_arrays_under_their_names():
 
 @pytest.mark.slow
 def test_windows_are_the_runs_of_steps_of_each_episode():
+    folder = rlds([5, 2, 3, 4])
     expected = [
         {key: one[start : start + 3] if "steps" in key else one for key, one in row.items()}
-        for row in map(flattened, loaded(folder := rlds([5, 2, 3, 4])))
+        for row in map(flattened, loaded(folder))
         for start in range(len(row["steps/action"]) - 2)
     ]
     with pytest.warns(UserWarning, match="1 record with fewer than 3 steps"):

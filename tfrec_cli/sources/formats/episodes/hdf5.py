@@ -19,7 +19,7 @@ from tfrec_cli.images.formats import sniff
 from tfrec_cli.schemas.keys import ACTION, INSTRUCTION, IS_TERMINAL, REWARD
 from tfrec_cli.sources.annotations.shapes import natural_key
 from tfrec_cli.sources.files.locate import rejection
-from tfrec_cli.sources.formats.episodes.listing import Episode, Stream, constant, format_of
+from tfrec_cli.sources.formats.episodes.listing import ListedEpisode, Stream, constant, format_of
 from tfrec_cli.sources.kind import Source
 
 _KEYS = {
@@ -80,7 +80,9 @@ def episode_groups(file: Any) -> list[Any]:
     return [file]
 
 
-def episodes_in(file: Blob, name: str, split: str, source: Source) -> Iterator[Episode | Problem]:
+def episodes_in(
+    file: Blob, name: str, split: str, source: Source
+) -> Iterator[ListedEpisode | Problem]:
     try:
         with opened(file) as root:
             groups, splits = episode_groups(root), {} if source.split else _listed_splits(root)
@@ -94,7 +96,7 @@ def episodes_in(file: Blob, name: str, split: str, source: Source) -> Iterator[E
                     yield rejection(error, file.path, inner)
                     continue
                 own = splits.get(storage.name_of(inner), split)
-                yield Episode(f"{name}{group.name}".rstrip("/"), inner, own, streams)
+                yield ListedEpisode(f"{name}{group.name}".rstrip("/"), inner, own, streams)
     except SampleError as error:
         yield rejection(error, file.path)
 

@@ -17,7 +17,7 @@ from tfrec_cli.core.text import plural
 from tfrec_cli.features.stream import FILES, VIDEO, StreamFormat
 from tfrec_cli.schemas.keys import ACTION, INSTRUCTION, IS_TERMINAL, REWARD
 from tfrec_cli.sources.files.locate import rejection
-from tfrec_cli.sources.formats.episodes.listing import Episode, Spool, Stream, constant
+from tfrec_cli.sources.formats.episodes.listing import ListedEpisode, Spool, Stream, constant
 from tfrec_cli.sources.formats.parquet.rowgroups import open_parquet
 from tfrec_cli.sources.kind import Source
 from tfrec_cli.storage.textfiles import parse_json
@@ -67,14 +67,16 @@ class LeRobotFolder:
                 names = [one for one in table.schema_arrow.names if not one.startswith("stats/")]
                 yield from table.read(names).to_pylist()
 
-    def episodes(self) -> Iterator[Episode | Problem]:
+    def episodes(self) -> Iterator[ListedEpisode | Problem]:
         unseen = set(self._listed)
         for file in self._parquet_files("data/"):
             for number, columns in self._episodes_in(file):
                 origin = f"episode {number}"
                 try:
                     streams = self._streams(number, columns, file, is_new=number in unseen)
-                    yield Episode(f"episode_{number:06d}", origin, self._split_of(number), streams)
+                    yield ListedEpisode(
+                        f"episode_{number:06d}", origin, self._split_of(number), streams
+                    )
                 except SampleError as error:
                     yield rejection(error, file.path, origin)
                 unseen.discard(number)

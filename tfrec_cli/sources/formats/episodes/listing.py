@@ -29,7 +29,7 @@ class Stream(NamedTuple):
     value: Any  # Deferred, unless it is short
 
 
-class Episode(NamedTuple):
+class ListedEpisode(NamedTuple):
     """As a source lists it."""
 
     name: str
@@ -38,7 +38,7 @@ class Episode(NamedTuple):
     streams: Mapping[str, Stream]  # by key
 
 
-def as_samples(episodes: Iterable[Episode | Problem]) -> Iterator[Found]:
+def as_samples(episodes: Iterable[ListedEpisode | Problem]) -> Iterator[Found]:
     seen = set[tuple[str, StreamFormat]]()
     for episode in episodes:
         if isinstance(episode, Problem):

@@ -15,18 +15,18 @@ from tfrec_cli.core.sample import Array
 from tfrec_cli.dataset.tfds.featuretree import STEPS
 from tfrec_cli.images.pixels import as_array, from_pillow
 from tfrec_cli.sources.files.locate import rejection
-from tfrec_cli.sources.formats.episodes.listing import Episode, Spool, Stream
+from tfrec_cli.sources.formats.episodes.listing import ListedEpisode, Spool, Stream
 
 
 def episodes_of(
     rows: Iterable[Any], name: str, split: str, spool: Spool
-) -> Iterator[Episode | Problem]:
+) -> Iterator[ListedEpisode | Problem]:
     for number, row in enumerate(rows, 1):
         origin = f"{name}:{number}"
         if not (isinstance(row, Mapping) and STEPS in row):
             raise TfrecError(f'{origin}: expected a dict with "{STEPS}"')
         try:
-            yield Episode("", origin, split, _streams(row, spool))
+            yield ListedEpisode("", origin, split, _streams(row, spool))
         except SampleError as error:
             yield rejection(error, "", origin)
 
