@@ -6,10 +6,11 @@ WITH_UV = PATH="$(CURDIR)/$(DEV):$$PATH"
 OLDEST_PYTHON = 3.11
 NEWEST_PYTHON = 3.14
 TEST_TOOLS = aiohttp fsspec hypothesis psutil pytest pytest-xdist tensorflow-cpu
+LEROBOT = lerobot[dataset]==0.7.1
 PROCESSES = 2
 PYTEST = -m pytest -n $(PROCESSES) --dist loadfile --no-loadscope-reorder
 
-.PHONY: help demo test test-quick test-torch test-all test-windows test-newest test-lowest test-dali wheels lint docs bench clean
+.PHONY: help demo test test-quick test-torch test-all test-windows test-newest test-lowest test-dali test-lerobot wheels lint docs bench clean
 
 help: ## List the targets
 	@grep -E '^[a-z-]+:.*## ' Makefile | sed -E 's/:.*## /\t/'
@@ -49,6 +50,9 @@ wheels: .venv-dev/ready ## Check that each platform has wheels of the dependenci
 
 test-dali: .venv-dali/ready ## Read shards with NVIDIA's DALI, which takes 1 GB to install
 	.venv-dali/bin/python -m pytest tests/docs/dali_example.py
+
+test-lerobot: .venv-lerobot/ready ## Exchange episodes with LeRobot, which takes gigabytes to install
+	.venv-lerobot/bin/python -m pytest tests/docs/lerobot_example.py
 
 lint: .venv-dev/ready ## Check style and types
 	$(DEV)/ruff check .
@@ -105,6 +109,13 @@ clean: ## Remove the environments and the demo
 .venv-dali/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-dali
 	.venv-dali/bin/python $(PIP) --constraint constraints.txt --editable . hypothesis pytest nvidia-dali-cuda120
+	@touch $@
+
+# LeRobot needs Python 3.12, and an older PyAV than constraints.txt has. pip, as for PyTorch.
+.venv-lerobot/ready: pyproject.toml
+	rm -rf .venv-lerobot
+	micromamba create --yes --quiet --prefix ./.venv-lerobot --channel conda-forge python=3.12 pip
+	.venv-lerobot/bin/python $(PIP) --no-compile --editable '.[parquet,hdf5,video]' hypothesis pytest '$(LEROBOT)'
 	@touch $@
 
 # The tfrecord package cannot share a process with TensorFlow.

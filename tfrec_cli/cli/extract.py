@@ -26,6 +26,12 @@ _TOPICS = {
             help="The path under DIR, from {index}, {split}, {label}, {label_name}, {filename}, "
             "{stem} or any feature. Its extension picks the format.",
         ),
+        option(
+            "--fps",
+            type=float,
+            metavar="N",
+            help="For mp4 and lerobot: the steps in a second. Default: the records' own.",
+        ),
         number("--shards", help="For a container: shards for each split."),
         option("--shard-size", metavar="SIZE", help="Or about this much in each. Default: 200MB."),
         flag("--overwrite", help="Replace an earlier export in DIR, and nothing else."),
@@ -59,6 +65,7 @@ def command(options: dict[str, Any]) -> None:
       tfrec extract records/ -o images/
       tfrec extract records/ -o look/ --draw --limit 20
       tfrec extract records/ -o hub/ --as parquet
+      tfrec extract episodes/ -o robot/ --as lerobot --fps 5
       tfrec extract records/ -o - --where label_name=cat
     """
     from tfrec_cli.ops.extract import command as operation
@@ -72,7 +79,7 @@ def command(options: dict[str, Any]) -> None:
         f"({plural(result.files, 'file')})"
     )
     if result.unwritten:
-        summary += f"; {plural(result.unwritten, 'image')} could not be written"
+        summary += f"; {plural(result.unwritten, result.unit)} could not be written"
     failed = bool(result.unwritten)
     lines = [] if streams else [summary, *not_stored_line(result.not_stored)]
     console.show(result, lines, failed=failed, is_summary=not failed)

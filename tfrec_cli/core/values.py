@@ -23,6 +23,8 @@ CHOICES = {
         "images",
         "jsonl",
         "npz",
+        "mp4",
+        "lerobot",
         "coco",
         "yolo",
         "voc",

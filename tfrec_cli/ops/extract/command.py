@@ -30,6 +30,9 @@ from tfrec_cli.ops.extract.containers.sharded import (
     first_records,
 )
 from tfrec_cli.ops.extract.detection import DetectionExport
+from tfrec_cli.ops.extract.episodes.choice import WITH_RATES, timed_export
+from tfrec_cli.ops.extract.episodes.files import EpisodeFolderExport, EpisodeNpzExport
+from tfrec_cli.ops.extract.episodes.streams import has_episodes
 from tfrec_cli.ops.extract.export import Export, JsonLinesExport
 from tfrec_cli.ops.extract.folder import OutputFolder
 from tfrec_cli.ops.extract.imagefiles import ImageExporter
@@ -69,6 +72,7 @@ class ExtractOptions(DatasetOptions, SelectionOptions, Overrides):
     draw: bool = field(default=False, kw_only=True)
     limit: int | None = field(default=None, kw_only=True)
     add_mean: str | None = field(default=None, kw_only=True)
+    fps: float | None = field(default=None, kw_only=True)
     shards: int | None = field(default=None, kw_only=True)
     shard_size: str | int | None = field(default=None, kw_only=True)
     overwrite: bool = field(default=False, kw_only=True)
@@ -86,6 +90,7 @@ class ExtractResult:
     unwritten: int  # those of them of which no file could be made
     not_stored: dict[str, int]
     notes: list[str]
+    unit: str = "image"  # or "record", where an episode or a clip is written whole or not at all
 
 
 def run(
@@ -110,7 +115,11 @@ def run(
             refuse_mixed_classes(dataset)
         place = storage.parent(out) if file_name else out
         folder = stack.enter_context(output_folder(place, file_name, overwrite=options.overwrite))
+        if kind == "lerobot":  # it has a range of episodes for each split
+            order = list(dict.fromkeys(shard.split for shard in dataset.shards))
+            dataset.shards.sort(key=lambda shard: order.index(shard.split))
         is_few = (options.limit or math.inf) <= _FEW_RECORDS and not selection
+        is_few &= kind not in WITH_RATES
         executor = stack.enter_context(_executor(options, dataset, is_few=is_few))
         spec = RecordSpec(dataset.features.values())
         chosen, dropped = chosen_records(dataset, options, selection, options, executor, listener)
@@ -123,6 +132,9 @@ def run(
             stream = stdout if out == STDOUT else None
             name = file_name or "records.jsonl"
             writer = JsonLinesExport(stream or folder.create(name), spec)
+        elif kind in WITH_RATES or (kind in ("images", "npz") and has_episodes(spec)):
+            writer = _export_of_steps(kind, options, spec, dataset, folder, listener)
+            stack.callback(writer.abandon)
         else:
             if not (kind == "images" and spec.key("file")):
                 _require_images(spec, dataset)
@@ -157,7 +169,44 @@ def run(
         writer.unwritten,
         by_count(listener.not_stored),
         listener.notes,
+        writer.unit,
     )
+
+
+def _export_of_steps(
+    kind: str,
+    options: ExtractOptions,
+    spec: RecordSpec,
+    dataset: ShardSet,
+    folder: OutputFolder,
+    listener: Listener,
+) -> Export[Any]:
+    if not spec.specs:
+        for shard in dataset.shards[:1]:
+            next(shard.payloads(), None)  # damage is the likelier cause
+    if options.draw or options.add_mean:
+        raise TfrecError(
+            f"{dataset.name}: --draw and --add-mean are not for episodes",
+            ways=[Way("to write the frames as they are", {"draw": None, "add_mean": None})],
+        )
+    _explain(spec, listener, scaled=False)
+    if kind == "images":
+        if not spec.images:
+            raise TfrecError(
+                f"{dataset.name}: no images were found in the episodes; --image-key names them",
+                spec.undecided,
+                [Way("to write an archive for each episode", {"as_": "npz", "name": None})],
+            )
+        return EpisodeFolderExport(folder, spec, options.name)
+    spec.refuse_weak_guesses()
+    if kind in WITH_RATES:
+        return timed_export(kind, options.fps, spec, folder, dataset.name)
+    if storage.suffix_of(out := values.path(options.out)) == ".npz":
+        raise TfrecError(
+            f"{dataset.name}: each episode gets an archive of its own, and -o names one file",
+            ways=[Way("to fill a folder", {"out": out[: -len(".npz")], "as_": "npz"})],
+        )
+    return EpisodeNpzExport(folder, spec)
 
 
 def _run_container(
@@ -204,6 +253,10 @@ def _kind(options: ExtractOptions) -> str:
         raise UsageError(f"-o {out} means --as {implied}, not --as {kind}")
     if kind not in CONTAINERS and (options.shards is not None or options.shard_size):
         raise UsageError(f"--shards and --shard-size are for --as {', '.join(CONTAINERS)}")
+    if values.frame_rate(options.fps) and kind not in WITH_RATES:
+        raise UsageError(f"--fps is for --as {' and '.join(WITH_RATES)}, not --as {kind}")
+    if options.add_mean and kind in WITH_RATES:
+        raise UsageError(f"--add-mean is for image files and arrays, not --as {kind}")
     if (options.name or options.draw) and kind not in ("images", *_FOR_DETECTORS):
         raise UsageError(f"--name and --draw are for image files, not --as {kind}")
     if kind in ("jsonl", "arrayrecord") and not (options.where or options.drop):
@@ -299,7 +352,7 @@ def _final_notes(writer: Export[Any], kind: str) -> Iterator[str]:
     yield from writer.notes
     yield from writer.first_faults
     if more := writer.faults - len(writer.first_faults):
-        yield f"and {plural(more, 'more such image')}"
+        yield f"and {plural(more, f'more such {writer.unit}')}"
     if writer.left_out:
         features = some_of(sorted(writer.left_out))
         yield f"--as {kind} has no place for {features}; --as jsonl keeps everything"

@@ -41,11 +41,12 @@ class Export(ABC, Generic[Prepared]):
     """One format of `extract --as`."""
 
     NOTED = 10
+    unit = "image"  # what `faults` and `unwritten` count
     only_in_parent: ClassVar[tuple[str, ...]] = ()  # the attributes that `prepare` does not use
 
     def __init__(self) -> None:
         self.faults = 0
-        self.unwritten = 0  # images
+        self.unwritten = 0
         self.first_faults: list[str] = []
         self.notes: list[str] = []
         self.left_out: Counter[str] = Counter()  # the features that this format has no place for
@@ -77,6 +78,9 @@ class Export(ABC, Generic[Prepared]):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def abandon(self) -> None:
+        """Called before the folder's files are closed, also after an error."""
 
     def account_for(
         self, example: Example, spec: RecordSpec, written: Container[str | None]

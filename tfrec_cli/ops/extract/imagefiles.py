@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from typing import Any, ClassVar, NamedTuple
@@ -144,7 +143,7 @@ class ImageExporter(NamedTuple):
             pixels = canvas.finish()
         pixels = pixels if target == "png" else eight_bit(pixels)
         encoded, channels = encode(pixels, target)
-        lost = () if self.draws else _losses(stored_values, pixels, channels)
+        lost = () if self.draws else losses(stored_values, pixels, channels)
         return ImageFile(name.for_format(target), encoded, (width, height), None, lost)
 
     def _exact_file(self, found: Pixels, feature: ImageStorage, name: FileName) -> ImageFile | None:
@@ -181,7 +180,7 @@ def with_suffix(name: str, suffix: str) -> str:
     return name if name.lower().endswith(suffix.lower()) else name + suffix
 
 
-def _losses(stored: Pixels, shown: Pixels, channels: int) -> tuple[str, ...]:
+def losses(stored: Pixels, shown: Pixels, channels: int) -> tuple[str, ...]:
     """What a file lacks of the stored values: an item for each band, and one for the bits."""
     bands = shape_of(stored)[2]
     lost = ("bands" if bands > 4 else "alpha channels",) * max(bands - channels, 0)
@@ -212,8 +211,9 @@ class ImageFilesExport(Export[Prepared]):
         self._template = NameTemplate(template) if template else None
         self.images = [image for image in self.spec.images if image not in self.spec.pairs]
 
-    @abstractmethod
-    def folder_for(self, record: ExportRecord) -> str: ...
+    def folder_for(self, record: ExportRecord) -> str:
+        split, name = safe_name(record.split), label_name_of(record.example, self.spec)
+        return split if name is None else f"{split}/{safe_name(name)}"
 
     def drafts_in(self, folder: OutputFolder) -> Drafts:
         return folder.drafts()
@@ -226,7 +226,7 @@ class ImageFilesExport(Export[Prepared]):
             items = feature.items(record.example)
             key = f"-{safe_name(feature.key)[-40:]}" if len(self.images) > 1 else ""
             for number, item in enumerate(items):
-                frame = f"-{number:03d}" if len(items) > 1 or feature.in_sequence else ""
+                frame = f"-{number:03d}" if len(items) > 1 or feature.is_series else ""
                 name = FileName(stem + key + frame, suffix, picks_format)
                 image_files.append(exporter.file_or_fault(record.example, feature, item, name))
         return image_files

@@ -1,20 +1,25 @@
 """`extract --as images`: image files, and a metadata.jsonl with which `convert` reads them back."""
 
+import contextlib
 import json
 import os
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from typing import IO, Any, NamedTuple
 
+import numpy as np
+
 from tfrec_cli import storage
-from tfrec_cli.core.sample import Label
+from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.sample import Array, Label
 from tfrec_cli.core.values import MAX_PIXELS
 from tfrec_cli.features import kinds_in
 from tfrec_cli.features.boxes import BoxesKind, has_boxes
 from tfrec_cli.features.file import files_under, suffix_of_file
 from tfrec_cli.features.jsonvalues import json_value, text_in
 from tfrec_cli.features.kind import ExportedFile, ExportedFrames
-from tfrec_cli.features.label import label_name_of, labels_of
+from tfrec_cli.features.label import labels_of
 from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.features.tensorarrays import tensor_array
 from tfrec_cli.images.turntags import without_turn
 from tfrec_cli.ops.extract.export import ExportRecord, has_geometry, keys_left_out
 from tfrec_cli.ops.extract.folder import Drafts, OutputFolder
@@ -64,10 +69,6 @@ class ImageFolderExport(ImageFilesExport[_Prepared]):
         self._own_keys: set[str | None] = {one.key for one in spec.images}
         self._own_keys.update(one.key for one in spec.with_role("file"))
 
-    def folder_for(self, record: ExportRecord) -> str:
-        split, name = safe_name(record.split), label_name_of(record.example, self.spec)
-        return split if name is None else f"{split}/{safe_name(name)}"
-
     def prepare(self, record: ExportRecord) -> _Prepared:
         files = self._files(record)
         images = [file for file in files if file.data and not file.key]
@@ -92,6 +93,9 @@ class ImageFolderExport(ImageFilesExport[_Prepared]):
                 row[column] = found[0]
                 written.add(spec.key(role))
         columns = _columns(example, spec, written)
+        for name, keys, cell in _tensor_cells(example, spec, written):
+            columns = {key: own for key, own in columns.items() if key not in keys} | {name: cell}
+            written.update(keys)
         if columns or has_others:  # which tells `convert` not to look for a label among them
             row.setdefault("label", None)
         row |= {
@@ -185,6 +189,33 @@ def _columns(example: Example, spec: RecordSpec, written: Container[str | None])
         and not (spec[key].follows_from_image or spec[key].role in _OBJECT_ROLES)
         and _fits_a_cell(feature)
     }
+
+
+def _tensor_cells(
+    example: Example, spec: RecordSpec, written: Container[str | None]
+) -> Iterator[tuple[str, set[str | None], Any]]:
+    """The name, the keys and the cell of each declared tensor that is packed into bytes."""
+    for one in spec.specs.values():
+        layout = one.layout
+        if not (layout and layout.encoding in ("bytes", "zlib") and one.key == layout.key):
+            continue
+        if one.key not in written and not one.storage and example.values(one.key):
+            with contextlib.suppress(SampleError):  # it is then counted as not stored
+                cell, count = _nested_lists(tensor_array(example, layout))
+                if count <= _LONGEST_CELL:
+                    yield layout.name, {*layout.keys}, cell
+
+
+def _nested_lists(array: Array) -> tuple[Any, int]:
+    """An array as JSON, which has no NaN, and the number of its values."""
+    if array.dtype == object:
+        rows = list(map(_nested_lists, array))
+        return [row for row, _ in rows], sum(count for _, count in rows)
+    if array.size > _LONGEST_CELL:
+        return None, array.size
+    return np.where(
+        np.isfinite(array), array.astype(object), array.astype(str)
+    ).tolist(), array.size
 
 
 def _is_own_column(key: str) -> bool:

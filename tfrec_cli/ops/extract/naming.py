@@ -25,6 +25,14 @@ def safe_name(text: Hashable) -> str:
     return (stem.encode()[:_LONGEST_NAME].decode(errors="ignore") + suffix).rstrip(". ")
 
 
+def free_name(name: str, number: int, taken: set[str]) -> str:
+    """Take a name, with the number added if need be. Some file systems ignore case."""
+    while name.casefold() in taken:
+        name = f"{name}-{number}"
+    taken.add(name.casefold())
+    return name
+
+
 def _harmless(text: str) -> str:
     return _UNSAFE.sub("_", text) or "_"
 

@@ -73,14 +73,14 @@ class NpzExport(Export[dict[str, Array]]):
             raise SampleError("it holds no image; use --as images")
         if len({frame.shape for frame in frames}) > 1:
             raise SampleError("its images differ in size; use --as images")
-        is_video = feature.in_sequence or len(frames) > 1
+        is_video = feature.is_series or len(frames) > 1
         arrays = {"images": np.stack(frames) if is_video else frames[0]}
         for stored in self._spec.for_record(example).masks[:1]:
             masks = [stored.mask(example, item) for item in stored.items(example)]
             if len({mask.shape for mask in masks}) > 1:
                 raise SampleError("its masks differ in size; use --as images")
             if masks:
-                arrays["masks"] = np.stack(masks) if masks[1:] or stored.in_sequence else masks[0]
+                arrays["masks"] = np.stack(masks) if masks[1:] or stored.is_series else masks[0]
         return arrays
 
     def packed(

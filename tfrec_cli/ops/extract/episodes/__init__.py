@@ -1,0 +1,1 @@
+"""The exports of records with a time axis: episodes and clips."""
