@@ -187,6 +187,20 @@ def test_a_clip_keeps_its_class_its_name_and_its_rate():
     assert played("out/data/a_b/Run.mp4")[1] == 0.5
 
 
+def test_convert_reads_the_videos_of_clips_back():
+    for split in ("train", "val"):
+        contexts = ({"clip/label/text": name, "image/frame_rate": 12.5} for name in ("run", "sit"))
+        tf_write(f"a/{split}.tfrecord", [clip(5, context=context) for context in contexts])
+    extract("a", "mp4")
+    assert files()[:2] == ["train/run/000000.mp4", "train/sit/000001.mp4"]
+    tfrec("convert", "out", "-o", "again", "--schema", "video")
+    lost = extract("again", "mp4", out="twice")["not_stored"]
+    assert set(lost) <= {f'"clip/{end}/timestamp" features' for end in ("start", "end")}
+    assert files("twice") == files()
+    for frames, rate, _ in (played(f"twice/{name}") for name in files()):
+        assert (len(frames), rate) == (5, 12.5)
+
+
 @pytest.mark.parametrize("size", [(1, 1), (33, 47), (1280, 720)])
 def test_a_video_of_any_size_has_the_right_colours(size):
     colours = [(255, 0, 0), (20, 200, 40), (0, 0, 0), (255, 255, 255)]
