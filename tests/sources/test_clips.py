@@ -9,6 +9,7 @@ from bisect import bisect_right
 from fractions import Fraction
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 
@@ -179,6 +180,18 @@ def test_each_container_gives_the_frame_of_a_time(name, codec):
     for out, options in {"a": {}, "b": {"fps": 30}, "c": {"frames": 50}}.items():
         convert(name, out, **options)
         assert column("numbers", out) == [list(range(50))]
+
+
+def test_frames_that_an_edit_list_hides_are_no_part_of_the_video():
+    with av.open(write_video("whole.mp4")) as whole, av.open("a.mp4", "w") as cut:
+        track = cut.add_stream_from_template(whole.streams[0])
+        for packet in filter(lambda one: one.size, whole.demux()):
+            shift = round(Fraction(3, 10) / packet.time_base)
+            packet.pts, packet.dts, packet.stream = packet.pts - shift, packet.dts - shift, track
+            cut.mux(packet)
+    convert("a.mp4", "a"), convert("a.mp4", "b", frames=17)
+    assert column("numbers", "a") == column("numbers", "b") == [list(range(3, 20))]
+    assert column(END, "b") == [1_700_000]
 
 
 def test_a_segment_is_reached_by_a_seek():
@@ -419,6 +432,15 @@ def test_the_clips_of_a_video_and_of_its_copy_stay_together(seed):
     tfrec("shard", "whole", "-o", "later", "--split-ratio", halves["split_ratio"], "--seed", seed)
     train, val = homes("later").values()
     assert train and val and not train & val
+
+
+def test_only_whole_copies_of_frames_are_relatives():
+    for number in range(8):
+        frame_folder(f"set/{number}", [1, 2, 3 + number])
+    shutil.copytree("set/0", "set/copy")
+    convert("set", "out", schema="video", split_ratio="train=0.5,val=0.5")
+    train, val = homes("out").values()
+    assert {len(train), len(val)} == {4, 5} and ("0" in train) == ("copy" in train)
 
 
 def test_append_knows_clips_by_their_content_and_times():

@@ -131,18 +131,18 @@ class Video:
     def _decoded_from(self, seconds: Fraction) -> Iterator[tuple[int, Any]]:
         """A seek may land too late, as an index has the times of decoding, or there is none."""
         unread, self._unread = self._unread, None
+        if unread and not seconds:
+            return unread
         wanted, margin = self._origin + seconds / self._tick, 0
-        while margin < seconds and self._container.format.name != "mpeg":  # its times would be off
-            unread = None
+        while margin <= seconds and self._container.format.name != "mpeg":  # its times would be off
             with contextlib.suppress(self._av.FFmpegError, SampleError):  # a true fault recurs
                 self._container.seek(int(wanted - margin / self._tick), stream=self._track)
                 frames = self._decoded(from_keyframe=True)
                 if (first := next(frames, None)) and first[0] <= wanted:
                     return chain([first], frames)
             margin = 2 * margin or 1
-        if unread is None:
-            self._rewind()
-        return unread or self._decoded()
+        self._rewind()
+        return self._decoded()
 
     def frames(self, seconds: Fraction) -> Iterator[Shown]:
         """All frames from one that starts no later than `seconds`."""
