@@ -69,7 +69,8 @@ def build_with_tfds(encoding: str) -> None:
                             {
                                 "action": action,
                                 "observation": {key: one[n] for key, one in seen.items()},
-                                "is_first": n == 0, "is_last": n == STEPS - 1,
+                                "is_first": n == 0,
+                                "is_last": n == STEPS - 1,
                             }
                             for n, action in enumerate(demo["actions"][()].astype(np.float32))
                         ]

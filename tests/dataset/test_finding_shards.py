@@ -78,7 +78,7 @@ def test_shard_fails_on_a_lost_shard_of_the_splits_that_it_reads():
 
 def test_shard_names_the_sidecars_that_it_leaves_behind():
     tfrec_cli.convert(class_folders(), "records", tfds=True, index=True, workers=1)
-    result = tfrec_cli.shard("records", "out", workers=1)
+    result = tfrec_cli.shard("records", "out", compression="gzip", workers=1)
     assert result.not_stored == {"TFDS files": 2, "index files": 1}
 
 

@@ -11,7 +11,7 @@ from lerobot.datasets.lerobot_dataset import LeRobotDataset
 from PIL import Image
 
 from tests.helpers.common import encoded, mean_difference, picture, tfrec
-from tfrec_cli import Writer
+from tfrec_cli import Dataset, Writer
 from tfrec_cli.dataset.tfds import featuretree as tree
 
 TASKS = ("lift the cup", "push the box")
@@ -194,3 +194,21 @@ def test_an_export_is_described_like_a_dataset_that_lerobot_records():
         ]
         shapes = [{k: v.shape for k, v in one.stats[name].items()} for one in (theirs, ours)]
         assert shapes[0] == shapes[1]
+
+
+def test_tfrec_reads_what_lerobot_has_written():
+    episodes = recorded("recorded")
+    tfrec("convert", "recorded", "-o", "records", "--no-shuffle")
+    tfrec("verify", "records", "--deep")
+    theirs = iter(LeRobotDataset("test/recorded", root="recorded", video_backend="pyav"))
+    for steps, ours in zip(episodes, Dataset("records"), strict=True):
+        keys = {"action": "action", "observation.state": "observation/state"}
+        for name, key in (keys | {"next.reward": "reward", "next.done": "is_terminal"}).items():
+            given = np.squeeze([step[name] for step in steps])
+            np.testing.assert_array_equal(ours[f"steps/{key}"], given, strict=True)
+        assert [one.decode() for one in ours["steps/language_instruction"]] == [
+            one["task"] for one in steps
+        ]
+        for pixels in ours["steps/observation/top"]:
+            decoded = next(theirs)["observation.images.top"].permute(1, 2, 0).numpy() * 255
+            assert mean_difference(pixels, decoded) < LOSS

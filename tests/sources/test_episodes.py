@@ -267,3 +267,34 @@ def test_a_step_that_lacks_a_key_is_a_bad_row():
     steps = [{"action": [1.0], "reward": 1.0}, {"action": [2.0]}]
     with pytest.raises(TfrecError, match=r'rows:1.*"steps/reward" has 1 step'):
         convert([{"steps": steps}], "out", schema="rlds", on_error="fail")
+
+
+@pytest.mark.parametrize("name", ["depth", "camera"])
+def test_files_of_sixteen_bits_keep_them(name):
+    depth = frames(2)[..., 0].astype("u2") * 200
+    files = [encoded(Image.fromarray(one), "PNG") for one in depth]
+    (episode,) = converted([{"steps": {"action": [1.0, 2.0], name: files}}], schema="rlds")
+    equal(episode["steps"][name], depth[..., None], strict=True)
+
+
+def test_rows_are_dealt_out_alike_wherever_they_are_written():
+    def dealt(out):
+        rows = ({"steps": {"action": [float(n)]}} for n in range(20))
+        convert(rows, out, schema="rlds", split_ratio="train=0.5,val=0.5")
+        return sorted(one["steps"]["action"][0] for one in loaded(out, "val"))
+
+    assert dealt("out") == dealt("elsewhere")
+
+
+def test_real_episodes_come_back_from_lerobots_format(data):
+    pytest.importorskip("av")
+    folder = data / "episodes/tfds_bridge/bridge_dataset/1.0.0"
+    tfrec("extract", folder, "-o", "files", "--as", "lerobot", "--fps", 5)
+    convert("files", "out", shuffle=False)
+    for old, new in zip(loaded(folder, "val"), loaded("out", "val"), strict=True):
+        for key in ("action", "reward", "language_instruction", "language_embedding"):
+            equal(new["steps"][key], old["steps"][key], strict=True)
+        seen, given = new["steps"]["observation"], old["steps"]["observation"]
+        equal(seen["state"], given["state"], strict=True)
+        assert abs(seen["image_0"].astype(int) - given["image_0"]).mean() < 6
+        assert old["episode_metadata"].items() <= new["episode_metadata"].items()

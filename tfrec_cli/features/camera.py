@@ -7,12 +7,15 @@ from typing import ClassVar
 
 import numpy as np
 
+from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
+from tfrec_cli.features.image.first import count_depth
 from tfrec_cli.features.image.series import stored_frames
 from tfrec_cli.features.kind import Conversion, Encoded
 from tfrec_cli.features.spec import COLUMN
 from tfrec_cli.features.stream import FILES, VIDEO, StreamKind
 from tfrec_cli.features.tensorlayout import TensorLayout
+from tfrec_cli.images.formats import sniff
 from tfrec_cli.images.pixels import as_array, decode, encode
 from tfrec_cli.images.scene import Partner, Scene
 from tfrec_cli.images.transforms import run_steps
@@ -59,6 +62,8 @@ class CameraKind(StreamKind):
 
     def _stored_exactly(self, frame: bytes | Array, conversion: Conversion) -> bytes:
         recipe = conversion.settings.recipe
+        if isinstance(frame, bytes) and sniff(frame) not in ("jpeg", "png"):
+            raise SampleError(f'a frame of "{self.name}" is no JPEG or PNG file')
         pixels = as_array(decode(frame, recipe.max_pixels)) if isinstance(frame, bytes) else frame
         if recipe.steps:  # beside a blank photo, it draws the random values that the cameras do
             photo = Scene.of(np.zeros((*pixels.shape[:2], 3), np.uint8))
@@ -66,6 +71,7 @@ class CameraKind(StreamKind):
             (moved,) = run_steps(both, recipe.steps, conversion.seed).partners
             pixels = np.ascontiguousarray(as_array(moved.scene.pixels), pixels.dtype)
         conversion.other_shapes[self.name] = *pixels.shape, "png"
+        count_depth(pixels.dtype == np.uint16, conversion, self.name)
         if self.layout.encoding == "zlib":
             return zlib.compress(pixels.tobytes(), 1)
         return encode(pixels.view(np.uint8) if pixels.dtype == np.float32 else pixels, "png")[0]

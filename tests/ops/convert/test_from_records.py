@@ -380,8 +380,8 @@ def test_a_dry_run_leaves_nothing_behind():
 
 def test_tfds_files_are_written_anew_or_counted():
     convert(class_folders(), "ds", tfds=True)
-    assert convert("ds", "a").not_stored == {"TFDS files": 2}
-    convert("ds", "b", tfds=True, keep_classes="dog")
+    assert convert("ds", "a", compression="gzip").not_stored == {"TFDS files": 2}
+    assert "TFDS files" not in convert("ds", "b", keep_classes="dog").not_stored
     assert json.loads(Path("b/dataset_info.json").read_text())["splits"][0]["shardLengths"] == ["4"]
 
 

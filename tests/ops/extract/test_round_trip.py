@@ -57,10 +57,25 @@ def pictures(dataset, role):
     return Counter(np.asarray(array).tobytes() for array in arrays)
 
 
+def assert_in_episodes(before, folder):
+    """`convert` does not read these folders, so their files are looked at."""
+    episodes = sorted(folder.glob("*/[0-9]*"))
+    for key, lists in before.items():
+        for values, episode in zip(lists, episodes, strict=True):
+            with np.load(episode / "streams.npz") as streams:
+                found = streams[key].ravel().tolist() if key in streams else None
+            frames = sorted(episode.glob(f"{key.removeprefix('steps/').replace('/', '.')}/*"))
+            found = found or [one.read_bytes() for one in frames]
+            assert [one.encode() if isinstance(one, str) else one for one in found] == values, key
+
+
 def assert_back_or_named(dataset, kind, folder):
     result = extracted(dataset, folder / "files", as_=kind)
     before = values_by_key(dataset)
     spec = resolve_dataset(find_dataset(DatasetOptions(dataset)), Overrides())
+    if spec.has_steps and kind == "images":
+        assert_in_episodes(before, folder / "files")
+        return
     has_masks = spec.key("object_mask") in before and kind in ("images", "coco")
     options = {"exif": "ignore"} if kind in ("images", "coco") else {}
     back = convert(
@@ -126,6 +141,7 @@ def test_generated_records(data, kind, has_boxes):
 @pytest.mark.parametrize("kind", ["images", "coco", "jsonl"])
 def test_every_real_record_file(data, kind):
     paths = [*(data / "records").iterdir(), *data.glob("sets/**/*.*record*")]
+    paths += data.glob("episodes/**/*-train.tfrecord*")
     tried = 0
     for number, path in enumerate(paths):
         summary = inspected(path)

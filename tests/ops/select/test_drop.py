@@ -20,11 +20,19 @@ from tests.helpers.common import (
 )
 from tests.helpers.media import wav
 from tests.helpers.reading import detection, jpeg, png
+from tests.helpers.tfds import loaded, prepared
 from tfrec_cli import TfrecError, convert, count, extract, shard, verify
 from tfrec_cli.core.diagnostics import CODES, FILE_CODES
 
 MASK = "image/segmentation/class/encoded"
-TESTED_ALONE = ("raw-as-text", "conflicting-labels", "group-leak", "unseen-class")
+TESTED_ALONE = (
+    "tfds-unreadable",
+    "step-count",
+    "raw-as-text",
+    "conflicting-labels",
+    "group-leak",
+    "unseen-class",
+)
 
 
 def sound(seed, **changes):
@@ -199,3 +207,17 @@ def test_raw_pixels_as_text_are_dropped():
     tf_write("a.tfrecord", [{"image": raw, "height": 32, "width": 48}])
     with pytest.raises(TfrecError, match=r"takes 1 record, such as .* base64 text"):
         shard("a.tfrecord", "out", drop="raw-as-text")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", [shard, convert])
+def test_episodes_that_tfds_cannot_read_are_dropped(command):
+    def features(f):
+        return {"steps": f.Dataset({"a": f.Tensor(shape=(2,), dtype=np.int64), "b": np.int64})}
+
+    folder = prepared(features, train=[{"steps": []}] * 3)
+    records = [{"steps/a": list(range(count)), "steps/b": [5, 6]} for count in (3, 4, 6)]
+    tf_write(f"{folder}/toy-train.tfrecord-00000-of-00001", records)
+    command(folder, "out", drop="errors")
+    assert [row["code"] for row in problems("out")] == ["tfds-unreadable", "step-count"]
+    assert [one["steps"]["a"].tolist() for one in loaded("out")] == [[[0, 1], [2, 3]]]

@@ -183,7 +183,9 @@ def test_a_tfds_folder_that_has_lost_a_split_fails(tfds_folder):
 
 
 def test_a_tfds_folder_is_held_to_its_counts_and_classes(tfds_folder):
-    tf_write(next(tfds_folder.glob("pets-test.*")), [{"image": png(pixels(seed=9)), "label": 2}])
+    tf_write(
+        next(tfds_folder.glob("pets-test.*")), [{"image": png(depths(9).view("u1")), "label": 2}]
+    )
     assert {code for code, _, _ in found(tfds_folder)} == {"manifest-mismatch", "label-range"}
 
 

@@ -126,11 +126,13 @@ def stored_image(frame: Frame, conversion: Conversion, name: str = "") -> Stored
         message = f"{width}x{height} is more than TensorFlow decodes; use --resize"
         raise SampleError(message, "image-too-large")
     conversion.shape = height, width, channels, dtype or image_format
-    if png.is_deep(data):
-        conversion.tally[_DEEP + name] += 1
-    elif not dtype:
-        conversion.tally[_SHALLOW + name] += 1
+    if not dtype:
+        count_depth(png.is_deep(data), conversion, name)
     return image
+
+
+def count_depth(is_deep: bool, conversion: Conversion, name: str) -> None:
+    conversion.tally[(_DEEP if is_deep else _SHALLOW) + name] += 1
 
 
 def roles_of(image: StoredImage) -> dict[str, Sequence[Any]]:

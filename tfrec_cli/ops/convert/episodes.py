@@ -20,6 +20,7 @@ from tfrec_cli.dataset.tfds.featuretree import (
 )
 from tfrec_cli.dataset.tfds.writing import lacking
 from tfrec_cli.features.camera import CameraKind
+from tfrec_cli.features.image.first import ImageKind
 from tfrec_cli.features.kind import FeatureKind
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec, UnknownKind
 from tfrec_cli.features.stream import StreamKind
@@ -131,9 +132,15 @@ class EpisodeDesign(SchemaDesign):
             layout, field = feature.layout, self._fields.get(feature.layout.name)
             if field and isinstance(self.encoder.kinds[field], CameraKind):
                 height, width, channels, form = self._report.shared_shape(field.name)
+                seen = ImageKind().completed(
+                    FeatureSpec("", role="image"), self._report, field.name
+                )
                 if layout.encoding != "image" and None in (height, width):
                     raise TfrecError(f'"{layout.name}" would differ in size; see --resize')
                 own = {"encodingFormat": form} if layout.encoding == "image" else {}
+                own |= (
+                    {"dtype": seen.dtype} if layout.dtype == "uint8" else {}
+                )  # files may have 16 bits
                 changed[layout.key] = feature.with_shape((height, width, channels or 3), **own)
         return with_each(self.description, changed)
 

@@ -15,15 +15,16 @@ from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import Array, Blob, Deferred
 from tfrec_cli.core.text import plural
 from tfrec_cli.features.stream import FILES, VIDEO, StreamFormat
-from tfrec_cli.schemas.keys import ACTION, INSTRUCTION, IS_TERMINAL, REWARD
+from tfrec_cli.schemas.keys import INSTRUCTION
 from tfrec_cli.sources.files.locate import rejection
 from tfrec_cli.sources.formats.episodes.listing import ListedEpisode, Spool, Stream, constant
 from tfrec_cli.sources.formats.parquet.rowgroups import open_parquet
 from tfrec_cli.sources.kind import Source
 from tfrec_cli.storage.textfiles import parse_json
 
-_KEYS = {"action": ACTION, "actions": ACTION, "next.reward": REWARD, "next.done": IS_TERMINAL}
+_SHORT_NAMES = {"actions": "action", "next.reward": "reward", "next.done": "is_terminal"}
 _NUMBERING = ("index", "frame_index", "episode_index", "task_index")  # it follows from the rest
+_METADATA = "episode_metadata/"
 _Row = Mapping[str, Any]
 
 
@@ -133,19 +134,20 @@ class LeRobotFolder:
         if None in tasks:
             raise SampleError("its task_index is of no task in meta/", "bad-row")
         task_key = "steps/task" if INSTRUCTION in streams else INSTRUCTION
+        own = {
+            k: constant(v) for k, v in listed.items() if k.startswith(_METADATA) and v is not None
+        }
         return streams | {
             task_key: self._spool.add(np.array(tasks, object), file.path),
-            "episode_metadata/episode_index": constant(number),
-            "episode_metadata/fps": constant(float(self._info["fps"])),
+            f"{_METADATA}episode_index": constant(number),
+            **own,
+            f"{_METADATA}fps": constant(float(self._info["fps"])),
         }
 
     def _key_of(self, name: str) -> str:
-        short = name.replace("observation.images.", "observation.", 1)
-        key = _KEYS.get(name) or "steps/" + (name if short in self._names else short).replace(
-            ".", "/"
-        )
-        is_taken = name in _KEYS and name != "action" and storage.name_of(key) in self._names
-        return f"steps/{name.replace('.', '/')}" if is_taken else key
+        """A name stays as it is where the short one is another feature's."""
+        short = _SHORT_NAMES.get(name) or name.removeprefix("steps.").replace(".images.", ".", 1)
+        return "steps/" + (name if short in self._names else short).replace(".", "/")
 
     def _video(self, name: str, listed: _Row, count: int) -> Stream:
         number, fps = listed["episode_index"], self._info["fps"]

@@ -13,7 +13,7 @@ from tfrec_cli.core.hashes import hash_of
 from tfrec_cli.core.sample import Array, Blob, Deferred, Field, Member, Sample
 from tfrec_cli.features.stream import BEYOND_FLOAT32, FILES, StreamFormat
 from tfrec_cli.images.formats import sniff
-from tfrec_cli.schemas.keys import IS_TERMINAL, REWARD
+from tfrec_cli.schemas.keys import IS_TERMINAL, REWARD, RLDS, SCHEMAS
 from tfrec_cli.sources.kind import Declaration, Found
 
 _SCALARS = {
@@ -49,9 +49,12 @@ def as_samples(episodes: Iterable[ListedEpisode | Problem]) -> Iterator[Found]:
                 own = StreamFormat(_SCALARS[key], (), own.per_step)
             if (key, own) not in seen:
                 seen.add((key, own))
-                yield Declaration(Field("stream", key), own._replace(origin=episode.name))
+                yield Declaration(
+                    Field("stream", key), own._replace(origin=episode.name or episode.origin)
+                )
         fields = {Field("stream", key): one.value for key, one in episode.streams.items()}
-        yield Sample(episode.name, fields, episode.origin, episode.split)
+        name = "" if SCHEMAS[RLDS].keys["filename"] in episode.streams else episode.name
+        yield Sample(name, fields, episode.origin, episode.split)
 
 
 def format_of(some: Array, *, per_step: bool = True) -> StreamFormat:

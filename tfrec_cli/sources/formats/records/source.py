@@ -48,13 +48,12 @@ class RecordsSource(SourceKind):
             name = storage.name_of(path)
             if names.is_journal(name) or (name == "manifest.json" and begins_like_manifest(path)):
                 return Match(name)
-        if not near and (prepared := only_tfds_folder(source.path)):
-            return Match(survey.relative(prepared), Certainty.LIKELY)
         shards = [path for path in near if not names.is_sidecar(storage.name_of(path))]
         shards.sort(key=lambda path: not names.is_named_like_shard(storage.name_of(path)))
         files = filter(None, map(storage.reader_for(source.path).stat, shards[:_FILES_TRIED]))
         first = next(filter(has_records, files), None)
-        return Match(storage.name_of(first.path), Certainty.LIKELY) if first else None
+        sign = first.path if first else only_tfds_folder(source.path)
+        return Match(storage.name_of(sign), Certainty.LIKELY) if sign else None
 
     def read(self, source: Source) -> Iterator[Found]:
         from tfrec_cli.sources.formats.records.listdataset import read_records
