@@ -52,7 +52,7 @@ def write_video(
             _add_silence(container, len(frames) / rate + 0.5)
         for number, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
-            frame = frame.reformat(format=track.pix_fmt, threads=1, **(colours or {}))
+            frame = frame.reformat(format=track.pix_fmt, **(colours or {}))
             frame.pts, frame.time_base = milliseconds[number] if milliseconds else number, tick
             container.mux(track.encode(frame))
         container.mux(track.encode())

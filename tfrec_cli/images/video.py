@@ -4,6 +4,7 @@ import contextlib
 import struct
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
+from functools import partial
 from itertools import chain, dropwhile
 from typing import Any, BinaryIO, NamedTuple
 
@@ -40,7 +41,10 @@ class Video:
         self._container: Any = None
         self._span: tuple[int, int] | None = None  # in ticks, of the packets that were read
         self._last_length = 0  # of the latest frame among them
-        self._reformatter = av.video.reformatter.VideoReformatter()
+        reformat = av.video.reformatter.VideoReformatter().reformat
+        # From version 17 it would use all cores. LeRobot needs an earlier one.
+        threads = {"threads": 1} if int(av.__version__.partition(".")[0]) >= 17 else {}
+        self._as_rgb = partial(reformat, format="rgb24", **threads)
 
     def open(self) -> None:
         self._rewind()
@@ -166,7 +170,7 @@ class Video:
 
     def pixels(self, frame: Any) -> Array:
         """RGB by the frame's own matrix and range, and turned as a player shows it."""
-        rgb: Array = self._reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+        rgb: Array = self._as_rgb(frame).to_ndarray()
         is_transposed, down, across = self._turn
         rgb = (rgb.swapaxes(0, 1) if is_transposed else rgb)[::down, ::across]
         return rgb if rgb.flags.c_contiguous else rgb.copy()

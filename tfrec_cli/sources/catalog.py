@@ -14,6 +14,7 @@ from tfrec_cli.core.diagnostics import Problem
 from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
 from tfrec_cli.core.sample import (
     BOXES,
+    CLIP,
     FILENAME,
     IMAGE,
     LABEL,
@@ -31,6 +32,7 @@ from tfrec_cli.editing.form import StoredRecords
 from tfrec_cli.features import FEATURE_KINDS, feature_kind
 from tfrec_cli.features.kind import FeatureKind
 from tfrec_cli.features.label import as_tuple
+from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources.classes import SeenLabels, SourceLabels
 from tfrec_cli.sources.files.survey import MASK_FOLDER
 from tfrec_cli.sources.join import Join
@@ -275,6 +277,8 @@ class Catalog:
                     self.suffixes[field].add(value.path.rpartition(".")[2])
             elif isinstance(value, Deferred):
                 self._add_shared_files(value.files)
+                if field == CLIP and is_image_name(path := value.files[0].path):
+                    self.suffixes[IMAGE].add(path.rpartition(".")[2])
             elif field.kind == "value" and value == "":
                 self._blanks[field] += 1
         samples, codes = self._list_of(sample.split)

@@ -12,6 +12,7 @@ from PIL import Image
 from tests.helpers.common import contents, encoded, picture, shards, tf_payloads, write
 from tests.helpers.containers import write_array_record, write_parquet, write_shards
 from tests.helpers.detection import CAT, DOG, coco, voc, write_json, yolo
+from tests.helpers.episodes import demo, write_demos, write_lerobot
 from tests.helpers.labelling import EXPORTS, write_export
 from tests.helpers.videos import write_video
 from tfrec_cli import convert
@@ -80,6 +81,7 @@ VALUES = {
     "rename": "label=class",
     "set": "year=2020",
     "only": "label",
+    "name": "pets",
     "shards": 2,
     "shard_size": 100,
     "shard_name": "{split}.{index}.record",
@@ -125,7 +127,9 @@ ALREADY_TRUE = {
     "box_format": {"voc", "box table"},
     "box_units": {"yolo", "labelstudio"},
     "check": {*SOURCE_KINDS, "box table"} - {"arrays"},
-    "max_pixels": {"arrays", "plain table", "records", "arrayrecord"},
+    "max_pixels": {"arrays", "plain table", "records", "arrayrecord", "episodes"},
+    "tfds": {"episodes", "lerobot"},
+    "encoding": {"episodes"},
     "shuffle": {"records", "arrayrecord"},
     "drop": {*SOURCE_KINDS, "box table", "clip table"},
 }
@@ -157,6 +161,10 @@ def make_source(kind):
         rows = (f"set/{name[:3]}/{name}.mp4,0,0.7,{name[:3]},{name[-1]}" for name in NAMES)
         write("t.csv", "\n".join(["video,start,end,label,age", *rows, "set/stray.mp4,,,,9"]))
         return "set" if kind == "clips" else "t.csv"
+    if kind == "episodes":
+        return write_demos("a.hdf5", [demo(2, seed) for seed in range(6)])
+    if kind == "lerobot":
+        return write_lerobot("set", 3)
     if kind == "records":
         return convert(make_source("folders"), "ds").out
     if kind == "arrayrecord":

@@ -9,6 +9,7 @@ from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.dataset.tfds.featuretree import TfdsFeature, leaves_in
 from tfrec_cli.dataset.tfds.splits import FEATURES_FILE, MALFORMED
+from tfrec_cli.features.tensorlayout import TensorLayout
 from tfrec_cli.storage.textfiles import parse_json, read_text
 
 METADATA_FILE = "metadata.json"
@@ -21,6 +22,11 @@ class TfdsDescription:
     features: tuple[TfdsFeature, ...]
     info: Mapping[str, Any] = field(default_factory=dict)  # from dataset_info.json
     metadata: bytes = b""
+
+    @property
+    def layouts(self) -> list[TensorLayout]:
+        """Those of the features whose types tfrec knows."""
+        return [one.layout for one in self.features if one.layout.dtype]
 
     @cached_property
     def boxes(self) -> TfdsFeature | None:

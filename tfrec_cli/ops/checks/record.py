@@ -50,9 +50,7 @@ class ContentCheck(NamedTuple):
         check = cls(dataset.name, spec, dataset.features, max_pixels)
         is_dealt = not dataset.features or any(one.recipe.splits for one in dataset.manifests)
         check = check._replace(has_source_splits=not is_dealt)
-        if description := dataset.tfds:
-            known = [one.layout for one in description.features if one.layout.dtype]
-            check = check._replace(layouts=known)
+        check = check._replace(layouts=description.layouts if (description := dataset.tfds) else ())
         return check._replace(other_names=label_map_names(dataset))
 
     def apply(self, example: Example) -> RecordCheck:

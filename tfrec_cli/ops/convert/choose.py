@@ -136,6 +136,8 @@ def select(
     """Apply `--where`, `--drop` and `--sample` to a choice, and hash the splitter's groups."""
     max_pixels, name = options.recipe.max_pixels, some_of(options.source.paths, 3)
     check = ContentCheck(name, plain.spec, plain.features, max_pixels)
+    if plain.description and catalog.stored:
+        check = check._replace(layouts=plain.description.layouts)
     rules = Rules(options.selection, check, plain.types, options.splitting)
     encoder = _only_for(rules, plain.encoder)
     parts = [

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from tfrec_cli.core.errors import UsageError
 from tfrec_cli.core.sample import BOXES, CLIP, IMAGE, KEYPOINTS, LABEL, MASK
 from tfrec_cli.core.text import some_of
+from tfrec_cli.features.stream import FILES, VIDEO
 from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.options import DEFAULTS, ConvertOptions, ParsedOptions
 from tfrec_cli.ops.steps import flag_for
@@ -93,7 +94,11 @@ def _rules(
     yield ("min_visible",), not crops, "nothing is cropped; see --tile"
     is_lossless = recipe.encoding in ("png", "raw")
     yield ("quality",), is_lossless, f"it is for JPEG, and pixels are stored as {recipe.encoding}"
-    if recipe.encoding == "keep" and "png" in recipe.formats and not has_frames:
+    cameras = [kind.details.dtype for kind in encoder.kinds.values() if kind.has_frames]
+    if recipe.encoding == "keep" and cameras:
+        are_exact = VIDEO not in cameras and not (FILES in cameras and steps)
+        yield ("quality",), are_exact, "no frame is encoded as JPEG; add --encoding jpeg"
+    elif recipe.encoding == "keep" and "png" in recipe.formats:
         are_copied = not steps and recipe.color == "keep"
         has_jpegs = any(map(is_jpeg_name, of_images))
         yield ("quality",), are_copied, "sound files are copied; add --encoding jpeg"

@@ -45,7 +45,7 @@ def edited_description(
 
 def step_values(description: TfdsDescription, repeated: Collection[str]) -> StepValues:
     """`repeated` has the names of the features that are given once for a whole episode."""
-    layouts = [one.layout for one in description.features if one.layout.dtype]
+    layouts = description.layouts
     axes = {one.levels[0].key for one in layouts if one.name in repeated} or {STEPS}
     in_time = (one for one in layouts if one.levels and one.levels[0].key in axes)
     streams = [one for one in in_time if one.name not in repeated]

@@ -10,7 +10,7 @@ import numpy as np
 
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Listener
-from tfrec_cli.core.sample import BARE, CLIP, IMAGE, Array, Blob, Sample
+from tfrec_cli.core.sample import BARE, CLIP, IMAGE, Array, Blob, Deferred, Sample
 from tfrec_cli.features.clip import hash_of_files
 from tfrec_cli.features.kind import classes_of_source
 from tfrec_cli.ops.convert.choose import SamplePart, parts_of
@@ -111,8 +111,14 @@ def _of_samples(samples: list[Sample]) -> Array:
             one.tobytes() if isinstance(one, np.ndarray) else b"" for one in images
         )
     rows = [row for row, image in enumerate(images) if image is None]
-    found["own"][rows] = digests(ascii(list(samples[row].fields.values())).encode() for row in rows)
+    cells = (map(_without_place, samples[row].fields.values()) for row in rows)
+    found["own"][rows] = digests(ascii(list(own)).encode() for own in cells)
     return found
+
+
+def _without_place(cell: object) -> object:
+    """What waits in the staging folder has the hash of its content for a version."""
+    return [file.version for file in cell.files] if isinstance(cell, Deferred) else cell
 
 
 def _classes(sample: Sample, encoder: Encoder) -> SampleClasses:
