@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-VIDEOS, SECONDS, RATE, ROUNDS, TARGET = 120, 6, 25, 3, 1.2
+VIDEOS, SECONDS, RATE, ROUNDS, TARGET = 360, 6, 25, 3, 1.2
 SIZES = (320, 240), (480, 270), (640, 360)
 JOBS = {"": 1, "--fps 5": 5, "--frames 10": 15}  # each takes one frame in so many
 

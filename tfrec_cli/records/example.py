@@ -35,7 +35,7 @@ _MESSAGES = {
 }
 _KIND_NUMBERS = {"bytes": 1, "float": 2, "int64": 3}
 LARGE_PAYLOAD = 8 << 20
-_WORTH_CLEARING = 32 << 10
+_WORTH_CLEARING, _WORTH_A_HEAD = 32 << 10, 4 << 10
 _Example = message_class("Example", _MESSAGES)
 _Features = type(_Example().features)
 _Feature = type(_Features().entries.add().value)
@@ -110,14 +110,26 @@ def serialize_example(example: Example) -> list[bytes]:
     pieces = serialize_pieces(example.features)
     if example.sequences is None:
         return pieces
-    message = _Example()
-    message.feature_lists.SetInParent()
+    entries = []
     for key, steps in sorted(example.sequences.items()):
-        entry = message.feature_lists.entries.add(key=as_bytes(key))
-        entry.value.SetInParent()
-        for step in steps:
-            _fill(entry.value.steps.add(), step)
-    return [*pieces, message.SerializeToString()]
+        own = [piece for step in steps for piece in _field(1, _feature_pieces(step))]
+        entries += _entry(key, own)
+    return [*pieces, *_field(2, entries)]
+
+
+def _field(number: int, pieces: Sequence[bytes]) -> list[bytes]:
+    return [field_start(number, sum(map(len, pieces))), *pieces]
+
+
+def _entry(key: str, value: Sequence[bytes]) -> list[bytes]:
+    return _field(1, [*_field(1, [as_bytes(key)]), *_field(2, value)])
+
+
+def _feature_pieces(feature: Feature) -> list[bytes]:
+    """Bytes only need heads before them. Protobuf would copy each frame twice."""
+    if feature.kind != "bytes":
+        return [serialize_feature(feature)]
+    return _field(1, [piece for one in feature.values for piece in (field_start(1, len(one)), one)])
 
 
 def content_digest(example: Example) -> int:
@@ -154,11 +166,14 @@ def _entries(features: Mapping[str, Feature], keys: Iterable[str]) -> list[bytes
     message = None
     for key in keys:
         kind, values = features[key]
-        if kind == "bytes" and len(values) == 1:
+        if kind == "bytes" and (len(values) == 1 or (values and len(values[0]) > _WORTH_A_HEAD)):
             if message is not None:
                 pieces.append(message.SerializeToString())
                 message = None
-            pieces += _head(key, len(values[0])), values[0]
+            if len(values) == 1:
+                pieces += _head(key, len(values[0])), values[0]
+            else:
+                pieces += _entry(key, _feature_pieces(features[key]))
             continue
         message = _Features() if message is None else message
         _fill(message.entries.add(key=as_bytes(key)).value, features[key])
