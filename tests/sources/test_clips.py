@@ -7,11 +7,13 @@ import tracemalloc
 import zipfile
 from bisect import bisect_right
 from fractions import Fraction
+from itertools import product
 from pathlib import Path
 
 import av
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.helpers.common import (
     encoded,
@@ -28,7 +30,7 @@ from tests.helpers.common import (
     write,
 )
 from tests.helpers.videos import blob_of, number_of, numbered, write_video
-from tfrec_cli import convert
+from tfrec_cli import Dataset, convert, count, extract, read, shard
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.images.video import frames_at, open_video
 from tfrec_cli.images.videoframes import SampledFrames, Sampling
@@ -464,4 +466,49 @@ def test_append_stops_at_a_relabelled_clip_and_at_a_leak():
         stop({"train": "t.csv"}, images="set", append=True)
     )
     os.rename("new/cat/0.mp4", "new/cat/copy.mp4")
-    assert "in another split" in str(stop({"val": "new"}, append=True))
+    assert convert({"val": "new"}, "out", append=True).added == 0
+    write("part.csv", "video,start,end,label\nnew/cat/copy.mp4,0,0.2,cat\n")
+    assert "in another split" in str(stop({"val": "part.csv"}, append=True))
+
+
+def splits_of_videos(folder):
+    found = count(folder, by=["clip/media_id", "split"]).counts
+    return sorted(len(own) for own in found.values())
+
+
+def test_a_video_stays_in_one_split_however_its_path_is_spelled():
+    for number in range(6):
+        write_video(f"set/v{number}.mp4", first=20 * number)
+    for path, start, prefix in (("set/a.csv", 0, ""), ("set/more/b.csv", 1, "../")):
+        rows = (f"{prefix}v{number}.mp4,{start},{start + 1}" for number in range(6))
+        write(path, "\n".join(["video,start,end", *rows]))
+    convert("set/a.csv", "grown", schema="video", split_ratio="train=0.5,val=0.5")
+    assert convert("set/more/b.csv", "grown", append=True).added == 6
+    convert(["set/a.csv", "set/more/b.csv"], "pooled", schema="video")
+    shard("pooled", "dealt", split_ratio="train=0.5,val=0.5")
+    assert splits_of_videos("grown") == splits_of_videos("dealt") == [1] * 6
+
+
+@pytest.mark.parametrize("source", [["set/t.csv", "--images", "set/frames"], ["set"]])
+def test_a_table_names_folders_of_frames(source):
+    for clip, number in product((1, 2, 10), range(3)):
+        write(f"set/frames/{clip}/{number}.jpg", Image.fromarray(numbered(clip + number)))
+    write("set/t.csv", "video_id;label\n1;wave\n10;push\n2;wave\n")
+    tfrec("convert", *source, "-o", "out", "--schema", "video")
+    found = {
+        (one["clip/label/text"], *map(number_of, one["image/encoded"])) for one in Dataset("out")
+    }
+    assert found == {(b"wave", 1, 2, 3), (b"wave", 2, 3, 4), (b"push", 10, 11, 12)}
+
+
+def test_clips_in_records_get_their_labels_under_dmvrs_keys_and_a_folder_each():
+    write_video("set/a.mp4", 2), write_video("set/b.mp4", 2, first=5)
+    write("labels.csv", "clip/data_path,label\na.mp4,cat\nb.mp4,dog\n")
+    convert("set", "bare", shuffle=False)
+    convert("bare", "out", schema="video", join="labels.csv", on="clip/data_path")
+    assert [(one["clip/label/index"], one["clip/label/text"]) for one in read("out")] == [
+        (0, b"cat"),
+        (1, b"dog"),
+    ]
+    extract("out", "files")
+    assert len(list(Path("files/data").glob("*/*/00000[01].jpg"))) == 4

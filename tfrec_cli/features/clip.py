@@ -76,7 +76,7 @@ class ClipKind(FeatureKind):
     """A sample's value is a `deferred_clip`, and its source declares a ClipFormat."""
 
     roles: ClassVar[Mapping[str, ValueType]] = {
-        **dict.fromkeys(("image", "format"), "bytes"),
+        **dict.fromkeys(("image", "format", "media_id"), "bytes"),
         **dict.fromkeys(("height", "width", "channels", "clip_start", "clip_end"), "int64"),
         "frame_rate": "float",
     }
@@ -97,6 +97,9 @@ class ClipKind(FeatureKind):
         form: ClipFormat = self.details_of[conversion.sample.source]
         images, end, rate = (_of_video if form.are_videos else _of_files)(value, form, conversion)
         encoded = roles_of(images[0]) | {"image": [image.data for image in images]}
+        encoded["media_id"] = [
+            b"%016x" % value.content
+        ]  # whatever its path is, or how it is spelled
         if form.has_times:
             encoded["clip_start"], encoded["clip_end"] = [value.start], [round(end * MICROSECONDS)]
             encoded["frame_rate"] = [float(rate)]
@@ -126,6 +129,7 @@ def _of_video(clip: Clip, form: ClipFormat, conversion: Conversion) -> _Frames:
     with open_video(clip.files[0]) as video:
         frames = SampledFrames(video, Sampling(start, end or None, fps, form.frames))
         images = stored_frames(map(checked, frames), conversion, most_bytes=form.most_bytes)
+        conversion.omit("pixel aspect ratios", not video.has_square_pixels)
         for kind in video.other_tracks:
             conversion.omit(f"{'sound' if kind == 'audio' else kind} tracks")
     return images, frames.end, frames.rate

@@ -84,6 +84,10 @@ class Video:
         """The type of each, such as "audio"."""
         return [one.type for one in self._container.streams if one.index != self._track.index]
 
+    @property
+    def has_square_pixels(self) -> bool:
+        return self._track.sample_aspect_ratio in (None, 0, 1)
+
     def _packets(self) -> Iterator[Any]:
         for packet in self._container.demux(self._track):
             if packet.is_corrupt:

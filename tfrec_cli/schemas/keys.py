@@ -64,6 +64,7 @@ _CLIPS = {  # as in MediaPipe's MediaSequence, which DMVR and Scenic read
     "channels": "image/channels",
     "frame_rate": "image/frame_rate",
     "filename": "clip/data_path",
+    "media_id": "clip/media_id",
     "label": "clip/label/index",
     "label_name": "clip/label/text",
     "clip_start": "clip/start/timestamp",

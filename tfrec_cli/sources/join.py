@@ -14,7 +14,7 @@ from tfrec_cli.editing.form import StoredRecords
 from tfrec_cli.features.label import JOINED, LabelFormat, has_label_lists
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.features.value import ValueFormat
-from tfrec_cli.schemas.keys import MODEL_KEYS, OBJECT_PREFIXES
+from tfrec_cli.schemas.keys import MODEL_KEYS, OBJECT_PREFIXES, SCHEMAS
 from tfrec_cli.sources.classes import is_fraction
 from tfrec_cli.sources.formats.table.boxcolumns import box_columns
 from tfrec_cli.sources.formats.table.cells import ColumnType, flat_cell
@@ -25,7 +25,7 @@ from tfrec_cli.sources.kind import Declaration, Source
 from tfrec_cli.sources.namematch import lines_for, normalised, told_apart
 
 _LABELS = ("label", "labels", "class", "category", "classid", "labelid", *LABEL_NAME_COLUMNS)
-_FILENAME_KEYS = (None, "filename", MODEL_KEYS["filename"])
+_FILENAME_KEYS = (None, *(schema.keys["filename"] for schema in SCHEMAS.values()))
 _SOURCE_ID_KEYS = ("source_id", MODEL_KEYS["source_id"])
 _SPLIT = Field(None, "split")
 _MOST_LISTED, _NAMES_KEPT = 10, 5000

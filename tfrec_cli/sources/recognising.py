@@ -43,6 +43,9 @@ def kind_of(source: Source, kinds: Mapping[str, SourceKind]) -> str:
     chosen = source.options.from_ or (implied and _borrower(source, kinds, takers)) or implied
     given = source.options.schema
     for_schema = {name: kind for name, kind in kinds.items() if given and kind.schema == given}
+    stored = kinds["records"].recognise(source) if for_schema and source.path != STDIN else None
+    if stored and stored.certainty >= Certainty.LIKELY and not source.options.from_:
+        chosen = "records"
     if not chosen and len(for_schema) == 1:
         (chosen,) = for_schema
     if not chosen and for_schema and source.path == STDIN:  # rows from Python

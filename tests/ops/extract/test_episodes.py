@@ -195,7 +195,9 @@ def test_convert_reads_the_videos_of_clips_back():
     assert files()[:2] == ["train/run/000000.mp4", "train/sit/000001.mp4"]
     tfrec("convert", "out", "-o", "again", "--schema", "video")
     lost = extract("again", "mp4", out="twice")["not_stored"]
-    assert set(lost) <= {f'"clip/{end}/timestamp" features' for end in ("start", "end")}
+    assert set(lost) <= {
+        f'"clip/{key}" features' for key in ("start/timestamp", "end/timestamp", "media_id")
+    }
     assert files("twice") == files()
     for frames, rate, _ in (played(f"twice/{name}") for name in files()):
         assert (len(frames), rate) == (5, 12.5)

@@ -208,12 +208,12 @@ def _check_stored(catalog: Catalog, listener: Listener) -> None:
         if form.spec.has_steps:
             raise TfrecError(
                 f"{dataset.name} holds episodes, which keep their keys; convert it on its own or "
-                "with others of its layout, without --schema"
+                "with others of its layout, without --schema or --tile"
             )
         if census.sequences is not None:
             raise TfrecError(
                 f"{dataset.name} holds SequenceExamples, for which no schema has a place; "
-                "convert it on its own, without --schema"
+                "convert it on its own, without --schema or --tile"
             )
         form.spec.refuse_weak_guesses(for_convert)
         for guess in form.spec.explanations(scaled=False):

@@ -32,7 +32,7 @@ from tfrec_cli.ops.convert.redescribe import (
 )
 from tfrec_cli.ops.tfdsfolder import shared_description
 from tfrec_cli.records.example import Feature
-from tfrec_cli.schemas.keys import MODEL_KEYS
+from tfrec_cli.schemas.keys import MODEL_KEYS, SCHEMAS
 from tfrec_cli.schemas.layout import Layout
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.classes import ClassMap
@@ -319,10 +319,17 @@ def _joined_features(catalog: Catalog, spec: RecordSpec, types: _Types) -> dict[
                 key, old or value_type, COLUMN, is_list, spec[key].per_object, is_rare
             )
     if catalog.labels.joined and not (spec.key("label") or spec.key("label_name")):
-        has_model_keys = MODEL_KEYS["image"] in types
+        are_clips = any(one.in_sequence for one in spec.images[:1])
+        usual = (
+            SCHEMAS["video"].keys
+            if are_clips
+            else MODEL_KEYS
+            if MODEL_KEYS["image"] in types
+            else {}
+        )
         is_rare = catalog.count(LABEL) < catalog.total
         for role in ("label", "label_name"):
-            if (key := MODEL_KEYS[role] if has_model_keys else role) in types:
+            if (key := usual.get(role, role)) in types:
                 raise TfrecError(f'--join: "{key}" does not hold classes; see --label-key')
             is_list = catalog.fields[LABEL].details.is_list
             added[key] = FeatureSpec(key, LabelKind.roles[role], role, is_list, optional=is_rare)

@@ -19,7 +19,7 @@ from tfrec_cli.dataset.history import Step, joined_histories
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.dataset.samplehashes import Section
 from tfrec_cli.dataset.tfds.description import TfdsDescription
-from tfrec_cli.features.spec import FeatureSpec
+from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.meaning.overrides import Overrides
 from tfrec_cli.ops.convert.access import Claim, JobAccess
 from tfrec_cli.ops.convert.carried import carried_by_source
@@ -156,9 +156,8 @@ class ConvertRun:
             from tfrec_cli.ops.convert.episodes import EpisodeDesign
 
             return EpisodeDesign(parsed, catalog, self.earlier, listener)
-        are_episodes = any(one.form.spec.has_steps for one in catalog.stored.values())
-        has_schema = parsed.reading.schema not in (None, RLDS if are_episodes else None)
-        if len(catalog.stored) == len(self._sources) and not has_schema:
+        own = {None, *(_schema_of_steps(one.form.spec) for one in catalog.stored.values())}
+        if len(catalog.stored) == len(self._sources) and parsed.reading.schema in own:
             from tfrec_cli.ops.convert.ownkeys import OwnKeysDesign, have_one_layout, own_schema
 
             if options := self._parsed.needing_a_schema:
@@ -372,3 +371,9 @@ class ConvertRun:
         is_lost = not self._catalog.splits or any(one.code == "missing-file" for one in problems)
         if is_lost and not others:
             yield from ways_to_the_images(first, problems)
+
+
+def _schema_of_steps(spec: RecordSpec) -> str | None:
+    """Episodes and clips are never laid out anew, so their own schema asks for nothing."""
+    is_clip = any(one.in_sequence for one in spec.images)
+    return RLDS if spec.has_steps else "video" if is_clip else None

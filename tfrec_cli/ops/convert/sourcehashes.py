@@ -40,7 +40,8 @@ def of_sample(sample: Sample, contents: Contents, encoder: Encoder) -> SourceHas
     if RECORD in contents:
         return of_record(contents[RECORD])
     name_of, image = partial(_class_name, encoder.source_names.get(sample.source, {})), 0
-    cells: dict[str, Any] = {"": sample.name} if sample.name else {}
+    video = getattr(contents.get(CLIP), "content", None)  # a clip goes by it, and not by a path
+    cells: dict[str, Any] = {"": sample.name} if sample.name and video is None else {}
     for field, value in _before_join(contents).items():
         if isinstance(value, Blob):
             cell: Any = value.size
@@ -54,7 +55,8 @@ def of_sample(sample: Sample, contents: Contents, encoder: Encoder) -> SourceHas
             image = cell if field == CLIP else image
         cells[_key(field)] = cell
     keys = tuple(sorted(cells))
-    return _row_hash(keys, tuple(map(cells.get, keys))), name_hash(sample.name), image
+    name = name_hash(sample.name) if video is None else video | 1  # as for copies of an image
+    return _row_hash(keys, tuple(map(cells.get, keys))), name, image
 
 
 def of_columns(columns: Mapping[Field, Sequence[Any]], source: int, encoder: Encoder) -> Hashes:

@@ -227,6 +227,8 @@ class ImageFilesExport(Export[Prepared]):
             key = f"-{safe_name(feature.key)[-40:]}" if len(self.images) > 1 else ""
             for number, item in enumerate(items):
                 frame = f"-{number:03d}" if len(items) > 1 or feature.is_series else ""
+                if self.spec.key("media_id"):  # the clips of one video have one name
+                    frame = f"-{record.number:06d}/{number:06d}"
                 name = FileName(stem + key + frame, suffix, picks_format)
                 image_files.append(exporter.file_or_fault(record.example, feature, item, name))
         return image_files

@@ -64,7 +64,10 @@ def name_digests(names: Iterable[str]) -> Array:
 def record_identities(block: RecordBlock, spec: RecordSpec) -> Array:
     found = np.zeros(len(block), IDENTITY)
     found["name"] = name_digests(names_in(block, spec))
-    found["image"] = digests(images_in(block, spec))
+    video = spec.key("media_id")
+    found["image"] = digests(
+        map(b"".join, block.column(video).lists()) if video else images_in(block, spec)
+    )
     rows = np.flatnonzero((found["name"] | found["image"]) == 0)
     found["own"][rows] = digests(map(block.payload, rows.tolist()))
     return found

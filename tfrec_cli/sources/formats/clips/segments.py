@@ -8,14 +8,17 @@ from itertools import pairwise
 from typing import Any
 
 from tfrec_cli import storage
+from tfrec_cli.core.diagnostics import Problem
 from tfrec_cli.core.errors import SampleError, TfrecError, Way
-from tfrec_cli.core.sample import CLIP, LABEL, Field, Label, Sample
+from tfrec_cli.core.sample import CLIP, LABEL, Blob, Deferred, Field, Label, Sample
 from tfrec_cli.core.text import some_of
 from tfrec_cli.features.clip import MICROSECONDS, deferred_clip
+from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources.classes import whole_number
-from tfrec_cli.sources.files.locate import PATHS_TRIED, Locator
-from tfrec_cli.sources.files.survey import is_video_name
-from tfrec_cli.sources.formats.table.cells import ColumnType
+from tfrec_cli.sources.files.locate import PATHS_TRIED, Locator, MissingFile
+from tfrec_cli.sources.files.survey import is_junk, is_video_name
+from tfrec_cli.sources.formats.clips.frames import clip_of_frames, declared_clips
+from tfrec_cli.sources.formats.table.cells import ColumnType, EmbeddedFile
 from tfrec_cli.sources.formats.table.columnroles import KNOWN_NAMES, named_column, pick
 from tfrec_cli.sources.formats.table.parsing import Cells, Table, TextTable, folded, open_table
 from tfrec_cli.sources.formats.table.rows import rows_of, table_of_rows
@@ -59,7 +62,13 @@ class ClipTables:
         options = options._replace(schema="video", file_column=[video, *options.file_column[1:]])
         split = source.split_for(table.path)
         own = source.with_options(options), _Without(table, times), split
-        for found in _ClipReader(*own, self._types, video, times).read():
+        folder = _folder_of_frames(list(map(str, table.first_cells(video))), table, source)
+        if folder is not None and times:
+            raise TfrecError(
+                f"{table.path} names folders of frames, which have no times for {some_of(times)}"
+            )
+        yield declared_clips(source, are_videos=folder is None)
+        for found in _ClipReader(*own, self._types, video, times, folder).read():
             if isinstance(found, Sample) and (label := found.fields.get(LABEL)) is not None:
                 is_list = isinstance(label, tuple)
                 found.fields[LABEL] = tuple(map(_as_id, label)) if is_list else _as_id(label)
@@ -99,9 +108,33 @@ class _ClipReader(TableReader):
         types: dict[Field, ColumnType],
         video: str,
         times: tuple[str, ...],
+        folder: str | None,
     ) -> None:
+        """With `folder`, the cells name folders of frames in it."""
         super().__init__(source, table, split, types, Mentions(), {})
-        self._video, self._times = video, times
+        self._video, self._times, self._folder = video, times, folder
+
+    def _file(self, row: Cells, column: str, split: str) -> Blob:
+        if column != self._video:
+            return super()._file(row, column, split)
+        if self._folder is not None:
+            return Blob(_joined(self._folder, row[column]), 0, "")
+        file = super()._file(row, column, split)
+        if not (
+            is_video_name(file.path)
+            or isinstance(row[column], EmbeddedFile)
+            or _name_in(row[column]) == storage.name_of(file.path)
+        ):
+            raise MissingFile(storage.join(storage.parent(file.path), _name_in(row[column])))
+        return file
+
+    def _frames_in(self, folder: str) -> Deferred:
+        names = storage.reader_for(folder).entries(folder)[1] if storage.is_dir(folder) else []
+        if not (names := [one for one in names if is_image_name(one) and not is_junk(one)]):
+            raise SampleError(f"{folder} is no folder of images", "missing-file")
+        if isinstance(clip := clip_of_frames(self._source, folder, names), Problem):
+            raise SampleError(f"{clip.path}: {clip.message}", clip.code)
+        return clip
 
     def _sample(self, row: Cells, origin: str, names: list[ClassName]) -> Sample:
         sample = super()._sample(row, origin, names)
@@ -110,9 +143,9 @@ class _ClipReader(TableReader):
         start, end = [_time_in(row, column) for column in self._times] or (None, None)
         if end is not None and end <= (start or 0):
             raise SampleError(f'its "{self._times[1]}" is not after its start', "bad-segment")
-        # However a row spells the path, the clips of one video have one name.
         name = sample.name and storage.normal(sample.name.replace("\\", "/"))
-        clip = deferred_clip([file], start or 0, end)
+        is_video = self._folder is None
+        clip = deferred_clip([file], start or 0, end) if is_video else self._frames_in(file.path)
         return sample._replace(name=name, fields={CLIP: clip, **sample.fields})
 
 
@@ -136,7 +169,41 @@ def _are_videos(cells: list[str], table: Table, source: Source) -> bool:
     folder = source.options.images.for_split(split)
     found = sum(map(is_video_name, cells))
     found = found or Locator(source.files, table.path, split, folder, cells, is_video_name).hits
-    return found > len(cells) / 2
+    return found > len(cells) / 2 or _folder_of_frames(cells, table, source) is not None
+
+
+def _folder_of_frames(cells: list[str], table: Table, source: Source) -> str | None:
+    """The folder in which most of some cells name folders, if there is one."""
+    split, cells = source.split_for(table.path), cells[:PATHS_TRIED]
+    given, own = source.options.images.for_split(split), storage.parent(table.path)
+    found = (
+        source.is_dir and source.survey.images and storage.parent(next(iter(source.survey.images)))
+    )
+    bases = [given] if given else [own, *([storage.join(source.path, found)] if found else [])]
+    if any(map(is_video_name, cells)):
+        return None
+    return next(
+        (
+            base
+            for base in bases
+            if sum(_has_images(_joined(base, one)) for one in cells) > len(cells) / 2
+        ),
+        None,
+    )
+
+
+def _has_images(folder: str) -> bool:
+    return storage.is_dir(folder) and any(
+        map(is_image_name, storage.reader_for(folder).entries(folder)[1])
+    )
+
+
+def _joined(folder: str, cell: object) -> str:
+    return storage.normal(storage.join(folder, str(cell).strip().replace("\\", "/")))
+
+
+def _name_in(cell: object) -> str:
+    return storage.name_of(_joined("", cell))
 
 
 def _video_column(table: Table, source: Source) -> str:
@@ -186,4 +253,4 @@ def _could_be_times(table: Table, first: str, second: str) -> bool:
 def _way_to_name(table: Table, pair: tuple[str, str]) -> Way:
     new = dict(zip(pair, ("start", "end"), strict=True))
     names = ",".join(new.get(name, name) for name in table.columns)
-    return Way(f'if "{pair[0]}" and "{pair[1]}" are those', {"columns": names})
+    return Way(f'if "{pair[0]}" and "{pair[1]}" are those, in seconds', {"columns": names})

@@ -8,19 +8,18 @@ from typing import ClassVar
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Problem
 from tfrec_cli.core.errors import TfrecError, UsageError, Way
-from tfrec_cli.core.imports import require
 from tfrec_cli.core.sample import CLIP, Deferred, Sample
 from tfrec_cli.core.text import some_of
 from tfrec_cli.dataset.shard import STDIN
-from tfrec_cli.features.clip import ClipFormat, deferred_clip
+from tfrec_cli.features.clip import deferred_clip
 from tfrec_cli.sources.check.folders import refuse_unlikely_folders
 from tfrec_cli.sources.files.survey import is_video_name
-from tfrec_cli.sources.formats.clips.frames import clip_of_frames
+from tfrec_cli.sources.formats.clips.frames import clip_of_frames, declared_clips
 from tfrec_cli.sources.formats.clips.segments import ClipTables
 from tfrec_cli.sources.formats.folders import ClassFolders, class_names
 from tfrec_cli.sources.formats.match import MatchSource, split_of_match
 from tfrec_cli.sources.formats.table.finding import TABLE_SUFFIXES, tables_anywhere
-from tfrec_cli.sources.kind import Certainty, Declaration, Found, Match, Source, SourceKind
+from tfrec_cli.sources.kind import Certainty, Found, Match, Source, SourceKind
 from tfrec_cli.sources.layouts.companions import unmatched
 from tfrec_cli.sources.layouts.splitlists import lists_of_splits
 
@@ -56,17 +55,13 @@ class ClipsSource(SourceKind):
             flag = "--split-list" if options.split_list else "a --match with a name"
             raise UsageError(f"{flag} does not apply to clips; a table can give splits and columns")
         is_table = source.path == STDIN or storage.suffix_of(source.path) in TABLE_SUFFIXES
-        videos = _videos_in(source) if source.is_dir else [source.path]
-        most = source.records.max_record_size
-        yield Declaration(CLIP, ClipFormat(bool(videos), options.fps, options.frames, most))
-        if videos:
-            require("av", "video", "reading videos")
         if source.is_dir:
-            yield from self._of_folder(source, videos)
+            yield from self._of_folder(source, _videos_in(source))
         elif is_table:
             yield from self._of_tables(source, [source.path])
         else:
             _refuse_options(source, (*_FOR_TABLES, *_FOR_FOLDERS), "one video")
+            yield declared_clips(source, are_videos=True)
             named = [(storage.name_of(source.path), _video(source, source.path))]
             yield from ClassFolders(source).samples_in("", CLIP, named)
 
@@ -83,13 +78,16 @@ class ClipsSource(SourceKind):
         def clip_at(path: str) -> Deferred | Problem:
             if videos:
                 return _video(source, storage.join(source.path, path))
-            return clip_of_frames(source, path)
+            return clip_of_frames(
+                source, storage.join(source.path, path), source.survey.names_in(path)
+            )
 
         clips = _with_samples(source, videos or _folders_of_frames(source))
-        if tables := _tables_to_read(clips, are_videos=bool(videos)):
+        if tables := _tables_to_read(clips):
             yield from self._of_tables(source, tables)
             return
         _refuse_options(source, _FOR_TABLES, "a folder of clips")
+        yield declared_clips(source, are_videos=bool(videos))
         if source.options.match:
             yield from self._matched(clips, clip_at)
             return
@@ -174,16 +172,11 @@ def _folders_of_frames(source: Source) -> list[str]:
             "holds no videos",
             ways=[Way("to read each folder of images as a clip", {"schema": "video"})],
         )
-    source.note_once(
-        f"frames in folders are taken to be {options.fps:g} a second, and none is left out for that"
-        if options.fps
-        else "frames in folders have no times, so these records have none; --fps states their rate"
-    )
     return list(filter(None, survey.images)) or [""]
 
 
-def _tables_to_read(clips: Source, *, are_videos: bool) -> list[str]:
-    """Those that name the videos, if no folders give classes and each has a split of its own."""
+def _tables_to_read(clips: Source) -> list[str]:
+    """Those that name the clips, if no folders give classes and each has a split of its own."""
     options = clips.options
     if options.from_ or options.match:
         return []
@@ -191,11 +184,11 @@ def _tables_to_read(clips: Source, *, are_videos: bool) -> list[str]:
         return []
     splits = list(map(clips.split_for, tables))
     are_apart = len(set(splits)) == len(splits)
-    if are_videos and are_apart and len(class_names(clips)) < 2 and not options.files:
+    if are_apart and len(class_names(clips)) < 2 and not options.files:
         return tables
     names = list(map(clips.survey.relative, tables))
     ways = [Way("to go by the folders alone", {"from_": "clips"})]
-    for own in ([tables] if are_apart else [[one] for one in tables[:3]]) if are_videos else ():
+    for own in [tables] if are_apart else [[one] for one in tables[:3]]:
         given = {"source": own, "images": [clips.path], "schema": "video"}
         ways.append(Way(f"to read {some_of(map(clips.survey.relative, own), 3)}", given))
     raise TfrecError(
