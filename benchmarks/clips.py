@@ -2,14 +2,10 @@
 
 import io
 import multiprocessing
-import os
-import statistics
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
-VIDEOS, SECONDS, RATE, ROUNDS, TARGET = 360, 6, 25, 3, 1.2
+VIDEOS, SECONDS, RATE = 360, 6, 25
 SIZES = (320, 240), (480, 270), (640, 360)
 JOBS = {"": 1, "--fps 5": 5, "--frames 10": 15}  # each takes one frame in so many
 
@@ -59,30 +55,14 @@ def bare_pool(step: int) -> None:
 
 
 def main() -> None:
-    from benchmarks.__main__ import measure
+    from benchmarks.pairs import compared, in_scratch_folder, python
 
-    def python(call: str) -> list[str]:
-        return [sys.executable, "-c", f"from benchmarks.clips import *; {call}"]
-
-    root = Path(__file__).parents[1]
-    os.environ["PYTHONPATH"] = str(root)
-    print("| Options | tfrec | Bare pool | Ratio | Target |\n|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as work:
-        os.chdir(work)
-        # In another process, because a child's peak memory starts from its parent's.
-        subprocess.run(python("write_videos()"), check=True)
+    print("| Options | tfrec | Bare pool | Ratio |\n|---|---|---|---|")
+    with in_scratch_folder(python("clips", "write_videos()")):
         for options, step in JOBS.items():
             ours = [sys.executable, "-m", "tfrec_cli", *f"convert videos -o out {options}".split()]
-            commands = ours, python(f"bare_pool({step})")
-            rounds = [[measure(one, Path("out")) for one in commands] for _ in range(ROUNDS)]
-            runs = list(zip(*rounds, strict=True))
-            times = [statistics.median(seconds for seconds, _ in own) for own in runs]
-            sizes = [max(megabytes for _, megabytes in own) for own in runs]
-            cells = (f"{s:.1f} s, {m:.0f} MB" for s, m in zip(times, sizes, strict=True))
-            ratio = times[0] / times[1]
-            verdict = f"{TARGET}, {'met' if ratio <= TARGET else '**missed**'}"
-            print(f"| {options or 'none'} | {' | '.join(cells)} | {ratio:.2f} | {verdict} |")
-        os.chdir(root)
+            cells, ratio = compared(ours, python("clips", f"bare_pool({step})"))
+            print(f"| {options or 'none'} | {cells} | {ratio:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

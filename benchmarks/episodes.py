@@ -1,15 +1,13 @@
 """HDF5 to RLDS beside a TFDS builder, and windows of episodes: python -m benchmarks.episodes"""
 
-import os
 import random
-import statistics
+import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
-FILES, EPISODES, STEPS, SIDE, WINDOW, ROUNDS = 4, 10, 300, 128, 8, 3
+FILES, EPISODES, STEPS, SIDE, WINDOW = 4, 10, 300, 128, 8
 CAMERAS = "agentview_rgb", "eye_in_hand_rgb"
 
 
@@ -96,32 +94,19 @@ def time_windows() -> None:
 
 
 def main() -> None:
-    from benchmarks.__main__ import measure
+    from benchmarks.pairs import compared, in_scratch_folder, python
 
-    def python(call: str) -> list[str]:
-        return [sys.executable, "-c", f"from benchmarks.episodes import *; {call}"]
-
-    root = Path(__file__).parents[1]
-    os.environ["PYTHONPATH"] = str(root)
     print("| Frames | TFDS builder | tfrec | Times as fast | Window | Episode | Times as fast |")
     print("|---" * 7 + "|")
-    with tempfile.TemporaryDirectory() as work:
-        os.chdir(work)
-        # In another process, because a child's peak memory starts from its parent's.
-        subprocess.run(python("write_demos()"), check=True)
+    with in_scratch_folder(python("episodes", "write_demos()")):
         for encoding in ("png", "jpeg"):
             ours = [sys.executable, "-m", "tfrec_cli", "convert", "demos", "-o", "out"]
-            commands = python(f"build_with_tfds({encoding!r})"), [*ours, "--encoding", encoding]
-            rounds = [[measure(one, Path("out")) for one in commands] for _ in range(ROUNDS)]
-            runs = list(zip(*rounds, strict=True))
-            times = [statistics.median(seconds for seconds, _ in own) for own in runs]
-            sizes = [max(megabytes for _, megabytes in own) for own in runs]
-            cells = (f"{s:.1f} s, {m:.0f} MB" for s, m in zip(times, sizes, strict=True))
-            ratio = times[0] / times[1]
-            print(f"| {encoding.upper()} | {' | '.join(cells)} | {ratio:.1f} |", end="", flush=True)
-            subprocess.run([*ours, "--encoding", encoding, "--overwrite", "--quiet"], check=True)
-            subprocess.run(python("time_windows()"), check=True)
-        os.chdir(root)
+            ours += "--encoding", encoding
+            cells, ratio = compared(python("episodes", f"build_with_tfds({encoding!r})"), ours)
+            print(f"| {encoding.upper()} | {cells} | {ratio:.1f} |", end="", flush=True)
+            subprocess.run([*ours, "--quiet"], check=True)
+            subprocess.run(python("episodes", "time_windows()"), check=True)
+            shutil.rmtree("out")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import pytest
 
 from tests.helpers.common import encoded, picture, tf_write, tfrec, write
 from tests.helpers.tfds import builder_of, episode, loaded, prepared, rlds, tfds
-from tfrec_cli import convert, count, extract, inspect, shard, verify
+from tfrec_cli import Dataset, convert, count, extract, inspect, shard, verify
 from tfrec_cli.core.errors import TfrecError, UsageError
 
 pytestmark = pytest.mark.slow
@@ -138,6 +138,8 @@ def test_a_map_in_any_form_follows_its_image(form, in_steps):
         assert row["image"].shape[-3:] == (32, 40, 3) and row["depth"].dtype == own.np_dtype
         equal(row["depth"].reshape(row["image"].shape[:-1]), row["image"][..., 0])
     assert errors("out") == []
+    key = "steps/depth" if in_steps else "depth"
+    equal(Dataset("out")[0][key], (row := loaded("out")[0]).get("steps", row)["depth"], strict=True)
 
 
 def test_a_tensor_of_the_images_proportions_stops_a_transform():
@@ -278,3 +280,103 @@ def test_features_in_the_form_of_older_versions_are_read():
 def test_a_damaged_description_is_a_fault_and_the_records_still_open():
     write(f"{pets()}/features.json", '{"featuresDict": 3}')
     assert errors("toy") == [("bad-manifest", None)] and count("toy") == 6
+
+
+def test_a_sequence_loses_whole_items_with_a_class():
+    def features(f):
+        tag = {
+            "label": f.ClassLabel(names=["a", "b"]),
+            "sure": np.int64,
+            "by": f.Sequence(np.int64),
+        }
+        return {"tags": f.Sequence(tag)}
+
+    tags = [{"label": 0, "sure": 10, "by": [1]}, {"label": 1, "sure": 99, "by": [2, 3]}]
+    convert(prepared(features, train=[{"tags": tags}]), "out", drop_classes="a")
+    found = loaded("out")[0]["tags"]
+    assert (list(found["label"]), list(found["sure"]), found["by"]) == ([0], [99], [[2, 3]])
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_another_sequence_does_not_go_with_the_boxes(count):
+    def features(f):
+        label = f.ClassLabel(names=["a", "b"])
+        boxed = f.Sequence({"bbox": f.BBoxFeature(), "label": label, "said": f.Sequence(f.Text())})
+        return {
+            "image": f.Image(),
+            "bobjects": boxed,
+            "objects": f.Sequence({"label": label, "n": np.int64}),
+        }
+
+    box = tfds().features.BBox
+    boxes = [{"bbox": box(0.0, 0.0, 0.1, 0.1), "label": 0, "said": ["x"]}]
+    boxes.append({"bbox": box(0.4, 0.4, 0.6, 0.6), "label": 1, "said": ["y", "z"]})
+    row = {
+        "image": pixels(0),
+        "bobjects": boxes,
+        "objects": [{"label": 0, "n": n} for n in range(count)],
+    }
+    folder = prepared(features, train=[row])
+    assert errors(folder) == []
+    options = {"transforms": "crop-or-pad=20x12"}
+    if count == len(boxes):
+        with pytest.raises(TfrecError, match="as long as the boxes"):
+            convert(folder, "out", **options)
+        options["kinds"] = {"objects/label": "value", "objects/n": "value"}
+    convert(folder, "out", **options)
+    (found,) = loaded("out")
+    assert (list(found["bobjects"]["label"]), found["bobjects"]["said"]) == ([1], [[b"y", b"z"]])
+    assert list(found["objects"]["n"]) == list(range(count))
+
+
+@pytest.mark.parametrize("command", [shard, convert])
+def test_a_lost_shard_stops_the_run(command):
+    next(Path(pets(train=[0], test=[1])).glob("*-test.*")).unlink()
+    with pytest.raises(TfrecError, match="but not there"):
+        command("toy", "out")
+    assert shard("toy", "out", split="train").records == 1
+
+
+@pytest.mark.parametrize("command", [shard, convert])
+def test_a_second_label_with_other_names_is_not_merged(command):
+    both = pets(), pets("other/1.0.0")
+    write("other/1.0.0/coarse_label.labels.txt", "small\nbig\n")
+    with pytest.raises(TfrecError, match="--without coarse_label"):
+        command(both, "out")
+    assert convert(both, "out", without="coarse_label").records == 12
+
+
+def test_groups_are_renamed_and_constants_keep_the_declared_types():
+    changes = {"rename": {"steps/observation": "steps/seen"}, "without": "episode_metadata"}
+    constants = ["steps/is_last=false", "steps/reward=1", "steps/language_instruction=42"]
+    convert(rlds([2]), "out", set=constants, **changes)
+    (found,) = loaded("out")
+    assert found.keys() == {"steps"} and found["steps"]["seen"].keys() == {
+        "image",
+        "depth",
+        "state",
+    }
+    equal(found["steps"]["is_last"], [False] * 2, strict=True)
+    equal(found["steps"]["reward"], np.ones(2, "f4"), strict=True)
+    assert list(found["steps"]["language_instruction"]) == [b"42"] * 2
+
+
+def test_a_feature_takes_the_place_of_its_dict():
+    rename = {"steps/observation/state": "steps/observation"}
+    convert(
+        rlds([2]), "out", rename=rename, without="steps/observation/image,steps/observation/depth"
+    )
+    assert loaded("out")[0]["steps"]["observation"].shape == (2, 3)
+
+
+def test_a_table_gives_some_episodes_a_new_instruction():
+    write("new.csv", "episode_id,steps/language_instruction\n1,wipe\n")
+    convert(rlds([2, 3]), "out", join="new.csv", on="episode_metadata/episode_id")
+    found = [list(one["steps"]["language_instruction"]) for one in loaded("out")]
+    assert found == [[b"lift the cup"] * 2, [b"wipe"] * 3]
+
+
+def test_where_takes_the_names_of_any_label_and_of_booleans():
+    assert count(pets(), where="coarse_label=small") == count("toy", where="coarse_label=1") == 3
+    flags = prepared(lambda f: {"won": np.bool_}, "flags", train=[{"won": n > 0} for n in range(3)])
+    assert count(flags, where="won=true") == 2

@@ -298,3 +298,24 @@ def test_real_episodes_come_back_from_lerobots_format(data):
         equal(seen["state"], given["state"], strict=True)
         assert abs(seen["image_0"].astype(int) - given["image_0"]).mean() < 6
         assert old["episode_metadata"].items() <= new["episode_metadata"].items()
+
+
+def test_a_group_is_left_out_of_later_episodes_too_and_constants_get_rlds_types():
+    for seed in range(2):
+        write_demos(f"{seed}.hdf5", [demo(2, seed) | {"next_obs/a": [1, 2], "next_obs/b": [3, 4]}])
+    convert(
+        "0.hdf5",
+        "out",
+        without="steps/next_obs",
+        set=["steps/is_terminal=false", "steps/discount=0"],
+    )
+    convert("1.hdf5", "out", append=True)
+    for steps in (one["steps"] for one in loaded("out")):
+        assert "next_obs" not in steps
+        equal(steps["is_terminal"], [False] * 2, strict=True)
+        equal(steps["discount"], np.zeros(2, "f4"), strict=True)
+
+
+def test_the_options_of_clips_are_refused():
+    with pytest.raises(TfrecError, match=r"--fps does not apply .* lerobot"):
+        convert(write_lerobot("set", 3), "out", fps=5)

@@ -53,6 +53,9 @@ class ShardSet:
     findings: list[Finding] = field(default_factory=list)
     folders: dict[str, set[str]] = field(default_factory=dict)  # the file names in each
     tfds_records: dict[str, int] = field(default_factory=dict)  # of each shard that TFDS lists
+    tfds_missing: dict[str, str] = field(
+        default_factory=dict
+    )  # the split of each that is not there
     descriptions: dict[str, TfdsDescription] = field(default_factory=dict)  # by the shard's name
 
     @property
@@ -139,6 +142,7 @@ def find_dataset(options: DatasetOptions) -> ShardSet:
     manifests = {path: m for path, m in finder.manifests.items() if entries.intersection(m.shards)}
     dataset = ShardSet(name, finder.shards, manifests, finder.findings, finder.folders)
     dataset.tfds_records, dataset.descriptions = finder.tfds_records, finder.descriptions
+    dataset.tfds_missing = finder.tfds_missing
     if options.splits and dataset.shards:
         _keep_splits(dataset, options.splits)
     return dataset
@@ -202,6 +206,7 @@ class ShardFinder:
         self.findings: list[Finding] = []
         self.folders: dict[str, set[str]] = {}  # the file names in each
         self.tfds_records: dict[str, int] = {}
+        self.tfds_missing: dict[str, str] = {}
         self.descriptions: dict[str, TfdsDescription] = {}
         self._max_record_size = max_record_size
         self._tfds_info, self._description = cache(self._read_info), cache(self._read_description)
@@ -357,6 +362,7 @@ class ShardFinder:
     def _compare_with_tfds(self, place: Place, info: TfdsInfo, shards: list[Shard]) -> None:
         for name in sorted(info.shards.keys() - self.folders[place.folder]):
             self._report("missing-shard", place.path(name), f"in {INFO_FILE}, but not there")
+            self.tfds_missing[place.path(name)] = info.shards[name].split
         for shard in shards:
             if storage.name_of(shard.name) not in info.shards:
                 self._report("stray-shard", shard.name, f"a shard that {INFO_FILE} does not list")
@@ -420,12 +426,15 @@ def has_records(file: Blob) -> bool:
 
 
 def missing_shards(dataset: ShardSet, splits: Collection[str] = ()) -> list[Finding]:
-    """The shards that a manifest lists in vain. A numbering may be of a part taken on purpose."""
+    """The shards that are listed in vain. A numbering may be of a part taken on purpose."""
     listed = {
         storage.join(storage.parent(path), entry.name)
         for path, manifest in dataset.manifest_files.items()
         for entry in manifest.shards
         if not splits or entry.split in splits
+    }
+    listed |= {
+        path for path, split in dataset.tfds_missing.items() if not splits or split in splits
     }
     return [one for one in dataset.findings if one.code == "missing-shard" and one.path in listed]
 

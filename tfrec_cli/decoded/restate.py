@@ -9,6 +9,7 @@ from tfrec_cli.decoded.model import Decoded, Part
 from tfrec_cli.features.boxes import lists_objects
 from tfrec_cli.features.kind import Change, Masks
 from tfrec_cli.features.spec import FeatureSpec, Hint, RecordSpec, UnknownKind
+from tfrec_cli.features.tensorlayout import TensorLayout
 from tfrec_cli.images.geometry import Geometry
 from tfrec_cli.records.example import Example, Feature
 from tfrec_cli.records.tensors import read_tensor, tensor_bytes
@@ -21,6 +22,9 @@ def restated(
 ) -> tuple[Example, list[Masks]]:
     """The record with its places moved and its lost objects gone, and apart from it, its masks."""
     _refuse_doubts(example, spec, change)
+    for own in spec.specs.values() if spec.objects and None in change.geometry.objects else ():
+        if own.storage and spec.among_objects(own):  # its pictures have been moved, all of them
+            raise TfrecError(f'"{own.name}" cannot lose an object; add --without {own.name}')
     masks: list[Masks] = []
 
     def with_parts(record: Example, parts: Iterable[Part]) -> Example:
@@ -56,9 +60,13 @@ def without_objects(example: Example, spec: RecordSpec, geometry: Geometry) -> E
     count, features = len(geometry.objects), dict(example.features)
     for key, (kind, found) in example.features.items():
         own = spec[key]
-        if own.layout and own.per_object and (not own.layout.levels or own.layout.levels[0].length):
-            raise SampleError(f'a box is lost, and TFDS needs all of "{key}"', "box-lists")
-        if found and lists_objects(own) and (rows := _kept_rows(found, own, geometry)):
+        if (layout := own.layout) and (spec.among_objects(own) or own.role == "boxes"):
+            features |= (
+                _kept_elements(example, layout, geometry)
+                if key == layout.key or not layout.dtype
+                else {}
+            )
+        elif found and lists_objects(own) and (rows := _kept_rows(found, own, geometry)):
             features[key] = Feature(kind, [rows])
         elif found and lists_objects(own):
             each = _values_per_object(example, own, count)
@@ -71,8 +79,30 @@ def without_objects(example: Example, spec: RecordSpec, geometry: Geometry) -> E
     return Example(features, example.sequences)
 
 
+def _kept_elements(
+    example: Example, layout: TensorLayout, geometry: Geometry
+) -> dict[str, Feature]:
+    """For a tensor in the declared sequence of the objects."""
+    if not layout.dtype:
+        raise TfrecError(f'"{layout.name}" cannot lose an object; add --without {layout.name}')
+    if (
+        not layout.levels
+        or layout.levels[0].length
+        or layout.length(example) != len(geometry.objects)
+    ):
+        raise SampleError(f'an object is lost, and "{layout.name}" cannot follow', "box-lists")
+    parts = [layout.between(example, n, n + 1) for n in geometry.kept(range(len(geometry.objects)))]
+    return {
+        key: example.features[key]._replace(values=[one for part in parts for one in part[key]])
+        for key in layout.keys
+        if key in example.features
+    }
+
+
 def may_follow_objects(spec: FeatureSpec) -> bool:
     """Whether `without_objects` looks at a feature."""
+    if spec.layout and spec.layout.levels:
+        return True
     return lists_objects(spec) or bool(spec.doubt) or Hint.OBJECT_COUNT in spec.hints
 
 

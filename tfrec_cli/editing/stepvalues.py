@@ -14,7 +14,7 @@ class StepValues(NamedTuple):
     """What is done to an episode once its features have their final keys."""
 
     streams: Sequence[TensorLayout]  # they must agree in their number of steps
-    repeated: Sequence[str]
+    repeated: Sequence[TensorLayout]  # where a record has only one element of these
     marks: Mapping[str, int] = {}  # keys that are true at one step, such as -1 for the last
     finite: Sequence[TensorLayout] = ()
 
@@ -28,8 +28,12 @@ class StepValues(NamedTuple):
                 message = f'"{layout.name}" is {found[place]} at step {place // layout.values_each}'
                 raise SampleError(message.replace("nan at", "NaN at"), "non-finite")
         features = dict(example.features)
-        for key in filter(features.__contains__, self.repeated):
-            features[key] = features[key]._replace(values=list(features[key].values) * count)
+        for layout in self.repeated:
+            if layout.length(example) == 1:
+                own = {key: features[key] for key in layout.keys}
+                features |= {k: Feature(kind, list(v) * count) for k, (kind, v) in own.items()}
+            elif layout.length(example):
+                common_length({self.streams[0].name: count, layout.name: layout.length(example)})
         for key, step in self.marks.items():
             features[key] = Feature("int64", [int(n == step % count) for n in range(count)])
         return Example(features)

@@ -12,7 +12,7 @@ from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import Label
 from tfrec_cli.core.text import as_text
 from tfrec_cli.core.values import ValueType
-from tfrec_cli.features.tensorlayout import TensorLayout
+from tfrec_cli.features.tensorlayout import Level, TensorLayout
 
 if TYPE_CHECKING:
     from tfrec_cli.features.image.storage import ImageStorage
@@ -175,6 +175,15 @@ class RecordSpec:
         return RecordSpec(replace(one, in_sequence=False) for one in lists)
 
     @cached_property
+    def objects(self) -> tuple[Level, ...]:
+        """The declared sequence in which the boxes or their labels lie, if there is one."""
+        layouts = (self[key].layout for key in self.keys(("boxes", "object_label")))
+        return next((one.levels for one in layouts if one and one.levels), ())
+
+    def among_objects(self, feature: FeatureSpec) -> bool:
+        return bool(self.objects and feature.layout and feature.layout.levels[:1] == self.objects)
+
+    @cached_property
     def has_steps(self) -> bool:
         """Whether it declares episodes, or other tensors with a time axis."""
         return any(one.layout and one.per_step for one in self.specs.values())
@@ -294,6 +303,8 @@ class UnknownKind(TfrecError):
         assert spec.doubt
         key, (_, cause, kinds) = spec.key, spec.doubt
         start = f'"{key}" {cause}, and the change could make it untrue; say which it is with'
-        error = cls(f"{start} --kind {key}={'|'.join(kinds)}, or leave it out with --without {key}")
+        error = cls(
+            f"{start} --kind {key}={'|'.join(kinds)}, or leave it out with --without {spec.name}"
+        )
         error.for_loaders = f"{start} kinds={{{key!r}: {' or '.join(map(repr, kinds))}}}"
         return error

@@ -35,6 +35,12 @@ class TensorLayout(NamedTuple):
     levels: tuple[Level, ...] = ()  # from the outside in
     optional: bool = False
     class_count: int | None = None  # if its values are class ids; 0 if their number is not stated
+    class_names: tuple[str, ...] = ()
+
+    def names_of(self, found: Sequence[Any]) -> list[str]:
+        """What people call some of its values."""
+        names = ("false", "true") if self.dtype == "bool" else self.class_names
+        return [names[one] for one in found if type(one) is int and 0 <= one < len(names)]
 
     @property
     def per_step(self) -> bool:

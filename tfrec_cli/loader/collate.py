@@ -155,7 +155,7 @@ class Collator:
 
 def _refuse_other_shapes(spec: FeatureSpec, cells: list[Array]) -> None:
     """Records may differ in their number of frames."""
-    rank = 2 if spec.role == "mask" else 3
+    rank = len(spec.layout.shape) if spec.layout else 2 if spec.role == "mask" else 3
     if len(shapes := {one.shape[-rank:] for one in cells if one.dtype != object}) > 1:
         raise TfrecError(
             f'"{spec.key}" differs in shape within a batch ({some_of(sorted(shapes), 3)}); '

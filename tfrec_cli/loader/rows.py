@@ -153,8 +153,12 @@ def _with_tensors(row: Row, record: Example, spec: RecordSpec) -> Row:
             row.pop(key, None)
         elif not (own.storage or layout.encoding == "image"):
             row[key] = tensor_array(record, layout)
-        elif layout.row_keys and isinstance(row.get(key), np.ndarray):
-            row[key] = in_sequences(row[key], record, layout)
+        elif isinstance(pixels := row.get(key), np.ndarray):
+            pixels = pixels[..., None] if own.role in ("mask", "object_mask") else pixels
+            if own.storage and own.storage.planar:
+                pixels = np.moveaxis(pixels, -1, -3)
+            pixels = pixels[..., 0] if (len(layout.shape), pixels.shape[-1]) == (2, 1) else pixels
+            row[key] = in_sequences(pixels, record, layout) if layout.row_keys else pixels
     return row
 
 

@@ -42,6 +42,10 @@ def lists_of_objects(
             continue
         is_label = types[key] == "int64" and not has_labels and keynames.OBJECT_LABELS.search(key)
         verdict = _goes_with_boxes(key, lengths[key])
+        if own.layout and spec.objects:  # another sequence may be as long by chance, or on purpose
+            is_open = verdict is not False and not (spec.among_objects(own) or own.kind)
+            yield replace(own, doubt=own.doubt or _AS_LONG) if is_open else own
+            continue
         if verdict or (verdict is None and (is_label or own.per_object)):
             role = "object_label" if is_label else COLUMN if own.role == COLUMN else None
             has_labels |= bool(is_label)

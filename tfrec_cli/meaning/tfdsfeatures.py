@@ -11,26 +11,23 @@ from tfrec_cli.meaning import keynames
 from tfrec_cli.records.example import Example
 
 _OTHER_BOXES = Doubt("non-stretch", "holds boxes in a form that tfrec cannot move", ("value",))
-_RAGGED_OBJECTS = Doubt("crop", "has a sequence for each box", ("value",))
 
 
 def declared_specs(description: TfdsDescription) -> Iterator[FeatureSpec]:
     roles = {one.layout.key: role for role, one in description.labels.items()}
     if description.boxes:
         roles[description.boxes.layout.key] = "boxes"
-    of_objects = description.boxes.layout.levels if description.boxes else ()
     for feature in description.features:
         layout = feature.layout
-        is_of_objects = bool(of_objects) and layout.levels[:1] == of_objects
+        is_of_objects = bool(description.objects) and layout.levels[:1] == description.objects
+        has_rows = bool(layout.levels or (layout.shape and layout.encoding == "none"))
         for key in layout.keys if layout.dtype else ():
-            is_list = bool(
-                layout.levels or key != layout.key or (layout.shape and layout.encoding == "none")
+            own = replace(
+                keynames.by_name(key), layout=layout, is_list=has_rows or key != layout.key
             )
-            own = replace(keynames.by_name(key), layout=layout, is_list=is_list)
-            if is_of_objects and layout.row_keys:
-                own = replace(own, per_object=False, doubt=_RAGGED_OBJECTS)
-            elif is_of_objects or roles.get(key) == "boxes":
-                own = replace(own, per_object=True)
+            if description.objects or description.boxes:
+                is_flat = is_of_objects and layout.keys == [key]
+                own = replace(own, per_object=is_flat or roles.get(key) == "boxes", basis=None)
             if layout.per_step or key != layout.key:
                 own = replace(own, hints=own.hints & Hint.MAY_BE_NAN)
             yield _with_meaning(own, feature, roles.get(key)) if key == layout.key else own
@@ -70,7 +67,12 @@ def open_to_guesses(examples: Sequence[Example], spec: RecordSpec) -> Sequence[E
         key
         for key, one in spec.specs.items()
         if (layout := one.layout)
-        and (one.basis == FEATURES_FILE or layout.per_step or len(layout.keys) > 1)
+        and (
+            one.basis == FEATURES_FILE
+            or layout.per_step
+            or len(layout.keys) > 1
+            or (spec.objects and layout.levels not in ((), spec.objects))
+        )
     }
     if not closed:
         return examples

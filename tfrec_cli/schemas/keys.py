@@ -82,6 +82,11 @@ RECORD_PREFIX = "record/"  # of a feature whose key is the name of one of its ow
 RLDS = "rlds"
 ACTION, INSTRUCTION = "steps/action", "steps/language_instruction"
 REWARD, IS_TERMINAL = "steps/reward", "steps/is_terminal"
+STEP_DTYPES = {  # of RLDS's own scalars
+    **dict.fromkeys((REWARD, "steps/discount"), "float32"),
+    **dict.fromkeys((IS_TERMINAL, "steps/is_first", "steps/is_last"), "bool"),
+    INSTRUCTION: "string",
+}
 SCHEMAS = {
     "simple": Schema({role: role for role in _SIMPLE}, always_names=False, allows_raw=True),
     "imagenet": Schema(

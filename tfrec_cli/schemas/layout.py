@@ -54,6 +54,33 @@ class KeyChanges(NamedTuple):
             raise UsageError(f'--rename and --set both give a feature "{clashes[0]}"')
         return cls(renames, constants, values.names(options.only), values.names(options.without))
 
+    def with_groups(self, keys: Collection[str]) -> "KeyChanges":
+        """A name that is no key, such as `steps/observation`, stands for all keys under it."""
+
+        def under(name: str, known: Collection[str]) -> list[str]:
+            inner = [key for key in known if key.startswith(f"{name}/")]
+            return [name] if name in known or not inner else inner
+
+        renames = {
+            key: new + key.removeprefix(old)
+            for old, new in self.renames.items()
+            for key in under(old, keys)
+        }
+        final = [*(renames.get(key, key) for key in keys), *self.constants]
+        only, without = (
+            [key for name in names for key in under(name, final)]
+            for names in (self.only, self.without)
+        )
+        return self._replace(renames=renames, only=only, without=without)
+
+    def with_types(self, dtypes: Mapping[str, str]) -> "KeyChanges":
+        """A constant under a declared key gets that key's type."""
+        return self._replace(
+            constants={
+                key: _typed(key, one, dtypes.get(key)) for key, one in self.constants.items()
+            }
+        )
+
     def final_keys(self, keys: Collection[str], listener: Listener) -> dict[str, str]:
         """The new key of each feature that stays. The constants are not among them."""
         _check_known("--rename", self.renames, keys)
@@ -159,6 +186,18 @@ def _constant(key: str, value: object) -> Feature:
     text = str(int(value) if isinstance(value, bool) else value)
     value_type = values.type_of_text(text)
     return Feature(value_type, typed_values(text, value_type))
+
+
+def _typed(key: str, constant: Feature, dtype: str | None) -> Feature:
+    (value,) = constant.values
+    if not dtype or dtype == "string":
+        return Feature("bytes", typed_values(value, "bytes")) if dtype else constant
+    if dtype == "bool" and isinstance(value, bytes):
+        value = {b"true": 1, b"false": 0}.get(value.lower(), value)
+    is_float = "float" in dtype
+    if isinstance(value, bytes) or not (is_float or float(value).is_integer()):
+        raise UsageError(f'--set: "{key}" is {dtype}, and cannot hold that value')
+    return Feature("float", [float(value)]) if is_float else Feature("int64", [int(value)])
 
 
 def _check_known(option: str, keys: Iterable[str], known: Collection[str]) -> None:

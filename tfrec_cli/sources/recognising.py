@@ -41,21 +41,24 @@ def kind_of(source: Source, kinds: Mapping[str, SourceKind]) -> str:
         takers.pop("columns", None)
     implied = next((names[0] for names in takers.values() if len(names) == 1), None)
     chosen = source.options.from_ or (implied and _borrower(source, kinds, takers)) or implied
-    given = source.options.schema
-    for_schema = {name: kind for name, kind in kinds.items() if given and kind.schema == given}
-    stored = kinds["records"].recognise(source) if for_schema and source.path != STDIN else None
-    if stored and stored.certainty >= Certainty.LIKELY and not source.options.from_:
-        chosen = "records"
-    if not chosen and len(for_schema) == 1:
-        (chosen,) = for_schema
-    if not chosen and for_schema and source.path == STDIN:  # rows from Python
-        chosen = next(iter(for_schema))
+    schema = source.options.schema or (implied and kinds[implied].schema)
+    if not source.options.from_ and (
+        own := [n for n in kinds if schema and kinds[n].schema == schema]
+    ):
+        chosen = _with_own_layout(source, kinds) if source.path != STDIN else own[0]
     chosen = chosen or _recognised(source, kinds)
     for option, names in takers.items():
         if chosen not in names and option not in kinds[chosen].borrows:
             flag = source.options.flag(option)
             raise UsageError(f"{flag} does not apply to {source.path}, which is read as {chosen}")
     return chosen
+
+
+def _with_own_layout(source: Source, kinds: Mapping[str, SourceKind]) -> str | None:
+    """For an option that asks for clips or episodes. The source may be records of them already."""
+    special = (name for name in reversed(list(kinds)) if kinds[name].schema or name == "records")
+    matches = ((name, kinds[name].recognise(source)) for name in special)
+    return next((name for name, one in matches if one and one.certainty >= Certainty.LIKELY), None)
 
 
 def _borrower(source: Source, kinds: Mapping[str, SourceKind], given: Iterable[str]) -> str | None:

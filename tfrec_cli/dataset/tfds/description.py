@@ -1,6 +1,6 @@
 """All that TFDS's files say about the records in their folder."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +9,7 @@ from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.dataset.tfds.featuretree import TfdsFeature, leaves_in
 from tfrec_cli.dataset.tfds.splits import FEATURES_FILE, MALFORMED
-from tfrec_cli.features.tensorlayout import TensorLayout
+from tfrec_cli.features.tensorlayout import Level, TensorLayout
 from tfrec_cli.storage.textfiles import parse_json, read_text
 
 METADATA_FILE = "metadata.json"
@@ -41,9 +41,27 @@ class TfdsDescription:
         return min(usual, key=lambda one: (not one.layout.levels, one.layout.name), default=None)
 
     @cached_property
+    def objects(self) -> tuple[Level, ...]:
+        """The sequence of the boxes, or else of a label and what goes with it. It may be empty."""
+        if self.boxes:
+            return self.boxes.layout.levels
+        shared = (
+            one.levels
+            for one in self.layouts
+            if one.class_count is not None and self._shares_sequence(one)
+        )
+        return next((levels for levels in shared if len(levels) == 1 and not levels[0].is_time), ())
+
+    def _shares_sequence(self, layout: TensorLayout) -> bool:
+        others = (one.layout for one in self.features if one.layout.name != layout.name)
+        return bool(layout.levels) and any(one.levels[:1] == layout.levels[:1] for one in others)
+
+    @cached_property
     def labels(self) -> dict[str, TfdsFeature]:
         """The ClassLabels that have a role. They share the names of the first."""
-        of_objects = self.boxes.layout.levels if self.boxes else ()
+        of_objects = self.objects
+        # Beside a sequence of bare boxes, only the records can show whose labels a list holds.
+        are_bare = self.boxes and of_objects and not self._shares_sequence(self.boxes.layout)
         supervised = repr(self.info.get("supervisedKeys", ""))
 
         def rank(one: TfdsFeature) -> tuple[Any, ...]:
@@ -61,6 +79,10 @@ class TfdsDescription:
         for one in sorted(self.features, key=rank):
             layout, first = one.layout, next(iter(found.values()), one)
             if layout.class_count is None or layout.per_step or layout.row_keys:
+                continue
+            if layout.levels not in ((), of_objects) and (
+                are_bare or self._shares_sequence(layout)
+            ):
                 continue
             if (one.class_names, layout.class_count) == (
                 first.class_names,
@@ -112,14 +134,30 @@ def merged_description(descriptions: Sequence[TfdsDescription]) -> TfdsDescripti
     return merged
 
 
+def refuse_other_names(
+    descriptions: Sequence[TfdsDescription], is_kept: Callable[[str], bool]
+) -> None:
+    """Only the labels' ids are joined by name."""
+    seen: dict[str, tuple[str, ...]] = {}
+    for description in descriptions:
+        for one in description.features:
+            name, names = one.layout.name, one.class_names
+            is_joined = one in description.labels.values() or not (names and is_kept(name))
+            if not is_joined and seen.setdefault(name, names) != names:
+                raise TfrecError(
+                    f'the inputs give the ids of "{name}" different names; '
+                    f"tfrec convert --without {name} merges the rest"
+                )
+
+
 def _merged(first: TfdsFeature, second: TfdsFeature, *, is_label: bool) -> TfdsFeature:
     own, other = first.layout, second.layout
     if own.encoding == other.encoding == "image":
         sides = [a if a == b else None for a, b in zip(own.shape, other.shape, strict=True)]
         first = first.with_shape((*sides[:2], own.shape[2]))
         own, other = (one._replace(shape=one.shape[2:]) for one in (own, other))
-    if is_label and second.class_names and other._replace(class_count=own.class_count) == own:
+    if is_label and second.class_names and own.levels == other.levels:
         return max(first, second, key=lambda one: len(one.class_names))
-    if own != other or first.class_names != second.class_names:
+    if own != other:
         raise TfrecError(f'the inputs describe "{own.name}" differently')
     return first

@@ -21,8 +21,8 @@ from tfrec_cli.dataset.tfds.featuretree import (
 )
 from tfrec_cli.features.spec import FeatureSpec
 
-_DTYPES = {"bytes": "string", "int64": "int64", "float": "float32"}
-LABEL_ROLES = ("label", "object_label")
+DTYPES_OF_TYPES = {"bytes": "string", "int64": "int64", "float": "float32"}
+_LABEL_ROLES = ("label", "object_label")
 
 
 def feature_of(spec: FeatureSpec, classes: Mapping[str, int]) -> TfdsFeature:
@@ -31,10 +31,10 @@ def feature_of(spec: FeatureSpec, classes: Mapping[str, int]) -> TfdsFeature:
         height, width, *channels = spec.shape or (None, None)
         dtype = "uint16" if spec.dtype == "uint16" else "uint8"
         leaf = image_node(dtype, (height, width, 1 if channels in ([], [1]) else 3))
-    elif spec.role in LABEL_ROLES and classes:
+    elif spec.role in _LABEL_ROLES and classes:
         leaf = label_node(0)
     else:
-        leaf = tensor_node(_DTYPES[str(spec.type)])
+        leaf = tensor_node(DTYPES_OF_TYPES[str(spec.type)])
     first, *rest = [sequence_node(), leaf] if spec.is_list else [leaf]
     feature = TfdsFeature((dict_node(), first._replace(name=spec.key), *rest))
     return with_class_map(feature, classes) if leaf.field == "classLabel" else feature
@@ -98,9 +98,8 @@ def _placed(
     if name == feature.layout.name and own[: len(levels)] == levels:
         return feature
     is_repeated = len(levels) == 1 and levels[0].is_time and not feature.layout.levels
-    if name in dicts or not (
-        own[: len(levels)] == levels or (is_repeated and feature.layout.dtype)
-    ):
+    is_taken = name in dicts and any(one.startswith(f"{name}/") for one in names)
+    if is_taken or not (own[: len(levels)] == levels or (is_repeated and feature.layout.dtype)):
         raise UsageError(
             f'"{name}" has no place in features.json; give it a name outside "{owner or name}"'
         )

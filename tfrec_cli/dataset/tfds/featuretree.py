@@ -139,7 +139,7 @@ class TfdsFeature:
                 own = own._replace(dtype="string")
             case "classLabel":  # as in TFDS, the names override the number
                 count = len(self.class_names) or int(content.get("numClasses", 0))
-                own = own._replace(dtype="int64", class_count=count)
+                own = own._replace(dtype="int64", class_count=count, class_names=self.class_names)
             case "boundingBox":
                 own = own._replace(dtype="float32", shape=(4,))
             case "image":

@@ -23,7 +23,7 @@ from tfrec_cli.ops.convert.maskids import mask_formats, refuse_unnamed_masks, un
 from tfrec_cli.ops.convert.movedcolumns import CARRIED
 from tfrec_cli.ops.convert.options import ParsedOptions
 from tfrec_cli.schemas.keys import RLDS, SCHEMAS
-from tfrec_cli.schemas.layout import Layout, lay_out
+from tfrec_cli.schemas.layout import KeyChanges, Layout, lay_out
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.classes import ClassMap, make_class_map
 
@@ -41,6 +41,7 @@ class Design:
     spec: RecordSpec  # for choosing among the records
     kinds: dict[str, str]  # as `--kind` has given them, now or to a source, under the final keys
     encoder: Encoder
+    key_changes: KeyChanges  # with each key that a group's name stands for
     description: TfdsDescription | None = None  # of the records, if they have no `features`
     why_undescribed: str | None = None  # if its sources have one, and an edit rules it out
     label_width: int = 1  # more for a one-hot row
@@ -99,6 +100,7 @@ class SchemaDesign(Design):
     ) -> None:
         super().__init__(listener)
         _check_stored(catalog, listener)
+        self.key_changes = options.key_changes
         if options.recipe.tiling:
             catalog.add_to_all(TILE_FIELDS, ValueFormat("int64"), "--tile")
         self.schema_name = _choose_schema(options.reading.schema, catalog, listener)

@@ -44,6 +44,7 @@ def _rules(
     of_masks = {f".{suffix.lower()}" for suffix in catalog.suffixes[MASK]}
     only_cells = "no column names image files, so the records hold only the table's cells"
     only_cells = "no images were found in the records" if catalog.stored else only_cells
+    only_cells = "no stream is a camera; see --kind" if catalog.own_schema else only_cells
     has_frames = CLIP in found or any(kind.has_frames for kind in encoder.kinds.values())
     yield (*_FOR_PIXELS, "masks", "images", "pair"), not (IMAGE in found or has_frames), only_cells
     yield ("tile", "masks", "pair"), has_frames, "it is for single images"

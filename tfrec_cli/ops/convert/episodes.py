@@ -7,7 +7,7 @@ from tfrec_cli.core.errors import TfrecError, UsageError, Way
 from tfrec_cli.core.sample import Field
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.dataset.tfds.description import TfdsDescription
-from tfrec_cli.dataset.tfds.editing import with_features
+from tfrec_cli.dataset.tfds.editing import DTYPES_OF_TYPES, with_features
 from tfrec_cli.dataset.tfds.featuretree import (
     Node,
     TfdsFeature,
@@ -30,7 +30,7 @@ from tfrec_cli.ops.convert.design import SchemaDesign
 from tfrec_cli.ops.convert.options import ParsedOptions
 from tfrec_cli.ops.convert.redescribe import step_values, with_each
 from tfrec_cli.records.example import Feature
-from tfrec_cli.schemas.keys import ACTION, IS_TERMINAL, REWARD
+from tfrec_cli.schemas.keys import ACTION, IS_TERMINAL, REWARD, RLDS, SCHEMAS, STEP_DTYPES
 from tfrec_cli.schemas.layout import KeyChanges
 from tfrec_cli.sources.catalog import Catalog
 
@@ -42,7 +42,6 @@ _DEFAULTS = {
     "steps/discount": Feature("float", [1.0]),
 }
 _IN_STEPS = dict_node(), steps_node(), dict_node()
-_DTYPES = {"bytes": "string", "int64": "int64", "float": "float32"}
 
 
 class EpisodeDesign(SchemaDesign):
@@ -51,7 +50,8 @@ class EpisodeDesign(SchemaDesign):
     def __init__(
         self, options: ParsedOptions, catalog: Catalog, earlier: Manifest | None, listener: Listener
     ) -> None:
-        changes, self._without = options.key_changes, options.key_changes.without
+        names = [*(field.name for field in catalog.fields), *SCHEMAS[RLDS].keys.values()]
+        changes = options.key_changes.with_groups(names).with_types(STEP_DTYPES)
         missing = _missing_defaults(changes, catalog)
         changes = changes._replace(constants={**missing, **changes.constants})
         formats = {f.name: kind.details for f, kind in catalog.fields.items() if f.kind == "stream"}
@@ -64,9 +64,7 @@ class EpisodeDesign(SchemaDesign):
         marks = {
             key: step for key, step in _MARKS.items() if key in missing and key in self.features
         }
-        features = {
-            key: self._feature(spec, is_mark=key in marks) for key, spec in self.features.items()
-        }
+        features = {key: self._feature(spec) for key, spec in self.features.items()}
         skeleton = TfdsDescription((TfdsFeature((*_IN_STEPS, text_node())),))
         self.description, repeated = with_features(skeleton, features)
         own = step_values(self.description, repeated)
@@ -106,7 +104,7 @@ class EpisodeDesign(SchemaDesign):
         unknown = 0 if is_any_size else own.shape.count(None)
         may_vary = key != ACTION and not isinstance(kind, CameraKind)
         if own.conflict or unknown > may_vary:
-            way = Way("to leave it out", {"without": [*self._without, key]})
+            way = Way("to leave it out", {"without": [*self.key_changes.without, key]})
             raise TfrecError(f'"{field.name}" is {own.conflict or own.origin}', ways=[way])
         if unknown:
             self._listener.note(f'"{field.name}" is {own.origin}; each step keeps its own length')
@@ -114,12 +112,13 @@ class EpisodeDesign(SchemaDesign):
         if doubt and (recipe.invents_values if doubt.matters_at == "recolour" else is_moved):
             raise UnknownKind.of(self._specs[field.name])
 
-    def _feature(self, spec: FeatureSpec, *, is_mark: bool) -> TfdsFeature:
+    def _feature(self, spec: FeatureSpec) -> TfdsFeature:
         kind = self.encoder.kinds[self._fields[spec.key]] if spec.key in self._fields else None
         if isinstance(kind, StreamKind):
             above = _IN_STEPS if kind.details.per_step else _IN_STEPS[:1]
             return TfdsFeature((*above, _leaf(kind.layout)))
-        leaf = _leaf(TensorLayout("", "bool" if is_mark else _DTYPES[str(spec.type)]))
+        dtype = None if kind else STEP_DTYPES.get(spec.key)
+        leaf = _leaf(TensorLayout("", dtype or DTYPES_OF_TYPES[str(spec.type)]))
         return TfdsFeature((dict_node(), *([sequence_node()] if spec.is_list else []), leaf))
 
     def completed_features(self) -> dict[str, FeatureSpec]:
@@ -138,9 +137,8 @@ class EpisodeDesign(SchemaDesign):
                 if layout.encoding != "image" and None in (height, width):
                     raise TfrecError(f'"{layout.name}" would differ in size; see --resize')
                 own = {"encodingFormat": form} if layout.encoding == "image" else {}
-                own |= (
-                    {"dtype": seen.dtype} if layout.dtype == "uint8" else {}
-                )  # files may have 16 bits
+                if layout.dtype == "uint8":  # files may turn out to have 16 bits
+                    own["dtype"] = seen.dtype
                 changed[layout.key] = feature.with_shape((height, width, channels or 3), **own)
         return with_each(self.description, changed)
 

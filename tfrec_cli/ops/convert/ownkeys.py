@@ -94,6 +94,13 @@ class OwnKeysDesign(Design):
         if is_raw and recipe.encoding != "raw":
             for one in spec.with_role("dtype"):
                 types.pop(one.key, None)
+        scalars = (one for one in spec.specs.values() if one.layout and not one.layout.shape)
+        dtypes = {
+            one.key: one.layout.dtype
+            for one in scalars
+            if one.layout and one.layout.encoding == "none"
+        }
+        self.key_changes = changes = changes.with_groups(types).with_types(dtypes)
         keys, constants = changes.final_keys(types, listener), changes.kept_constants
         self._keys, self.kinds = keys, stated_kinds(options, catalog, keys)
         self.types = {new: types[key] for key, new in keys.items()}
@@ -103,7 +110,7 @@ class OwnKeysDesign(Design):
         self.schema_name = _schema_name(sources, is_described=bool(self.features))
 
         if not options.is_trial:
-            refuse_stale_copies(catalog, self.class_map, keys)
+            refuse_stale_copies(catalog, self.class_map, keys.keys() - spec.keys(["object_label"]))
             masks = [MASK.name for one in spec.class_masks[:1] if one.key in keys]
             refuse_unnamed_masks(options, catalog, self.class_map, {*keys, *masks})
         formats = mask_formats(catalog, self.class_map).items()
@@ -308,7 +315,9 @@ def _joined_features(catalog: Catalog, spec: RecordSpec, types: _Types) -> dict[
             raise TfrecError(
                 f'--join: "{key}" is {old} in the records, and {value_type} in the table'
             )
-        if not is_list and any(key in one.census.lists for one in catalog.stored.values()):
+        if not (is_list or spec[key].per_step) and any(
+            key in one.census.lists for one in catalog.stored.values()
+        ):
             raise TfrecError(f'--join: "{key}" is a list in the records; give lists, in JSON Lines')
         is_rare = catalog.count(Field("value", key)) < catalog.total
         if spec[key].has_meaning:

@@ -67,6 +67,8 @@ def recipe_of(options: ConvertOptions, catalog: Catalog, design: Design) -> Data
     own = replace(
         DatasetRecipe.of(recorded_options(options)), classes=class_renaming(catalog, design)
     )
+    renames, _, only, without, _ = design.key_changes
+    own = replace(own, keys=Renaming.of(renames).then(Renaming.of({}, only, without)))
     recipes = []
     for done, masks in zip(catalog.recipes, catalog.mask_classes, strict=True):
         before = done.laid_out_anew() if design.encoder.edits is None else done

@@ -37,9 +37,14 @@ def edited_description(
             if own.optional:
                 raise UsageError(f"--join: {lacking(name)}")
             features[name] = feature_of(own, classes)
+    declared = {one.layout.name: one for one in description.features if one.layout.dtype}
     for key, constant in edits.constants.items():
         features[key] = feature_of(FeatureSpec(key, constant.kind), {})
+        if (old := declared.get(key)) and old.layout._replace(levels=()).is_scalar:
+            features[key] = replace(features[key].with_leaf(old.leaf), class_names=old.class_names)
     new, repeated = with_features(description, features)
+    streams = (key for key in joined if key in declared and declared[key].layout.per_step)
+    repeated += filter(None, map(names.get, streams))
     return new, step_values(new, repeated) if repeated else None
 
 
@@ -51,7 +56,7 @@ def step_values(description: TfdsDescription, repeated: Collection[str]) -> Step
     streams = [one for one in in_time if one.name not in repeated]
     if not streams:
         raise UsageError("no feature is left that has a value for each step")
-    return StepValues(streams, [key for one in layouts if one.name in repeated for key in one.keys])
+    return StepValues(streams, [one for one in layouts if one.name in repeated])
 
 
 def refuse_other_keys(spec: RecordSpec, recipe: Recipe) -> None:

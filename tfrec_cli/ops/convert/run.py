@@ -18,7 +18,7 @@ from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.history import Step, joined_histories
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.dataset.samplehashes import Section
-from tfrec_cli.dataset.tfds.description import TfdsDescription
+from tfrec_cli.dataset.tfds.description import TfdsDescription, refuse_other_names
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.meaning.overrides import Overrides
 from tfrec_cli.ops.convert.access import Claim, JobAccess
@@ -92,12 +92,7 @@ class ConvertRun:
             raise self._no_samples()
         self.fit_to_sources()
         self._design = self._settled_design()
-        for stored in self._catalog.stored.values():
-            omit_indexes(stored.dataset, parsed.output, self._listener)
-        is_rlds = self._catalog.own_schema == RLDS
-        asked_by = "--tfds" if self._parsed.tfds else f"--schema {RLDS}" if is_rlds else None
-        self._tfds = TfdsFolder(parsed.output, self.datasets(), self._listener, asked_by)
-        self._tfds.give_up([self._design.why_undescribed])
+        self._tfds = self._settled_sidecars()
         self._step = listed_step(
             step, self._parsed, self._sources, self._catalog, self._design, self._listener
         )
@@ -124,9 +119,22 @@ class ConvertRun:
         )
         self._kind, self._catalog = read_sources(self._sources, listener, self.taken_ids, classes)
 
-    def datasets(self) -> list[ShardSet]:
-        """Those whose records the new one will hold."""
-        return [one.dataset for one in self._catalog.stored.values()]
+    def _settled_sidecars(self) -> TfdsFolder:
+        parsed, design = self._parsed, self._design
+        inputs, changes = [one.dataset for one in self._catalog.stored.values()], design.key_changes
+        for dataset in inputs:
+            omit_indexes(dataset, parsed.output, self._listener)
+        described = [own for one in inputs for own in one.tfds_folders.values()]
+        refuse_other_names(described, lambda key: changes.keeps(changes.renames.get(key, key)))
+        is_rlds = self._catalog.own_schema == RLDS
+        asked_by = "--tfds" if parsed.tfds else f"--schema {RLDS}" if is_rlds else None
+        folder = TfdsFolder(parsed.output, self.models(inputs), self._listener, asked_by)
+        folder.give_up([design.why_undescribed])
+        return folder
+
+    def models(self, inputs: list[ShardSet]) -> list[ShardSet]:
+        """The datasets after which OUT gets TFDS's files, if they have them."""
+        return inputs
 
     def description(self, of_new_records: TfdsDescription | None) -> TfdsDescription | None:
         """What TFDS's files say of all records, where the manifest has no features."""

@@ -187,6 +187,8 @@ def must_match(condition: Condition, spec: RecordSpec) -> bool:
 
 
 def class_names(example: Example, key: str, spec: RecordSpec) -> list[str]:
+    if (layout := spec[key].layout) and not spec[key].has_meaning:
+        return layout.names_of(example.values(key))
     if key == spec.key("label"):
         return label_names_of(example, spec)
     return object_names(example, spec) if key == spec.key("object_label") else []

@@ -20,6 +20,7 @@ from tfrec_cli.dataset.recipe import DatasetRecipe
 from tfrec_cli.dataset.samplehashes import Section, sections_of
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.dataset.spans import OffsetIndex
+from tfrec_cli.dataset.tfds.description import refuse_other_names
 from tfrec_cli.meaning.overrides import Overrides, parse_kinds
 from tfrec_cli.ops.derived import new_sections, omit_indexes, refuse_nameless_variants
 from tfrec_cli.ops.select.options import Selection
@@ -138,6 +139,7 @@ def _check_output(
 def _description(dataset: ShardSet, listener: Listener) -> Manifest:
     """What the inputs' manifests agree on goes into the new one."""
     refuse_mixed_classes(dataset)
+    refuse_other_names(list(dataset.tfds_folders.values()), bool)
     details: dict[str, object] = {}
     for key, spec in (pair for one in dataset.manifests for pair in one.features.items()):
         if spec.details and details.setdefault(key, spec.details) != spec.details:

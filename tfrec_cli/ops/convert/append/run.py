@@ -47,8 +47,7 @@ class AppendRun(ConvertRun):
         last = earlier.history[-1].fingerprint if earlier.history else None
         self._step = replace(self._step, follows=last)
 
-    def datasets(self) -> list[ShardSet]:
-        """Only the dataset that grows says whether it has TFDS's files."""
+    def models(self, inputs: list[ShardSet]) -> list[ShardSet]:
         return [self._old.dataset]
 
     def description(self, of_new_records: TfdsDescription | None) -> TfdsDescription | None:

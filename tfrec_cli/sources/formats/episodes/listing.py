@@ -13,13 +13,8 @@ from tfrec_cli.core.hashes import hash_of
 from tfrec_cli.core.sample import Array, Blob, Deferred, Field, Member, Sample
 from tfrec_cli.features.stream import BEYOND_FLOAT32, FILES, StreamFormat
 from tfrec_cli.images.formats import sniff
-from tfrec_cli.schemas.keys import IS_TERMINAL, REWARD, RLDS, SCHEMAS
+from tfrec_cli.schemas.keys import RLDS, SCHEMAS, STEP_DTYPES
 from tfrec_cli.sources.kind import Declaration, Found
-
-_SCALARS = {
-    **dict.fromkeys((REWARD, "steps/discount"), "float32"),
-    **dict.fromkeys((IS_TERMINAL, "steps/is_first", "steps/is_last"), "bool"),
-}
 
 
 class Stream(NamedTuple):
@@ -45,8 +40,9 @@ def as_samples(episodes: Iterable[ListedEpisode | Problem]) -> Iterator[Found]:
             yield episode
             continue
         for key, (own, _) in episode.streams.items():
-            if key in _SCALARS and own.shape in ((), (1,)) and own.dtype != "string":
-                own = StreamFormat(_SCALARS[key], (), own.per_step)
+            usual = STEP_DTYPES.get(key)
+            if usual and own.shape in ((), (1,)) and (own.dtype == "string") == (usual == "string"):
+                own = StreamFormat(usual, (), own.per_step)
             if (key, own) not in seen:
                 seen.add((key, own))
                 yield Declaration(
