@@ -170,3 +170,13 @@ KEYS = st.sampled_from(["a", "b", "é/c"])
 def test_skimming_gives_what_protobuf_parses(features, lists):
     payload = b"".join(serialize_example(Example(features, lists or None)))
     assert copied(skimmed(memoryview(payload), ["a", "b", "é/c"])) == parse(payload)
+
+
+def test_pictures_as_numbers_of_two_lengths_are_stacked_once_resized():
+    sizes = [(16, 12), (20, 10)]
+    rows = (
+        {"image": np.asarray(picture(w, h)).ravel().tolist(), "height": h, "width": w}
+        for w, h in sizes
+    )
+    (batch,) = batches(tf_write("a.tfrecord", list(rows)), 2, resize=8)
+    assert batch["image"].shape == (2, 8, 8, 3)

@@ -3,9 +3,8 @@
 import contextlib
 import os
 from collections import Counter
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
-from functools import cache
 
 from tfrec_cli import storage
 from tfrec_cli.core import values
@@ -19,12 +18,13 @@ from tfrec_cli.dataset.manifest import Manifest, ShardEntry, read_manifest
 from tfrec_cli.dataset.names import Numbered, Place
 from tfrec_cli.dataset.recipe import DatasetRecipe
 from tfrec_cli.dataset.shard import STDIN, Shard, is_pipe
-from tfrec_cli.dataset.tfds.description import TfdsDescription, merged_description, read_description
-from tfrec_cli.dataset.tfds.splits import FEATURES_FILE, INFO_FILE, VERSION, TfdsInfo, read_info
+from tfrec_cli.dataset.tfds.description import TfdsDescription, merged_description
+from tfrec_cli.dataset.tfds.folders import TfdsFiles, only_tfds_folder, read_tfds_files
+from tfrec_cli.dataset.tfds.splits import FEATURES_FILE, INFO_FILE
 from tfrec_cli.features.spec import FeatureSpec, merged_features
 from tfrec_cli.records import compression
 
-_MOST_MISSING_LISTED, _TFDS_DEPTH = 1000, 3
+_MOST_MISSING_LISTED = 1000
 _Listed = dict[str, ShardEntry]
 
 
@@ -52,11 +52,7 @@ class ShardSet:
     manifest_files: dict[str, Manifest] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     folders: dict[str, set[str]] = field(default_factory=dict)  # the file names in each
-    tfds_records: dict[str, int] = field(default_factory=dict)  # of each shard that TFDS lists
-    tfds_missing: dict[str, str] = field(
-        default_factory=dict
-    )  # the split of each that is not there
-    descriptions: dict[str, TfdsDescription] = field(default_factory=dict)  # by the shard's name
+    tfds_files: dict[str, TfdsFiles] = field(default_factory=dict)  # by folder
 
     @property
     def size(self) -> int:
@@ -83,16 +79,35 @@ class ShardSet:
             return {}
         return merged_features(described)
 
+    def records_by_tfds(self, shard: Shard) -> int | None:
+        files = self.tfds_files.get(storage.parent(shard.name), TfdsFiles())
+        return listed.records if (listed := files.shards.get(storage.name_of(shard.name))) else None
+
+    def description_of(self, shard: Shard) -> TfdsDescription | None:
+        """A manifest must list features.json too: it may be left from another dataset."""
+        folder = storage.parent(shard.name)
+        manifest = self.manifest_files.get(Place(folder).manifest) if shard.entry else None
+        is_listed = (
+            FEATURES_FILE in manifest.sidecars
+            if manifest
+            else self.records_by_tfds(shard) is not None
+        )
+        return (
+            self.tfds_files[folder].description if is_listed and folder in self.tfds_files else None
+        )
+
     @property
     def tfds_folders(self) -> dict[str, TfdsDescription]:
         """The descriptions of the folders that the shards lie in."""
-        own = (shard.name for shard in self.shards if shard.name in self.descriptions)
-        return {storage.parent(name): self.descriptions[name] for name in own}
+        shards = self.shards if any(one.description for one in self.tfds_files.values()) else ()
+        return {
+            storage.parent(one.name): own for one in shards if (own := self.description_of(one))
+        }
 
     @property
     def tfds(self) -> TfdsDescription | None:
         """What TFDS's files say of all records, unless they disagree or some shards have none."""
-        if self.shards and all(shard.name in self.descriptions for shard in self.shards):
+        if self.shards and all(map(self.description_of, self.shards)):
             with contextlib.suppress(TfrecError):
                 return merged_description(list(self.tfds_folders.values()))
         return None
@@ -140,9 +155,9 @@ def find_dataset(options: DatasetOptions) -> ShardSet:
     # A manifest that lies beside a file and does not list it says nothing about it.
     entries = {shard.entry for shard in finder.shards}
     manifests = {path: m for path, m in finder.manifests.items() if entries.intersection(m.shards)}
-    dataset = ShardSet(name, finder.shards, manifests, finder.findings, finder.folders)
-    dataset.tfds_records, dataset.descriptions = finder.tfds_records, finder.descriptions
-    dataset.tfds_missing = finder.tfds_missing
+    dataset = ShardSet(
+        name, finder.shards, manifests, finder.findings, finder.folders, finder.tfds_files
+    )
     if options.splits and dataset.shards:
         _keep_splits(dataset, options.splits)
     return dataset
@@ -205,11 +220,8 @@ class ShardFinder:
         self.manifests: dict[str, Manifest] = {}
         self.findings: list[Finding] = []
         self.folders: dict[str, set[str]] = {}  # the file names in each
-        self.tfds_records: dict[str, int] = {}
-        self.tfds_missing: dict[str, str] = {}
-        self.descriptions: dict[str, TfdsDescription] = {}
+        self.tfds_files: dict[str, TfdsFiles] = {}
         self._max_record_size = max_record_size
-        self._tfds_info, self._description = cache(self._read_info), cache(self._read_description)
         self._listed: dict[Place, _Listed | None] = {}
         self._unfinished: set[Place] = set()
         self._seen: set[str] = set()
@@ -267,8 +279,8 @@ class ShardFinder:
         if listed is not None:
             self._compare_with_manifest(place, listed, self.shards[before:])
             return
-        if info := self._tfds_info(folder):
-            self._compare_with_tfds(place, info, self.shards[before:])
+        if by_tfds := self._tfds_in(folder).shards:
+            self._compare_with_tfds(place, by_tfds.keys(), self.shards[before:])
             return
         for code, name, message in _numbering_faults(self.shards[before:]):
             self._report(code, place.path(name), message)
@@ -297,14 +309,8 @@ class ShardFinder:
             entry = (self._listed_in(beside) or {}).get(name)
         folder_name = "" if folder == "/dev" else storage.name_of(folder)
         guessed = values.split_of_file(name) or _split_of_folder(folder_name)
-        info = self._tfds_info(folder)
-        if listed := info and info.shards.get(name):
-            self.tfds_records[file.path], guessed = listed.records, listed.split
-        # TFDS loads no compressed shards, so beside these a manifest vouches for the description.
-        manifest = self.manifests.get(Place(folder).manifest) if entry else None
-        is_described = FEATURES_FILE in manifest.sidecars if manifest else listed
-        if is_described and (description := self._description(folder)):
-            self.descriptions[file.path] = description
+        if listed := self._tfds_in(folder).shards.get(name):
+            guessed = listed.split
         split = entry.split if entry else guessed or values.DEFAULT_SPLIT
         self.shards.append(Shard(file.path, file, split, self._max_record_size, entry))
 
@@ -341,30 +347,21 @@ class ShardFinder:
             if not shard.entry:
                 self._report("stray-shard", shard.name, "a shard that the manifest does not list")
 
-    def _read_info(self, folder: str) -> TfdsInfo | None:
-        path = storage.join(folder, INFO_FILE)
-        try:
-            return read_info(path) if INFO_FILE in self._names_in(folder) else None
-        except TfrecError as error:
-            self._report_unread(path, error)
-            return None
+    def _tfds_in(self, folder: str) -> TfdsFiles:
+        if folder not in self.tfds_files:
+            manifest = self.manifests.get(Place(folder).manifest)
+            is_listed = bool(manifest and FEATURES_FILE in manifest.sidecars)
+            found = read_tfds_files(folder, self._names_in(folder), has_features=is_listed)
+            self.tfds_files[folder] = found
+            for path, error in found.faults.items():
+                self._report_unread(path, error)
+        return self.tfds_files[folder]
 
-    def _read_description(self, folder: str) -> TfdsDescription | None:
-        if FEATURES_FILE not in (present := self._names_in(folder)):
-            return None
-        info = self._tfds_info(folder)
-        try:
-            return read_description(folder, present, info.document if info else {})
-        except TfrecError as error:
-            self._report_unread(storage.join(folder, FEATURES_FILE), error)
-            return None
-
-    def _compare_with_tfds(self, place: Place, info: TfdsInfo, shards: list[Shard]) -> None:
-        for name in sorted(info.shards.keys() - self.folders[place.folder]):
+    def _compare_with_tfds(self, place: Place, listed: Set[str], shards: list[Shard]) -> None:
+        for name in sorted(listed - self.folders[place.folder]):
             self._report("missing-shard", place.path(name), f"in {INFO_FILE}, but not there")
-            self.tfds_missing[place.path(name)] = info.shards[name].split
         for shard in shards:
-            if storage.name_of(shard.name) not in info.shards:
+            if storage.name_of(shard.name) not in listed:
                 self._report("stray-shard", shard.name, f"a shard that {INFO_FILE} does not list")
 
     def _report_unfinished(self, place: Place) -> None:
@@ -378,18 +375,6 @@ class ShardFinder:
 
     def _report(self, code: str, path: str, message: str) -> None:
         self.findings.append(finding(code, path, message))
-
-
-def only_tfds_folder(folder: str) -> str | None:
-    """The one `NAME/VERSION` or `NAME/CONFIG/VERSION` in a folder that holds nothing else."""
-    for _ in range(_TFDS_DEPTH):
-        subfolders = storage.reader_for(folder).entries(folder)[0]
-        if len(inner := [name for name in subfolders if name[0] != "."]) != 1:
-            return None
-        folder = storage.join(folder, inner[0])
-        if VERSION.fullmatch(inner[0]):
-            return folder
-    return None
 
 
 def _is_being_written(place: Place) -> bool:
@@ -434,7 +419,10 @@ def missing_shards(dataset: ShardSet, splits: Collection[str] = ()) -> list[Find
         if not splits or entry.split in splits
     }
     listed |= {
-        path for path, split in dataset.tfds_missing.items() if not splits or split in splits
+        storage.join(folder, name)
+        for folder, files in dataset.tfds_files.items()
+        for name, shard in files.shards.items()
+        if not splits or shard.split in splits
     }
     return [one for one in dataset.findings if one.code == "missing-shard" and one.path in listed]
 

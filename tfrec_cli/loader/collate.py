@@ -129,9 +129,9 @@ class Collator:
         return self._joined(key, cells)
 
     def _varies(self, spec: FeatureSpec) -> bool:
-        """Whether the first records differ in the length of a tensor, or in their frames."""
+        """Whether the first records differ in the length of a declared sequence."""
         seen = self._profile[spec.key]
-        if (self.are_windows and spec.per_step) or spec.in_sequence:
+        if not (spec.layout and spec.layout.levels) or (self.are_windows and spec.per_step):
             return False
         return spec.per_object or seen.shortest < seen.longest
 

@@ -22,9 +22,8 @@ def shared_description(datasets: Sequence[ShardSet]) -> TfdsDescription | None:
 
 
 def why_undescribed(datasets: Sequence[ShardSet]) -> str | None:
-    shards = ((one, shard.name) for one in datasets for shard in one.shards)
-    if bare := next((name for one, name in shards if name not in one.descriptions), None):
-        return f"no {FEATURES_FILE} describes {bare}"
+    for shard in (s for one in datasets for s in one.shards if not one.description_of(s)):
+        return f"no {FEATURES_FILE} describes {shard.name}"
     try:
         merged_description([own for one in datasets for own in one.tfds_folders.values()])
     except TfrecError as error:
@@ -40,8 +39,9 @@ class TfdsFolder:
     ) -> None:
         self._output, self._inputs, self._listener = output, inputs, listener
         self._asked_by = asked_by or ("--name" if output.name else None)
-        is_kept = any(one.tfds_folders or one.tfds_records for one in inputs)
-        self._files = [FEATURES_FILE, INFO_FILE] if self._asked_by or is_kept else []
+        folders = (files for one in inputs for files in one.tfds_files.values())
+        self._is_kept = any(files.shards or files.description for files in folders)
+        self._files = [FEATURES_FILE, INFO_FILE] if self._asked_by or self._is_kept else []
 
     def check(
         self, description: TfdsDescription | None, draft: Manifest, splits: Iterable[str]
@@ -53,7 +53,7 @@ class TfdsFolder:
         if description:
             self.give_up(writing.obstacles_in_classes(draft.classes))
         elif self._files:
-            if not draft.features and any(one.tfds_records for one in self._inputs):
+            if self._is_kept and not draft.features:
                 self.give_up([why_undescribed(self._inputs)])
             self.give_up(writing.obstacles_in_features(draft))
         obstacles = writing.obstacles_in_files(splits, output.template, output.compression)

@@ -141,9 +141,10 @@ def _count(shard: Shard, collected: DatasetStats, listener: Listener) -> int:
 def _listed_records(dataset: ShardSet) -> dict[Shard, int]:
     """Those of each shard by a manifest or TFDS's list, if that has them all."""
     listed = {
-        shard: shard.entry.records if shard.entry else dataset.tfds_records[shard.name]
+        shard: records
         for shard in dataset.shards
-        if shard.entry or shard.name in dataset.tfds_records
+        if (records := shard.entry.records if shard.entry else dataset.records_by_tfds(shard))
+        is not None
     }
     return listed if len(listed) == len(dataset.shards) else {}
 

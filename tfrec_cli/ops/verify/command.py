@@ -195,8 +195,10 @@ def _check(
     for report in reports:
         findings.merge(report.findings)
         splits[report.shard.split] += report.records
-        listed = dataset.tfds_records.get(report.shard.name, report.records)
-        if listed != report.records and not any(one == ERROR for _, one in report.findings.counts):
+        listed = dataset.records_by_tfds(report.shard)
+        if listed not in (None, report.records) and not any(
+            one == ERROR for _, one in report.findings.counts
+        ):
             message = f"records: {report.records}, but dataset_info.json says {listed}"
             findings.add(finding("manifest-mismatch", report.shard.name, message))
     return splits, leaked

@@ -8,10 +8,10 @@ from tfrec_cli.dataset import names
 from tfrec_cli.dataset.finder import (
     DatasetOptions,
     has_records,
-    only_tfds_folder,
     open_dataset,
 )
 from tfrec_cli.dataset.manifest import begins_like_manifest
+from tfrec_cli.dataset.tfds.folders import only_tfds_folder
 from tfrec_cli.sources.kind import (
     Certainty,
     Found,
