@@ -380,3 +380,23 @@ def test_where_takes_the_names_of_any_label_and_of_booleans():
     assert count(pets(), where="coarse_label=small") == count("toy", where="coarse_label=1") == 3
     flags = prepared(lambda f: {"won": np.bool_}, "flags", train=[{"won": n > 0} for n in range(3)])
     assert count(flags, where="won=true") == 2
+
+
+@pytest.mark.parametrize("encoding", ["jpeg", "raw"])
+def test_every_camera_is_declared_with_its_new_shape(encoding):
+    def features(f):
+        return {
+            "steps": f.Dataset({name: f.Image(shape=(32, 48, 3)) for name in ("image", "wrist")})
+        }
+
+    steps = [{"image": pixels(n), "wrist": pixels(n + 5)} for n in range(2)]
+    convert(
+        prepared(features, train=[{"steps": steps}]),
+        "out",
+        resize="12x8",
+        color="gray",
+        encoding=encoding,
+    )
+    declared, (found,) = builder_of("out").info.features["steps"], loaded("out")
+    for name in ("image", "wrist"):
+        assert declared[name].shape == found["steps"][name].shape[1:] == (8, 12, 1)

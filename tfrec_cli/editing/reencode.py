@@ -15,7 +15,7 @@ from tfrec_cli.features.image.first import ImageKind, for_stored_image, open_fra
 from tfrec_cli.features.image.paired import PairedImageKind
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.kind import Carried, Conversion
-from tfrec_cli.features.spec import MAPS, RecordSpec
+from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images.formats import StoredImage
 from tfrec_cli.images.frames import Frame
 from tfrec_cli.images.recipe import Recipe
@@ -38,8 +38,7 @@ def with_changed_images(
     def opener(image: ImageStorage, item: Any, lead: Frame | None) -> Frame:
         old, shape = read_image(example, image, item)
         own = recipe._replace(steps=steps)
-        is_camera = image.layout and spec[image.key].kind not in MAPS
-        if lead and not (image in spec.pairs or is_camera):
+        if lead and image not in spec.pairs:
             own = own._replace(encoding="", dtype=None)
         own = own.for_source(keeps_raw=image.form != "encoded")
         own = for_stored_image(own, lead.size if lead else (shape[1], shape[0]))
@@ -68,6 +67,8 @@ def with_changed_images(
         pairs = zip(picture.frames, opened[key], strict=True)
         new = [_stored(frame, one) for frame, one in pairs]
         changes[key] = first.old, new[0]
+        if image.layout:  # its declared shape will follow
+            conversion.other_shapes[key] = *new[0][2:5], new[0].dtype or new[0].format
         if image in spec.pairs and first.follower:
             encoded, keys = first.follower.described(picture, new[0], conversion), spec.of_pair(key)
             record = _without(record, {keys[role] for role in keys.keys() - encoded.keys()})
