@@ -44,15 +44,16 @@ def write_video(
     tick = Fraction(1, 1000) if milliseconds else 1 / Fraction(rate)
     with av.open(str(path), "w", options=options) as container:
         track = container.add_stream(codec, rate, options=QUICK.get(codec))
-        track.height, track.width = frames[0].shape[:2]
-        track.codec_context.time_base, track.gop_size, track.thread_count = tick, 8, 1
+        encoder = track.codec_context
+        encoder.height, encoder.width = frames[0].shape[:2]
+        encoder.time_base, encoder.gop_size, encoder.thread_count = tick, 8, 1
         if prepare:
             prepare(track)
         if sound:
             _add_silence(container, len(frames) / rate + 0.5)
         for number, pixels in enumerate(frames):
             frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
-            frame = frame.reformat(format=track.pix_fmt, **(colours or {}))
+            frame = frame.reformat(format=encoder.pix_fmt, **(colours or {}))
             frame.pts, frame.time_base = milliseconds[number] if milliseconds else number, tick
             container.mux(track.encode(frame))
         container.mux(track.encode())

@@ -161,7 +161,7 @@ def test_sampling_on_variable_frame_rates(seed):
 
 
 def with_b_frames(track):
-    track.max_b_frames = 2
+    track.codec_context.max_b_frames = 2
 
 
 @pytest.mark.parametrize(
@@ -229,13 +229,20 @@ def test_the_display_matrix_is_applied(matrix, turn):
 @pytest.mark.parametrize("is_full", [False, True])
 def test_colours_follow_the_range_and_the_matrix(space, tag, is_full):
     def tagged(track):
-        track.colorspace, track.color_range = tag, 1 + is_full
+        track.codec_context.colorspace, track.codec_context.color_range = tag, 1 + is_full
 
     pixels = np.full((32, 32, 3), (30, 220, 60), np.uint8)
     colours = {"dst_colorspace": space, "dst_color_range": 1 + is_full}
     write_video("a.mkv", frames=[pixels], codec="libvpx-vp9", prepare=tagged, colours=colours)
     convert("a.mkv", "out")
     assert mean_difference(tf_decode(clips()[0]["jpegs"][0]), pixels) < 2.5
+
+
+def test_a_title_need_not_be_in_utf8():
+    path = write_video("a.mkv", 3, prepare=lambda track: track.metadata.update(title="cafe"))
+    write(path, Path(path).read_bytes().replace(b"cafe", b"caf\xe9"))
+    convert(path, "out")
+    assert column("numbers") == [[0, 1, 2]]
 
 
 def test_all_frames_get_the_same_crop_and_flip():

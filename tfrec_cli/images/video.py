@@ -42,8 +42,10 @@ class Video:
         self._span: tuple[int, int] | None = None  # in ticks, of the packets that were read
         self._last_length = 0  # of the latest frame among them
         reformat = av.video.reformatter.VideoReformatter().reformat
-        # From version 17 it would use all cores. LeRobot needs an earlier one.
-        threads = {"threads": 1} if int(av.__version__.partition(".")[0]) >= 17 else {}
+        version = int(av.__version__.partition(".")[0])  # LeRobot needs 15
+        threads = {"threads": 1} if version >= 17 else {}  # or it would use all cores
+        lenient = {"metadata_errors": "replace"} if version < 19 else {}  # for tags not in UTF-8
+        self._open = partial(av.open, stream, "r", container_options=_OPTIONS, **lenient)
         self._as_rgb = partial(reformat, format="rgb24", **threads)
 
     def open(self) -> None:
@@ -62,9 +64,7 @@ class Video:
         """Seeking does not reach the first frame in every container."""
         self.close()
         self._stream.seek(0)
-        self._container = self._av.open(
-            self._stream, "r", container_options=_OPTIONS, metadata_errors="replace"
-        )
+        self._container = self._open()
         self._track = self._container.streams.best("video")
         if (
             self._track is None
@@ -74,7 +74,7 @@ class Video:
         if self._track.codec_context is None:
             raise bad_video("FFmpeg has no decoder for its video track")
         self._track.codec_context.thread_count = 1  # each core has a worker
-        self._tick: Fraction = self._track.time_base
+        self._tick = Fraction(self._track.time_base)
         self._is_avi = self._container.format.name == "avi"  # it has only times of decoding
         usual_length = max(1, round(1 / (self._track.guessed_rate or 1) / self._tick))
         self._last_length = self._last_length or usual_length
@@ -86,7 +86,7 @@ class Video:
 
     @property
     def has_square_pixels(self) -> bool:
-        return self._track.sample_aspect_ratio in (None, 0, 1)
+        return (self._track.sample_aspect_ratio or 1) == 1
 
     def _packets(self) -> Iterator[Any]:
         for packet in self._container.demux(self._track):

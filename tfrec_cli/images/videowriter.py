@@ -67,9 +67,10 @@ def encode_mp4(
         try:
             with av.open(path, "w", container_options={"movflags": "faststart"}) as container:
                 track = container.add_stream("libx264", rate, options)
-                track.height, track.width = height + below, width + beside
-                track.pix_fmt = pixel_format
-                track.codec_context.thread_count = 1  # or the bytes would depend on the cores
+                encoder = track.codec_context
+                encoder.height, encoder.width = height + below, width + beside
+                encoder.pix_fmt = pixel_format
+                encoder.thread_count = 1  # or the bytes would depend on the cores
                 for number, pixels in enumerate(chain([first], rest)):
                     if pixels.shape != first.shape:
                         own, usual = size_text(pixels.shape[1::-1]), size_text((width, height))
