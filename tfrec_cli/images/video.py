@@ -19,6 +19,7 @@ _OPTIONS = {
     "format_whitelist": "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg",
     "protocol_whitelist": "none",
 }
+_LIMITED, _FULL = 1, 2  # FFmpeg's colour ranges
 
 
 class Shown(NamedTuple):
@@ -174,7 +175,9 @@ class Video:
 
     def pixels(self, frame: Any) -> Array:
         """RGB by the frame's own matrix and range, and turned as a player shows it."""
-        rgb: Array = self._as_rgb(frame).to_ndarray()
+        # Before version 17, PyAV heeds neither unless the ranges differ. RGB is always full.
+        own, other = frame.color_range, _LIMITED if frame.color_range == _FULL else _FULL
+        rgb: Array = self._as_rgb(frame, src_color_range=own, dst_color_range=other).to_ndarray()
         is_transposed, down, across = self._turn
         rgb = (rgb.swapaxes(0, 1) if is_transposed else rgb)[::down, ::across]
         return rgb if rgb.flags.c_contiguous else rgb.copy()

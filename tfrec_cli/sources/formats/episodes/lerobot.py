@@ -92,7 +92,7 @@ class LeRobotFolder:
         scratch = self._source.records.scratch(())
         with open_parquet(file, scratch) as parquet:
             fields = parquet.schema_arrow
-            images = [one.name for one in fields if "bytes" in getattr(one.type, "names", ())]
+            images = [one.name for one in fields if _holds_images(one)]
             table = parquet.read([name for name in fields.names if name not in images])
         numbers = _array(table["episode_index"]).ravel()
         bounds = [0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(numbers)]
@@ -186,18 +186,23 @@ def _filled(template: str, fields: _Row) -> str:
     )
 
 
+def _holds_images(field: Any) -> bool:
+    return f"{field.name}.bytes" in (one.name for one in field.flatten())
+
+
 def _array(column: Any) -> Array:
     """A column of lists has an axis for each depth of these."""
     import pyarrow as pa
+    import pyarrow.compute as pc
 
     array, shape = column.combine_chunks(), [len(column)]
     while not array.null_count:
         array = getattr(array, "storage", array)  # of an extension, as for two dimensions
-        if pa.types.is_nested(array.type) and not hasattr(array, "value_lengths"):
-            break
-        if not pa.types.is_nested(array.type):
+        if not array.type.num_fields:
             return np.asarray(array.to_numpy(zero_copy_only=False)).reshape(shape)
-        if len(lengths := array.value_lengths().unique()) != 1:
+        if not isinstance(array.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+            break
+        if len(lengths := pc.list_value_length(array).unique()) != 1:
             break
         array, shape = array.flatten(), [*shape, lengths[0].as_py()]
     raise SampleError("it has empty cells, or is not of one shape", "bad-row")
