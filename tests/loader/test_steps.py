@@ -127,7 +127,7 @@ def write_clips(lengths):
 def test_clips_have_windows_too():
     dataset = Dataset(path := write_clips([2, 4]), steps=2)
     assert len(dataset) == 4 and dataset[3]["label"] == 4
-    equal(dataset[3]["image/encoded"], [picture(seed=2), picture(seed=3)])
+    equal(dataset[3]["image/encoded"], [np.asarray(picture(seed=seed)) for seed in (2, 3)])
     assert next(batches(path, 4, steps=2))["speed"][:, :, 0].tolist() == [
         [0, 1],
         [0, 1],
