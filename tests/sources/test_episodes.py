@@ -229,6 +229,23 @@ def test_lerobots_lost_files_are_bad_samples(lost, cause):
     assert cause in problems("out")[0]["message"]
 
 
+def test_lerobots_vectors_are_read_from_every_type_of_list():
+    pytest.importorskip("av")
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    makers = [one for one in ("large_list", "list_view", "large_list_view") if hasattr(pa, one)]
+    types = {one: getattr(pa, one)(pa.float32()) for one in makers}
+    types["fixed"] = pa.list_(pa.float32(), 2)
+    path = f"{write_lerobot('set', 2, [3])}/data/chunk-000/episode_000000.parquet"
+    table, vectors = pq.read_table(path), [[1, 2], [3, 4], [5, 6]]
+    for name, own in types.items():
+        table = table.append_column(name, pa.array(vectors, own))
+    pq.write_table(table, path)
+    steps = converted("set")[0]["steps"]
+    assert {name: steps[name].tolist() for name in types} == dict.fromkeys(types, vectors)
+
+
 @pytest.mark.parametrize("by_step", [True, False])
 def test_nested_rows_become_episodes(by_step):
     write("frame.png", picture(seed=3))

@@ -198,9 +198,9 @@ def _array(column: Any) -> Array:
     array, shape = column.combine_chunks(), [len(column)]
     while not array.null_count:
         array = getattr(array, "storage", array)  # of an extension, as for two dimensions
-        if not array.type.num_fields:
+        if not array.type.num_fields:  # in pyarrow 15, `is_nested` misses lists of a fixed size
             return np.asarray(array.to_numpy(zero_copy_only=False)).reshape(shape)
-        if not isinstance(array.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        if pa.types.is_struct(array.type) or pa.types.is_map(array.type):  # all else is a list
             break
         if len(lengths := pc.list_value_length(array).unique()) != 1:
             break
