@@ -10,6 +10,8 @@ from pycocotools.coco import COCO
 
 from tests.helpers.common import problems, tf_decode, tf_examples
 from tests.helpers.detection import CORNERS, convert, objects, pixel_boxes, records
+from tests.helpers.labelling import class_mask
+from tests.helpers.reading import extracted
 from tfrec_cli.core.errors import TfrecError
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
@@ -109,3 +111,37 @@ def test_labelme_masks_keep_their_class_values(data):
             assert np.array_equal(mask, original)
         values.update(np.unique(mask))
     assert values == {0, 5, 6, 7, 9, 15, 18, 255}
+
+
+@pytest.mark.parametrize("split", ["train", "val"])
+def test_cocos_outlines_come_back_and_give_its_masks(data, split):
+    (path,) = (data / "sets/coco_tiny2017").rglob(f"instances_{split}2017.json")
+    convert(data / "sets/coco_tiny2017", "outlines", polygons=True)
+    extracted("outlines", "coco", as_="coco")
+    given, back = COCO(path), COCO(f"coco/annotations/instances_{split}.json")
+    convert(data / "sets/coco_tiny2017", schema="deeplab")
+    convert("outlines", "later", schema="deeplab")
+    direct, later = records(split), records(split, "later")
+    for number, image in given.imgs.items():
+        objects = given.imgToAnns[number]
+        assert [one["segmentation"] for one in back.imgToAnns[number]] == [
+            one["segmentation"] for one in objects
+        ]
+        mask = class_mask(direct[image["file_name"]])
+        assert np.array_equal(class_mask(later[image["file_name"]]), mask)
+        is_possible, is_covered = np.zeros((2, *mask.shape), bool)
+        for one in objects:
+            region = given.annToMask(one) != 0
+            is_covered |= region
+            is_possible |= region & (mask == one["category_id"])
+        assert np.array_equal(mask != 0, is_covered)
+        assert np.array_equal(is_possible, is_covered)
+
+
+def test_masks_from_labelmes_polygons_are_nearly_its_own(data):
+    convert(data / "sets/coco_labelme_example", schema="deeplab")
+    for name, example in records().items():
+        path = data / "sets/seg_voc_labelme/SegmentationClass" / name.replace(".jpg", ".png")
+        with Image.open(path) as image:
+            own = np.asarray(image)
+        assert (class_mask(example) == own)[own != 255].mean() > 0.98

@@ -145,7 +145,9 @@ def table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[str]
     ]
 
 
-def summary_lines(result: "WriteResult", verb: str = "wrote") -> Iterator[str]:
+def summary_lines(
+    result: "WriteResult", verb: str = "wrote", remedies: Mapping[str, str] = {}
+) -> Iterator[str]:
     if result.up_to_date:
         yield f"{result.out} is up to date ({plural(result.records, 'record')})"
         return
@@ -163,13 +165,20 @@ def summary_lines(result: "WriteResult", verb: str = "wrote") -> Iterator[str]:
     if result.problems:
         tally = ", ".join(f"{count:,} {action}" for action, count in result.problems.items())
         yield f"  problems  {tally}; see {result.problems_file}"
-    yield from not_stored_line(result.not_stored)
+    yield from not_stored_line(result.not_stored, remedies)
 
 
-def not_stored_line(not_stored: Mapping[str, int]) -> Iterator[str]:
+def not_stored_line(
+    not_stored: Mapping[str, int], remedies: Mapping[str, str] = {}
+) -> Iterator[str]:
+    """`remedies` has the option that would store some of it."""
     if not_stored:
         listed = (counted(count, what) for what, count in not_stored.items())
-        yield f"  not stored  {some_of(listed, _MOST_NOT_STORED)}"
+        advice = ""
+        for option in dict.fromkeys(remedies.values()):
+            own = (what for what in remedies if remedies[what] == option)
+            advice += f"; {option} stores the {some_of(own)}"
+        yield f"  not stored  {some_of(listed, _MOST_NOT_STORED)}{advice}"
 
 
 def finding_lines(findings: "Iterable[Finding]") -> Iterator[str]:

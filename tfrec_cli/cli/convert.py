@@ -170,6 +170,7 @@ _TOPICS = {
         option(
             "--bad-boxes", help="Clip, swap or drop them (default), or make the sample an error."
         ),
+        flag("--polygons", help="Store each object's outline, or its turned box."),
         flag("--instance-masks", help="Store a PNG mask for each object."),
         option(
             "--min-box",
@@ -247,6 +248,12 @@ _TOPICS = {
         option("--resize", metavar="WxH|N", help="Give all images this size; see also --fit."),
         option("--tile", metavar="WxH|N", help="Cut each image into tiles, before the transforms."),
         option("--overlap", type=int, metavar="PIXELS", help="Of neighbouring tiles. Default: 0."),
+        option(
+            "--empty-tiles",
+            type=float,
+            metavar="F",
+            help="Keep this share of the tiles that have no object. Default: 1.",
+        ),
         option("--fit", help="How --resize treats the aspect ratio. Default: stretch."),
         option("--interpolation", help="Default: bilinear. Masks use nearest."),
         option(
@@ -327,11 +334,12 @@ def command(options: dict[str, Any]) -> None:
     if sys.platform == "win32":
         options["source"] = [path for given in options["source"] for path in _expanded(given)]
     result = operation.run(operation.ConvertOptions(**options), console)
-    console.show(result, _lines(result, appends=options["append"]), is_summary=not result.dry_run)
+    lines = _lines(result, console.remedies, appends=options["append"])
+    console.show(result, lines, is_summary=not result.dry_run)
 
 
-def _lines(result: "ConvertResult", *, appends: bool) -> Iterator[str]:
-    first, *rest = summary_lines(result, "would write" if result.dry_run else "wrote")
+def _lines(result: "ConvertResult", remedies: dict[str, str], *, appends: bool) -> Iterator[str]:
+    first, *rest = summary_lines(result, "would write" if result.dry_run else "wrote", remedies)
     if result.up_to_date:
         yield first
         return

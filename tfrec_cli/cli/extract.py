@@ -35,7 +35,8 @@ _TOPICS = {
         number("--shards", help="For a container: shards for each split."),
         option("--shard-size", metavar="SIZE", help="Or about this much in each. Default: 200MB."),
         flag("--overwrite", help="Replace an earlier export in DIR, and nothing else."),
-        flag("--draw", help="Draw boxes, keypoints and masks on the images."),
+        flag("--draw", help="Draw boxes, outlines, keypoints and masks on the images."),
+        flag("--crops", help="Write the box of each object into the folder of its class."),
         option(
             "--add-mean",
             metavar="FILE[:VARIABLE]",
@@ -64,6 +65,7 @@ def command(options: dict[str, Any]) -> None:
     Examples:
       tfrec extract records/ -o images/
       tfrec extract records/ -o look/ --draw --limit 20
+      tfrec extract records/ -o objects/ --crops
       tfrec extract records/ -o hub/ --as parquet
       tfrec extract episodes/ -o robot/ --as lerobot --fps 5
       tfrec extract records/ -o - --where label_name=cat

@@ -62,6 +62,9 @@ CODES = {
         ERROR,
         "A keypoint lies outside 0 to 1, or its visibility is not 0, 1 or 2.",
     ),
+    "polygon-points": (ERROR, "A ring of an outline has fewer than three points."),
+    "polygon-range": (ERROR, "An outline lies outside 0 to 1."),
+    "polygon-box": (ERROR, "An outline and its box disagree on where the object is."),
     "mask-size": (ERROR, "A mask is not the size of its image."),
     "mask-palette": (ERROR, "A mask has a palette, so TensorFlow reads colours and not classes."),
     "mask-channels": (ERROR, "A mask has colours, or several channels, in place of classes."),
@@ -83,7 +86,7 @@ CODES = {
 # These errors are only warnings where the data may well be meant so.
 MILD_CODES = (
     *("odd-length", "label-conflict", "conflicting-labels"),
-    *("keypoint-range", "mask-channels", "mask-range"),
+    *("keypoint-range", "polygon-box", "mask-channels", "mask-range"),
 )
 LINT_CODES = (
     *("near-duplicate", "near-leak", "blank-image"),
@@ -105,6 +108,7 @@ class Listener:
     def __init__(self) -> None:
         self.notes: list[str] = []
         self.not_stored: Counter[str] = Counter()
+        self.remedies: dict[str, str] = {}  # for some of that, the option that would store it
 
     def note(self, text: str) -> None:
         self.notes.append(text)
@@ -113,10 +117,12 @@ class Listener:
         if text not in self.notes:
             self.note(text)
 
-    def omit(self, what: str, count: int = 1) -> None:
+    def omit(self, what: str, count: int = 1, remedy: str = "") -> None:
         """Count a part of the input that the output lacks. `what` ends in a plural noun."""
         if count > 0:
             self.not_stored[what] += count
+            if remedy:
+                self.remedies[what] = remedy
 
     def begin(self, activity: str, total: int, unit: str) -> None:
         """A stage of `total` units starts."""

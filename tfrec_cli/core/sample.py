@@ -60,11 +60,12 @@ class Field(NamedTuple):
 
 IMAGE, LABEL, MASK = Field("image", "image"), Field("label", "label"), Field("mask", "mask")
 BOXES, OBJECT_MASKS = Field("boxes", "boxes"), Field("object_masks", "object_masks")
-KEYPOINTS = Field("keypoints", "keypoints")
+KEYPOINTS, POLYGONS = Field("keypoints", "keypoints"), Field("polygons", "polygons")
 CLIP = Field("clip", "clip")
 FILE, FILENAME = Field("file", "file"), Field("filename", "filename")
 TILE_FIELDS = Field("value", "tile/x"), Field("value", "tile/y")  # a tile's corner in its image
 STATED_SIZE = Field(None, "stated_size")  # the image's width and height by its annotation
+REGIONS = Field(None, "regions")  # for a class mask: its parts that are no object
 SOURCE_ID = Field(None, "source_id")  # the image's id in its annotation
 # A sample that is a record already is read in a worker. Its origin is the name of its shard.
 RECORD = Field(None, "record")  # the Blob of the framed record

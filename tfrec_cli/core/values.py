@@ -27,6 +27,7 @@ CHOICES = {
         "lerobot",
         "coco",
         "yolo",
+        "yolo-obb",
         "voc",
         "parquet",
         "webdataset",

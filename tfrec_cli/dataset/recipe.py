@@ -20,6 +20,7 @@ READING_OPTIONS = (
     *("label_column", "mask_column", "split_column", "multi_label", "box_format", "box_units"),
     *("text_encoding", "shape", "channels_first", "mask_edges", "scale_masks", "file_column"),
     *("files", "keypoints", "min_box", "min_visible", "mask_name", "mask_colors"),
+    *("polygons", "empty_tiles"),
 )
 _OF_ENCODING = ("dtype", "mask_dtype", "quality")
 # What a recipe may be unable to tell.

@@ -1,6 +1,7 @@
 """From a transformed record back to features, all of which are true of its new images."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain, islice
 from typing import Any
 
 from tfrec_cli.core.errors import SampleError, TfrecError
@@ -8,6 +9,7 @@ from tfrec_cli.decoded.decode import steps_of
 from tfrec_cli.decoded.model import Decoded, Part
 from tfrec_cli.features.boxes import lists_objects
 from tfrec_cli.features.kind import Change, Masks
+from tfrec_cli.features.ragged import ragged_keys, values_per_object
 from tfrec_cli.features.spec import FeatureSpec, Hint, RecordSpec, UnknownKind
 from tfrec_cli.features.tensorlayout import TensorLayout
 from tfrec_cli.images.geometry import Geometry
@@ -66,10 +68,12 @@ def without_objects(example: Example, spec: RecordSpec, geometry: Geometry) -> E
                 if key == layout.key or not layout.dtype
                 else {}
             )
+        elif found and key in ragged_keys(spec):
+            features[key] = Feature(kind, _kept_runs(example, spec, key, geometry))
         elif found and lists_objects(own) and (rows := _kept_rows(found, own, geometry)):
             features[key] = Feature(kind, [rows])
         elif found and lists_objects(own):
-            each = _values_per_object(example, own, count)
+            each = _equal_share(example, own, count)
             starts = geometry.kept(range(0, len(found), each))
             features[key] = Feature(kind, [one for n in starts for one in found[n : n + each]])
         elif own.doubt and own.doubt.matters_at == "crop" and (len(found) == count or own.storage):
@@ -77,6 +81,13 @@ def without_objects(example: Example, spec: RecordSpec, geometry: Geometry) -> E
         elif Hint.OBJECT_COUNT in own.hints and list(found) == [count]:
             features[key] = Feature(kind, [count - geometry.objects.count(None)])
     return Example(features, example.sequences)
+
+
+def _kept_runs(example: Example, spec: RecordSpec, key: str, geometry: Geometry) -> list[Any]:
+    sizes, rest = values_per_object(example, spec, key), iter(example.values(key))
+    if sizes is None or len(sizes) != len(geometry.objects):
+        raise SampleError(f'an object is lost, and "{key}" cannot follow', "box-lists")
+    return list(chain.from_iterable(geometry.kept([list(islice(rest, n)) for n in sizes])))
 
 
 def _kept_elements(
@@ -115,7 +126,7 @@ def _kept_rows(found: Sequence[Any], spec: FeatureSpec, geometry: Geometry) -> b
     return tensor_bytes(tensor._replace(shape=rows.shape, content=memoryview(rows.tobytes())))
 
 
-def _values_per_object(example: Example, spec: FeatureSpec, count: int) -> int:
+def _equal_share(example: Example, spec: FeatureSpec, count: int) -> int:
     key, found = spec.key, example.values(spec.key)
     each, rest = divmod(len(found), count)
     is_uneven = Hint.GROUP_SIZES in spec.hints and len(set(found)) > 1

@@ -27,36 +27,39 @@ def transform(
         decoded = decoded._replace(pictures=pictures)
     if not (geometry.steps or geometry.objects):
         return decoded
+    geometry = _with_remnants(decoded, geometry)
     if narrow and geometry.objects:
         geometry = narrow(geometry, decoded.change.size)
-    return follow(decoded, _without_cut_away(decoded, geometry))
+    return follow(decoded, geometry)
 
 
 def follow(decoded: Decoded, geometry: Geometry) -> Decoded:
     """Move all but the pictures, and drop the rows of the objects that are gone."""
     objects = {}
     for field, (kind, cells) in decoded.objects.items():
+        numbered = list(enumerate(cells))
         if cells and geometry.objects:
             if len(cells) != len(geometry.objects):
                 cause = f"it has {len(geometry.objects)} boxes and {len(cells)} {field.name}"
                 raise SampleError(
                     f"the lists of its objects differ in length: {cause}", "box-lists"
                 )
-            cells = geometry.kept(cells)
-        objects[field] = Part(kind, [kind.move(cell, geometry) for cell in cells])
+            numbered = geometry.kept(numbered)
+        objects[field] = Part(kind, [kind.move(one, geometry.of_object(n)) for n, one in numbered])
     values = {f: Part(kind, kind.move(v, geometry)) for f, (kind, v) in decoded.values.items()}
-    steps = [follow(one, one.geometry.followed_by(geometry.steps)) for one in decoded.steps]
+    steps = [
+        follow(one, _with_remnants(one, one.geometry.followed_by(geometry.steps)))
+        for one in decoded.steps
+    ]
     return Decoded(decoded.pictures, geometry, objects, values, steps)
 
 
-def _without_cut_away(decoded: Decoded, geometry: Geometry) -> Geometry:
+def _with_remnants(decoded: Decoded, geometry: Geometry) -> Geometry:
     for kind, cells in decoded.objects.values() if geometry.crops else ():
         if len(cells) == len(geometry.objects):
-            pairs = zip(geometry.objects, cells, strict=True)
-            left = [
-                None if box and kind.is_cut_away(cell, geometry) else box for box, cell in pairs
-            ]
-            geometry = geometry._replace(objects=left)
+            left = geometry.kept(list(enumerate(cells)))
+            found = {n: own for n, cell in left if (own := kind.remnant(cell, geometry))}
+            geometry = geometry.with_remnants(found)
     return geometry
 
 

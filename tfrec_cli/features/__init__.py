@@ -22,6 +22,7 @@ FEATURE_KINDS = {
     "object_masks": "tfrec_cli.features.objectmasks:ObjectMasksKind",
     "boxes": "tfrec_cli.features.boxes:BoxesKind",
     "keypoints": "tfrec_cli.features.keypoints:KeypointsKind",
+    "polygons": "tfrec_cli.features.polygons:PolygonsKind",
     "coordinates": "tfrec_cli.features.coordinates:CoordinatesKind",
     "label": "tfrec_cli.features.label:LabelKind",
     "value": "tfrec_cli.features.value:ValueKind",

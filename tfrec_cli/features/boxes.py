@@ -16,6 +16,7 @@ from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.boxlint import lint_boxes
 from tfrec_cli.features.boxscale import FAR_OFF, BoxScale, Extent
 from tfrec_cli.features.kind import Change, Conversion, Encoded, FeatureKind, RecordCheck, Restated
+from tfrec_cli.features.ragged import ragged_keys, values_per_object
 from tfrec_cli.features.spec import FeatureSpec, Hint, RecordSpec
 from tfrec_cli.images.geometry import (
     MIN_SIDE,
@@ -48,7 +49,7 @@ SURELY_PIXELS = 2  # a larger corner is in pixels, and not a fraction that is sl
 SLACK = 1e-4  # float32 rounding
 _LONGEST_CAPTION = 40
 _BOXES_ENOUGH_TO_JUDGE = 1000
-_ROUNDING = 0.02  # pixels: an overshoot this small comes from printing floats
+ROUNDING = 0.02  # pixels: an overshoot this small comes from printing floats
 _FEWEST_TO_JUDGE = 3
 _FEW_PIXELS = 4
 _CONVENTIONS = {
@@ -71,6 +72,7 @@ class BoxesKind(FeatureKind):
         **dict.fromkeys(("object_name", "object_view"), "bytes"),
     }
     per_object = True
+    shown_as: ClassVar[Mapping[str, str]] = {"boxes": "xy", **{one: one[0] for one in CORNERS}}
     default_details = BoxFormat("")
 
     scales: Mapping[int, BoxScale] = dataclasses.field(default_factory=dict)  # by source
@@ -230,24 +232,29 @@ def large_enough(before: Geometry, recipe: Recipe, geometry: Geometry, size: Siz
     A box that ends at a tile's edge may pass it by a rounding error, and is not in the next tile.
     """
 
-    def stays(old: Window, new: Window) -> bool:
+    def stays(old: Window, new: Window, own: Geometry) -> bool:
         sides = (new[2] - new[0]) * size[0], (new[3] - new[1]) * size[1]
-        if min(sides) < max(recipe.min_box - _ROUNDING, _ROUNDING):
+        if min(sides) < max(recipe.min_box - ROUNDING, ROUNDING):
             return False
-        return not recipe.min_visible or geometry.visible_share(old) >= recipe.min_visible - SLACK
+        return not recipe.min_visible or own.visible_share(old) >= recipe.min_visible - SLACK
 
-    pairs = zip(before.objects, geometry.objects, strict=True)
-    return geometry._replace(
-        objects=[new if old and new and stays(old, new) else None for old, new in pairs]
-    )
+    objects = [
+        new if old and new and stays(old, new, geometry.of_object(number)) else None
+        for number, (old, new) in enumerate(zip(before.objects, geometry.objects, strict=True))
+    ]
+    return geometry._replace(objects=objects)
 
 
 def lists_objects(feature: FeatureSpec) -> bool:
     return feature.per_object or feature.role in (*BoxesKind.roles, *_MOVED_ROLES)
 
 
-def has_equally_many(feature: FeatureSpec, length: int, boxes: int) -> bool:
-    """Whether a list of this length has the right number of values for each box."""
+def fits_boxes(example: Example, spec: RecordSpec, key: str, boxes: int) -> bool:
+    """Whether a list has the right number of values for each box."""
+    feature, length = spec[key], len(example.values(key))
+    if key in ragged_keys(spec):
+        sizes = values_per_object(example, spec, key)
+        return sizes is not None and len(sizes) == boxes
     if feature.role in (*BoxesKind.roles, *_MOVED_ROLES) or not (boxes and length):
         return length == boxes
     return length % boxes == 0
@@ -330,7 +337,8 @@ def _list_lengths(example: Example, spec: RecordSpec) -> dict[str, int]:
         is_property = is_known or feature.role in BoxesKind.roles
         if is_property and feature.role not in (*CORNERS, "boxes") and example.values(key):
             length, boxes = len(example.values(key)), lengths["xmin"]
-            lengths[key] = boxes if has_equally_many(feature, length, boxes) else length
+            if key not in ragged_keys(spec):
+                lengths[key] = boxes if fits_boxes(example, spec, key, boxes) else length
     class_keys = list(filter(None, map(spec.key, _CLASS_ROLES)))
     needed = [key for key in class_keys if Hint.DETECTOR_CLASSES in spec[key].hints]
     if needed and not any(key in lengths for key in class_keys):
@@ -375,7 +383,7 @@ def _mended(box: Box, number: int, size: Size, conversion: Conversion) -> Box | 
         return None
     if (left, top) != (box.xmin, box.ymin):
         report("swapped", "box-reversed", "has its corners reversed")
-    if max(-left, -top, right - width, bottom - height) > _ROUNDING:
+    if max(-left, -top, right - width, bottom - height) > ROUNDING:
         report("clipped", "box-outside", f"passes the edge of {width}x{height}")
     area = None if box.area is None else box.area / (width * height)
     return box._replace(xmin=xmin, ymin=ymin, xmax=xmax, ymax=ymax, area=area)

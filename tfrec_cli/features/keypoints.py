@@ -84,6 +84,7 @@ class KeypointsKind(FeatureKind):
         _COUNT: "int64",
     }
     per_object = True
+    shown_as: ClassVar[Mapping[str, str]] = {_X: "x", _Y: "y"}
     blank = ()
 
     default_details = _Skeletons()

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from tfrec_cli.core.diagnostics import Fault, Problem, Report
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.core.sample import STATED_SIZE, Array, Label, Sample
+from tfrec_cli.core.sample import STATED_SIZE, Array, Field, Label, Sample
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.boxscale import orientation_by_size
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
-from tfrec_cli.images.geometry import Geometry, Size, inverse_of, turned_size
+from tfrec_cli.images.geometry import Geometry, Remnant, Size, inverse_of, turned_size
 from tfrec_cli.images.recipe import Recipe
 from tfrec_cli.records.example import Example, Feature
 
@@ -76,6 +76,7 @@ class Conversion:
     in_fractions: bool = False  # the unit of its objects, once the boxes are loaded
     drawn_size: Size | None = None  # likewise, if they were drawn on a resized copy of the image
     other_shapes: dict[str, tuple[Any, ...]] = dataclasses.field(default_factory=dict)  # of pairs
+    loaded: dict[Field, Any] = dataclasses.field(default_factory=dict)  # its fields so far
 
     @property
     def classes(self) -> Classes:
@@ -190,6 +191,10 @@ class FeatureKind:
 
     roles: ClassVar[Mapping[str, ValueType]] = {}  # the features that it stores, the main one first
     per_object: ClassVar[bool] = False  # if so, its value has a cell for each box
+    # For a role that has any number of values for an object, the role that has those numbers.
+    counted_by: ClassVar[Mapping[str, str]] = {}
+    shown_as: ClassVar[Mapping[str, str]] = {}  # by role, the `--kind` that it moves like
+    is_bulky: ClassVar[bool] = False  # if so, its values wait for their turn in a file
     has_masks: ClassVar[bool] = False  # if so, a loader decodes it even where nothing moves
     has_frames: ClassVar[bool] = False  # if so, it transforms and encodes pictures of its own
     blank: ClassVar[Any] = None  # if not None, the value of a sample that lacks the field
@@ -243,8 +248,12 @@ class FeatureKind:
         """Check a sample's value, and line it up with the image. A Blob arrives as its bytes."""
         return value
 
-    def is_cut_away(self, cell: Any, geometry: Geometry) -> bool:
-        """Whether a crop has removed an object although a part of its box is left."""
+    def remnant(self, cell: Any, geometry: Geometry) -> Remnant | None:
+        """What crops leave of an object, if that is less than they leave of its box."""
+        return None
+
+    def shows_object(self, value: Any, geometry: Geometry) -> bool:
+        """Whether the new image has an object by this value, although it may have no box."""
         return False
 
     def move(self, value: Any, geometry: Geometry) -> Any:

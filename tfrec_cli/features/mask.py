@@ -107,6 +107,9 @@ class MaskKind(FeatureKind):
             for key, frames in value.items()
         }
 
+    def shows_object(self, value: _Masks, geometry: Geometry) -> bool:
+        return any(geometry.grid(one, 0).any() for frames in value.values() for one in frames)
+
     def encode(self, value: _Masks, conversion: Conversion) -> Encoded:
         (mask,) = value[self.name]
         if dtype := conversion.settings.recipe.mask_dtype:

@@ -12,6 +12,7 @@ from tfrec_cli.images.pixels import Pixels, as_image, eight_bit
 from tfrec_cli.images.resize import nearest
 
 _GOLDEN_RATIO = 0.618034  # steps of this size keep neighbouring ids far apart in hue
+_RING_OPACITY = 80
 _Colour = tuple[int, int, int]
 
 
@@ -26,6 +27,7 @@ class Canvas:
         self.size, self._pixels = image.size, np.array(image)
         self._letter_size = max(10, max(image.size) // 45)
         self._boxes: list[tuple[Window, str, _Colour]] = []
+        self._rings: list[tuple[Array, _Colour]] = []
         self._dots: list[tuple[tuple[float, float], _Colour, bool]] = []
 
     def fitted(self, mask: Array) -> Array:
@@ -39,12 +41,20 @@ class Canvas:
         is_drawable = caption.isascii() or isinstance(label, str)  # the font is Latin
         self._boxes.append((corners, caption if is_drawable else str(label), colour_of(label)))
 
+    def ring(self, points: Array, label: Label) -> None:
+        self._rings.append((np.clip(np.nan_to_num(points), -1, 2), colour_of(label)))
+
     def dot(self, place: tuple[float, float], label: Label, *, is_hollow: bool) -> None:
         self._dots.append((place, colour_of(label), is_hollow))
 
     def finish(self) -> Image.Image:
-        """The image, with the boxes on top of all tints, and the dots on top of those."""
+        """The image with its tints, and on top of them the rings, the boxes and the dots."""
         image = Image.fromarray(self._pixels)
+        glaze = ImageDraw.Draw(image, "RGBA")
+        for points, colour in self._rings:
+            path = (np.r_[points, points[:1]] * self.size - 0.5).round().ravel().tolist()
+            glaze.polygon(path, (*colour, _RING_OPACITY))
+            glaze.line(path, colour, max(1, self._letter_size // 8), "curve")
         for corners, caption, colour in self._boxes:
             _outline(image, corners, caption, colour, self._letter_size)
         pen, radius = ImageDraw.Draw(image), max(2.5, max(self.size) / 160)

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import compress
 from typing import NamedTuple, TypeVar
 
@@ -56,6 +56,13 @@ class GeometryStep(NamedTuple):
         return None if min(xmax - xmin, ymax - ymin) < MIN_SIDE else (xmin, ymin, xmax, ymax)
 
 
+class Remnant(NamedTuple):
+    """What crops have left of an object whose shape is known better than by its box."""
+
+    corners: Window | None  # around it in the new image, or None if nothing is left
+    share: float  # of its area
+
+
 class Geometry(NamedTuple):
     """A map from an image's old coordinates to its new ones, and the objects that are left.
 
@@ -65,6 +72,20 @@ class Geometry(NamedTuple):
 
     objects: Sequence[Window | None] = ()  # where each object is now, or None if it is gone
     steps: tuple[GeometryStep, ...] = ()
+    remnants: Mapping[int, Remnant] = {}  # by the object's number, once all steps are done
+    remnant: Remnant | None = None  # that of the one object which is being moved
+
+    def of_object(self, number: int) -> "Geometry":
+        return self._replace(remnant=self.remnants[number]) if number in self.remnants else self
+
+    def with_remnants(self, remnants: Mapping[int, Remnant]) -> "Geometry":
+        """The box of each shrinks to what is left of it."""
+        objects = list(self.objects)
+        for number, (corners, _) in remnants.items():
+            box = objects[number]
+            objects[number] = box and corners and intersection(box, corners)
+        own = {n: one._replace(corners=objects[n]) for n, one in remnants.items()}
+        return self._replace(objects=objects, remnants={**self.remnants, **own})
 
     def then(self, step: GeometryStep) -> "Geometry":
         objects = [corners and step.box(corners) for corners in self.objects]
@@ -110,6 +131,9 @@ class Geometry(NamedTuple):
 
     def box(self, corners: Window, area: float = 0.0) -> tuple[Window, float]:
         """The box of an object that is left, and the object's share of the image's area."""
+        if self.remnant and self.remnant.corners:
+            shown = math.prod(area_of(step.window) for step in self.steps)
+            return self.remnant.corners, area * self.remnant.share / shown
         for step in self.steps:
             moved = step.box(corners)
             assert moved
@@ -119,7 +143,9 @@ class Geometry(NamedTuple):
         return corners, area
 
     def visible_share(self, corners: Window) -> float:
-        """How much of the box of an object that is left is still in the image."""
+        """How much of an object that is left, or else of its box, is still in the image."""
+        if self.remnant:
+            return self.remnant.share
         share = 1.0
         for step in self.steps:
             moved = step.box(corners)
@@ -148,6 +174,19 @@ def show_different_parts(first: tuple[Size, Geometry], second: tuple[Size, Geome
 def area_of(corners: Window) -> float:
     xmin, ymin, xmax, ymax = corners
     return (xmax - xmin) * (ymax - ymin)
+
+
+def pixel_window(corners: Window, size: Size) -> tuple[int, int, int, int]:
+    """The pixels of an image that a box touches by more than a rounding error."""
+    scaled = (min(max(share, 0), 1) * side for share, side in zip(corners, size * 2, strict=True))
+    left, top, right, bottom = (round(place, 2) for place in scaled)
+    return math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom)
+
+
+def intersection(one: Window, other: Window) -> Window | None:
+    left, top = max(one[0], other[0]), max(one[1], other[1])
+    right, bottom = min(one[2], other[2]), min(one[3], other[3])
+    return None if min(right - left, bottom - top) < MIN_SIDE else (left, top, right, bottom)
 
 
 def shared_area(one: Window, other: Window) -> float:

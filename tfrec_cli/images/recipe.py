@@ -31,6 +31,7 @@ class ImageOptions:
     copies: int = 1
     tile: str | int | Sequence[int] | None = None
     overlap: int = 0
+    empty_tiles: float | None = None
     min_visible: float = 0
     min_box: float = 0
     check: str = "decode"
@@ -55,6 +56,7 @@ class Recipe(NamedTuple):
     max_pixels: int
     min_visible: float = 0
     min_box: float = 0
+    empty_tiles: float = 1
     formats: tuple[str, ...] = ("jpeg", "png")  # what `keep` may store
     is_moved: bool = False  # by the steps of another image, which this one follows
     is_map: bool = False  # its values are ids or measures, and no shades
@@ -73,6 +75,9 @@ class Recipe(NamedTuple):
         values.at_least("--max-pixels", options.max_pixels, 1)
         if not 0 <= options.min_visible <= 1:
             raise UsageError(f"--min-visible is a share from 0 to 1, not {options.min_visible:g}")
+        empty_tiles = 1 if options.empty_tiles is None else options.empty_tiles
+        if not 0 <= empty_tiles <= 1:
+            raise UsageError(f"--empty-tiles is a share from 0 to 1, not {empty_tiles:g}")
         if not options.min_box >= 0:
             raise UsageError(f"--min-box must be at least 0, not {options.min_box:g}")
         steps = _steps(options, stores_floats=(dtype or "").startswith("float"))
@@ -95,6 +100,7 @@ class Recipe(NamedTuple):
             max_pixels=options.max_pixels,
             min_visible=options.min_visible,
             min_box=options.min_box,
+            empty_tiles=empty_tiles,
         )
 
     @property

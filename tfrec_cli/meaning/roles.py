@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from tfrec_cli.features import kinds_beside_boxes
 from tfrec_cli.features.boxes import CORNERS
 from tfrec_cli.features.label import is_one_hot, unpack_label
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
@@ -170,10 +171,13 @@ def with_guessed_roles(
 
 
 def without_partial_boxes(spec: RecordSpec) -> RecordSpec:
-    """A corner needs the other three, and an area needs a box."""
+    """A corner needs the other three, an area needs a box, and a ragged list its counts."""
     idle = [] if all(map(spec.key, CORNERS)) else spec.keys(CORNERS)
     if not (spec.key("boxes") or len(spec.keys(CORNERS)) == len(CORNERS)):
         idle += spec.keys(["object_area"])
+    for kind in kinds_beside_boxes(spec).values():
+        if not all(map(spec.key, (*kind.counted_by, *kind.counted_by.values()))):
+            idle += spec.keys(kind.roles)
     return spec.updated(
         replace(spec[key], role=None, is_list=False) for key in idle if not spec[key].type
     )

@@ -29,7 +29,7 @@ from tfrec_cli.version import VERSION
 
 _TICK_SECONDS = 0.1
 _LIBRARIES = {  # how the name of each distribution starts, and its package
-    **{f"{name}-": name for name in ("numpy", "isal", "scipy", "pycocotools", "av")},
+    **{f"{name}-": name for name in ("numpy", "isal", "scipy", "pycocotools", "av", "shapely")},
     **{f"{name}-": name for name in ("tifffile", "imagecodecs", "pillow_heif", "simplejpeg")},
     "pillow-": "PIL",
     "protobuf-": "google",

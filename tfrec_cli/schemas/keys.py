@@ -58,6 +58,10 @@ _DETECTION = {
     "keypoint_visibility": "image/object/keypoint/visibility",
     "keypoint_name": "image/object/keypoint/text",
     "keypoint_count": "image/object/keypoint/num",
+    "polygon_x": "image/object/polygon/x",
+    "polygon_y": "image/object/polygon/y",
+    "polygon_ring_size": "image/object/polygon/ring_size",
+    "polygon_count": "image/object/polygon/num",
 }
 _CLIPS = {  # as in MediaPipe's MediaSequence, which DMVR and Scenic read
     **{role: _MODELS[role] for role in ("image", "format", "height", "width")},

@@ -49,6 +49,7 @@ from tfrec_cli.sources.samples import (
     Samples,
     labels_in,
 )
+from tfrec_cli.sources.spool import SampleSpool
 from tfrec_cli.storage.versions import FileTally
 
 _NO_LABEL = -1
@@ -107,6 +108,8 @@ class Catalog:
         self.has_filenames = self.repeats_ids = False
         self.loose_file = ""  # the path of some sample's file that lies in no container
         self.mask_sources: set[int] = set()
+        self.sources_with = defaultdict[Field, set[int]](set)  # some value of each bulky field
+        self.spool = SampleSpool(source.records)
         self.suffixes: dict[Field, set[str]] = defaultdict(set)  # of each field's files
         self.source_ids: dict[str, set[int]] = defaultdict(lambda: set(taken_ids))  # by split
         self._options, self._listener = source.options, source.listener
@@ -282,7 +285,7 @@ class Catalog:
             elif field.kind == "value" and value == "":
                 self._blanks[field] += 1
         samples, codes = self._list_of(sample.split)
-        samples.append(sample)
+        samples.append(self._spooled(sample) if BOXES in sample.fields else sample)
         codes.append(self._last_new_label(sample))
         if boxes := sample.fields.get(BOXES):
             self.objects += len(boxes)
@@ -291,6 +294,14 @@ class Catalog:
                     self.fields[field] = self.fields[field].observed(value, self._source)
         self.has_filenames |= IMAGE in sample.fields
         self._listener.advance(1)
+
+    def _spooled(self, sample: Sample) -> Sample:
+        own = {}
+        for field, value in sample.fields.items():
+            if field.kind and (kind := self.fields[field]).is_bulky:
+                own[field] = self.spool.put(kind.pack(value))
+                self.sources_with[field].update([self._source] * any(value))
+        return sample.with_fields(own) if own else sample
 
     def _add_shared_files(self, files: Iterable[Blob]) -> None:
         """Many samples may lie in one file, and it counts once."""
@@ -338,6 +349,9 @@ class Catalog:
         if self.join:
             for declaration in self.join.finish(has_boxes=BOXES in self.fields):
                 self._declare(declaration)
+        for field, kind in self.fields.items():
+            if kind.is_bulky:  # records have theirs inside
+                self.sources_with[field] |= kind.details_of.keys() & self.stored.keys()
         if MASK in self.fields:
             self._settle_masks()
         for split, (parts, codes) in self._parts.items():

@@ -104,6 +104,10 @@ def whole_number(label: Label) -> int | None:
     return int(match[1]) if match else None
 
 
+def is_background(name: str) -> bool:
+    return _BACKGROUND.fullmatch(name) is not None
+
+
 def is_fraction(text: str) -> bool:
     return _FRACTION.fullmatch(text) is not None
 
@@ -334,7 +338,7 @@ def _reserve_zero(
     classes = {
         name: number
         for name, number in classes.items()
-        if number or name in used or not _BACKGROUND.fullmatch(name)
+        if number or name in used or not is_background(name)
     }
     if negative := [name for name, number in classes.items() if number < 0]:
         raise TfrecError(f"this schema has no negative class ids (found: {some_of(negative)})")

@@ -24,6 +24,7 @@ from tfrec_cli.sources.options import SourceSettings
 from tfrec_cli.sources.samples import RecordList, SampleColumns, SampleRun
 from tfrec_cli.storage.textfiles import decode_text, read_lines
 
+OUTLINE_OPTIONS = ("instance_masks", "polygons")  # of each format whose objects can have outlines
 FROM_PYTHON = "a format that tfrec lacks can be given to convert() in Python, as rows"
 
 
@@ -115,6 +116,11 @@ class Source:
     def omit(self, what: str, count: int = 1) -> None:
         """Count annotations that have no place in the records. `what` ends in a plural noun."""
         self.listener.omit(what, count)
+
+    def omit_outlines(self, what: str, count: int = 1) -> None:
+        """Count shapes of which only the box is stored, unless an option asks for more."""
+        if count and not self.options.outline_fields:
+            self.listener.omit(what, count, "--polygons")
 
     def note(self, text: str) -> None:
         self.listener.note(text)

@@ -8,8 +8,10 @@ from typing import NamedTuple
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import UsageError
+from tfrec_cli.core.sample import MASK, OBJECT_MASKS, POLYGONS, Field
 from tfrec_cli.dataset.recipe import MaskRecipe
 from tfrec_cli.meaning.overrides import Kinds, parse_kinds
+from tfrec_cli.schemas.keys import SCHEMAS
 from tfrec_cli.sources import SOURCE_KINDS
 from tfrec_cli.sources.files.locate import is_mask_name
 from tfrec_cli.sources.layouts.patterns import Pattern, Patterns, parse_patterns, spelled
@@ -50,6 +52,7 @@ class SourceOptions:
     shape: str | Sequence[int] | None = None
     channels_first: bool | None = None
     instance_masks: bool = False
+    polygons: bool = False
     keypoints: bool = False
     fps: float | None = None
     frames: int | None = None
@@ -125,6 +128,7 @@ class SourceSettings(NamedTuple):
     shape: tuple[int, int, int] | None
     channels_first: bool | None
     instance_masks: bool
+    polygons: bool
     keypoints: bool
     fps: float | None
     frames: int | None
@@ -148,6 +152,19 @@ class SourceSettings(NamedTuple):
     @property
     def has_companions(self) -> bool:
         return bool(self.masks or self.companions)
+
+    @property
+    def may_paint_masks(self) -> bool:
+        """Whether the schema needs class masks, and no option gives files of them."""
+        needs_masks = self.schema and MASK in SCHEMAS[self.schema].needs
+        return bool(needs_masks) and not (self.masks or MASK.name in self.companions)
+
+    @property
+    def outline_fields(self) -> list[Field]:
+        """Those that get the outlines of objects. If there are none, outlines are only counted."""
+        if self.may_paint_masks:
+            return [OBJECT_MASKS]
+        return [OBJECT_MASKS] * self.instance_masks + [POLYGONS] * self.polygons
 
     @property
     def match_texts(self) -> list[str]:
@@ -229,6 +246,7 @@ class SourceSettings(NamedTuple):
             text_encoding=options.text_encoding and checked_encoding(options.text_encoding),
             shape=values.image_shape(options.shape) if options.shape else None,
             instance_masks=options.instance_masks,
+            polygons=options.polygons,
             keypoints=options.keypoints,
             fps=values.frame_rate(options.fps),
             frames=options.frames,

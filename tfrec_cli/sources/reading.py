@@ -100,17 +100,18 @@ def read_sources(
     used = {name: kinds[name] for name in names}
     catalog = Catalog(sources, names, kinds, taken_ids)
     listener.begin("listing", 0, "samples")
-    for number, (name, source) in enumerate(zip(names, sources, strict=True)):
-        with _ways_among(sources, source):
-            for found in kinds[name].read(source):
-                catalog.add(found, number)
-        labels = catalog.labels.sources[number]
-        known = {*labels.names.values(), *_classes_of(labels)}
-        for later in sources[number + 1 :]:
-            later.known_classes.update(known)
-    for name, kind in used.items():
-        for found in kind.finish():
-            catalog.add(found, names.index(name))
+    with catalog.spool:
+        for number, (name, source) in enumerate(zip(names, sources, strict=True)):
+            with _ways_among(sources, source):
+                for found in kinds[name].read(source):
+                    catalog.add(found, number)
+            labels = catalog.labels.sources[number]
+            known = {*labels.names.values(), *_classes_of(labels)}
+            for later in sources[number + 1 :]:
+                later.known_classes.update(known)
+        for name, kind in used.items():
+            for found in kind.finish():
+                catalog.add(found, names.index(name))
     for number, (name, source) in enumerate(zip(names, sources, strict=True)):
         splits = {split for split, own in catalog.sources_of.items() if number in own}
         counts = catalog.sample_counts[number], catalog.fields_of[number], splits

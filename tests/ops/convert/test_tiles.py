@@ -166,3 +166,52 @@ def test_options_that_make_no_tiles_are_refused(options, message):
     write_export("labelme", "set", {"a": [CAT]})
     with pytest.raises(TfrecError, match=message):
         convert("set", **options)
+
+
+def sparse_set(root="set", name="a"):
+    """Of its 80 tiles of 10 pixels, one has an object."""
+    write(f"{root}/{name}.png", picture(WIDTH, HEIGHT, list(name.encode())))
+    shapes = [shape("cat", [[32, 22], [38, 28]])] if name == "a" else []
+    write_json(f"{root}/{name}.json", labelme(*shapes, image=f"{name}.png"))
+    return root
+
+
+def test_only_a_share_of_the_empty_tiles_is_kept():
+    result = convert(sparse_set(), tile=10, empty_tiles=0.25)
+    some = set(tiles())
+    assert (30, 20) in some
+    assert abs(len(some) - 1 - 79 / 4) < 2
+    assert result.not_stored == {"empty tiles": 80 - len(some)}
+    convert("set", tile=10, empty_tiles=0.5)
+    assert some < set(tiles())
+    convert("set", tile=10, empty_tiles=0.25, seed=1)
+    assert some != set(tiles())
+    convert("set", tile=10, empty_tiles=0)
+    assert set(tiles()) == {(30, 20)}
+
+
+def test_an_image_can_give_no_tile_in_a_shard_of_its_own_and_when_it_is_appended():
+    for name in "abc":
+        sparse_set(name=name)
+    assert convert("set", tile=10, empty_tiles=0, shards=3).records == 1
+    assert [one for one in verify("out", deep=True).findings if one.severity == "error"] == []
+    for name in "cd":
+        sparse_set(name=name)
+        assert convert_with_workers("set", "out", append=True, workers=1).added == 0
+    assert set(tiles()) == {(30, 20)}
+
+
+def test_a_tile_is_empty_if_its_mask_is_all_zeros():
+    (mask := np.zeros((HEIGHT, WIDTH), np.uint8))[25, 35] = 255
+    write("images/a.png", picture(WIDTH, HEIGHT)), write("masks/a.png", Image.fromarray(mask))
+    convert("images", masks="masks", tile=10, empty_tiles=0, transforms="crop-or-pad=12x12")
+    assert set(tiles()) == {(30, 20)}
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"tile": 10, "empty_tiles": 2}, "from 0 to 1"), ({"empty_tiles": 0}, "see --tile")],
+)
+def test_a_share_of_empty_tiles_needs_tiles(options, cause):
+    with pytest.raises(TfrecError, match=cause):
+        convert(sparse_set(), **options)

@@ -41,6 +41,11 @@ def sound(seed, **changes):
     return detection(seed, **changes) | others
 
 
+def outlined(seed, x, y):
+    lists = {"x": x, "y": y, "ring_size": [len(x)], "num": [1]}
+    return sound(seed) | {f"image/object/polygon/{key}": one for key, one in lists.items()}
+
+
 def palette_mask():
     (image := Image.new("P", (48, 32))).putpalette([0, 0, 0, 255, 0, 0])
     image.save(buffer := io.BytesIO(), "PNG")
@@ -67,6 +72,9 @@ def planted():
         "box-empty": sound(113, xmin=[0.75]),
         "box-lists": sound(114, ymin=[0.1, 0.2]),
         "keypoint-range": sound(131) | {f"image/object/keypoint/{axis}": [9.0] for axis in "xy"},
+        "polygon-points": outlined(132, [0.25, 0.75], [0.25, 0.5]),
+        "polygon-range": outlined(133, [0.25, 1.5, 0.5], [0.25, 0.25, 0.5]),
+        "polygon-box": outlined(134, [0.25, 0.75, 0.5], [0.75, 0.75, 1.0]),
         "mask-size": sound(115) | {MASK: png(np.zeros((8, 8), np.uint8))},
         "mask-palette": sound(116) | {MASK: palette_mask()},
         "corrupt-jpeg": sound(118, encoded=jpeg(118)[:-200] + b"\xff\xd9"),
@@ -127,9 +135,9 @@ def test_each_code_drops_only_its_own_record():
 
 def test_errors_and_warnings_name_all_of_theirs():
     errors = [code for code in planted() if CODES[code][0] == "error"]
-    assert count("in", drop="errors") == 57 - len(errors)
+    assert count("in", drop="errors") == 60 - len(errors)
     assert extract("in", "out", drop="errors,warnings,lint").records == 22
-    assert len(problems("out")) == 35
+    assert len(problems("out")) == 38
     assert count("in", drop="errors,warnings") == 27
     with pytest.raises(TfrecError, match="checksum"):
         shard("in", "other", drop="duplicate")

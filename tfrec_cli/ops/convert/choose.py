@@ -107,8 +107,9 @@ def _blocks_of(payloads: Iterable[bytes | SampleError]) -> Iterator[PartBlock]:
 
 def payloads_of(work: SampleWork) -> Iterator[bytes | SampleError]:
     """One for each sample. Of its tiles, the largest is the likeliest to tell it from others."""
+    no_tiles = SampleError("--empty-tiles keeps none of its tiles")
     for made in work.outcomes(Report(), hashes=False):
-        outcome = max(made, key=len) if isinstance(made, list) else made
+        outcome = max(made, key=len, default=no_tiles) if isinstance(made, list) else made
         yield outcome[HEADER_SIZE:-FOOTER_SIZE] if isinstance(outcome, bytes) else outcome
 
 

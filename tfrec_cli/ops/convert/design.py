@@ -22,12 +22,15 @@ from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.maskids import mask_formats, refuse_unnamed_masks, unnamed_masks
 from tfrec_cli.ops.convert.movedcolumns import CARRIED
 from tfrec_cli.ops.convert.options import ParsedOptions
+from tfrec_cli.ops.convert.painting import as_labelme_counts, paints_masks, with_background
 from tfrec_cli.schemas.keys import RLDS, SCHEMAS
 from tfrec_cli.schemas.layout import KeyChanges, Layout, lay_out
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.classes import ClassMap, make_class_map
+from tfrec_cli.sources.kind import OUTLINE_OPTIONS
+from tfrec_cli.sources.options import SourceSettings
 
-_NEEDS = {IMAGE: "images", BOXES: "boxes", MASK: "masks", CLIP: "videos"}
+_NEEDS = {IMAGE: "images", BOXES: "boxes", MASK: "masks or outlines", CLIP: "videos"}
 
 
 class Design:
@@ -80,6 +83,8 @@ def class_map_for(
     first_id: int,
     earlier: Manifest | None,
     listener: Listener,
+    *,
+    paints: bool = False,
 ) -> ClassMap:
     reading, changes = options.reading, options.class_changes
     fixed = read_classes(reading.classes, reading.text_encoding) if reading.classes else None
@@ -89,7 +94,12 @@ def class_map_for(
             catalog.labels.sources[min(catalog.mask_sources)].path, has_labels=False
         )
     grown = earlier.classes if earlier else None
-    return make_class_map(catalog.labels, fixed, first_id, changes, grown, listener)
+    if not paints:
+        return make_class_map(catalog.labels, fixed, first_id, changes, grown, listener)
+    fixed = fixed and as_labelme_counts(fixed)
+    known = fixed.classes if fixed else [one.names.get(0, "") for one in catalog.labels.sources]
+    class_map = make_class_map(catalog.labels, fixed, 1, changes, grown, listener)
+    return with_background(class_map, known)
 
 
 class SchemaDesign(Design):
@@ -103,11 +113,19 @@ class SchemaDesign(Design):
         self.key_changes = options.key_changes
         if options.recipe.tiling:
             catalog.add_to_all(TILE_FIELDS, ValueFormat("int64"), "--tile")
-        self.schema_name = _choose_schema(options.reading.schema, catalog, listener)
+        paints = paints_masks(options.reading.schema, catalog)
+        self.schema_name = _choose_schema(options.reading.schema, catalog, listener, paints=paints)
         schema = SCHEMAS[self.schema_name]
         recipe = _fit_recipe(options, self.schema_name, catalog)
-        self.class_map = class_map_for(options, catalog, schema.first_label, earlier, listener)
+        _check_outline_options(options.reading, self.schema_name, paints=paints)
+        self.class_map = class_map_for(
+            options, catalog, schema.first_label, earlier, listener, paints=paints
+        )
         has_names, kinds = self.class_map.has_names, self.feature_kinds(catalog)
+        if paints:
+            from tfrec_cli.features.paintedmask import PaintedMaskKind
+
+            kinds[MASK] = PaintedMaskKind(MASK.name)
         for source, own in mask_formats(catalog, self.class_map).items():
             kinds[MASK] = kinds[MASK].declared(own, source)
         if earlier and earlier.features:
@@ -130,7 +148,9 @@ class SchemaDesign(Design):
             channels_first=options.reading.channels_first,
         )
         described = {
-            field: kind.describe(settings, optional=catalog.count(field) < catalog.total)
+            field: kind.describe(
+                settings, optional=kind.blank is None and catalog.count(field) < catalog.total
+            )
             for field, kind in kinds.items()
         }
         layout, self.features = lay_out(described, schema, options.key_changes, listener)
@@ -227,7 +247,7 @@ def for_convert(explanation: str) -> str:
     return explanation.replace("--dtype", "--source-dtype")
 
 
-def _choose_schema(given: str | None, catalog: Catalog, listener: Listener) -> str:
+def _choose_schema(given: str | None, catalog: Catalog, listener: Listener, *, paints: bool) -> str:
     has_boxes = BOXES in catalog.fields
     name = given or catalog.own_schema or ("detection" if has_boxes else "simple")
     if catalog.own_schema not in (None, name):
@@ -239,13 +259,13 @@ def _choose_schema(given: str | None, catalog: Catalog, listener: Listener) -> s
             f"--schema {RLDS} needs episodes: HDF5, LeRobot's format, or rows with steps"
         )
     for field in SCHEMAS[name].needs:
-        if field not in catalog.fields:
+        if field not in catalog.fields and not (paints and field == MASK):
             raise UsageError(f"--schema {name} needs {_NEEDS[field]}, and the source has none")
     if IMAGE in SCHEMAS[name].needs and (without := catalog.total - catalog.count(IMAGE)):
         raise UsageError(
             f"--schema {name} needs images, and there is none in {plural(without, 'row')}"
         )
-    if has_boxes and name != "detection":
+    if has_boxes and name != "detection" and not paints:
         listener.note(f"--schema {name} has no place for boxes, so they are left out")
         listener.omit("boxes", catalog.objects)
     return name
@@ -260,8 +280,14 @@ def _fit_recipe(options: ParsedOptions, name: str, catalog: Catalog) -> Recipe:
     ):
         formats = " or ".join(schema.formats)
         raise UsageError(f"--schema {name} holds {formats}, not --encoding {recipe.encoding}")
-    if options.reading.instance_masks:
-        if name != "detection":
-            raise UsageError("--instance-masks needs boxes and --schema detection")
-        require("pycocotools.mask", "coco", "--instance-masks")
     return recipe._replace(formats=schema.formats)
+
+
+def _check_outline_options(reading: SourceSettings, schema: str, *, paints: bool) -> None:
+    for flag in (reading.flag(name) for name in OUTLINE_OPTIONS if getattr(reading, name)):
+        if schema != "detection" and not paints:
+            raise UsageError(f"{flag} needs boxes and --schema detection")
+    if paints or reading.instance_masks:
+        require(
+            "pycocotools.mask", "coco", "painting class masks" if paints else "--instance-masks"
+        )

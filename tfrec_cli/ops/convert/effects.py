@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tfrec_cli.core.errors import UsageError
-from tfrec_cli.core.sample import BOXES, CLIP, IMAGE, KEYPOINTS, LABEL, MASK
+from tfrec_cli.core.sample import BOXES, CLIP, IMAGE, KEYPOINTS, LABEL, MASK, POLYGONS
 from tfrec_cli.core.text import some_of
 from tfrec_cli.features.stream import FILES, VIDEO
 from tfrec_cli.ops.convert.encoder import Encoder
@@ -25,7 +25,8 @@ def refuse_idle_options(
     for names, is_idle, reason in _rules(parsed, catalog, encoder):
         for name in names:
             value = getattr(given, name)
-            if is_idle and value and value != DEFAULTS[name]:
+            is_given = value or (value is not False and value == 0)
+            if is_idle and is_given and value != DEFAULTS[name]:
                 raise UsageError(f"{flag_for(name)} would have no effect: {reason}")
     for flag in ("images", "masks", "labels"):
         for split, _ in getattr(parsed.reading, flag):
@@ -68,7 +69,7 @@ def _rules(
     yield ("mask_dtype", "map_mask"), MASK not in found, "the source has no masks"
     yield (
         ("mask_colors",),
-        not (of_masks or parsed.reading.instance_masks),
+        not (of_masks or parsed.reading.instance_masks or parsed.reading.polygons),
         "the source has no mask files",
     )
     yield (
@@ -83,6 +84,13 @@ def _rules(
         BOXES not in found,
         "the source has no boxes",
     )
+    is_painted = MASK in encoder.kinds and MASK not in found
+    yield ("min_box", "min_visible"), is_painted, "no boxes are stored"
+    has_outlines = bool(catalog.sources_with[POLYGONS]) or is_painted
+    yield ("polygons",), not has_outlines, "no object of the source has an outline"
+    yield ("empty_tiles",), not recipe.tiling, "nothing is cut into tiles; see --tile"
+    has_objects = MASK in found or BOXES in found
+    yield ("empty_tiles",), not has_objects, "the source has no boxes or masks"
     yield ("keypoints",), KEYPOINTS not in found, "the source has no keypoints"
     is_strict = parsed.reading.unannotated in ("skip", "fail")
     yield ("unannotated",), is_strict and set(found) == {IMAGE}, "no image has an annotation"

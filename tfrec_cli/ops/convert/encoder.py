@@ -20,7 +20,6 @@ from tfrec_cli.editing.stepvalues import StepValues
 from tfrec_cli.features.boxes import large_enough
 from tfrec_cli.features.kind import Conversion, ConvertSettings, FeatureKind
 from tfrec_cli.features.label import is_joined
-from tfrec_cli.images.geometry import Geometry
 from tfrec_cli.ops.convert.movedcolumns import moved_columns
 from tfrec_cli.records.example import Example, Feature, serialize_example, serialize_pieces
 from tfrec_cli.records.framing import (
@@ -62,6 +61,9 @@ class Encoder(NamedTuple):
 
     def stores(self, field: Field) -> bool:
         return field in self.kinds and bool(self.layout.keys[field])
+
+    def is_spooled(self, field: Field) -> bool:
+        return field in self.kinds and self.kinds[field].is_bulky
 
     def for_samples(self, samples: Samples) -> "Encoder":
         """With only their own classes, where sending all would cost more than the samples do."""
@@ -150,8 +152,9 @@ class Encoder(NamedTuple):
 
     def features(self, contents: Contents, conversion: Conversion) -> dict[str, Feature]:
         decoded = self._decoded(contents, conversion)
-        features, left = self._encoded(decoded, conversion)
-        if lost := left.objects.count(None) - decoded.geometry.objects.count(None):
+        moved = _transformed(decoded, conversion)
+        features = self._encoded(moved, conversion)
+        if lost := moved.geometry.objects.count(None) - decoded.geometry.objects.count(None):
             self._tell_of_lost_boxes(lost, conversion)
         return features
 
@@ -160,16 +163,20 @@ class Encoder(NamedTuple):
         if IMAGE not in contents:
             raise SampleError("it has no image to cut into tiles")
 
-        from tfrec_cli.ops.convert.tiling import tiles_of
+        from tfrec_cli.ops.convert.tiling import tile_filter, tiles_of
 
         decoded, records, parts = self._decoded(contents, whole), [], []
         lost = {place for place, corners in enumerate(decoded.geometry.objects) if corners}
+        keeps = tile_filter(decoded, whole)
         for part, own, corner in tiles_of(decoded, whole):
             values = {field: Part(self.kinds[field], cell) for field, cell in corner.items()}
-            features, left = self._encoded(own._replace(values={**own.values, **values}), part)
-            records.append(frame_pieces(serialize_pieces(features)))
+            moved = _transformed(own._replace(values={**own.values, **values}), part)
+            if not keeps(moved.geometry):
+                whole.omit("empty tiles")
+                continue
+            records.append(frame_pieces(serialize_pieces(self._encoded(moved, part))))
             self.check_size(len(records[-1]) - OVERHEAD)
-            lost.difference_update(compress(count(), left.objects))
+            lost.difference_update(compress(count(), moved.geometry.objects))
             parts.append(replace(part, changes=[], not_stored={}))
         if lost:
             self._tell_of_lost_boxes(len(lost), whole)
@@ -180,26 +187,20 @@ class Encoder(NamedTuple):
         return records
 
     def _decoded(self, contents: Contents, conversion: Conversion) -> Decoded:
-        parts = {
-            field: Part(kind, kind.load(contents.get(field, kind.blank), conversion))
-            for field, kind in self.kinds.items()
-            if (field in contents or kind.blank is not None)
-            and not isinstance(contents.get(field), Deferred)  # as it is left out
-        }
+        parts = {}
+        for field, kind in self.kinds.items():
+            value = contents.get(field, kind.blank)
+            is_left_out = isinstance(value, Deferred)
+            if (field in contents or value is not None) and not is_left_out:
+                conversion.loaded[field] = kind.load(value, conversion)
+                parts[field] = Part(kind, conversion.loaded[field])
         # A column of the objects that is left out need not be able to move.
         kept = {
             f: one for f, one in parts.items() if self.layout.keys[f] or not one.kind.per_object
         }
         return Decoded.of(kept, conversion.geometry)
 
-    def _encoded(
-        self, decoded: Decoded, conversion: Conversion
-    ) -> tuple[dict[str, Feature], Geometry]:
-        """The features of the transformed sample, and the objects that are left."""
-        recipe, narrow = conversion.settings.recipe, None
-        if recipe.min_box or recipe.min_visible or conversion.tile is not None:
-            narrow = partial(large_enough, decoded.geometry, recipe)
-        moved = transform(decoded, recipe.steps, conversion.seed, narrow)
+    def _encoded(self, moved: Decoded, conversion: Conversion) -> dict[str, Feature]:
         features = self.layout.defaults.copy()
         for field, kind in self.kinds.items():
             keys = self.layout.keys[field]
@@ -214,7 +215,7 @@ class Encoder(NamedTuple):
                     features[key] = Feature(value_type, encoded[role])
         if conversion.settings.carried and (moved.geometry.steps or None in moved.geometry.objects):
             features |= moved_columns(features, self.layout, moved, conversion)
-        return features, moved.geometry
+        return features
 
     def _tell_of_lost_boxes(self, count: int, conversion: Conversion) -> None:
         recipe = self.settings.recipe
@@ -233,3 +234,10 @@ class Encoder(NamedTuple):
                 "raise --max-record-size",
                 "record-too-large",
             )
+
+
+def _transformed(decoded: Decoded, conversion: Conversion) -> Decoded:
+    recipe, narrow = conversion.settings.recipe, None
+    if recipe.min_box or recipe.min_visible or conversion.tile is not None:
+        narrow = partial(large_enough, decoded.geometry, recipe)
+    return transform(decoded, recipe.steps, conversion.seed, narrow)

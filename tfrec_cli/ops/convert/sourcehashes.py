@@ -26,6 +26,7 @@ from tfrec_cli.ops.convert.encoder import Contents, Encoder
 from tfrec_cli.records.framing import FOOTER_SIZE, HEADER_SIZE
 from tfrec_cli.records.parse import parse
 from tfrec_cli.sources.classes import whole_number
+from tfrec_cli.sources.spool import unspooled
 
 SourceHashes = tuple[int, int, int]  # of the source, its name and its image
 _FORMAT = 2  # of marshal: the last that gives equal bytes for equal values
@@ -43,6 +44,8 @@ def of_sample(sample: Sample, contents: Contents, encoder: Encoder) -> SourceHas
     video = getattr(contents.get(CLIP), "content", None)  # a clip goes by it, and not by a path
     cells: dict[str, Any] = {"": sample.name} if sample.name and video is None else {}
     for field, value in _before_join(contents).items():
+        if isinstance(value, Blob) and encoder.is_spooled(field):
+            value = encoder.kinds[field].unpack(unspooled(value))
         if isinstance(value, Blob):
             cell: Any = value.size
         elif isinstance(value, Deferred):

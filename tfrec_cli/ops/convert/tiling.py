@@ -1,7 +1,9 @@
 """`--tile`: one decoded sample as a sample for each of its tiles."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import count
+from random import Random
 
 import numpy as np
 
@@ -10,6 +12,8 @@ from tfrec_cli.decoded.model import Decoded
 from tfrec_cli.features.kind import Conversion
 from tfrec_cli.images.frames import Picture
 from tfrec_cli.images.geometry import Geometry, Window
+
+_GOLDEN_RATIO = 0.618034  # steps of this size fill 0 to 1 evenly, however few they are
 
 
 def tiles_of(
@@ -35,6 +39,18 @@ def tiles_of(
             near[place] = boxes[place]
         corner = dict(zip(TILE_FIELDS, (tile.left, tile.top), strict=True))
         yield part, decoded._replace(pictures=pictures, geometry=Geometry(near)), corner
+
+
+def tile_filter(decoded: Decoded, whole: Conversion) -> Callable[[Geometry], bool]:
+    """Whether each tile of an image in turn is kept, with the share of `--empty-tiles`."""
+    share, start = whole.settings.recipe.empty_tiles, Random(f"{whole.seed}/empty").random()
+    lots = (lot % 1 for lot in count(start, _GOLDEN_RATIO))
+
+    def keeps(geometry: Geometry) -> bool:
+        shown = (kind.shows_object(value, geometry) for kind, value in decoded.values.values())
+        return share == 1 or any(geometry.objects) or any(shown) or next(lots) < share
+
+    return keeps
 
 
 def _as_arrays(picture: Picture) -> Picture:

@@ -20,6 +20,7 @@ from tfrec_cli.pipeline.plan import Made
 from tfrec_cli.records.framing import OVERHEAD
 from tfrec_cli.records.reader import Block, Position, joined
 from tfrec_cli.sources.samples import RecordList, SampleColumns, SampleList, Samples
+from tfrec_cli.sources.spool import unspooled
 from tfrec_cli.storage.base import MissingBucket
 from tfrec_cli.storage.members import DamagedMember
 
@@ -135,7 +136,11 @@ class SampleWork(NamedTuple):
         contents = dict(sample.fields)
         try:
             for field, value in sample.fields.items():
-                if isinstance(value, Blob) and (self.encoder.reads_files or field.kind == "value"):
+                if isinstance(value, Blob) and self.encoder.is_spooled(field):
+                    contents[field] = self.encoder.kinds[field].unpack(unspooled(value))
+                elif isinstance(value, Blob) and (
+                    self.encoder.reads_files or field.kind == "value"
+                ):
                     self.encoder.check_size(value.size)
                     data = storage.read_blob(value)
                     contents[field] = spooled_values(data) if field.kind == "value" else data

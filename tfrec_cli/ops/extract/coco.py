@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.ops.extract.detection import DetectionExport, ExportedImage
+from tfrec_cli.features.segmentations import Segmentation, run_lengths, untraced
+from tfrec_cli.images.geometry import Size
+from tfrec_cli.ops.extract.detection import DetectionExport, ExportedImage, Object
 from tfrec_cli.ops.extract.export import ExportRecord
 from tfrec_cli.ops.extract.folder import OutputFolder
 from tfrec_cli.ops.extract.imagefiles import ImageExporter
@@ -25,6 +27,14 @@ class CocoExport(DetectionExport):
 
     def folder_for(self, record: ExportRecord) -> str:
         return safe_name(record.split)
+
+    def outline(self, one: Object, segmentation: Any, size: Size) -> Any:
+        """COCO has run lengths for a crowd, and polygons for any other object."""
+        shape = Segmentation.of(segmentation, size)
+        if one.get("iscrowd"):
+            mask = untraced(shape.polygons, size) if shape.polygons else None
+            return segmentation if mask is None else run_lengths(mask)
+        return [ring.ravel().tolist() for ring in shape.rings] or segmentation
 
     def take(
         self, record: ExportRecord, image: ExportedImage, keys: set[str | None]

@@ -29,6 +29,7 @@ from tfrec_cli.ops.extract.containers.sharded import (
     Sharding,
     first_records,
 )
+from tfrec_cli.ops.extract.crops import CropsExport
 from tfrec_cli.ops.extract.detection import DetectionExport
 from tfrec_cli.ops.extract.episodes.choice import WITH_RATES, timed_export
 from tfrec_cli.ops.extract.episodes.files import EpisodeFolderExport, EpisodeNpzExport
@@ -47,7 +48,7 @@ from tfrec_cli.ops.extract.selection import (
 from tfrec_cli.ops.extract.upload import output_folder
 from tfrec_cli.ops.extract.voc import VocExport
 from tfrec_cli.ops.extract.workers import Outcome, Preparation, prepared_here
-from tfrec_cli.ops.extract.yolo import YoloExport
+from tfrec_cli.ops.extract.yolo import YoloExport, YoloObbExport
 from tfrec_cli.ops.select.options import Selection, SelectionOptions
 from tfrec_cli.pipeline.executors.base import Executor, InlineExecutor
 from tfrec_cli.pipeline.scan import reading_executor
@@ -57,6 +58,7 @@ _KIND_OF_SUFFIX = {".jsonl": "jsonl", ".npz": "npz"}
 _FOR_DETECTORS: dict[str, type[DetectionExport]] = {
     "coco": CocoExport,
     "yolo": YoloExport,
+    "yolo-obb": YoloObbExport,
     "voc": VocExport,
 }
 _FEW_RECORDS = 50
@@ -70,6 +72,7 @@ class ExtractOptions(DatasetOptions, SelectionOptions, Overrides):
     as_: str | None = field(default=None, kw_only=True)
     name: str | None = field(default=None, kw_only=True)
     draw: bool = field(default=False, kw_only=True)
+    crops: bool = field(default=False, kw_only=True)
     limit: int | None = field(default=None, kw_only=True)
     add_mean: str | None = field(default=None, kw_only=True)
     fps: float | None = field(default=None, kw_only=True)
@@ -123,20 +126,24 @@ def run(
         executor = stack.enter_context(_executor(options, dataset, is_few=is_few))
         spec = RecordSpec(dataset.features.values())
         chosen, dropped = chosen_records(dataset, options, selection, options, executor, listener)
-        if kind in _FOR_DETECTORS and not options.limit:
+        if (kind in _FOR_DETECTORS or options.crops) and not options.limit:
             spec = resolve_dataset(dataset, options, until=has_boxes)
         elif kind != "jsonl" or selection.conditions:
             spec = resolve_dataset(dataset, options)
+        if options.crops and not has_boxes(spec):
+            raise TfrecError(f"{dataset.name}: --crops is for boxes, and the records have none")
         writer: Export[Any]
         if kind == "jsonl":
             stream = stdout if out == STDOUT else None
             name = file_name or "records.jsonl"
             writer = JsonLinesExport(stream or folder.create(name), spec)
-        elif kind in WITH_RATES or (kind in ("images", "npz") and has_episodes(spec)):
+        elif kind in WITH_RATES or (
+            kind in ("images", "npz") and has_episodes(spec) and not options.crops
+        ):
             writer = _export_of_steps(kind, options, spec, dataset, folder, listener)
             stack.callback(writer.abandon)
         else:
-            if not (kind == "images" and spec.key("file")):
+            if options.crops or not (kind == "images" and spec.key("file")):
                 _require_images(spec, dataset)
             elif not spec.images and (options.draw or options.add_mean):
                 raise UsageError("--draw and --add-mean are for images, and the records have none")
@@ -150,7 +157,8 @@ def run(
                 _require_annotations(kind, spec, dataset)
                 writer = _FOR_DETECTORS[kind](folder, exporter, options.name)
             else:
-                writer = ImageFolderExport(folder, exporter, options.name)
+                export = CropsExport if options.crops else ImageFolderExport
+                writer = export(folder, exporter, options.name)
         is_whole = not (selection or options.limit)
         chosen = islice(chosen, options.limit)
         records = _write_all(dataset, chosen, writer, folder, executor, listener, is_whole=is_whole)
@@ -159,7 +167,7 @@ def run(
 
     if not records:
         listener.note("there are no records")
-    for note in _final_notes(writer, kind):
+    for note in _final_notes(writer, "--crops" if options.crops else f"--as {kind}"):
         listener.note(note)
     return ExtractResult(
         out,
@@ -259,6 +267,9 @@ def _kind(options: ExtractOptions) -> str:
         raise UsageError(f"--add-mean is for image files and arrays, not --as {kind}")
     if (options.name or options.draw) and kind not in ("images", *_FOR_DETECTORS):
         raise UsageError(f"--name and --draw are for image files, not --as {kind}")
+    if options.crops and (options.draw or kind != "images"):
+        other = "--draw" if options.draw else f"--as {kind}"
+        raise UsageError(f"--crops writes plain images into class folders, and not {other}")
     if kind in ("jsonl", "arrayrecord") and not (options.where or options.drop):
         options.refuse_overrides(f"--as {kind} writes what is stored")
     if options.add_mean and kind in ("jsonl", *CONTAINERS):
@@ -348,11 +359,11 @@ def _report_dropped(
     listener.note(f"dropped {tally}" + ("; see problems.jsonl" if file else ""))
 
 
-def _final_notes(writer: Export[Any], kind: str) -> Iterator[str]:
+def _final_notes(writer: Export[Any], option: str) -> Iterator[str]:
     yield from writer.notes
     yield from writer.first_faults
     if more := writer.faults - len(writer.first_faults):
         yield f"and {plural(more, f'more such {writer.unit}')}"
     if writer.left_out:
         features = some_of(sorted(writer.left_out))
-        yield f"--as {kind} has no place for {features}; --as jsonl keeps everything"
+        yield f"{option} has no place for {features}; --as jsonl keeps everything"

@@ -2,10 +2,12 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import SampleError
+from tfrec_cli.features import feature_kind
 from tfrec_cli.features.boxes import has_boxes
 from tfrec_cli.images.geometry import Size
 from tfrec_cli.ops.extract.export import ExportRecord, without_images
@@ -16,6 +18,7 @@ from tfrec_cli.ops.extract.imagefiles import (
     ImageFile,
     ImageFilesExport,
     drafted,
+    noting_faults,
 )
 
 Object = dict[str, Any]  # its properties under COCO's names
@@ -30,7 +33,18 @@ class ExportedImage(NamedTuple):
     objects: list[Object]
 
 
-class DetectionExport(ImageFilesExport[list[ImageFile]]):
+class _Annotation(NamedTuple):
+    objects: list[Object]
+    keys: set[str | None]  # that they come from
+    faults: list[str]
+
+
+class _Prepared(NamedTuple):
+    files: list[ImageFile]
+    annotations: list[_Annotation | None]  # of each file that is an image
+
+
+class DetectionExport(ImageFilesExport[_Prepared]):
     """Writes the images at once, and collects their objects for `close`."""
 
     def __init__(self, folder: OutputFolder, exporter: ImageExporter, template: str | None) -> None:
@@ -41,25 +55,39 @@ class DetectionExport(ImageFilesExport[list[ImageFile]]):
         self._stored_names: dict[int, str] = {}
         self._last_category = max(self.categories, default=0)
 
-    def prepare(self, record: ExportRecord) -> list[ImageFile]:
+    def prepare(self, record: ExportRecord) -> _Prepared:
         """Readers turn a photo by its EXIF tag, and a record's boxes are for it as stored."""
         exporter = self.exporter._replace(removes_turns=True)
-        return self.image_files(record, self.file_name(record), exporter)
+        files = self.image_files(record, self.file_name(record), exporter)
+        sizes = (file.size for file in files if file.data)
+        return _Prepared(files, [size and self._annotation(record, size) for size in sizes])
+
+    def _annotation(self, record: ExportRecord, size: Size) -> _Annotation:
+        objects, keys = self.objects(record, size, faults := list[str]())
+        for one in (one for one in objects if "segmentation" in one):
+            with noting_faults(faults):
+                one["segmentation"] = self.outline(one, one.pop("segmentation"), size)
+        return _Annotation(objects, keys, faults)
+
+    def outline(self, one: Object, segmentation: Any, size: Size) -> Any:
+        """An object's polygons or run lengths, as this format has them. It may run in a worker."""
+        raise NotImplementedError
 
     def packed(
-        self, record: ExportRecord, prepared: list[ImageFile], drafts: Drafts | None
-    ) -> tuple[ExportRecord, list[ImageFile]]:
-        return without_images(record, self.images), drafted(record, prepared, drafts)
+        self, record: ExportRecord, prepared: _Prepared, drafts: Drafts | None
+    ) -> tuple[ExportRecord, _Prepared]:
+        files = drafted(record, prepared.files, drafts)
+        return without_images(record, self.images), prepared._replace(files=files)
 
-    def add(self, record: ExportRecord, prepared: list[ImageFile]) -> None:
+    def add(self, record: ExportRecord, prepared: _Prepared) -> None:
         spec, example = self.spec, record.example
         written: set[str | None] = {one.key for one in self.images}
         stored_id = next(map(str, spec.values(example, "source_id")), None)
-        for file in self.write(record, prepared):
-            if file.size is None:
+        files = self.write(record, prepared.files)
+        for file, annotation in zip(files, prepared.annotations, strict=True):
+            if not (file.size and annotation):
                 continue
-            faults: list[str] = []
-            objects, keys = self.objects(record, file.size, faults)
+            objects, keys, faults = annotation
             self.report_masks(record, faults)
             for one in objects:
                 one["category_id"] = self._category(
@@ -98,16 +126,17 @@ class PairedFilesExport(DetectionExport):
     """A format that pairs each image with its annotation by their stem."""
 
     properties: ClassVar[tuple[str, ...]]  # those of an object that it has a place for
-    unwritten_roles: ClassVar[tuple[str, ...]]  # how the roles start that it has none for
+    written_kinds: ClassVar[tuple[str, ...]]  # the kinds of feature that those are from
     _FLAGS = ("iscrowd", "difficult", "truncated", "pose")
 
     def __init__(self, folder: OutputFolder, exporter: ImageExporter, template: str | None) -> None:
         super().__init__(folder, exporter, template)
         self._stems: set[str] = set()
+        self._roles = {"boxes"}.union(*(feature_kind(one).roles for one in self.written_kinds))
 
-    def file_name(self, record: ExportRecord) -> FileName:
+    def file_name(self, record: ExportRecord, fields: Mapping[str, object] = {}) -> FileName:
         """`--name` gives a path in the folder of images."""
-        name = super().file_name(record)
+        name = super().file_name(record, fields)
         if not name.picks_format:
             return name
         return name._replace(stem=f"{self.folder_for(record)}/{name.stem}")
@@ -135,6 +164,4 @@ class PairedFilesExport(DetectionExport):
             for name in one.keys() - {"bbox", "category_id", *self.properties}:
                 del one[name]
         spec = self.spec.for_record(record.example)
-        return {
-            key for key in keys if not str(spec[key or ""].role).startswith(self.unwritten_roles)
-        }
+        return {key for key in keys if spec[key or ""].role in self._roles}

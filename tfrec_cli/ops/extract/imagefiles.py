@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,7 +12,7 @@ from tfrec_cli import storage
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.features import kinds_in
-from tfrec_cli.features.boxes import corners_of, has_equally_many
+from tfrec_cli.features.boxes import corners_of, fits_boxes
 from tfrec_cli.features.filetypes import file_type
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.jsonvalues import json_value
@@ -53,6 +53,9 @@ class FileName(NamedTuple):
     stem: str  # the path under DIR
     suffix: str  # one of FORMAT_OF_SUFFIX in any case, or nothing
     picks_format: bool
+
+    def format_or(self, usual: str) -> str:
+        return FORMAT_OF_SUFFIX[self.suffix.lower()] if self.picks_format and self.suffix else usual
 
     def for_format(self, image_format: str) -> str:
         fits = FORMAT_OF_SUFFIX.get(self.suffix.lower()) == image_format
@@ -112,18 +115,25 @@ class ImageExporter(NamedTuple):
             if found := file_type(data):
                 return ImageFile(with_suffix(name.stem, f".{found}"), data, None)
             return ImageFile(f"{name.stem}.bin", data, None, describe_impostor(data))
-        is_changed = self.draws or self.mean is not None
-        target = stored if stored == "jpeg" or (stored and not is_changed) else "png"
-        if name.picks_format and name.suffix:
-            target = FORMAT_OF_SUFFIX[name.suffix.lower()]
-        if target == stored and not is_changed:
-            file = _as_stored(name.for_format(target), example, feature, item)
+        if stored and name.format_or(stored) == stored and not self.draws and self.mean is None:
+            file = _as_stored(name.for_format(stored), example, feature, item)
             if not (self.removes_turns and file.size):
                 return file
             data = without_turn(data, feature.max_pixels)
             return file._replace(name=name.for_format(str(sniff(data))), data=data)
+        return self.file_of(self.values(example, feature, item), example, feature, item, name)
 
-        stored_values = self.values(example, feature, item)
+    def file_of(
+        self,
+        stored_values: Pixels,
+        example: Example,
+        feature: ImageStorage,
+        item: Any,
+        name: FileName,
+    ) -> ImageFile:
+        """A new file for the values of an item, or for some of them."""
+        is_jpeg = feature.form == "encoded" and sniff(feature.stored_bytes(item)) == "jpeg"
+        target = name.format_or("jpeg" if is_jpeg else "png")
         is_array = isinstance(stored_values, np.ndarray) or target == "npy"
         if (
             is_array
@@ -233,8 +243,9 @@ class ImageFilesExport(Export[Prepared]):
                 image_files.append(exporter.file_or_fault(record.example, feature, item, name))
         return image_files
 
-    def file_name(self, record: ExportRecord) -> FileName:
-        stem, suffix = os.path.splitext(self._name(record))
+    def file_name(self, record: ExportRecord, fields: Mapping[str, object] = {}) -> FileName:
+        """`fields` are more for `--name`."""
+        stem, suffix = os.path.splitext(self._name(record, fields))
         if suffix.lower() not in FORMAT_OF_SUFFIX:
             stem, suffix = stem + suffix, ""
         return FileName(stem, suffix, picks_format=bool(self._template))
@@ -265,10 +276,12 @@ class ImageFilesExport(Export[Prepared]):
         for kind in reversed(kinds_in(spec)):
             with noting_faults(faults):
                 if found := kind.export_objects(record.example, spec, size):
-                    lists |= {name: one for name, one in found.items() if len(one) == count}
+                    for name, cells in (one for one in found.items() if len(one[1]) == count):
+                        # Of two kinds that have a property, the first to give a value counts.
+                        pairs = zip(lists.get(name, cells), cells, strict=True)
+                        lists[name] = [first or second for first, second in pairs]
                     keys.update(map(spec.key, kind.roles))
-        lengths = {key: len(record.example.values(key)) for key in keys if key}
-        whole = {k for k, length in lengths.items() if has_equally_many(spec[k], length, count)}
+        whole = {key for key in keys if key and fits_boxes(record.example, spec, key, count)}
         objects = [{name: one[number] for name, one in lists.items()} for number in range(count)]
         return objects, {*whole, spec.key("boxes")}
 
@@ -277,11 +290,11 @@ class ImageFilesExport(Export[Prepared]):
             self.report(record, f"a mask is not written: {fault}")
         self.unwritten += len(faults)
 
-    def _name(self, record: ExportRecord) -> str:
+    def _name(self, record: ExportRecord, fields: Mapping[str, object]) -> str:
         stored = self.spec.filename(record.example) or ""
         filename = storage.name_of(stored.replace("\\", "/")) or f"{record.number:06d}"
         if self._template:
-            name = self._template.fill(self._fields(record, filename))
+            name = self._template.fill({**self._fields(record, filename), **fields})
         else:
             name = f"{self.folder_for(record)}/{safe_name(filename)}"
         return f"_{name}" if name.startswith(f"{METADATA}/") else name

@@ -17,6 +17,7 @@ from tfrec_cli.dataset.features import feature_as_json
 from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, open_dataset
 from tfrec_cli.dataset.reports import refuse_name_of_shard, refuse_to_replace_input
 from tfrec_cli.dataset.shard import STDIN
+from tfrec_cli.features import FEATURE_KINDS, feature_kind
 from tfrec_cli.features.boxes import lists_objects
 from tfrec_cli.features.jsonvalues import json_record, json_value
 from tfrec_cli.features.profile import FeatureProfile
@@ -35,12 +36,6 @@ from tfrec_cli.records.example import Feature
 from tfrec_cli.records.parse import parse
 
 _COMMONEST_SIZES = 5
-_KINDS_OF_ROLES: dict[str | None, str] = {
-    **dict.fromkeys(("xmin", "xmax", "keypoint_x"), "x"),
-    **dict.fromkeys(("ymin", "ymax", "keypoint_y"), "y"),
-    "boxes": "xy",
-    "object_mask": "mask",
-}
 
 
 @dataclass(frozen=True)
@@ -262,7 +257,8 @@ def _kind_of(spec: FeatureSpec) -> dict[str, str | None]:
     kind = spec.kind or (
         spec.role if spec.storage else "objects" if lists_objects(spec) else "value"
     )
-    return {"kind": _KINDS_OF_ROLES.get(spec.role, kind), "kind_from": spec.basis}
+    shown = (feature_kind(name).shown_as.get(spec.role or "") for name in FEATURE_KINDS)
+    return {"kind": next(filter(None, shown), kind), "kind_from": spec.basis}
 
 
 def _split_rank(split: str) -> int:

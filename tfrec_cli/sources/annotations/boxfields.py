@@ -11,6 +11,7 @@ from tfrec_cli.core.sample import (
     BOXES,
     KEYPOINTS,
     OBJECT_MASKS,
+    POLYGONS,
     STATED_SIZE,
     Box,
     BoxFormat,
@@ -24,7 +25,7 @@ from tfrec_cli.images.geometry import Size, Window
 from tfrec_cli.sources.kind import Declaration, Source
 
 UNNAMED_CLASS = "object"  # the class of a box that has none
-OBJECT_FIELDS = (BOXES, OBJECT_MASKS, KEYPOINTS)
+OBJECT_FIELDS = (BOXES, OBJECT_MASKS, KEYPOINTS, POLYGONS)
 BOX_FIELDS = ("iscrowd", "area", "difficult", "truncated", "pose")
 _FLAGS = {
     **dict.fromkeys(("1", "true", "yes"), 1),
@@ -37,7 +38,7 @@ class SourceObject(NamedTuple):
     """One object, as its annotation has it."""
 
     box: Box
-    outline: Any = None  # a segmentation, as `ObjectMasksKind` takes it
+    outline: Any = None  # a segmentation, as `Segmentation.of` takes it
     pose: Pose | None = None
 
 
@@ -67,8 +68,7 @@ def declare_boxes(source: Source, box_format: BoxFormat) -> Iterator[Declaration
         box_format = box_format._replace(relative=units == "fractions", are_units_given=True)
         yield Declaration(BOXES, BoxScale(is_stated=units == "stated"))
     yield Declaration(BOXES, box_format)
-    if source.options.instance_masks:
-        yield Declaration(OBJECT_MASKS, None)
+    yield from (Declaration(field, None) for field in source.options.outline_fields)
 
 
 def object_fields(
@@ -78,8 +78,8 @@ def object_fields(
     found: dict[Field, Any] = {STATED_SIZE: size} if size else {}
     if objects:
         found[BOXES] = tuple(one.box for one in objects)
-        if source.options.instance_masks:
-            found[OBJECT_MASKS] = tuple(
+        for field in source.options.outline_fields:
+            found[field] = tuple(
                 shape if isinstance(shape, str | None) else json.dumps(shape)
                 for _, shape, _ in objects
             )
@@ -136,8 +136,8 @@ def omit_other_fields(source: Source, fields: Mapping[str, Any], read: Set[str])
             continue
         if name != "segmentation":
             source.omit(f'"{name:.40}" fields')
-        elif not source.options.instance_masks:
-            source.omit("segmentations")
+        else:
+            source.omit_outlines("segmentations")
 
 
 def make_box(

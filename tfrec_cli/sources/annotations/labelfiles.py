@@ -12,7 +12,7 @@ from tfrec_cli.sources.annotations.drawings import Drawing, other_images, sample
 from tfrec_cli.sources.annotations.shapes import Shape
 from tfrec_cli.sources.files.locate import MissingFile, StemIndex, rejection
 from tfrec_cli.sources.files.survey import FILES_PEEKED, IMAGE_FOLDER, Survey, split_of_folders
-from tfrec_cli.sources.kind import Certainty, Found, Match, Source, SourceKind
+from tfrec_cli.sources.kind import OUTLINE_OPTIONS, Certainty, Found, Match, Source, SourceKind
 
 NUMBER = r"[-+]?[\d.][\d.,]*(?:[eE][-+]?\d+)?"
 PIXELS = re.compile(r"[3-9]|[1-9]\d")  # how a number starts that is no fraction and no visibility
@@ -22,7 +22,7 @@ _HEAD_SIZE, _FILES_TRIED = 2048, 20
 class LabelFilesSource(SourceKind):
     """The root of such a set, or its folder of labels."""
 
-    options = ("images", "instance_masks", "masks", "pair")
+    options = ("images", *OUTLINE_OPTIONS, "masks", "pair")
     title: ClassVar[str]
     image_folder: ClassVar[str] = ""  # the only one to read, if there is one of this name
 

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.core.sample import Box, Label
+from tfrec_cli.core.sample import OBJECT_MASKS, Box, Label
 from tfrec_cli.features.keypoints import ABSENT, Pose
 from tfrec_cli.features.skeleton import Skeleton
 from tfrec_cli.images.geometry import Window
@@ -21,6 +21,7 @@ from tfrec_cli.sources.kind import Source
 
 Place = tuple[float, float]
 BOX, POINTS, SKELETON = "boxes", "points", "skeletons"
+IGNORED_REGION, BACKGROUND_REGION = "__ignore__", "_background_"  # LabelMe's labels for them
 _ELLIPSE_CORNERS = 180
 
 
@@ -30,11 +31,12 @@ class Shape(NamedTuple):
     kind: str  # a plural noun, under which it is counted if it is not stored
     label: str = ""
     corners: Window | None = None
-    outline: Sequence[Any] = ()  # polygons and patches, as `ObjectMasksKind` takes them
+    outline: Sequence[Any] = ()  # polygons and patches, as `Segmentation.of` takes them
     points: Sequence[tuple[str, float, float, int]] = ()  # each with its name and visibility
     group: Hashable = None
     properties: Mapping[str, Any] = {}  # under the names of BOX_FIELDS
     skeleton: Skeleton | None = None  # if its tool declares which points it can have
+    fill: int | None = None  # its value in a class mask, if it is a region and no object
 
 
 def numbers(*given: Any) -> list[float]:
@@ -72,11 +74,11 @@ def rectangle(corners: Window, degrees: float = 0, pivot: Place | None = None) -
     return polygon(_turned(points, centre, degrees), "turned boxes")
 
 
-def around_turned(box: Box, degrees: Any) -> Box:
-    """CVAT's COCO and VOC exports have a turned box as it was before, and its angle beside it."""
-    (angle,) = numbers(degrees or 0)
-    xmin, ymin, xmax, ymax = rectangle(box[:4], angle).corners or box[:4]
-    return box._replace(xmin=xmin, ymin=ymin, xmax=xmax, ymax=ymax)
+def turned_object(box: Box, degrees: float) -> SourceObject:
+    """Some formats have a turned box as it was before, and its angle beside it."""
+    shape = rectangle(box[:4], degrees)
+    xmin, ymin, xmax, ymax = shape.corners or box[:4]
+    return SourceObject(box._replace(xmin=xmin, ymin=ymin, xmax=xmax, ymax=ymax), shape.outline)
 
 
 def quadrilateral(points: Sequence[Place]) -> Shape:
@@ -118,12 +120,18 @@ class Figure(NamedTuple):
     def label(self) -> str:
         return self.parts[0].label
 
+    @property
+    def fill(self) -> int | None:
+        return self.parts[0].fill
+
 
 def figures_of(shapes: Iterable[Shape], source: Source) -> list[Figure]:
     """Outlines of one class in one group are one object. Points go to their group's only object."""
     groups: dict[Hashable, list[Shape]] = {}
     for number, shape in enumerate(shapes):
-        if shape.corners or shape.points or shape.kind == SKELETON:
+        if shape.fill is not None and not source.options.may_paint_masks:
+            source.omit(f"{shape.label} regions")
+        elif shape.corners or shape.points or shape.kind == SKELETON:
             groups.setdefault(number if shape.group is None else (shape.group,), []).append(shape)
         else:
             source.omit(shape.kind)
@@ -191,10 +199,9 @@ def as_object(figure: Figure, label: Label, loose: Skeleton, source: Source) -> 
     if not corners:
         source.omit("unplaced objects")
         return None
-    if not source.options.instance_masks:
-        for shape in outlines:
-            source.omit("box rotations" if shape.kind.endswith(BOX) else shape.kind)
-    elif boxes and not outlines:
+    for shape in outlines:
+        source.omit_outlines("box rotations" if shape.kind.endswith(BOX) else shape.kind)
+    if boxes and not outlines and OBJECT_MASKS in source.options.outline_fields:
         source.note_once("the mask of a plain box is the whole box")
     properties = {name: value for one in figure.parts for name, value in one.properties.items()}
     outline = [piece for shape in outlines or boxes for piece in shape.outline]

@@ -23,7 +23,7 @@ def with_box_scale(found: Iterable[Found]) -> Iterator[Found]:
     kept = EveryNth[Sample](_MOST_TRIED)
     for one in found:
         if isinstance(one, Sample) and STATED_SIZE in one.fields and one.fields.get(BOXES):
-            kept.add(one)
+            kept.add(one._replace(fields={f: one.fields[f] for f in (IMAGE, BOXES, STATED_SIZE)}))
         yield one
     first = _extents(kept.items[:: len(kept.items) // _FIRST_TRIED + 1])
     if any(one.differs for one in first) and (scale := scale_of(_extents(kept.items))):

@@ -18,6 +18,7 @@ from tfrec_cli.sources.annotations.boxfields import (
 )
 from tfrec_cli.sources.formats.folders import images_of
 from tfrec_cli.sources.kind import (
+    OUTLINE_OPTIONS,
     Certainty,
     ClassName,
     Declaration,
@@ -49,7 +50,7 @@ _Files = Mapping[str, Mapping[str, Blob]]  # by the name of the scene, and then 
 class CityscapesSource(SourceKind):
     """The folder that holds leftImg8bit, and gtFine or gtCoarse."""
 
-    options = ("instance_masks", "pair")
+    options = (*OUTLINE_OPTIONS, "pair")
 
     def recognise(self, source: Source) -> Match | None:
         if not source.is_dir or source.options.masks:
@@ -82,7 +83,8 @@ class CityscapesSource(SourceKind):
         if own:
             source.used(own)
             names = read_table(own, source.options.text_encoding).names
-        read = _with_objects if source.options.instance_masks else _with_masks
+        wants_objects = source.options.instance_masks or source.options.polygons
+        read = _with_objects if wants_objects else _with_masks
         yield from read(samples, files, names, source)
 
 

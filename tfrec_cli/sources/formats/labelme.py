@@ -12,6 +12,7 @@ from tfrec_cli import storage
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import IMAGE, Blob, Member, Sample
 from tfrec_cli.features.keypoints import OCCLUDED, VISIBLE
+from tfrec_cli.features.label import IGNORED_CLASS
 from tfrec_cli.images.formats import is_image_name, sniff, suffix_for
 from tfrec_cli.sources.annotations import shapes
 from tfrec_cli.sources.annotations.boxfields import BOX_FIELDS, omit_other_fields, stated_size
@@ -24,7 +25,7 @@ from tfrec_cli.storage.archives import scratch_file
 from tfrec_cli.storage.textfiles import parse_json
 
 _SIGN = re.compile(rb'"imageData"\s*:|"shapes"\s*:\s*\[.*"(imagePath|shape_type)"', re.DOTALL)
-_NO_CLASSES = ("__ignore__", "_background_")
+_FILLS = {shapes.IGNORED_REGION: IGNORED_CLASS, shapes.BACKGROUND_REGION: 0}
 _SHAPE_KEYS = frozenset(
     (
         *("label", "points", "group_id", "shape_type", "flags", "mask", "direction", *BOX_FIELDS),
@@ -167,8 +168,9 @@ def _true_flags(entry: dict[str, Any]) -> dict[str, Any]:
 
 def _shape(entry: dict[str, Any], source: Source) -> Shape:
     label = "" if entry.get("label") is None else str(entry["label"]).strip()
-    if label in _NO_CLASSES:
-        return Shape(f"{label} regions")
+    if label in _FILLS:
+        region = _geometry(entry, label, VISIBLE) if source.options.may_paint_masks else Shape("")
+        return region._replace(label=label, fill=_FILLS[label])
     properties = _true_flags(entry) | {key: one for key, one in entry.items() if key in _SHAPE_KEYS}
     is_hidden = bool(properties.get("difficult") or properties.get("occluded"))
     shape = _geometry(entry, label, OCCLUDED if is_hidden else VISIBLE)

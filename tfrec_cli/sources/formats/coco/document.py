@@ -12,8 +12,9 @@ from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Problem
 from tfrec_cli.core.errors import SampleError, TfrecError, Way
 from tfrec_cli.core.sample import BOXES, IMAGE, SOURCE_ID, STATED_SIZE, Blob, Field, Sample
-from tfrec_cli.core.text import plural, some_of
+from tfrec_cli.core.text import as_text, plural, some_of
 from tfrec_cli.images.geometry import Size
+from tfrec_cli.sources.annotations import shapes
 from tfrec_cli.sources.annotations.boxfields import (
     BOX_FIELDS,
     SourceObject,
@@ -26,7 +27,6 @@ from tfrec_cli.sources.annotations.boxfields import (
 )
 from tfrec_cli.sources.annotations.convention import convention_by_area
 from tfrec_cli.sources.annotations.descriptions import Descriptions
-from tfrec_cli.sources.annotations.shapes import around_turned
 from tfrec_cli.sources.classes import whole_number
 from tfrec_cli.sources.files.locate import PATHS_TRIED, Locator, rejection
 from tfrec_cli.sources.formats.coco.labelstudio import as_seen, is_from_label_studio
@@ -41,6 +41,7 @@ from tfrec_cli.sources.formats.coco.parser import (
     outline_in,
 )
 from tfrec_cli.sources.kind import ClassName, Found, Source, Unannotated
+from tfrec_cli.sources.spool import TemporaryValues
 
 _POSE_KEYS = ("keypoints", "num_keypoints")
 _OWN_KEYS = frozenset(("id", "image_id", "category_id", "bbox", *_POSE_KEYS, *BOX_FIELDS))
@@ -51,8 +52,9 @@ _IMAGE_KEYS = frozenset(("id", "file_name", "width", "height", *_PROVENANCE))
 class CocoDocument:
     """One annotation file, parsed."""
 
-    def __init__(self, path: str, source: Source) -> None:
-        self._path, self._source = path, source
+    def __init__(self, path: str, source: Source, outlines: TemporaryValues) -> None:
+        self._path, self._source, self._outlines = path, source, outlines
+        self._keeps_outlines = bool(source.options.outline_fields)
         self._split = source.split_for(path)
         source.used(path)
         document = self._parse(source.options.box_format or "xywh")
@@ -79,7 +81,7 @@ class CocoDocument:
         self._class_ids: dict[str, int] = {}
 
     def _parse(self, box_format: str) -> Entry:
-        parser = CocoParser(self._path, self._source.options, box_format)
+        parser = CocoParser(self._path, self._source.options, box_format, self._outlines)
         document = parser.parse()
         self.box_format, self._by_image = box_format, parser.by_image
         return document
@@ -136,7 +138,7 @@ class CocoDocument:
                     by_file.setdefault(file.path, []).append(id_text(image["id"]))
         rivals, copies = dict[str, list[str]](), dict[str, str]()
         for path, ids in by_file.items():
-            first, *more = (list(map(_without_ids, self._by_image.get(one, ()))) for one in ids)
+            first, *more = (list(map(self._content, self._by_image.get(one, ()))) for one in ids)
             if all(one == first for one in more):
                 copies |= dict.fromkeys(ids[1:], path)
             else:
@@ -196,28 +198,37 @@ class CocoDocument:
         self, entries: list[Any], known: set[int], size: Size | None, file: Blob
     ) -> tuple[dict[Field, Any], Size | None]:
         """The objects, and the size of the picture that they were drawn on."""
-        is_plain = not (self._source.options.instance_masks or self._is_label_studios)
+        is_plain = not (self._keeps_outlines or self._is_label_studios)
         if is_plain and set(map(type, entries)) == {bytes}:
             boxes = tuple(map(box_in, entries))
             if known.issuperset([box.label for box in boxes]):
-                self._omit_outlines(count_outlines(entries))
+                self._source.omit_outlines("segmentations", count_outlines(entries))
                 return {BOXES: boxes}, size
         objects: Sequence[SourceObject] = list(filter(None, map(self._object, entries)))
         if self._is_label_studios and objects and size:
             objects, size = as_seen(objects, size, file)
         return object_fields(self._source, objects), size
 
-    def _omit_outlines(self, count: int) -> None:
-        if not self._source.options.instance_masks:
-            self._source.omit("segmentations", count)
+    def _outline(self, ticket: bytes | None) -> str | None:
+        """Its JSON. One that is only counted has a bracket for that."""
+        if not ticket:
+            return None
+        return as_text(self._outlines.get(ticket) if self._keeps_outlines else ticket)
+
+    def _content(self, entry: Entry | bytes) -> object:
+        """What an annotation says, without its ids."""
+        if isinstance(entry, bytes):
+            return box_in(entry), self._outline(outline_in(entry))
+        outline = self._outline(entry.get("segmentation"))
+        return entry | {"id": None, "image_id": None, "segmentation": outline}
 
     def _object(self, entry: Entry | bytes) -> SourceObject | None:
         if (category := _category_of(entry)) not in self._class_ids:
             cause = f'an object has the category_id {category}, which "categories" lacks'
             raise SampleError(cause, "bad-box")
         if isinstance(entry, bytes):
-            self._omit_outlines(count_outlines([entry]))
-            return SourceObject(box_in(entry), outline_in(entry))
+            self._source.omit_outlines("segmentations", bool(ticket := outline_in(entry)))
+            return SourceObject(box_in(entry), self._outline(ticket))
         label = self._class_ids[category]
         omit_other_fields(self._source, entry, _OWN_KEYS)
         numbers, box_format, pose = entry.get("bbox") or [], self.box_format, None
@@ -231,9 +242,12 @@ class CocoDocument:
                 self._source.omit("unplaced objects")
                 return None
         box = make_box(numbers, box_format, label, entry)
-        if isinstance(more := entry.get("attributes"), dict) and not entry.get("segmentation"):
-            box = around_turned(box, more.get("rotation") if "occluded" in more else 0)
-        return SourceObject(box, entry.get("segmentation"), pose)
+        outline, more = self._outline(entry.get("segmentation")), entry.get("attributes")
+        is_cvats = isinstance(more, dict) and "occluded" in more and not outline
+        if is_cvats and (degrees := shapes.numbers(entry["attributes"].get("rotation") or 0)[0]):
+            self._source.omit_outlines("box rotations")
+            return shapes.turned_object(box, degrees)._replace(pose=pose)
+        return SourceObject(box, outline, pose)
 
 
 def _stated(entry: Entry | bytes) -> tuple[Any, Any]:
@@ -242,10 +256,6 @@ def _stated(entry: Entry | bytes) -> tuple[Any, Any]:
         return entry.get("bbox"), entry.get("area")
     box = box_in(entry)
     return (box.xmin, box.ymin, box.xmax - box.xmin, box.ymax - box.ymin), box.area
-
-
-def _without_ids(entry: Entry | bytes) -> Entry | bytes:
-    return entry if isinstance(entry, bytes) else entry | {"id": None, "image_id": None}
 
 
 def _category_of(entry: Entry | bytes) -> str:

@@ -13,8 +13,10 @@ import msgspec
 from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Box
+from tfrec_cli.core.text import as_bytes
 from tfrec_cli.sources.kind import FROM_PYTHON
 from tfrec_cli.sources.options import SourceSettings
+from tfrec_cli.sources.spool import TemporaryValues
 from tfrec_cli.storage.textfiles import decode_text, parse_json, read_text
 
 Entry = dict[str, Any]
@@ -51,8 +53,9 @@ def box_in(packed: bytes) -> Box:
     return tuple.__new__(Box, (box if box[6] == box[6] else (*box[:6], None)) + _BOX_DEFAULTS)
 
 
-def outline_in(packed: bytes) -> str | None:
-    return packed[_PACKED.size :].decode() or None
+def outline_in(packed: bytes) -> bytes:
+    """Its ticket, if outlines are kept."""
+    return packed[_PACKED.size :]
 
 
 def count_outlines(packed: list[bytes]) -> int:
@@ -62,9 +65,12 @@ def count_outlines(packed: list[bytes]) -> int:
 class CocoParser:
     """Gives the document, and apart from it the annotations by the id of their image."""
 
-    def __init__(self, path: str, options: SourceSettings, box_format: str) -> None:
-        self._path, self._box_format = path, box_format
-        self._encoding, self._keeps_outlines = options.text_encoding, options.instance_masks
+    def __init__(
+        self, path: str, options: SourceSettings, box_format: str, outlines: TemporaryValues
+    ) -> None:
+        """If they are kept, the JSON of each outline goes to `outlines`, and leaves a ticket."""
+        self._path, self._box_format, self._outlines = path, box_format, outlines
+        self._encoding, self._keeps_outlines = options.text_encoding, bool(options.outline_fields)
         self.by_image: dict[str, list[Entry | bytes]] = defaultdict(list)
         self._count = 0
 
@@ -139,7 +145,7 @@ class CocoParser:
             return b""
         if not (data.startswith((b"[", b"{")) and data.isascii()):
             raise ValueError("an unusual outline")
-        return data if self._keeps_outlines else b"["
+        return self._outlines.put(data) if self._keeps_outlines else b"["
 
     def _parsed(self, data: bytes | bytearray) -> Any:
         """Polygons are slow to parse. In quotes, each passes through the parser as one string."""
@@ -156,10 +162,10 @@ class CocoParser:
                 entry["bbox"] = _box_around(shape, self._box_format)
         return entry
 
-    def _kept(self, shape: Any) -> Any:
+    def _kept(self, shape: Any) -> bytes:
         if not self._keeps_outlines:
-            return True  # only to be counted
-        return shape if isinstance(shape, str) else json.dumps(shape)
+            return b"["  # only to be counted
+        return self._outlines.put(as_bytes(shape if isinstance(shape, str) else json.dumps(shape)))
 
     def _add(self, entries: Any) -> None:
         for entry in checked_entries(self._path, "annotations", entries, self._count):

@@ -12,7 +12,8 @@ from tfrec_cli.sources.annotations.descriptions import Descriptions
 from tfrec_cli.sources.annotations.statedsizes import with_box_scale
 from tfrec_cli.sources.files.survey import FILES_PEEKED, HEAD_SIZE, as_ascii
 from tfrec_cli.sources.formats.labelstudio.tasks import is_label_studio
-from tfrec_cli.sources.kind import ClassName, Found, Match, Source, SourceKind
+from tfrec_cli.sources.kind import OUTLINE_OPTIONS, ClassName, Found, Match, Source, SourceKind
+from tfrec_cli.sources.spool import TemporaryValues
 
 _COCO_KEY = re.compile(rb'"(images|annotations)"\s*:\s*\[')
 _COCO_PREAMBLE = re.compile(rb'"(categories|licenses)"\s*:\s*\[')
@@ -23,7 +24,7 @@ _NOT_INSTANCES = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "imag
 class CocoSource(SourceKind):
     """COCO's JSON files, and the images that they name."""
 
-    options = ("box_format", "images", "instance_masks", "keypoints", "masks", "pair")
+    options = ("box_format", "images", *OUTLINE_OPTIONS, "keypoints", "masks", "pair")
 
     def recognise(self, source: Source) -> Match | None:
         if source.is_dir:
@@ -42,13 +43,14 @@ def _read(paths: list[str], source: Source) -> Iterator[Found]:
     descriptions = Descriptions.among(source, paths) if is_pooled else None
     earlier: list[ClassName] = []
     for path in paths:
-        document = CocoDocument(path, source)
-        classes = list(document.class_names())
-        _refuse_other_ids(classes, earlier, paths)
-        earlier += classes
-        yield from declare_boxes(source, BoxFormat(document.box_format))
-        yield from classes
-        yield from document.read(descriptions, [other for other in paths if other != path])
+        with TemporaryValues() as outlines:
+            document = CocoDocument(path, source, outlines)
+            classes = list(document.class_names())
+            _refuse_other_ids(classes, earlier, paths)
+            earlier += classes
+            yield from declare_boxes(source, BoxFormat(document.box_format))
+            yield from classes
+            yield from document.read(descriptions, [other for other in paths if other != path])
 
 
 def _refuse_other_ids(classes: list[ClassName], earlier: list[ClassName], paths: list[str]) -> None:

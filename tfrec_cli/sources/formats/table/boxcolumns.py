@@ -115,6 +115,8 @@ def objects_in(
         if label is None and (columns.label or not fields.keys().isdisjoint(LABEL_COLUMNS)):
             raise SampleError("a box has no class", "bad-box")
         numbers, box_format = _sides(fields, columns.box_format)
+        if not fields.get("segmentation") and (ring := _ring_in(fields)):
+            fields["segmentation"] = [ring]
         fields |= {own: fields[alias] for alias, own in _FIELD_ALIASES.items() if alias in fields}
         pose = _pose(fields)
         omit_other_fields(source, fields, _READ_FIELDS | (_POSE_FIELDS if pose else set()))
@@ -157,8 +159,9 @@ def _objects(row: dict[str, Any], columns: ColumnRoles) -> list[ObjectFields]:
             o if first_field(o, OBJECT_CLASS_FIELDS) is not None else shared | o for o in objects
         ]
     if isinstance(nested, list) and nested[2:] and all(map(_is_point, nested)):
-        corners = _as_corners(list(chain(*nested)), is_centred=False)
-        return [shared | dict(zip(("xmin", "ymin", "xmax", "ymax"), corners, strict=True))]
+        corners = _as_corners(points := list(chain(*nested)), is_centred=False)
+        sides = dict(zip(("xmin", "ymin", "xmax", "ymax"), corners, strict=True))
+        return [shared | sides | {"segmentation": [list(map(coordinate, points))]}]
     if not isinstance(nested, list | dict):
         raise SampleError(f"its boxes are not a list: {nested!r:.60}", "bad-box")
     fields = by_folded_name(nested) if isinstance(nested, dict) else {"bbox": nested}
@@ -200,6 +203,14 @@ def _sides(fields: ObjectFields, box_format: str) -> tuple[Any, str]:
     if is_centred or sides == QUADRILATERAL:
         return _as_corners(numbers, is_centred=is_centred), "xyxy"
     return numbers, NAMED_SIDES[sides]
+
+
+def _ring_in(fields: ObjectFields) -> list[float]:
+    """The four corners of an object that has them, once `_sides` has found them to be numbers."""
+    box = first_field(fields, _BOX)
+    named = by_folded_name(box) if isinstance(box, dict) else fields if box is None else {}
+    is_ring = "coordinates" not in fields and sides_among(named.keys()) == QUADRILATERAL
+    return [coordinate(named[name]) for name in QUADRILATERAL] if is_ring else []
 
 
 def _as_corners(cells: Sequence[Any], *, is_centred: bool) -> list[float]:

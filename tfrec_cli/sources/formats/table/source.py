@@ -32,7 +32,15 @@ from tfrec_cli.sources.formats.table.pixels import PixelTable
 from tfrec_cli.sources.formats.table.rows import rows_of, table_of_rows
 from tfrec_cli.sources.formats.table.runcolumns import with_class_apart
 from tfrec_cli.sources.formats.table.tosamples import Mentions, TableReader
-from tfrec_cli.sources.kind import Certainty, Found, Match, Source, SourceKind, ambiguity
+from tfrec_cli.sources.kind import (
+    OUTLINE_OPTIONS,
+    Certainty,
+    Found,
+    Match,
+    Source,
+    SourceKind,
+    ambiguity,
+)
 from tfrec_cli.sources.layouts.splitlists import is_plain_list
 
 
@@ -41,7 +49,7 @@ class TableSource(SourceKind):
 
     options: ClassVar[tuple[str, ...]] = (
         *("columns", "image_column", "label_column", "mask_column", "split_column", "multi_label"),
-        *("box_format", "images", "instance_masks", "masks", "pair", "file_column"),
+        *("box_format", "images", *OUTLINE_OPTIONS, "masks", "pair", "file_column"),
         *("shape", "channels_first"),
     )
     labels_may_be_ids = True

@@ -1,21 +1,23 @@
 """One Pascal VOC XML file."""
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.core.sample import Box
-from tfrec_cli.sources.annotations.boxfields import make_box, stated_size
-from tfrec_cli.sources.annotations.shapes import around_turned, numbers
+from tfrec_cli.sources.annotations.boxfields import SourceObject, make_box, stated_size
+from tfrec_cli.sources.annotations.shapes import numbers, turned_object
 from tfrec_cli.sources.annotations.xmlfiles import parse_xml, text_at
+from tfrec_cli.sources.options import SourceSettings
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _TURNED = ("cx", "cy", "w", "h", "angle")  # roLabelImg's: radians, clockwise about the centre
 _FULL_TURN = 6.3
 _FRAMES = ("bndbox", "robndbox")
+OUTLINE_TAGS = ("robndbox", "polygon")
 _PROPERTIES = ("difficult", "truncated", "pose")
 
 
@@ -24,7 +26,7 @@ class Annotation(NamedTuple):
 
     filename: str
     size: tuple[int, int] | None
-    boxes: tuple[Box, ...]
+    objects: list[SourceObject]
     unread: list[str]  # the tag of each other element of its objects
 
 
@@ -32,8 +34,8 @@ class OtherXml(SampleError):
     """Sound XML that is not Pascal VOC's."""
 
 
-def read_annotation(data: bytes, path: str, encoding: str | None, box_format: str) -> Annotation:
-    root = parse_xml(data, path, encoding)
+def read_annotation(data: bytes, path: str, options: SourceSettings) -> Annotation:
+    root = parse_xml(data, path, options.text_encoding)
     if root.tag != "annotation":
         advice = "; --from cvat reads that" if root.tag == "annotations" else ""
         raise OtherXml(
@@ -46,18 +48,17 @@ def read_annotation(data: bytes, path: str, encoding: str | None, box_format: st
     return Annotation(
         storage.name_of(text_at(root, "filename").replace("\\", "/")),
         stated_size(text_at(root, "size/width"), text_at(root, "size/height")),
-        tuple(box for number, one in enumerate(objects) for box in _boxes(one, number, box_format)),
+        [own for number, one in enumerate(objects) for own in _objects(one, number, options)],
         [child.tag for one in objects for child in one if _is_unread(child)],
     )
 
 
 def _is_unread(element: Element) -> bool:
-    """Of a <robndbox>, only the box around it is stored."""
     is_read = element.tag in ("name", "bndbox", *_PROPERTIES)
     return not is_read and "".join(element.itertext()).strip() not in ("", "0", *_FRAMES)
 
 
-def _boxes(element: Element, number: int, box_format: str) -> Iterator[Box]:
+def _objects(element: Element, number: int, options: SourceSettings) -> Iterator[SourceObject]:
     """Some tools write one <object> for each class, with all its boxes."""
     names = [(name.text or "").strip() for name in element.iterfind("name")]
     frames = element.findall("bndbox") or element.findall("robndbox") or [Element("bndbox")]
@@ -68,20 +69,45 @@ def _boxes(element: Element, number: int, box_format: str) -> Iterator[Box]:
     elif len(names) != len(frames):
         raise SampleError(f"object {number} has {len(names)} different names", "bad-box")
     fields = {key: text_at(element, key) for key in _PROPERTIES}
-    degrees = text_at(element, "attributes/attribute[name='rotation']/value")
+    (degrees,) = numbers(text_at(element, "attributes/attribute[name='rotation']/value") or 0)
     for name, frame in zip(names, frames, strict=True):
-        tags = _TURNED if frame.tag == "robndbox" else _CORNERS
-        texts = [text_at(frame, tag) for tag in tags]
-        if "" in texts:
-            cause = f"object {number} has no <{frame.tag}><{tags[texts.index('')]}>"
-            raise SampleError(cause, "bad-box")
-        if tags is _TURNED:
-            x, y, width, height, angle = numbers(*texts)
-            if abs(angle) > _FULL_TURN:
-                cause = f"object {number} has the <angle> {angle:g}, where radians are expected"
-                raise SampleError(cause, "bad-box")
-            corners = x - width / 2, y - height / 2, x + width / 2, y + height / 2
-            yield around_turned(make_box(corners, "xyxy", name, fields), math.degrees(angle))
+        if frame.tag == "robndbox":
+            yield _turned(frame, number, name, fields)
+            continue
+        box = make_box(_texts(frame, _CORNERS, number), options.box_format or "xyxy", name, fields)
+        if degrees:
+            yield turned_object(box, degrees)
+        elif options.outline_fields and len(frames) == 1:
+            yield SourceObject(box, _outline_beside(element, number) or None)
         else:
-            box = make_box(texts, box_format, name, fields)
-            yield around_turned(box, degrees) if degrees else box
+            yield SourceObject(box)
+
+
+def _texts(frame: Element, tags: Sequence[str], number: int) -> list[str]:
+    texts = [text_at(frame, tag) for tag in tags]
+    if "" in texts:
+        cause = f"object {number} has no <{frame.tag}><{tags[texts.index('')]}>"
+        raise SampleError(cause, "bad-box")
+    return texts
+
+
+def _turned(frame: Element, number: int, name: str, fields: Mapping[str, str]) -> SourceObject:
+    x, y, width, height, angle = numbers(*_texts(frame, _TURNED, number))
+    if abs(angle) > _FULL_TURN:
+        cause = f"object {number} has the <angle> {angle:g}, where radians are expected"
+        raise SampleError(cause, "bad-box")
+    corners = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+    return turned_object(make_box(corners, "xyxy", name, fields), math.degrees(angle))
+
+
+def _outline_beside(element: Element, number: int) -> list[Any]:
+    """A <robndbox> or a <polygon> that an object has beside its one <bndbox>.
+
+    A polygon's numbers are x and y in turn, be they Roboflow's <x1><y1> or LabelMe's <pt><x><y>.
+    """
+    if (frame := element.find("robndbox")) is not None:
+        return list(_turned(frame, number, "", {}).outline)
+    return [
+        numbers(*(one.text for one in polygon.iter() if re.fullmatch(r"[xy]\d*", one.tag)))
+        for polygon in element.iterfind("polygon")
+    ]

@@ -10,7 +10,7 @@ from tfrec_cli.core.diagnostics import Problem
 from tfrec_cli.core.errors import SampleError, TfrecError, UsageError, Way
 from tfrec_cli.core.sample import BOXES, IMAGE, MASK, Blob, BoxFormat, Sample
 from tfrec_cli.images.formats import is_image_name
-from tfrec_cli.sources.annotations.boxfields import SourceObject, declare_boxes, object_fields
+from tfrec_cli.sources.annotations.boxfields import declare_boxes, object_fields
 from tfrec_cli.sources.annotations.descriptions import Descriptions
 from tfrec_cli.sources.annotations.statedsizes import with_box_scale
 from tfrec_cli.sources.files.locate import MissingFile, StemIndex, rejection
@@ -22,13 +22,22 @@ from tfrec_cli.sources.files.survey import (
     Survey,
 )
 from tfrec_cli.sources.formats.cvat import is_cvat
-from tfrec_cli.sources.formats.voc.annotation import OtherXml, read_annotation
+from tfrec_cli.sources.formats.voc.annotation import OUTLINE_TAGS, OtherXml, read_annotation
 from tfrec_cli.sources.formats.voc.lists import ImageSets, find_lists, pass_over_lists, root_of_list
-from tfrec_cli.sources.kind import ClassName, Found, Match, Source, SourceKind, Unannotated
+from tfrec_cli.sources.kind import (
+    OUTLINE_OPTIONS,
+    ClassName,
+    Found,
+    Match,
+    Source,
+    SourceKind,
+    Unannotated,
+)
 from tfrec_cli.sources.layouts.patterns import literal
 
 # The likeliest first: the original, labelme's older name, and DeepLab's two.
 _VOC_MASK_FOLDERS = [f"segmentationclass{ending}" for ending in ("", "png", "raw", "aug")]
+_OBJECT_FOLDERS = ("segmentationobject", "segmentationobjectpng")
 # These hold images that are named like the photos.
 _DRAWN = re.compile(r"segmentation(class|object).*|.*visualization|trimaps|masks", re.IGNORECASE)
 
@@ -36,7 +45,7 @@ _DRAWN = re.compile(r"segmentation(class|object).*|.*visualization|trimaps|masks
 class VocSource(SourceKind):
     """A Pascal VOC folder, one of its lists, or one XML file."""
 
-    options = ("box_format", "images", "instance_masks", "masks", "pair")
+    options = ("box_format", "images", *OUTLINE_OPTIONS, "masks", "pair")
 
     def recognise(self, source: Source) -> Match | None:
         if source.is_dir:
@@ -51,7 +60,8 @@ class VocSource(SourceKind):
         annotations, mask_folders = reader.annotations(), _mask_folders(reader.survey)
         has_masks = mask_folders or source.options.masks
         pass_over_lists(source)
-        if source.options.instance_masks:
+        has_instances = source.options.polygons and _mask_folders(reader.survey, _OBJECT_FOLDERS)
+        if source.options.instance_masks or has_instances:
             yield from reader.read_instances(annotations, mask_folders)
         elif has_masks and (_asks_for_masks(source) or not annotations):
             source.passes_over(*annotations)
@@ -119,7 +129,7 @@ class _Reader:
     def read_instances(self, annotations: list[str], class_folders: list[str]) -> Iterator[Found]:
         from tfrec_cli.sources.formats.voc.instances import with_instances
 
-        folders = _mask_folders(self.survey, ("segmentationobject", "segmentationobjectpng"))
+        folders = _mask_folders(self.survey, _OBJECT_FOLDERS)
         if not (folders and (annotations or class_folders)):
             raise UsageError(
                 f"--instance-masks: {self._source.path} needs a folder SegmentationObject, and "
@@ -136,8 +146,7 @@ class _Reader:
 
     def read_boxes(self, paths: list[str], task: str = "main") -> Iterator[Found]:
         sets = self._image_sets(task) or self._image_sets("main")
-        box_format = self._options.box_format or "xyxy"
-        yield from declare_boxes(self._source, BoxFormat(box_format))
+        yield from declare_boxes(self._source, BoxFormat(self._options.box_format or "xyxy"))
         if not self.survey.images:
             self._default_images = self._images_nearby(paths)
         splits = sets.splits_of(paths) if sets else {p: [self._split_by_folder(p)] for p in paths}
@@ -149,7 +158,7 @@ class _Reader:
         for path, data in zip(paths, contents, strict=True):
             try:
                 for split in splits[path]:
-                    sample = self._annotated(path, data, split, box_format)
+                    sample = self._annotated(path, data, split)
                     if not descriptions.is_copy(sample, path, sample.fields.get(BOXES)):
                         yield sample
             except SampleError as error:
@@ -207,12 +216,11 @@ class _Reader:
             self._source.note(f"{source.path}: read only its {source.split} list")
         return ImageSets(named or lists, source)
 
-    def _annotated(self, path: str, data: bytes, split: str, box_format: str) -> Sample:
+    def _annotated(self, path: str, data: bytes, split: str) -> Sample:
         # A file's own name is renamed with its image; the <filename> inside goes stale.
         found = self._namesakes(path, split)
         self._described.update(found)
-        encoding = self._options.text_encoding
-        stated, size, boxes, unread = read_annotation(data, path, encoding, box_format)
+        stated, size, objects, unread = read_annotation(data, path, self._options)
         if not found:
             stem = storage.stem_of(stated) if is_image_name(stated) else stated
             if stem != storage.stem_of(path) and stem in self._xml_stems:  # that image has its own
@@ -225,8 +233,11 @@ class _Reader:
             raise MissingFile(stated or storage.stem_of(path))
         self._source.used(path)
         for tag in unread:
-            self._source.omit(f"<{tag:.40}> elements")
-        fields = object_fields(self._source, list(map(SourceObject, boxes)), size)
+            omit = self._source.omit_outlines if tag in OUTLINE_TAGS else self._source.omit
+            omit(f"<{tag:.40}> elements")
+        if "robndbox" not in unread:  # then CVAT's attribute has turned them
+            self._source.omit_outlines("box rotations", sum(bool(one.outline) for one in objects))
+        fields = object_fields(self._source, objects, size)
         return Sample(self._name(image.path), {IMAGE: image} | fields, path, split)
 
     def _namesakes(self, path: str, split: str) -> list[str]:

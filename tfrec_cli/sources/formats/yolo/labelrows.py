@@ -16,7 +16,7 @@ from tfrec_cli.sources.kind import Source
 
 _MARGIN = 0.15  # of a box's side: a keypoint can lie a little outside it
 _ROWS_JUDGED = 2000
-_AS_POLYGONS = Way("to read them as polygons, with their masks", {"instance_masks": True})
+_AS_POLYGONS = Way("to read them as polygons", {"polygons": True})
 _SCORE_AND_ID = re.compile(r"(0\.\d+|1) [1-9]\d*")
 
 
@@ -27,7 +27,9 @@ class RowReader:
         self._source, self._config = source, config
         self._long_rows: list[list[float]] = []
         self._first_long_row = ""
-        self._has_polygons = config.task in ("segment", "obb") or source.options.instance_masks
+        self._has_polygons = config.task in ("segment", "obb") or bool(
+            source.options.outline_fields
+        )
         self._is_tracked: dict[str, bool] = {}  # by folder
         self._boxes = self._large_boxes = 0
 
@@ -71,8 +73,7 @@ class RowReader:
         if len(self._long_rows) < _ROWS_JUDGED:
             self._long_rows.append(numbers)
             self._first_long_row = self._first_long_row or f"{path}:{line}"
-        if not self._source.options.instance_masks:
-            self._source.omit("polygons")
+        self._source.omit_outlines("polygons")
         across, down = numbers[0::2], numbers[1::2]
         return SourceObject(Box(min(across), min(down), max(across), max(down), label), [numbers])
 

@@ -39,6 +39,7 @@ from tfrec_cli.sources.formats.yolo.config import SplitPath, read_config, yolo_c
 from tfrec_cli.sources.formats.yolo.labelrows import RowReader
 from tfrec_cli.sources.formats.yolo.masks import ClassMasks
 from tfrec_cli.sources.kind import (
+    OUTLINE_OPTIONS,
     ClassName,
     Declaration,
     Found,
@@ -56,7 +57,7 @@ _LABEL_FOLDER = re.compile(r"labels?|annotations?|yolo.*|txts?", re.IGNORECASE)
 class YoloSource(SourceKind):
     """A YOLO folder, or its data.yaml or obj.data."""
 
-    options = ("box_format", "images", "instance_masks", "keypoints", "masks", "pair")
+    options = ("box_format", "images", *OUTLINE_OPTIONS, "keypoints", "masks", "pair")
     borrows = ("labels",)
 
     def recognise(self, source: Source) -> Match | None:

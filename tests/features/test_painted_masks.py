@@ -1,0 +1,136 @@
+"""`--schema deeplab` paints class masks from outlines and from objects' masks."""
+
+import numpy as np
+import pytest
+
+from tests.helpers.common import manifest, problems, shards, tf_examples, tfrec, write
+from tests.helpers.detection import CAT, convert, photo, records, voc, write_json
+from tests.helpers.labelling import class_mask, labelme, painted, shape
+from tests.helpers.outlines import (
+    CLAMP,
+    DIAMOND,
+    TRIANGLE,
+    annotation,
+    coco_set,
+    drawn,
+    runs_of,
+    square,
+)
+from tests.helpers.reading import deep_findings
+from tfrec_cli import TfrecError, UsageError
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
+
+
+def mask_from(source, out="out", **options):
+    convert(source, out, schema="deeplab", **options)
+    (example,) = tf_examples(shards(out))
+    return class_mask(example)
+
+
+def layers(*pairs):
+    mask = np.zeros((80, 100), np.uint8)
+    for value, ring in pairs:
+        mask[drawn([ring])] = value
+    return mask
+
+
+def labelme_set(*pairs, root="set", name="a"):
+    photo(f"{root}/{name}.jpg")
+    shapes = (shape(label, np.reshape(ring, (-1, 2)).tolist(), "polygon") for label, ring in pairs)
+    write_json(f"{root}/{name}.json", labelme(*shapes, image=f"{name}.jpg"))
+    return root
+
+
+@pytest.mark.parametrize("stored", [None, "polygons", "instance_masks"])
+def test_later_objects_cover_earlier_ones_as_pycocotools_draws_them(stored):
+    source = coco_set(annotation([CLAMP], 3), annotation([TRIANGLE]))
+    if stored:
+        source = convert(source, "records", **{stored: True}).out
+    assert np.array_equal(mask_from(source), layers((3, CLAMP), (1, TRIANGLE)))
+    assert manifest("out")["classes"] == {"background": 0, "cat": 1, "dog": 3}
+    assert not manifest("out")["features"]["image/segmentation/class/encoded"].get("optional")
+    assert deep_findings("out") == []
+
+
+def test_an_object_is_not_hidden_by_a_larger_one_and_a_crowd_lies_beneath():
+    cup, table, edge = square(20, 20, 10), square(10, 10, 40), square(45, 45, 20)
+    source = coco_set(annotation([cup]), annotation([edge]), annotation([table], 3))
+    assert np.array_equal(mask_from(source), layers((1, edge), (3, table), (1, cup)))
+    source = coco_set(annotation([edge]), annotation(runs_of(drawn([table])), 3, iscrowd=1))
+    assert np.array_equal(mask_from(source), layers((3, table), (1, edge)))
+
+
+def test_an_object_without_an_outline_is_ignored_where_no_other_lies():
+    bare = annotation([square(20, 20, 30)], 3) | {"segmentation": []}
+    source = coco_set(annotation([DIAMOND]), bare)
+    expected = layers((255, square(20, 20, 30)), (1, DIAMOND))
+    assert np.array_equal(mask_from(source), expected)
+    assert [row["code"] for row in problems("out")] == ["no-outline"]
+    assert np.array_equal(mask_from(convert(source, "records", polygons=True).out), expected)
+
+
+def test_labelmes_own_labels_and_its_list_of_classes():
+    pairs = ("dog", CLAMP), ("_background_", square(22, 12, 5)), ("__ignore__", DIAMOND)
+    source = labelme_set(*pairs, ("cat", square(45, 35, 4)))
+    names = write("labels.txt", "__ignore__\n_background_\ndog\neel\ncat\n")
+    expected = layers((1, CLAMP), (0, square(22, 12, 5)), (255, DIAMOND), (3, square(45, 35, 4)))
+    assert np.array_equal(mask_from(source, classes=names), expected)
+    assert manifest("out")["classes"] == {"_background_": 0, "dog": 1, "eel": 2, "cat": 3}
+    assert convert(source, polygons=True).not_stored == {
+        "_background_ regions": 1,
+        "__ignore__ regions": 1,
+    }
+
+
+def test_masks_follow_transforms_and_classes():
+    source = labelme_set(("cat", TRIANGLE), ("dog", square(70, 50, 9)), ("eel", square(2, 60, 9)))
+    options = {"drop_classes": "cat", "map_class": "eel=dog", "transforms": "flip-left-right"}
+    expected = layers((1, square(70, 50, 9)), (1, square(2, 60, 9)))
+    assert np.array_equal(mask_from(source, **options), expected[:, ::-1])
+    assert manifest("out")["classes"] == {"background": 0, "dog": 1}
+
+
+def test_appended_objects_get_the_datasets_ids_and_an_empty_image_is_background():
+    mask_from(labelme_set(("dog", TRIANGLE)))
+    labelme_set(("cat", DIAMOND), ("dog", square(1, 1, 5)), root="more", name="b")
+    tfrec("convert", labelme_set(root="more", name="c"), "-o", "out", "--append")
+    assert manifest("out")["classes"] == {"background": 0, "dog": 1, "cat": 2}
+    masks = {name: class_mask(one) for name, one in records().items()}
+    assert np.array_equal(masks["b.jpg"], layers((2, DIAMOND), (1, square(1, 1, 5))))
+    assert not masks["c.jpg"].any()
+
+
+def test_boxes_alone_are_painted_only_on_request():
+    photo("set/a.jpg")
+    write_json("set/a.json", labelme(shape("cat", [[10, 10], [30, 30]])))
+    with pytest.raises(UsageError, match="has only boxes"):
+        mask_from("set")
+    assert np.array_equal(mask_from("set", polygons=True), layers((1, square(10, 10, 20))))
+    photo("voc/a.jpg")
+    write("voc/a.xml", voc(CAT))
+    with pytest.raises(UsageError, match="needs masks or outlines"):
+        mask_from("voc")
+
+
+def test_files_of_masks_go_before_outlines_and_the_two_are_not_mixed():
+    source, own = labelme_set(("cat", TRIANGLE)), painted([CAT], {"cat": 7})
+    write("masks/a.png", own)
+    assert np.array_equal(mask_from(source, "files", masks="masks"), own)
+    with pytest.raises(TfrecError, match="files has class masks and set has outlines"):
+        mask_from(["files", source])
+
+
+def test_a_class_cannot_have_the_value_of_ignored_pixels():
+    names = write("labels.txt", "\n".join(["background", *(f"c{n}" for n in range(1, 300))]))
+    with pytest.raises(TfrecError, match='"c255" has the id 255, which masks keep for ignored'):
+        mask_from(labelme_set(("c1", TRIANGLE)), classes=names)
+
+
+def test_tiles_are_empty_by_their_masks():
+    convert(
+        labelme_set(("cat", [0, 0, 90, 0, 0, 72])), schema="deeplab", tile="50x40", empty_tiles=0
+    )
+    found = tf_examples(shards("out"))
+    assert len(found) == 3
+    assert all(class_mask(one).any() for one in found)

@@ -1,0 +1,91 @@
+"""Class masks that are painted from a sample's objects."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.sample import BOXES, OBJECT_MASKS, POLYGONS, REGIONS, Array, Box
+from tfrec_cli.features.kind import Conversion
+from tfrec_cli.features.label import IGNORED_CLASS
+from tfrec_cli.features.mask import MaskKind
+from tfrec_cli.features.objectmasks import ObjectMasksKind
+from tfrec_cli.features.polygons import in_pixels
+from tfrec_cli.features.segmentations import NoOutline, Segmentation
+from tfrec_cli.images.geometry import Geometry, Size, pixel_window
+from tfrec_cli.images.rings import Rings
+
+
+class _Layer(NamedTuple):
+    place: tuple[int, int]  # lower ones are painted first
+    value: int
+    make: Callable[[], Array]
+    number: int | None = None  # of its box
+
+
+class PaintedMaskKind(MaskKind):
+    """It is loaded after the objects, and has no value of its own.
+
+    A sample's REGIONS each have the number of objects before them, a class value and an outline.
+    """
+
+    blank = ()
+
+    def load(self, value: Any, conversion: Conversion) -> Mapping[str, Sequence[Array]]:
+        layers = sorted(_layers(conversion), key=lambda layer: layer.place)
+        # Runs go down columns, so masks in that order need no copy.
+        owners = np.zeros(conversion.size[0] * conversion.size[1], np.int32)
+        areas, unknown = np.zeros(len(layers) + 1, int), []
+        for owner, layer in enumerate(layers, 1):
+            try:
+                owners[pixels := _pixels(layer)] = owner
+            except NoOutline:
+                unknown += [] if layer.number is None else [_box_of(layer.number, conversion)]
+                continue
+            areas[owner] = 0 if layer.number is None else len(pixels)
+        hidden = np.flatnonzero(2 * np.bincount(owners, minlength=len(areas)) < areas)
+        for owner in sorted(hidden.tolist(), key=lambda owner: -areas[owner]):
+            pixels = _pixels(layers[owner - 1])
+            covered = pixels[areas[owners[pixels]] > areas[owner]]
+            if 2 * len(covered) > len(pixels):
+                owners[covered] = owner
+        values = np.array([0, *(layer.value for layer in layers)])
+        by_pixel = values.astype(np.min_scalar_type(values.max()))[owners]
+        mask, is_free = (one.reshape(conversion.size).T for one in (by_pixel, owners == 0))
+        for box in unknown:
+            left, top, right, bottom = pixel_window(box[:4], conversion.size)
+            mask[top:bottom, left:right][is_free[top:bottom, left:right]] = IGNORED_CLASS
+        conversion.geometry = Geometry()  # the boxes are not stored, so none can be lost
+        return {self.name: [np.ascontiguousarray(mask)]}
+
+
+def _layers(conversion: Conversion) -> Iterator[_Layer]:
+    boxes: Sequence[Box | None] = conversion.loaded.get(BOXES, ())
+    outlines = conversion.loaded.get(POLYGONS) or [()] * len(boxes)
+    masks = conversion.loaded.get(OBJECT_MASKS)
+    for number, box in enumerate(boxes):
+        if box and (own := conversion.classes[box.label]):
+            make = masks[number] if masks else partial(_drawn, outlines[number], conversion.size)
+            yield _Layer((-1 if box.crowd else number, 1), own[0], make, number)
+    for before, value, outline in conversion.sample.fields.get(REGIONS, ()):
+        yield _Layer((before, 0), value, ObjectMasksKind().load([outline], conversion)[0])
+
+
+def _drawn(rings: Rings, size: Size) -> Array:
+    return Segmentation(in_pixels(rings, size), [], size).mask()
+
+
+def _pixels(layer: _Layer) -> Array:
+    return np.flatnonzero(layer.make().ravel(order="F") != 0)
+
+
+def _box_of(number: int, conversion: Conversion) -> Box:
+    """That of an object without an outline. Which of its pixels have its class is unknown."""
+    message = f"box {number} has no outline"
+    if conversion.settings.recipe.fail_on_bad_boxes:
+        raise SampleError(f"{message}; --bad-boxes fix marks it as ignored", "no-outline")
+    conversion.tell("mended", "no-outline", f"{message}, so its pixels are {IGNORED_CLASS}")
+    box: Box = conversion.loaded[BOXES][number]
+    return box

@@ -1,0 +1,230 @@
+"""Outlines: any number of rings for each object. A turned box is one ring of four points."""
+
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.sample import Array
+from tfrec_cli.core.text import size_text
+from tfrec_cli.core.values import ValueType
+from tfrec_cli.features.boxes import (
+    ROUNDING,
+    SLACK,
+    SURELY_PIXELS,
+    as_fractions,
+    corners_of,
+    has_boxes,
+    object_classes,
+)
+from tfrec_cli.features.kind import Change, Conversion, Encoded, FeatureKind, RecordCheck, Restated
+from tfrec_cli.features.ragged import values_per_object
+from tfrec_cli.features.segmentations import Segmentation
+from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.images.draw import Canvas
+from tfrec_cli.images.geometry import (
+    WHOLE,
+    Geometry,
+    Remnant,
+    Size,
+    Window,
+    area_of,
+    shared_area,
+)
+from tfrec_cli.images.rings import FEWEST_POINTS, Rings, bounds_of, clipped, overshoot
+from tfrec_cli.records.example import Example
+
+_X, _Y, _SIZE, _COUNT = (f"polygon_{role}" for role in ("x", "y", "ring_size", "count"))
+_DECIMALS = 3  # of a pixel: float32 keeps these in an image of 8,000 pixels
+_FARTHEST = 1e6  # times the image's side
+_BOX_MARGIN = 2  # pixels: a box may have been rounded, or made from a mask
+# An outline's extent and its box: the least share of one that must lie in the other.
+_WITHIN_BOX, _NEAR_BOX, _OF_BOX = 0.8, 0.5, 0.25
+
+
+class PolygonsKind(FeatureKind):
+    """A sample's value has a segmentation as JSON, or None, for each of its boxes.
+
+    Loaded, each has its rings as fractions of the image.
+    """
+
+    roles: ClassVar[Mapping[str, ValueType]] = {
+        _X: "float",
+        _Y: "float",
+        _SIZE: "int64",
+        _COUNT: "int64",
+    }
+    counted_by: ClassVar[Mapping[str, str]] = {_X: _SIZE, _Y: _SIZE, _SIZE: _COUNT}
+    shown_as: ClassVar[Mapping[str, str]] = {_X: "x", _Y: "y"}
+    per_object = is_bulky = True
+    blank = ()
+
+    def load(self, value: Sequence[Any], conversion: Conversion) -> list[Rings]:
+        boxes = conversion.geometry.objects
+        if not any(value):
+            return [()] * len(boxes)
+        size, turn_back = conversion.annotated_view()
+        back, objects = Geometry().turned(turn_back), list[Rings]()
+        for number, (given, box) in enumerate(zip(value, boxes, strict=True)):
+            rings = _loaded(given, number, size, conversion) if given and box else ()
+            objects.append(self.move(rings, back))
+        return objects
+
+    def remnant(self, cell: Rings, geometry: Geometry) -> Remnant | None:
+        rings, share = _moved(cell, geometry)
+        return None if share == 1 else Remnant(bounds_of(rings) if rings else None, share)
+
+    def move(self, value: Rings, geometry: Geometry) -> Rings:
+        return _moved(value, geometry)[0]
+
+    def encode(self, value: Sequence[Rings], conversion: Conversion) -> Encoded:
+        return _lists(value)
+
+    def decode(self, example: Example, spec: RecordSpec, size: Size | None) -> Sequence[Rings]:
+        objects = _whole(example, spec)
+        if any(not overshoot(ring) < SURELY_PIXELS for one in objects for ring in one):
+            raise SampleError("its outlines are not fractions of the image", "polygon-range")
+        return objects
+
+    def restate(
+        self, value: Sequence[Rings], example: Example, spec: RecordSpec, change: Change
+    ) -> Restated:
+        return example.retyped({spec.key(role): cell for role, cell in _lists(value).items()})
+
+    def as_given(self, example: Example, spec: RecordSpec, size: Size) -> Sequence[Rings]:
+        return self.decode(example, spec, size)
+
+    def check(self, record: RecordCheck) -> None:
+        objects, fault = _Stored.of(record.example, record.spec)
+        if fault:
+            record.report("box-lists", fault)
+        size = record.image_size
+        boxes = as_fractions(corners_of(record.example, record.spec), size or (1, 1))
+        for number, rings in enumerate(objects):
+            name = f"the outline of box {number}"
+            if (fewest := min(map(len, rings), default=FEWEST_POINTS)) < FEWEST_POINTS:
+                record.report("polygon-points", f"{name} has a ring of {fewest} of 3 points")
+            elif rings and (beyond := max(map(overshoot, rings))) > SLACK:
+                hint = "; is it in pixels?" if beyond > SURELY_PIXELS else ""
+                record.report("polygon-range", f"{name} is outside 0 to 1{hint}")
+            elif rings and boxes and size:
+                _compare_with_box(name, bounds_of(rings), boxes[number], size, record)
+
+    def draw(self, example: Example, spec: RecordSpec, canvas: Canvas) -> None:
+        objects, _ = _Stored.of(example, spec)
+        for rings, label in zip(objects, object_classes(example, spec), strict=False):
+            for ring in filter(len, rings):
+                canvas.ring(ring, label)
+
+    def export_objects(
+        self, example: Example, spec: RecordSpec, size: Size
+    ) -> dict[str, Sequence[Any]]:
+        objects = (in_pixels(rings, size) for rings in self.decode(example, spec, size))
+        return {"segmentation": [[ring.ravel().tolist() for ring in one] for one in objects]}
+
+
+def in_pixels(rings: Rings, size: Size) -> list[Array]:
+    """Rounding gives back the numbers that a source had, and with them its very masks."""
+    return [(ring * size).round(_DECIMALS) for ring in rings]
+
+
+class _Stored(NamedTuple):
+    objects: Sequence[Rings]
+    fault: str | None = None  # why a record's lists cannot be read
+
+    @classmethod
+    def of(cls, example: Example, spec: RecordSpec) -> Self:
+        across, down, sizes, counts = (
+            spec.numbers(example, one) for one in (_X, _Y, _SIZE, _COUNT)
+        )
+        if not (across or down or sizes or counts):
+            return cls([])
+        key = spec.key(_X)
+        if not key or values_per_object(example, spec, key) is None or len(across) != len(down):
+            listed = f"x {len(across)}, y {len(down)}, ring_size {len(sizes)}, num {len(counts)}"
+            return cls([], f"the lists of its outlines do not add up; their lengths are {listed}")
+        if has_boxes(spec) and len(counts) != (boxes := len(corners_of(example, spec))):
+            return cls([], f"it has {boxes} boxes, and outlines for {len(counts)}")
+        rings = iter(np.split(np.array([across, down], float).T, np.cumsum(sizes, dtype=int)))
+        return cls([list(islice(rings, count)) for count in counts])
+
+
+def _whole(example: Example, spec: RecordSpec) -> Sequence[Rings]:
+    objects, fault = _Stored.of(example, spec)
+    if fault:
+        raise SampleError(fault, "box-lists")
+    if any(len(ring) < FEWEST_POINTS for rings in objects for ring in rings):
+        raise SampleError("an outline has a ring of fewer than three points", "polygon-points")
+    return objects
+
+
+def _loaded(given: str | Rings, number: int, size: Size, conversion: Conversion) -> Rings:
+    """One object's rings as fractions of the image, mended as its box is."""
+
+    def report(action: str, code: str, fault: str) -> None:
+        message = f"the outline of box {number} {fault}"
+        if conversion.settings.recipe.fail_on_bad_boxes:
+            raise SampleError(f"{message}; --bad-boxes fix mends it", code)
+        conversion.tell(action, code, message)
+
+    rings = given
+    if isinstance(rings, str):  # else it is from a record
+        shape = Segmentation.of(rings, size, relative=conversion.in_fractions)
+        if any(0 < len(points) < FEWEST_POINTS for points in shape.polygons):
+            report("dropped", "polygon-points", "has a ring of fewer than three points")
+        rings = [ring / size for ring in shape.rings]
+    beyond = list(map(overshoot, rings))
+    if all(one <= 0 for one in beyond):
+        return rings
+    if not all(one < _FARTHEST for one in beyond):  # nor is NaN
+        cause = "has a point that is no number, or lies far outside the image"
+        raise SampleError(f"the outline of box {number} {cause}", "bad-box")
+    if max(beyond) * max(size) <= ROUNDING:
+        return [ring.clip(0, 1) for ring in rings]
+    inside, _ = clipped(rings)
+    report(
+        "clipped" if inside else "dropped",
+        "polygon-outside",
+        f"passes the edge of {size_text(size)}",
+    )
+    return inside
+
+
+def _moved(rings: Rings, geometry: Geometry) -> tuple[Rings, float]:
+    """With the share that is left. Padding must not bring back what a crop has removed."""
+    share = 1.0
+    for step in geometry.steps:
+        rings = [np.transpose(step.point(*ring.T)) for ring in rings]
+        if step.window != WHOLE:
+            rings, left = clipped(rings)
+            share *= left
+    return rings, share
+
+
+def _lists(objects: Sequence[Rings]) -> dict[str, list[Any]]:
+    rings = [ring for one in objects for ring in one]
+    across, down = np.concatenate(rings).T.tolist() if rings else ([], [])
+    return {_X: across, _Y: down, _SIZE: list(map(len, rings)), _COUNT: list(map(len, objects))}
+
+
+def _compare_with_box(
+    name: str, extent: Window, box: Window, size: Size, record: RecordCheck
+) -> None:
+    """A box that is drawn by hand may be loose, and that of a hidden object much larger."""
+
+    def widened(corners: Window) -> Window:
+        across, down = (_BOX_MARGIN / side for side in size)
+        return corners[0] - across, corners[1] - down, corners[2] + across, corners[3] + down
+
+    if not (box[0] <= box[2] and box[1] <= box[3]) or not np.isfinite(extent).all():
+        return  # these have codes of their own
+    shared = shared_area(widened(extent), widened(box))
+    within, filled = (shared / area_of(widened(one)) for one in (extent, box))
+    place = f"{name} spans ({', '.join(f'{side:.4g}' for side in extent)})"
+    if within < _WITHIN_BOX:
+        message = f"{place}, and only {within:.0%} of that lies in the box"
+        record.report("polygon-box", message, is_mild=within >= _NEAR_BOX)
+    elif filled < _OF_BOX:
+        record.report("polygon-box", f"{place}, only {filled:.0%} of the box", is_mild=True)
