@@ -5,8 +5,8 @@ import pytest
 import shapely
 
 from tests.helpers.outlines import drawn, square
-from tfrec_cli.features.segmentations import untraced
-from tfrec_cli.images.rings import clipped, joined, traced, turned_box_around
+from tfrec_cli.images.rings import clipped, joined, turned_box_around
+from tfrec_cli.images.tracing import run_bounds, traced, untraced
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 
@@ -32,7 +32,7 @@ def encloses(rings, points):
 def test_a_traced_mask_is_drawn_again_pixel_for_pixel():
     for seed in range(300):
         mask = blotches(seed)
-        rings, size = traced(mask), mask.shape[::-1]
+        rings, size = traced(run_bounds(mask), len(mask)), mask.shape[::-1]
         assert np.array_equal(drawn(rings, size), mask), seed
         assert np.array_equal(untraced(rings, size), mask), seed
         if rings:
@@ -56,7 +56,9 @@ def test_a_clipped_ring_encloses_what_it_did_within_the_image(shape):
             rings = [spokes + rng.random(2)]
         else:
             mask = blotches(seed)
-            rings = [ring / mask.shape[::-1] * 1.5 - 0.25 for ring in traced(mask)]
+            rings = [
+                ring / mask.shape[::-1] * 1.5 - 0.25 for ring in traced(run_bounds(mask), len(mask))
+            ]
             rings = [ring.astype(np.float32).astype(float) for ring in rings]
         parts, share = clipped(rings)
         points = rng.random((2000, 2))

@@ -369,9 +369,7 @@ def _mended(box: Box, number: int, size: Size, conversion: Conversion) -> Box | 
     def report(action: str, code: str, fault: str) -> None:
         corners = ", ".join(f"{corner:g}" for corner in box[:4])
         message = f"box {number} ({box.label}: {corners}) {fault}"
-        if conversion.settings.recipe.fail_on_bad_boxes:
-            raise SampleError(f"{message}; --bad-boxes fix mends such boxes", code)
-        conversion.tell(action, code, message)
+        conversion.mend(action, code, message, "mends such boxes")
 
     width, height = size
     left, right = sorted((box.xmin, box.xmax))

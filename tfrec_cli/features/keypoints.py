@@ -298,9 +298,7 @@ def _loaded(pose: Pose, number: int, size: Size, conversion: Conversion) -> dict
             points[name] = _clipped(across / width), _clipped(down / height), int(visibility)
             continue
         message = f'the keypoint "{name}" of box {number} ({x:g}, {y:g}) is outside the image'
-        if conversion.settings.recipe.fail_on_bad_boxes:
-            raise SampleError(f"{message}; --bad-boxes fix hides it", "keypoint-outside")
-        conversion.tell("dropped", "keypoint-outside", message)
+        conversion.mend("dropped", "keypoint-outside", message, "hides it")
     return points
 
 

@@ -96,6 +96,12 @@ class Conversion:
         """Add a row to problems.jsonl, unless the sample turns out to be bad."""
         self.changes.append(self.sample.problem(action, code, message))
 
+    def mend(self, action: str, code: str, message: str, remedy: str) -> None:
+        """Tell of a fault in an object, unless `--bad-boxes fail` makes the sample bad for it."""
+        if self.settings.recipe.fail_on_bad_boxes:
+            raise SampleError(f"{message}; --bad-boxes fix {remedy}", code)
+        self.tell(action, code, message)
+
     def suspect(self, fault: "JpegFault | None") -> None:
         if fault and fault.code == "corrupt-jpeg":
             raise SampleError(f"a JPEG that {fault.message}", fault.code)

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import BOXES, OBJECT_MASKS, POLYGONS, REGIONS, Array, Box
 from tfrec_cli.features.kind import Conversion
 from tfrec_cli.features.label import IGNORED_CLASS
@@ -74,7 +73,7 @@ def _layers(conversion: Conversion) -> Iterator[_Layer]:
 
 
 def _drawn(rings: Rings, size: Size) -> Array:
-    return Segmentation(in_pixels(rings, size), [], size).mask()
+    return Segmentation(in_pixels(rings, size), None, size).mask()
 
 
 def _pixels(layer: _Layer) -> Array:
@@ -83,9 +82,7 @@ def _pixels(layer: _Layer) -> Array:
 
 def _box_of(number: int, conversion: Conversion) -> Box:
     """That of an object without an outline. Which of its pixels have its class is unknown."""
-    message = f"box {number} has no outline"
-    if conversion.settings.recipe.fail_on_bad_boxes:
-        raise SampleError(f"{message}; --bad-boxes fix marks it as ignored", "no-outline")
-    conversion.tell("mended", "no-outline", f"{message}, so its pixels are {IGNORED_CLASS}")
+    fault = f"box {number} has no outline, so the class of its pixels is unknown"
+    conversion.mend("mended", "no-outline", fault, f"gives them the value {IGNORED_CLASS}")
     box: Box = conversion.loaded[BOXES][number]
     return box

@@ -1,7 +1,7 @@
 """Outlines: any number of rings for each object. A turned box is one ring of four points."""
 
 from collections.abc import Mapping, Sequence
-from itertools import islice
+from itertools import accumulate, chain, islice, pairwise
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -66,11 +66,9 @@ class PolygonsKind(FeatureKind):
         if not any(value):
             return [()] * len(boxes)
         size, turn_back = conversion.annotated_view()
-        back, objects = Geometry().turned(turn_back), list[Rings]()
-        for number, (given, box) in enumerate(zip(value, boxes, strict=True)):
-            rings = _loaded(given, number, size, conversion) if given and box else ()
-            objects.append(self.move(rings, back))
-        return objects
+        given = [one if box else None for one, box in zip(value, boxes, strict=True)]
+        back = Geometry().turned(turn_back)
+        return [self.move(rings, back) for rings in _in_fractions(given, size, conversion)]
 
     def remnant(self, cell: Rings, geometry: Geometry) -> Remnant | None:
         rings, share = _moved(cell, geometry)
@@ -92,9 +90,6 @@ class PolygonsKind(FeatureKind):
         self, value: Sequence[Rings], example: Example, spec: RecordSpec, change: Change
     ) -> Restated:
         return example.retyped({spec.key(role): cell for role, cell in _lists(value).items()})
-
-    def as_given(self, example: Example, spec: RecordSpec, size: Size) -> Sequence[Rings]:
-        return self.decode(example, spec, size)
 
     def check(self, record: RecordCheck) -> None:
         objects, fault = _Stored.of(record.example, record.spec)
@@ -160,35 +155,40 @@ def _whole(example: Example, spec: RecordSpec) -> Sequence[Rings]:
     return objects
 
 
-def _loaded(given: str | Rings, number: int, size: Size, conversion: Conversion) -> Rings:
-    """One object's rings as fractions of the image, mended as its box is."""
+def _in_fractions(
+    given: Sequence[str | Rings | None], size: Size, conversion: Conversion
+) -> list[Rings]:
+    """The rings of all objects are scaled and checked together, as most have only a few points."""
+    objects = [_parsed(one, number, size, conversion) for number, one in enumerate(given)]
+    if not (rings := list(chain.from_iterable(objects))):
+        return objects
+    points = np.concatenate(rings) / size
+    scaled = (points[a:b] for a, b in pairwise(accumulate(map(len, rings), initial=0)))
+    objects = [list(islice(scaled, len(one))) for one in objects]
+    if overshoot(points) <= 0:
+        return objects
+    return [_inside(one, number, size, conversion) for number, one in enumerate(objects)]
 
-    def report(action: str, code: str, fault: str) -> None:
-        message = f"the outline of box {number} {fault}"
-        if conversion.settings.recipe.fail_on_bad_boxes:
-            raise SampleError(f"{message}; --bad-boxes fix mends it", code)
-        conversion.tell(action, code, message)
 
-    rings = given
-    if isinstance(rings, str):  # else it is from a record
-        shape = Segmentation.of(rings, size, relative=conversion.in_fractions)
-        if any(0 < len(points) < FEWEST_POINTS for points in shape.polygons):
-            report("dropped", "polygon-points", "has a ring of fewer than three points")
-        rings = [ring / size for ring in shape.rings]
-    beyond = list(map(overshoot, rings))
-    if all(one <= 0 for one in beyond):
-        return rings
-    if not all(one < _FARTHEST for one in beyond):  # nor is NaN
-        cause = "has a point that is no number, or lies far outside the image"
-        raise SampleError(f"the outline of box {number} {cause}", "bad-box")
-    if max(beyond) * max(size) <= ROUNDING:
+def _parsed(given: str | Rings | None, number: int, size: Size, conversion: Conversion) -> Rings:
+    if not isinstance(given, str):  # it is from a record
+        return [ring * size for ring in given or ()]
+    shape = Segmentation.of(given, size, relative=conversion.in_fractions)
+    if any(0 < len(points) < FEWEST_POINTS for points in shape.polygons):
+        fault = f"the outline of box {number} has a ring of fewer than three points"
+        conversion.mend("dropped", "polygon-points", fault, "drops such rings")
+    return shape.rings
+
+
+def _inside(rings: Rings, number: int, size: Size, conversion: Conversion) -> Rings:
+    name = f"the outline of box {number}"
+    if not all(overshoot(ring) < _FARTHEST for ring in rings):  # nor is NaN
+        raise SampleError(f"{name} has a point that is no number, or is far outside", "bad-box")
+    if all(overshoot(ring) * max(size) <= ROUNDING for ring in rings):
         return [ring.clip(0, 1) for ring in rings]
     inside, _ = clipped(rings)
-    report(
-        "clipped" if inside else "dropped",
-        "polygon-outside",
-        f"passes the edge of {size_text(size)}",
-    )
+    fault = f"{name} passes the edge of {size_text(size)}"
+    conversion.mend("clipped" if inside else "dropped", "polygon-outside", fault, "clips it")
     return inside
 
 

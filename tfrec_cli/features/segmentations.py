@@ -4,10 +4,7 @@ A list of polygons may also hold patches, which `_from_patch` reads.
 """
 
 import base64
-import contextlib
-from collections.abc import Iterator
 from functools import reduce
-from itertools import accumulate
 from typing import Any, NamedTuple, Self
 
 import msgspec
@@ -20,8 +17,9 @@ from tfrec_cli.core.text import size_text
 from tfrec_cli.images.arrayfiles import class_values, open_mask
 from tfrec_cli.images.geometry import Size
 from tfrec_cli.images.resize import nearest
-from tfrec_cli.images.rings import FEWEST_POINTS, Rings, traced
+from tfrec_cli.images.rings import FEWEST_POINTS, Rings
 from tfrec_cli.images.scene import cut
+from tfrec_cli.images.tracing import run_bounds, traced
 
 _FARTHEST = 10  # times the longer side: pycocotools' memory grows with the coordinates
 
@@ -34,75 +32,53 @@ class Segmentation(NamedTuple):
     """One object's, on an image of a known size."""
 
     polygons: Rings  # in pixels, and some maybe of too few points
-    masks: list[Array]
+    bounds: Array | None  # of the runs of its painted pixels, as `run_bounds` gives them
     size: Size
 
     @classmethod
     def of(cls, given: Any, size: Size, *, relative: bool = False) -> Self:
         """From JSON, or from what that holds. With `relative`, points are fractions."""
-        with _as_bad_sample():
+        try:
             shape = _parsed(given) if isinstance(given, str) else given or []
             if isinstance(shape, dict):
-                return cls([], [_from_runs(shape, size)], size)
+                return cls([], _bounds_in(shape, size), size)
             masks = [_from_patch(piece, size) for piece in shape if isinstance(piece, dict)]
             lists = [piece for piece in shape if not isinstance(piece, dict)]
             if lists and isinstance(lists[0], int | float):
                 lists = [lists]
             polygons = [np.array(numbers, float).reshape(-1, 2) for numbers in lists]
-            return cls([one * size for one in polygons] if relative else polygons, masks, size)
+            bounds = run_bounds(reduce(np.maximum, masks)) if masks else None
+            return cls([one * size for one in polygons] if relative else polygons, bounds, size)
+        except (msgspec.DecodeError, ValueError, TypeError, OverflowError, RecursionError) as error:
+            raise _unusable(error) from error
 
     @property
     def rings(self) -> list[Array]:
         """The polygons that enclose anything, and the outlines of the masks."""
         own = [points for points in self.polygons if len(points) >= FEWEST_POINTS]
-        return own + traced(reduce(np.maximum, self.masks)) if self.masks else own
+        return own if self.bounds is None else own + traced(self.bounds, self.size[1])
 
     def mask(self) -> Array:
         """Of 0 and 1, exactly as pycocotools draws it."""
         polygons = [points for points in self.polygons if len(points) >= FEWEST_POINTS]
-        if not (polygons or self.masks):
+        if not polygons and self.bounds is None:
             raise NoOutline(
                 "an object's segmentation is unusable: it has no polygon; "
                 "without --instance-masks, its box is enough",
                 "bad-mask",
             )
-        with _as_bad_sample():
-            drawn = [_from_polygons(polygons, self.size)] if polygons else []
-        return reduce(np.maximum, self.masks + drawn)
+        parts = [_from_polygons(polygons, self.size) if polygons else None, self.bounds]
+        return reduce(np.maximum, (_filled(one, self.size) for one in parts if one is not None))
 
 
 def run_lengths(mask: Array) -> dict[str, Any]:
     """COCO's uncompressed form: runs down the columns, starting with a run of background."""
-    flat = np.concatenate(([False], mask.ravel(order="F") != 0))
-    edges = np.flatnonzero(flat[1:] != flat[:-1])
-    return {"size": list(mask.shape), "counts": np.diff([0, *edges, mask.size]).tolist()}
+    counts = np.diff(run_bounds(mask), prepend=0, append=mask.size).tolist()
+    return {"size": list(mask.shape), "counts": counts if counts[-1] else counts[:-1]}
 
 
-def untraced(rings: Rings, size: Size) -> Array | None:
-    """The mask that `traced` has made these rings of, if they run along the edges of pixels."""
-    (width, height), mask = size, np.zeros(size[::-1], bool)
-    for ring in rings:
-        starts, ends = ring.astype(int), np.roll(ring, -1, axis=0).astype(int)
-        if (starts != ring).any() or (starts != ends).all(axis=1).any():
-            return None
-        (left, top), (right, bottom) = starts.min(axis=0), starts.max(axis=0)
-        if min(left, top) < 0 or right > width or bottom > height:
-            return None
-        # Each end of a level edge flips all that lies below it and to its right.
-        level = np.r_[starts, ends][np.tile(starts[:, 1] == ends[:, 1], 2)] - (left, top)
-        flips = np.zeros((bottom - top + 1, right - left + 1), bool)
-        np.logical_xor.at(flips, (level[:, 1], level[:, 0]), True)
-        inside = np.logical_xor.accumulate(np.logical_xor.accumulate(flips), axis=1)
-        mask[top:bottom, left:right] |= inside[:-1, :-1]
-    return mask
-
-
-@contextlib.contextmanager
-def _as_bad_sample() -> Iterator[None]:
-    try:
-        yield
-    except (msgspec.DecodeError, ValueError, TypeError, OverflowError, RecursionError) as error:
-        raise SampleError(f"an object's segmentation is unusable: {error}", "bad-mask") from error
+def _unusable(cause: object) -> SampleError:
+    return SampleError(f"an object's segmentation is unusable: {cause}", "bad-mask")
 
 
 def _parsed(text: str) -> Any:
@@ -112,10 +88,10 @@ def _parsed(text: str) -> Any:
 def _from_polygons(polygons: Rings, size: Size) -> Array:
     coco = require("pycocotools.mask", "coco", "drawing masks from polygons")
     if not all((np.abs(points) < _FARTHEST * max(size)).all() for points in polygons):
-        raise ValueError("a point lies far outside the image")
+        raise _unusable("a point lies far outside the image")
     width, height = size
     runs = coco.frPyObjects([points.ravel().tolist() for points in polygons], height, width)
-    return _from_runs(
+    return _bounds_in(
         {"size": [height, width], "counts": coco.merge(runs)["counts"].decode()}, size
     )
 
@@ -134,11 +110,12 @@ def _from_patch(piece: dict[str, Any], size: Size) -> Array:
         inside = nearest((class_values(opened) != 0).astype(np.uint8), (width, height))
     else:
         runs = [int(run) for run in piece.get("runs", "").split(",")]
-        inside = _from_runs({"size": [width, height], "counts": runs}, (height, width)).T
+        bounds = _bounds_in({"size": [width, height], "counts": runs}, (height, width))
+        inside = _filled(bounds, (height, width)).T
     return cut(inside, -left, -top, size, 0)
 
 
-def _from_runs(shape: dict[str, Any], size: Size) -> Array:
+def _bounds_in(shape: dict[str, Any], size: Size) -> Array:
     """pycocotools is not used here: it leaves a mask uninitialised where the runs stop short."""
     width, height = size
     if shape.get("size") != [height, width]:
@@ -149,8 +126,15 @@ def _from_runs(shape: dict[str, Any], size: Size) -> Array:
     runs = _decompressed_runs(counts) if isinstance(counts, str) else counts
     if sum(runs) != width * height or min(runs) < 0:
         raise ValueError("its runs do not add up to the image's size")
-    # Only the object's own pages are touched, so a small one in a large image costs little.
-    flat, edges = np.zeros(width * height, np.uint8), list(accumulate(map(int, runs)))
+    ends = np.array(runs, int)[: len(runs) // 2 * 2].cumsum()
+    places, repeats = np.unique(ends, return_counts=True)  # an empty run joins its neighbours
+    return places.compress(repeats % 2)
+
+
+def _filled(bounds: Array, size: Size) -> Array:
+    """Only the object's own pages are touched, so a small one in a large image costs little."""
+    (width, height), edges = size, bounds.tolist()
+    flat = np.zeros(width * height, np.uint8)
     for start, stop in zip(edges[0::2], edges[1::2], strict=False):
         flat[start:stop] = 1
     return flat.reshape(width, height).T

@@ -1,11 +1,11 @@
-"""The geometry of outlines: clipping them, tracing them from masks, and boxes around them.
+"""The geometry of outlines: clipping them, joining them, and boxes around them.
 
 A ring is an array of points x 2 whose last point leads back to its first. It encloses what the
 even-odd rule says, as in pycocotools. So a hole can be a part of the ring around it, which reaches
 it by a line that it runs along twice.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -56,26 +56,19 @@ def clipped(rings: Rings) -> tuple[list[Array], float]:
     return parts, after / before if before else 0.0
 
 
-def traced(mask: Array) -> list[Array]:
-    """Rings along the edges of a mask's pixels. pycocotools draws the very same mask from them."""
-    import shapely
-
-    rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
-    if not len(rows):
-        return []
-    inside = np.pad(mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] != 0, 1)
-    # Where four pixels meet, the outline turns once, or twice if they are set like a chessboard.
-    upper_left, upper_right, lower_left = inside[:-1, :-1], inside[:-1, 1:], inside[1:, :-1]
-    turns_once = upper_left ^ upper_right ^ lower_left ^ inside[1:, 1:]
-    is_corner = turns_once | ((upper_left != upper_right) & (upper_left != lower_left))
-    places = np.flatnonzero(is_corner)
-    down, across = np.divmod(places.repeat(2 - turns_once.ravel()[places]), is_corner.shape[1])
-    corners = np.c_[across, down]
-    # Along each row and each column, every second gap between two corners is an edge.
-    edges = np.r_[corners, corners[across.argsort(kind="stable")]].reshape(-1, 2, 2)
-    faces = _faces(shapely.linestrings(edges), lambda x, y: inside[np.intp(y) + 1, np.intp(x) + 1])
-    rings = [np.add(_as_ring(face), (columns[0], rows[0])) for face in faces]
-    return sorted(rings, key=lambda ring: (ring[:, 1].min(), ring[:, 0].min()))
+def with_holes(ring: Array, holes: Rings) -> Array:
+    """Each hole is reached from the edge straight above it, so the highest hole comes first."""
+    tops = ((hole, np.lexsort(hole.T)[0]) for hole in holes)
+    for hole, top in sorted(tops, key=lambda one: one[0][one[1], 1]):
+        (x, y), closed = hole[top], np.concatenate((ring, ring[:1]))
+        is_left = closed[:, 0] <= x
+        crossing = np.flatnonzero(is_left[1:] != is_left[:-1])
+        (x0, y0), (x1, y1) = closed[crossing].T, closed[crossing + 1].T
+        heights = y0 + (x - x0) / (x1 - x0) * (y1 - y0)
+        lowest = np.where(heights <= y + MIN_SIDE**2, heights, -np.inf).argmax()
+        at, door = crossing[lowest] + 1, [(x, heights[lowest])]
+        ring = np.concatenate((ring[:at], door, hole[top:], hole[: top + 1], door, ring[at:]))
+    return ring
 
 
 def joined(rings: Rings) -> Array:
@@ -120,30 +113,13 @@ def _enclosed(ring: Array) -> Any:
     if (polygon := shapely.Polygon(ring)).is_valid:
         return polygon
     shapely.prepare(polygon)
-    lines = shapely.get_parts(shapely.union_all(polygon.exterior))
-    return shapely.union_all(_faces(lines, lambda x, y: shapely.contains_xy(polygon, x, y)))
-
-
-def _faces(lines: Array, is_inside: Callable[[Array, Array], Array]) -> Any:
-    """The polygons between some lines, which meet only at their ends, that belong to an object."""
-    import shapely
-
-    faces = shapely.get_parts(shapely.polygonize(lines))
-    return faces[is_inside(*(shapely.get_coordinates(shapely.point_on_surface(faces)) + _NUDGE).T)]
+    faces = shapely.get_parts(shapely.polygonize([shapely.union_all(polygon.exterior)]))
+    probes = shapely.get_coordinates(shapely.point_on_surface(faces)) + _NUDGE
+    return shapely.union_all(faces[shapely.contains_xy(polygon, probes)])
 
 
 def _as_ring(polygon: Any) -> Array:
-    """Each hole is reached from the edge straight above it, so the highest hole comes first."""
     import shapely
 
     ring, *holes = (shapely.get_coordinates(one)[:-1] for one in shapely.get_rings(polygon))
-    holes = [np.roll(hole, -np.lexsort(hole.T)[0], axis=0) for hole in holes]
-    for hole in sorted(holes, key=lambda hole: hole[0, 1]):
-        (x, y), ends = hole[0], np.roll(ring, -1, axis=0)
-        crossing = np.flatnonzero((ring[:, 0] <= x) != (ends[:, 0] <= x))
-        (x0, y0), (x1, y1) = ring[crossing].T, ends[crossing].T
-        heights = y0 + (x - x0) / (x1 - x0) * (y1 - y0)
-        lowest = np.where(heights <= y + MIN_SIDE**2, heights, -np.inf).argmax()
-        after, door = crossing[lowest] + 1, [(x, heights[lowest])]
-        ring = np.concatenate((ring[:after], door, hole, hole[:1], door, ring[after:]))
-    return np.asarray(ring)
+    return with_holes(ring, holes)

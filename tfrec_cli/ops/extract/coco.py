@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.features.segmentations import Segmentation, run_lengths, untraced
+from tfrec_cli.features.segmentations import Segmentation, run_lengths
 from tfrec_cli.images.geometry import Size
+from tfrec_cli.images.tracing import untraced
 from tfrec_cli.ops.extract.detection import DetectionExport, ExportedImage, Object
 from tfrec_cli.ops.extract.export import ExportRecord
 from tfrec_cli.ops.extract.folder import OutputFolder

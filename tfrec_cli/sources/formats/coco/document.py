@@ -54,7 +54,7 @@ class CocoDocument:
 
     def __init__(self, path: str, source: Source, outlines: TemporaryValues) -> None:
         self._path, self._source, self._outlines = path, source, outlines
-        self._keeps_outlines = bool(source.options.outline_fields)
+        self._outline_fields = source.options.outline_fields
         self._split = source.split_for(path)
         source.used(path)
         document = self._parse(source.options.box_format or "xywh")
@@ -198,12 +198,13 @@ class CocoDocument:
         self, entries: list[Any], known: set[int], size: Size | None, file: Blob
     ) -> tuple[dict[Field, Any], Size | None]:
         """The objects, and the size of the picture that they were drawn on."""
-        is_plain = not (self._keeps_outlines or self._is_label_studios)
-        if is_plain and set(map(type, entries)) == {bytes}:
+        if not self._is_label_studios and set(map(type, entries)) == {bytes}:
             boxes = tuple(map(box_in, entries))
             if known.issuperset([box.label for box in boxes]):
                 self._source.omit_outlines("segmentations", count_outlines(entries))
-                return {BOXES: boxes}, size
+                fields = self._outline_fields
+                outlines = tuple(map(self._outline, map(outline_in, entries))) if fields else ()
+                return {BOXES: boxes, **dict.fromkeys(fields, outlines)}, size
         objects: Sequence[SourceObject] = list(filter(None, map(self._object, entries)))
         if self._is_label_studios and objects and size:
             objects, size = as_seen(objects, size, file)
@@ -213,7 +214,7 @@ class CocoDocument:
         """Its JSON. One that is only counted has a bracket for that."""
         if not ticket:
             return None
-        return as_text(self._outlines.get(ticket) if self._keeps_outlines else ticket)
+        return as_text(self._outlines.get(ticket) if self._outline_fields else ticket)
 
     def _content(self, entry: Entry | bytes) -> object:
         """What an annotation says, without its ids."""
