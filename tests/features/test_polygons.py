@@ -141,6 +141,13 @@ def test_each_source_keeps_its_points_through_every_export(kind):
         assert [flat(one) for one in outlines_of(one_record("back"))] == [[ring]], export
 
 
+def test_only_a_manifest_with_outlines_is_closed_to_releases_that_would_not_move_them():
+    convert(coco_set(annotation([TRIANGLE])), polygons=True)
+    tfrec("shard", "out", "-o", "copy")
+    convert("out", "bare", without=POLYGON.rstrip("/"))
+    assert [manifest(one)["format_version"] for one in ("out", "copy", "bare")] == [2, 2, 1]
+
+
 def test_a_source_without_outlines_is_refused():
     photo("set/a.jpg")
     write("set/a.xml", voc(CAT))

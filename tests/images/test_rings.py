@@ -5,6 +5,7 @@ import pytest
 import shapely
 
 from tests.helpers.outlines import drawn, square
+from tfrec_cli.features.segmentations import Segmentation
 from tfrec_cli.images.rings import clipped, joined, turned_box_around
 from tfrec_cli.images.tracing import run_bounds, traced, untraced
 
@@ -37,6 +38,13 @@ def test_a_traced_mask_is_drawn_again_pixel_for_pixel():
         assert np.array_equal(untraced(rings, size), mask), seed
         if rings:
             assert np.array_equal(drawn([joined(rings)], size), mask), seed
+
+
+def test_empty_runs_join_their_neighbours():
+    runs = {"size": [2, 3], "counts": [0, 1, 0, 3, 1, 0, 1]}
+    assert [ring.tolist() for ring in Segmentation.of(runs, (3, 2)).rings] == [
+        [[0, 0], [2, 0], [2, 2], [0, 2]]
+    ]
 
 
 def test_a_slanted_ring_is_no_traced_mask():

@@ -18,7 +18,9 @@ from tfrec_cli.features.spec import FeatureSpec
 from tfrec_cli.records.crc import crc32c
 from tfrec_cli.version import VERSION
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# A tfrec that knows only version 1 would move the image and leave these as they are.
+_ROLES_OF_VERSION_2 = ("polygon_x", "polygon_y")
 
 
 class ShardEntry(NamedTuple):
@@ -61,7 +63,8 @@ class Manifest:
         return [shard.name for shard in self.shards] + self.sidecars
 
     def dumps(self) -> bytes:
-        head = {"format": "tfrec", "format_version": FORMAT_VERSION, "tfrec_version": VERSION}
+        version = 2 if any(one.role in _ROLES_OF_VERSION_2 for one in self.features.values()) else 1
+        head = {"format": "tfrec", "format_version": version, "tfrec_version": VERSION}
         totals = {"records": sum(self.splits.values()), "splits": self.splits}
         body = vars(self) | {
             "shards": [shard._asdict() for shard in self.shards],

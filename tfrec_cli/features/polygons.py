@@ -1,5 +1,6 @@
 """Outlines: any number of rings for each object. A turned box is one ring of four points."""
 
+from array import array
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, chain, islice, pairwise
 from typing import Any, ClassVar, NamedTuple, Self
@@ -89,7 +90,7 @@ class PolygonsKind(FeatureKind):
     def restate(
         self, value: Sequence[Rings], example: Example, spec: RecordSpec, change: Change
     ) -> Restated:
-        return example.retyped({spec.key(role): cell for role, cell in _lists(value).items()})
+        return example.retyped({spec.key(role): list(cell) for role, cell in _lists(value).items()})
 
     def check(self, record: RecordCheck) -> None:
         objects, fault = _Stored.of(record.example, record.spec)
@@ -203,9 +204,10 @@ def _moved(rings: Rings, geometry: Geometry) -> tuple[Rings, float]:
     return rings, share
 
 
-def _lists(objects: Sequence[Rings]) -> dict[str, list[Any]]:
+def _lists(objects: Sequence[Rings]) -> Encoded:
     rings = [ring for one in objects for ring in one]
-    across, down = np.concatenate(rings).T.tolist() if rings else ([], [])
+    points = np.concatenate(rings, dtype=np.float32) if rings else np.zeros((0, 2))
+    across, down = (array("f", axis.tobytes()) for axis in points.T)
     return {_X: across, _Y: down, _SIZE: list(map(len, rings)), _COUNT: list(map(len, objects))}
 
 

@@ -124,9 +124,11 @@ def _bounds_in(shape: dict[str, Any], size: Size) -> Array:
         )
     counts = shape.get("counts") or []
     runs = _decompressed_runs(counts) if isinstance(counts, str) else counts
-    if sum(runs) != width * height or min(runs) < 0:
+    if sum(runs) != width * height or (lengths := np.fromiter(runs, int, len(runs))).min() < 0:
         raise ValueError("its runs do not add up to the image's size")
-    ends = np.array(runs, int)[: len(runs) // 2 * 2].cumsum()
+    ends: Array = lengths[: len(runs) // 2 * 2].cumsum()
+    if lengths[1 : len(ends)].all():
+        return ends
     places, repeats = np.unique(ends, return_counts=True)  # an empty run joins its neighbours
     return places.compress(repeats % 2)
 

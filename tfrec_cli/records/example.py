@@ -160,24 +160,36 @@ def _fill(message: Any, feature: Feature) -> None:
 def _entries(features: Mapping[str, Feature], keys: Iterable[str]) -> list[bytes]:
     """The entries of these keys, in pieces.
 
-    A lone value of bytes only needs a head before it. Protobuf would copy an image twice.
+    A lone value of bytes only needs a head before it, and so does an `array` of floats. Protobuf
+    would copy an image twice, and make an object of each number.
     """
     pieces: list[bytes] = []
     message = None
     for key in keys:
         kind, values = features[key]
-        if kind == "bytes" and (len(values) == 1 or (values and len(values[0]) > _WORTH_A_HEAD)):
+        if is_packed := kind == "float" and isinstance(values, array) and len(values) > 0:
+            values = [_packed_floats(values)]
+        if (is_packed or kind == "bytes") and (
+            len(values) == 1 or (values and len(values[0]) > _WORTH_A_HEAD)
+        ):
             if message is not None:
                 pieces.append(message.SerializeToString())
                 message = None
             if len(values) == 1:
-                pieces += _head(key, len(values[0])), values[0]
+                pieces += _head(key, len(values[0]), kind), values[0]
             else:
                 pieces += _entry(key, _feature_pieces(features[key]))
             continue
         message = _Features() if message is None else message
         _fill(message.entries.add(key=as_bytes(key)).value, features[key])
     return pieces if message is None else [*pieces, message.SerializeToString()]
+
+
+def _packed_floats(numbers: Sequence[float]) -> bytes:
+    packed = array("f", numbers)
+    if sys.byteorder == "big":
+        packed.byteswap()
+    return packed.tobytes()
 
 
 def entry_of(key: str, feature: Feature) -> bytes:
@@ -187,10 +199,7 @@ def entry_of(key: str, feature: Feature) -> bytes:
 def lone_entries(key: str, kind: ValueType, found: Sequence[Any]) -> list[bytes]:
     """An entry for each of these values, as the only one of its feature."""
     if kind == "float":
-        packed = array("f", found)
-        if sys.byteorder == "big":
-            packed.byteswap()
-        found = [one for (one,) in struct.iter_unpack("4s", packed)]
+        found = [one for (one,) in struct.iter_unpack("4s", _packed_floats(found))]
     elif kind == "int64":
         varints = {number: varint_bytes(number % (1 << 64)) for number in set(found)}
         found = list(map(varints.__getitem__, found))
