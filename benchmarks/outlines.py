@@ -5,7 +5,7 @@ import sys
 from itertools import cycle, islice
 from pathlib import Path
 
-COUNTS = 5_000, 20_000
+COUNTS, ROUNDS = (5_000, 20_000), 9
 
 
 def write_set(annotations: str, images: str, count: int) -> None:
@@ -30,7 +30,7 @@ def main() -> None:
     print("| Images | `--polygons` | Plain | Ratio |\n|---|---|---|---|")
     for count in COUNTS:
         with in_scratch_folder(python("outlines", f"write_set{annotations, images, count}")):
-            cells, ratio = compared([*plain, "--polygons"], plain)
+            cells, ratio = compared([*plain, "--polygons"], plain, ROUNDS)
             print(f"| {count:,} | {cells} | {ratio:.2f} |", flush=True)
 
 

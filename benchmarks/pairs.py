@@ -27,9 +27,9 @@ def in_scratch_folder(write_inputs: list[str]) -> Iterator[None]:
         yield
 
 
-def compared(first: list[str], second: list[str]) -> tuple[str, float]:
+def compared(first: list[str], second: list[str], count: int = ROUNDS) -> tuple[str, float]:
     """Two cells with the median time and the peak memory, and the ratio of the times."""
-    rounds = [[measure(one, Path("out")) for one in (first, second)] for _ in range(ROUNDS)]
+    rounds = [[measure(one, Path("out")) for one in (first, second)] for _ in range(count)]
     runs = list(zip(*rounds, strict=True))
     times = [statistics.median(seconds for seconds, _ in own) for own in runs]
     sizes = [max(megabytes for _, megabytes in own) for own in runs]

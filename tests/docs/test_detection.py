@@ -7,9 +7,19 @@ from pathlib import Path
 
 from PIL import Image
 
-from tests.helpers.common import REPOSITORY, class_folders, picture, tfrec_json, write
+from tests.helpers.common import (
+    REPOSITORY,
+    class_folders,
+    picture,
+    shards,
+    tensorflow,
+    tf_examples,
+    tfrec_json,
+    write,
+)
 from tests.helpers.detection import CAT, HEIGHT, WIDTH, coco, photo, voc, write_json, yolo
-from tests.helpers.labelling import write_export
+from tests.helpers.labelling import labelme, shape, write_export
+from tests.helpers.outlines import TRIANGLE, annotation, coco_set
 
 PAGE = (REPOSITORY / "docs/detection.md").read_text()
 
@@ -51,3 +61,14 @@ def test_every_command_for_a_labelling_tool_converts_its_export():
         tfrec_json(*shlex.split(one)) for one in re.findall(r"(?m)^tfrec (convert .*)$", page)
     ]
     assert [result["records"] for result in results] == [1] * 6
+
+
+def test_the_commands_for_outlines_run():
+    coco_set(annotation([TRIANGLE]), root="coco")
+    photo("labelme/a.jpg")
+    write_json("labelme/a.json", labelme(shape("cat", [[1, 1], [30, 5], [9, 40]], "polygon")))
+    commands = re.findall(r"(?m)^tfrec ([^#\n]*)", (REPOSITORY / "docs/outlines.md").read_text())
+    assert [tfrec_json(*shlex.split(one))["records"] for one in commands] == [1] * 4
+    (example,) = tf_examples(shards("records"))
+    x, *lengths = (example[f"image/object/polygon/{key}"] for key in ("x", "num", "ring_size"))
+    assert tensorflow().RaggedTensor.from_nested_row_lengths(x, lengths).to_list() == [[x]]
