@@ -5,7 +5,7 @@ import pytest
 
 from tests.helpers.common import manifest, problems, shards, tf_examples, tfrec, write
 from tests.helpers.detection import CAT, convert, photo, records, voc, write_json
-from tests.helpers.labelling import class_mask, labelme, painted, shape
+from tests.helpers.labelling import class_mask, cvat, cvat_image, labelme, painted, shape
 from tests.helpers.outlines import (
     CLAMP,
     DIAMOND,
@@ -117,6 +117,7 @@ def test_files_of_masks_go_before_outlines_and_the_two_are_not_mixed():
     source, own = labelme_set(("cat", TRIANGLE)), painted([CAT], {"cat": 7})
     write("masks/a.png", own)
     assert np.array_equal(mask_from(source, "files", masks="masks"), own)
+    assert manifest("files")["classes"] == {}  # the ids of the boxes say nothing about its values
     with pytest.raises(TfrecError, match="files has class masks and set has outlines"):
         mask_from(["files", source])
 
@@ -134,3 +135,45 @@ def test_tiles_are_empty_by_their_masks():
     found = tf_examples(shards("out"))
     assert len(found) == 3
     assert all(class_mask(one).any() for one in found)
+
+
+@pytest.mark.parametrize("options", [{}, {"schema": "deeplab"}])
+def test_the_background_stays_0_when_masks_are_merged(options):
+    mask_from(labelme_set(("cat", TRIANGLE)), "first")
+    names = write("labels.txt", "__ignore__\n_background_\nant\n")
+    mask_from(labelme_set(("ant", DIAMOND), root="more", name="b"), "second", classes=names)
+    convert(["first", "second"], **options)
+    assert manifest("out")["classes"] == {"background": 0, "ant": 1, "cat": 2}
+    masks = {name: class_mask(one) for name, one in records().items()}
+    assert np.array_equal(masks["a.jpg"], layers((2, TRIANGLE)))
+    assert np.array_equal(masks["b.jpg"], layers((1, DIAMOND)))
+
+
+@pytest.mark.parametrize("name", ["background", "cat"])
+@pytest.mark.parametrize("has_list", [False, True])
+def test_an_object_of_the_background_is_painted_0(name, has_list):
+    source = labelme_set(("dog", CLAMP), ("ant", square(1, 1, 5)), (name, square(22, 12, 5)))
+    options = {"map_class": "cat=background"} if name == "cat" else {}
+    options |= {"classes": write("labels.txt", "background\nant\ndog")} if has_list else {}
+    expected = layers((2, CLAMP), (1, square(1, 1, 5)), (0, square(22, 12, 5)))
+    assert np.array_equal(mask_from(source, **options), expected)
+    assert manifest("out")["classes"] == {"background": 0, "ant": 1, "dog": 2}
+
+
+def test_cvats_layers_give_the_order():
+    photo("set/a.jpg")
+    body = ""
+    for label, ring, layer in (("cat", square(10, 10, 20), 5), ("dog", square(25, 25, 20), -1)):
+        points = ";".join(f"{x},{y}" for x, y in np.reshape(ring, (4, 2)))
+        body += f'<polygon label="{label}" points="{points}" z_order="{layer}"/>'
+    write("set/a.xml", cvat(cvat_image(body)))
+    expected = layers((2, square(25, 25, 20)), (1, square(10, 10, 20)))
+    assert np.array_equal(mask_from("set"), expected)
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_samples_are_chosen_by_their_objects(stored):
+    labelme_set(("cat", TRIANGLE))
+    source = labelme_set(("dog", DIAMOND), name="b")
+    source = convert(source, "records", polygons=True).out if stored else source
+    assert np.array_equal(mask_from(source, where="label=dog"), layers((2, DIAMOND)))

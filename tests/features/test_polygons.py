@@ -11,6 +11,7 @@ import yaml
 from PIL import Image
 
 from tests.helpers.common import (
+    contents,
     encoded,
     manifest,
     picture,
@@ -80,9 +81,10 @@ def source_with(kind):
         case "coco turned":
             turned = {"bbox": [30, 30, 40, 20], "attributes": {"occluded": False, "rotation": 90}}
             return coco_set(annotation([TRIANGLE]) | turned | {"segmentation": []}), TURNED
-        case "yolo" | "yolo obb":
+        case "yolo" | "yolo obb" | "yolo scored":
             ring = TRIANGLE if kind == "yolo" else DIAMOND
-            write("set/a.txt", " ".join(map(str, [0, *(np.reshape(ring, (-1, 2)) / SIZE).flat])))
+            row = [0, *(np.reshape(ring, (-1, 2)) / SIZE).flat, *[0.83] * (kind == "yolo scored")]
+            write("set/a.txt", " ".join(map(str, row)))
             write("set/data.yaml", "names: [cat]\ntask: segment")
             return "set", ring
         case "labelme":
@@ -111,6 +113,13 @@ def source_with(kind):
             extra = f"<robndbox>{robndbox}</robndbox>"
             write("set/a.xml", voc(("cat", 40, 20, 60, 60), extra=extra))
             return "set", TURNED
+        case "voc polygon alone":
+            points = "".join(f"<pt><x>{x}</x><y>{y}</y></pt>" for x, y in PAIRS)
+            own = f"<object><name>cat</name><polygon>{points}</polygon></object>"
+            write("set/a.xml", f"<annotation>{own}</annotation>")
+        case "table from 0":
+            row = ",".join(map(str, ["a.jpg", *DIAMOND, "cat"]))
+            return write("set/t.csv", f"image,x0,y0,x1,y1,x2,y2,x3,y3,class\n{row}"), DIAMOND
         case "voc polygon":
             points = "".join(f"<x{n}>{x}</x{n}><y{n}>{y}</y{n}>" for n, (x, y) in enumerate(PAIRS))
             write("set/a.xml", voc(("cat", 10, 10, 61, 51), extra=f"<polygon>{points}</polygon>"))
@@ -123,6 +132,7 @@ def source_with(kind):
 SOURCES = (
     *("coco", "coco turned", "yolo", "yolo obb", "labelme", "cvat", "cvat turned", "labelstudio"),
     *("via", "dota", "voc turned", "voc both", "voc polygon", "table"),
+    *("voc polygon alone", "table from 0", "yolo scored"),
 )
 
 
@@ -132,6 +142,8 @@ def test_each_source_keeps_its_points_through_every_export(kind):
     said = tfrec("convert", source, "-o", "plain").stdout
     assert any("not stored" in line and "--polygons stores" in line for line in said.splitlines())
     assert POLYGON + "x" not in one_record("plain")
+    extent = [pick(ring[axis::2]) for pick in (min, max) for axis in (0, 1)]
+    assert objects_of(one_record("plain"))[0][1:] == pytest.approx(extent, abs=0.6)
     assert "--polygons" not in tfrec("convert", source, "-o", "out", "--polygons").stdout
     assert [flat(one) for one in outlines_of(one_record())] == [[ring]]
     assert deep_findings("out") == []
@@ -438,3 +450,63 @@ def test_listing_holds_no_outlines_in_memory():
     image = encoded(picture(*SIZE))
     (small, small_file), (large, large_file) = peak(1200), peak(3600)
     assert large - small < (large_file - small_file) / 10
+
+
+def test_a_cut_along_an_edge_of_a_stored_outline_leaves_no_sliver():
+    hook = [0, 0, 100, 0, 100, 10, 30, 10, 30, 80, 0, 80]
+    convert(coco_set(annotation([hook])), "whole", polygons=True)
+    assert one_record("whole")["image/object/area"] == pytest.approx([3100])
+    for source, options in (("set", {"polygons": True}), ("whole", {})):
+        convert(source, transforms="crop-or-pad=40x80", **options)
+        assert objects_of(one_record()) == [("cat", 0, 0, 40, 10)]
+        assert one_record()["image/object/area"] == pytest.approx([400])
+
+
+def test_a_click_on_the_edge_is_moved_onto_it():
+    convert(coco_set(annotation([[15, 20, 35, 40, 15, 60, -0.6, 40]])), polygons=True)
+    assert flat(outlines_of(one_record())[0]) == [[15, 20, 35, 40, 15, 60, 0, 40]]
+
+
+def test_the_box_around_an_outline_is_clipped_with_it():
+    convert(coco_set(annotation([[-60, 5, 10, 70, 5, 75, -65, 10]])), polygons=True)
+    assert (objects_of(one_record()), deep_findings("out")) == ([("cat", 0, 60.71, 10, 75)], [])
+
+
+@pytest.mark.parametrize("options", [{"polygons": True}, {"schema": "deeplab"}])
+def test_outlines_in_another_unit_than_their_boxes_stop_the_run(options):
+    sound = annotation([DIAMOND])
+    stray = sound | {"segmentation": [[0.5, 0.25, 0.7, 0.5, 0.3, 0.5]]}
+    convert(coco_set(sound, sound, stray), **options)
+    assert [(row["action"], row["code"]) for row in problems("out")] == [("suspect", "polygon-box")]
+    with pytest.raises(TfrecError, match="3 of 3 outlines are not where their boxes are"):
+        convert(coco_set(stray, stray, stray), **options)
+
+
+@pytest.mark.parametrize("spelled", [TRIANGLE, PAIRS.tolist(), [PAIRS.tolist()]])
+def test_a_ring_may_be_flat_or_in_pairs(spelled):
+    convert(coco_set(annotation([TRIANGLE]) | {"segmentation": spelled}), polygons=True)
+    assert flat(outlines_of(one_record())[0]) == [TRIANGLE]
+
+
+def test_the_option_may_be_given_for_records_and_containers_that_have_outlines():
+    pytest.importorskip("pyarrow")
+    convert(coco_set(annotation([TRIANGLE])), "first", polygons=True)
+    extracted("first", "hub", as_="parquet")
+    files = coco_set(annotation([DIAMOND]), root="more", name="b.jpg")
+    for source in ("first", "hub"):
+        convert([source, files], polygons=True)
+        found = {name: flat(outlines_of(own)[0]) for name, own in records().items()}
+        assert found == {"a.jpg": [TRIANGLE], "b.jpg": [DIAMOND]}
+    with pytest.raises(UsageError, match="no object of the source has an outline"):
+        convert(convert(files, "plain").out, polygons=True)
+
+
+@pytest.mark.parametrize("export", ["coco", "yolo", "yolo-obb", "voc"])
+def test_an_export_for_detectors_can_be_replaced(export):
+    convert(coco_set(annotation([TRIANGLE])), polygons=True)
+    extracted("out", "export", as_=export)
+    first = contents("export")
+    with pytest.raises(TfrecError, match="to replace the earlier export"):
+        extracted("out", "export", as_=export)
+    extracted("out", "export", as_=export, overwrite=True)
+    assert contents("export") == first

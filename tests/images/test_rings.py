@@ -1,12 +1,11 @@
-"""Clipping and tracing, with pycocotools and Shapely's areas as the referees."""
+"""Clipping and tracing, with pycocotools as the referee."""
 
 import numpy as np
 import pytest
-import shapely
 
 from tests.helpers.outlines import drawn, square
 from tfrec_cli.features.segmentations import Segmentation
-from tfrec_cli.images.rings import clipped, joined, turned_box_around
+from tfrec_cli.images.rings import clipped, enclosed_area, joined, turned_box_around
 from tfrec_cli.images.tracing import run_bounds, traced, untraced
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
@@ -68,16 +67,14 @@ def test_a_clipped_ring_encloses_what_it_did_within_the_image(shape):
                 ring / mask.shape[::-1] * 1.5 - 0.25 for ring in traced(run_bounds(mask), len(mask))
             ]
             rings = [ring.astype(np.float32).astype(float) for ring in rings]
-        parts, share = clipped(rings)
+        parts, _ = clipped(rings)
         points = rng.random((2000, 2))
         assert np.array_equal(encloses(parts, points), encloses(rings, points)), seed
         assert all(0 <= part.min() <= part.max() <= 1 and len(part) > 2 for part in parts)
-        assert 0 <= share <= 1 + 1e-9
 
 
-def test_the_share_is_that_of_the_area():
-    (part,), share = clipped([np.array([(0.5, 0), (1.5, 0), (0.5, 1)])])
-    assert (shapely.Polygon(part).area, share) == (0.375, 0.75)
+def test_what_two_rings_share_counts_once():
+    assert enclosed_area([np.reshape(square(n, n, 10), (4, 2)) for n in (0, 5)]) == 175
 
 
 def test_rings_that_overlap_are_joined_without_a_hole():

@@ -53,7 +53,7 @@ class ObjectMasksKind(FeatureKind):
 
     def remnant(self, cell: Callable[[], Array], geometry: Geometry) -> Remnant | None:
         is_cut_away = not geometry.grid(mask := cell(), 0).any() and mask.any()
-        return Remnant(None, 0) if is_cut_away else None
+        return Remnant(None) if is_cut_away else None
 
     def move(self, value: Callable[[], Array], geometry: Geometry) -> Callable[[], Array]:
         return lambda: geometry.grid(value(), 0)

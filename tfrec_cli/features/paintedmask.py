@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfrec_cli.core.diagnostics import Report
 from tfrec_cli.core.sample import BOXES, OBJECT_MASKS, POLYGONS, REGIONS, Array, Box
 from tfrec_cli.features.kind import Conversion
 from tfrec_cli.features.label import IGNORED_CLASS
 from tfrec_cli.features.mask import MaskKind
 from tfrec_cli.features.objectmasks import ObjectMasksKind
+from tfrec_cli.features.outlinechecks import judge_outline, refuse_stray_outlines
 from tfrec_cli.features.polygons import in_pixels
 from tfrec_cli.features.segmentations import NoOutline, Segmentation
 from tfrec_cli.images.geometry import Geometry, Size, pixel_window
@@ -43,7 +45,9 @@ class PaintedMaskKind(MaskKind):
             except NoOutline:
                 unknown += [] if layer.number is None else [_box_of(layer.number, conversion)]
                 continue
-            areas[owner] = 0 if layer.number is None else len(pixels)
+            if layer.number is not None:
+                areas[owner] = len(pixels)
+                _judge(layer.number, pixels, conversion)
         hidden = np.flatnonzero(2 * np.bincount(owners, minlength=len(areas)) < areas)
         for owner in sorted(hidden.tolist(), key=lambda owner: -areas[owner]):
             pixels = _pixels(layers[owner - 1])
@@ -58,6 +62,17 @@ class PaintedMaskKind(MaskKind):
             mask[top:bottom, left:right][is_free[top:bottom, left:right]] = IGNORED_CLASS
         conversion.geometry = Geometry()  # the boxes are not stored, so none can be lost
         return {self.name: [np.ascontiguousarray(mask)]}
+
+    def review(self, report: Report, *, is_final: bool) -> None:
+        refuse_stray_outlines(report, is_final=is_final)
+
+
+def _judge(number: int, pixels: Array, conversion: Conversion) -> None:
+    (width, height), point = conversion.size, None
+    if len(pixels):
+        column, row = divmod(int(pixels[len(pixels) // 2]), height)
+        point = column / width, row / height
+    judge_outline(number, point, conversion.loaded[BOXES][number], conversion)
 
 
 def _layers(conversion: Conversion) -> Iterator[_Layer]:

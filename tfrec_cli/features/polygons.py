@@ -1,5 +1,6 @@
 """Outlines: any number of rings for each object. A turned box is one ring of four points."""
 
+import math
 from array import array
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, chain, islice, pairwise
@@ -7,9 +8,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from tfrec_cli.core.diagnostics import Report
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.core.sample import Array
-from tfrec_cli.core.text import size_text
+from tfrec_cli.core.sample import BOXES, Array, Box
+from tfrec_cli.core.text import plural, size_text
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.boxes import (
     ROUNDING,
@@ -21,28 +23,34 @@ from tfrec_cli.features.boxes import (
     object_classes,
 )
 from tfrec_cli.features.kind import Change, Conversion, Encoded, FeatureKind, RecordCheck, Restated
+from tfrec_cli.features.outlinechecks import compare_with_box, judge_outline, refuse_stray_outlines
 from tfrec_cli.features.ragged import values_per_object
 from tfrec_cli.features.segmentations import Segmentation
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images.draw import Canvas
 from tfrec_cli.images.geometry import (
+    MIN_SIDE,
     WHOLE,
     Geometry,
     Remnant,
     Size,
     Window,
     area_of,
-    shared_area,
 )
-from tfrec_cli.images.rings import FEWEST_POINTS, Rings, bounds_of, clipped, overshoot
+from tfrec_cli.images.rings import (
+    FEWEST_POINTS,
+    Rings,
+    bounds_of,
+    clipped,
+    enclosed_area,
+    overshoot,
+)
 from tfrec_cli.records.example import Example
 
 _X, _Y, _SIZE, _COUNT = (f"polygon_{role}" for role in ("x", "y", "ring_size", "count"))
 _DECIMALS = 3  # of a pixel: float32 keeps these in an image of 8,000 pixels
 _FARTHEST = 1e6  # times the image's side
-_BOX_MARGIN = 2  # pixels: a box may have been rounded, or made from a mask
-# An outline's extent and its box: the least share of one that must lie in the other.
-_WITHIN_BOX, _NEAR_BOX, _OF_BOX = 0.8, 0.5, 0.25
+_EDGE = 1.0  # pixels
 
 
 class PolygonsKind(FeatureKind):
@@ -68,12 +76,28 @@ class PolygonsKind(FeatureKind):
             return [()] * len(boxes)
         size, turn_back = conversion.annotated_view()
         given = [one if box else None for one, box in zip(value, boxes, strict=True)]
+        whole, inside = _in_fractions(given, size, conversion)
         back = Geometry().turned(turn_back)
-        return [self.move(rings, back) for rings in _in_fractions(given, size, conversion)]
+        objects = [self.move(rings, back) for rings in inside]
+        for number in (n for n, rings in enumerate(inside) if rings and rings is not whole[n]):
+            uncut = bounds_of(self.move(whole[number], back))
+            _tighten_box(number, uncut, bounds_of(objects[number]), conversion)
+        for number, rings in enumerate(objects):
+            if rings and (box := conversion.loaded[BOXES][number]):
+                judge_outline(number, rings[0][0].tolist(), box, conversion)
+                if box.area is None:
+                    conversion.loaded[BOXES][number] = box._replace(area=enclosed_area(rings))
+        return objects
+
+    def review(self, report: Report, *, is_final: bool) -> None:
+        refuse_stray_outlines(report, is_final=is_final)
 
     def remnant(self, cell: Rings, geometry: Geometry) -> Remnant | None:
-        rings, share = _moved(cell, geometry)
-        return None if share == 1 else Remnant(bounds_of(rings) if rings else None, share)
+        rings, is_cut = _moved(cell, geometry)
+        if not (is_cut and rings and (before := enclosed_area(cell))):
+            return Remnant(None) if is_cut else None
+        area, shown = enclosed_area(rings), math.prod(area_of(s.window) for s in geometry.steps)
+        return Remnant(bounds_of(rings), area * shown / before, area)
 
     def move(self, value: Rings, geometry: Geometry) -> Rings:
         return _moved(value, geometry)[0]
@@ -101,12 +125,14 @@ class PolygonsKind(FeatureKind):
         for number, rings in enumerate(objects):
             name = f"the outline of box {number}"
             if (fewest := min(map(len, rings), default=FEWEST_POINTS)) < FEWEST_POINTS:
-                record.report("polygon-points", f"{name} has a ring of {fewest} of 3 points")
+                record.report(
+                    "polygon-points", f"{name} has a ring of only {plural(fewest, 'point')}"
+                )
             elif rings and (beyond := max(map(overshoot, rings))) > SLACK:
                 hint = "; is it in pixels?" if beyond > SURELY_PIXELS else ""
                 record.report("polygon-range", f"{name} is outside 0 to 1{hint}")
             elif rings and boxes and size:
-                _compare_with_box(name, bounds_of(rings), boxes[number], size, record)
+                compare_with_box(name, bounds_of(rings), boxes[number], size, record)
 
     def draw(self, example: Example, spec: RecordSpec, canvas: Canvas) -> None:
         objects, _ = _Stored.of(example, spec)
@@ -158,17 +184,17 @@ def _whole(example: Example, spec: RecordSpec) -> Sequence[Rings]:
 
 def _in_fractions(
     given: Sequence[str | Rings | None], size: Size, conversion: Conversion
-) -> list[Rings]:
-    """The rings of all objects are scaled and checked together, as most have only a few points."""
+) -> tuple[list[Rings], list[Rings]]:
+    """The rings of each object, whole and clipped. They are scaled together, as most are small."""
     objects = [_parsed(one, number, size, conversion) for number, one in enumerate(given)]
     if not (rings := list(chain.from_iterable(objects))):
-        return objects
+        return objects, objects
     points = np.concatenate(rings) / size
     scaled = (points[a:b] for a, b in pairwise(accumulate(map(len, rings), initial=0)))
     objects = [list(islice(scaled, len(one))) for one in objects]
     if overshoot(points) <= 0:
-        return objects
-    return [_inside(one, number, size, conversion) for number, one in enumerate(objects)]
+        return objects, objects
+    return objects, [_inside(one, number, size, conversion) for number, one in enumerate(objects)]
 
 
 def _parsed(given: str | Rings | None, number: int, size: Size, conversion: Conversion) -> Rings:
@@ -185,23 +211,39 @@ def _inside(rings: Rings, number: int, size: Size, conversion: Conversion) -> Ri
     name = f"the outline of box {number}"
     if not all(overshoot(ring) < _FARTHEST for ring in rings):  # nor is NaN
         raise SampleError(f"{name} has a point that is no number, or is far outside", "bad-box")
-    if all(overshoot(ring) * max(size) <= ROUNDING for ring in rings):
-        return [ring.clip(0, 1) for ring in rings]
-    inside, _ = clipped(rings)
-    fault = f"{name} passes the edge of {size_text(size)}"
-    conversion.mend("clipped" if inside else "dropped", "polygon-outside", fault, "clips it")
+    beyond = max((np.maximum(-ring, ring - 1) * size).max() for ring in rings) if rings else 0
+    if beyond <= 0:
+        return rings
+    # A click on the edge is moved onto it, so that a turned box keeps its four corners.
+    inside = [ring.clip(0, 1) for ring in rings] if beyond <= _EDGE else clipped(rings)[0]
+    if not inside:
+        judge_outline(number, None, conversion.loaded[BOXES][number], conversion)
+    if beyond > ROUNDING:
+        fault = f"{name} passes the edge of {size_text(size)}"
+        conversion.mend("clipped" if inside else "dropped", "polygon-outside", fault, "clips it")
     return inside
 
 
-def _moved(rings: Rings, geometry: Geometry) -> tuple[Rings, float]:
-    """With the share that is left. Padding must not bring back what a crop has removed."""
-    share = 1.0
+def _tighten_box(number: int, uncut: Window, cut: Window, conversion: Conversion) -> None:
+    """A box that is only the extent of an outline follows when that is clipped."""
+    box = conversion.loaded[BOXES][number]
+    if np.allclose(np.clip(uncut, 0, 1), box[:4], atol=SLACK) and area_of(cut) > MIN_SIDE**2:
+        conversion.loaded[BOXES][number] = Box(*cut, *box[4:])
+        boxes = (one and one[:4] for one in conversion.loaded[BOXES])
+        conversion.geometry = conversion.geometry._replace(objects=list(boxes))
+
+
+def _moved(rings: Rings, geometry: Geometry) -> tuple[Rings, bool]:
+    """With whether they were cut. Padding must not bring back what a crop has removed."""
+    is_cut, noise = False, MIN_SIDE
     for step in geometry.steps:
         rings = [np.transpose(step.point(*ring.T)) for ring in rings]
         if step.window != WHOLE:
-            rings, left = clipped(rings)
-            share *= left
-    return rings, share
+            left, top, right, bottom = step.window
+            noise /= min(right - left, bottom - top)  # that of float32 grows with the scale
+            rings, loses = clipped(rings, noise)
+            is_cut |= loses
+    return rings, is_cut
 
 
 def _lists(objects: Sequence[Rings]) -> Encoded:
@@ -209,24 +251,3 @@ def _lists(objects: Sequence[Rings]) -> Encoded:
     points = np.concatenate(rings, dtype=np.float32) if rings else np.zeros((0, 2))
     across, down = (array("f", axis.tobytes()) for axis in points.T)
     return {_X: across, _Y: down, _SIZE: list(map(len, rings)), _COUNT: list(map(len, objects))}
-
-
-def _compare_with_box(
-    name: str, extent: Window, box: Window, size: Size, record: RecordCheck
-) -> None:
-    """A box that is drawn by hand may be loose, and that of a hidden object much larger."""
-
-    def widened(corners: Window) -> Window:
-        across, down = (_BOX_MARGIN / side for side in size)
-        return corners[0] - across, corners[1] - down, corners[2] + across, corners[3] + down
-
-    if not (box[0] <= box[2] and box[1] <= box[3]) or not np.isfinite(extent).all():
-        return  # these have codes of their own
-    shared = shared_area(widened(extent), widened(box))
-    within, filled = (shared / area_of(widened(one)) for one in (extent, box))
-    place = f"{name} spans ({', '.join(f'{side:.4g}' for side in extent)})"
-    if within < _WITHIN_BOX:
-        message = f"{place}, and only {within:.0%} of that lies in the box"
-        record.report("polygon-box", message, is_mild=within >= _NEAR_BOX)
-    elif filled < _OF_BOX:
-        record.report("polygon-box", f"{place}, only {filled:.0%} of the box", is_mild=True)

@@ -46,7 +46,9 @@ class Segmentation(NamedTuple):
             lists = [piece for piece in shape if not isinstance(piece, dict)]
             if lists and isinstance(lists[0], int | float):
                 lists = [lists]
-            polygons = [np.array(numbers, float).reshape(-1, 2) for numbers in lists]
+            elif len(lists) >= FEWEST_POINTS and all(len(one) == 2 for one in lists):
+                lists = [lists]  # the points of one ring
+            polygons = list(map(_points, lists))
             bounds = run_bounds(reduce(np.maximum, masks)) if masks else None
             return cls([one * size for one in polygons] if relative else polygons, bounds, size)
         except (msgspec.DecodeError, ValueError, TypeError, OverflowError, RecursionError) as error:
@@ -81,6 +83,13 @@ def _unusable(cause: object) -> SampleError:
     return SampleError(f"an object's segmentation is unusable: {cause}", "bad-mask")
 
 
+def _points(numbers: Any) -> Array:
+    try:
+        return np.array(numbers, float).reshape(-1, 2)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"expected pairs of x and y, not {numbers!r:.60}") from error
+
+
 def _parsed(text: str) -> Any:
     return msgspec.json.decode(text or "[]") or []
 
@@ -98,7 +107,9 @@ def _from_polygons(polygons: Rings, size: Size) -> Array:
 
 def _from_patch(piece: dict[str, Any], size: Size) -> Array:
     """A rectangle of the image, with its pixels as a PNG, or as runs along its rows."""
-    left, top, width, height = piece.get("patch", ())
+    if "patch" not in piece:
+        return _filled(_bounds_in(piece, size), size)
+    left, top, width, height = piece["patch"]
     if piece.get("size", [size[1], size[0]]) != [size[1], size[0]]:
         raise ValueError(
             f"it was painted on {size_text(piece['size'][::-1])}, and not on this size"

@@ -60,7 +60,8 @@ class Remnant(NamedTuple):
     """What crops have left of an object whose shape is known better than by its box."""
 
     corners: Window | None  # around it in the new image, or None if nothing is left
-    share: float  # of its area
+    share: float = 0.0  # of its old area
+    area: float = 0.0  # as a share of the new image
 
 
 class Geometry(NamedTuple):
@@ -81,7 +82,7 @@ class Geometry(NamedTuple):
     def with_remnants(self, remnants: Mapping[int, Remnant]) -> "Geometry":
         """The box of each shrinks to what is left of it."""
         objects = list(self.objects)
-        for number, (corners, _) in remnants.items():
+        for number, (corners, _, _) in remnants.items():
             box = objects[number]
             objects[number] = box and corners and intersection(box, corners)
         own = {n: one._replace(corners=objects[n]) for n, one in remnants.items()}
@@ -132,8 +133,7 @@ class Geometry(NamedTuple):
     def box(self, corners: Window, area: float = 0.0) -> tuple[Window, float]:
         """The box of an object that is left, and the object's share of the image's area."""
         if self.remnant and self.remnant.corners:
-            shown = math.prod(area_of(step.window) for step in self.steps)
-            return self.remnant.corners, area * self.remnant.share / shown
+            return self.remnant.corners, self.remnant.area
         for step in self.steps:
             moved = step.box(corners)
             assert moved

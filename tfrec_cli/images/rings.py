@@ -34,26 +34,32 @@ def overshoot(ring: Array) -> float:
     return float(max(-ring.min(), ring.max() - 1))
 
 
-def clipped(rings: Rings) -> tuple[list[Array], float]:
-    """The parts that lie within 0 to 1, and their share of the area. A ring may fall apart."""
-    if all(overshoot(ring) <= MIN_SIDE for ring in rings):
-        return [ring.clip(0, 1) for ring in rings], 1.0
-
+def enclosed_area(rings: Rings) -> float:
     import shapely
 
-    parts, before, after = list[Array](), 0.0, 0.0
-    for ring in rings:
-        whole = _enclosed(ring)
-        before += whole.area
-        if overshoot(ring) <= MIN_SIDE:  # it keeps its own points, in their order
-            parts.append(ring.clip(0, 1))
-            after += whole.area
+    parts = list(map(_enclosed, rings))
+    return float((parts[0] if len(parts) == 1 else shapely.union_all(parts)).area)
+
+
+def clipped(rings: Rings, noise: float = MIN_SIDE) -> tuple[list[Array], bool]:
+    """The parts that lie within 0 to 1, and whether any was cut. A ring may fall apart.
+
+    A point within `noise` of an edge is on it. Else a rounding error would leave a sliver there.
+    """
+    parts, is_cut = list[Array](), False
+    for given in rings:
+        edges = given.round().clip(0, 1)
+        ring = np.where(np.abs(given - edges) <= noise, edges, given)
+        if overshoot(ring) <= 0:  # it keeps its own points, in their order
+            parts.append(ring)
             continue
-        for piece in shapely.get_parts(whole.intersection(shapely.box(0, 0, 1, 1))):
-            if piece.area > MIN_SIDE * piece.length:  # else it only touches the edge
-                parts.append(_as_ring(piece).clip(0, 1))
-                after += piece.area
-    return parts, after / before if before else 0.0
+
+        import shapely
+
+        pieces = shapely.get_parts(_enclosed(ring).intersection(shapely.box(0, 0, 1, 1)))
+        parts += (_as_ring(one).clip(0, 1) for one in pieces if one.area > noise * one.length / 4)
+        is_cut = True
+    return parts, is_cut
 
 
 def with_holes(ring: Array, holes: Rings) -> Array:

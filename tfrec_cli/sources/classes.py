@@ -119,14 +119,25 @@ def make_class_map(
     changes: ClassChanges,
     earlier: Mapping[str, int] | None,
     listener: Listener,
+    *,
+    has_background: bool = False,
 ) -> ClassMap:
-    """`earlier` has the classes of a dataset that grows. They keep their ids."""
+    """`earlier` has the classes of a dataset that grows. They keep their ids.
+
+    With `has_background`, a class of such a name is not numbered, and its labels become 0.
+    """
     fixed, groups = given.classes if given else None, _groups(seen, has_file=bool(given))
     lookup = fixed or _as_names_of_ids(earlier, groups, bool(first_id or changes), listener)
     namings = {number: _naming(own, lookup, listener) for number, own in groups.items()}
     classes, has_ids = _together(list(namings.values()), listener)
     names = {number: naming.names for number, naming in namings.items()}
     used = {name for own in names.values() for name in own.values()}
+    every = (*classes, *(fixed or ()), *changes.renames.values())
+    zeros = {name: 0 for name in every if has_background and is_background(name)}
+    if zeros:
+        classes = {name: number for name, number in classes.items() if name not in zeros}
+        classes = classes if has_ids else {name: number for number, name in enumerate(classes)}
+        fixed = fixed and {name: number for name, number in fixed.items() if name not in zeros}
     if first_id and not (fixed or earlier):
         classes = _reserve_zero(classes, used, listener, given=has_ids)
     is_text = not (has_ids or fixed or earlier) and all(one.is_stored for one in groups.values())
@@ -140,21 +151,22 @@ def make_class_map(
         pair for n in names for pair in zip(spelled[n].values(), names[n].values(), strict=True)
     )
     aliases = {old: new for old, new in pairs if old != new}
-    before = {**classes, **(fixed or {})}
+    before = {**zeros, **classes, **(fixed or {})}
     outcomes = changes.outcomes(before, listener)
+    numbered = {name: None if new in zeros else new for name, new in outcomes.items()}
     if earlier is not None:
-        left = (outcomes.get(name, name) for name in classes)
+        left = (numbered.get(name, name) for name in classes)
         classes = _extended(earlier, [n for n in left if n and (not fixed or n in fixed)], first_id)
     elif fixed:
         classes = (
             _reserve_zero(dict(fixed), used, listener, given=True) if first_id else dict(fixed)
         )
     elif changes:
-        classes = changes.dense(classes, outcomes, first_id)
+        classes = changes.dense(classes, numbered, first_id)
         _note_other_ids(changes, classes, listener)
     if changes.admits_all:
         classes = _extended(
-            classes, (name for own in names.values() for name in own.values()), first_id
+            classes, (n for own in names.values() for n in own.values() if n not in zeros), first_id
         )
     if garbled := [name for name in classes if valid_text(name) != name]:
         listener.note(
@@ -162,12 +174,13 @@ def make_class_map(
             "bytes; --text-encoding names its encoding"
         )
     labels, unknown = dict[int, Classes](), dict[int, dict[Label, str]]()
+    ids = classes | zeros
     for number, own in names.items():
         final = {label: outcomes.get(name, name) for label, name in own.items()}
         unknown[number] = {label: str(label) for label in groups[number].labels if label not in own}
-        unknown[number] |= {label: n for label, n in final.items() if n and n not in classes}
+        unknown[number] |= {label: n for label, n in final.items() if n and n not in ids}
         labels[number] = {
-            label: (classes[name], name) if name else None
+            label: (ids[name], name) if name else None
             for label, name in final.items()
             if label not in unknown[number]
         }

@@ -56,7 +56,8 @@ class ContainerSource(TableSource):
             raise TfrecError(f"{source.path}: no {self.noun} here")
         source.used(*(file.path for file in files))
         pack, cells_of = self.workers()
-        has_table_options = any(map(source.options.is_given, self.borrows))
+        of_tables = (one for one in self.borrows if one != "polygons")  # records take that too
+        has_table_options = any(map(source.options.is_given, of_tables))
         if not has_table_options and (found := find_layout(source, files)):
             yield from read_exported(source, files, found, cells_of)
             return

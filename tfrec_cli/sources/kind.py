@@ -120,7 +120,8 @@ class Source:
     def omit_outlines(self, what: str, count: int = 1) -> None:
         """Count shapes of which only the box is stored, unless an option asks for more."""
         if count and not self.options.outline_fields:
-            self.listener.omit(what, count, "--polygons")
+            has_place = self.options.schema in (None, "detection")
+            self.listener.omit(what, count, "--polygons" if has_place else "")
 
     def note(self, text: str) -> None:
         self.listener.note(text)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from tfrec_cli.core.diagnostics import Listener, Report
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.imports import require
-from tfrec_cli.core.sample import BOXES, CLIP, IMAGE, MASK, OBJECT_MASKS, TILE_FIELDS, Field
+from tfrec_cli.core.sample import BOXES, CLIP, IMAGE, LABEL, MASK, OBJECT_MASKS, TILE_FIELDS, Field
 from tfrec_cli.core.text import plural
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.dataset.classfiles import read_classes
@@ -22,7 +22,13 @@ from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.maskids import mask_formats, refuse_unnamed_masks, unnamed_masks
 from tfrec_cli.ops.convert.movedcolumns import CARRIED
 from tfrec_cli.ops.convert.options import ParsedOptions
-from tfrec_cli.ops.convert.painting import as_labelme_counts, paints_masks, with_background
+from tfrec_cli.ops.convert.painting import (
+    as_labelme_counts,
+    mask_backgrounds,
+    paints_masks,
+    refuse_reserved_ids,
+    with_background,
+)
 from tfrec_cli.schemas.keys import RLDS, SCHEMAS
 from tfrec_cli.schemas.layout import KeyChanges, Layout, lay_out
 from tfrec_cli.sources.catalog import Catalog
@@ -94,12 +100,16 @@ def class_map_for(
             catalog.labels.sources[min(catalog.mask_sources)].path, has_labels=False
         )
     grown = earlier.classes if earlier else None
-    if not paints:
+    known = mask_backgrounds(catalog) if catalog.labels.sources[1:] and not (fixed or grown) else []
+    if paints:
+        fixed = fixed and as_labelme_counts(fixed)
+        known = [*(fixed.classes if fixed else ()), *catalog.labels.sources[0].names.values()]
+    if not (paints or known):
         return make_class_map(catalog.labels, fixed, first_id, changes, grown, listener)
-    fixed = fixed and as_labelme_counts(fixed)
-    known = fixed.classes if fixed else [one.names.get(0, "") for one in catalog.labels.sources]
-    class_map = make_class_map(catalog.labels, fixed, 1, changes, grown, listener)
-    return with_background(class_map, known)
+    found = make_class_map(catalog.labels, fixed, 1, changes, grown, listener, has_background=True)
+    if paints:
+        refuse_reserved_ids(found)
+    return with_background(found, known)
 
 
 class SchemaDesign(Design):
@@ -114,6 +124,8 @@ class SchemaDesign(Design):
         if options.recipe.tiling:
             catalog.add_to_all(TILE_FIELDS, ValueFormat("int64"), "--tile")
         paints = paints_masks(options.reading.schema, catalog)
+        if paints and options.is_trial:  # samples are chosen by their objects
+            options, paints = _for_objects(options, catalog), False
         self.schema_name = _choose_schema(options.reading.schema, catalog, listener, paints=paints)
         schema = SCHEMAS[self.schema_name]
         recipe = _fit_recipe(options, self.schema_name, catalog)
@@ -155,6 +167,10 @@ class SchemaDesign(Design):
         }
         layout, self.features = lay_out(described, schema, options.key_changes, listener)
         self.classes = self.class_map.classes
+        is_named = options.reading.classes or any(one.names for one in catalog.labels.sources)
+        names_values = is_named or LABEL in kinds or layout.keys.get(BOXES)
+        if MASK in catalog.fields and not names_values:  # ids that were made up for the boxes
+            self.classes = {}
         carried = (f for f in kinds if f.kind in (*CARRIED, "paired_image") and layout.keys[f])
         final = {field.name: layout.main_key(field) for field in carried}
         self.kinds = stated_kinds(options, catalog, final)
@@ -213,6 +229,13 @@ class SchemaDesign(Design):
                     "--dtype gives all the same"
                 )
         return features
+
+
+def _for_objects(options: ParsedOptions, catalog: Catalog) -> ParsedOptions:
+    """Their masks would be slow to make, and an object need not have one."""
+    masks = [SCHEMAS["detection"].keys["object_mask"]] * (OBJECT_MASKS in catalog.fields)
+    reading = options.reading._replace(schema="detection")
+    return options._replace(reading=reading, key_changes=KeyChanges(without=masks))
 
 
 def _refuse_boxes_without_masks(kinds: Mapping[Field, FeatureKind], layout: Layout) -> None:

@@ -11,8 +11,6 @@ from tfrec_cli.sources.annotations.shapes import IGNORED_REGION
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.classes import ClassMap, is_background
 
-_BACKGROUND_NAMES = ("background", "_background_", "__background__")
-
 
 def paints_masks(schema: str | None, catalog: Catalog) -> bool:
     """Whether the schema needs class masks, and the sources have the shapes of objects instead."""
@@ -38,16 +36,25 @@ def as_labelme_counts(given: ClassFile) -> ClassFile:
     return given._replace(classes={name: n - 1 for name, n in given.classes.items() if n})
 
 
-def with_background(class_map: ClassMap, known: Iterable[str]) -> ClassMap:
-    """Name the value 0, as one of the `known` names does if there is one for it."""
-    classes, names = class_map.classes, {n: name for name, n in class_map.classes.items()}
-    for value, use in ((0, "the background"), (IGNORED_CLASS, "ignored pixels")):
-        if value in names and (value or not is_background(names[value])):
+def mask_backgrounds(catalog: Catalog) -> list[str]:
+    """What the sources with class masks call the value 0, if that is their background."""
+    names = (catalog.labels.sources[n].names.get(0, "") for n in sorted(catalog.mask_sources))
+    return list(filter(is_background, names))
+
+
+def refuse_reserved_ids(class_map: ClassMap) -> None:
+    for name, value in class_map.classes.items():
+        if value == IGNORED_CLASS or not (value or is_background(name)):
+            use = "ignored pixels" if value else "the background"
             raise TfrecError(
-                f'the class "{names[value]}" has the id {value}, which masks keep for {use}; '
+                f'the class "{name}" has the id {value}, which masks keep for {use}; '
                 "--classes FILE gives other ids, and --keep-classes takes fewer"
             )
-    if 0 in names:
+
+
+def with_background(class_map: ClassMap, known: Iterable[str]) -> ClassMap:
+    """Name the value 0, by one of the `known` names if there is one for it."""
+    if 0 in class_map.classes.values():
         return class_map
-    free = (name for name in (*known, *_BACKGROUND_NAMES) if name not in classes)
-    return class_map._replace(classes={next(filter(is_background, free), "_bg_"): 0} | classes)
+    name = next(filter(is_background, known), "background")
+    return class_map._replace(classes={name: 0} | class_map.classes)

@@ -4,7 +4,7 @@ import contextlib
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import count
 from pathlib import PurePath
 from typing import BinaryIO, NamedTuple, Self
@@ -146,10 +146,10 @@ class OutputFolder:
         return self._of_workers
 
     def refuse_existing(self, name: str) -> None:
-        if name not in self._replaced and os.path.lexists(path := self._path_of(name)):
-            raise in_the_way(
-                path, name == self._one_file or name in exported(self._path_of(EXPORTED))
-            )
+        """A file, or a folder that the export fills."""
+        if os.path.lexists(path := self._path_of(name)) and not _is_among(name, self._replaced):
+            is_listed = _is_among(name, exported(self._path_of(EXPORTED)))
+            raise in_the_way(path, name == self._one_file or is_listed)
 
     def create(self, name: str) -> BinaryIO:
         """Open a file that describes or holds many records. It gets its name at the very end."""
@@ -207,6 +207,10 @@ class OutputFolder:
 
     def _path_of(self, name: str) -> str:
         return posixpath.join(self.path, name)
+
+
+def _is_among(name: str, listed: Collection[str]) -> bool:
+    return name in listed or any(one.startswith(f"{name}/") for one in listed)
 
 
 def _variants(name: str, index: int) -> Iterator[str]:

@@ -287,7 +287,7 @@ class ImageFilesExport(Export[Prepared]):
 
     def report_masks(self, record: ExportRecord, faults: Sequence[str]) -> None:
         for fault in faults:
-            self.report(record, f"a mask is not written: {fault}")
+            self.report(record, f"a mask or an outline is not written: {fault}")
         self.unwritten += len(faults)
 
     def _name(self, record: ExportRecord, fields: Mapping[str, object]) -> str:

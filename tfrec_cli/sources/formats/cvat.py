@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
@@ -115,7 +115,7 @@ class _Document:
                 origin = f"{self.path}: {name}"
                 try:
                     sample = Sample(name, {IMAGE: locator.find(name)}, origin, split)
-                    drawn = [self._shape(one) for one in elements if one.tag != "tag"]
+                    drawn = [self._shape(one) for one in self._stacked(elements)]
                 except SampleError as error:
                     yield rejection(error, "", origin)
                     continue
@@ -190,6 +190,13 @@ class _Document:
         if source.split or subset.lower() == _DEFAULT_SUBSET:
             return source.split_for(self.path)
         return values.as_split(subset)
+
+    def _stacked(self, elements: Iterable[Element]) -> list[Element]:
+        """The shapes. Where they may be painted, now or later, the lowest comes first."""
+        drawn, options = [one for one in elements if one.tag != "tag"], self._source.options
+        if options.polygons or options.may_paint_masks:
+            drawn.sort(key=lambda one: whole_number(one.get("z_order", "")) or 0)
+        return drawn
 
     def _shape(self, element: Element) -> Shape:
         if not (label := element.get("label", "").strip()):

@@ -26,7 +26,7 @@ _FILES_TRIED = 20
 class RecordsSource(SourceKind):
     """TFRecord files, from tfrec or from anything else."""
 
-    options = ("image_key", "mask_key", "label_key", "source_dtype", "shape")
+    options = ("image_key", "mask_key", "label_key", "source_dtype", "shape", "polygons")
 
     def recognise(self, source: Source) -> Match | None:
         if not source.is_dir:

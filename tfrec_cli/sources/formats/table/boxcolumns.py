@@ -200,7 +200,7 @@ def _sides(fields: ObjectFields, box_format: str) -> tuple[Any, str]:
     if not (sides := sides_among(named.keys())):
         raise SampleError(f"an object has no bbox (it has: {', '.join(named):.80})", "bad-box")
     numbers, is_centred = [named[name] for name in sides], NAMED_SIDES[sides] == CENTRED
-    if is_centred or sides == QUADRILATERAL:
+    if is_centred or len(sides) == len(QUADRILATERAL):
         return _as_corners(numbers, is_centred=is_centred), "xyxy"
     return numbers, NAMED_SIDES[sides]
 
@@ -209,8 +209,8 @@ def _ring_in(fields: ObjectFields) -> list[float]:
     """The four corners of an object that has them, once `_sides` has found them to be numbers."""
     box = first_field(fields, _BOX)
     named = by_folded_name(box) if isinstance(box, dict) else fields if box is None else {}
-    is_ring = "coordinates" not in fields and sides_among(named.keys()) == QUADRILATERAL
-    return [coordinate(named[name]) for name in QUADRILATERAL] if is_ring else []
+    sides = () if "coordinates" in fields else sides_among(named.keys())
+    return [coordinate(named[name]) for name in sides] if len(sides) == len(QUADRILATERAL) else []
 
 
 def _as_corners(cells: Sequence[Any], *, is_centred: bool) -> list[float]:

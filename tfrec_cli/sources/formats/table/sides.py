@@ -11,6 +11,7 @@ QUADRILATERAL = ("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4")
 # Folded names, the likeliest first, with their convention.
 NAMED_SIDES: dict[tuple[str, ...], str] = {
     QUADRILATERAL: "xyxy",
+    ("x0", "y0", *QUADRILATERAL[:-2]): "xyxy",
     ("xmin", "ymin", "xmax", "ymax"): "xyxy",
     ("x1", "y1", "x2", "y2"): "xyxy",
     ("left", "top", "right", "bottom"): "xyxy",

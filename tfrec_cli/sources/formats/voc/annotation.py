@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element
 
@@ -70,6 +71,14 @@ def _objects(element: Element, number: int, options: SourceSettings) -> Iterator
         raise SampleError(f"object {number} has {len(names)} different names", "bad-box")
     fields = {key: text_at(element, key) for key in _PROPERTIES}
     (degrees,) = numbers(text_at(element, "attributes/attribute[name='rotation']/value") or 0)
+    if element.find("polygon") is not None and not any(map(len, frames)):
+        rings = _outline_beside(element, number)
+        points = list(chain(*rings))
+        if len(points) >= 6:
+            across, down = points[0::2], points[1::2]
+            corners = min(across), min(down), max(across), max(down)
+            yield SourceObject(make_box(corners, "xyxy", names[0], fields), rings)
+            return
     for name, frame in zip(names, frames, strict=True):
         if frame.tag == "robndbox":
             yield _turned(frame, number, name, fields)
@@ -101,7 +110,7 @@ def _turned(frame: Element, number: int, name: str, fields: Mapping[str, str]) -
 
 
 def _outline_beside(element: Element, number: int) -> list[Any]:
-    """A <robndbox> or a <polygon> that an object has beside its one <bndbox>.
+    """A <robndbox> or a <polygon> that an object has beside its one <bndbox>, or in its place.
 
     A polygon's numbers are x and y in turn, be they Roboflow's <x1><y1> or LabelMe's <pt><x><y>.
     """

@@ -54,8 +54,8 @@ class RowReader:
         poses, rest = self._config.poses, numbers[4:]
         if poses:
             numbers = numbers[:4]
-        elif len(numbers) == 5:
-            numbers = numbers[:4]
+        elif len(numbers) == 5 or (self._has_polygons and _ends_in_score(numbers)):
+            numbers = numbers[:-1]
             self._source.omit("scores")
         if not first.is_integer() or first < 0 or len(numbers) < 4 or len(numbers) % 2:
             advice = "; keypoints need kpt_shape in data.yaml" if len(numbers) > 6 else ""
@@ -149,6 +149,11 @@ class RowReader:
                 "`kpt_shape: [POINTS, 2 or 3]` for keypoints",
                 ways=[_AS_POLYGONS],
             )
+
+
+def _ends_in_score(numbers: list[float]) -> bool:
+    """After the points of a polygon."""
+    return len(numbers) > 6 and len(numbers) % 2 == 1 and 0 < numbers[-1] < 1
 
 
 def _ends_like_a_track(words: list[str]) -> bool:
