@@ -199,7 +199,7 @@ def test_a_dropped_box_takes_its_mask_with_it():
         ([], "no polygon"),
         ([[1, 2, 3, 4]], "no polygon"),
         ([[0, 0, 1e12, 0, 5, 5]], "far outside"),
-        ([[0, 0, "x", 0, 5, 5]], "could not convert"),
+        ([[0, 0, "x", 0, 5, 5]], "expected pairs of x and y"),
         ({"size": [WIDTH, HEIGHT], "counts": [WIDTH * HEIGHT]}, "is not the image's"),
         ({"size": [HEIGHT, WIDTH], "counts": [10, 20]}, "do not add up"),
         ({"size": [HEIGHT, WIDTH], "counts": [-10, WIDTH * HEIGHT + 10]}, "do not add up"),

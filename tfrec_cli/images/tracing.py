@@ -61,9 +61,9 @@ def untraced(rings: Rings, size: Size) -> Array | None:
             return None
         # Each end of a level edge flips all that lies below it and to its right.
         level = np.r_[starts, ends][np.tile(starts[:, 1] == ends[:, 1], 2)] - (left, top)
-        flips = np.zeros((bottom - top + 1, right - left + 1), bool)
-        np.logical_xor.at(flips, (level[:, 1], level[:, 0]), True)
-        inside = np.logical_xor.accumulate(np.logical_xor.accumulate(flips), axis=1)
+        flips = np.zeros((bottom - top + 1, right - left + 1), np.uint8)
+        np.add.at(flips, (level[:, 1], level[:, 0]), 1)
+        inside = flips.cumsum(axis=0, dtype=np.uint8).cumsum(axis=1, dtype=np.uint8) % 2 == 1
         mask[top:bottom, left:right] |= inside[:-1, :-1]
     return mask
 
