@@ -20,11 +20,9 @@ def judge_outline(
 ) -> None:
     """By one of its points, which is quick. It has none if it covers no pixel."""
     left, top, right, bottom = _widened(box[:4], conversion.size)
-    across, down = (right - left) / 2, (bottom - top) / 2
+    x, y = (left + right) / 2, (top + bottom) / 2
     conversion.tally["outlines"] += 1
-    if not (
-        point and -across <= point[0] - left <= 3 * across and -down <= point[1] - top <= 3 * down
-    ):
+    if not point or abs(point[0] - x) > right - left or abs(point[1] - y) > bottom - top:
         conversion.tally["outlines astray"] += 1
         fault = "lies far outside that box" if point else "covers no pixel"
         conversion.tell("suspect", "polygon-box", f"the outline of box {number} {fault}")

@@ -170,7 +170,7 @@ class SchemaDesign(Design):
         is_named = options.reading.classes or any(one.names for one in catalog.labels.sources)
         names_values = is_named or LABEL in kinds or layout.keys.get(BOXES)
         if MASK in catalog.fields and not names_values:  # ids that were made up for the boxes
-            self.classes = {}
+            self.classes = dict(earlier.classes) if earlier else {}
         carried = (f for f in kinds if f.kind in (*CARRIED, "paired_image") and layout.keys[f])
         final = {field.name: layout.main_key(field) for field in carried}
         self.kinds = stated_kinds(options, catalog, final)
