@@ -177,3 +177,16 @@ def test_samples_are_chosen_by_their_objects(stored):
     source = labelme_set(("dog", DIAMOND), name="b")
     source = convert(source, "records", polygons=True).out if stored else source
     assert np.array_equal(mask_from(source, where="label=dog"), layers((2, DIAMOND)))
+
+
+def test_a_class_that_is_0_in_all_masks_stays_so_whatever_its_name():
+    mask_from(labelme_set(("cat", TRIANGLE)), "cats")
+    mask_from(labelme_set(("ant", DIAMOND), root="more", name="b"), "ants")
+    sources = [convert(one, f"{one}2", map_class="background=soil").out for one in ("cats", "ants")]
+    assert convert(sources).classes == {"soil": 0, "ant": 1, "cat": 2}
+
+
+def test_objects_called_background_can_be_given_a_class():
+    source = labelme_set(("background", TRIANGLE))
+    assert np.array_equal(mask_from(source, map_class="background=sky"), layers((1, TRIANGLE)))
+    assert manifest("out")["classes"] == {"background": 0, "sky": 1}

@@ -363,6 +363,7 @@ class Catalog:
             labels = self.labels.sources[number]
             mask_format = masks.settle(labels)
             self.fields[MASK] = self.fields[MASK].declared(mask_format, number)
+            labels.are_of_masks = mask_format.follows_classes
             if mask_format.follows_classes:
                 for label in labels.names:
                     self.labels.code_of(label, number)

@@ -29,6 +29,7 @@ class SourceLabels:
     path: str
     may_be_ids: bool  # they are text from a file, such as "3"
     is_stored: bool = False  # they are from records
+    are_of_masks: bool = False  # they are the values of pixels
     labels: dict[Label, None] = field(default_factory=dict)
     names: dict[int, str] = field(default_factory=dict)
 
@@ -126,14 +127,16 @@ def make_class_map(
 
     With `has_background`, a class of such a name is not numbered, and its labels become 0.
     """
+    first = None if given or earlier else _settle_zero(seen.sources)
     fixed, groups = given.classes if given else None, _groups(seen, has_file=bool(given))
     lookup = fixed or _as_names_of_ids(earlier, groups, bool(first_id or changes), listener)
     namings = {number: _naming(own, lookup, listener) for number, own in groups.items()}
-    classes, has_ids = _together(list(namings.values()), listener)
+    classes, has_ids = _together(list(namings.values()), first, listener)
     names = {number: naming.names for number, naming in namings.items()}
     used = {name for own in names.values() for name in own.values()}
     every = (*classes, *(fixed or ()), *changes.renames.values())
-    zeros = {name: 0 for name in every if has_background and is_background(name)}
+    left = (name for name in every if has_background and name not in changes.renames)
+    zeros = dict.fromkeys(filter(is_background, left), 0)
     if zeros:
         classes = {name: number for name, number in classes.items() if name not in zeros}
         classes = classes if has_ids else {name: number for number, name in enumerate(classes)}
@@ -155,8 +158,8 @@ def make_class_map(
     outcomes = changes.outcomes(before, listener)
     numbered = {name: None if new in zeros else new for name, new in outcomes.items()}
     if earlier is not None:
-        left = (numbered.get(name, name) for name in classes)
-        classes = _extended(earlier, [n for n in left if n and (not fixed or n in fixed)], first_id)
+        kept = (numbered.get(name, name) for name in classes)
+        classes = _extended(earlier, [n for n in kept if n and (not fixed or n in fixed)], first_id)
     elif fixed:
         classes = (
             _reserve_zero(dict(fixed), used, listener, given=True) if first_id else dict(fixed)
@@ -193,6 +196,19 @@ def make_class_map(
         changes=changes.by_name(before) if changes else changes,
         aliases=aliases,
     )
+
+
+def _settle_zero(sources: Sequence[SourceLabels]) -> str | None:
+    """The class that keeps the value 0 in merged masks: the background, or that of all sources.
+
+    Sources that spell the background differently get one name for it.
+    """
+    named = [one for one in sources if one.are_of_masks and 0 in one.names]
+    backgrounds = [one for one in named if is_background(one.names[0])]
+    for one in backgrounds:
+        one.names[0] = backgrounds[0].names[0]
+    names = {one.names[0] for one in backgrounds or named}
+    return names.pop() if len(names) == 1 else None
 
 
 def _groups(seen: SeenLabels, *, has_file: bool) -> dict[int, SourceLabels]:
@@ -258,12 +274,15 @@ def _naming(own: SourceLabels, lookup: Mapping[str, int] | None, listener: Liste
     return _Naming(names, {name: n for n, name in by_id.items()}, True, own.is_named)
 
 
-def _together(namings: Sequence[_Naming], listener: Listener) -> tuple[dict[str, int], bool]:
+def _together(
+    namings: Sequence[_Naming], first: str | None, listener: Listener
+) -> tuple[dict[str, int], bool]:
     """The classes of all sources, and whether they have the ids that the sources give them."""
     if len(namings) == 1:
         return dict(namings[0].classes), namings[0].has_ids
     listener.note("the sources' class ids disagree, so classes are merged by name and renumbered")
     names = _in_order({name for naming in namings for name in naming.classes})
+    names.sort(key=lambda name: name != first)
     _note_similar_names(names, listener)
     return {name: number for number, name in enumerate(names)}, False
 

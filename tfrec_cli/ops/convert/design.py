@@ -24,9 +24,7 @@ from tfrec_cli.ops.convert.movedcolumns import CARRIED
 from tfrec_cli.ops.convert.options import ParsedOptions
 from tfrec_cli.ops.convert.painting import (
     as_labelme_counts,
-    mask_backgrounds,
     paints_masks,
-    refuse_reserved_ids,
     with_background,
 )
 from tfrec_cli.schemas.keys import RLDS, SCHEMAS
@@ -100,15 +98,11 @@ def class_map_for(
             catalog.labels.sources[min(catalog.mask_sources)].path, has_labels=False
         )
     grown = earlier.classes if earlier else None
-    known = mask_backgrounds(catalog) if catalog.labels.sources[1:] and not (fixed or grown) else []
-    if paints:
-        fixed = fixed and as_labelme_counts(fixed)
-        known = [*(fixed.classes if fixed else ()), *catalog.labels.sources[0].names.values()]
-    if not (paints or known):
+    if not paints:
         return make_class_map(catalog.labels, fixed, first_id, changes, grown, listener)
+    fixed = fixed and as_labelme_counts(fixed)
     found = make_class_map(catalog.labels, fixed, 1, changes, grown, listener, has_background=True)
-    if paints:
-        refuse_reserved_ids(found)
+    known = *(fixed.classes if fixed else ()), *catalog.labels.sources[0].names.values()
     return with_background(found, known)
 
 

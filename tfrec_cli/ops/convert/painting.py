@@ -36,25 +36,17 @@ def as_labelme_counts(given: ClassFile) -> ClassFile:
     return given._replace(classes={name: n - 1 for name, n in given.classes.items() if n})
 
 
-def mask_backgrounds(catalog: Catalog) -> list[str]:
-    """What the sources with class masks call the value 0, if that is their background."""
-    names = (catalog.labels.sources[n].names.get(0, "") for n in sorted(catalog.mask_sources))
-    return list(filter(is_background, names))
-
-
-def refuse_reserved_ids(class_map: ClassMap) -> None:
-    for name, value in class_map.classes.items():
+def with_background(class_map: ClassMap, known: Iterable[str]) -> ClassMap:
+    """Name the value 0, by one of the `known` names if there is one for it."""
+    classes = class_map.classes
+    for name, value in classes.items():
         if value == IGNORED_CLASS or not (value or is_background(name)):
             use = "ignored pixels" if value else "the background"
             raise TfrecError(
                 f'the class "{name}" has the id {value}, which masks keep for {use}; '
                 "--classes FILE gives other ids, and --keep-classes takes fewer"
             )
-
-
-def with_background(class_map: ClassMap, known: Iterable[str]) -> ClassMap:
-    """Name the value 0, by one of the `known` names if there is one for it."""
-    if 0 in class_map.classes.values():
+    if 0 in classes.values():
         return class_map
-    name = next(filter(is_background, known), "background")
-    return class_map._replace(classes={name: 0} | class_map.classes)
+    name = next((one for one in known if is_background(one) and one not in classes), "background")
+    return class_map._replace(classes={name: 0} | classes)
