@@ -83,6 +83,11 @@ def test_labelmes_own_labels_and_its_list_of_classes():
     }
 
 
+def test_a_set_with_nothing_but_ignored_regions_is_told_so():
+    with pytest.raises(TfrecError, match=r"no place in a record \(1 __ignore__ region\)"):
+        convert(labelme_set(("__ignore__", DIAMOND)))
+
+
 def test_masks_follow_transforms_and_classes():
     source = labelme_set(("cat", TRIANGLE), ("dog", square(70, 50, 9)), ("eel", square(2, 60, 9)))
     options = {"drop_classes": "cat", "map_class": "eel=dog", "transforms": "flip-left-right"}

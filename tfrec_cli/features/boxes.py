@@ -50,6 +50,7 @@ SLACK = 1e-4  # float32 rounding
 _LONGEST_CAPTION = 40
 _BOXES_ENOUGH_TO_JUDGE = 1000
 ROUNDING = 0.02  # pixels: an overshoot this small comes from printing floats
+EDGE = 1.0  # pixels: a point this far outside is a click on the edge
 _FEWEST_TO_JUDGE = 3
 _FEW_PIXELS = 4
 _CONVENTIONS = {

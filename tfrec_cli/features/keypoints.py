@@ -16,7 +16,7 @@ from tfrec_cli.core.diagnostics import Report
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.text import as_bytes, some_of
 from tfrec_cli.core.values import ValueType
-from tfrec_cli.features.boxes import SLACK, SURELY_PIXELS, corners_of, has_boxes
+from tfrec_cli.features.boxes import EDGE, SLACK, SURELY_PIXELS, corners_of, has_boxes
 from tfrec_cli.features.kind import (
     ALL_SOURCES,
     Change,
@@ -39,7 +39,6 @@ ABSENT, OCCLUDED, VISIBLE = 0, 1, 2
 _X, _Y, _VISIBILITY, _NAME, _COUNT = (
     f"keypoint_{role}" for role in ("x", "y", "visibility", "name", "count")
 )
-_EDGE = 1.0  # pixels: a point this far outside is a click on the edge
 _FEWEST_TO_JUDGE = 10
 
 
@@ -291,7 +290,7 @@ def _loaded(pose: Pose, number: int, size: Size, conversion: Conversion) -> dict
         if not visibility:
             continue
         across, down = (x * width, y * height) if conversion.in_fractions else (x, y)
-        is_inside = -_EDGE <= across <= width + _EDGE and -_EDGE <= down <= height + _EDGE
+        is_inside = -EDGE <= across <= width + EDGE and -EDGE <= down <= height + EDGE
         conversion.tally["keypoints"] += 1
         conversion.tally["keypoints astray"] += not is_inside or max(across, down) <= 1
         if is_inside:

@@ -14,6 +14,7 @@ from tfrec_cli.core.sample import BOXES, Array, Box
 from tfrec_cli.core.text import plural, size_text
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.boxes import (
+    EDGE,
     ROUNDING,
     SLACK,
     SURELY_PIXELS,
@@ -50,7 +51,6 @@ from tfrec_cli.records.example import Example
 _X, _Y, _SIZE, _COUNT = (f"polygon_{role}" for role in ("x", "y", "ring_size", "count"))
 _DECIMALS = 3  # of a pixel: float32 keeps these in an image of 8,000 pixels
 _FARTHEST = 1e6  # times the image's side
-_EDGE = 1.0  # pixels
 
 
 class PolygonsKind(FeatureKind):
@@ -94,8 +94,10 @@ class PolygonsKind(FeatureKind):
 
     def remnant(self, cell: Rings, geometry: Geometry) -> Remnant | None:
         rings, is_cut = _moved(cell, geometry)
-        if not (is_cut and rings and (before := enclosed_area(cell))):
-            return Remnant(None) if is_cut else None
+        if not is_cut:
+            return None
+        if not (rings and (before := enclosed_area(cell))):
+            return Remnant(None)
         area, shown = enclosed_area(rings), math.prod(area_of(s.window) for s in geometry.steps)
         return Remnant(bounds_of(rings), area * shown / before, area)
 
@@ -106,8 +108,13 @@ class PolygonsKind(FeatureKind):
         return _lists(value)
 
     def decode(self, example: Example, spec: RecordSpec, size: Size | None) -> Sequence[Rings]:
-        objects = _whole(example, spec)
-        if any(not overshoot(ring) < SURELY_PIXELS for one in objects for ring in one):
+        objects, fault = _Stored.of(example, spec)
+        if fault:
+            raise SampleError(fault, "box-lists")
+        rings = list(chain.from_iterable(objects))
+        if any(len(ring) < FEWEST_POINTS for ring in rings):
+            raise SampleError("an outline has a ring of fewer than three points", "polygon-points")
+        if any(not overshoot(ring) < SURELY_PIXELS for ring in rings):
             raise SampleError("its outlines are not fractions of the image", "polygon-range")
         return objects
 
@@ -173,15 +180,6 @@ class _Stored(NamedTuple):
         return cls([list(islice(rings, count)) for count in counts])
 
 
-def _whole(example: Example, spec: RecordSpec) -> Sequence[Rings]:
-    objects, fault = _Stored.of(example, spec)
-    if fault:
-        raise SampleError(fault, "box-lists")
-    if any(len(ring) < FEWEST_POINTS for rings in objects for ring in rings):
-        raise SampleError("an outline has a ring of fewer than three points", "polygon-points")
-    return objects
-
-
 def _in_fractions(
     given: Sequence[str | Rings | None], size: Size, conversion: Conversion
 ) -> tuple[list[Rings], list[Rings]]:
@@ -215,7 +213,7 @@ def _inside(rings: Rings, number: int, size: Size, conversion: Conversion) -> Ri
     if beyond <= 0:
         return rings
     # A click on the edge is moved onto it, so that a turned box keeps its four corners.
-    inside = [ring.clip(0, 1) for ring in rings] if beyond <= _EDGE else clipped(rings)[0]
+    inside = [ring.clip(0, 1) for ring in rings] if beyond <= EDGE else clipped(rings)[0]
     if not inside:
         judge_outline(number, None, conversion.loaded[BOXES][number], conversion)
     if beyond > ROUNDING:

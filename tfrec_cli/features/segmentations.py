@@ -55,14 +55,18 @@ class Segmentation(NamedTuple):
             raise _unusable(error) from error
 
     @property
+    def _enclosing(self) -> list[Array]:
+        return [points for points in self.polygons if len(points) >= FEWEST_POINTS]
+
+    @property
     def rings(self) -> list[Array]:
         """The polygons that enclose anything, and the outlines of the masks."""
-        own = [points for points in self.polygons if len(points) >= FEWEST_POINTS]
+        own = self._enclosing
         return own if self.bounds is None else own + traced(self.bounds, self.size[1])
 
     def mask(self) -> Array:
         """Of 0 and 1, exactly as pycocotools draws it."""
-        polygons = [points for points in self.polygons if len(points) >= FEWEST_POINTS]
+        polygons = self._enclosing
         if not polygons and self.bounds is None:
             raise NoOutline(
                 "an object's segmentation is unusable: it has no polygon; "

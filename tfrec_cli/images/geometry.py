@@ -177,8 +177,8 @@ def area_of(corners: Window) -> float:
 
 
 def pixel_window(corners: Window, size: Size) -> tuple[int, int, int, int]:
-    """The pixels of an image that a box touches by more than a rounding error."""
-    scaled = (min(max(share, 0), 1) * side for share, side in zip(corners, size * 2, strict=True))
+    """The pixels that a box within its image touches by more than a rounding error."""
+    scaled = (share * side for share, side in zip(corners, size * 2, strict=True))
     left, top, right, bottom = (round(place, 2) for place in scaled)
     return math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom)
 

@@ -175,7 +175,9 @@ def without_partial_boxes(spec: RecordSpec) -> RecordSpec:
     idle = [] if all(map(spec.key, CORNERS)) else spec.keys(CORNERS)
     if not (spec.key("boxes") or len(spec.keys(CORNERS)) == len(CORNERS)):
         idle += spec.keys(["object_area"])
-    for kind in kinds_beside_boxes(spec).values():
+    # Asking the kinds imports all of them, and only a guessed role can be taken back.
+    is_guessed = any(o.per_object and o.has_meaning and not o.type for o in spec.specs.values())
+    for kind in kinds_beside_boxes(spec).values() if is_guessed else ():
         if not all(map(spec.key, (*kind.counted_by, *kind.counted_by.values()))):
             idle += spec.keys(kind.roles)
     return spec.updated(

@@ -300,7 +300,8 @@ class Catalog:
         for field, value in sample.fields.items():
             if field.kind and (kind := self.fields[field]).is_bulky:
                 own[field] = self.spool.put(kind.pack(value))
-                self.sources_with[field].update([self._source] * any(value))
+                if any(value):
+                    self.sources_with[field].add(self._source)
         return sample.with_fields(own) if own else sample
 
     def _add_shared_files(self, files: Iterable[Blob]) -> None:

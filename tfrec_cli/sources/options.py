@@ -154,6 +154,10 @@ class SourceSettings(NamedTuple):
         return bool(self.masks or self.companions)
 
     @property
+    def asks_for_outlines(self) -> bool:
+        return self.instance_masks or self.polygons
+
+    @property
     def may_paint_masks(self) -> bool:
         """Whether the schema needs class masks, and no option gives files of them."""
         needs_masks = self.schema and MASK in SCHEMAS[self.schema].needs

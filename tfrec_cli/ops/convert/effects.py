@@ -69,7 +69,7 @@ def _rules(
     yield ("mask_dtype", "map_mask"), MASK not in found, "the source has no masks"
     yield (
         ("mask_colors",),
-        not (of_masks or parsed.reading.instance_masks or parsed.reading.polygons),
+        not (of_masks or parsed.reading.asks_for_outlines),
         "the source has no mask files",
     )
     yield (

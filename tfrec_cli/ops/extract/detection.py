@@ -70,8 +70,11 @@ class DetectionExport(ImageFilesExport[_Prepared]):
         return _Annotation(objects, keys, faults)
 
     def outline(self, one: Object, segmentation: Any, size: Size) -> Any:
-        """An object's polygons or run lengths, as this format has them. It may run in a worker."""
-        raise NotImplementedError
+        """An object's polygons or run lengths, if this format has a place for them.
+
+        It may run in a worker.
+        """
+        return None
 
     def packed(
         self, record: ExportRecord, prepared: _Prepared, drafts: Drafts | None

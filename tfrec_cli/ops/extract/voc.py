@@ -4,7 +4,6 @@ import io
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
@@ -19,10 +18,9 @@ from tfrec_cli.features.boxes import CORNERS, has_boxes
 from tfrec_cli.features.image.maskchecks import names_mask_classes
 from tfrec_cli.features.mask import mask_of
 from tfrec_cli.features.objectmasks import ObjectMasksKind
-from tfrec_cli.images.geometry import Size
 from tfrec_cli.images.maskcolours import VOID
 from tfrec_cli.images.pixels import cast
-from tfrec_cli.ops.extract.detection import ExportedImage, Object, PairedFilesExport
+from tfrec_cli.ops.extract.detection import ExportedImage, PairedFilesExport
 from tfrec_cli.ops.extract.export import ExportRecord
 from tfrec_cli.ops.extract.folder import OutputFolder
 from tfrec_cli.ops.extract.imagefiles import ImageExporter, noting_faults
@@ -51,9 +49,6 @@ class VocExport(PairedFilesExport):
 
     def folder_for(self, record: ExportRecord) -> str:
         return _IMAGES
-
-    def outline(self, one: Object, segmentation: Any, size: Size) -> None:
-        """It has no place for one."""
 
     def take(
         self, record: ExportRecord, image: ExportedImage, keys: set[str | None]

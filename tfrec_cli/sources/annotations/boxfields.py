@@ -115,6 +115,12 @@ def coco_pose(numbers: Any, names: Any, flip_idx: Any) -> Pose:
 _skeleton = functools.lru_cache(maxsize=1024)(Skeleton.of)
 
 
+def box_around(numbers: Sequence[float]) -> Window:
+    """That of some points, given as x and y in turn."""
+    across, down = numbers[0::2], numbers[1::2]
+    return min(across), min(down), max(across), max(down)
+
+
 def corners_around(pose: Pose) -> Window | None:
     """A box for an object that has only keypoints. It is at least a pixel wide and high."""
     triples = zip(pose.numbers[0::3], pose.numbers[1::3], pose.numbers[2::3], strict=True)

@@ -126,8 +126,7 @@ def _fetched(figure: Figure, outlines: TemporaryValues) -> Figure:
 def _refuse_masks_of_boxes(drawings: _Drawings, source: Source) -> None:
     options = source.options
     kinds = (one.kind for _, figures in drawings for own in figures for one in own.parts)
-    is_asked = options.polygons or options.instance_masks
-    if options.may_paint_masks and not is_asked and set(kinds) <= {BOX, SKELETON}:
+    if options.may_paint_masks and not options.asks_for_outlines and set(kinds) <= {BOX, SKELETON}:
         raise UsageError(
             f"--schema {options.schema} needs masks or outlines, and {source.path} has only boxes",
             ways=[Way("to paint each box whole", {"polygons": True})],

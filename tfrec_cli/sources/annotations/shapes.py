@@ -13,6 +13,7 @@ from tfrec_cli.features.skeleton import Skeleton
 from tfrec_cli.images.geometry import Window
 from tfrec_cli.sources.annotations.boxfields import (
     SourceObject,
+    box_around,
     coordinate,
     corners_around,
     make_box,
@@ -59,9 +60,8 @@ def places(given: Any, fewest: int) -> list[Place]:
 
 
 def polygon(points: Sequence[Place], kind: str = "polygons") -> Shape:
-    across, down = zip(*points, strict=True)
-    corners = min(across), min(down), max(across), max(down)
-    return Shape(kind, corners=corners, outline=[list(chain.from_iterable(points))])
+    ring = list(chain.from_iterable(points))
+    return Shape(kind, corners=box_around(ring), outline=[ring])
 
 
 def rectangle(corners: Window, degrees: float = 0, pivot: Place | None = None) -> Shape:
@@ -129,9 +129,7 @@ def figures_of(shapes: Iterable[Shape], source: Source) -> list[Figure]:
     """Outlines of one class in one group are one object. Points go to their group's only object."""
     groups: dict[Hashable, list[Shape]] = {}
     for number, shape in enumerate(shapes):
-        if shape.fill is not None and not source.options.may_paint_masks:
-            source.omit(f"{shape.label} regions")
-        elif shape.corners or shape.points or shape.kind == SKELETON:
+        if shape.corners or shape.points or shape.kind == SKELETON:
             groups.setdefault(number if shape.group is None else (shape.group,), []).append(shape)
         else:
             source.omit(shape.kind)

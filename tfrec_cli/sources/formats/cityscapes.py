@@ -83,8 +83,7 @@ class CityscapesSource(SourceKind):
         if own:
             source.used(own)
             names = read_table(own, source.options.text_encoding).names
-        wants_objects = source.options.instance_masks or source.options.polygons
-        read = _with_objects if wants_objects else _with_masks
+        read = _with_objects if source.options.asks_for_outlines else _with_masks
         yield from read(samples, files, names, source)
 
 

@@ -169,8 +169,9 @@ def _true_flags(entry: dict[str, Any]) -> dict[str, Any]:
 def _shape(entry: dict[str, Any], source: Source) -> Shape:
     label = "" if entry.get("label") is None else str(entry["label"]).strip()
     if label in _FILLS:
-        region = _geometry(entry, label, VISIBLE) if source.options.may_paint_masks else Shape("")
-        return region._replace(label=label, fill=_FILLS[label])
+        if not source.options.may_paint_masks:
+            return Shape(f"{label} regions")
+        return _geometry(entry, label, VISIBLE)._replace(label=label, fill=_FILLS[label])
     properties = _true_flags(entry) | {key: one for key, one in entry.items() if key in _SHAPE_KEYS}
     is_hidden = bool(properties.get("difficult") or properties.get("occluded"))
     shape = _geometry(entry, label, OCCLUDED if is_hidden else VISIBLE)

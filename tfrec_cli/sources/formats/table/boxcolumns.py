@@ -11,6 +11,7 @@ from tfrec_cli.sources.annotations.boxfields import (
     BOX_FIELDS,
     UNNAMED_CLASS,
     SourceObject,
+    box_around,
     coco_pose,
     coordinate,
     make_box,
@@ -114,8 +115,8 @@ def objects_in(
         label = label_in(name if cell is None else cell, name, origin, names)
         if label is None and (columns.label or not fields.keys().isdisjoint(LABEL_COLUMNS)):
             raise SampleError("a box has no class", "bad-box")
-        numbers, box_format = _sides(fields, columns.box_format)
-        if not fields.get("segmentation") and (ring := _ring_in(fields)):
+        numbers, box_format, ring = _sides(fields, columns.box_format)
+        if ring and not fields.get("segmentation"):
             fields["segmentation"] = [ring]
         fields |= {own: fields[alias] for alias, own in _FIELD_ALIASES.items() if alias in fields}
         pose = _pose(fields)
@@ -188,29 +189,26 @@ def _unzip_lists(fields: ObjectFields) -> list[ObjectFields]:
     return [fields | dict(zip(lists, cells, strict=True)) for cells in rows]
 
 
-def _sides(fields: ObjectFields, box_format: str) -> tuple[Any, str]:
-    """An object's four numbers and their convention, which their names decide if they have any."""
+def _sides(fields: ObjectFields, box_format: str) -> tuple[Any, str, list[float]]:
+    """An object's four numbers and their convention, which their names decide if they have any.
+
+    Where they are the box around four corners, those come third.
+    """
     if isinstance(centred := fields.get("coordinates"), dict):  # CreateML's x and y are the centre
         named, names = by_folded_name(centred), ("x", "y", "width", "height")
-        return _as_corners([named.get(name) for name in names], is_centred=True), "xyxy"
+        return _as_corners([named.get(name) for name in names], is_centred=True), "xyxy", []
     box = first_field(fields, _BOX)
     if box is not None and not isinstance(box, dict):
-        return box, box_format
+        return box, box_format, []
     named = by_folded_name(box) if isinstance(box, dict) else fields
     if not (sides := sides_among(named.keys())):
         raise SampleError(f"an object has no bbox (it has: {', '.join(named):.80})", "bad-box")
     numbers, is_centred = [named[name] for name in sides], NAMED_SIDES[sides] == CENTRED
-    if is_centred or len(sides) == len(QUADRILATERAL):
-        return _as_corners(numbers, is_centred=is_centred), "xyxy"
-    return numbers, NAMED_SIDES[sides]
-
-
-def _ring_in(fields: ObjectFields) -> list[float]:
-    """The four corners of an object that has them, once `_sides` has found them to be numbers."""
-    box = first_field(fields, _BOX)
-    named = by_folded_name(box) if isinstance(box, dict) else fields if box is None else {}
-    sides = () if "coordinates" in fields else sides_among(named.keys())
-    return [coordinate(named[name]) for name in sides] if len(sides) == len(QUADRILATERAL) else []
+    if is_centred:
+        return _as_corners(numbers, is_centred=True), "xyxy", []
+    if len(sides) == len(QUADRILATERAL):
+        return _as_corners(numbers, is_centred=False), "xyxy", list(map(coordinate, numbers))
+    return numbers, NAMED_SIDES[sides], []
 
 
 def _as_corners(cells: Sequence[Any], *, is_centred: bool) -> list[float]:
@@ -223,4 +221,4 @@ def _as_corners(cells: Sequence[Any], *, is_centred: bool) -> list[float]:
     if is_centred:
         x, y, width, height = numbers
         return [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
-    return [min(numbers[::2]), min(numbers[1::2]), max(numbers[::2]), max(numbers[1::2])]
+    return list(box_around(numbers))

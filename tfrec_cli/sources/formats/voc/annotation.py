@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.sources.annotations.boxfields import SourceObject, make_box, stated_size
+from tfrec_cli.sources.annotations.boxfields import SourceObject, box_around, make_box, stated_size
 from tfrec_cli.sources.annotations.shapes import numbers, turned_object
 from tfrec_cli.sources.annotations.xmlfiles import parse_xml, text_at
 from tfrec_cli.sources.options import SourceSettings
@@ -73,11 +73,8 @@ def _objects(element: Element, number: int, options: SourceSettings) -> Iterator
     (degrees,) = numbers(text_at(element, "attributes/attribute[name='rotation']/value") or 0)
     if element.find("polygon") is not None and not any(map(len, frames)):
         rings = _outline_beside(element, number)
-        points = list(chain(*rings))
-        if len(points) >= 6:
-            across, down = points[0::2], points[1::2]
-            corners = min(across), min(down), max(across), max(down)
-            yield SourceObject(make_box(corners, "xyxy", names[0], fields), rings)
+        if len(points := list(chain(*rings))) >= 6:
+            yield SourceObject(make_box(box_around(points), "xyxy", names[0], fields), rings)
             return
     for name, frame in zip(names, frames, strict=True):
         if frame.tag == "robndbox":

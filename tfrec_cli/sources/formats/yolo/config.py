@@ -87,8 +87,7 @@ def read_config(source: Source) -> YoloConfig:
     source.used(*paths)
     poses = _pose_format(settings, path) if "kpt_shape" in settings else None
     has_masks = settings.get("masks_dir") or settings.get("label_mapping")
-    options = source.options
-    wants_boxes = options.instance_masks or options.polygons or options.schema == "detection"
+    wants_boxes = source.options.asks_for_outlines or source.options.schema == "detection"
     masks = ClassMasks.of(settings, classes.names, path) if has_masks and not wants_boxes else None
     return YoloConfig(path, survey, parts, classes, poses, str(settings.get("task", "")), masks)
 

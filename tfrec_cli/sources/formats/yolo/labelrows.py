@@ -9,7 +9,7 @@ from tfrec_cli.core.sample import Box
 from tfrec_cli.core.text import as_text
 from tfrec_cli.features.boxes import SURELY_PIXELS
 from tfrec_cli.features.keypoints import ABSENT, OCCLUDED, VISIBLE, Pose
-from tfrec_cli.sources.annotations.boxfields import SourceObject, coordinate, make_box
+from tfrec_cli.sources.annotations.boxfields import SourceObject, box_around, coordinate, make_box
 from tfrec_cli.sources.files.survey import FILES_PEEKED, HEAD_SIZE
 from tfrec_cli.sources.formats.yolo.config import PoseFormat, YoloConfig
 from tfrec_cli.sources.kind import Source
@@ -74,8 +74,7 @@ class RowReader:
             self._long_rows.append(numbers)
             self._first_long_row = self._first_long_row or f"{path}:{line}"
         self._source.omit_outlines("polygons")
-        across, down = numbers[0::2], numbers[1::2]
-        return SourceObject(Box(min(across), min(down), max(across), max(down), label), [numbers])
+        return SourceObject(Box(*box_around(numbers), label), [numbers])
 
     def _box(self, numbers: list[float], label: int) -> Box:
         if box_format := self._source.options.box_format:
