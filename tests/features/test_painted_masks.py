@@ -195,3 +195,37 @@ def test_objects_called_background_can_be_given_a_class():
     source = labelme_set(("background", TRIANGLE))
     assert np.array_equal(mask_from(source, map_class="background=sky"), layers((1, TRIANGLE)))
     assert manifest("out")["classes"] == {"background": 0, "sky": 1}
+
+
+@pytest.mark.parametrize("last", ["cat", "eel"])
+def test_another_object_may_lie_between_the_shapes_of_a_group(last):
+    rings = square(5, 5, 30), square(25, 10, 30), square(45, 15, 30)
+    shapes = [
+        shape(label, np.reshape(ring, (4, 2)).tolist(), "polygon") | {"group_id": group}
+        for label, ring, group in zip(("cat", "dog", last), rings, (1, None, 1), strict=True)
+    ]
+    photo("set/a.jpg")
+    write_json("set/a.json", labelme(*shapes))
+    expected = layers(*zip((1, 2, 1 if last == "cat" else 3), rings, strict=True))
+    assert np.array_equal(mask_from("set"), expected)
+    if last == "eel":
+        assert np.array_equal(mask_from(convert("set", "records", polygons=True).out), expected)
+
+
+def test_a_class_called_ignore_is_painted_255():
+    source = labelme_set(("cat", TRIANGLE), ("dog", square(70, 50, 9)))
+    expected = layers((255, TRIANGLE), (1, square(70, 50, 9)))
+    assert np.array_equal(mask_from(source, map_class="cat=__ignore__"), expected)
+    assert manifest("out")["classes"] == {"background": 0, "dog": 1}
+    names = write("labels.txt", "__ignore__\n_background_\ndog\ncat\n")
+    stored = convert(source, "records", polygons=True, classes=names).out
+    mask_from(stored)
+    assert "__ignore__" not in manifest("out")["classes"]
+    assert np.array_equal(mask_from(stored, classes=names), mask_from(source, classes=names))
+
+
+def test_an_outline_is_painted_although_its_box_is_empty():
+    empty = {"bbox": [0, 0, 0, 0]}
+    bare = annotation([DIAMOND]) | empty | {"segmentation": []}
+    source = coco_set(annotation([TRIANGLE]) | empty, bare, annotation([square(70, 50, 9)], 3))
+    assert np.array_equal(mask_from(source), layers((1, TRIANGLE), (3, square(70, 50, 9))))

@@ -510,3 +510,42 @@ def test_an_export_for_detectors_can_be_replaced(export):
         extracted("out", "export", as_=export)
     extracted("out", "export", as_=export, overwrite=True)
     assert contents("export") == first
+
+
+@pytest.mark.parametrize("options", [{"polygons": True}, {"schema": "deeplab"}])
+@pytest.mark.parametrize("scale", [0.01, 0.5])
+def test_an_outline_that_is_scaled_down_stops_the_run_although_its_box_is_large(options, scale):
+    ring = square(20, 20, 50)
+    stray = annotation([ring]) | {"segmentation": [[one * scale for one in ring]]}
+    with pytest.raises(TfrecError, match="3 of 3 outlines are not where their boxes are"):
+        convert(coco_set(stray, stray, stray), **options)
+
+
+@pytest.mark.parametrize("shift", range(0, 30, 4))
+def test_convert_reports_the_outlines_that_verify_calls_errors(shift):
+    moved = annotation([square(30, 25, 25)]) | {"segmentation": [square(30 + shift, 25, 25)]}
+    convert(coco_set(moved), polygons=True)
+    errors = [one[0] for one in deep_findings("out") if one.severity == "error"]
+    rows = problems("out") if Path("out/problems.jsonl").exists() else []
+    assert [row["code"] for row in rows] == errors == ["polygon-box"] * (shift > 14)
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_tile_keeps_the_part_of_an_outline_that_passes_its_box(stored):
+    source = coco_set(annotation([square(14, 10, 40)]) | {"bbox": [14, 10, 35, 40]})
+    source = convert(source, "whole", polygons=True).out if stored else source
+    convert(source, polygons=True, tile="50x80", empty_tiles=0)
+    left, right = sorted(tf_examples(shards("out")), key=lambda one: one["tile/x"])
+    assert objects_of(left) + objects_of(right) == [("cat", 14, 10, 50, 50), ("cat", 0, 10, 4, 50)]
+    assert (right["image/object/area"], deep_findings("out")) == (pytest.approx([160]), [])
+
+
+@pytest.mark.parametrize("stored", [False, True])
+@pytest.mark.parametrize("key", ["x", "ring_size", "num"])
+def test_one_list_of_the_outlines_cannot_be_left_out_alone(key, stored):
+    source = coco_set(annotation([TRIANGLE]))
+    source = convert(source, "whole", polygons=True).out if stored else source
+    with pytest.raises(UsageError, match="keep all 4 lists") as stop:
+        convert(source, polygons=True, without=POLYGON + key)
+    convert(source, polygons=True, without=f"{POLYGON}{key},{str(stop.value).split()[-1]}")
+    assert deep_findings("out") == []

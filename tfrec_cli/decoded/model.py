@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from tfrec_cli.core.sample import Field
 from tfrec_cli.features.kind import Change, FeatureKind
 from tfrec_cli.images.frames import Frame, Picture
-from tfrec_cli.images.geometry import Geometry
+from tfrec_cli.images.geometry import Geometry, Window, window_around
 
 
 class Part(NamedTuple):
@@ -43,6 +43,15 @@ class Decoded(NamedTuple):
         for picture in self.pictures.values():
             return picture.frames[0]
         return None
+
+    def extents(self) -> Sequence[Window | None]:
+        """Around each object that is left: its box, and what of its shape lies beyond that."""
+        found = self.geometry.objects
+        for kind, cells in self.objects.values():
+            if len(cells) == len(found) and (own := kind.extents(cells)):
+                pairs = zip(found, own, strict=True)
+                found = [window_around(box, more) if box and more else box for box, more in pairs]
+        return found
 
     @property
     def change(self) -> Change:

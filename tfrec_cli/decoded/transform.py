@@ -7,7 +7,7 @@ from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import Field
 from tfrec_cli.decoded.model import Decoded, Part
 from tfrec_cli.images.frames import Frame, Picture
-from tfrec_cli.images.geometry import Geometry, Size, show_different_parts
+from tfrec_cli.images.geometry import Geometry, Remnant, Size, show_different_parts
 
 if TYPE_CHECKING:
     from tfrec_cli.images.transforms import Transform
@@ -55,12 +55,15 @@ def follow(decoded: Decoded, geometry: Geometry) -> Decoded:
 
 
 def _with_remnants(decoded: Decoded, geometry: Geometry) -> Geometry:
-    for kind, cells in decoded.objects.values() if geometry.crops else ():
-        if len(cells) == len(geometry.objects):
-            left = geometry.kept(list(enumerate(cells)))
-            found = {n: own for n, cell in left if (own := kind.remnant(cell, geometry))}
-            geometry = geometry.with_remnants(found)
-    return geometry
+    """An object is gone once any kind finds nothing left of it."""
+    if not geometry.crops:
+        return geometry
+    near, found = Geometry(decoded.extents()).followed_by(geometry.steps), dict[int, Remnant]()
+    for kind, cells in decoded.objects.values():
+        for n, cell in near.kept(list(enumerate(cells))) if len(cells) == len(near.objects) else ():
+            if (n not in found or found[n].corners) and (own := kind.remnant(cell, geometry)):
+                found[n] = own
+    return geometry.with_remnants(found)
 
 
 def _with_steps(

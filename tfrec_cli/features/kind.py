@@ -12,7 +12,7 @@ from tfrec_cli.core.sample import STATED_SIZE, Array, Field, Label, Sample
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.boxscale import orientation_by_size
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
-from tfrec_cli.images.geometry import Geometry, Remnant, Size, inverse_of, turned_size
+from tfrec_cli.images.geometry import Geometry, Remnant, Size, Window, inverse_of, turned_size
 from tfrec_cli.images.recipe import Recipe
 from tfrec_cli.records.example import Example, Feature
 
@@ -254,8 +254,12 @@ class FeatureKind:
         """Check a sample's value, and line it up with the image. A Blob arrives as its bytes."""
         return value
 
+    def extents(self, cells: Sequence[Any]) -> Sequence[Window | None]:
+        """Where each object lies, if that may be beyond its box and is quick to tell."""
+        return ()
+
     def remnant(self, cell: Any, geometry: Geometry) -> Remnant | None:
-        """What crops leave of an object, if that is less than they leave of its box."""
+        """What crops leave of an object, if its box does not tell that."""
         return None
 
     def shows_object(self, value: Any, geometry: Geometry) -> bool:

@@ -17,6 +17,7 @@ from tfrec_cli.records.tensors import read_tensor
 
 UNLABELLED_ID = -1
 IGNORED_CLASS = 255  # in a mask
+IGNORED_NAME = "__ignore__"  # LabelMe's name for it
 NO_CLASS = (0, IGNORED_CLASS, UNLABELLED_ID)  # the values that a mask may have beside its classes
 _LARGEST_PACKED_ID = 1 << 20
 

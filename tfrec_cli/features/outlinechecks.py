@@ -1,7 +1,6 @@
 """Whether an object's outline lies where its box does."""
 
 import math
-from collections.abc import Sequence
 
 from tfrec_cli.core.diagnostics import Report
 from tfrec_cli.core.errors import TfrecError
@@ -15,16 +14,13 @@ _WITHIN_BOX, _NEAR_BOX, _OF_BOX = 0.8, 0.5, 0.25
 _FEWEST_TO_JUDGE, _ENOUGH_TO_JUDGE = 3, 1000
 
 
-def judge_outline(
-    number: int, point: Sequence[float] | None, box: Box, conversion: Conversion
-) -> None:
-    """By one of its points, which is quick. It has none if it covers no pixel."""
-    left, top, right, bottom = _widened(box[:4], conversion.size)
-    x, y = (left + right) / 2, (top + bottom) / 2
+def judge_outline(number: int, extent: Window | None, box: Box, conversion: Conversion) -> None:
+    """It is astray where `verify` calls it an error. It has no extent if it covers no pixel."""
     conversion.tally["outlines"] += 1
-    if not point or abs(point[0] - x) > right - left or abs(point[1] - y) > bottom - top:
+    within = _shares(extent, box[:4], conversion.size)[0] if extent else 0
+    if within < _NEAR_BOX:
         conversion.tally["outlines astray"] += 1
-        fault = "lies far outside that box" if point else "covers no pixel"
+        fault = f"lies in that box by only {within:.0%}" if extent else "covers no pixel"
         conversion.tell("suspect", "polygon-box", f"the outline of box {number} {fault}")
 
 
@@ -43,14 +39,20 @@ def compare_with_box(
     """A box that is drawn by hand may be loose, and that of a hidden object much larger."""
     if not (box[0] <= box[2] and box[1] <= box[3]) or not math.isfinite(sum(extent)):
         return  # these have codes of their own
-    shared = shared_area(_widened(extent, size), _widened(box, size))
-    within, filled = (shared / area_of(_widened(one, size)) for one in (extent, box))
+    within, filled = _shares(extent, box, size)
     place = f"{name} spans ({', '.join(f'{side:.4g}' for side in extent)})"
     if within < _WITHIN_BOX:
         message = f"{place}, and only {within:.0%} of that lies in the box"
         record.report("polygon-box", message, is_mild=within >= _NEAR_BOX)
     elif filled < _OF_BOX:
         record.report("polygon-box", f"{place}, only {filled:.0%} of the box", is_mild=True)
+
+
+def _shares(extent: Window, box: Window, size: Size) -> tuple[float, float]:
+    """How much of each lies in the other."""
+    extent, box = _widened(extent, size), _widened(box, size)
+    shared = shared_area(extent, box)
+    return shared / area_of(extent), shared / area_of(box)
 
 
 def _widened(corners: Window, size: Size) -> Window:

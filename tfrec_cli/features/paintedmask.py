@@ -15,8 +15,10 @@ from tfrec_cli.features.objectmasks import ObjectMasksKind
 from tfrec_cli.features.outlinechecks import judge_outline, refuse_stray_outlines
 from tfrec_cli.features.polygons import in_pixels
 from tfrec_cli.features.segmentations import NoOutline, Segmentation
-from tfrec_cli.images.geometry import Geometry, Size, pixel_window
+from tfrec_cli.images.geometry import Geometry, Size, Window, pixel_window
 from tfrec_cli.images.rings import Rings
+
+_REMEDY = f"gives them the value {IGNORED_CLASS}"
 
 
 class _Layer(NamedTuple):
@@ -40,14 +42,20 @@ class PaintedMaskKind(MaskKind):
         owners = np.zeros(conversion.size[0] * conversion.size[1], np.int32)
         areas, unknown = np.zeros(len(layers) + 1, int), []
         for owner, layer in enumerate(layers, 1):
+            number = layer.number
+            box = None if number is None else conversion.loaded[BOXES][number]
             try:
                 owners[pixels := _pixels(layer)] = owner
             except NoOutline:
-                unknown += [] if layer.number is None else [_box_of(layer.number, conversion)]
+                if box:
+                    fault = f"box {number} has no outline, so the class of its pixels is unknown"
+                    conversion.mend("mended", "no-outline", fault, _REMEDY)
+                    unknown.append(box)
                 continue
-            if layer.number is not None:
+            if number is not None:
                 areas[owner] = len(pixels)
-                _judge(layer.number, pixels, conversion)
+                if box:
+                    judge_outline(number, _extent(pixels, conversion.size), box, conversion)
         hidden = np.flatnonzero(2 * np.bincount(owners, minlength=len(areas)) < areas)
         for owner in sorted(hidden.tolist(), key=lambda owner: -areas[owner]):
             pixels = _pixels(layers[owner - 1])
@@ -67,19 +75,20 @@ class PaintedMaskKind(MaskKind):
         refuse_stray_outlines(report, is_final=is_final)
 
 
-def _judge(number: int, pixels: Array, conversion: Conversion) -> None:
-    (width, height), point = conversion.size, None
-    if len(pixels):
-        column, row = divmod(int(pixels[len(pixels) // 2]), height)
-        point = column / width, row / height
-    judge_outline(number, point, conversion.loaded[BOXES][number], conversion)
+def _extent(pixels: Array, size: Size) -> Window | None:
+    if not len(pixels):
+        return None
+    (width, height), rows = size, pixels % size[1]
+    left, right = int(pixels[0]) // height, int(pixels[-1]) // height + 1
+    return left / width, int(rows.min()) / height, right / width, (int(rows.max()) + 1) / height
 
 
 def _layers(conversion: Conversion) -> Iterator[_Layer]:
     boxes: Sequence[Box | None] = conversion.loaded.get(BOXES, ())
+    given = conversion.sample.fields.get(BOXES) or boxes  # an outline outlives an empty box
     outlines = conversion.loaded.get(POLYGONS) or [()] * len(boxes)
     masks = conversion.loaded.get(OBJECT_MASKS)
-    for number, box in enumerate(boxes):
+    for number, box in enumerate(given):
         if box and (own := conversion.classes[box.label]):
             make = masks[number] if masks else partial(_drawn, outlines[number], conversion.size)
             yield _Layer((-1 if box.crowd else number, 1), own[0], make, number)
@@ -93,11 +102,3 @@ def _drawn(rings: Rings, size: Size) -> Array:
 
 def _pixels(layer: _Layer) -> Array:
     return np.flatnonzero(layer.make().ravel(order="F") != 0)
-
-
-def _box_of(number: int, conversion: Conversion) -> Box:
-    """That of an object without an outline. Which of its pixels have its class is unknown."""
-    fault = f"box {number} has no outline, so the class of its pixels is unknown"
-    conversion.mend("mended", "no-outline", fault, f"gives them the value {IGNORED_CLASS}")
-    box: Box = conversion.loaded[BOXES][number]
-    return box

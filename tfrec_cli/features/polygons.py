@@ -42,6 +42,7 @@ from tfrec_cli.images.rings import (
     FEWEST_POINTS,
     Rings,
     bounds_of,
+    bounds_of_each,
     clipped,
     enclosed_area,
     overshoot,
@@ -82,15 +83,19 @@ class PolygonsKind(FeatureKind):
         for number in (n for n, rings in enumerate(inside) if rings and rings is not whole[n]):
             uncut = bounds_of(self.move(whole[number], back))
             _tighten_box(number, uncut, bounds_of(objects[number]), conversion)
-        for number, rings in enumerate(objects):
-            if rings and (box := conversion.loaded[BOXES][number]):
-                judge_outline(number, rings[0][0].tolist(), box, conversion)
+        for number, extent in enumerate(bounds_of_each(objects)):
+            if extent and (box := conversion.loaded[BOXES][number]):
+                judge_outline(number, extent, box, conversion)
                 if box.area is None:
-                    conversion.loaded[BOXES][number] = box._replace(area=enclosed_area(rings))
+                    area = enclosed_area(objects[number])
+                    conversion.loaded[BOXES][number] = box._replace(area=area)
         return objects
 
     def review(self, report: Report, *, is_final: bool) -> None:
         refuse_stray_outlines(report, is_final=is_final)
+
+    def extents(self, cells: Sequence[Rings]) -> Sequence[Window | None]:
+        return bounds_of_each(cells)
 
     def remnant(self, cell: Rings, geometry: Geometry) -> Remnant | None:
         rings, is_cut = _moved(cell, geometry)

@@ -80,13 +80,11 @@ class Geometry(NamedTuple):
         return self._replace(remnant=self.remnants[number]) if number in self.remnants else self
 
     def with_remnants(self, remnants: Mapping[int, Remnant]) -> "Geometry":
-        """The box of each shrinks to what is left of it."""
+        """The box of each becomes that of what is left of it."""
         objects = list(self.objects)
-        for number, (corners, _, _) in remnants.items():
-            box = objects[number]
-            objects[number] = box and corners and intersection(box, corners)
-        own = {n: one._replace(corners=objects[n]) for n, one in remnants.items()}
-        return self._replace(objects=objects, remnants={**self.remnants, **own})
+        for number, remnant in remnants.items():
+            objects[number] = remnant.corners
+        return self._replace(objects=objects, remnants=remnants)
 
     def then(self, step: GeometryStep) -> "Geometry":
         objects = [corners and step.box(corners) for corners in self.objects]
@@ -183,10 +181,9 @@ def pixel_window(corners: Window, size: Size) -> tuple[int, int, int, int]:
     return math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom)
 
 
-def intersection(one: Window, other: Window) -> Window | None:
-    left, top = max(one[0], other[0]), max(one[1], other[1])
-    right, bottom = min(one[2], other[2]), min(one[3], other[3])
-    return None if min(right - left, bottom - top) < MIN_SIDE else (left, top, right, bottom)
+def window_around(one: Window, other: Window) -> Window:
+    left, top = min(one[0], other[0]), min(one[1], other[1])
+    return left, top, max(one[2], other[2]), max(one[3], other[3])
 
 
 def shared_area(one: Window, other: Window) -> float:

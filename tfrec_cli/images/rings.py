@@ -6,6 +6,7 @@ it by a line that it runs along twice.
 """
 
 from collections.abc import Sequence
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,17 @@ def bounds_of(rings: Rings) -> Window:
     points = np.concatenate(rings)
     (left, top), (right, bottom) = points.min(axis=0).tolist(), points.max(axis=0).tolist()
     return left, top, right, bottom
+
+
+def bounds_of_each(objects: Sequence[Rings]) -> list[Window | None]:
+    """All at once, as most are small. An object without rings has none."""
+    counts = [sum(map(len, rings)) for rings in objects if rings]
+    if not counts:
+        return [None] * len(objects)
+    points, starts = np.concatenate([*chain(*objects)]), [0, *accumulate(counts[:-1])]
+    lows, highs = (pick.reduceat(points, starts).tolist() for pick in (np.minimum, np.maximum))
+    found = ((*low, *high) for low, high in zip(lows, highs, strict=True))
+    return [next(found) if rings else None for rings in objects]
 
 
 def ring_around(corners: Window) -> Array:

@@ -12,7 +12,7 @@ from tfrec_cli.core.sample import Label
 from tfrec_cli.core.text import some_of, suggestion, valid_text
 from tfrec_cli.dataset.classfiles import ClassFile, listed_name
 from tfrec_cli.features.kind import ALL_SOURCES, Classes, classes_of_source
-from tfrec_cli.features.label import JOINED, distinct_names, is_joined
+from tfrec_cli.features.label import IGNORED_CLASS, IGNORED_NAME, JOINED, distinct_names, is_joined
 from tfrec_cli.sources.classchanges import ClassChanges
 
 _MOST_NOTED = 10
@@ -121,11 +121,11 @@ def make_class_map(
     earlier: Mapping[str, int] | None,
     listener: Listener,
     *,
-    has_background: bool = False,
+    paints: bool = False,
 ) -> ClassMap:
     """`earlier` has the classes of a dataset that grows. They keep their ids.
 
-    With `has_background`, a class of such a name is not numbered, and its labels become 0.
+    With `paints`, the background and what is ignored are not numbered, and get 0 and 255.
     """
     first = None if given or earlier else _settle_zero(seen.sources)
     fixed, groups = given.classes if given else None, _groups(seen, has_file=bool(given))
@@ -135,12 +135,13 @@ def make_class_map(
     names = {number: naming.names for number, naming in namings.items()}
     used = {name for own in names.values() for name in own.values()}
     every = (*classes, *(fixed or ()), *changes.renames.values())
-    left = (name for name in every if has_background and name not in changes.renames)
-    zeros = dict.fromkeys(filter(is_background, left), 0)
-    if zeros:
-        classes = {name: number for name, number in classes.items() if name not in zeros}
+    left = [name for name in every if paints and name not in changes.renames]
+    fills = dict.fromkeys(filter(is_background, left), 0)
+    fills |= {IGNORED_NAME: IGNORED_CLASS} if IGNORED_NAME in left else {}
+    if fills:
+        classes = {name: number for name, number in classes.items() if name not in fills}
         classes = classes if has_ids else {name: number for number, name in enumerate(classes)}
-        fixed = fixed and {name: number for name, number in fixed.items() if name not in zeros}
+        fixed = fixed and {name: number for name, number in fixed.items() if name not in fills}
     if first_id and not (fixed or earlier):
         classes = _reserve_zero(classes, used, listener, given=has_ids)
     is_text = not (has_ids or fixed or earlier) and all(one.is_stored for one in groups.values())
@@ -154,9 +155,9 @@ def make_class_map(
         pair for n in names for pair in zip(spelled[n].values(), names[n].values(), strict=True)
     )
     aliases = {old: new for old, new in pairs if old != new}
-    before = {**zeros, **classes, **(fixed or {})}
+    before = {**fills, **classes, **(fixed or {})}
     outcomes = changes.outcomes(before, listener)
-    numbered = {name: None if new in zeros else new for name, new in outcomes.items()}
+    numbered = {name: None if new in fills else new for name, new in outcomes.items()}
     if earlier is not None:
         kept = (numbered.get(name, name) for name in classes)
         classes = _extended(earlier, [n for n in kept if n and (not fixed or n in fixed)], first_id)
@@ -169,7 +170,7 @@ def make_class_map(
         _note_other_ids(changes, classes, listener)
     if changes.admits_all:
         classes = _extended(
-            classes, (n for own in names.values() for n in own.values() if n not in zeros), first_id
+            classes, (n for own in names.values() for n in own.values() if n not in fills), first_id
         )
     if garbled := [name for name in classes if valid_text(name) != name]:
         listener.note(
@@ -177,7 +178,7 @@ def make_class_map(
             "bytes; --text-encoding names its encoding"
         )
     labels, unknown = dict[int, Classes](), dict[int, dict[Label, str]]()
-    ids = classes | zeros
+    ids = classes | fills
     for number, own in names.items():
         final = {label: outcomes.get(name, name) for label, name in own.items()}
         unknown[number] = {label: str(label) for label in groups[number].labels if label not in own}

@@ -12,6 +12,7 @@ from tfrec_cli.dataset.classfiles import read_classes
 from tfrec_cli.dataset.finder import merged_kinds
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.dataset.tfds.description import TfdsDescription
+from tfrec_cli.features import kinds_beside_boxes
 from tfrec_cli.features.image.depth import refuse_lost_depth
 from tfrec_cli.features.kind import ConvertSettings, FeatureKind
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
@@ -101,7 +102,7 @@ def class_map_for(
     if not paints:
         return make_class_map(catalog.labels, fixed, first_id, changes, grown, listener)
     fixed = fixed and as_labelme_counts(fixed)
-    found = make_class_map(catalog.labels, fixed, 1, changes, grown, listener, has_background=True)
+    found = make_class_map(catalog.labels, fixed, 1, changes, grown, listener, paints=True)
     known = *(fixed.classes if fixed else ()), *catalog.labels.sources[0].names.values()
     return with_background(found, known)
 
@@ -237,9 +238,21 @@ def _refuse_boxes_without_masks(kinds: Mapping[Field, FeatureKind], layout: Layo
     masks = layout.keys.get(OBJECT_MASKS)
     if masks and kinds[BOXES].details_of.keys() - kinds[OBJECT_MASKS].details_of.keys():
         raise UsageError(
-            "some sources have a mask for each object and others have none; add --instance-masks "
-            f"if they have outlines, or --without {masks['object_mask'][0]}"
+            "some sources have a mask for each object and others have none; read the annotation "
+            f"files of those with --instance-masks, or add --without {masks['object_mask'][0]}"
         )
+
+
+def refuse_partial_lists(features: Mapping[str, FeatureSpec]) -> None:
+    """Values cannot be read without the lists that count them."""
+    spec = RecordSpec(features.values())
+    for kind in kinds_beside_boxes(spec).values():
+        needed = {*kind.counted_by, *kind.counted_by.values()}
+        if 0 < len(left := spec.keys(needed)) < len(needed):
+            raise UsageError(
+                f"{', '.join(left)} cannot be read without what is left out; keep all "
+                f"{len(needed)} lists, or add --without {','.join(left)}"
+            )
 
 
 def _check_stored(catalog: Catalog, listener: Listener) -> None:

@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import MASK, OBJECT_MASKS, POLYGONS
 from tfrec_cli.dataset.classfiles import ClassFile
-from tfrec_cli.features.label import IGNORED_CLASS
+from tfrec_cli.features.label import IGNORED_CLASS, IGNORED_NAME
 from tfrec_cli.schemas.keys import SCHEMAS
-from tfrec_cli.sources.annotations.shapes import IGNORED_REGION
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.classes import ClassMap, is_background
 
@@ -31,7 +30,7 @@ def paints_masks(schema: str | None, catalog: Catalog) -> bool:
 
 def as_labelme_counts(given: ClassFile) -> ClassFile:
     """LabelMe's list of classes starts at -1, with the name of what is ignored."""
-    if given.classes.get(IGNORED_REGION) != 0:
+    if given.classes.get(IGNORED_NAME) != 0:
         return given
     return given._replace(classes={name: n - 1 for name, n in given.classes.items() if n})
 

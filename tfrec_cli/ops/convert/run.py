@@ -23,7 +23,7 @@ from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.meaning.overrides import Overrides
 from tfrec_cli.ops.convert.access import Claim, JobAccess
 from tfrec_cli.ops.convert.carried import carried_by_source
-from tfrec_cli.ops.convert.design import Design, SchemaDesign
+from tfrec_cli.ops.convert.design import Design, SchemaDesign, refuse_partial_lists
 from tfrec_cli.ops.convert.effects import refuse_idle_options
 from tfrec_cli.ops.convert.feeds import (
     Choice,
@@ -151,6 +151,8 @@ class ConvertRun:
             overrides = Overrides(kinds=parsed.reading.kinds, max_pixels=parsed.recipe.max_pixels)
             resolve_joined(catalog, overrides)
         design = self._make_design(parsed, listener)
+        if parsed.key_changes.only or parsed.key_changes.without:
+            refuse_partial_lists(design.features)
         refuse_idle_options(self._options, parsed, catalog, encoder := design.encoder)
         carried = carried_by_source(
             parsed, catalog, encoder.settings.recipe, self._plain_design, self._executor, listener

@@ -25,7 +25,7 @@ def tiles_of(
     (first, *steps), (width, height) = recipe.steps, lead.scene.size
     pictures = {field: _as_arrays(one) for field, one in decoded.pictures.items()}
     boxes = decoded.geometry.objects
-    upright = decoded.geometry.followed_by(lead.scene.geometry.steps).objects
+    upright = Geometry(decoded.extents()).followed_by(lead.scene.geometry.steps).objects
     corners = np.array([one or (np.nan,) * 4 for one in upright]).reshape(-1, 4)
     corners *= (width, height, width, height)
     for number, tile in enumerate(recipe.tiling.tiles((width, height))):

@@ -22,7 +22,6 @@ from tfrec_cli.sources.kind import Source
 
 Place = tuple[float, float]
 BOX, POINTS, SKELETON = "boxes", "points", "skeletons"
-IGNORED_REGION, BACKGROUND_REGION = "__ignore__", "_background_"  # LabelMe's labels for them
 _ELLIPSE_CORNERS = 180
 
 
@@ -38,6 +37,7 @@ class Shape(NamedTuple):
     properties: Mapping[str, Any] = {}  # under the names of BOX_FIELDS
     skeleton: Skeleton | None = None  # if its tool declares which points it can have
     fill: int | None = None  # its value in a class mask, if it is a region and no object
+    place: int = 0  # among the shapes of its image
 
 
 def numbers(*given: Any) -> list[float]:
@@ -121,6 +121,11 @@ class Figure(NamedTuple):
         return self.parts[0].label
 
     @property
+    def outlined(self) -> list[Shape]:
+        """The parts that give its shape."""
+        return [one for one in self.parts if one.kind != BOX] or self.parts
+
+    @property
     def fill(self) -> int | None:
         return self.parts[0].fill
 
@@ -130,7 +135,8 @@ def figures_of(shapes: Iterable[Shape], source: Source) -> list[Figure]:
     groups: dict[Hashable, list[Shape]] = {}
     for number, shape in enumerate(shapes):
         if shape.corners or shape.points or shape.kind == SKELETON:
-            groups.setdefault(number if shape.group is None else (shape.group,), []).append(shape)
+            key = number if shape.group is None else (shape.group,)
+            groups.setdefault(key, []).append(shape._replace(place=number))
         else:
             source.omit(shape.kind)
     figures = []
@@ -148,7 +154,21 @@ def figures_of(shapes: Iterable[Shape], source: Source) -> list[Figure]:
                 source.omit(POINTS, len(shape.points))
                 source.note_once("a point is a keypoint only in a group with one box or outline")
         figures += own
+    if source.options.may_paint_masks:
+        figures = [layer for figure in figures for layer in _layers(figure)]
+    if source.options.may_paint_masks or source.options.polygons:
+        figures.sort(key=lambda figure: figure.outlined[0].place)
     return figures
+
+
+def _layers(figure: Figure) -> list[Figure]:
+    """Each outline on its own, as another object may be drawn between them."""
+    first, *others = figure.outlined
+    return (
+        [Figure([first], figure.points), *(Figure([one], []) for one in others)]
+        if others
+        else [figure]
+    )
 
 
 def _objects(shapes: Sequence[Shape]) -> Iterator[list[Shape]]:

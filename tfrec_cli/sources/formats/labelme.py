@@ -12,7 +12,7 @@ from tfrec_cli import storage
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import IMAGE, Blob, Member, Sample
 from tfrec_cli.features.keypoints import OCCLUDED, VISIBLE
-from tfrec_cli.features.label import IGNORED_CLASS
+from tfrec_cli.features.label import IGNORED_CLASS, IGNORED_NAME
 from tfrec_cli.images.formats import is_image_name, sniff, suffix_for
 from tfrec_cli.sources.annotations import shapes
 from tfrec_cli.sources.annotations.boxfields import BOX_FIELDS, omit_other_fields, stated_size
@@ -25,7 +25,7 @@ from tfrec_cli.storage.archives import scratch_file
 from tfrec_cli.storage.textfiles import parse_json
 
 _SIGN = re.compile(rb'"imageData"\s*:|"shapes"\s*:\s*\[.*"(imagePath|shape_type)"', re.DOTALL)
-_FILLS = {shapes.IGNORED_REGION: IGNORED_CLASS, shapes.BACKGROUND_REGION: 0}
+_FILLS = {IGNORED_NAME: IGNORED_CLASS, "_background_": 0}
 _SHAPE_KEYS = frozenset(
     (
         *("label", "points", "group_id", "shape_type", "flags", "mask", "direction", *BOX_FIELDS),
