@@ -549,3 +549,9 @@ def test_one_list_of_the_outlines_cannot_be_left_out_alone(key, stored):
         convert(source, polygons=True, without=POLYGON + key)
     convert(source, polygons=True, without=f"{POLYGON}{key},{str(stop.value).split()[-1]}")
     assert deep_findings("out") == []
+
+
+def test_an_object_of_which_a_crop_leaves_only_a_line_is_dropped():
+    source = coco_set(annotation([square(5, 5, 20), [50, 30, 55, 30, 60, 30]]))
+    convert(source, polygons=True, transforms="crop-or-pad=40x80")
+    assert (objects_of(one_record()), deep_findings("out")) == ([], [])

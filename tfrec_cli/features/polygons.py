@@ -101,9 +101,9 @@ class PolygonsKind(FeatureKind):
         rings, is_cut = _moved(cell, geometry)
         if not is_cut:
             return None
-        if not (rings and (before := enclosed_area(cell))):
+        if not (rings and (area := enclosed_area(rings)) and (before := enclosed_area(cell))):
             return Remnant(None)
-        area, shown = enclosed_area(rings), math.prod(area_of(s.window) for s in geometry.steps)
+        shown = math.prod(area_of(step.window) for step in geometry.steps)
         return Remnant(bounds_of(rings), area * shown / before, area)
 
     def move(self, value: Rings, geometry: Geometry) -> Rings:
