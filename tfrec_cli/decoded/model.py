@@ -46,11 +46,13 @@ class Decoded(NamedTuple):
 
     def extents(self) -> Sequence[Window | None]:
         """Around each object that is left: its box, and what of its shape lies beyond that."""
-        found = self.geometry.objects
+        found = list(self.geometry.objects)
+        left = {number: box for number, box in enumerate(found) if box}  # few, in a tile
         for kind, cells in self.objects.values():
-            if len(cells) == len(found) and (own := kind.extents(cells)):
-                pairs = zip(found, own, strict=True)
-                found = [window_around(box, more) if box and more else box for box, more in pairs]
+            own = kind.extents([cells[n] for n in left]) if len(cells) == len(found) else ()
+            for number, extent in zip(left, own, strict=False):
+                if extent:
+                    found[number] = left[number] = window_around(left[number], extent)
         return found
 
     @property

@@ -4,6 +4,7 @@ import functools
 from itertools import islice
 
 from tfrec_cli.features import kinds_beside_boxes
+from tfrec_cli.features.kind import FeatureKind
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.records.example import Example
 
@@ -18,6 +19,15 @@ def ragged_keys(spec: RecordSpec) -> dict[str, str | None]:
         # The outermost counts have one value for each object.
         own |= dict.fromkeys(spec.keys({*kind.counted_by.values()} - {*kind.counted_by}), "")
     return own
+
+
+def partial_kinds(spec: RecordSpec) -> list[FeatureKind]:
+    """Those of which records lack such a list, or one that counts it."""
+    return [
+        kind
+        for kind in kinds_beside_boxes(spec).values()
+        if not all(map(spec.key, (*kind.counted_by, *kind.counted_by.values())))
+    ]
 
 
 def values_per_object(example: Example, spec: RecordSpec, key: str) -> list[int] | None:

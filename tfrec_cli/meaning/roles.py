@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from tfrec_cli.features import kinds_beside_boxes
 from tfrec_cli.features.boxes import CORNERS
 from tfrec_cli.features.label import is_one_hot, unpack_label
+from tfrec_cli.features.ragged import partial_kinds
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.records.example import Example
 from tfrec_cli.records.tensors import read_tensor
@@ -177,9 +177,8 @@ def without_partial_boxes(spec: RecordSpec) -> RecordSpec:
         idle += spec.keys(["object_area"])
     # Asking the kinds imports all of them, and only a guessed role can be taken back.
     is_guessed = any(o.per_object and o.has_meaning and not o.type for o in spec.specs.values())
-    for kind in kinds_beside_boxes(spec).values() if is_guessed else ():
-        if not all(map(spec.key, (*kind.counted_by, *kind.counted_by.values()))):
-            idle += spec.keys(kind.roles)
+    for kind in partial_kinds(spec) if is_guessed else ():
+        idle += spec.keys(kind.roles)
     return spec.updated(
         replace(spec[key], role=None, is_list=False) for key in idle if not spec[key].type
     )

@@ -12,9 +12,9 @@ from tfrec_cli.dataset.classfiles import read_classes
 from tfrec_cli.dataset.finder import merged_kinds
 from tfrec_cli.dataset.manifest import Manifest
 from tfrec_cli.dataset.tfds.description import TfdsDescription
-from tfrec_cli.features import kinds_beside_boxes
 from tfrec_cli.features.image.depth import refuse_lost_depth
 from tfrec_cli.features.kind import ConvertSettings, FeatureKind
+from tfrec_cli.features.ragged import partial_kinds
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.features.value import ValueFormat
 from tfrec_cli.images.recipe import Recipe
@@ -246,13 +246,12 @@ def _refuse_boxes_without_masks(kinds: Mapping[Field, FeatureKind], layout: Layo
 def refuse_partial_lists(features: Mapping[str, FeatureSpec]) -> None:
     """Values cannot be read without the lists that count them."""
     spec = RecordSpec(features.values())
-    for kind in kinds_beside_boxes(spec).values():
-        needed = {*kind.counted_by, *kind.counted_by.values()}
-        if 0 < len(left := spec.keys(needed)) < len(needed):
-            raise UsageError(
-                f"{', '.join(left)} cannot be read without what is left out; keep all "
-                f"{len(needed)} lists, or add --without {','.join(left)}"
-            )
+    for kind in partial_kinds(spec):
+        left = spec.keys(kind.roles)
+        raise UsageError(
+            f"{', '.join(left)} cannot be read without what is left out; keep all "
+            f"{len(kind.roles)} lists, or add --without {','.join(left)}"
+        )
 
 
 def _check_stored(catalog: Catalog, listener: Listener) -> None:

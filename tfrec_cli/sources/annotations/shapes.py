@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import OBJECT_MASKS, Box, Label
 from tfrec_cli.features.keypoints import ABSENT, Pose
 from tfrec_cli.features.skeleton import Skeleton
-from tfrec_cli.images.geometry import Window
+from tfrec_cli.images.geometry import Window, window_around
 from tfrec_cli.sources.annotations.boxfields import (
     SourceObject,
     box_around,
@@ -164,11 +165,9 @@ def figures_of(shapes: Iterable[Shape], source: Source) -> list[Figure]:
 def _layers(figure: Figure) -> list[Figure]:
     """Each outline on its own, as another object may be drawn between them."""
     first, *others = figure.outlined
-    return (
-        [Figure([first], figure.points), *(Figure([one], []) for one in others)]
-        if others
-        else [figure]
-    )
+    if not others:
+        return [figure]
+    return [Figure([first], figure.points), *(Figure([one], []) for one in others)]
 
 
 def _objects(shapes: Sequence[Shape]) -> Iterator[list[Shape]]:
@@ -210,8 +209,7 @@ def as_object(figure: Figure, label: Label, loose: Skeleton, source: Source) -> 
     boxes = [shape for shape in figure.parts if shape.kind == BOX]
     outlines = [shape for shape in figure.parts if shape.corners and shape.kind != BOX]
     if framed := [shape.corners for shape in boxes or outlines if shape.corners]:
-        left, top, right, bottom = zip(*framed, strict=True)
-        corners: Window | None = min(left), min(top), max(right), max(bottom)
+        corners: Window | None = reduce(window_around, framed)
     else:
         corners = corners_around(pose) if pose else None
     if not corners:
