@@ -83,7 +83,7 @@ clean: ## Remove the environments and the demo
 
 # pip, so that PIP_FIND_LINKS or PIP_EXTRA_INDEX_URL can choose a build without CUDA.
 .venv-dev/torch: .venv-dev/ready
-	$(DEV)/python $(PIP) --constraint constraints.txt --no-compile torch
+	$(DEV)/python $(PIP) --constraint constraints.txt --no-compile torch transformers platformdirs
 	@touch $@
 
 .venv-windows/ready: .venv-dev/ready .ci/wine-python

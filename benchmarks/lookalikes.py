@@ -16,7 +16,8 @@ from PIL import Image
 
 import tfrec_cli
 from tests.helpers.lookalikes import ALTERATIONS, altered
-from tfrec_cli.images.fingerprint import SIZE, fingerprint
+from tfrec_cli.images.fingerprint import SIZE, fingerprints
+from tfrec_cli.images.quality import small_gray
 from tfrec_cli.ops.checks.near import Search
 
 DIFFERENT, COPIES = 1000, 600
@@ -91,10 +92,7 @@ def compare(folder: Path, copies: dict[str, str], rival: str | None) -> None:
 
 
 def unit_print(path: Path) -> np.ndarray:
-    image = Image.open(path).convert("L")
-    waves = np.frombuffer(fingerprint(np.asarray(image), *image.size)[0], np.int8).astype(
-        np.float32
-    )
+    waves = fingerprints(small_gray(Image.open(path))[..., None])[0][0].astype(np.float32)
     return waves / np.linalg.norm(waves)
 
 

@@ -266,7 +266,8 @@ _TOPICS = {
             "random-crop=WxH, "
             "distorted-crop=F, flip-left-right[=P], flip-up-down[=P], transpose, "
             "brightness=D, contrast=F, "
-            "saturation=F, hue=D (these four also take LO:HI), standardize, "
+            "saturation=F, hue=D (these four also take LO:HI), "
+            "standardize[=imagenet|R,G,B:R,G,B], "
             "normalize=SCALE,OFFSET, "
             "subtract-mean=FILE[:VARIABLE]|R,G,B.",
         ),

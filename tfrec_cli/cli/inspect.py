@@ -35,6 +35,7 @@ _TOPICS = {
         path(
             "--html", metavar="FILE", help="Also write a page with findings, pictures and charts."
         ),
+        shared.MODEL,
         number("--limit", help="Examine this many records. Default: up to 100,000, or 256 MB."),
         shared.SPLIT,
         shared.MAX_PIXELS,

@@ -161,13 +161,20 @@ SPLITTING = [
         help="Let a hash of this value alone decide the split, so that nothing ever moves.",
     ),
 ]
+MODEL = option(
+    "--model",
+    metavar="NAME",
+    help="The image model that finds suspect-label and outlier: a folder, or a name on the "
+    f"Hugging Face hub, such as {values.USUAL_MODEL}.",
+)
 SELECTION = [
     option(
         "--where",
         metavar="EXPR",
         multiple=True,
         help="Only records where this holds: KEY=V, !=, <, <=, >, >=, KEY~REGEX, 'KEY in a,b', "
-        "'KEY in @FILE', 'KEY not in a,b'. Labels go by name too. Repeatable.",
+        "'KEY in @FILE', 'KEY not in a,b'. V may be {OTHER_KEY}. Labels go by name too. "
+        "Repeatable.",
     ),
     option(
         "--drop",
@@ -176,6 +183,7 @@ SELECTION = [
         help="Leave out records with these findings of verify, such as duplicate or near-leak; "
         "also errors, warnings and lint.",
     ),
+    MODEL,
     option(
         "--group-by",
         metavar="KEY[~REGEX]",
@@ -184,4 +192,5 @@ SELECTION = [
         "Repeatable.",
     ),
     option("--sample", type=float, metavar="F", help="This share of each split, by the seed."),
+    number("--per-class", help="At most this many of each class, except in val and test."),
 ]

@@ -23,8 +23,9 @@ _TOPICS = {
         flag(
             "--lint",
             help="As --deep, and warn of what a person should look at: images that look the same, "
-            "blank ones, odd boxes, and classes that training lacks.",
+            "blank, blurry, dark or oddly sized ones, odd boxes, and classes that training lacks.",
         ),
+        shared.MODEL,
         option(
             "--group-by",
             metavar="KEY[~REGEX]",
@@ -49,6 +50,7 @@ _TOPICS = {
         flag("--strict", help="Fail on warnings too."),
         option("--ignore", metavar="CODE,...", multiple=True, help="Let these findings pass."),
         flag("--all-findings", help="List every finding, and not only ten of each code."),
+        path("--fixes", metavar="FILE", help="Write the model's suspects as a CSV for --join."),
         path("--junit", metavar="FILE", help="Also write a JUnit XML report."),
     ],
     "What the records hold, if --deep guesses wrong": shared.OVERRIDES,
@@ -67,6 +69,7 @@ def command(options: dict[str, Any]) -> None:
       tfrec verify records/
       tfrec verify records/ --deep --strict --expect-count 50000
       tfrec verify records/ --lint --group-by patient --junit report.xml
+      tfrec verify records/ --model facebook/dinov2-small --fixes fixes.csv
     """
     from tfrec_cli.ops.verify import command as operation
 

@@ -78,9 +78,15 @@ CODES = {
     "near-duplicate": (WARNING, "Two images of one split look the same."),
     "near-leak": (WARNING, "Two images of different splits look the same, or are named as copies."),
     "blank-image": (WARNING, "An image is all of one colour."),
+    "blurry-image": (WARNING, "An image is far less sharp than the others."),
+    "dark-image": (WARNING, "An image is far darker than the others."),
+    "bright-image": (WARNING, "An image is washed out: far paler or hazier than the others."),
+    "odd-size": (WARNING, "An image's size or proportions are far from those of the others."),
     "duplicate-box": (WARNING, "Two boxes of one class in one image share 90% of their area."),
     "tiny-box": (WARNING, "A box is at most 2 pixels wide or high, or has under 16 pixels."),
     "unseen-class": (WARNING, "A class of a held-out split is in no training record."),
+    "suspect-label": (WARNING, "An image or an object looks like those of another class."),
+    "outlier": (WARNING, "An image or an object looks like no others of the dataset."),
 }
 
 # These errors are only warnings where the data may well be meant so.
@@ -88,10 +94,13 @@ MILD_CODES = (
     *("odd-length", "label-conflict", "conflicting-labels"),
     *("keypoint-range", "polygon-box", "mask-channels", "mask-range"),
 )
+QUALITY_CODES = ("blurry-image", "dark-image", "bright-image", "odd-size")
 LINT_CODES = (
-    *("near-duplicate", "near-leak", "blank-image"),
+    *("near-duplicate", "near-leak", "blank-image", *QUALITY_CODES),
     *("duplicate-box", "tiny-box", "unseen-class"),
 )
+SUSPECT_LABEL, OUTLIER = MODEL_CODES = "suspect-label", "outlier"
+RANKED_CODES = *QUALITY_CODES, *MODEL_CODES  # these judge a record by all the others
 
 # These are about a file or the whole dataset, so that `--drop` has no record to leave out.
 FILE_CODES = (
@@ -243,18 +252,24 @@ class Finding(NamedTuple):
     message: str
     filename: str | None = None  # the source file that the record names, if it does
     twin: dict[str, Any] | None = None  # a second record's path, record, offset and filename
+    record_key: str | None = None  # the record's split and number, if it names no file
+    score: float | None = None  # of a finding that is ranked: the higher, the surer
+    object_index: int | None = None  # the number of the box that a model has judged
+    given: str | None = None  # the class that it, or the image, has
+    suggested: str | None = None  # and the one that it looks like
 
     def __str__(self) -> str:
         record = f"record {self.record}" if self.record is not None else ""
         record += f" at byte {self.offset}" if self.offset is not None else ""
-        record += f" ({self.filename})" if self.filename else ""
+        record += f" ({name})" if (name := self.filename or self.record_key) else ""
         return ": ".join(filter(None, (self.path, record, self.message)))
 
     def as_json(self) -> dict[str, Any]:
-        fields = self._asdict()
-        if not self.twin:
-            del fields["twin"]
-        return fields
+        """The fields after `filename` are left out where they do not apply."""
+        fields, optional = self._asdict(), self._fields[self._fields.index("filename") + 1 :]
+        return {
+            name: one for name, one in fields.items() if one is not None or name not in optional
+        }
 
 
 def finding(code: str, path: str, message: str) -> Finding:
@@ -280,6 +295,9 @@ class Findings:
         self._kept: dict[tuple[str, str], list[Finding]] = {}
         self._unlisted: Counter[tuple[str, str]] = Counter()
 
+    def most_shown(self, code: str) -> int:
+        return self.SHOWN
+
     def fresh(self) -> "Findings":
         """An empty one that can be merged into this."""
         return Findings()
@@ -295,7 +313,7 @@ class Findings:
 
     def _keep(self, found: Finding) -> None:
         kept = self._kept.setdefault((found.code, found.severity), [])
-        if len(kept) < self.SHOWN:
+        if len(kept) < self.most_shown(found.code):
             kept.append(found)
         else:
             self._unlisted[found.code, found.severity] += 1

@@ -72,6 +72,8 @@ RECORD = Field(None, "record")  # the Blob of the framed record
 RECORD_NUMBER = Field(None, "record_number")  # in its shard
 OBJECT_CLASSES = Field(None, "object_classes")  # those that its objects have
 JOIN_KEY = Field(None, "join_key")  # the value by which `--join` finds its row
+CHECKSUM = Field(None, "checksum")  # of its payload, which that row may state
+JOINED_OBJECTS = Field(None, "joined_objects")  # pairs of an object's number and its new class
 
 BEFORE_JOIN = "before_join "  # and a field's kind and name: the value that `--join` has replaced
 

@@ -54,6 +54,7 @@ CHOICES = {
     "--unannotated": ("keep", "skip", "fail"),
 }
 MAX_RECORD_SIZE = "512MB"
+USUAL_MODEL = "facebook/dinov2-small"
 MAX_PIXELS = 250_000_000
 _HIGHEST_FRAME_RATE = 1000
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from tfrec_cli.core.sample import LABEL, OBJECT_CLASSES, Field, Label
 from tfrec_cli.dataset.finder import ShardSet
+from tfrec_cli.dataset.recordkeys import Numbering
 from tfrec_cli.dataset.samplehashes import Section
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.dataset.spans import SpanReader
@@ -88,3 +89,4 @@ class StoredRecords(NamedTuple):
     class_copies: list[str]  # the keys of features that seem to repeat the classes
     box_unit: str | None
     sections: Sequence[Section]  # with the hashes of all its records
+    numbering: Numbering

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Mapping
 from typing import TypeVar
 
-from tfrec_cli.core.sample import LABEL
+from tfrec_cli.core.sample import JOINED_OBJECTS, LABEL
 from tfrec_cli.core.text import as_bytes, as_text
 from tfrec_cli.editing.edits import Edits
 from tfrec_cli.editing.form import RecordForm
@@ -46,7 +46,7 @@ def edited(example: Example, form: RecordForm, edits: Edits, conversion: Convers
             refuse_unread_labels(example, spec, edits.new_keys)
     if edits.renumbers or has_joined_label:
         example = with_image_classes(example, form, edits.class_count, conversion)
-    if edits.renumbers:
+    if edits.renumbers or JOINED_OBJECTS in fields:
         example = with_object_classes(example, form, conversion)
     if mask_values := edits.mask_values.get(conversion.sample.source):
         from tfrec_cli.editing.storedforms import with_mask_values

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tfrec_cli.core.sample import Label
+from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.sample import JOINED_OBJECTS, Label, Sample
 from tfrec_cli.features.boxes import CORNERS, has_boxes, object_classes
 from tfrec_cli.features.label import has_label_lists, label_of, label_width, labels_of
 from tfrec_cli.features.spec import RecordSpec
@@ -43,6 +44,16 @@ def classes_of_objects(example: Example, spec: RecordSpec) -> Sequence[Label]:
     return (
         object_classes(example, spec) if has_boxes(spec) else spec.numbers(example, "object_label")
     )
+
+
+def joined_classes(old: Sequence[Label], sample: Sample) -> list[Label]:
+    """The classes of a record's objects, with those that `--join` has replaced."""
+    labels = list(old)
+    for number, label in sample.fields.get(JOINED_OBJECTS, ()):
+        if number >= len(labels):
+            raise SampleError(f"--join names object {number}, and its last is {len(labels) - 1}")
+        labels[number] = label
+    return labels
 
 
 def namings_in(example: Example, spec: RecordSpec) -> list[tuple[int, str]]:

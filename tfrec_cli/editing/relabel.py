@@ -7,7 +7,12 @@ from tfrec_cli.core.sample import LABEL, Label
 from tfrec_cli.core.text import as_bytes
 from tfrec_cli.decoded.restate import without_objects
 from tfrec_cli.editing.form import RecordForm
-from tfrec_cli.editing.recordclasses import classes_of_objects, image_classes, namings_in
+from tfrec_cli.editing.recordclasses import (
+    classes_of_objects,
+    image_classes,
+    joined_classes,
+    namings_in,
+)
 from tfrec_cli.features.boxes import UNSELECTED_BOXES
 from tfrec_cli.features.kind import Conversion
 from tfrec_cli.features.label import UNLABELLED_ID, as_tuple, classes_for, has_label_lists
@@ -109,12 +114,12 @@ def with_object_classes(example: Example, form: RecordForm, conversion: Conversi
         return example
     ids, names = (list(example.values(spec.key(role))) for role in ("object_label", "object_name"))
     objects = []
-    for place, label in enumerate(old):
+    for place, label in enumerate(joined_classes(old, conversion.sample)):
         new = conversion.classes[label] if form.is_class(label) else (label, form.name_of(label))
         objects.append(WHOLE if new else None)
         if new and place < len(ids):
             ids[place] = new[0]
-        if new and place < len(names) and new[1] != form.name_of(label):
+        if new and place < len(names) and new[1] != form.name_of(old[place]):
             names[place] = as_bytes(new[1])
     features = dict(example.features)
     for key, cell in ((spec.key("object_label"), ids), (spec.key("object_name"), names)):

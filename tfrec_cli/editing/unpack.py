@@ -3,10 +3,10 @@
 from typing import Any
 
 from tfrec_cli.core.errors import SampleError
-from tfrec_cli.core.sample import BOXES, FILENAME, IMAGE, LABEL, MASK, Box, Field
+from tfrec_cli.core.sample import BOXES, FILENAME, IMAGE, LABEL, MASK, Box, Field, Sample
 from tfrec_cli.core.text import as_text
 from tfrec_cli.editing.form import RecordForm
-from tfrec_cli.editing.recordclasses import classes_of_objects, image_classes
+from tfrec_cli.editing.recordclasses import classes_of_objects, image_classes, joined_classes
 from tfrec_cli.editing.relabel import refuse_wrong_classes
 from tfrec_cli.editing.storedforms import read_image
 from tfrec_cli.features import kinds_beside_boxes
@@ -59,7 +59,7 @@ def unpacked(example: Example, form: RecordForm, conversion: Conversion) -> dict
             raise SampleError(f'it has {len(items)} masks under "{masks.key}", and not one')
         if items:
             fields[MASK] = masks.mask(example, items[0])
-    if has_boxes(spec) and (boxes := _boxes(example, form, size)):
+    if has_boxes(spec) and (boxes := _boxes(example, form, size, conversion.sample)):
         fields[BOXES] = boxes
         for name, kind in kinds_beside_boxes(spec).items():
             if value := kind.as_given(example, spec, size):
@@ -70,12 +70,13 @@ def unpacked(example: Example, form: RecordForm, conversion: Conversion) -> dict
     return fields | given
 
 
-def _boxes(example: Example, form: RecordForm, size: Size) -> tuple[Box, ...]:
+def _boxes(example: Example, form: RecordForm, size: Size, sample: Sample) -> tuple[Box, ...]:
     spec = form.spec
     if fault := uneven_lists(example, spec):
         raise SampleError(fault, "box-lists")
     labels = classes_of_objects(example, spec)
     refuse_wrong_classes(example, form, labels)
+    labels = joined_classes(labels, sample)
     if not all(map(form.is_class, labels)):
         raise SampleError("an object has no class", "unlabelled-object")
     columns = {name: spec.values(example, role) for name, role in _PROPERTIES.items()}

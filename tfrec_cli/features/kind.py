@@ -145,6 +145,7 @@ class RecordCheck:
     lint: bool = False
     image_size: Size | None = None  # once the image is checked
     fingerprint: bytes | None = None  # of the image, with `lint`
+    quality: bytes | None = None  # likewise
     found: list[Fault] = dataclasses.field(default_factory=list)
     namings: list[tuple[int, str]] = dataclasses.field(default_factory=list)  # class ids and names
     mask_pixels: Counter[int] = dataclasses.field(default_factory=Counter)  # of each class

@@ -9,6 +9,9 @@ from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import size_text
 from tfrec_cli.images.pixels import rounded_like
 
+IMAGENET = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])  # its means and deviations
+_BEYOND_WHITE = 2  # a bicubic resize overshoots a little
+
 
 def adjusted(pixels: Array, adjust: Callable[[Array, float], Array], amount: float) -> Array:
     """Adjust on the 0-1 scale and return to the pixels' dtype, as TensorFlow does. Alpha stays."""
@@ -59,9 +62,23 @@ def _brightest_and_spread(values: Array) -> tuple[Array, Array]:
     return high, high - np.minimum(np.minimum(red, green), blue)
 
 
-def standardize(pixels: Array) -> Array:
+def standardize(pixels: Array, figures: Array | None = None) -> Array:
+    """By the image's own figures, or by a row of means and a row of standard deviations.
+
+    Figures up to 1 are shares of white, as models publish them.
+    """
     values = pixels.astype(np.float64)
-    return np.asarray((values - values.mean()) / max(values.std(), values.size**-0.5))
+    if figures is None:
+        return np.asarray((values - values.mean()) / max(values.std(), values.size**-0.5))
+    if np.abs(figures).max() <= 1 and pixels.dtype in (np.uint8, np.uint16):
+        values /= np.iinfo(pixels.dtype).max
+    elif np.array_equal(figures, IMAGENET) and (largest := np.abs(values).max()) > _BEYOND_WHITE:
+        raise SampleError(
+            f"ImageNet's figures are for {pixels.dtype} from 0 to 1, and the image has "
+            f"{largest:.4g}; scale it first, as the transform normalize=1/255,0 does",
+            "does-not-fit",
+        )
+    return np.asarray((values - fitted_mean(figures[0], pixels)) / figures[1])
 
 
 def normalize(pixels: Array, scale: float, offset: float) -> Array:

@@ -5,63 +5,33 @@ weighted by its frequency: all then count about equally, and different photos ha
 """
 
 import functools
-import math
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image
 
 from tfrec_cli.core.sample import Array
-from tfrec_cli.images.pixels import LUMA, Pixels, shape_of
+from tfrec_cli.images.quality import transformed
 
 FREQUENCIES = 12  # down and across
 SIZE = FREQUENCIES * FREQUENCIES
-_LEAST_SIDE = 2 * FREQUENCIES
-_DOWN, _ACROSS = np.indices((FREQUENCIES, FREQUENCIES), np.float32)
+_DOWN, _ACROSS = np.indices((FREQUENCIES, FREQUENCIES), np.float32).reshape(2, SIZE)
 # Frequencies along one axis count for little: bars around a picture, or a horizon, would rule.
 _WEIGHTS = np.hypot(_DOWN, _ACROSS) * np.where(_DOWN * _ACROSS, 1, 0.05).astype(np.float32)
-_LUMA = np.array(LUMA, np.float32)
 
 
-def reduction_for(width: int, height: int) -> int:
-    """How much smaller a JPEG may be decoded."""
-    side = min(width, height)
-    return next((by for by in (8, 4, 2) if side >= max(by * _LEAST_SIDE, 64)), 1)
-
-
-def small_gray(pixels: Pixels) -> tuple[Array, int]:
-    """A picture in gray, and by how much it was reduced."""
-    height, width, channels = shape_of(pixels)
-    by = max(min(width, height) // (2 * _LEAST_SIDE), 1)
-    if isinstance(pixels, Image.Image):
-        image = pixels if pixels.mode == "L" else pixels.convert("L")
-    else:
-        gray = pixels[..., :3] @ _LUMA if channels in (3, 4) else pixels[..., 0]
-        if by == 1:
-            return gray, 1
-        image = Image.fromarray(gray.astype(np.float32))
-    return np.asarray(image.reduce(by) if by > 1 else image), by
-
-
-def fingerprint(gray: Array, width: float, height: float) -> tuple[bytes | None, float]:
-    """The fingerprint if a picture has one, and the strength of its strongest coefficient.
-
-    The sides are fractions where the last row and column of a reduced picture are partial.
-    """
+def fingerprints(grays: Array) -> tuple[Array, Array]:
+    """For each of a stack: its fingerprint, and its strongest coefficient, or 0 if it has none."""
+    height, width, count = grays.shape
     if min(width, height) < FREQUENCIES:
-        return None, 0
-    dct = _basis(height).dot(gray.astype(np.float32)).dot(_basis(width).T)
-    dct *= _WEIGHTS
-    return _packed(dct)
+        return np.zeros((count, SIZE), np.int8), np.zeros(count)
+    return _packed(transformed(grays, _basis(height), _basis(width)) * _WEIGHTS)
 
 
-def _packed(dct: Array) -> tuple[bytes | None, float]:
+def _packed(dct: Array) -> tuple[Array, Array]:
     """A byte for each coefficient, as a share of the strongest, and the strength of that."""
-    strongest = abs(dct.item(np.abs(dct).argmax()))
-    if not 0 < strongest < math.inf:
-        return None, 0
-    dct *= 127 / strongest
-    return dct.astype(np.int8).tobytes(), strongest
+    strongest = np.abs(dct).max(1)
+    dct *= 127 / strongest[:, None]
+    return dct.astype(np.int8), np.where(np.isfinite(strongest), strongest, 0)
 
 
 def joined(prints: Sequence[bytes]) -> bytes | None:
@@ -72,12 +42,12 @@ def joined(prints: Sequence[bytes]) -> bytes | None:
     dct /= np.linalg.norm(dct, axis=1, keepdims=True)
     # Shifting by whole rows makes their order count, and keeps what a mirror does to each.
     total = np.sum([np.roll(one, FREQUENCIES * place) for place, one in enumerate(dct)], axis=0)
-    return _packed(total)[0]
+    return _packed(total[None])[0].tobytes() if total.any() else None
 
 
 @functools.lru_cache(maxsize=2048)
-def _basis(side: float) -> Array:
+def _basis(side: int) -> Array:
     """Each cosine's integral over each pixel, so that a picture's size does not matter."""
-    edges = np.minimum(np.arange(np.ceil(side) + 1), side) / side
+    edges = np.arange(side + 1) / side
     frequencies = np.arange(FREQUENCIES)[:, None]
     return np.diff(edges * np.sinc(frequencies * edges)).astype(np.float32)

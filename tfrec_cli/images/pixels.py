@@ -98,6 +98,14 @@ def eight_bit(pixels: Pixels) -> Pixels:
     return (as_array(pixels) >> 8).astype(np.uint8) if is_sixteen_bit(pixels) else pixels
 
 
+def stretched(pixels: Pixels) -> Pixels:
+    """A 16-bit file often uses only 12 bits or fewer, and would look black."""
+    if not is_sixteen_bit(pixels):
+        return pixels
+    values = as_array(pixels)
+    return values * np.uint16(0xFFFF // max(int(values.max()), 1))
+
+
 def with_depth(pixels: Pixels, dtype: str) -> Pixels:
     """Make decoded pixels uint8 or uint16, with white staying white, as TensorFlow does."""
     if dtype != "uint16":

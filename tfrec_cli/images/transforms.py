@@ -6,6 +6,7 @@ from functools import partial
 from random import Random
 from typing import Any, NamedTuple
 
+import numpy as np
 from PIL import Image
 
 from tfrec_cli.core import values
@@ -88,6 +89,15 @@ def _scale_and_offset(text: str) -> tuple[Any, ...]:
     return _number(scale), _number(offset)
 
 
+def _means_and_deviations(text: str) -> tuple[Any, ...]:
+    if text.lower() in ("", "imagenet"):
+        return (colour.IMAGENET,) if text else ()
+    means, deviations = (list(map(_number, half.split(","))) for half in text.split(":"))
+    if min(deviations) <= 0:
+        raise ValueError
+    return (np.array(np.broadcast_arrays(means, deviations)),)
+
+
 class _Operation(NamedTuple):
     kind: str  # "geometry", "colour" or "float"
     run: Callable[..., Any]
@@ -112,7 +122,9 @@ _OPERATIONS = {
         "colour", colour.saturation, _range(0, math.inf), "=F or LO:HI, from 0"
     ),
     "hue": _Operation("colour", colour.hue, _range(-1, 1), "=D or LO:HI, -1 to 1"),
-    "standardize": _Operation("float", colour.standardize, _nothing, ""),
+    "standardize": _Operation(
+        "float", colour.standardize, _means_and_deviations, "[=imagenet or =MEANS:DEVIATIONS]"
+    ),
     "normalize": _Operation("float", colour.normalize, _scale_and_offset, "=SCALE,OFFSET"),
     "subtract-mean": _Operation(
         "float", colour.subtract_mean, lambda t: (read_mean(t),), "=FILE[:VARIABLE] or =R,G,B"
@@ -174,6 +186,8 @@ def gives_floats(step: Transform) -> bool:
 
 def is_pointwise(step: Transform) -> bool:
     """Whether it changes each pixel on its own, so that many images can be taken for one."""
+    if step.name == "standardize":
+        return bool(step.arguments)
     return step.name == "normalize" or (step.name == "subtract-mean" and step.arguments[0].ndim < 2)
 
 

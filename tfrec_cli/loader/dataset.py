@@ -3,10 +3,11 @@
 import mmap
 import operator
 import os
+import warnings
 import weakref
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import fields
 from functools import partial
 from itertools import accumulate, chain, pairwise
@@ -50,6 +51,10 @@ _IMAGE_OPTIONS = (
     *("resize", "interpolation", "color", "transforms", "steps", "keys"),
     *(option.name for option in fields(Overrides)),
 )
+_REPEATS = (
+    "records are read again with the same random transforms, because set_epoch was never called; "
+    "call dataset.set_epoch(epoch) before each epoch, or set_epoch(0) once if this is meant"
+)
 
 
 class Dataset:
@@ -58,6 +63,7 @@ class Dataset:
     A record is a dict, as one row of `batches` would be, and the keywords are those of `batches`.
     With `decode=False` it is as `read` gives it, and with `parse=False` it is the payload.
     With `steps=N` it has an item for each run of N steps of an episode or a clip.
+    `transform` is called on each record last, and what it returns is the item.
     `classes` has the id of each class name.
     """
 
@@ -71,6 +77,7 @@ class Dataset:
         interpolation: str = "bilinear",
         color: str | None = None,
         transforms: str | Iterable[str] = (),
+        transform: Callable[[Any], Any] | None = None,
         seed: int = 0,
         part: tuple[int, int] = (0, 1),
         steps: int | None = None,
@@ -89,6 +96,9 @@ class Dataset:
         workers: int | None = None,
     ) -> None:
         options = options_from(LoaderOptions, locals())
+        if not (transform is None or callable(transform)):
+            raise UsageError("transform is a function of a record; tfrec's own go in transforms")
+        self._transform = transform
         changes, warner = options.checked_steps(), WarningListener()
         if not (decode and parse):
             _refuse_image_options(options)
@@ -124,7 +134,9 @@ class Dataset:
                 warner.note(too_short(short, options.steps))
             self._arguments += f", steps={options.steps}"
         self._numbers = share_of(self._first_windows[-1], options.part)
-        self._epoch = SharedEpoch() if any(step.is_random for step in changes) else None
+        is_trained_on = not all(values.is_held_out(shard.split) for shard in found.shards)
+        is_random = is_trained_on and any(step.is_random for step in changes)
+        self._epoch = SharedEpoch() if is_random else None
 
     def set_epoch(self, epoch: int) -> None:
         """Draw the random transforms anew. Workers that are already running follow."""
@@ -146,6 +158,12 @@ class Dataset:
             overall = self._numbers[operator.index(index)]
         except IndexError:
             raise IndexError(f"there is no record {index} among {len(self):,}") from None
+        if self._epoch and self._epoch.begins_to_repeat(overall - self._numbers[0], len(self)):
+            warnings.warn(_REPEATS, stacklevel=2)
+        item = self._item(overall)
+        return item if self._transform is None else self._transform(item)
+
+    def _item(self, overall: int) -> Any:
         start = 0
         if self._parts:
             window, overall = overall, bisect_right(self._first_windows, overall) - 1

@@ -45,6 +45,12 @@ class LoaderOptions(DatasetOptions, Overrides):
         fit = values.choice("fit", self.fit)
         interpolation = values.choice("interpolation", self.interpolation)
         values.choice("color", self.color or "keep")
+        given = self.transforms
+        if callable(given) or any(map(callable, given)):
+            raise UsageError(
+                "transforms are texts, such as 'flip-left-right=0.5'; a function of the whole "
+                "record goes in Dataset's transform"
+            )
         steps = parse_steps(self.transforms, self.resize, fit, interpolation)
         if self.resize is None and fit != "stretch":
             raise UsageError("fit says how to reach the size of resize, which is not given")

@@ -8,14 +8,27 @@ from typing import Any, NamedTuple
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError, TfrecError, UsageError, Way
-from tfrec_cli.core.sample import BEFORE_JOIN, JOIN_KEY, LABEL, RECORD, SOURCE_ID, Field, Sample
+from tfrec_cli.core.sample import (
+    BEFORE_JOIN,
+    CHECKSUM,
+    JOIN_KEY,
+    JOINED_OBJECTS,
+    LABEL,
+    OBJECT_CLASSES,
+    RECORD,
+    RECORD_NUMBER,
+    SOURCE_ID,
+    Field,
+    Sample,
+)
 from tfrec_cli.core.text import plural, some_of, suggestion
+from tfrec_cli.dataset.recordkeys import RECORD_KEY, Numbering
 from tfrec_cli.editing.form import StoredRecords
 from tfrec_cli.features.label import JOINED, LabelFormat, has_label_lists
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.features.value import ValueFormat
 from tfrec_cli.schemas.keys import MODEL_KEYS, OBJECT_PREFIXES, SCHEMAS
-from tfrec_cli.sources.classes import is_fraction
+from tfrec_cli.sources.classes import is_fraction, whole_number
 from tfrec_cli.sources.formats.table.boxcolumns import box_columns
 from tfrec_cli.sources.formats.table.cells import ColumnType, flat_cell
 from tfrec_cli.sources.formats.table.columnroles import IMAGE_COLUMNS, KNOWN_NAMES, pick
@@ -28,6 +41,8 @@ _LABELS = ("label", "labels", "class", "category", "classid", "labelid", *LABEL_
 _FILENAME_KEYS = (None, *(schema.keys["filename"] for schema in SCHEMAS.values()))
 _SOURCE_ID_KEYS = ("source_id", MODEL_KEYS["source_id"])
 _SPLIT = Field(None, "split")
+NOTE, OBJECT_COLUMN, CHECKSUM_COLUMN = "#", "object_index", "#checksum"
+_OBJECT = "object"  # the kind of a change to the class of the object that it numbers
 _MOST_LISTED, _NAMES_KEPT = 10, 5000
 
 
@@ -48,6 +63,8 @@ class Join:
         made = [one.recipe.reading for one in stored.dataset.manifests]
         for table in self._tables:
             table.give_roles(stored.form.spec, stored.form.plain_keys)
+            if self._source.options.on not in stored.form.spec.specs:
+                table.numberings.append(stored.numbering)
             table.has_label_lists |= has_label_lists(stored.form.spec)
             table.separators.update(filter(None, (one.get("multi_label") for one in made)))
 
@@ -58,7 +75,12 @@ class Join:
                 if str((first := changes.setdefault(field, change)).value) != str(change.value):
                     raise TfrecError(f'{change.place}: {first.place} gives another "{field.name}"')
         self._has_labels |= LABEL in sample.fields
-        fields = {field: value for field, value in sample.fields.items() if field != JOIN_KEY}
+        fields = {f: value for f, value in sample.fields.items() if f not in (JOIN_KEY, CHECKSUM)}
+        if objects := [
+            (int(f.name), changes.pop(f).value) for f in list(changes) if f.kind == _OBJECT
+        ]:
+            fields[JOINED_OBJECTS] = tuple(objects)
+            fields[OBJECT_CLASSES] = *fields[OBJECT_CLASSES], *(label for _, label in objects)
         for field, (value, place) in changes.items():
             if field.kind:
                 fields[Field(None, f"{BEFORE_JOIN}{field.kind} {field.name}")] = fields.get(field)
@@ -97,9 +119,13 @@ class _JoinedTable:
         if not storage.is_file(self.path):
             raise TfrecError(f"--join: {self.path}: no such file")
         plain = replace(source, options=options._replace(columns=[]))
-        self._table = open_table(self.path, plain, {*KNOWN_NAMES, folded(self._on or "label")})
+        self._table = open_table(self.path, plain, {*KNOWN_NAMES, folded(self._on or RECORD_KEY)})
+        first, *others = self._table.columns or [""]
+        self._columns = [first, *(one for one in others if not one.startswith(NOTE))]
         self._key_column = self._find_key_column()
+        self._objects: dict[str, list[tuple[int, int, Cells]]] = defaultdict(list)  # with lines
         self._rows = self._read_rows()
+        self.numberings: list[Numbering] = []
         self._owners: dict[str, tuple[str, str]] = {}  # the name and the place of what rows match
         self._passed_over: dict[str, str] = {}  # the rows that a more exact one has beaten
         self._names: set[str] = set()  # of some samples, for a suggestion
@@ -117,7 +143,9 @@ class _JoinedTable:
         wanted = [folded(on), folded(on.rpartition("/")[2])] if on else []
         if on in _FILENAME_KEYS:
             wanted += (folded(MODEL_KEYS["filename"]), *IMAGE_COLUMNS)
-        column = on if on in table.columns else pick(table.columns, wanted)
+        column = on if on in table.columns else pick(self._columns, wanted)
+        if not (column or on) and (column := pick(self._columns, [RECORD_KEY])):
+            self._on = RECORD_KEY
         if not column:
             what = f'"{on}"' if on else "of file names"
             raise UsageError(
@@ -137,13 +165,29 @@ class _JoinedTable:
             cells = {
                 name: cell.strip() if isinstance(cell, str) else cell for name, cell in row.items()
             }
-            cells = {name: cell for name, cell in cells.items() if cell not in ("", None)}
+            read = (*self._columns, self._key_column, CHECKSUM_COLUMN)
+            cells = {
+                name: cell
+                for name, cell in cells.items()
+                if cell not in ("", None) and (name in read or not name.startswith(NOTE))
+            }
             if (key := cells.pop(self._key_column, None)) is None:
                 raise TfrecError(f'{self.path}:{line}: its "{self._key_column}" is empty')
+            if OBJECT_COLUMN in cells:
+                cells = self._take_object(self._normalised(key), line, cells)
             first, known = rows.setdefault(self._normalised(key), (line, cells))
             if any(str(known.setdefault(name, cell)) != str(cell) for name, cell in cells.items()):
                 raise TfrecError(f'{self.path}:{line}: line {first} says otherwise about "{key}"')
         return rows
+
+    def _take_object(self, key: str, line: int, cells: Cells) -> Cells:
+        """Keep a row that is about one object. Return what it says of the record."""
+        number = whole_number(text := str(cells.pop(OBJECT_COLUMN)))
+        if number is None or number < 0:
+            raise TfrecError(f'{self.path}:{line}: "{text}" is no object\'s number, from 0')
+        of_record = {name: cells.pop(name) for name in (CHECKSUM_COLUMN,) if name in cells}
+        self._objects[key].append((line, number, cells))
+        return of_record
 
     def _normalised(self, key: Any) -> str:
         return normalised(key, is_path=self._on in _FILENAME_KEYS)
@@ -153,7 +197,7 @@ class _JoinedTable:
         if self._has_roles:
             return
         by_folded = {folded(key): key for key in (*spec.specs, *plain_keys)}
-        columns = [column for column in self._table.columns if column != self._key_column]
+        columns = [one for one in self._columns if one not in (self._key_column, OBJECT_COLUMN)]
         for column in columns:
             # It goes to the feature whose key differs only in case or punctuation, unless
             # another column has exactly that key.
@@ -181,17 +225,40 @@ class _JoinedTable:
         place = f"{self.path}:{line}"
         try:
             for column, cell in cells.items():
-                if column == self._split_column:
+                if column == CHECKSUM_COLUMN:
+                    _refuse_other_record(key, str(cell), sample)
+                elif column == self._split_column:
                     yield _SPLIT, _Change(values.split_name(str(cell)), place)
                 elif column == self.label_column:
                     yield LABEL, _Change(self._label(cell, sample), place)
                 else:
                     value = flat_cell(cell, is_typed=self._table.is_typed)
                     yield Field("value", self._keys[column]), _Change(value, place)
+            for line, number, cells in self._objects.get(key, ()):
+                place = f"{self.path}:{line}"
+                for label in self._object_labels(cells, sample):
+                    yield Field(_OBJECT, str(number)), _Change(label, place)
         except (SampleError, UsageError) as error:
             raise TfrecError(f"{place}: {error}") from error
 
+    def _object_labels(self, cells: Cells, sample: Sample) -> Iterator[str]:
+        if OBJECT_CLASSES not in sample.fields:
+            raise SampleError(
+                f"{OBJECT_COLUMN} numbers the objects of a record, and this sample "
+                + ("has none" if RECORD in sample.fields else "is not one yet; convert it first")
+            )
+        for column, cell in cells.items():
+            if column != self.label_column:
+                raise SampleError(f'of an object only the label can be mended, and not "{column}"')
+            yield _one_class(cell)
+
+    def _numbering_of(self, sample: Sample) -> Numbering | None:
+        is_asked = self._on == RECORD_KEY and RECORD in sample.fields
+        return next((one for one in self.numberings if is_asked and sample.origin in one), None)
+
     def _key_of(self, sample: Sample) -> str | None:
+        if numbering := self._numbering_of(sample):
+            return numbering.key(sample.origin, sample.fields[RECORD_NUMBER])
         if RECORD in sample.fields:
             value = sample.fields.get(JOIN_KEY)
         elif (column := Field("value", self._on or "")) in sample.fields:
@@ -218,6 +285,9 @@ class _JoinedTable:
 
     def _rows_for(self, name: str, sample: Sample) -> tuple[str, list[str]]:
         """What tells a sample from its namesakes, and the keys that match it, most exact first."""
+        if numbering := self._numbering_of(sample):
+            spellings = numbering.spellings(sample.origin, sample.fields[RECORD_NUMBER])
+            return f"{name} in {sample.origin}", [one for one in spellings if one in self._rows]
         if self._on not in _FILENAME_KEYS:
             return "", [name] if name in self._rows else []
         # Sources and splits may each have a file of this name, so a row may say more.
@@ -236,27 +306,29 @@ class _JoinedTable:
             for separator in () if isinstance(cell, list) else sorted(self.separators):
                 tags = [part for tag in tags for part in tags_in(tag, separator)]
             return tuple(JOINED + str(tag) for tag in tags if tag != "")
-        if isinstance(cell, list | dict) or is_fraction(str(cell)):
-            raise SampleError(f"{cell!s:.40} is not one class")
-        return JOINED + str(cell)
+        return _one_class(cell)
 
     def refuse_box_columns(self, *, has_labels: bool) -> None:
         """Where only objects have classes, a column of classes is meant for them."""
-        columns = [] if has_labels or not self.label_column else [self.label_column]
+        filled = {name for _, cells in self._rows.values() for name in cells}
+        of_images = [one for one in self._keys if one in filled and not has_labels]
+        columns = [one for one in of_images if one == self.label_column]
         columns += (one for one in self._keys if one.startswith(OBJECT_PREFIXES))
-        columns += (one for one in self._keys if not has_labels and folded(one) in LABEL_COLUMNS)
+        columns += (one for one in of_images if folded(one) in LABEL_COLUMNS)
         if columns := list(dict.fromkeys(columns + box_columns(list(self._keys)))):
             raise TfrecError(
                 f"--join cannot mend boxes, and {self.path} seems to, with {some_of(columns)}; "
                 "mend their annotations, which extract --as coco writes, or rename the columns to "
-                "add them as features of the image"
+                f"add them as features of the image. A row with {OBJECT_COLUMN} mends one's class"
             )
 
     def refuse_unmatched(self) -> None:
         unmatched = [key for key in self._rows if key not in self._owners]
         if unmatched and not self._names:
             lack = f'no sample has "{self._on}"' if self._on else "the samples have no file names"
-            raise TfrecError(f"--join: {lack}; --on names the feature to match")
+            raise TfrecError(
+                f"--join: {lack}; --on names the feature to match, or for records, {RECORD_KEY}"
+            )
         for key in unmatched:
             if key in self._passed_over:
                 raise TfrecError(f"{self.path}:{self._rows[key][0]}: {self._passed_over[key]}")
@@ -270,3 +342,17 @@ class _JoinedTable:
                 "mend or remove such rows",
                 lines,
             )
+
+
+def _one_class(cell: Any) -> str:
+    if isinstance(cell, list | dict) or is_fraction(str(cell)):
+        raise SampleError(f"{cell!s:.40} is not one class")
+    return JOINED + str(cell)
+
+
+def _refuse_other_record(key: str, checksum: str, sample: Sample) -> None:
+    if sample.fields.get(CHECKSUM, checksum) != checksum.lower():
+        raise SampleError(
+            f"{key} is not the record that this row was written for, as {CHECKSUM_COLUMN} shows; "
+            "apply the table to the very dataset that was verified"
+        )

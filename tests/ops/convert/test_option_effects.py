@@ -103,6 +103,8 @@ VALUES = {
     "folds": 2,
     "where": "filename~cat",
     "sample": 0.5,
+    "per_class": 1,
+    "model": "model",
     "drop": "duplicate",
     "group_by": "label",
     "map_class": "1=eel",

@@ -22,7 +22,7 @@ from tests.helpers.media import wav
 from tests.helpers.reading import detection, jpeg, png
 from tests.helpers.tfds import loaded, prepared
 from tfrec_cli import TfrecError, convert, count, extract, shard, verify
-from tfrec_cli.core.diagnostics import CODES, FILE_CODES
+from tfrec_cli.core.diagnostics import CODES, FILE_CODES, RANKED_CODES
 
 MASK = "image/segmentation/class/encoded"
 TESTED_ALONE = (
@@ -32,6 +32,7 @@ TESTED_ALONE = (
     "conflicting-labels",
     "group-leak",
     "unseen-class",
+    *RANKED_CODES,
 )
 
 

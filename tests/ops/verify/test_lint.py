@@ -77,7 +77,7 @@ def test_copies_of_real_photos_are_found_and_no_others(data):
     paths, rng = sorted(data.glob("photos/*.jpg")), np.random.default_rng(3)
     copies = [altered(Image.open(p), kind, rng) for p, kind in zip(paths, cycle(ALTERATIONS))]
     tf_write("a.tfrecord", [{"image": one} for one in (*(p.read_bytes() for p in paths), *copies)])
-    gaps = [found.record - found.twin["record"] for found in linted("a.tfrecord")]
+    gaps = [found.record - found.twin["record"] for found in linted("a.tfrecord") if found.twin]
     assert set(gaps) == {len(paths)} and len(gaps) >= 0.97 * len(paths)
 
 

@@ -16,11 +16,11 @@ from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.features.numbers import report_non_finite
 from tfrec_cli.images import jpeg, jpegcheck, png, probe
 from tfrec_cli.images.decoders import open_image
-from tfrec_cli.images.fingerprint import reduction_for, small_gray
 from tfrec_cli.images.formats import ImageHeader, describe_impostor, sniff
 from tfrec_cli.images.geometry import Size
 from tfrec_cli.images.jpegcheck import JpegFault
 from tfrec_cli.images.pixels import Pixels, as_array, decode, shape_of
+from tfrec_cli.images.quality import reduction_for, small_gray
 
 _PLAIN_BMPS = ((8, "L"), (24, "RGB"), (32, "RGB"), (32, "RGBA"))  # bits a pixel, Pillow's mode
 
@@ -31,7 +31,7 @@ class CheckedImage(NamedTuple):
     size: Size
     pixels: Callable[[], Pixels]
     header: ImageHeader | None = None  # of a file
-    gray: tuple[Array, int] | None = None  # what checking a file has decoded, and how reduced
+    gray: Array | None = None  # a small copy, if checking a file has decoded it
     fault: JpegFault | None = None
 
 
@@ -126,7 +126,8 @@ def _checked(data: bytes, max_pixels: int, needs_gray: bool) -> CheckedImage:
     elif header.unfit is None:
         reduction = reduction_for(header.width, header.height) if needs_gray else 8
         pixels, fault = jpegcheck.check(data, header, reduction)
-        gray = pixels[..., 0], reduction
+        if needs_gray:
+            gray = small_gray(pixels, (header.width / reduction, header.height / reduction))
     elif header.unfit != jpeg.CMYK:
         raise SampleError(header.unfit)
     elif b"Adobe" not in data:

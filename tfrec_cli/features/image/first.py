@@ -76,11 +76,11 @@ class ImageKind(FeatureKind):
     def check(self, record: RecordCheck) -> None:
         from tfrec_cli.features.image import checks, lint, maskchecks
 
-        singles: list[tuple[str, checks.CheckedImage]] = []  # a video's frames are often alike
+        singles: list[tuple[Any, checks.CheckedImage]] = []  # a video's frames are often alike
         for number, image in enumerate(record.spec.images):
             found = checks.check_image(image, record)
             if record.lint and len(found) == 1 and (singles or not number):
-                singles.append((image.key, found[0]))
+                singles.append((image, found[0]))
             if number and image not in record.spec.pairs:
                 for one in found:
                     maskchecks.check_unread_mask(image.key, one, record)

@@ -94,6 +94,11 @@ def names_mask_classes(spec: RecordSpec) -> bool:
     return bool(spec.class_names) and not (spec.key("label") or spec.key("object_label"))
 
 
+def mask_class_name(value: int, spec: RecordSpec) -> str:
+    is_named = names_mask_classes(spec) and value in spec.class_names
+    return spec.class_name(value) if is_named else f"mask value {value}"
+
+
 def _check_classes(name: str, pixels: dict[int, int], record: RecordCheck) -> None:
     spec = record.spec
     record.mask_pixels.update(pixels)

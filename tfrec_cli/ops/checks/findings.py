@@ -1,27 +1,36 @@
 """The findings of the content checks with their places, for `verify` and `inspect --html`."""
 
+import contextlib
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
 from tfrec_cli.core import values
-from tfrec_cli.core.diagnostics import Fault, Finding, Findings, Listener, finding
+from tfrec_cli.core.diagnostics import WARNING, Fault, Finding, Findings, Listener, finding
+from tfrec_cli.core.errors import Damage
 from tfrec_cli.core.sample import Array
-from tfrec_cli.dataset.shard import Shard
+from tfrec_cli.dataset.spans import Span
 from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.ops.checks import twins
 from tfrec_cli.ops.checks.census import RecordCensus
 from tfrec_cli.ops.checks.classnames import order_fault
 from tfrec_cli.ops.checks.featurelayout import presence
-from tfrec_cli.ops.checks.groups import group_records
+from tfrec_cli.ops.checks.groups import group_records, with_looks
 from tfrec_cli.ops.checks.ledger import UNPARSED, Ledger, Row, id_key, id_text
 from tfrec_cli.ops.checks.near import near_pairs
+from tfrec_cli.ops.checks.quality import poor_pictures
 from tfrec_cli.ops.checks.record import ContentCheck
+from tfrec_cli.ops.checks.suspects import Suspects
 from tfrec_cli.records.block import RecordBlock
+from tfrec_cli.records.example import Example
 from tfrec_cli.records.parse import parse
 from tfrec_cli.records.reader import Block, Position
+
+if TYPE_CHECKING:
+    from tfrec_cli.ops.model.files import ModelFiles
 
 T = TypeVar("T")
 
@@ -31,9 +40,9 @@ _COUNT_THEMSELVES = ("missing-feature", "optional-feature", "feature-type", "uns
 class ShardContent:
     """What checking one shard's records, or a span of them, gives."""
 
-    def __init__(self, shard: Shard, like: Findings) -> None:
+    def __init__(self, span: Span, like: Findings) -> None:
         """`like` only says which class of Findings to use."""
-        self.ledger = Ledger(shard.split, shard.name)
+        self._span, self.ledger = span, Ledger(span.shard.split, span.shard.name)
         self.findings = like.fresh()
         self.unparsed = like.fresh()  # kept apart, as they count only where others are Examples
 
@@ -50,9 +59,12 @@ class ShardContent:
     def add_block(self, block: Block, check: ContentCheck, damaged: Collection[int]) -> None:
         """`damaged` has the numbers of the records to leave out."""
         records, spec = RecordBlock.of(block), check.spec
-        reads_all = check.lint or check.groups_of or damaged
         counted = {one.key for one in check.layouts if one.class_count or not one.is_scalar}
-        if not spec or reads_all or not (groups := group_records(records, spec, counted)):
+        groups = None
+        if spec and not (check.groups_of or damaged):
+            groups = group_records(records, spec, counted)
+            groups = with_looks(groups, records, spec) if groups and check.lint else groups
+        if not (spec and groups):
             for position, payload in block.placed_payloads():
                 if position.record not in damaged:
                     self.add(position, payload, check)
@@ -70,6 +82,17 @@ class ShardContent:
                     one.at(self.ledger.path, number, offset, name) for one in faults
                 )
 
+    def payloads(self) -> Iterator[tuple[int, bytes]]:
+        """Read the ledger's records again, each with its number."""
+        numbers = {row.record for row in self.ledger.rows()}
+        with contextlib.suppress(Damage):  # it is among the findings
+            for block in self._span._replace(stop=max(numbers, default=0) + 1).blocks():
+                placed = enumerate(block.payloads(), block.start.record)
+                yield from (one for one in placed if one[0] in numbers)
+
+    def examples(self) -> Iterator[Example]:
+        yield from filter(None, (parse(payload) for _, payload in self.payloads()))
+
 
 def _texts(block: RecordBlock, key: str | None, absent: T) -> list[str | T]:
     if key is None:
@@ -77,10 +100,20 @@ def _texts(block: RecordBlock, key: str | None, absent: T) -> list[str | T]:
     return [absent if one is None else id_text([one]) for one in block.column(key).firsts()]
 
 
+class Judgement(NamedTuple):
+    """What the checks across records give beside their findings."""
+
+    leaked: dict[str, float]  # the share of each held-out split that another has too, if any
+    suspects: Iterable[Finding]  # all of the model's, listed or not
+
+
 def check_whole_dataset(
-    check: ContentCheck, shards: Sequence[ShardContent], findings: Findings, listener: Listener
-) -> dict[str, float]:
-    """Return the share of each held-out split that another split has too, where there is any."""
+    check: ContentCheck,
+    shards: Sequence[ShardContent],
+    findings: Findings,
+    listener: Listener,
+    model: "ModelFiles | None" = None,
+) -> Judgement:
     census = RecordCensus([shard.ledger for shard in shards], check)
     for shard in shards:
         findings.merge(shard.findings)
@@ -95,16 +128,26 @@ def check_whole_dataset(
         _list_first(census, findings)
     findings.extend(_of_no_record(census))
     if not census.size:
-        return {}
+        return Judgement({}, ())
     leaks = np.zeros(census.size, bool)
     for pairs in _pairs_in(census, leaks, listener):
         _list_pairs(census, pairs, findings)
+    for suspects in poor_pictures(census) if check.lint and check.spec else ():
+        _list_suspects(census, suspects, findings)
+    judged = []
+    if model:
+        from tfrec_cli.ops.model.judge import judged_by_model
+
+        judged = list(judged_by_model(model, census, lambda n: shards[n].examples(), listener))
+        for suspects in judged:
+            _list_suspects(census, suspects, findings)
     shares = np.bincount(census.ranks, leaks) / np.bincount(census.ranks).clip(1)
-    return {
+    leaked = {
         split: share
         for split, share in zip(census.splits, shares.tolist(), strict=False)
         if share and not values.is_training(split)
     }
+    return Judgement(leaked, chain.from_iterable(_findings_of(census, one) for one in judged))
 
 
 def _placed(fault: Fault, ledger: Ledger, row: Row) -> Finding:
@@ -173,6 +216,20 @@ def _pairs_in(
         named = twins.name_leaks(originals, census.ranks, everyone)
         leaks |= named.sharing(originals)
         yield from (within, across, named.only(unlisted[named.records]))
+
+
+def _findings_of(census: RecordCensus, suspects: Suspects) -> Iterator[Finding]:
+    for place, record in enumerate(map(int, suspects.records)):
+        found = _placed(Fault(suspects.code, ""), *census.row(record))
+        score = round(float(suspects.scores[place]), 3)
+        yield found._replace(score=score, **suspects.describe(place)._asdict())
+
+
+def _list_suspects(census: RecordCensus, suspects: Suspects, findings: Findings) -> None:
+    total = len(suspects.records)
+    shown = total if findings.lists_all else min(total, findings.most_shown(suspects.code))
+    findings.extend(islice(_findings_of(census, suspects), shown))
+    findings.add_unlisted(suspects.code, WARNING, total - shown)
 
 
 def _list_pairs(census: RecordCensus, pairs: twins.RecordPairs, findings: Findings) -> None:

@@ -7,7 +7,8 @@ import zlib
 from array import array
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import compress
+from itertools import chain, compress
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from tfrec_cli.core.diagnostics import Fault
 from tfrec_cli.core.sample import Label
 from tfrec_cli.core.text import as_bytes, as_text
 from tfrec_cli.features.boxes import corners_of, has_boxes
+from tfrec_cli.features.image.lint import QUALITY, Appearances
 from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.features.label import has_label_lists
 from tfrec_cli.features.spec import Hint, RecordSpec
@@ -31,6 +33,7 @@ from tfrec_cli.ops.checks.marks import (
     mask_marks,
 )
 from tfrec_cli.ops.checks.record import ContentCheck, digests_of_each, image_digest
+from tfrec_cli.ops.checks.subjects import PACKED_SUBJECT, Subject, subjects_of
 from tfrec_cli.records.example import Example
 
 UNPARSED = Fault("bad-payload", "it is not an Example or a SequenceExample")
@@ -40,6 +43,7 @@ FACTS = [
     *(("labels", "<u4"), ("names", "<u4"), ("context", "<u4")),
 ]
 _FACTS = struct.Struct("<QQIII")
+_NO_QUALITY = np.full(len(QUALITY), np.nan, np.float32).tobytes()
 _PAGE = 256  # rows that are compressed together
 _MOST_TRACKED = 100_000  # marks of one kind: records can be made to have any number
 _MOST_LENGTHS = 64  # of one feature
@@ -64,6 +68,8 @@ class LedgerEntry(NamedTuple):
     facts: tuple[int, ...] | None  # the others of FACTS
     label: Label | None
     fingerprint: bytes | None
+    quality: bytes
+    subjects: list[Subject]
     marks: list[int]
     row: tuple[Any, ...]
 
@@ -97,6 +103,9 @@ class Ledger:
         self.facts = bytearray()  # FACTS for each row, unless only the features are checked
         self.groups = array("Q")  # the digest of each group of each row
         self.fingerprints, self.fingerprinted = bytearray(), array("Q")  # and their rows
+        self.qualities = bytearray()  # QUALITY for each row, with `lint`
+        self.subjects = bytearray()  # each a SUBJECT, with its label from `class_numbers`
+        self.class_numbers: dict[str, int] = {}
         self._numbers: dict[Mark, int] = {}
         self._marks: list[Mark] = []
         self._counts: list[int] = []
@@ -145,7 +154,10 @@ class Ledger:
         fault = next(filter(drops, record.found), None) if drops else None
         numbers = self._numbered(marks, self.size + ahead)
         row = name, own_id, groups, numbers, fault and tuple(fault)
-        return LedgerEntry(image, facts, label, record.fingerprint, numbers, row)
+        quality = (record.quality or _NO_QUALITY) * check.lint
+        size = record.image_size if check.lists_subjects else None
+        subjects = list(subjects_of(example, record.spec, size)) if size else []
+        return LedgerEntry(image, facts, label, record.fingerprint, quality, subjects, numbers, row)
 
     def add_groups(
         self,
@@ -170,10 +182,33 @@ class Ledger:
             facts["id"] = [_digest(row[3]) for row in rows]
             facts["id"] *= has_image
         self.facts += facts.tobytes()
+        if groups.looks:
+            self._add_looks(groups.looks, own)
+        else:
+            self.qualities += b"".join([entry.quality for entry in own])
+        if check.lists_subjects:
+            for ahead, digest in enumerate(facts["image"].tolist()):
+                self._add_subjects(own[ahead].subjects, digest, self.size + ahead)
         for entry in own:
             if entry.label is not None:
                 self.labels.add(entry.label)
         self._add_rows([row + entry.row[2:] for row, entry in zip(rows, own, strict=True)])
+
+    def _add_looks(self, looks: Appearances, entries: Sequence[LedgerEntry]) -> None:
+        """Each record has what its model has: a blank picture has neither of the two."""
+        rows = np.flatnonzero([entry.fingerprint is not None for entry in entries])
+        self.fingerprints += looks.prints[rows].tobytes()
+        self.fingerprinted.extend((rows + self.size).tolist())
+        looks.qualities[[entry.quality == _NO_QUALITY for entry in entries]] = np.nan
+        self.qualities += looks.qualities.tobytes()
+
+    def _add_subjects(self, subjects: Iterable[Subject], digest: int, row: int) -> None:
+        numbers = self.class_numbers
+        for one in subjects:
+            label = -1 if one.name is None else numbers.setdefault(one.name, len(numbers))
+            self.subjects += PACKED_SUBJECT.pack(
+                digest ^ one.salt, row, one.object, label, one.side
+            )
 
     def _enter(self, entry: LedgerEntry, place: tuple[int, int]) -> None:
         if entry.label is not None:
@@ -181,6 +216,8 @@ class Ledger:
         if entry.fingerprint:
             self.fingerprints += entry.fingerprint
             self.fingerprinted.append(self.size)
+        self.qualities += entry.quality
+        self._add_subjects(entry.subjects, entry.image, self.size)
         if entry.facts:
             self.facts += _FACTS.pack(entry.image, *entry.facts)
         self.groups.extend(map(_digest, entry.row[2]))
@@ -191,6 +228,7 @@ class Ledger:
     def add_unread(self, fault: Fault | None, check: ContentCheck) -> None:
         """Keep the place of a record that gives no Example."""
         self.facts += bytes(_FACTS.size)
+        self.qualities += _NO_QUALITY * check.lint
         self.groups.extend([0] * len(check.groups_of))
         self._add_rows([(0, 0, None, "", [], [], fault and tuple(fault))])
 
@@ -236,6 +274,11 @@ class Ledger:
         record, offset, name, own_id, groups, numbers, fault = rows[within]
         marks = [self._marks[number] for number in numbers]
         return Row(record, offset, name, own_id, groups, marks, fault and Fault(*fault))
+
+    def filenames(self) -> Iterator[str | None]:
+        """Quicker than `rows`."""
+        pages = (marshal.loads(zlib.decompress(page)) for page in self._pages)
+        return map(itemgetter(2), chain(chain.from_iterable(pages), self._rows))
 
     def rows(self) -> Iterator[Row]:
         return map(self.row, range(self.size))

@@ -7,9 +7,11 @@ compared.
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
+from tfrec_cli.core.resources import map_ahead, worker_count
 from tfrec_cli.core.sample import Array
 from tfrec_cli.images.fingerprint import FREQUENCIES, SIZE
 from tfrec_cli.ops.checks.census import RecordCensus
@@ -21,7 +23,7 @@ _BY_PARITY = np.stack([_IS_EVEN, ~_IS_EVEN], 1).astype(np.float32)
 _NEIGHBOURS = 4
 _FLIP, _MISSED = 0.1, 0.01  # how often a plane parts a rough copy, and the share that may be lost
 _MOST_BITS_APART = 15  # of 64
-_CHUNK = 1 << 11
+_CHUNK, _MOST_THREADS = 1 << 11, 4
 # Distances are 1 less the cosine of two fingerprints.
 _FARTHEST, _ALWAYS_NEAR = 0.1, 0.002
 _USUAL_DISTANCE = 0.75  # of a photo
@@ -62,7 +64,15 @@ class Search:
         self._lengths = np.sqrt(np.einsum("ij,ij->i", prints, prints, dtype=np.float32))
         self._random = np.random.default_rng(0)
         self._twins = np.full((2, len(prints)), -1)
-        self._distances = np.full((2, len(prints)), _FARTHEST, np.float32)
+        size = min(_SAMPLE, len(members))
+        self._sample = self._units(self._random.choice(members, size, replace=False))
+        # Where many images are alike, as a shop's trousers are, a copy must be far nearer.
+        self._has_crowds = size > 2 * _CROWD
+        self._scale = 1.0  # of the angles between fingerprints, against those of photos
+        if self._has_crowds:
+            typical = float(np.median(_nearest_distance(self._sample, self._sample)))
+            self._scale = max(typical, math.sqrt(_ALWAYS_NEAR / _FARTHEST))
+        self._distances = np.full((2, len(prints)), _FARTHEST * self._scale**2, np.float32)
 
     def twins(self) -> Array:
         """Two rows with an index for each fingerprint, or -1."""
@@ -70,26 +80,30 @@ class Search:
             return self._twins
         shared_bits = math.log2(max(len(self._members) / _NEIGHBOURS, 2))
         tables = math.ceil(math.log(_MISSED) / math.log(1 - (1 - _FLIP) ** shared_bits))
-        (sketches,) = self._sides(1, 64)
-        for keys in self._sides(tables, 32):
-            order = np.argsort(keys)
-            members, sorted_sketches = self._members[order], sketches[order]
-            for first, second in _neighbours(self._ranks[members]):
-                apart = _bits_set(sorted_sketches[first] ^ sorted_sketches[second])
-                is_close = apart <= _MOST_BITS_APART
-                self._compare(members[first][is_close], members[second][is_close])
-        self._forget_lookalikes()
+        planes = self._random.standard_normal((_IS_EVEN.sum(), (2 + tables) * 32), np.float32)
+        threads = min(worker_count(None), _MOST_THREADS)  # NumPy works outside Python's lock
+        chunks = np.split(self._members, range(_CHUNK, len(self._members), _CHUNK))
+        keys = np.hstack(list(map_ahead(partial(self._sides, planes), chunks, threads)))
+        sketches = keys[0].astype(np.uint64) << np.uint64(32) | keys[1]
+        for first, second in map_ahead(partial(self._candidates, sketches), keys[2:], threads):
+            self._compare(first, second)
+        if self._has_crowds:
+            self._forget_lookalikes()
         return self._twins
 
-    def _sides(self, tables: int, bits: int) -> Array:
-        """For each table and member, a number with a bit for each of some random planes."""
-        planes = self._random.standard_normal((_IS_EVEN.sum(), tables * bits), np.float32)
-        keys = np.empty((tables, len(self._members)), f"u{bits // 8}")
-        for start in range(0, len(self._members), _CHUNK):
-            even = self._prints[self._members[start : start + _CHUNK]][:, _IS_EVEN]
-            sides = np.packbits(even.astype(np.float32) @ planes > 0, axis=1)
-            keys[:, start : start + _CHUNK] = np.ascontiguousarray(sides).view(f">u{bits // 8}").T
-        return keys
+    def _sides(self, planes: Array, members: Array) -> Array:
+        """For each 32 planes a row, with a bit for the side of each that a member is on."""
+        sides = np.packbits(self._prints[members][:, _IS_EVEN].astype(np.float32) @ planes > 0, 1)
+        return np.ascontiguousarray(sides).view(">u4").T.astype(np.uint32)
+
+    def _candidates(self, sketches: Array, keys: Array) -> Array:
+        """The neighbours in one table that 64 more planes hardly part."""
+        order, most = np.argsort(keys), _MOST_BITS_APART * self._scale**0.75
+        members, sketches, pairs = self._members[order], sketches[order], []
+        for first, second in _neighbours(self._ranks[members]):
+            is_close = _bits_set(sketches[first] ^ sketches[second]) <= most
+            pairs.append((members[first][is_close], members[second][is_close]))
+        return np.hstack(pairs)
 
     def _compare(self, first: Array, second: Array) -> None:
         ranks = self._ranks
@@ -118,19 +132,15 @@ class Search:
         return np.asarray(self._prints[indices] / self._lengths[indices, None])
 
     def _forget_lookalikes(self) -> None:
-        """Where many images are alike, as a shop's trousers are, a copy must be far nearer.
+        """Each image's own crowd counts too.
 
         The powers are fitted to photos with planted copies, and to Fashion-MNIST.
         """
-        size = min(_SAMPLE, len(self._members))
-        if size <= 2 * _CROWD:
-            return
-        sample = self._units(self._random.choice(self._members, size, replace=False))
-        typical = np.median(_nearest_distance(sample, sample))
         doubtful = np.flatnonzero(((self._twins >= 0) & (self._distances > _ALWAYS_NEAR)).any(0))
         for start in range(0, len(doubtful), _CHUNK):
             own = doubtful[start : start + _CHUNK]
-            reach = _FARTHEST * _nearest_distance(self._units(own), sample) ** 4 * typical**2
+            crowding = _nearest_distance(self._units(own), self._sample)
+            reach = _FARTHEST * crowding**4 * self._scale**2
             is_far = self._distances[:, own] > np.maximum(reach, _ALWAYS_NEAR)
             self._twins[:, own] = np.where(is_far, -1, self._twins[:, own])
 

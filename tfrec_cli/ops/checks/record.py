@@ -44,6 +44,7 @@ class ContentCheck(NamedTuple):
     has_source_splits: bool = False  # its sources gave them, and may each have a file 0.jpg
     opens_records: bool = False  # if not, no image, box or label is checked
     lint: bool = False
+    lists_subjects: bool = False  # for a model to judge
 
     @classmethod
     def of(cls, dataset: ShardSet, spec: RecordSpec | None, max_pixels: int) -> "ContentCheck":

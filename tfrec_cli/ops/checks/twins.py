@@ -1,6 +1,7 @@
 """Pairs of records with one image, id or group. Sorting their digests brings them together."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -143,9 +144,11 @@ def originals(census: RecordCensus) -> Array:
     A name that no split has twice proves nothing: each split may number its own files.
     """
     names, is_copy = np.zeros(census.size, np.int64), np.zeros(census.size, bool)
-    for number, row in enumerate(row for ledger in census.ledgers for row in ledger.rows()):
-        original = original_of(row.filename or "")
-        names[number], is_copy[number] = hash(original or row.filename or ""), bool(original)
+    filenames = chain.from_iterable(ledger.filenames() for ledger in census.ledgers)
+    for number, name in enumerate(filenames):
+        if name:
+            original = original_of(name)
+            names[number], is_copy[number] = hash(original or name), bool(original)
     if not census.check.has_source_splits:
         order = sorted_by(names != 0, names, census.ranks)
         is_copy |= np.isin(names, names[order[order != firsts(order, names, census.ranks)]])

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from tfrec_cli.core.diagnostics import Listener, Problem, Report
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.hashes import Hashes
-from tfrec_cli.core.sample import IMAGE, RECORD
+from tfrec_cli.core.sample import IMAGE, RECORD, RECORD_NUMBER
 from tfrec_cli.core.text import as_bytes, some_of
 from tfrec_cli.dataset.samplehashes import Section, State
 from tfrec_cli.features.kind import Conversion, Encoded, FeatureKind
@@ -27,6 +27,7 @@ from tfrec_cli.ops.convert.feeds import Choice
 from tfrec_cli.ops.convert.options import ParsedOptions
 from tfrec_cli.ops.convert.work import SampleFeed, SampleWork
 from tfrec_cli.ops.select.screen import PartBlock, Rules, Screen, run_on_parts
+from tfrec_cli.ops.select.where import Place
 from tfrec_cli.pipeline.executors.base import Executor, Tick
 from tfrec_cli.pipeline.executors.running import run_all
 from tfrec_cli.records.block import RecordBlock
@@ -71,6 +72,9 @@ class SamplePart:
     def blocks(self) -> Iterator[PartBlock]:
         return _blocks_of(self.payloads())
 
+    def places(self) -> Iterator[Place]:
+        yield from _places_of(self.work)
+
     def place(self, position: int) -> str:
         row = self.dropped(position, "", "", "")
         return ": ".join(filter(None, (row.origin, row.path, row.message.removesuffix(": "))))
@@ -94,6 +98,14 @@ class _SentPart(NamedTuple):
 
     def blocks(self) -> Iterator[PartBlock]:
         return _blocks_of(self.payloads())
+
+    def places(self) -> Iterator[Place]:
+        return _places_of(self.work)
+
+
+def _places_of(work: SampleWork) -> Iterator[Place]:
+    for sample in work.samples:
+        yield sample.origin, sample.fields[RECORD_NUMBER]
 
 
 def _blocks_of(payloads: Iterable[bytes | SampleError]) -> Iterator[PartBlock]:
@@ -140,6 +152,8 @@ def select(
     if plain.description and catalog.stored:
         check = check._replace(layouts=plain.description.layouts)
     rules = Rules(options.selection, check, plain.types, options.splitting)
+    if len(catalog.stored) == len(catalog.labels.sources) == 1:
+        rules = rules._replace(numbering=catalog.stored[0].numbering)
     encoder = _only_for(rules, plain.encoder)
     parts = [
         part
@@ -227,7 +241,7 @@ class _NameKind(FeatureKind):
 
 def _only_for(rules: Rules, encoder: Encoder) -> Encoder:
     """An encoder that opens no file, if the listing says all that the rules ask."""
-    spec, keys = rules.spec, [one.key for one in rules.conditions]
+    spec, keys = rules.spec, [key for one in rules.conditions for key in one.keys]
     keys += (reader.key for reader in rules.group_readers)
     if rules.selection.codes or encoder.forms:
         return encoder

@@ -9,7 +9,16 @@ from typing import Any, NamedTuple
 
 from tfrec_cli.core.diagnostics import Report
 from tfrec_cli.core.errors import SampleError, TfrecError
-from tfrec_cli.core.sample import IMAGE, LABEL, RECORD, SOURCE_ID, Deferred, Field, Sample
+from tfrec_cli.core.sample import (
+    IMAGE,
+    JOINED_OBJECTS,
+    LABEL,
+    RECORD,
+    SOURCE_ID,
+    Deferred,
+    Field,
+    Sample,
+)
 from tfrec_cli.core.text import human_size
 from tfrec_cli.decoded.model import Decoded, Part
 from tfrec_cli.decoded.transform import transform
@@ -130,7 +139,8 @@ class Encoder(NamedTuple):
             raise TfrecError(f"{sample.origin}: it changed while it was read")
         if not payload_matches(memoryview(framed), 0, len(framed)):
             raise SampleError("the payload's checksum does not match", "payload-crc")
-        if self.edits is not None and not (any(self.edits) or is_joined(sample.fields.get(LABEL))):
+        is_mended = is_joined(sample.fields.get(LABEL)) or JOINED_OBJECTS in sample.fields
+        if self.edits is not None and not (any(self.edits) or is_mended):
             return framed
         form, example = self.forms[sample.source], parse(framed[HEADER_SIZE:-FOOTER_SIZE])
         if example is None:

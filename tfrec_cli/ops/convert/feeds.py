@@ -88,6 +88,29 @@ def _unknown_label_messages(names: Mapping[Label, str], class_map: ClassMap) -> 
     return faults
 
 
+def capped_members(
+    placed: Mapping[str, Members],
+    options: ParsedOptions,
+    catalog: Catalog,
+    class_map: ClassMap,
+    listener: Listener,
+) -> dict[str, Members]:
+    """`--per-class`, by the classes as they will be stored."""
+    from tfrec_cli.ops.select.perclass import capped, capped_splits
+
+    kept = dict(placed)
+    for split in capped_splits(placed):
+        origin, members = placed[split]
+        classes = (
+            frozenset(map(class_map.of_source(one.source).get, labels_in(one, catalog.fields)))
+            for one in catalog.splits[origin].samples.take(members)
+        )
+        flags = capped((one - {None} for one in classes), split, options.selection)
+        kept[split] = origin, array("q", compress(members, flags))
+        listener.omit("unselected records", flags.count(0))
+    return kept
+
+
 def make_feeds(
     options: ParsedOptions,
     catalog: Catalog,

@@ -106,6 +106,10 @@ class ParsedOptions(NamedTuple):
         values.at_least("--limit", options.limit, 1)
         if (options.with_dropped or options.namesakes) and not options.append:
             raise UsageError("--with-dropped and --namesakes would have no effect without --append")
+        if options.per_class and options.append:
+            raise UsageError(
+                "--per-class cannot count the records that --append adds to; use shard"
+            )
         splitting = Splitting.of(options)
         return cls(
             source=PathsBySplit.of(cast("BySplit", options.source)),

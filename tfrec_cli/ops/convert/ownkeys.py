@@ -327,7 +327,11 @@ def _joined_features(catalog: Catalog, spec: RecordSpec, types: _Types) -> dict[
             added[key] = FeatureSpec(
                 key, old or value_type, COLUMN, is_list, spec[key].per_object, is_rare
             )
-    if catalog.labels.joined and not (spec.key("label") or spec.key("label_name")):
+    if (
+        catalog.labels.joined
+        and LABEL in catalog.fields
+        and not (spec.key("label") or spec.key("label_name"))
+    ):
         are_clips = any(one.in_sequence for one in spec.images[:1])
         usual = (
             SCHEMAS["video"].keys

@@ -28,6 +28,7 @@ from tfrec_cli.ops.convert.effects import refuse_idle_options
 from tfrec_cli.ops.convert.feeds import (
     Choice,
     Members,
+    capped_members,
     choose_by_class,
     make_feeds,
     plan_all_shards,
@@ -195,7 +196,10 @@ class ConvertRun:
         parsed, catalog, listener = self._parsed, self._catalog, self._listener
         output, earlier, draft = parsed.output, self.earlier or Manifest(), self.draft()
         choice = self._choose()
-        feeds = make_feeds(parsed, catalog, self._design.encoder, self.place(choice), listener)
+        placed = self.place(choice)
+        if parsed.selection.per_class:
+            placed = capped_members(placed, parsed, catalog, self._design.class_map, listener)
+        feeds = make_feeds(parsed, catalog, self._design.encoder, placed, listener)
         self._tfds.check(
             self.description(self._design.description), draft, (one.split for one in feeds)
         )
@@ -257,7 +261,7 @@ class ConvertRun:
         if not any(choice.members.values()):
             raise self._no_samples()
         choice.divided = divided
-        if parsed.selection or parsed.splitting.groupings:
+        if parsed.selection._replace(per_class=0) or parsed.splitting.groupings:
             from tfrec_cli.ops.convert.choose import select
 
             # Of records, a new dataset counts all that it lacks as dropped.

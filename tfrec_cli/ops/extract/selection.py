@@ -5,6 +5,7 @@ from itertools import compress, count, pairwise, repeat
 
 from tfrec_cli.core.diagnostics import Listener, Problem
 from tfrec_cli.dataset.finder import DatasetOptions, ShardSet
+from tfrec_cli.dataset.recordkeys import RECORD_KEY
 from tfrec_cli.dataset.shard import Shard, open_shard
 from tfrec_cli.dataset.spans import OffsetIndex
 from tfrec_cli.meaning.overrides import Overrides
@@ -37,7 +38,10 @@ def chosen_records(
     All records are tested first, so that a mistake is found before anything is written. They are
     streamed where a mistake would keep nothing, and `--limit` can then end the reading early.
     """
-    can_stream = all(not one.is_negated and one.operator != "in" for one in selection.conditions)
+    can_stream = not any(
+        one.is_negated or one.operator == "in" or one.key == RECORD_KEY
+        for one in selection.conditions
+    )
     if can_stream and not selection._replace(conditions=()):
         return _streamed(dataset, selection, overrides, listener), ()
     files, dropped = chosen_files(dataset, options, selection, overrides, executor, listener)

@@ -28,10 +28,11 @@ from tfrec_cli.meaning.resolve import resolve_dataset
 from tfrec_cli.ops.checks.findings import check_whole_dataset
 from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.ops.inspect import tfcode, torchcode
+from tfrec_cli.ops.inspect.balance import class_weights, mask_pixels
 from tfrec_cli.ops.inspect.channels import ChannelStats
 from tfrec_cli.ops.inspect.code import decodings
 from tfrec_cli.ops.inspect.script import command_text, history_script
-from tfrec_cli.ops.inspect.stats import DatasetStats, collect_stats
+from tfrec_cli.ops.inspect.stats import EVERY_RECORD, DatasetStats, collect_stats
 from tfrec_cli.records.example import Feature
 from tfrec_cli.records.parse import parse
 
@@ -46,6 +47,7 @@ class InspectOptions(DatasetOptions, Overrides):
     limit: int | None = field(default=None, kw_only=True)
     code: str | None = field(default=None, kw_only=True)
     html: values.Path | None = field(default=None, kw_only=True)
+    model: values.Path | None = field(default=None, kw_only=True)
     history: bool = field(default=False, kw_only=True)
 
 
@@ -70,6 +72,8 @@ class InspectResult:
     images: dict[str, Any] | None
     episodes: dict[str, Any] | None
     classes: dict[str, int]
+    class_weights: dict[str, float] | None
+    mask_pixels: dict[str, int]
     explanations: list[str]
     findings: list[Finding]
     head: list[dict[str, Any]]
@@ -92,17 +96,26 @@ def run(options: InspectOptions, listener: Listener, *, decodes: bool = True) ->
     if options.history and language:
         raise UsageError("--history and --code would share standard output; give one of them")
 
+    model = None
+    if options.model:
+        if not page:
+            raise UsageError("--model would have no effect without --html; see verify --model")
+        from tfrec_cli.ops.model.files import find_model
+
+        model = find_model(values.path(options.model), listener)
+
     with open_dataset(options, listener) as dataset:
         script = _script(dataset) if options.history else None
         # A script needs no record, but the figures beside it in Python and JSON do.
         limit = options.limit or (1 if script and not (decodes or page) else None)
+        limit = limit or (EVERY_RECORD if model else None)
         if language:
             refuse_mixed_classes(dataset)
         if page:
             refuse_to_replace_input("--html", "page", page, dataset)
         spec = resolve_dataset(dataset, options)
         check = ContentCheck.of(dataset, spec, options.max_pixels)
-        check = check._replace(opens_records=True, lint=True)
+        check = check._replace(opens_records=True, lint=True, lists_subjects=bool(model))
         channels = ChannelStats(measures_all=bool(options.limit)) if decodes or page else None
         collected = collect_stats(dataset, spec, limit, listener, check if page else None, channels)
         if not any(collected.records.values()) and not collected.findings.counts:
@@ -115,7 +128,7 @@ def run(options: InspectOptions, listener: Listener, *, decodes: bool = True) ->
         result = _summary(dataset, collected, head, code, script, listener)
         if page:
             collected.findings.extend(dataset.findings)
-            check_whole_dataset(check, collected.contents, collected.findings, listener)
+            check_whole_dataset(check, collected.contents, collected.findings, listener, model)
             _write_page(page, result, collected, check)
     return result
 
@@ -230,6 +243,8 @@ def _summary(
         images=_images(collected),
         episodes=collected.episodes.summary(collected.examined) if streams_in(spec) else None,
         classes=dict(classes.most_common()),
+        class_weights=class_weights(collected, listener) if collected.channels else None,
+        mask_pixels=mask_pixels(collected),
         explanations=spec.explanations(),
         findings=list(collected.findings.listed()),
         head=head,

@@ -18,26 +18,41 @@ from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.ops.inspect import charts, episodetext
 from tfrec_cli.ops.inspect.stats import DatasetStats
 from tfrec_cli.ops.inspect.strips import episode_card
-from tfrec_cli.ops.inspect.tally import MOST_EXAMPLES, RECORDS, ClassTally, Exhibit, PageTally
+from tfrec_cli.ops.inspect.tally import (
+    MOST_EXAMPLES,
+    OBJECTS,
+    RECORDS,
+    ClassTally,
+    Exhibit,
+    PageTally,
+)
 from tfrec_cli.ops.inspect.thumbnails import css_colour, pictures_of
 
 _MOST_CLASSES = 2000
 _MOST_STREAM_ROWS, _MOST_TEXT_STREAMS = 200, 12
-_EXAMPLES, _MOST_OF_A_CLASS = 120, 8
+_EXAMPLES, _MOST_OF_A_CLASS, _BESIDE_A_SUSPECT = 120, 8, 3
 _LARGEST_SIDE, _SMALLEST_SIDE = 560, 128
 _FULL_SIZE_PICTURES = 60  # more are made smaller, so that they take about as many bytes
 _NAMED_CLASS = re.compile(r'the (?:class|label) (?:(-?\d+)|"(.*?)") ')
 _NAMED_BOXES = re.compile(r"box(?:es)? (\d+)(?: and (\d+))? ")
 
 
+class Case(NamedTuple):
+    """One finding, with the records that show it."""
+
+    found: Finding
+    exhibits: list[Exhibit]
+    classes: dict[str, list[Exhibit]]  # examples of the given and the suggested one, by a heading
+
+
 class FindingGroup(NamedTuple):
-    """The findings of one code and severity, each with the records that show it."""
+    """The findings of one code and severity."""
 
     code: str
     severity: str
     meaning: str
     total: int
-    cases: list[tuple[Finding, list[Exhibit]]]
+    cases: list[Case]
 
 
 class ClassCard(NamedTuple):
@@ -70,9 +85,12 @@ def render_page(summary: Any, collected: DatasetStats, check: ContentCheck) -> b
     frames = [one for card in cards for strip in card.strips.values() for one in strip]
     has_examples = tally.classes[RECORDS] or cards
     gallery = [] if has_examples else _gallery(tally, splits, is_alone=not sections)
-    evidence = [one for group in groups for _, exhibits in group.cases for one in exhibits]
+    cases = [case for group in groups for case in group.cases]
+    evidence = [one for case in cases for one in case.exhibits]
+    beside = (one for case in cases for own in case.classes.values() for one in own)
     examples = [one for section in sections for card in section.cards for one in card.examples]
-    sides = _sides(examples) | _sides(frames) | _sides(evidence + gallery) if spec.images else {}
+    sides = _sides(examples) | _sides(frames) | _sides(evidence + gallery)
+    sides = sides | dict.fromkeys(beside, _SMALLEST_SIDE) if spec.images else {}
     features = summary.features | summary.feature_lists
     page = _template().render(
         summary=summary,
@@ -131,13 +149,31 @@ def _template() -> jinja2.Template:
 
 
 def _finding_groups(collected: DatasetStats, *, is_sample: bool) -> Iterator[FindingGroup]:
-    listed = (found for found in collected.findings.listed() if found.path)
+    listed = [found for found in collected.findings.listed() if found.path]
+    doubted = {(one.path, one.record) for one in listed if one.score is not None}
     for (code, severity), own in groupby(listed, lambda found: (found.code, found.severity)):
         if is_sample and code == "unseen-class":  # it may be in the rest of the training set
             continue
-        cases = [(_brief(found), _evidence(found, collected.spec)) for found in own]
+        cases = [
+            Case(_brief(one), _evidence(one, collected.spec), _classes_of(one, collected, doubted))
+            for one in own
+        ]
         meaning, total = CODES[code][1].replace("`", ""), collected.findings.counts[code, severity]
         yield FindingGroup(code, severity, meaning, total, cases)
+
+
+def _classes_of(
+    found: Finding, collected: DatasetStats, doubted: set[tuple[str, int | None]]
+) -> dict[str, list[Exhibit]]:
+    assert collected.tally
+    classes = collected.tally.classes[RECORDS if found.object_index is None else OBJECTS]
+    shown = {}
+    for heading, name in (("given", found.given), ("suggested", found.suggested)):
+        if name is not None and name in classes:
+            best = classes[name].examples.best(MOST_EXAMPLES)
+            sound = (one._replace(is_small=True) for one in best if one[:2] not in doubted)
+            shown[f"{heading}: {name}"] = list(islice(sound, _BESIDE_A_SUSPECT))
+    return shown
 
 
 def _brief(found: Finding) -> Finding:
@@ -155,6 +191,8 @@ def _evidence(found: Finding, spec: RecordSpec) -> list[Exhibit]:
     own = Exhibit(found.path, found.record)
     if found.twin:
         return [own, Exhibit(found.twin["path"], found.twin["record"])]
+    if found.object_index is not None:
+        return [own._replace(boxes=(found.object_index,), is_close_up=True)]
     if named := _NAMED_BOXES.match(found.message):
         return [own._replace(boxes=tuple(map(int, filter(None, named.groups()))))]
     if named := _NAMED_CLASS.match(found.message):

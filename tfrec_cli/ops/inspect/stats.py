@@ -18,9 +18,12 @@ from tfrec_cli.core.errors import Damage, SampleError
 from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.firstrecords import spread
 from tfrec_cli.dataset.shard import Shard, open_shard
-from tfrec_cli.editing.recordclasses import class_keys
+from tfrec_cli.dataset.spans import Span
+from tfrec_cli.editing.recordclasses import class_keys, namings_in
 from tfrec_cli.features.boxes import has_boxes, object_names
+from tfrec_cli.features.image.maskchecks import check_class_masks
 from tfrec_cli.features.image.storage import ImageStorage
+from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.features.label import label_names_of
 from tfrec_cli.features.profile import Profile
 from tfrec_cli.features.spec import RecordSpec
@@ -32,15 +35,17 @@ from tfrec_cli.images.pixels import shape_of
 from tfrec_cli.meaning.resolve import ResolvedSpec
 from tfrec_cli.ops.checks.findings import ShardContent
 from tfrec_cli.ops.checks.groups import RecordGroups, group_records
+from tfrec_cli.ops.checks.marks import MOST_MASK_CLASSES
 from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.ops.inspect.channels import ChannelStats
 from tfrec_cli.ops.inspect.episodes import EpisodeStats
-from tfrec_cli.ops.inspect.tally import Exhibit, PageTally
+from tfrec_cli.ops.inspect.tally import Exhibit, PageFindings, PageTally
 from tfrec_cli.records.block import Lookup, RecordBlock
 from tfrec_cli.records.example import Example
 from tfrec_cli.records.reader import Block, joined
 
 _RECORDS, _BYTES, _SHARDS = 100_000, 256 << 20, 32
+EVERY_RECORD = 1 << 50  # as a limit
 _SMALL_DATASET = 64 << 20  # all of its shards are opened, however many
 _COUNTED_BYTES = 1 << 30
 _SLOW_SIZES = 200  # images that need a guess or a decoder to tell their size
@@ -68,6 +73,8 @@ class DatasetStats:
     sizes: Counter[tuple[int, int, int]] = field(default_factory=Counter)  # width, height, channels
     formats: Counter[str] = field(default_factory=Counter)
     classes: dict[str, Counter[str]] = field(default_factory=dict)  # by split
+    mask_pixels: dict[str, Counter[int]] = field(default_factory=dict)  # likewise, with `channels`
+    class_ids: dict[str, int] = field(default_factory=dict)  # as records give them beside names
     findings: Findings = field(default_factory=Findings)
     contents: list[ShardContent] = field(default_factory=list)
     ended: dict[Shard, int] = field(default_factory=dict)  # the records of those read to the end
@@ -86,7 +93,9 @@ def collect_stats(
     channels: ChannelStats | None,
 ) -> DatasetStats:
     """With a content check, the records are checked too, and tallied for the page."""
-    collected = DatasetStats(spec, channels=channels, tally=PageTally() if check else None)
+    collected = DatasetStats(spec, channels=channels)
+    if check:
+        collected.tally, collected.findings = PageTally(), PageFindings()
     is_remote = any(storage.is_url(shard.file.path) for shard in dataset.shards)
     if dataset.size <= _COUNTED_BYTES and not is_remote:  # there, counting would fetch it all
         collected.records = {shard: _count(shard, collected, listener) for shard in dataset.shards}
@@ -96,7 +105,7 @@ def collect_stats(
     wants_all = most_records > _RECORDS or (most_records >= known > 0 and most_bytes > _BYTES)
     is_small = dataset.size <= _SMALL_DATASET
     shards = dataset.shards if wants_all or is_small else spread(dataset.shards, _SHARDS)
-    listener.begin("reading", min(most_records, known or most_records), "records")
+    listener.begin("reading", min(most_records, known or most_records) % EVERY_RECORD, "records")
 
     stated = collected.records or _listed_records(dataset)
     chosen = set(shards)
@@ -166,7 +175,7 @@ def _read(
     listener: Listener,
 ) -> float:
     """Tally a shard's first records, and return the stored bytes that they took."""
-    checker = ShardContent(shard, collected.findings) if check else None
+    checker = ShardContent(Span(shard), collected.findings) if check else None
     if checker:
         collected.contents.append(checker)
     used = seen = 0
@@ -228,7 +237,7 @@ def _tally_block(
     collected.payloads.merge(Profile.of(records, with_values=True))
     sizes, counts = np.unique(records.sizes, return_counts=True)
     collected.payload_sizes.update(dict(zip(sizes.tolist(), counts.tolist(), strict=True)))
-    names = Lookup(class_keys(spec), partial(_class_names, spec)).over(records)
+    names = Lookup(class_keys(spec), partial(_class_names, spec, collected.class_ids)).over(records)
     collected.classes.setdefault(shard.split, Counter()).update(chain.from_iterable(names))
     streams = streams_in(spec)
     if not (checker or streams) and spec.images and (groups := group_records(records, spec)):
@@ -240,12 +249,17 @@ def _tally_block(
         exhibit = Exhibit(shard.name, position.record)
         if example := record.example if record else records.example(row):
             _tally_images(example, collected)
+            if collected.channels and spec.masks:
+                pixels = collected.mask_pixels.setdefault(shard.split, Counter())
+                pixels.update(record.mask_pixels if record else _mask_pixels(example, spec, pixels))
             collected.episodes.add(example, streams, exhibit)
         if record and collected.tally:
             collected.tally.add(record, exhibit, shard.split, collected.expected_records)
 
 
-def _class_names(spec: RecordSpec, example: Example) -> list[str]:
+def _class_names(spec: RecordSpec, ids: dict[str, int], example: Example) -> list[str]:
+    """It adds their ids to `ids`."""
+    ids.update((name, number) for number, name in namings_in(example, spec) if name)
     return label_names_of(example, spec) or (object_names(example, spec) if has_boxes(spec) else [])
 
 
@@ -255,6 +269,13 @@ def _tally_images(example: Example, collected: DatasetStats) -> None:
             with contextlib.suppress(SampleError):  # judging images is for verify --deep
                 _tally_image(example, image, items[0], collected, 1)
                 _measure_channels(example, image, items, collected)
+
+
+def _mask_pixels(example: Example, spec: RecordSpec, so_far: Counter[int]) -> Counter[int]:
+    record = RecordCheck(example, spec, spec.masks[0].max_pixels)
+    for masks in spec.masks if spec.class_names or len(so_far) <= MOST_MASK_CLASSES else ():
+        check_class_masks(masks, record)
+    return record.mask_pixels
 
 
 def _tally_groups(groups: RecordGroups, collected: DatasetStats) -> None:

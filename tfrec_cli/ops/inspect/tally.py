@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from tfrec_cli.core.diagnostics import MODEL_CODES, Findings
 from tfrec_cli.core.sample import Label
 from tfrec_cli.features.boxes import (
     as_fractions,
@@ -16,7 +17,7 @@ from tfrec_cli.features.boxes import (
     object_classes,
     object_names,
 )
-from tfrec_cli.features.image.maskchecks import names_mask_classes
+from tfrec_cli.features.image.maskchecks import mask_class_name
 from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.features.label import label_names_of
 from tfrec_cli.ops.checks.marks import MOST_MASK_CLASSES
@@ -26,6 +27,7 @@ MOST_EXAMPLES = 24
 _PLAIN_SIDE = 96  # pixels: an object of this size is as good an example as a larger one
 _PLAIN_SHARE = 0.05  # of a mask, likewise
 _MOST_NUMERIC_FEATURES = 48
+_MOST_SUSPECTS = 200
 _VALUES = 500_000  # of one feature
 
 
@@ -39,6 +41,14 @@ class Exhibit(NamedTuple):
     label: Label | None = None  # the one class to tint, whose boxes stand out
     image: int = 0  # which of its images
     step: int | None = None  # of an episode or a clip
+    is_small: bool = False  # as it stands beside a suspect
+
+
+class PageFindings(Findings):
+    """A person is to judge each of a model's suspects, so the page has more of those."""
+
+    def most_shown(self, code: str) -> int:
+        return _MOST_SUSPECTS if code in MODEL_CODES else self.SHOWN
 
 
 class Shortlist:
@@ -124,8 +134,7 @@ class PageTally:
     def _add_mask(self, record: RecordCheck, exhibit: Exhibit, split: str) -> None:
         classes, spec, total = self.classes[PIXELS], record.spec, record.mask_pixels.total()
         for value, pixels in record.mask_pixels.items():
-            is_named = names_mask_classes(spec) and value in spec.class_names
-            tally = classes[spec.class_name(value) if is_named else f"mask value {value}"]
+            tally = classes[mask_class_name(value, spec)]
             tally.by_split[split] += pixels
             tally.label = value
             score = min(pixels / total, _PLAIN_SHARE)

@@ -49,11 +49,27 @@ def parse(record):
 {files_of}
 
 
-def dataset(split=None):
+def records_in(files, compression, shuffle, seed):
+    paths = tf.data.Dataset.from_tensor_slices(tf.constant(files, tf.string))
+    paths = paths.shuffle(len(files) + 1, seed) if shuffle else paths
+    return tf.data.TFRecordDataset(paths, compression_type=compression)
+
+
+def dataset(split=None, batch_size=None, shuffle_buffer=0, seed=None):
     files = files_of(split)
 {opening}
-    return records.map(parse, num_parallel_calls=tf.data.AUTOTUNE)
+    if shuffle_buffer:
+        records = records.shuffle(shuffle_buffer, seed)
+    examples = records.map(parse, num_parallel_calls=tf.data.AUTOTUNE)
+    if not batch_size:
+        return examples
+{batching}
 """
+_SHAPED = """\
+examples = examples.map(lambda one: one | {{{key}: tf.ensure_shape(one[{key}], {shape})}})"""
+_BATCHES = """\
+# What differs in size becomes ragged. For dense batches, resize it in parse().
+return examples.ragged_batch(batch_size).prefetch(tf.data.AUTOTUNE)"""
 _EACH_IMAGE = """\
 items = {items}
 {target} = tf.cond(
@@ -94,7 +110,8 @@ return FEATURES.deserialize_example(record)"""
 
 def reader_code(dataset: ShardSet, collected: DatasetStats) -> str:
     constants, opening = _opening(dataset, collected)
-    stats, imports = collected.payloads, ["import tensorflow as tf"]
+    stats, imports, batching = collected.payloads, ["import tensorflow as tf"], [_BATCHES]
+    constants += _class_constant(collected)
     if stats.payload == "other":
         steps = ['return {"payload": record}']
     elif folder := _folder_for_tfds(dataset):
@@ -113,13 +130,45 @@ def reader_code(dataset: ShardSet, collected: DatasetStats) -> str:
         for key, dtype in plain_tensors(collected).items():
             steps += _parse_tensor(key, dtype, collected)
         steps.append("return example")
+        batching[:0] = _fixed_shapes(collected)
     return _MODULE.format(
         imports="\n".join(imports),
         files_of=FILES_OF,
         constants="\n".join(constants),
         parse=indent("\n".join(steps), "    "),
+        batching=indent("\n".join(batching), "    "),
         opening=indent("\n".join(opening), "    "),
     )
+
+
+def _class_constant(collected: DatasetStats) -> Iterator[str]:
+    """The class map, or else the names that the records give beside their ids."""
+    stored = {number: name for name, number in collected.class_ids.items()}
+    if names := sorted((collected.spec.class_names or stored).items()):
+        yield "CLASS_NAMES = {"
+        yield from (f"    {number}: {literal(name)}," for number, name in names)
+        yield "}"
+
+
+def _fixed_shapes(collected: DatasetStats) -> Iterator[str]:
+    """TensorFlow does not know that all images have one size, and would make their batch ragged."""
+    spec, sizes = collected.spec, {size[:2] for size in collected.sizes}
+    for decoding in decodings(collected) if len(sizes) == 1 else ():
+        is_single = not (decoding.is_list or decoding.is_optional or decoding.is_flat)
+        if (
+            is_single
+            and _is_decoded(decoding)
+            and decoding.feature in (*spec.images[:1], *spec.masks)
+        ):
+            ((width, height),) = sizes
+            shape = [height, width, _channels(decoding)]
+            yield _SHAPED.format(key=literal(decoding.feature.key), shape=shape)
+
+
+def _is_decoded(decoding: ImageDecoding) -> bool:
+    feature = decoding.feature
+    is_foreign = feature.form == "encoded" and sniff(decoding.stats.start) in _UNDECODABLE
+    return not (_obstacle(feature.key, decoding.stats) or feature.wrapping == "repr" or is_foreign)
 
 
 def _folder_for_tfds(dataset: ShardSet) -> str | None:
@@ -152,13 +201,13 @@ def _opening(dataset: ShardSet, collected: DatasetStats) -> tuple[list[str], lis
         groups.setdefault(collected.compressions.get(shard, usual), []).append(shard)
     constants, lines = [file_constants(dataset, _GLOB)], list[str]()
     for compression, shards in groups.items():
-        option = "" if compression == "none" else f', compression_type="{compression.upper()}"'
+        option = literal("" if compression == "none" else compression.upper())
         files = "files"
         if len(groups) > 1:
             name = "PLAIN_FILES" if compression == "none" else f"{compression.upper()}_FILES"
             constants.append(f"{name} = {file_list(shards, dataset, _GLOB)}")
-            files = f"tf.constant([path for path in files if path in {name}], tf.string)"
-        source = f"tf.data.TFRecordDataset({files}{option})"
+            files = f"[path for path in files if path in {name}]"
+        source = f"records_in({files}, {option}, shuffle_buffer, seed)"
         lines.append(f"records = records.concatenate({source})" if lines else f"records = {source}")
     return constants, lines
 
@@ -205,8 +254,7 @@ def _parser(
 
 def _decode(decoding: ImageDecoding) -> Iterator[str]:
     feature, target = decoding.feature, decoding.target
-    is_foreign = feature.form == "encoded" and sniff(decoding.stats.start) in _UNDECODABLE
-    if _obstacle(feature.key, decoding.stats) or feature.wrapping == "repr" or is_foreign:
+    if not _is_decoded(decoding):
         yield f"# TensorFlow cannot decode {literal(feature.key)} as it is stored."
         return
     if feature.wrapping == "base64":

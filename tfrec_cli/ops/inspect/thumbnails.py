@@ -21,7 +21,7 @@ from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.features.steps import between_steps, streams_in
 from tfrec_cli.images.draw import Canvas, colour_of, drawable
 from tfrec_cli.images.geometry import WHOLE, Window
-from tfrec_cli.images.pixels import Pixels, as_array, encode, is_sixteen_bit, shape_of
+from tfrec_cli.images.pixels import Pixels, encode, shape_of, stretched
 from tfrec_cli.ops.inspect.tally import Exhibit
 from tfrec_cli.records.example import Example
 from tfrec_cli.records.parse import parse
@@ -129,7 +129,7 @@ def _paint(
     if not (items := image.items(example)):
         return
     if (exhibit.image, step) not in decoded:
-        decoded[exhibit.image, step] = _visible(image.viewable(image.pixels(example, items[0])))
+        decoded[exhibit.image, step] = stretched(image.viewable(image.pixels(example, items[0])))
     pixels = decoded[exhibit.image, step]
     height, width, _ = shape_of(pixels)
     view = WHOLE
@@ -149,14 +149,6 @@ def _paint(
     picture.source = f"data:image/{image_format};base64,{base64.b64encode(data).decode()}"
     picture.size, picture.aspect = f"{width}\u00d7{height}", shown.width / shown.height
     picture.boxes = list(_overlays(canvas, exhibit, edges / scale))
-
-
-def _visible(pixels: Pixels) -> Pixels:
-    """A 16-bit file often uses only 12 bits or fewer, and would look black."""
-    if not is_sixteen_bit(pixels):
-        return pixels
-    values = as_array(pixels)
-    return values * np.uint16(0xFFFF // max(int(values.max()), 1))
 
 
 def _draw(canvas: Canvas, exhibit: Exhibit, example: Example, spec: RecordSpec) -> None:

@@ -1,5 +1,6 @@
 """Reading the expressions of `--where`, `--split-by` and `--group-by`. None is ever run."""
 
+import contextlib
 import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -13,6 +14,7 @@ _EXPRESSION = re.compile(
     r"(.*?)(?:(!=|!~|<=|>=|=|<|>|~)|\s((?i:not\s+in|in))(?:\s|$))(.*)", re.DOTALL
 )
 _SECOND_COMPARISON = re.compile(r"[<>]|^\s*=|&&|\|\||\s(and|or)\s", re.IGNORECASE)
+_OTHER_KEY = re.compile(r"=?\s*\{([^{}]+)\}\s*")
 _FORMS = "KEY=V, KEY!=V, KEY<V, KEY<=V, KEY>V, KEY>=V, KEY~REGEX, 'KEY in a,b' or 'KEY not in a,b'"
 
 
@@ -27,6 +29,12 @@ class Condition(NamedTuple):
     file: str | None = None  # that lists the values
     may_miss: bool = False  # some of the file's lines may match nothing
     by_name: bool = False  # the key holds ids, and only their classes' names are meant
+    other: str | None = None  # the key whose values stand in place of `wanted`
+    by_place: bool = False  # the key is `record`, and no feature has that name
+
+    @property
+    def keys(self) -> list[str]:
+        return [self.key, self.other] if self.other else [self.key]
 
 
 def parse_conditions(
@@ -52,6 +60,8 @@ def _parse(text: str, encoding: str | None) -> Condition:
     if word:
         return _membership(text, key, rest.strip(), encoding, is_negated=word.lower() != "in")
     operator, is_negated = sign.removeprefix("!"), sign.startswith("!")
+    if operator != "~" and (other := _OTHER_KEY.fullmatch(rest)):
+        return Condition(text, key, operator, (), is_negated, other=other[1].strip())
     if operator == "=":  # people write `a = 1` and `a == 1` too
         readings = dict.fromkeys((rest, rest.removeprefix("=").strip() or rest))
         return Condition(text, key, operator, tuple(readings), is_negated)
@@ -101,6 +111,12 @@ class Grouping(NamedTuple):
 def parse_groupings(given: str | Iterable[str] | None) -> tuple[Grouping, ...]:
     texts = [given] if isinstance(given, str) else given or ()
     return tuple(Grouping.of("--group-by", text) for text in dict.fromkeys(texts))
+
+
+def as_number(text: str) -> float | None:
+    with contextlib.suppress(ValueError):
+        return int(text) if text.lstrip("+-").isdigit() else float(text)
+    return None
 
 
 def checked_regex(option: str, text: str) -> re.Pattern[str]:

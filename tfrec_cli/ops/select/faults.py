@@ -1,22 +1,25 @@
 """`--drop`: which records the content checks leave out, and why."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from tfrec_cli.core.diagnostics import CODES, Fault
+from tfrec_cli.core.diagnostics import CODES, QUALITY_CODES, Fault, Listener
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.text import plural
 from tfrec_cli.ops.checks import twins
 from tfrec_cli.ops.checks.census import RecordCensus
 from tfrec_cli.ops.checks.ledger import UNPARSED, Ledger, Row
 from tfrec_cli.ops.checks.near import near_pairs
+from tfrec_cli.ops.checks.quality import poor_pictures
 from tfrec_cli.ops.checks.record import ContentCheck
+from tfrec_cli.ops.checks.suspects import Suspects
 from tfrec_cli.ops.checks.twins import RecordPairs
 from tfrec_cli.ops.select.options import DUPLICATE, LEAK, NEAR_DUPLICATE, NEAR_LEAK, Selection
 from tfrec_cli.records.block import RecordBlock
+from tfrec_cli.records.example import Example
 from tfrec_cli.records.parse import parse
 
 
@@ -43,6 +46,28 @@ def _add_record(
     ledger.add_unread(fault if selection.drops(fault) else None, check)
 
 
+def ranked_faults(
+    census: RecordCensus,
+    selection: Selection,
+    blocks_of: Callable[[int], Iterable[RecordBlock]],
+    listener: Listener,
+) -> list[Suspects]:
+    """Those of RANKED_CODES that are to be dropped. `blocks_of` reads a ledger's records again."""
+    found = list(poor_pictures(census)) if set(QUALITY_CODES) & set(selection.codes) else []
+    if selection.model:
+        from tfrec_cli.ops.model.files import find_model
+        from tfrec_cli.ops.model.judge import judged_by_model
+
+        def examples_of(ledger: int) -> Iterator[Example]:
+            for block in blocks_of(ledger):
+                yield from filter(None, map(parse, block.payloads()))
+
+        found += judged_by_model(
+            find_model(selection.model, listener), census, examples_of, listener
+        )
+    return [one for one in found if one.code in selection.codes]
+
+
 class Dropped(NamedTuple):
     """One record that `--drop` leaves out."""
 
@@ -64,6 +89,7 @@ class Verdicts:
         selection: Selection,
         divided: str | None,
         parts_copies: bool,
+        ranked: Iterable[Suspects],
     ) -> None:
         """Twins within the split `divided` count as leaks too, if dealing it out can part them."""
         self._parts_copies = parts_copies
@@ -78,6 +104,11 @@ class Verdicts:
         self._reasons = np.zeros(census.size, np.uint8)  # of a record with a twin, in `_kinds`
         self._kinds: list[RecordPairs] = []
         self.notes: list[str] = []
+        self._suspects: dict[int, tuple[Suspects, int]] = {}  # by record, with its place there
+        for suspects in ranked:
+            for place, record in enumerate(suspects.records.tolist()):
+                if self._left[record]:
+                    self._left[record], self._suspects[record] = False, (suspects, place)
         for pairs in self._pairs():
             self._take(pairs)
         self._dropped = self._wanted & ~self._left
@@ -89,7 +120,11 @@ class Verdicts:
         census = self._census
         for number in map(int, np.flatnonzero(self._dropped)):
             (ledger, row), twin = census.row(number), int(self._twins[number])
-            if twin < 0:
+            fault: Fault | None
+            if number in self._suspects:
+                suspects, rank = self._suspects[number]
+                fault, place = Fault(suspects.code, suspects.describe(rank).message), None
+            elif twin < 0:
                 fault, place = self._fault(ledger, row), None
             else:
                 fault = self._kinds[self._reasons[number]].fault(census, row, census.row(twin)[1])

@@ -6,13 +6,13 @@ from tfrec_cli.core import values
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.text import found_keys, plural, some_of, suggestion
 from tfrec_cli.features.spec import RecordSpec
-from tfrec_cli.ops.select.conditions import ORDERINGS, Condition
+from tfrec_cli.ops.select.conditions import ORDERINGS, Condition, as_number
 from tfrec_cli.ops.select.where import (
     CLASS_ROLES,
     SPLIT,
     Evidence,
     as_float32,
-    as_number,
+    key_for,
     lists_names,
     must_match,
 )
@@ -29,6 +29,10 @@ def refuse_mistakes(
         key, is_class = condition.key, spec[condition.key].role in CLASS_ROLES
         if key not in evidence.keys and key != SPLIT:
             raise TfrecError(f'--where: no record has "{key}" {found_keys(key, known)}')
+        if condition.other:
+            _refuse_comparison(number, condition, evidence, known)
+            continue
+        _refuse_key_as_text(condition, evidence, spec, known)
         _refuse_unmatched(number, condition, evidence, spec)
         words = [text for text in condition.wanted if as_number(text) is None]
         if condition.operator == "=":  # one reading of the value is enough
@@ -50,6 +54,41 @@ def refuse_mistakes(
                 f'--where: there is no {noun} "{unknown[0]}" (found: {some_of(sorted(names), 20)})'
                 f"{suggestion(unknown[0], names)}"
             )
+
+
+def _refuse_comparison(
+    number: int, condition: Condition, evidence: Evidence, known: Collection[str]
+) -> None:
+    key, other = condition.keys
+    if other not in evidence.keys and other != SPLIT:
+        word = "not in" if condition.is_negated else "in"
+        raise TfrecError(
+            f'--where: no record has "{other}" {found_keys(other, known)}',
+            [f"for the text itself, write '{key} {word} {{{other}}}'"]
+            * (condition.operator == "="),
+        )
+    if (number, False) in evidence.compared and (number, True) not in evidence.compared:
+        raise TfrecError(
+            f'--where: of "{key}" and "{other}", one holds numbers and the other words; '
+            "{label} compares with ids and with names"
+        )
+
+
+def _refuse_key_as_text(
+    condition: Condition, evidence: Evidence, spec: RecordSpec, known: Collection[str]
+) -> None:
+    """`pred!=label` holds for every record, and is hardly meant so."""
+    if condition.operator not in ("=", *ORDERINGS):
+        return
+    key, word = condition.key, condition.wanted[-1]
+    is_key = key_for(word, spec, known) in (*evidence.keys, *known) and as_number(word) is None
+    is_class = spec[key].role in CLASS_ROLES and word in spec.class_names.values()
+    if is_key and not (is_class or (key, word) in evidence.found):
+        start = condition.text.rpartition(word)[0]
+        raise TfrecError(
+            f'--where: "{word}" is a feature, and no value of "{key}"; '
+            f"to compare the two, write '{start}{{{word}}}'"
+        )
 
 
 def _refuse_unmatched(
@@ -82,7 +121,9 @@ def why_none_holds(conditions: Sequence[Condition], evidence: Evidence) -> Itera
     for condition in failing:
         key, texts = condition.key, evidence.texts.get(condition.key, set())
         remark = f'none has {condition.text}: "{key}"'
-        if key in evidence.numbers:
+        if condition.other:
+            yield f"none has {condition.text}"
+        elif key in evidence.numbers:
             least, most = evidence.numbers[key]
             yield f"{remark} runs from {least:.7g} to {most:.7g}"
         else:

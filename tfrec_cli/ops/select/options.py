@@ -14,11 +14,13 @@ from tfrec_cli.core.diagnostics import (
     FILE_CODES,
     LINT_CODES,
     MILD_CODES,
+    MODEL_CODES,
     WARNING,
     Fault,
 )
 from tfrec_cli.core.errors import UsageError
 from tfrec_cli.core.text import suggestion
+from tfrec_cli.core.values import USUAL_MODEL
 from tfrec_cli.meaning.overrides import Overrides
 from tfrec_cli.ops.select.conditions import Condition, Grouping, parse_conditions, parse_groupings
 from tfrec_cli.storage.textfiles import ONLY_UTF8, checked_encoding
@@ -26,9 +28,10 @@ from tfrec_cli.storage.textfiles import ONLY_UTF8, checked_encoding
 DUPLICATE, LEAK = "duplicate", "split-leak"
 NEAR_DUPLICATE, NEAR_LEAK, GROUP_LEAK = "near-duplicate", "near-leak", "group-leak"
 _OF_RECORDS = [code for code in CODES if code not in FILE_CODES]
+_ASKED_FOR = *LINT_CODES, *MODEL_CODES
 _GROUPS = {
     "errors": [code for code in _OF_RECORDS if CODES[code][0] == ERROR],
-    "warnings": [c for c in _OF_RECORDS if CODES[c][0] == WARNING and c not in LINT_CODES],
+    "warnings": [c for c in _OF_RECORDS if CODES[c][0] == WARNING and c not in _ASKED_FOR],
     "lint": list(LINT_CODES),
 }
 _IMPLIED = {NEAR_DUPLICATE: DUPLICATE, NEAR_LEAK: LEAK}  # an exact copy looks the same too
@@ -42,7 +45,9 @@ class SelectionOptions:
 
     where: str | Iterable[str] | Mapping[str, object] = ()
     sample: float | None = None
+    per_class: int | None = None
     drop: str | Iterable[str] = ()
+    model: values.Path | None = None
     group_by: str | Iterable[str] | None = None
     seed: int = 0
 
@@ -56,6 +61,8 @@ class Selection(NamedTuple):
     seed: int
     mild_codes: tuple[str, ...] = ()  # the errors that are dropped where they are only warnings
     groupings: tuple[Grouping, ...] = ()  # for GROUP_LEAK
+    per_class: int = 0
+    model: str | None = None  # for MODEL_CODES
 
     @classmethod
     def of(cls, options: SelectionOptions, *, splits_groups: bool = False) -> "Selection":
@@ -64,10 +71,17 @@ class Selection(NamedTuple):
         if not 0 < share <= 1:
             advice = f"; {share:g}% is {share / 100:g}" if 1 < share <= 100 else ""
             raise UsageError(f"--sample is a share above 0 and up to 1, not {share:g}{advice}")
+        values.at_least("--per-class", options.per_class, 1)
         words = {word.lower() for word in values.names(options.drop)}
         codes = {code for word in sorted(words) for code in _codes(word)}
         codes |= {exact for near, exact in _IMPLIED.items() if near in codes}
         mild = tuple(code for code in MILD_CODES if words & {code, "warnings"})
+        if (asked := codes.intersection(MODEL_CODES)) and not options.model:
+            raise UsageError(f"--drop {min(asked)} needs --model, such as {USUAL_MODEL}")
+        if options.model and not asked:
+            raise UsageError(
+                f"--model would have no effect without --drop {' or '.join(MODEL_CODES)}"
+            )
         groupings = parse_groupings(options.group_by)
         if groupings and GROUP_LEAK not in codes and not splits_groups:
             raise UsageError(
@@ -87,23 +101,28 @@ class Selection(NamedTuple):
             options.seed,
             mild,
             groupings if GROUP_LEAK in codes else (),
+            options.per_class or 0,
+            values.path(options.model) if options.model else None,
         )
 
     def drops(self, fault: Fault) -> bool:
         return fault.code in (self.mild_codes if fault.is_mild else self.codes)
 
     def __bool__(self) -> bool:
-        return bool(self.conditions or self.codes) or self.share < 1
+        return bool(self.conditions or self.codes or self.per_class) or self.share < 1
 
     def refuse_idle(self, overrides: Overrides) -> None:
         """For a command that looks into records only to choose among them."""
         if not self.codes:
-            unused = replace(overrides, label_key=None) if self.conditions else overrides
+            reads_labels = self.conditions or self.per_class
+            unused = replace(overrides, label_key=None) if reads_labels else overrides
             unused.refuse_overrides("only --drop, and for labels --where, asks what records hold")
 
     def refuse_idle_seed(self) -> None:
-        if self.seed and self.share == 1:
-            raise UsageError("--seed would have no effect: only --sample is random")
+        if self.seed and self.share == 1 and not self.per_class:
+            raise UsageError(
+                "--seed would have no effect: only --sample and --per-class are random"
+            )
 
     @property
     def inputs(self) -> list[str]:

@@ -8,11 +8,12 @@ from itertools import compress, count
 from operator import gt, not_
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
-from tfrec_cli.core.diagnostics import LINT_CODES, Listener, Problem
+from tfrec_cli.core.diagnostics import LINT_CODES, RANKED_CODES, Listener, Problem
 from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
 from tfrec_cli.core.hashes import hash_of
 from tfrec_cli.core.text import as_bytes, found_keys, plural, some_of
 from tfrec_cli.core.values import is_held_out
+from tfrec_cli.dataset.recordkeys import RECORD_KEY, Numbering
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.ops.checks.ledger import Ledger
 from tfrec_cli.ops.checks.record import ContentCheck
@@ -29,6 +30,7 @@ from tfrec_cli.ops.select.options import (
 from tfrec_cli.ops.select.where import (
     Evidence,
     GroupReader,
+    Place,
     RecordFilter,
     key_for,
     keys_read_for,
@@ -49,6 +51,7 @@ T = TypeVar("T")
 _Part = TypeVar("_Part", bound="RecordPart")
 NO_GROUP = -1.0
 _OF_IMAGES = {DUPLICATE, LEAK, NEAR_DUPLICATE, NEAR_LEAK, "blank-image", "conflicting-labels"}
+_OF_IMAGES |= {*RANKED_CODES}
 _WITHOUT_DECODING = {DUPLICATE, LEAK, GROUP_LEAK, "duplicate-id"}
 
 
@@ -69,9 +72,16 @@ class RecordPart(Protocol):
 
     def blocks(self) -> Iterator[PartBlock]: ...
 
+    def places(self) -> Iterator[Place]:
+        """For the key `record`."""
+
     def place(self, position: int) -> str: ...
 
     def dropped(self, position: int, name: str, code: str, message: str) -> Problem: ...
+
+
+def blocks_in(parts: Sequence[RecordPart], number: int) -> Iterator[RecordBlock]:
+    return (block for block, _ in parts[number].blocks())
 
 
 def run_on_parts(
@@ -94,6 +104,7 @@ class Rules(NamedTuple):
     keys: Collection[str]  # those that the records are known to have
     splitting: Splitting | None = None
     hashes_payloads: bool = False  # for `Screen.removed`
+    numbering: Numbering | None = None  # if the records are those of one dataset
 
     @property
     def spec(self) -> RecordSpec:
@@ -121,9 +132,9 @@ class _Tested(NamedTuple):
 
 
 def _test_part(rules: Rules, part: RecordPart, tick: Tick) -> _Tested:
-    records, codes = RecordFilter(rules.conditions, rules.spec, part.split), rules.selection.codes
-    flags, ledger = bytearray(), None
-    if codes:
+    records = RecordFilter(rules.conditions, rules.spec, part.split, rules.numbering)
+    flags, ledger, places = bytearray(), None, part.places()
+    if rules.selection.codes:
         from tfrec_cli.ops.select.faults import add_to_ledger
 
         ledger = Ledger(part.split)
@@ -131,7 +142,7 @@ def _test_part(rules: Rules, part: RecordPart, tick: Tick) -> _Tested:
     lots, payloads = [array("d") for _ in hashes], array("Q")
     for block, errors in part.blocks():
         start = len(flags)
-        flags.extend(records.over(block))
+        flags.extend(records.over(block, places))
         if rules.hashes_payloads:
             payloads.extend(map(hash_of, block.payloads()))
         for own, lookup in zip(lots, hashes, strict=True):
@@ -172,7 +183,8 @@ def _check_for_dropping(rules: Rules, splits: Collection[str]) -> ContentCheck:
         check = check._replace(groups_of=leak_groups(selection.groupings, spec, rules.keys, splits))
     if codes <= _WITHOUT_DECODING:
         return check
-    return check._replace(opens_records=True, lint=not codes.isdisjoint(LINT_CODES))
+    lint, has_model = not codes.isdisjoint(LINT_CODES), bool(selection.model)
+    return check._replace(opens_records=True, lint=lint, lists_subjects=has_model)
 
 
 class Screen:
@@ -198,6 +210,8 @@ class Screen:
 
     def _test(self, executor: Executor, listener: Listener, divided: str | None) -> None:
         rules, parts = self._rules, self.parts
+        if not rules.numbering and any(one.by_place for one in rules.conditions):
+            raise UsageError(f'--where: "{RECORD_KEY}" numbers the records of one intact dataset')
         if rules.selection.codes:
             rules = rules._replace(check=_check_for_dropping(rules, {part.split for part in parts}))
         test = partial(_test_part, rules)
@@ -211,11 +225,12 @@ class Screen:
             refuse_mistakes(rules.conditions, self._evidence, rules.spec, rules.keys)
         if ledgers := [one.ledger for one in tested if one.ledger]:
             from tfrec_cli.ops.checks.census import RecordCensus
-            from tfrec_cli.ops.select.faults import Verdicts
+            from tfrec_cli.ops.select.faults import Verdicts, ranked_faults
 
             census = RecordCensus(ledgers, rules.check)
             by_hash = bool(rules.splitting and rules.splitting.by_hash)
-            self._verdicts = Verdicts(census, self.flags, rules.selection, divided, by_hash)
+            ranked = ranked_faults(census, rules.selection, partial(blocks_in, parts), listener)
+            self._verdicts = Verdicts(census, self.flags, rules.selection, divided, by_hash, ranked)
             for note in self._verdicts.notes:
                 listener.note(note)
 

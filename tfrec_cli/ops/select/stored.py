@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, pairwise
+from itertools import count, islice, pairwise, repeat
 
-from tfrec_cli.core.diagnostics import Listener, Problem
+from tfrec_cli.core.diagnostics import RANKED_CODES, Listener, Problem
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, find_dataset
+from tfrec_cli.dataset.recordkeys import Numbering
 from tfrec_cli.dataset.spans import OffsetIndex, Span
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.meaning.overrides import Overrides
@@ -14,8 +15,9 @@ from tfrec_cli.meaning.resolve import resolve_dataset
 from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.ops.select.conditions import Grouping
 from tfrec_cli.ops.select.options import GROUP_LEAK, LEAK, Selection
+from tfrec_cli.ops.select.perclass import capped_files
 from tfrec_cli.ops.select.screen import PartBlock, Rules, Screen
-from tfrec_cli.ops.select.where import GroupReader, key_for, leak_groups, needs_meaning
+from tfrec_cli.ops.select.where import GroupReader, Place, key_for, leak_groups, needs_meaning
 from tfrec_cli.ops.split.options import Splitting
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.plan import PIECE_BYTES
@@ -25,7 +27,7 @@ from tfrec_cli.records.reader import joined
 
 _PART_BYTES = 32 << 20
 _DAMAGED = "payload-crc"
-_ACROSS_SPLITS = {LEAK, GROUP_LEAK, "unseen-class"}
+_ACROSS_SPLITS = {LEAK, GROUP_LEAK, "unseen-class", *RANKED_CODES}
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,9 @@ class SpanPart:
                     raise damage.at(self.span.shard.name)
                 errors[damage.record - block.start.record] = SampleError(damage.cause, damage.code)
             yield RecordBlock.of(block).without(list(errors)), errors
+
+    def places(self) -> Iterator[Place]:
+        return zip(repeat(self.span.shard.name), count(self.span.start))
 
     def place(self, position: int) -> str:
         return f"record {self.span.start + position} of {self.span.shard.name}"
@@ -80,7 +85,9 @@ def rules_for(
     listener: Listener,
     splitting: Splitting | None = None,
 ) -> Rules:
-    names = [one.key for one in selection.conditions]
+    names = [key for one in selection.conditions for key in one.keys]
+    names += (word for one in selection.conditions if one.operator != "in" for word in one.wanted)
+    names += ["label"] * bool(selection.per_class)
     names += (one.key for one in (splitting.groupings if splitting else ()))
     opens_images = bool(selection.codes or (splitting and splitting.keeps_groups))
     spec = spec_for_keys(dataset, names, overrides, opens_images=opens_images)
@@ -115,6 +122,9 @@ def choose(
         whole = find_dataset(replace(options, split=None)).shards
         others = [shard for shard in whole if shard.name not in names]
         beside = index_shards(others, executor, listener, PIECE_BYTES)
+    if not getattr(options, "salvage", False):
+        counts = ((file.shard, file.records) for file in (*files, *beside))
+        rules = rules._replace(numbering=Numbering(counts))
     parts = [
         span_parts(file, executor, is_wanted=number < len(files), takes_damage=_DAMAGED in codes)
         for number, file in enumerate((*files, *beside))
@@ -153,6 +163,8 @@ def index_and_choose(
     files = index_shards(dataset.shards, executor, listener, PIECE_BYTES)
     screen, chosen = choose(rules, dataset, options, files, executor, listener)
     note_differences(chosen, listener)
+    if selection.per_class:
+        chosen = capped_files(chosen, rules.spec, selection, executor, listener)
     return screen, chosen
 
 
@@ -167,6 +179,6 @@ def span_parts(
 ) -> list[SpanPart]:
     """A compressed file cannot be entered in the middle."""
     fair = min(_PART_BYTES, max(file.size // executor.workers, PIECE_BYTES))
-    count = min(-(-file.size // fair) if file.compression == "none" else 1, file.records)
-    cuts = (file.records * number // max(count, 1) for number in range(count + 1))
+    parts = min(-(-file.size // fair) if file.compression == "none" else 1, file.records)
+    cuts = (file.records * number // max(parts, 1) for number in range(parts + 1))
     return [SpanPart(file.span(*cut), is_wanted, takes_damage) for cut in pairwise(cuts)]

@@ -1,24 +1,24 @@
 """Testing records against the conditions of `--where`."""
 
-import contextlib
 import math
 import operator
 import re
 from array import array
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import starmap
 from typing import Any
 
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.text import as_text, found_keys, some_of
+from tfrec_cli.dataset.recordkeys import RECORD_KEY, Numbering
 from tfrec_cli.features.boxes import object_names
-from tfrec_cli.features.label import label_names_of, labels_of
+from tfrec_cli.features.label import has_label_lists, label_names_of, labels_of
 from tfrec_cli.features.spec import RecordSpec
-from tfrec_cli.ops.select.conditions import ORDERINGS, Condition, Grouping
-from tfrec_cli.records.block import Lookup
+from tfrec_cli.ops.select.comparing import Operand, any_pair, paired
+from tfrec_cli.ops.select.conditions import ORDERINGS, Condition, Grouping, as_number
+from tfrec_cli.records.block import Lookup, RecordBlock
 from tfrec_cli.records.example import Example
 from tfrec_cli.schemas.keys import MODEL_KEYS
 from tfrec_cli.sources.namematch import lines_for, normalised
@@ -37,6 +37,8 @@ _HELPERS = {  # the roles that go into the names of a role's classes
 }
 CLASS_ROLES = _ROLES_BY_NAME["label"]
 _MOST_VALUES_KEPT, _LONGEST_KEPT = 5000, 200
+Place = tuple[str, int]  # a shard's name, and a record's number in it
+_NOWHERE: Iterator[Place] = iter(())
 
 
 def needs_meaning(name: str) -> bool:
@@ -54,6 +56,10 @@ def with_stored_key(condition: Condition, spec: RecordSpec, known: Collection[st
     if equals and whole != condition.key and whole in known:
         return Condition(condition.text, whole, "=", (value,))
     key = key_for(condition.key, spec, known)
+    if condition.other:
+        return condition._replace(key=key, other=key_for(condition.other, spec, known))
+    if key == RECORD_KEY and key not in known:
+        return condition._replace(by_place=True)
     has_ids = spec[key].role in _HELPERS and condition.operator in ("=", "in")
     if has_ids and condition.key == "label_name":
         return condition._replace(key=key, by_name=True)
@@ -89,6 +95,7 @@ class Evidence:
     numbers: dict[str, tuple[float, float]] = field(default_factory=dict)  # the least and most
     texts: dict[str, set[str]] = field(default_factory=dict)  # some of each key's
     found: set[tuple[str, str]] = field(default_factory=set)  # the keys and texts that are wanted
+    compared: set[tuple[int, bool]] = field(default_factory=set)  # a condition, and if it could be
     # For each condition that must find its values, two at most of what each has matched.
     matches: dict[tuple[int, Any], tuple[Any, ...]] = field(default_factory=dict)
 
@@ -108,6 +115,7 @@ class Evidence:
         self.held += other.held
         self.keys |= other.keys
         self.found |= other.found
+        self.compared |= other.compared
         for (number, wanted), found in other.matches.items():
             self.add_match(number, wanted, *found)
         for key, numbers in other.numbers.items():
@@ -117,15 +125,28 @@ class Evidence:
 
 
 class RecordFilter:
-    """Tests one split's records: `over` gives a verdict for each of a block."""
+    """Tests one split's records."""
 
-    def __init__(self, conditions: Sequence[Condition], spec: RecordSpec, split: str) -> None:
+    def __init__(
+        self,
+        conditions: Sequence[Condition],
+        spec: RecordSpec,
+        split: str,
+        numbering: Numbering | None = None,
+    ) -> None:
         self.evidence = Evidence()
-        self._conditions, self._spec, self._split = conditions, spec, split
-        self._tests = list(starmap(self._test_for, enumerate(conditions)))
-        self._wanted = [set(condition.wanted) for condition in conditions]
-        keys = (key for condition in conditions for key in keys_read_for(condition.key, spec))
-        self.over = Lookup(keys, self._judge).over
+        self._spec, self._split, self._numbering = spec, split, numbering
+        numbered = list(enumerate(conditions))
+        self._by_place = [(number, one) for number, one in numbered if one.by_place]
+        self._by_values = [(number, one) for number, one in numbered if not one.by_place]
+        self._tests = {n: self._test_for(n, one) for n, one in numbered if not one.other}
+        self._remembered = [
+            set(one.wanted) if _names_words(one, spec) else set() for one in conditions
+        ]
+        keys = (key for condition in conditions for key in condition.keys)
+        self._lookup = Lookup(
+            (one for key in keys for one in keys_read_for(key, spec)), self._judge
+        )
 
     def _test_for(self, number: int, condition: Condition) -> Callable[[Any], bool]:
         if lists_names(condition, self._spec):
@@ -153,25 +174,71 @@ class RecordFilter:
 
         return is_name
 
+    def over(self, block: RecordBlock, places: Iterator[Place] = _NOWHERE) -> Iterator[bool]:
+        """A verdict for each record. `places` goes on from block to block."""
+        verdicts = self._lookup.over(block)
+        if not self._by_place:
+            return verdicts
+        return map(operator.and_, verdicts, map(self._judge_place, places))
+
     def _judge(self, example: Example) -> bool:
-        evidence, verdict = self.evidence, True
-        evidence.keys.update(example.features)
-        for number, condition in enumerate(self._conditions):
-            key = condition.key
-            found = stored_values(example, key, self._spec, self._split)
-            names = class_names(example, key, self._spec)
-            if texts := [value for value in (*found, *names) if isinstance(value, str)]:
-                evidence.add_texts(key, texts)
-                if self._spec[key].role in CLASS_ROLES or key == SPLIT:
-                    evidence.found.update((key, one) for one in self._wanted[number] & set(texts))
-            if found and not isinstance(found[0], str):
-                evidence.add_numbers(key, found)
-            tried = found if condition.operator in ORDERINGS else (*found, *names)
-            tried = names if condition.by_name else tried
-            holds = any([*map(self._tests[number], tried)]) != condition.is_negated
-            evidence.held[number] += holds
-            verdict &= holds
+        self.evidence.keys.update(example.features)
+        verdict = True
+        for number, condition in self._by_values:
+            left, *right = (self._operand(example, key) for key in condition.keys)
+            if right:
+                holds = self._compare(number, condition, left, *right)
+            else:
+                holds = self._test(number, condition, left.values, left.names)
+            verdict &= self._counted(number, condition, holds)
         return verdict
+
+    def _judge_place(self, place: Place) -> bool:
+        assert self._numbering
+        self.evidence.keys.add(RECORD_KEY)
+        verdict = True
+        for number, condition in self._by_place:
+            found: Sequence[Any] = self._numbering.spellings(*place)
+            found = [self._numbering.number(*place)] if condition.operator in ORDERINGS else found
+            verdict &= self._counted(number, condition, self._test(number, condition, found, ()))
+        return verdict
+
+    def _counted(self, number: int, condition: Condition, passes: bool) -> bool:
+        self.evidence.held[number] += (holds := passes != condition.is_negated)
+        return holds
+
+    def _operand(self, example: Example, key: str) -> Operand:
+        spec = self._spec
+        is_unordered = has_label_lists(spec) and spec[key].role in ("label", "label_name")
+        found = stored_values(example, key, spec, self._split)
+        return Operand(found, class_names(example, key, spec), is_unordered)
+
+    def _test(
+        self, number: int, condition: Condition, found: Sequence[Any], names: Sequence[str]
+    ) -> bool:
+        evidence, key = self.evidence, condition.key
+        if texts := [value for value in (*found, *names) if isinstance(value, str)]:
+            evidence.add_texts(key, texts)
+            evidence.found.update((key, one) for one in self._remembered[number] & set(texts))
+        if found and not isinstance(found[0], str):
+            evidence.add_numbers(key, found)
+        tried = found if condition.operator in ORDERINGS else (*found, *names)
+        return any([*map(self._tests[number], names if condition.by_name else tried)])
+
+    def _compare(self, number: int, condition: Condition, left: Operand, right: Operand) -> bool:
+        if not (left.values and right.values):
+            return False
+        self.evidence.compared.add((number, (both := paired(left, right)) is not None))
+        if both is None:
+            return False
+        compare = _COMPARE.get(condition.operator)
+        return any_pair(compare, *both) if compare else both[0] == both[1]
+
+
+def _names_words(condition: Condition, spec: RecordSpec) -> bool:
+    """Whether it matters which of its values some record has. A list of names can be long."""
+    is_named = spec[condition.key].role in CLASS_ROLES or condition.key == SPLIT
+    return is_named or condition.operator != "in"
 
 
 def lists_names(condition: Condition, spec: RecordSpec) -> bool:
@@ -183,7 +250,7 @@ def must_match(condition: Condition, spec: RecordSpec) -> bool:
     role, excludes = spec[condition.key].role, condition.is_negated
     if condition.may_miss or role in CLASS_ROLES or condition.operator not in ("=", "in"):
         return False
-    return bool(condition.file) or (excludes and role == "filename")
+    return bool(condition.file) or condition.by_place or (excludes and role == "filename")
 
 
 def class_names(example: Example, key: str, spec: RecordSpec) -> list[str]:
@@ -224,12 +291,6 @@ def leak_groups(
     for key in (reader.key for reader in readers if reader.key not in keys):
         raise TfrecError(f'--group-by: there is no "{key}" {found_keys(key, keys)}')
     return readers
-
-
-def as_number(text: str) -> float | None:
-    with contextlib.suppress(ValueError):
-        return int(text) if text.lstrip("+-").isdigit() else float(text)
-    return None
 
 
 def as_float32(number: float) -> float:

@@ -233,6 +233,7 @@ class _Planner:
         self, dataset: ShardSet, counted: list[OffsetIndex]
     ) -> tuple[list[OffsetIndex], list[OffsetIndex]]:
         """The files with the records that are kept, and the same under their new splits."""
+        from tfrec_cli.ops.select.perclass import capped_files
         from tfrec_cli.ops.select.stored import choose, rules_for
         from tfrec_cli.ops.shard.dealing import dealt_files
 
@@ -246,11 +247,15 @@ class _Planner:
         screen.account(listener)
         self.dropped = screen.problems()
         self.removed = [Section("", "dropped", Hashes.empty()._replace(record=screen.removed()))]
-        if not (divided and 1 in screen.flags_of(divided)):
-            return chosen, chosen
-        if not self._splitting.groupings:
-            refuse_nameless_variants(dataset, rules.spec)
-        return chosen, dealt_files(chosen, divided, screen, rules, self._executor, listener)
+        dealt = chosen
+        if divided and 1 in screen.flags_of(divided):
+            if not self._splitting.groupings:
+                refuse_nameless_variants(dataset, rules.spec)
+            dealt = dealt_files(chosen, divided, screen, rules, self._executor, listener)
+        if self._selection.per_class:
+            dealt = capped_files(dealt, rules.spec, self._selection, self._executor, listener)
+            listener.omit("unselected records", screen.kept - sum(one.records for one in dealt))
+        return chosen, dealt
 
     def _admit(self, differences: list[Finding]) -> None:
         """A new manifest would vouch for records that the old one shows to be lost or changed."""

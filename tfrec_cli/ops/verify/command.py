@@ -12,6 +12,7 @@ from tfrec_cli.core.diagnostics import (
     CODES,
     ERROR,
     LINT_CODES,
+    MODEL_CODES,
     Finding,
     Findings,
     Listener,
@@ -22,6 +23,7 @@ from tfrec_cli.core.diagnostics import (
 from tfrec_cli.core.errors import Damage, UsageError, describe_os_error
 from tfrec_cli.core.text import plural, some_of, suggestion
 from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, find_dataset, pipes_copied
+from tfrec_cli.dataset.recordkeys import Numbering
 from tfrec_cli.dataset.reports import refuse_name_of_shard, refuse_to_replace_input
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.dataset.spans import SpanReader
@@ -51,6 +53,8 @@ class VerifyOptions(DatasetOptions, Overrides):
 
     deep: bool = field(default=False, kw_only=True)
     lint: bool = field(default=False, kw_only=True)
+    model: values.Path | None = field(default=None, kw_only=True)
+    fixes: values.Path | None = field(default=None, kw_only=True)
     strict: bool = field(default=False, kw_only=True)
     expect_count: Counts = field(default=None, kw_only=True)
     expect_features: values.Path | None = field(default=None, kw_only=True)
@@ -62,14 +66,19 @@ class VerifyOptions(DatasetOptions, Overrides):
 
     @property
     def is_deep(self) -> bool:
-        return self.deep or self.lint
+        return self.deep or self.is_lint
+
+    @property
+    def is_lint(self) -> bool:
+        return self.lint or bool(self.model)
 
     @property
     def checked_codes(self) -> list[str]:
         codes = list(CODES)
         asked = {
             **dict.fromkeys(codes[codes.index(_FIRST_OF_CONTENT) :], self.is_deep),
-            **dict.fromkeys(LINT_CODES, self.lint),
+            **dict.fromkeys(LINT_CODES, self.is_lint),
+            **dict.fromkeys(MODEL_CODES, self.model),
             "unexpected-count": self.expect_count not in (None, ()),
             "unexpected-features": self.expect_features,
             "group-leak": self.group_by,
@@ -125,12 +134,18 @@ def streamed(
 
         refuse_name_of_shard("--junit", "report", junit)
         remove_earlier_report(junit)
+    if fixes := options.fixes and values.path(options.fixes):
+        if not options.model:
+            raise UsageError(f"--fixes lists the suspects of --model, such as {values.USUAL_MODEL}")
+        refuse_name_of_shard("--fixes", "table", fixes)
     dataset = find_dataset(options)
+    if fixes:
+        refuse_to_replace_input("--fixes", "table", fixes, dataset)
     if junit:
         others = [values.path(options.expect_features)] if options.expect_features else []
         refuse_to_replace_input("--junit", "report", junit, dataset, others)
     with _findings_for(options) as findings:
-        splits, leaked = _check(dataset, options, findings, listener)
+        splits, leaked, numbering = _check(dataset, options, findings, listener)
         has_errors = any(one == ERROR and code not in ignored for code, one in findings.counts)
         if not splits.total() and not has_errors and ("no-records", ERROR) not in findings.counts:
             findings.add(no_records(dataset.name))
@@ -138,12 +153,24 @@ def streamed(
         counts, failed = _tally(findings, ignored, options.strict, listener)
         if junit:
             outcome = Outcome(options.checked_codes, counts, failed, ignored)
-            write_junit(junit, dataset.name, outcome, findings.listed())
+            write_junit(junit, dataset.name, outcome, _with_keys(findings, numbering))
         files, notes = len(dataset.shards), listener.notes
         result = VerifyResult(
             not failed, splits.total(), files, [], notes, dict(splits), counts, leaked
         )
-        yield result, (found for found in findings.listed() if found.code not in ignored)
+        yield result, (one for one in _with_keys(findings, numbering) if one.code not in ignored)
+
+
+def _with_keys(findings: Findings, numbering: Numbering | None) -> Iterator[Finding]:
+    for found in findings.listed():
+        if (
+            numbering
+            and found.record is not None
+            and not found.filename
+            and found.path in numbering
+        ):
+            found = found._replace(record_key=numbering.key(found.path, found.record))
+        yield found
 
 
 def _ignored(options: VerifyOptions) -> set[str]:
@@ -184,13 +211,13 @@ def _tally(
 
 def _check(
     dataset: ShardSet, options: VerifyOptions, findings: Findings, listener: Listener
-) -> tuple[Counter[str], dict[str, float]]:
-    """Read everything. Return the number of records in each split, and the leaked shares."""
+) -> tuple[Counter[str], dict[str, float], Numbering | None]:
+    """Read everything. Return each split's records, the leaked shares, and the records' keys."""
     findings.extend(dataset.findings)
     if options.is_deep or options.expect_features or options.group_by is not None:
-        reports, leaked = _check_with_content(dataset, options, findings, listener)
+        reports, leaked, numbering = _check_with_content(dataset, options, findings, listener)
     else:
-        reports, leaked = _check_framing(dataset, options, findings, listener), {}
+        reports, leaked, numbering = _check_framing(dataset, options, findings, listener), {}, None
     splits = Counter(dict.fromkeys((shard.split for shard in dataset.shards), 0))
     for report in reports:
         findings.merge(report.findings)
@@ -201,7 +228,7 @@ def _check(
         ):
             message = f"records: {report.records}, but dataset_info.json says {listed}"
             findings.add(finding("manifest-mismatch", report.shard.name, message))
-    return splits, leaked
+    return splits, leaked, numbering
 
 
 def _check_framing(
@@ -246,16 +273,35 @@ def _check_shards(
 
 def _check_with_content(
     dataset: ShardSet, options: VerifyOptions, findings: Findings, listener: Listener
-) -> tuple[list[_ShardReport], dict[str, float]]:
+) -> tuple[list[_ShardReport], dict[str, float], Numbering]:
     from tfrec_cli.ops.checks.findings import check_whole_dataset
 
+    model = None
+    if options.model:
+        from tfrec_cli.ops.model.files import find_model
+
+        model = find_model(values.path(options.model), listener)
     with pipes_copied(dataset):
         check = _plan_content_check(dataset, options, listener)
         with reading_executor(
             options.executor, options.workers, dataset, work="parsing"
         ) as executor:
             reports, contents = _check_shards(check, dataset.shards, findings, executor, listener)
-        return reports, check_whole_dataset(check, contents, findings, listener)
+        leaked, suspects = check_whole_dataset(check, contents, findings, listener, model)
+        numbering = Numbering((report.shard, report.records) for report in reports)
+        if options.fixes:
+            from tfrec_cli.ops.verify.fixes import write_fixes
+
+            ignored = _ignored(options)
+            rows, path = (
+                [one for one in suspects if one.code not in ignored],
+                values.path(options.fixes),
+            )
+            write_fixes(path, rows, contents, numbering)
+            listener.note(
+                f"wrote {plural(len(rows), 'row')} to {path}; correct them, then convert --join it"
+            )
+        return reports, leaked, numbering
 
 
 def _plan_content_check(
@@ -277,7 +323,9 @@ def _plan_content_check(
         from tfrec_cli.ops.select.stored import group_readers
 
         check = check._replace(groups_of=group_readers(dataset, groupings, options))
-    return check._replace(opens_records=True, lint=options.lint)
+    return check._replace(
+        opens_records=True, lint=options.is_lint, lists_subjects=bool(options.model)
+    )
 
 
 def _check_span(check: "ContentCheck | None", like: Findings, reader: SpanReader) -> _SpanReport:
@@ -285,7 +333,7 @@ def _check_span(check: "ContentCheck | None", like: Findings, reader: SpanReader
     if check:
         from tfrec_cli.ops.checks.findings import ShardContent
 
-        content = ShardContent(reader.shard, like)
+        content = ShardContent(reader.span, like)
     try:
         for block in joined(reader.blocks()) if check else reader.blocks():
             damages = list(block.bad_payloads())

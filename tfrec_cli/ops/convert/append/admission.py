@@ -6,6 +6,7 @@ from itertools import repeat
 
 import numpy as np
 
+from tfrec_cli.core.diagnostics import CODES, RANKED_CODES
 from tfrec_cli.core.errors import TfrecError, Way
 from tfrec_cli.core.sample import Array
 from tfrec_cli.dataset.hashtable import HashTable, as_hashes
@@ -33,6 +34,7 @@ _MESSAGES = {
     NEAR_DUPLICATE: "its image looks the same as one that the dataset has in this split",
     NEAR_LEAK: "its image looks the same as one that the dataset has in another split",
     CONFLICT: "the dataset has the same image with another label",
+    **{code: CODES[code][1] for code in RANKED_CODES},
 }
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from tfrec_cli.core.diagnostics import Fault, Listener
+from tfrec_cli.core.diagnostics import LINT_CODES, RANKED_CODES, Fault, Listener
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.dataset.hashtable import HashTable, is_among
@@ -21,9 +21,9 @@ from tfrec_cli.ops.convert.append.known import NewSamples
 from tfrec_cli.ops.convert.choose import parts_of
 from tfrec_cli.ops.convert.work import SampleFeed
 from tfrec_cli.ops.select.conditions import Grouping
-from tfrec_cli.ops.select.faults import add_to_ledger
+from tfrec_cli.ops.select.faults import add_to_ledger, ranked_faults
 from tfrec_cli.ops.select.options import NEAR_DUPLICATE, NEAR_LEAK, Selection
-from tfrec_cli.ops.select.screen import NO_GROUP, RecordPart, lots_of, run_on_parts
+from tfrec_cli.ops.select.screen import NO_GROUP, RecordPart, blocks_in, lots_of, run_on_parts
 from tfrec_cli.ops.select.stored import span_parts
 from tfrec_cli.ops.select.where import GroupReader, key_for
 from tfrec_cli.pipeline.executors.base import Executor, Tick
@@ -32,7 +32,7 @@ from tfrec_cli.pipeline.scan import index_shards
 
 T = TypeVar("T")
 CONFLICT = "conflicting-labels"
-LOOKS_AT_RECORDS = NEAR_DUPLICATE, NEAR_LEAK, CONFLICT
+LOOKS_AT_RECORDS = NEAR_DUPLICATE, NEAR_LEAK, CONFLICT, *RANKED_CODES
 
 
 class Relatives(NamedTuple):
@@ -105,11 +105,16 @@ class OldRecords:
         """
         check = ContentCheck.of(self._old.dataset, self._old.spec, max_pixels)
         near = [code for code in (NEAR_LEAK, NEAR_DUPLICATE) if code in selection.codes]
-        check, parts = check._replace(opens_records=True, lint=bool(near)), self._parts
+        lint, parts = not set(LINT_CODES).isdisjoint(selection.codes), self._parts
+        check = check._replace(opens_records=True, lint=lint, lists_subjects=bool(selection.model))
         old_splits = np.array([part.split for part in parts], object).repeat(list(map(len, parts)))
-        ledgers = self._run(partial(_ledger_of, check, selection), parts + self._new_parts(feeds))
-        census = RecordCensus(ledgers, check)
+        parts = parts + self._new_parts(feeds)
+        census = RecordCensus(self._run(partial(_ledger_of, check, selection), parts), check)
         numbers = np.arange(len(old_splits), census.size)
+        # The new samples may go into any split, so none of theirs excuses a poor picture.
+        census.ranks = np.zeros(census.size, np.int32)
+        for found in ranked_faults(census, selection, partial(blocks_in, parts), self._listener):
+            yield found.code, np.isin(numbers, found.records)
         if CONFLICT in selection.codes:
             for pairs in twins.conflicts(census, np.ones(census.size, bool)):
                 if selection.drops(Fault(CONFLICT, "", pairs.is_mild)):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import chain
 
+from tfrec_cli.core.diagnostics import RANKED_CODES
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.hashes import Hashes
 from tfrec_cli.dataset.finder import ShardSet
@@ -66,7 +67,9 @@ class AppendRun(ConvertRun):
         parsed = following.for_sources(self._all_options, self._parsed, self._catalog, self.earlier)
         if len(self._catalog.splits) < 2:  # its groups can only leak into the old records
             parsed = parsed._replace(selection=parsed.selection._replace(groupings=()))
-        self._parsed = parsed
+        # These judge the new samples together with the old records, and not among themselves.
+        codes = tuple(code for code in parsed.selection.codes if code not in RANKED_CODES)
+        self._parsed = parsed._replace(selection=parsed.selection._replace(codes=codes, model=None))
 
     def draft(self) -> Manifest:
         design, earlier = self._design, self.earlier

@@ -7,11 +7,12 @@ from itertools import islice
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import Damage, TfrecError
-from tfrec_cli.core.sample import JOIN_KEY, SOURCE_ID
+from tfrec_cli.core.sample import CHECKSUM, JOIN_KEY, SOURCE_ID
 from tfrec_cli.dataset.classfiles import refuse_mixed_classes
 from tfrec_cli.dataset.finder import ShardSet, missing_shards
 from tfrec_cli.dataset.firstrecords import first_examples
 from tfrec_cli.dataset.hashtable import completed
+from tfrec_cli.dataset.recordkeys import Numbering
 from tfrec_cli.dataset.samplehashes import Section, State, are_complete, sections_of
 from tfrec_cli.dataset.spans import Span
 from tfrec_cli.editing.classcensus import Census
@@ -56,7 +57,9 @@ def read_records(dataset: ShardSet, source: Source) -> Iterator[Found]:
         by_split.setdefault(source.split or span.shard.split, []).append((span, listed))
     form = form_of(spec, census, examples)
     formats, copies = formats_of(spec, examples), class_copies(form, examples)
-    yield StoredRecords(form, census, dataset, formats, copies, box_unit(examples, spec), sections)
+    numbering = Numbering((span.shard, len(listed.sizes)) for span, listed in spans)
+    unit = box_unit(examples, spec)
+    yield StoredRecords(form, census, dataset, formats, copies, unit, sections, numbering)
     yield from (ClassName(number, name, source.path) for number, name in form.class_names.items())
     yield from declarations(form, census, examples)
     for split, own in by_split.items():
@@ -114,6 +117,7 @@ def _listing(
     if options.join:
         key = options.on or "filename"
         texts[JOIN_KEY] = key if options.on and key in spec.specs else spec.key(key) or key
+        texts[CHECKSUM] = ""
     pools = source.split and len({shard.split for shard in dataset.shards}) > 1
     if (access.tracks_ids or pools or options.join) and (id_key := spec.key("source_id")):
         texts[SOURCE_ID] = id_key

@@ -12,8 +12,9 @@ import numpy as np
 
 from tfrec_cli import storage
 from tfrec_cli.core.hashes import Hashes
-from tfrec_cli.core.sample import SOURCE_ID, Blob, Field, Sample
+from tfrec_cli.core.sample import CHECKSUM, SOURCE_ID, Blob, Field, Sample
 from tfrec_cli.core.text import as_text
+from tfrec_cli.dataset.recordkeys import checksum_of
 from tfrec_cli.dataset.shard import Shard, is_pipe
 from tfrec_cli.dataset.spans import Span, SpanReader
 from tfrec_cli.editing.classcensus import Census, class_lookup
@@ -91,7 +92,12 @@ def _add(
     if task.hashes_records:
         listed.hashes.extend(hashes_of_records(records, task.spec))
     if task.texts:
-        columns = [records.column(key).firsts() for key in task.texts.values()]
+        columns = [
+            map(checksum_of, records.payloads())
+            if field == CHECKSUM
+            else records.column(key).firsts()
+            for field, key in task.texts.items()
+        ]
         listed.texts.append(zlib.compress(marshal.dumps(list(zip(*columns, strict=True))), 1))
     for trait, row in task.spec.new_traits_in(records).items():
         if len(listed.late) < _MOST_LATE_TRAITS:
