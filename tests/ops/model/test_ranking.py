@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tfrec_cli.ops.model.judge import is_listed
 from tfrec_cli.ops.model.ranking import score_labels, score_outliers
 
 
@@ -17,7 +18,7 @@ def clusters(sizes, seed, spread=1.5, width=48):
 
 def listed(embeddings, labels):
     wrong, likeliest = score_labels(embeddings, labels)
-    return (wrong >= 0.25) & (likeliest != labels)
+    return is_listed(wrong, likeliest != labels, 0)
 
 
 @pytest.mark.parametrize("sizes", [[300, 300], [100] * 10, [600, 60, 60, 20], [12] * 50])

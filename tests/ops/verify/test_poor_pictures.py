@@ -39,10 +39,7 @@ def poor_among(images, **columns):
 @pytest.mark.parametrize("kind", SPOILINGS)
 def test_a_spoilt_picture_gets_its_code_and_can_be_dropped(kind):
     code, spoil = SPOILINGS[kind]
-    spoilt = spoil(
-        scene(99).point(lambda v: 100 + v // 2 if kind == "overexposed" else v),
-        np.random.default_rng(0),
-    )
+    spoilt = spoil(scene(99), np.random.default_rng(0))
     assert poor_among([*map(scene, range(30)), spoilt]) == [(code, 30)]
     assert shard("a.tfrecord", "out", drop="lint").records == 30
     assert [row["code"] for row in problems("out")] == [code]

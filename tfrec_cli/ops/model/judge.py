@@ -50,15 +50,20 @@ def judged_by_model(
             listener.begin("ranking", 0, f"{noun}s")
             wrong, likeliest = score_labels(embeddings, distinct["label"])
             odd = score_outliers(embeddings, distinct["label"], likeliest)
-            is_listed = (wrong >= _LISTED) & (likeliest != distinct["label"]) & (odd == 0)
+            wrong *= is_listed(wrong, likeliest != distinct["label"], odd)
             judged["likeliest"][rows], judged[OUTLIER][rows] = likeliest[inverse], odd[inverse]
-            judged[SUSPECT_LABEL][rows] = (wrong * is_listed)[inverse]
+            judged[SUSPECT_LABEL][rows] = wrong[inverse]
             for note in _unjudged(distinct["label"], names, noun):
                 listener.note(note)
     for code in (SUSPECT_LABEL, OUTLIER):
         found = judged[judged[code] > 0]
         found = found[np.argsort(-found[code], kind="stable")]
         yield Suspects(code, found["row"], found[code], partial(_described, code, found, names))
+
+
+def is_listed(wrong: Array, has_suggestion: Array, odd: Array) -> Array:
+    """No class is suggested for an outlier."""
+    return np.asarray((wrong >= _LISTED) & has_suggestion & (odd == 0))
 
 
 def _subjects_in(census: RecordCensus) -> tuple[list[str], Array]:
