@@ -22,7 +22,7 @@ SHARE, SEEDS = 0.05, range(100, 105)
 def embeddings_of(dataset: Path, model: str) -> tuple[np.ndarray, np.ndarray]:
     with mock.patch.object(judge, "score_labels", wraps=score_labels) as spy:
         print("unchanged:", tfrec_cli.verify(dataset, model=model).counts)
-    return spy.call_args.args
+    return spy.call_args.args[:2]
 
 
 def changed(labels: np.ndarray, seed: int) -> np.ndarray:

@@ -59,7 +59,7 @@ def test_figures_that_do_not_fit_the_pixels_are_refused():
     path = tf_write("a.tfrecord", [{"image": png(IMAGE)}])
     with pytest.raises(TfrecError, match="from 0 to 1"):
         Dataset(path, transforms=["normalize=1,0", "standardize=imagenet"])[0]
-    with pytest.raises(TfrecError, match="the mean is 3"):
+    with pytest.raises(TfrecError, match="for 3 channels, and the image has 1"):
         Dataset(path, transforms="standardize=imagenet", color="gray")[0]
     for figures in ("1,2,3", "1,2,3:1,0,1", "1,2,3:1,2"):
         with pytest.raises(UsageError, match="expected standardize"):

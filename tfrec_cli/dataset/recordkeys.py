@@ -7,6 +7,10 @@ from tfrec_cli.core.hashes import hash_of
 from tfrec_cli.dataset.shard import Shard
 
 RECORD_KEY = "record"
+ONE_DATASET = (
+    f'"{RECORD_KEY}" numbers the records of one intact dataset; '
+    "give several files as their folder, or as a quoted pattern"
+)
 
 
 class Numbering:

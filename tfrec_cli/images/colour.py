@@ -78,7 +78,12 @@ def standardize(pixels: Array, figures: Array | None = None) -> Array:
             f"{largest:.4g}; scale it first, as the transform normalize=1/255,0 does",
             "does-not-fit",
         )
-    return np.asarray((values - fitted_mean(figures[0], pixels)) / figures[1])
+    if figures.shape[1] not in (1, channels := pixels.shape[2]):
+        message = (
+            f"standardize has figures for {figures.shape[1]} channels, and the image has {channels}"
+        )
+        raise SampleError(f"{message}; see --color", "mean-size")
+    return np.asarray((values - figures[0]) / figures[1])
 
 
 def normalize(pixels: Array, scale: float, offset: float) -> Array:

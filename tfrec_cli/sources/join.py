@@ -22,7 +22,7 @@ from tfrec_cli.core.sample import (
     Sample,
 )
 from tfrec_cli.core.text import plural, some_of, suggestion
-from tfrec_cli.dataset.recordkeys import RECORD_KEY, Numbering
+from tfrec_cli.dataset.recordkeys import ONE_DATASET, RECORD_KEY, Numbering
 from tfrec_cli.editing.form import StoredRecords
 from tfrec_cli.features.label import JOINED, LabelFormat, has_label_lists
 from tfrec_cli.features.spec import RecordSpec
@@ -63,8 +63,7 @@ class Join:
         made = [one.recipe.reading for one in stored.dataset.manifests]
         for table in self._tables:
             table.give_roles(stored.form.spec, stored.form.plain_keys)
-            if self._source.options.on not in stored.form.spec.specs:
-                table.numberings.append(stored.numbering)
+            table.number_by(stored)
             table.has_label_lists |= has_label_lists(stored.form.spec)
             table.separators.update(filter(None, (one.get("multi_label") for one in made)))
 
@@ -119,13 +118,15 @@ class _JoinedTable:
         if not storage.is_file(self.path):
             raise TfrecError(f"--join: {self.path}: no such file")
         plain = replace(source, options=options._replace(columns=[]))
-        self._table = open_table(self.path, plain, {*KNOWN_NAMES, folded(self._on or RECORD_KEY)})
+        self._table = open_table(
+            self.path, plain, {*KNOWN_NAMES, folded(self._on or RECORD_KEY)}, may_be_empty=True
+        )
         first, *others = self._table.columns or [""]
         self._columns = [first, *(one for one in others if not one.startswith(NOTE))]
         self._key_column = self._find_key_column()
         self._objects: dict[str, list[tuple[int, int, Cells]]] = defaultdict(list)  # with lines
         self._rows = self._read_rows()
-        self.numberings: list[Numbering] = []
+        self._numbering: Numbering | None = None
         self._owners: dict[str, tuple[str, str]] = {}  # the name and the place of what rows match
         self._passed_over: dict[str, str] = {}  # the rows that a more exact one has beaten
         self._names: set[str] = set()  # of some samples, for a suggestion
@@ -252,9 +253,15 @@ class _JoinedTable:
                 raise SampleError(f'of an object only the label can be mended, and not "{column}"')
             yield _one_class(cell)
 
+    def number_by(self, stored: StoredRecords) -> None:
+        if self._on != RECORD_KEY or self._source.options.on in stored.form.spec.specs:
+            return
+        if self._numbering:
+            raise UsageError(f"--join: {ONE_DATASET}")
+        self._numbering = stored.numbering
+
     def _numbering_of(self, sample: Sample) -> Numbering | None:
-        is_asked = self._on == RECORD_KEY and RECORD in sample.fields
-        return next((one for one in self.numberings if is_asked and sample.origin in one), None)
+        return self._numbering if RECORD in sample.fields else None
 
     def _key_of(self, sample: Sample) -> str | None:
         if numbering := self._numbering_of(sample):
@@ -287,7 +294,7 @@ class _JoinedTable:
         """What tells a sample from its namesakes, and the keys that match it, most exact first."""
         if numbering := self._numbering_of(sample):
             spellings = numbering.spellings(sample.origin, sample.fields[RECORD_NUMBER])
-            return f"{name} in {sample.origin}", [one for one in spellings if one in self._rows]
+            return "", [one for one in spellings if one in self._rows]
         if self._on not in _FILENAME_KEYS:
             return "", [name] if name in self._rows else []
         # Sources and splits may each have a file of this name, so a row may say more.

@@ -68,3 +68,12 @@ def test_only_what_is_far_from_every_class_is_an_outlier(is_labelled):
     labels = labels if is_labelled else labels * 0 - 1
     scores = score_outliers(embeddings, labels, score_labels(embeddings, labels).likeliest)
     assert np.flatnonzero(scores).tolist() == list(range(2095, 2100))
+
+
+def test_of_one_picture_under_two_labels_only_the_wrong_one_is_listed():
+    embeddings, labels = clusters([25] * 4, 0, spread=2, width=768)
+    rows = np.r_[:100, :8]
+    wrong, likeliest = score_labels(
+        embeddings[rows], both := np.r_[labels, (labels[:8] + 1) % 4], rows
+    )
+    assert np.flatnonzero(is_listed(wrong, likeliest != both, 0)).tolist() == list(range(100, 108))

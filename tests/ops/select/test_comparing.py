@@ -53,6 +53,19 @@ def test_a_comparison_that_cannot_be_meant_stops(condition, message):
     assert message in tfrec("count", predictions(), "--where", condition, code=1).stderr
 
 
+def test_classes_that_are_named_by_numbers_need_a_word_on_what_is_meant():
+    records = [{"label": n, "label_name": str(n + 1), "name": n + 1, "number": n} for n in range(4)]
+    path = tf_write("a.tfrecord", records)
+    with pytest.raises(TfrecError, match="write label_name or label_id"):
+        count(path, where="name!={label}")
+    assert count(path, where="name={label_name}") == count(path, where="number={label_id}") == 4
+
+
+def test_words_cannot_be_compared_with_classes_that_have_no_names():
+    with pytest.raises(TfrecError, match="one holds numbers and the other words"):
+        count(tf_write("a.tfrecord", [{"label": 0, "pred": "cat"}]), where="pred={label}")
+
+
 def test_a_value_may_be_named_like_a_feature_or_have_braces():
     path = tf_write("a.tfrecord", [{"kind": one, "note": "x"} for one in ("note", "{id}", "other")])
     assert count(path, where="kind!=note") == 2
@@ -125,6 +138,19 @@ def test_join_finds_records_by_number_and_passes_over_notes(on):
         {"tag": [b"train4"], "label": [0]},
         {"tag": [b"val0"], "label": [1]},
     ]
+
+
+def test_a_table_without_suspects_changes_nothing():
+    write("fixes.csv", "record,label,#given,#code,#score,#checksum\n")
+    convert(numbered(), "out", join="fixes.csv")
+    assert tf_examples(shards("out")) == tf_examples(shards("ds"))
+
+
+def test_numbers_are_refused_for_several_sources():
+    write("fixes.csv", "record,label\n0,1\n")
+    paths = [tf_write(f"{name}.tfrecord", [{"label": 0}]) for name in "ab"]
+    with pytest.raises(UsageError, match="give several files as their folder"):
+        convert(paths, "out", join="fixes.csv")
 
 
 def test_a_finding_gives_the_key_of_a_record_without_a_name():

@@ -105,7 +105,7 @@ def capped_members(
             frozenset(map(class_map.of_source(one.source).get, labels_in(one, catalog.fields)))
             for one in catalog.splits[origin].samples.take(members)
         )
-        flags = capped((one - {None} for one in classes), split, options.selection)
+        flags = capped((one - {None} for one in classes), split, options.selection, listener)
         kept[split] = origin, array("q", compress(members, flags))
         listener.omit("unselected records", flags.count(0))
     return kept

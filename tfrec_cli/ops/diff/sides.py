@@ -172,8 +172,10 @@ def _previews(spec: RecordSpec, key: str | None, wanted: _Wanted, _: Tick) -> li
     payloads = (block.payload(row) for block in _blocks(wanted) for row in range(len(block)))
     for row, payload in zip(wanted.rows.tolist(), payloads, strict=True):
         example = parse(payload) or Example({PAYLOAD: Feature("bytes", [payload])})
-        if (name := example.first(key)) is not None:
-            name = as_text(name[:300]) if isinstance(name, bytes) else str(name)
+        if isinstance(name := example.first(key), bytes):  # an image is no name
+            name = None if b"\0" in name else as_text(name[:300])
+        elif name is not None:
+            name = str(name)
         values = {k: json_value(one, spec[k], brief=True) for k, one in example.features.items()}
         values |= {k: f"{len(steps):,} steps" for k, steps in (example.sequences or {}).items()}
         place = {"path": shard.name, "record": wanted.span.start + row, "split": shard.split}

@@ -33,10 +33,10 @@ def class_weights(collected: DatasetStats, listener: Listener) -> dict[str, floa
         found = sorted(pixels.keys() - {IGNORED_CLASS, UNLABELLED_ID} | named.keys())
         names = [mask_class_name(value, spec) for value in found]
         counts = +Counter(dict(zip(names, map(pixels.__getitem__, found), strict=True)))
-    if not counts:
-        return None
-    if collected.examined < (records := sum(collected.records.values())):
+    if counts and collected.examined < (records := sum(collected.records.values())):
         listener.note(f"class_weights takes all records, which --limit {2 * records} examines")
+        return None
+    if len(counts) < 2:
         return None
     share = counts.total() / len(counts)
     return {name: float(f"{share / counts[name]:.6g}") if counts[name] else 0 for name in names}

@@ -90,7 +90,7 @@ def _settings(path: Path, name: str) -> dict[str, Any]:
         cause = "is missing" if isinstance(error, FileNotFoundError) else f"is damaged: {error}"
         raise TfrecError(
             f"--model: {name} is not an image model of the transformers library, such as "
-            f"{USUAL_MODEL}: its {path.name} {cause}"
+            f"{USUAL_MODEL}: its {path.name} {cause}. Models of text, and those of timm, are not"
         ) from error
 
 

@@ -48,7 +48,7 @@ def judged_by_model(
                 distinct, inverse = np.unique(subjects[rows][["key", "label"]], return_inverse=True)
                 embeddings = cache.read(np.ascontiguousarray(distinct["key"]))
             listener.begin("ranking", 0, f"{noun}s")
-            wrong, likeliest = score_labels(embeddings, distinct["label"])
+            wrong, likeliest = score_labels(embeddings, distinct["label"], distinct["key"])
             odd = score_outliers(embeddings, distinct["label"], likeliest)
             wrong *= is_listed(wrong, likeliest != distinct["label"], odd)
             judged["likeliest"][rows], judged[OUTLIER][rows] = likeliest[inverse], odd[inverse]
@@ -106,8 +106,8 @@ def _unjudged(labels: Array, names: Sequence[str], noun: str) -> Iterator[str]:
     small = [names[number] for number in range(len(counts)) if 0 < counts[number] < FEWEST]
     if (counts >= FEWEST).sum() < 2:
         yield (
-            f"--model judges no {noun}'s label: that takes one label for each, and two classes "
-            f"with {FEWEST} different {noun}s"
+            f"--model judges no {noun}'s label: that takes one id from 0 or one name for each, "
+            f"and two classes with {FEWEST} different {noun}s"
         )
     elif small:
         yield f"--model does not judge the classes of under {FEWEST} {noun}s: {some_of(small)}"

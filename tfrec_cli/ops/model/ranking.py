@@ -12,7 +12,7 @@ import numpy as np
 from tfrec_cli.core.sample import Array
 
 FEWEST = 5  # examples of a class, or it is neither judged nor suggested
-_FOLDS, _SHRINKAGE = 10, 0.3
+_FOLDS, _LEAST_SHRINKAGE = 10, 0.3
 _CHUNK = 4096
 _CALIBRATED = 2_000_000  # scores: the rows of a sample, times the classes
 _TEMPERATURES = np.geomspace(1 / 4, 64, 25)
@@ -29,15 +29,18 @@ class LabelScores(NamedTuple):
     likeliest: Array  # class
 
 
-def score_labels(embeddings: Array, labels: Array) -> LabelScores:
-    """Labels are from 0, or -1 for none. Rows should be in a random order."""
+def score_labels(embeddings: Array, labels: Array, keys: Array | None = None) -> LabelScores:
+    """Labels are from 0, or -1 for none. Rows should be in a random order.
+
+    Those with equal `keys` are one picture under several labels, and must not judge each other.
+    """
     wrong, likeliest = np.zeros(len(labels)), labels.copy()
     classes = np.flatnonzero(np.bincount(labels + 1)[1:] >= FEWEST)
     if len(classes) < 2:
         return LabelScores(wrong, likeliest)
     rows = np.flatnonzero(np.isin(labels, classes))
     given = classes.searchsorted(labels[rows])
-    discriminants = _Discriminants(embeddings, rows, given)
+    discriminants = _Discriminants(embeddings, rows, given, rows if keys is None else keys[rows])
     sample = np.arange(len(rows))[:: -(-len(rows) * len(classes) // _CALIBRATED)]
     places, scores = map(np.concatenate, zip(*discriminants.scores(sample), strict=True))
     priors = np.bincount(given) / len(given)
@@ -46,7 +49,9 @@ def score_labels(embeddings: Array, labels: Array) -> LabelScores:
         chances = _chances(scores / temperature, priors)[np.arange(len(places)), given[places]]
         return _noise_posterior(chances, given[places], priors)[1]
 
-    temperature, own = max(_TEMPERATURES.tolist(), key=fit), np.zeros(len(rows))
+    # Where classes lie far apart, doubt about all labels fits as well as a few mistakes do.
+    fits = np.array(list(map(fit, _TEMPERATURES.tolist())))
+    temperature, own = float(_TEMPERATURES[fits > fits.max() - 1].min()), np.zeros(len(rows))
     for places, scores in discriminants.scores(np.arange(len(rows))):
         chances = _chances(scores / temperature, priors)
         own[places] = chances[np.arange(len(places)), given[places]]
@@ -58,10 +63,12 @@ def score_labels(embeddings: Array, labels: Array) -> LabelScores:
 class _Discriminants:
     """One for each fold, from the sums of the other folds. A place is an index into `rows`."""
 
-    def __init__(self, embeddings: Array, rows: Array, labels: Array) -> None:
+    def __init__(self, embeddings: Array, rows: Array, labels: Array, keys: Array) -> None:
         self._embeddings, self._rows = embeddings, rows
         self._folds = np.empty(len(rows), np.int8)
         self._folds[np.argsort(labels, kind="stable")] = np.arange(len(rows)) % _FOLDS
+        _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
+        self._folds = self._folds[firsts[copies]]
         self._centre = embeddings[rows[:_CHUNK]].mean(0, dtype=np.float32)
         classes, width = labels.max() + 1, embeddings.shape[1]
         counts, sums = np.zeros((_FOLDS, classes)), np.zeros((_FOLDS, classes, width), np.float32)
@@ -73,9 +80,13 @@ class _Discriminants:
             counts[fold, present] += sizes
             sums[fold, present] += np.add.reduceat(chunk, starts)
             products[fold] += chunk.T @ chunk
+        # Few examples say little about how the dimensions vary together.
+        shrinkage = max(_LEAST_SHRINKAGE, 1.5 * width / (1.5 * width + len(rows)))
         totals = [one.sum(0, dtype=float) for one in (counts, sums, products)]
         self._fitted = [
-            _discriminant(*(total - own for total, own in zip(totals, fold, strict=True)))
+            _discriminant(
+                shrinkage, *(total - own for total, own in zip(totals, fold, strict=True))
+            )
             for fold in zip(counts, sums, products, strict=True)
         ]
 
@@ -93,11 +104,14 @@ class _Discriminants:
                 yield fold, some, self._embeddings[self._rows[some]] - self._centre
 
 
-def _discriminant(counts: Array, sums: Array, products: Array) -> tuple[Array, Array]:
+def _discriminant(
+    shrinkage: float, counts: Array, sums: Array, products: Array
+) -> tuple[Array, Array]:
+    counts = counts.clip(1)
     means = sums / counts[:, None]
-    spread = (products - sums.T @ means) / (counts.sum() - len(counts))
+    spread = (products - sums.T @ means) / max(counts.sum() - len(counts), 1)
     sphere = max(np.trace(spread) / len(spread), 1e-9) * np.eye(len(spread))
-    inverse = np.linalg.inv((1 - _SHRINKAGE) * spread + _SHRINKAGE * sphere)
+    inverse = np.linalg.inv((1 - shrinkage) * spread + shrinkage * sphere)
     weights = inverse @ means.T
     # The mean of a small class is off by chance, which would put it farther from everything.
     biases = ((inverse * spread).sum() / counts - (means * weights.T).sum(1)) / 2

@@ -5,27 +5,33 @@ from typing import Any, NamedTuple
 
 from tfrec_cli.ops.select.conditions import as_number
 
+COMPARED, INCOMPARABLE, AMBIGUOUS = "compared", "words and numbers", "ids or names"
+
 
 class Operand(NamedTuple):
     """One feature of a record."""
 
     values: Sequence[Any]
-    names: Sequence[str]  # of its classes, if the values are their ids
+    names: Sequence[str]  # of its classes, if the values are their ids and these say more
     is_unordered: bool  # as the labels of one image are
 
 
-def paired(left: Operand, right: Operand) -> tuple[list[Any], list[Any]] | None:
-    """Both as numbers, or else both as text. It is None if one has words and the other numbers."""
-    first, second = _to_match(left, right), _to_match(right, left)
-    numbers = _as_numbers(first), _as_numbers(second)
-    if None not in numbers[0] and None not in numbers[1]:
-        first, second = numbers
-    elif not (_is_text(first) and _is_text(second)):
-        return None
-    order: Callable[[Sequence[Any]], list[Any]] = list
-    if left.is_unordered or right.is_unordered:
-        order = sorted
-    return order(first), order(second)
+def paired(left: Operand, right: Operand) -> tuple[str, list[Any], list[Any]]:
+    """Whether they can be compared, and if so, both as numbers, or else both as text."""
+    sides = []
+    for own, other in ((left, right), (right, left)):
+        meets_numbers = None not in _as_numbers(other.values)
+        if own.names and meets_numbers and None not in _as_numbers(own.names):
+            return AMBIGUOUS, [], []
+        sides.append(own.values if meets_numbers else own.names or own.values)
+    numbers = list(map(_as_numbers, sides))
+    if not any(None in one for one in numbers):
+        sides[:] = numbers
+    elif not all(isinstance(one[0], str) for one in sides):
+        return INCOMPARABLE, [], []
+    is_unordered = left.is_unordered or right.is_unordered
+    first, second = (sorted(one) if is_unordered else list(one) for one in sides)
+    return COMPARED, first, second
 
 
 def any_pair(compare: Callable[[Any, Any], bool], first: list[Any], second: list[Any]) -> bool:
@@ -33,18 +39,6 @@ def any_pair(compare: Callable[[Any, Any], bool], first: list[Any], second: list
     if 1 in (len(first), len(second)):
         return any(compare(one, other) for one in first for other in second)
     return any(map(compare, first, second))
-
-
-def _to_match(own: Operand, other: Operand) -> Sequence[Any]:
-    """Classes go by name beside text, unless that spells numbers and their names are words."""
-    if not (own.names and _is_text(other.values)):
-        return own.values
-    spells_ids = None in _as_numbers(own.names) and None not in _as_numbers(other.values)
-    return own.values if spells_ids else own.names
-
-
-def _is_text(values: Sequence[Any]) -> bool:
-    return bool(values) and isinstance(values[0], str)
 
 
 def _as_numbers(values: Sequence[Any]) -> list[float | None]:

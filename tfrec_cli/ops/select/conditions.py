@@ -30,6 +30,7 @@ class Condition(NamedTuple):
     may_miss: bool = False  # some of the file's lines may match nothing
     by_name: bool = False  # the key holds ids, and only their classes' names are meant
     other: str | None = None  # the key whose values stand in place of `wanted`
+    words: tuple[str, ...] = ()  # `key` and `other` as they were written
     by_place: bool = False  # the key is `record`, and no feature has that name
 
     @property
@@ -61,7 +62,15 @@ def _parse(text: str, encoding: str | None) -> Condition:
         return _membership(text, key, rest.strip(), encoding, is_negated=word.lower() != "in")
     operator, is_negated = sign.removeprefix("!"), sign.startswith("!")
     if operator != "~" and (other := _OTHER_KEY.fullmatch(rest)):
-        return Condition(text, key, operator, (), is_negated, other=other[1].strip())
+        return Condition(
+            text,
+            key,
+            operator,
+            (),
+            is_negated,
+            other=other[1].strip(),
+            words=(key, other[1].strip()),
+        )
     if operator == "=":  # people write `a = 1` and `a == 1` too
         readings = dict.fromkeys((rest, rest.removeprefix("=").strip() or rest))
         return Condition(text, key, operator, tuple(readings), is_negated)

@@ -6,6 +6,7 @@ from tfrec_cli.core import values
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.text import found_keys, plural, some_of, suggestion
 from tfrec_cli.features.spec import RecordSpec
+from tfrec_cli.ops.select.comparing import AMBIGUOUS, COMPARED, INCOMPARABLE
 from tfrec_cli.ops.select.conditions import ORDERINGS, Condition, as_number
 from tfrec_cli.ops.select.where import (
     CLASS_ROLES,
@@ -67,10 +68,15 @@ def _refuse_comparison(
             [f"for the text itself, write '{key} {word} {{{other}}}'"]
             * (condition.operator == "="),
         )
-    if (number, False) in evidence.compared and (number, True) not in evidence.compared:
+    if (number, AMBIGUOUS) in evidence.compared:
+        raise TfrecError(
+            f"--where: in {condition.text}, a number can be a class's name or its id; "
+            "write label_name or label_id"
+        )
+    if (number, INCOMPARABLE) in evidence.compared and (number, COMPARED) not in evidence.compared:
         raise TfrecError(
             f'--where: of "{key}" and "{other}", one holds numbers and the other words; '
-            "{label} compares with ids and with names"
+            "{label} compares with ids, and with names where the classes have them"
         )
 
 
@@ -109,6 +115,7 @@ def _refuse_unmatched(
     if is_strict and len(missed) > (len(condition.wanted) - 1) * (condition.operator == "="):
         texts, file = evidence.texts.get(condition.key, ()), condition.file
         advice = f"; write @?{file} if it also lists others" if file else ""
+        advice = advice or "; write it as SPLIT/NUMBER, counted from 0" * condition.by_place
         lines = f"{plural(len(missed), 'line')} of {file}" if file else some_of(missed[-3:])
         raise TfrecError(
             f'--where: no "{condition.key}" matches {lines}{advice}',

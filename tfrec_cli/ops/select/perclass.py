@@ -8,7 +8,7 @@ from itertools import chain, compress
 
 from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import UsageError
-from tfrec_cli.core.text import some_of
+from tfrec_cli.core.text import plural, some_of
 from tfrec_cli.core.values import is_held_out
 from tfrec_cli.dataset.spans import OffsetIndex
 from tfrec_cli.editing.recordclasses import class_keys, classes_of_objects, image_classes
@@ -31,13 +31,19 @@ def capped_splits(splits: Iterable[str]) -> list[str]:
     return [name for name in names if not is_held_out(name)]
 
 
-def capped(samples: Iterable[Classes], split: str, selection: Selection) -> bytearray:
+def capped(
+    samples: Iterable[Classes], split: str, selection: Selection, listener: Listener
+) -> bytearray:
     """A flag for each sample. One with several classes needs room in all, so rare ones go first."""
     shared: dict[Classes, Classes] = {}
     classes = [shared.setdefault(one, one) for one in samples]
     totals = Counter(chain.from_iterable(classes))
     if classes and not totals:
         raise UsageError(f"--per-class: no record of {split} has a label or an object's class")
+    if classless := classes.count(frozenset()):
+        listener.note(
+            f"--per-class keeps the {plural(classless, 'record')} of {split} without a class"
+        )
     rarity = {own: min(map(totals.__getitem__, own), default=0) for own in shared}
     order = list(range(len(classes)))
     rng_for(selection.seed, "per class", split).shuffle(order)
@@ -64,7 +70,7 @@ def capped_files(
         own = [files[place] for place in places]
         listener.begin("counting classes", sum(one.records for one in own), "records")
         found = run_all(executor, read, own, lambda one: one.shard.name, listener.advance)
-        flags = iter(capped(chain.from_iterable(found), split, selection))
+        flags = iter(capped(chain.from_iterable(found), split, selection, listener))
         for place, file in zip(places, own, strict=True):
             files[place] = file._replace(kept=array("q", compress(file.kept or (), flags)))
     return files

@@ -13,7 +13,7 @@ from tfrec_cli.core.errors import SampleError, TfrecError, UsageError
 from tfrec_cli.core.hashes import hash_of
 from tfrec_cli.core.text import as_bytes, found_keys, plural, some_of
 from tfrec_cli.core.values import is_held_out
-from tfrec_cli.dataset.recordkeys import RECORD_KEY, Numbering
+from tfrec_cli.dataset.recordkeys import ONE_DATASET, Numbering
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.ops.checks.ledger import Ledger
 from tfrec_cli.ops.checks.record import ContentCheck
@@ -211,7 +211,7 @@ class Screen:
     def _test(self, executor: Executor, listener: Listener, divided: str | None) -> None:
         rules, parts = self._rules, self.parts
         if not rules.numbering and any(one.by_place for one in rules.conditions):
-            raise UsageError(f'--where: "{RECORD_KEY}" numbers the records of one intact dataset')
+            raise UsageError(f"--where: {ONE_DATASET}")
         if rules.selection.codes:
             rules = rules._replace(check=_check_for_dropping(rules, {part.split for part in parts}))
         test = partial(_test_part, rules)

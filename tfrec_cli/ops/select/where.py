@@ -16,7 +16,7 @@ from tfrec_cli.dataset.recordkeys import RECORD_KEY, Numbering
 from tfrec_cli.features.boxes import object_names
 from tfrec_cli.features.label import has_label_lists, label_names_of, labels_of
 from tfrec_cli.features.spec import RecordSpec
-from tfrec_cli.ops.select.comparing import Operand, any_pair, paired
+from tfrec_cli.ops.select.comparing import COMPARED, Operand, any_pair, paired
 from tfrec_cli.ops.select.conditions import ORDERINGS, Condition, Grouping, as_number
 from tfrec_cli.records.block import Lookup, RecordBlock
 from tfrec_cli.records.example import Example
@@ -24,6 +24,7 @@ from tfrec_cli.schemas.keys import MODEL_KEYS
 from tfrec_cli.sources.namematch import lines_for, normalised
 
 SPLIT = "split"
+LABEL_ID = "label_id"  # where two features are compared: the label without its name
 _COMPARE = dict(zip(ORDERINGS, (operator.lt, operator.le, operator.gt, operator.ge), strict=True))
 # A role's own name stands for its key, where no feature has that name.
 _ROLES_BY_NAME = {
@@ -57,7 +58,10 @@ def with_stored_key(condition: Condition, spec: RecordSpec, known: Collection[st
         return Condition(condition.text, whole, "=", (value,))
     key = key_for(condition.key, spec, known)
     if condition.other:
-        return condition._replace(key=key, other=key_for(condition.other, spec, known))
+        is_alias = LABEL_ID not in known
+        words = ("label" if is_alias and one == LABEL_ID else one for one in condition.words)
+        key, other = (key_for(word, spec, known) for word in words)
+        return condition._replace(key=key, other=other)
     if key == RECORD_KEY and key not in known:
         return condition._replace(by_place=True)
     has_ids = spec[key].role in _HELPERS and condition.operator in ("=", "in")
@@ -95,7 +99,7 @@ class Evidence:
     numbers: dict[str, tuple[float, float]] = field(default_factory=dict)  # the least and most
     texts: dict[str, set[str]] = field(default_factory=dict)  # some of each key's
     found: set[tuple[str, str]] = field(default_factory=set)  # the keys and texts that are wanted
-    compared: set[tuple[int, bool]] = field(default_factory=set)  # a condition, and if it could be
+    compared: set[tuple[int, str]] = field(default_factory=set)  # a condition, and how that went
     # For each condition that must find its values, two at most of what each has matched.
     matches: dict[tuple[int, Any], tuple[Any, ...]] = field(default_factory=dict)
 
@@ -185,11 +189,11 @@ class RecordFilter:
         self.evidence.keys.update(example.features)
         verdict = True
         for number, condition in self._by_values:
-            left, *right = (self._operand(example, key) for key in condition.keys)
-            if right:
-                holds = self._compare(number, condition, left, *right)
+            if condition.other:
+                operands = map(partial(self._operand, example), condition.keys, condition.words)
+                holds = self._compare(number, condition, *operands)
             else:
-                holds = self._test(number, condition, left.values, left.names)
+                holds = self._test(number, condition, *self._values(example, condition.key))
             verdict &= self._counted(number, condition, holds)
         return verdict
 
@@ -207,11 +211,18 @@ class RecordFilter:
         self.evidence.held[number] += (holds := passes != condition.is_negated)
         return holds
 
-    def _operand(self, example: Example, key: str) -> Operand:
-        spec = self._spec
-        is_unordered = has_label_lists(spec) and spec[key].role in ("label", "label_name")
-        found = stored_values(example, key, spec, self._split)
-        return Operand(found, class_names(example, key, spec), is_unordered)
+    def _values(self, example: Example, key: str) -> tuple[Sequence[Any], Sequence[str]]:
+        """With their classes' names."""
+        found = stored_values(example, key, self._spec, self._split)
+        return found, class_names(example, key, self._spec)
+
+    def _operand(self, example: Example, key: str, word: str) -> Operand:
+        (found, names), spec = self._values(example, key), self._spec
+        if word == "label_name" and names:
+            found, names = names, ()
+        elif word == LABEL_ID or list(names) == list(map(str, found)):
+            names = ()
+        return Operand(found, names, has_label_lists(spec) and spec[key].role in CLASS_ROLES)
 
     def _test(
         self, number: int, condition: Condition, found: Sequence[Any], names: Sequence[str]
@@ -228,8 +239,9 @@ class RecordFilter:
     def _compare(self, number: int, condition: Condition, left: Operand, right: Operand) -> bool:
         if not (left.values and right.values):
             return False
-        self.evidence.compared.add((number, (both := paired(left, right)) is not None))
-        if both is None:
+        outcome, *both = paired(left, right)
+        self.evidence.compared.add((number, outcome))
+        if outcome != COMPARED:
             return False
         compare = _COMPARE.get(condition.operator)
         return any_pair(compare, *both) if compare else both[0] == both[1]

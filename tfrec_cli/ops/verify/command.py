@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import (
     CODES,
@@ -137,10 +138,9 @@ def streamed(
     if fixes := options.fixes and values.path(options.fixes):
         if not options.model:
             raise UsageError(f"--fixes lists the suspects of --model, such as {values.USUAL_MODEL}")
-        refuse_name_of_shard("--fixes", "table", fixes)
+        if storage.suffix_of(fixes) != ".csv":
+            raise UsageError(f"--fixes writes a CSV file, and {fixes} is not named like one")
     dataset = find_dataset(options)
-    if fixes:
-        refuse_to_replace_input("--fixes", "table", fixes, dataset)
     if junit:
         others = [values.path(options.expect_features)] if options.expect_features else []
         refuse_to_replace_input("--junit", "report", junit, dataset, others)

@@ -45,7 +45,9 @@ def folded(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
-def open_table(path: str, source: Source, known_names: Collection[str]) -> "Table":
+def open_table(
+    path: str, source: Source, known_names: Collection[str], *, may_be_empty: bool = False
+) -> "Table":
     """`known_names` are the folded words by which a header is recognised."""
     encoding, document = source.options.text_encoding, None
     if path == STDIN:
@@ -76,7 +78,7 @@ def open_table(path: str, source: Source, known_names: Collection[str]) -> "Tabl
         table.is_document = document is not None
     else:
         table = TextTable(path, text, source, known_names)
-    if not any(table.rows()):
+    if not (any(table.rows()) or (may_be_empty and table.has_header)):
         raise TfrecError(f"{path}: the table has no rows")
     return table
 
