@@ -92,7 +92,7 @@ def compare(folder: Path, copies: dict[str, str], rival: str | None) -> None:
 
 
 def unit_print(path: Path) -> np.ndarray:
-    waves = fingerprints(small_gray(Image.open(path))[..., None])[0][0].astype(np.float32)
+    waves = fingerprints([small_gray(Image.open(path))[..., None]])[0].astype(np.float32)
     return waves / np.linalg.norm(waves)
 
 

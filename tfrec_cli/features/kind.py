@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from tfrec_cli.features.image.storage import ImageStorage
     from tfrec_cli.images.draw import Canvas
     from tfrec_cli.images.jpegcheck import JpegFault
+    from tfrec_cli.images.quality import Grays
 
 Encoded = Mapping[str, Sequence[Any]]  # for each role, its integers, floats or bytes
 # Each label's id and name, or None to leave it out.
@@ -144,8 +145,7 @@ class RecordCheck:
     max_pixels: int
     lint: bool = False
     image_size: Size | None = None  # once the image is checked
-    fingerprint: bytes | None = None  # of the image, with `lint`
-    quality: bytes | None = None  # likewise
+    grays: "Sequence[Grays]" = ()  # of its images, with `lint`
     found: list[Fault] = dataclasses.field(default_factory=list)
     namings: list[tuple[int, str]] = dataclasses.field(default_factory=list)  # class ids and names
     mask_pixels: Counter[int] = dataclasses.field(default_factory=Counter)  # of each class

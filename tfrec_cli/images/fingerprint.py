@@ -19,30 +19,22 @@ _DOWN, _ACROSS = np.indices((FREQUENCIES, FREQUENCIES), np.float32).reshape(2, S
 _WEIGHTS = np.hypot(_DOWN, _ACROSS) * np.where(_DOWN * _ACROSS, 1, 0.05).astype(np.float32)
 
 
-def fingerprints(grays: Array) -> tuple[Array, Array]:
-    """For each of a stack: its fingerprint, and its strongest coefficient, or 0 if it has none."""
-    height, width, count = grays.shape
-    if min(width, height) < FREQUENCIES:
-        return np.zeros((count, SIZE), np.int8), np.zeros(count)
-    return _packed(transformed(grays, _basis(height), _basis(width)) * _WEIGHTS)
+def fingerprints(stacks: Sequence[Array]) -> Array:
+    """For each record, a byte for each coefficient, as a share of the strongest; or else zeros.
 
-
-def _packed(dct: Array) -> tuple[Array, Array]:
-    """A byte for each coefficient, as a share of the strongest, and the strength of that."""
-    strongest = np.abs(dct).max(1)
-    dct *= 127 / strongest[:, None]
-    return dct.astype(np.int8), np.where(np.isfinite(strongest), strongest, 0)
-
-
-def joined(prints: Sequence[bytes]) -> bytes | None:
-    """One fingerprint for several pictures, which is like another only if all of them are."""
-    if len(prints) == 1:
-        return prints[0]
-    dct = np.array([np.frombuffer(one, np.int8) for one in prints], np.float32)
-    dct /= np.linalg.norm(dct, axis=1, keepdims=True)
-    # Shifting by whole rows makes their order count, and keeps what a mirror does to each.
-    total = np.sum([np.roll(one, FREQUENCIES * place) for place, one in enumerate(dct)], axis=0)
-    return _packed(total[None])[0].tobytes() if total.any() else None
+    Each stack has one picture of each record. Two records are then alike only if all theirs are.
+    """
+    total = np.zeros((stacks[0].shape[2], SIZE), np.float32)
+    for place, stack in enumerate(stacks):
+        if min(stack.shape[:2]) >= FREQUENCIES:
+            dct = transformed(stack, *map(_basis, stack.shape[:2])) * _WEIGHTS
+            dct /= np.sqrt(np.einsum("ij,ij->i", dct, dct))[:, None]
+            # Shifting by whole rows makes their order count, and keeps what a mirror does to each.
+            total += np.roll(dct, FREQUENCIES * place, 1) if place else dct
+        elif not place:
+            break
+    total *= 127 / np.abs(total).max(1, keepdims=True)
+    return np.where(np.isfinite(total), total, 0).astype(np.int8)
 
 
 @functools.lru_cache(maxsize=2048)

@@ -4,18 +4,29 @@ Pictures of one size are stacked as height x width x pictures, so that NumPy wor
 """
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from tfrec_cli.core.sample import Array
-from tfrec_cli.images.pixels import LUMA, Pixels, shape_of
+from tfrec_cli.images.geometry import Size
+from tfrec_cli.images.pixels import LUMA, Pixels, as_array, shape_of
+from tfrec_cli.images.resize import resample
 
 SIDE = 128  # the shorter one: a blur that does not show at this size hardly matters to a model
 MEASURES = ("light", "shade", "contrast", "sharpness")
 _CELLS, _TELLING_CELLS = 8, 16  # down and across; and how many of all are the brightest or darkest
 _EDGE_WIDTH = 4
 _LUMA = np.array(LUMA, np.float32)
+
+
+class Grays(NamedTuple):
+    """A stack of small gray copies."""
+
+    pixels: Array
+    size: Size  # of their originals
+    shades: tuple[float, float] | None  # black and white, unless the values are ids or measures
 
 
 def reduction_for(width: int, height: int) -> int:
@@ -34,16 +45,13 @@ def small_gray(pixels: Pixels, extent: tuple[float, float] | None = None) -> Arr
     extent = extent or (width, height)
     scale = min(SIDE / min(extent), 1)
     if isinstance(pixels, Image.Image):
-        image = pixels if pixels.mode == "L" else pixels.convert("L")
-    elif scale == 1:
-        return in_gray(pixels)
+        gray: Pixels = pixels if pixels.mode == "L" else pixels.convert("L")
     else:
-        gray = in_gray(pixels)
-        image = Image.fromarray(gray if gray.dtype == np.uint8 else gray.astype(np.float32))
-    size = round(extent[0] * scale), round(extent[1] * scale)
-    return np.asarray(
-        image.resize(size, Image.Resampling.BILINEAR, (0, 0, extent[0], extent[1]), 2)
-    )
+        gray = in_gray(pixels)[..., None]
+    if scale < 1 or extent != (width, height):
+        size = round(extent[0] * scale), round(extent[1] * scale)
+        gray = resample(gray, size, "bilinear", (0, 0, extent[0] / width, extent[1] / height))
+    return as_array(gray)[..., 0]
 
 
 def transformed(grays: Array, down: Array, across: Array) -> Array:
@@ -56,26 +64,28 @@ def transformed(grays: Array, down: Array, across: Array) -> Array:
 def measured(grays: Array, black: float, white: float) -> Array:
     """MEASURES for each picture, from 0 up. A poor picture is low in one of them."""
     height, width, count = grays.shape
-    cells = np.sort(transformed(grays, _cells(height), _cells(width)))
+    cells = np.sort(transformed(grays, _cells(height), _cells(width)).copy())
     found = np.full((count, len(MEASURES)), np.nan, np.float32)
     found[:, 0] = cells[:, -_TELLING_CELLS:].sum(1) / _TELLING_CELLS - black
     found[:, 1] = white - cells[:, :_TELLING_CELLS].sum(1) / _TELLING_CELLS
     signed = grays.astype(np.int16 if grays.dtype == np.uint8 else np.float32)
-    found[:, 2] = signed.max((0, 1)) - signed.min((0, 1))
+    found[:, 2] = signed.max(0).max(0) - signed.min(0).min(0)  # both axes at once is slower
     found[:, :3] /= white - black
     if min(height, width) > 2 * _EDGE_WIDTH:  # a shaken camera blurs only one direction
-        found[:, 3] = np.fmin(_sharpness(signed), _sharpness(signed.swapaxes(0, 1)))
+        found[:, 3] = np.fmin(_sharpness(signed, 0), _sharpness(signed.swapaxes(0, 1), 1))
     return found.clip(0)
 
 
-def _sharpness(grays: Array) -> Array:
+def _sharpness(grays: Array, outer: int) -> Array:
     """The strongest bend from one row to the next, against the strongest edge.
 
-    One sharp edge is enough, as in a portrait against a soft background.
+    One sharp edge is enough, as in a portrait against a soft background. `outer` is the axis that
+    comes first in memory.
     """
     slopes = grays[1:] - grays[:-1]
     bends, edges = slopes[1:] - slopes[:-1], grays[_EDGE_WIDTH:] - grays[:-_EDGE_WIDTH]
-    return np.asarray(np.abs(bends, out=bends).max((0, 1)) / np.abs(edges, out=edges).max((0, 1)))
+    bend, edge = (np.abs(one, out=one).max(outer).max(0) for one in (bends, edges))
+    return np.asarray(bend / edge)
 
 
 @functools.lru_cache(maxsize=2048)

@@ -61,9 +61,9 @@ def test_bars_around_different_pictures_do_not_make_them_alike():
 
 
 def test_the_search_finds_copies_without_comparing_all_pairs(monkeypatch):
-    rng, compared, compare = np.random.default_rng(0), [], Search._compare
+    rng, compared, compare = np.random.default_rng(0), [], Search._distances_of
     monkeypatch.setattr(
-        Search, "_compare", lambda *given: (compared.append(len(given[1])), compare(*given))
+        Search, "_distances_of", lambda *given: compared.append(len(given[1])) or compare(*given)
     )
     waves = rng.normal(0, 25, (20_000, SIZE))
     waves[-200:] = waves[:200] + rng.normal(0, 5, (200, SIZE))

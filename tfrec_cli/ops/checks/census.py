@@ -39,6 +39,15 @@ class RecordCensus:
     def facts(self) -> Array:
         return np.frombuffer(b"".join(ledger.facts for ledger in self.ledgers), FACTS)
 
+    def appearances(self, field: str) -> tuple[Array, Array]:
+        """The records that have an APPEARANCE, in order, and this field of it."""
+        tables = [ledger.appearances.table() for ledger in self.ledgers]
+        numbers = np.concatenate(
+            [one["row"] + n for one, n in zip(tables, self.starts, strict=False)]
+        )
+        values = np.concatenate([one[field][np.argsort(one["row"])] for one in tables])
+        return np.sort(numbers), values
+
     @cached_property
     def groups(self) -> Array:
         """A row of digests for each `--group-by`."""

@@ -18,7 +18,7 @@ from tfrec_cli.ops.checks import twins
 from tfrec_cli.ops.checks.census import RecordCensus
 from tfrec_cli.ops.checks.classnames import order_fault
 from tfrec_cli.ops.checks.featurelayout import presence
-from tfrec_cli.ops.checks.groups import group_records, with_looks
+from tfrec_cli.ops.checks.groups import group_records, with_grays
 from tfrec_cli.ops.checks.ledger import UNPARSED, Ledger, Row, id_key, id_text
 from tfrec_cli.ops.checks.near import near_pairs
 from tfrec_cli.ops.checks.quality import poor_pictures
@@ -63,7 +63,7 @@ class ShardContent:
         groups = None
         if spec and not (check.groups_of or damaged):
             groups = group_records(records, spec, counted)
-            groups = with_looks(groups, records, spec) if groups and check.lint else groups
+            groups = with_grays(groups, records, spec) if groups and check.lint else groups
         if not (spec and groups):
             for position, payload in block.placed_payloads():
                 if position.record not in damaged:

@@ -4,16 +4,16 @@ No check looks at a file name or an id, or at a lone number or word without a ro
 looks at the values of integer pixels, and it does so for all of a block at once.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from tfrec_cli.features.image.lint import FAINT, QUALITY, Appearances, looks_of
+from tfrec_cli.core.sample import Array
+from tfrec_cli.features.image.lint import may_be_blank, shades_of
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.spec import FeatureSpec, Hint, RecordSpec
-from tfrec_cli.images.fingerprint import SIZE
-from tfrec_cli.images.quality import SIDE, in_gray
+from tfrec_cli.images.quality import SIDE, Grays, in_gray
 from tfrec_cli.records.block import Column, RecordBlock, first_rows
 from tfrec_cli.records.example import Example
 
@@ -24,7 +24,7 @@ class RecordGroups(NamedTuple):
     models: dict[int, Example]  # the first record of each, by its row
     firsts: list[int]  # for each record, the row of its model
     images: Column
-    looks: Appearances | None = None  # of each record, for `--lint`
+    grays: Sequence[tuple[Array, Grays]] = ()  # for `--lint`: some rows, and their pictures
 
 
 def group_records(
@@ -56,7 +56,7 @@ def group_records(
     return RecordGroups(models, firsts, block.column(image.key if image else ""))
 
 
-def with_looks(groups: RecordGroups, block: RecordBlock, spec: RecordSpec) -> RecordGroups | None:
+def with_grays(groups: RecordGroups, block: RecordBlock, spec: RecordSpec) -> RecordGroups | None:
     """A picture that may be blank stands only for itself."""
     if not spec.images:
         return groups
@@ -65,27 +65,22 @@ def with_looks(groups: RecordGroups, block: RecordBlock, spec: RecordSpec) -> Re
     for row, model in groups.models.items():
         if (like := image.stated_pixels(model)) is not None:
             by_layout.setdefault((like.shape, like.strides), []).append(row)
-    qualities = np.full((count, len(QUALITY)), np.nan, np.float32)
-    looks = Appearances(np.zeros((count, SIZE), np.int8), np.zeros(count), qualities)
-    is_faint = np.zeros(count, bool)
+    is_flat, stacks = np.zeros(count, bool), []
     for (shape, strides), models in by_layout.items():
         if min(shape[:2]) > SIDE:
             return None
         rows = np.flatnonzero(np.isin(firsts, models))
         data = b"".join([items[row] for row in rows.tolist()])
         dtype, steps = np.dtype(image.dtype).newbyteorder("<"), (len(data) // len(rows), *strides)
-        grays = in_gray(np.ndarray((len(rows), *shape), dtype, data, strides=steps))
-        stack = np.ascontiguousarray(grays.transpose(1, 2, 0))
-        found = looks_of(stack, (shape[1], shape[0]), image, spec)
-        for whole, part in zip(looks, found, strict=True):
-            whole[rows] = part
-        is_faint[rows] = found.strengths <= FAINT
-    parted = first_rows(count, [firsts, is_faint * np.arange(1, count + 1)]).tolist()
+        stack = in_gray(np.ndarray((len(rows), *shape), dtype, data, strides=steps)).transpose(
+            1, 2, 0
+        )
+        stacks.append((rows, Grays(stack, (shape[1], shape[0]), shades_of(image, spec))))
+        is_flat[rows] = may_be_blank(stack)
+    parted = first_rows(count, [firsts, is_flat * np.arange(1, count + 1)]).tolist()
     known = groups.models
-    own = {
-        row: known.get(row) or block.example(row) or Example({}) for row in dict.fromkeys(parted)
-    }
-    return RecordGroups(own, parted, groups.images, looks)
+    own = {n: known.get(n) or block.example(n) or Example({}) for n in dict.fromkeys(parted)}
+    return RecordGroups(own, parted, groups.images, stacks)
 
 
 def _is_opaque(image: ImageStorage) -> bool:

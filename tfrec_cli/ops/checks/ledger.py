@@ -17,10 +17,11 @@ from tfrec_cli.core.diagnostics import Fault
 from tfrec_cli.core.sample import Label
 from tfrec_cli.core.text import as_bytes, as_text
 from tfrec_cli.features.boxes import corners_of, has_boxes
-from tfrec_cli.features.image.lint import QUALITY, Appearances
 from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.features.label import has_label_lists
 from tfrec_cli.features.spec import Hint, RecordSpec
+from tfrec_cli.images.quality import Grays
+from tfrec_cli.ops.checks.appearances import Appearances
 from tfrec_cli.ops.checks.groups import RecordGroups
 from tfrec_cli.ops.checks.marks import (
     OTHER_SIZE,
@@ -43,7 +44,6 @@ FACTS = [
     *(("labels", "<u4"), ("names", "<u4"), ("context", "<u4")),
 ]
 _FACTS = struct.Struct("<QQIII")
-_NO_QUALITY = np.full(len(QUALITY), np.nan, np.float32).tobytes()
 _PAGE = 256  # rows that are compressed together
 _MOST_TRACKED = 100_000  # marks of one kind: records can be made to have any number
 _MOST_LENGTHS = 64  # of one feature
@@ -67,8 +67,7 @@ class LedgerEntry(NamedTuple):
     image: int
     facts: tuple[int, ...] | None  # the others of FACTS
     label: Label | None
-    fingerprint: bytes | None
-    quality: bytes
+    grays: Sequence[Grays]
     subjects: list[Subject]
     marks: list[int]
     row: tuple[Any, ...]
@@ -102,8 +101,7 @@ class Ledger:
         self.labels = LabelRuns()
         self.facts = bytearray()  # FACTS for each row, unless only the features are checked
         self.groups = array("Q")  # the digest of each group of each row
-        self.fingerprints, self.fingerprinted = bytearray(), array("Q")  # and their rows
-        self.qualities = bytearray()  # QUALITY for each row, with `lint`
+        self.appearances = Appearances()
         self.subjects = bytearray()  # each a SUBJECT, with its label from `class_numbers`
         self.class_numbers: dict[str, int] = {}
         self._numbers: dict[Mark, int] = {}
@@ -154,10 +152,9 @@ class Ledger:
         fault = next(filter(drops, record.found), None) if drops else None
         numbers = self._numbered(marks, self.size + ahead)
         row = name, own_id, groups, numbers, fault and tuple(fault)
-        quality = (record.quality or _NO_QUALITY) * check.lint
         size = record.image_size if check.lists_subjects else None
         subjects = list(subjects_of(example, record.spec, size)) if size else []
-        return LedgerEntry(image, facts, label, record.fingerprint, quality, subjects, numbers, row)
+        return LedgerEntry(image, facts, label, record.grays, subjects, numbers, row)
 
     def add_groups(
         self,
@@ -182,10 +179,11 @@ class Ledger:
             facts["id"] = [_digest(row[3]) for row in rows]
             facts["id"] *= has_image
         self.facts += facts.tobytes()
-        if groups.looks:
-            self._add_looks(groups.looks, own)
-        else:
-            self.qualities += b"".join([entry.quality for entry in own])
+        for alike, grays in groups.grays:
+            if not (is_shown := np.array([bool(own[n].grays) for n in alike.tolist()])).all():
+                alike, grays = alike[is_shown], grays._replace(pixels=grays.pixels[..., is_shown])
+            if len(alike):
+                self.appearances.add_many(alike + self.size, [grays])
         if check.lists_subjects:
             for ahead, digest in enumerate(facts["image"].tolist()):
                 self._add_subjects(own[ahead].subjects, digest, self.size + ahead)
@@ -193,14 +191,6 @@ class Ledger:
             if entry.label is not None:
                 self.labels.add(entry.label)
         self._add_rows([row + entry.row[2:] for row, entry in zip(rows, own, strict=True)])
-
-    def _add_looks(self, looks: Appearances, entries: Sequence[LedgerEntry]) -> None:
-        """Each record has what its model has: a blank picture has neither of the two."""
-        rows = np.flatnonzero([entry.fingerprint is not None for entry in entries])
-        self.fingerprints += looks.prints[rows].tobytes()
-        self.fingerprinted.extend((rows + self.size).tolist())
-        looks.qualities[[entry.quality == _NO_QUALITY for entry in entries]] = np.nan
-        self.qualities += looks.qualities.tobytes()
 
     def _add_subjects(self, subjects: Iterable[Subject], digest: int, row: int) -> None:
         numbers = self.class_numbers
@@ -213,10 +203,8 @@ class Ledger:
     def _enter(self, entry: LedgerEntry, place: tuple[int, int]) -> None:
         if entry.label is not None:
             self.labels.add(entry.label)
-        if entry.fingerprint:
-            self.fingerprints += entry.fingerprint
-            self.fingerprinted.append(self.size)
-        self.qualities += entry.quality
+        if entry.grays:
+            self.appearances.add(self.size, entry.grays)
         self._add_subjects(entry.subjects, entry.image, self.size)
         if entry.facts:
             self.facts += _FACTS.pack(entry.image, *entry.facts)
@@ -228,7 +216,6 @@ class Ledger:
     def add_unread(self, fault: Fault | None, check: ContentCheck) -> None:
         """Keep the place of a record that gives no Example."""
         self.facts += bytes(_FACTS.size)
-        self.qualities += _NO_QUALITY * check.lint
         self.groups.extend([0] * len(check.groups_of))
         self._add_rows([(0, 0, None, "", [], [], fault and tuple(fault))])
 

@@ -37,16 +37,14 @@ def near_pairs(
 
     Within a split, only records that are `wanted` are compared.
     """
-    ledgers = list(zip(census.ledgers, census.starts, strict=False))
-    numbers = np.concatenate([np.array(one.fingerprinted, np.int64) + n for one, n in ledgers])
-    prints = np.frombuffer(b"".join(one.fingerprints for one, _ in ledgers), np.int8)
+    numbers, prints = census.appearances("print")
     images, ranks = census.facts["image"][numbers], census.ranks[numbers]
     is_wanted = np.ones(len(numbers), bool) if wanted is None else wanted[numbers]
-    order = sorted_by(among[numbers], images, ranks, ~is_wanted)
+    order = sorted_by(among[numbers] & prints.any(1), images, ranks, ~is_wanted)
     stand_ins = np.full(len(numbers), -1)  # of exact copies, which have their own finding
     stand_ins[order] = firsts(order, images, ranks)
     distinct = np.flatnonzero(stand_ins == np.arange(len(numbers)))
-    search = Search(prints.reshape(-1, SIZE), distinct, images, ranks, is_wanted)
+    search = Search(prints, distinct, images, ranks, is_wanted)
     within, across = search.twins()
     across = np.where(stand_ins >= 0, across[stand_ins], -1)
     for code, twins in (("near-duplicate", within), ("near-leak", across)):
@@ -72,7 +70,8 @@ class Search:
         if self._has_crowds:
             typical = float(np.median(_nearest_distance(self._sample, self._sample)))
             self._scale = max(typical, math.sqrt(_ALWAYS_NEAR / _FARTHEST))
-        self._distances = np.full((2, len(prints)), _FARTHEST * self._scale**2, np.float32)
+        self._farthest = _FARTHEST * self._scale**2
+        self._distances = np.full((2, len(prints)), self._farthest, np.float32)
 
     def twins(self) -> Array:
         """Two rows with an index for each fingerprint, or -1."""
@@ -85,8 +84,8 @@ class Search:
         chunks = np.split(self._members, range(_CHUNK, len(self._members), _CHUNK))
         keys = np.hstack(list(map_ahead(partial(self._sides, planes), chunks, threads)))
         sketches = keys[0].astype(np.uint64) << np.uint64(32) | keys[1]
-        for first, second in map_ahead(partial(self._candidates, sketches), keys[2:], threads):
-            self._compare(first, second)
+        for pairs in map_ahead(partial(self._candidates, sketches), keys[2:], threads):
+            self._compare(*pairs)
         if self._has_crowds:
             self._forget_lookalikes()
         return self._twins
@@ -96,34 +95,36 @@ class Search:
         sides = np.packbits(self._prints[members][:, _IS_EVEN].astype(np.float32) @ planes > 0, 1)
         return np.ascontiguousarray(sides).view(">u4").T.astype(np.uint32)
 
-    def _candidates(self, sketches: Array, keys: Array) -> Array:
-        """The neighbours in one table that 64 more planes hardly part."""
+    def _candidates(self, sketches: Array, keys: Array) -> tuple[Array, Array, Array]:
+        """The near pairs of one table, and their distances. 64 more planes rule out most."""
         order, most = np.argsort(keys), _MOST_BITS_APART * self._scale**0.75
         members, sketches, pairs = self._members[order], sketches[order], []
         for first, second in _neighbours(self._ranks[members]):
             is_close = _bits_set(sketches[first] ^ sketches[second]) <= most
             pairs.append((members[first][is_close], members[second][is_close]))
-        return np.hstack(pairs)
+        both = np.hstack(pairs)
+        chunks = np.split(both, range(_CHUNK, both.shape[1], _CHUNK), 1)
+        distances = np.concatenate([self._distances_of(*chunk) for chunk in chunks])
+        is_near = distances < self._farthest
+        return both[0, is_near], both[1, is_near], distances[is_near]
 
-    def _compare(self, first: Array, second: Array) -> None:
+    def _distances_of(self, first: Array, second: Array) -> Array:
+        products = np.multiply(
+            self._prints.take(first, 0), self._prints.take(second, 0), dtype="i2"
+        )
+        even, odd = (products.astype(np.float32) @ _BY_PARITY).T
+        # A mirror changes the sign of the odd DCT coefficients.
+        return np.asarray(1 - (even + np.abs(odd)) / (self._lengths[first] * self._lengths[second]))
+
+    def _compare(self, first: Array, second: Array, distances: Array) -> None:
+        """Keep each one's nearest twin."""
         ranks = self._ranks
         is_leak = ranks[first] != ranks[second]
         lists_first = np.where(is_leak, ranks[first] > ranks[second], first > second)
         own, twin = np.where(lists_first, first, second), np.where(lists_first, second, first)
         row = is_leak.astype(np.intp)
-        is_new = (self._twins[row, own] != twin) & (self._images[own] != self._images[twin])
-        is_new &= is_leak | (self._is_wanted[own] & self._is_wanted[twin])
-        row, own, twin = row[is_new], own[is_new], twin[is_new]
-        for start in range(0, len(own), _CHUNK):
-            part = slice(start, start + _CHUNK)
-            self._keep_nearest(row[part], own[part], twin[part])
-
-    def _keep_nearest(self, row: Array, own: Array, twin: Array) -> None:
-        products = np.multiply(self._prints.take(own, 0), self._prints.take(twin, 0), dtype="i2")
-        even, odd = (products.astype(np.float32) @ _BY_PARITY).T
-        # A mirror changes the sign of the odd DCT coefficients.
-        distances = 1 - (even + np.abs(odd)) / (self._lengths[own] * self._lengths[twin])
-        nearer = np.flatnonzero(distances < self._distances[row, own])
+        is_new = (distances < self._distances[row, own]) & (self._images[own] != self._images[twin])
+        nearer = np.flatnonzero(is_new & (is_leak | (self._is_wanted[own] & self._is_wanted[twin])))
         nearer = nearer[np.argsort(-distances[nearer], kind="stable")]  # the last one holds
         self._distances[row[nearer], own[nearer]] = distances[nearer]
         self._twins[row[nearer], own[nearer]] = twin[nearer]
@@ -140,7 +141,7 @@ class Search:
         for start in range(0, len(doubtful), _CHUNK):
             own = doubtful[start : start + _CHUNK]
             crowding = _nearest_distance(self._units(own), self._sample)
-            reach = _FARTHEST * crowding**4 * self._scale**2
+            reach = self._farthest * crowding**4
             is_far = self._distances[:, own] > np.maximum(reach, _ALWAYS_NEAR)
             self._twins[:, own] = np.where(is_far, -1, self._twins[:, own])
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfrec_cli.core.sample import Array
-from tfrec_cli.features.image.lint import QUALITY
+from tfrec_cli.images.quality import MEASURES
 from tfrec_cli.ops.checks.census import RecordCensus
 from tfrec_cli.ops.checks.suspects import Suspects, Suspicion
 
@@ -27,8 +27,9 @@ class _Test(NamedTuple):
 
 
 def poor_pictures(census: RecordCensus) -> Iterator[Suspects]:
-    joined = b"".join(ledger.qualities for ledger in census.ledgers)
-    qualities = np.frombuffer(joined, np.float32).reshape(-1, len(QUALITY))
+    qualities = np.full((census.size, len(MEASURES) + 2), np.nan, np.float32)
+    numbers, measures = census.appearances("measures")
+    qualities[numbers] = np.c_[measures, census.appearances("size")[1]]
     light, shade, contrast, sharpness, width, height = qualities.T
     is_dark = light < shade / 2
     flat = "it has {share:.0%} of the contrast that nine in ten images have"
