@@ -292,15 +292,11 @@ def _check_with_content(
         if options.fixes:
             from tfrec_cli.ops.verify.fixes import write_fixes
 
-            ignored = _ignored(options)
-            rows, path = (
-                [one for one in suspects if one.code not in ignored],
-                values.path(options.fixes),
-            )
+            ignored, path = _ignored(options), values.path(options.fixes)
+            rows = [one for one in suspects if one.code not in ignored]
             write_fixes(path, rows, contents, numbering)
-            listener.note(
-                f"wrote {plural(len(rows), 'row')} to {path}; correct them, then convert --join it"
-            )
+            advice = "; correct it, and apply it with convert --join" if rows else ""
+            listener.note(f"wrote {plural(len(rows), 'suspect')} to {path}{advice}")
         return reports, leaked, numbering
 
 
