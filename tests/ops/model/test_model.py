@@ -27,6 +27,8 @@ from tests.helpers.common import (
 )
 from tests.helpers.reading import detection
 from tfrec_cli import TfrecError, convert, count, diff, inspect, shard, verify
+from tfrec_cli.core.diagnostics import Listener
+from tfrec_cli.ops.model.files import find_model
 from tfrec_cli.ops.model.network import Network
 
 pytestmark = [pytest.mark.torch, pytest.mark.unix]
@@ -235,6 +237,10 @@ def test_pickled_weights_and_a_repositorys_code_are_never_used(model):
     with pytest.raises(TfrecError, match="no other code is run"):
         suspects("ds", "copy")
     assert not Path("ran").exists()
+
+
+def test_no_kernel_is_taken_from_the_hub(model):
+    assert Network(find_model(str(model), Listener()))._model.use_kernels is False
 
 
 def test_a_model_that_lacks_weights_is_refused(model):

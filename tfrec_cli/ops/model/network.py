@@ -69,7 +69,12 @@ def _loaded(files: ModelFiles, dtype: Any) -> Any:
     weights = {key: one for path in files.weights for key, one in load_file(path).items()}
     with _silenced(library.logging):
         model, report = library.MODEL_MAPPING[type(config)].from_pretrained(
-            None, config=config, state_dict=weights, dtype=dtype, output_loading_info=True
+            None,
+            config=config,
+            state_dict=weights,
+            dtype=dtype,
+            use_kernels=False,  # those are code, which it would fetch from the hub
+            output_loading_info=True,
         )
     if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
         raise ValueError(f"it lacks the weights {some_of(missing, 3)}")
