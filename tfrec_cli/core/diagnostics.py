@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple
 
 from tfrec_cli.core.errors import Damage
@@ -322,10 +323,13 @@ class Findings:
         for found in findings:
             self.add(found)
 
-    def add_unlisted(self, code: str, severity: str, count: int) -> None:
-        if count:
-            self.counts[code, severity] += count
-            self._unlisted[code, severity] += count
+    def add_first(self, code: str, severity: str, total: int, found: Iterable[Finding]) -> None:
+        """Count `total` findings of one kind, and take only those from `found` that are listed."""
+        shown = total if self.lists_all else min(total, self.most_shown(code))
+        self.extend(islice(found, shown))
+        if more := total - shown:
+            self.counts[code, severity] += more
+            self._unlisted[code, severity] += more
 
     def put_away(self) -> None:
         """Nothing more is added for now."""

@@ -1,9 +1,10 @@
 """Runs of one shard's records, and the index that finds where they begin."""
 
+import contextlib
 import sys
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import compress, count, pairwise
 from typing import NamedTuple
 
@@ -54,6 +55,18 @@ class Span(NamedTuple):
             else:
                 first = block.start.record - self.start
                 yield from compress(block.framed(), self.flags[first : first + block.records])
+
+    def payloads_of(self, records: Iterable[int]) -> Iterator[tuple[int, bytes]]:
+        """Those of these records that it has, in order. Damage, which is known, ends them."""
+        if not (left := sorted((n for n in records if self.start <= n < self.stop), reverse=True)):
+            return
+        with contextlib.suppress(Damage):
+            for block in self.blocks():
+                while left and left[-1] < block.end.record:
+                    record = left.pop()
+                    yield record, block.between(record, record + 1).payloads()[0]
+                if not left:
+                    return
 
     def blocks(self) -> Iterator[Block]:
         """All records from `start` up to `stop`. Their payloads are not checked."""

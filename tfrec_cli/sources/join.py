@@ -160,13 +160,13 @@ class _JoinedTable:
 
     def _read_rows(self) -> dict[str, tuple[int, Cells]]:
         rows: dict[str, tuple[int, Cells]] = {}
+        read = {*self._columns, self._key_column, CHECKSUM_COLUMN}
         for line, row in self._table.rows_or_errors():
             if isinstance(row, SampleError):
                 raise TfrecError(f"{self.path}:{line}: {row}")
             cells = {
                 name: cell.strip() if isinstance(cell, str) else cell for name, cell in row.items()
             }
-            read = (*self._columns, self._key_column, CHECKSUM_COLUMN)
             cells = {
                 name: cell
                 for name, cell in cells.items()

@@ -10,6 +10,7 @@ from tests.helpers.common import encoded, picture, tf_write
 from tests.helpers.lookalikes import ALTERATIONS, altered
 from tests.helpers.reading import deep_findings, detection, jpeg, pixels, png
 from tfrec_cli import convert, count, verify
+from tfrec_cli.core.diagnostics import QUALITY_CODES
 from tfrec_cli.images.fingerprint import SIZE
 from tfrec_cli.ops.checks.near import Search
 
@@ -77,7 +78,8 @@ def test_copies_of_real_photos_are_found_and_no_others(data):
     paths, rng = sorted(data.glob("photos/*.jpg")), np.random.default_rng(3)
     copies = [altered(Image.open(p), kind, rng) for p, kind in zip(paths, cycle(ALTERATIONS))]
     tf_write("a.tfrecord", [{"image": one} for one in (*(p.read_bytes() for p in paths), *copies)])
-    gaps = [found.record - found.twin["record"] for found in linted("a.tfrecord") if found.twin]
+    others = [found for found in linted("a.tfrecord") if found.code not in QUALITY_CODES]
+    gaps = [found.record - found.twin["record"] for found in others]
     assert set(gaps) == {len(paths)} and len(gaps) >= 0.97 * len(paths)
 
 

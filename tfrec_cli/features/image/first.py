@@ -6,7 +6,7 @@ Copying needs neither NumPy nor Pillow, so the modules that do are imported wher
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from tfrec_cli.core.diagnostics import Report
 from tfrec_cli.core.errors import SampleError
@@ -20,6 +20,9 @@ from tfrec_cli.images.formats import NUMPY_MAGIC, ImageHeader, StoredImage
 from tfrec_cli.images.frames import Frame, Picture
 from tfrec_cli.images.geometry import Size
 from tfrec_cli.images.recipe import Recipe
+
+if TYPE_CHECKING:
+    from tfrec_cli.features.image.storage import ImageStorage
 
 _DEEP, _SHALLOW = "16-bit images", "8-bit images"
 
@@ -76,7 +79,7 @@ class ImageKind(FeatureKind):
     def check(self, record: RecordCheck) -> None:
         from tfrec_cli.features.image import checks, lint, maskchecks
 
-        singles: list[tuple[Any, checks.CheckedImage]] = []  # a video's frames are often alike
+        singles: list[tuple[ImageStorage, checks.CheckedImage]] = []  # frames are often alike
         for number, image in enumerate(record.spec.images):
             found = checks.check_image(image, record)
             if record.lint and len(found) == 1 and (singles or not number):

@@ -1,16 +1,14 @@
 """The findings of the content checks with their places, for `verify` and `inspect --html`."""
 
-import contextlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import WARNING, Fault, Finding, Findings, Listener, finding
-from tfrec_cli.core.errors import Damage
 from tfrec_cli.core.sample import Array
 from tfrec_cli.dataset.spans import Span
 from tfrec_cli.features.kind import RecordCheck
@@ -42,7 +40,7 @@ class ShardContent:
 
     def __init__(self, span: Span, like: Findings) -> None:
         """`like` only says which class of Findings to use."""
-        self._span, self.ledger = span, Ledger(span.shard.split, span.shard.name)
+        self.span, self.ledger = span, Ledger(span.shard.split, span.shard.name)
         self.findings = like.fresh()
         self.unparsed = like.fresh()  # kept apart, as they count only where others are Examples
 
@@ -82,16 +80,10 @@ class ShardContent:
                     one.at(self.ledger.path, number, offset, name) for one in faults
                 )
 
-    def payloads(self) -> Iterator[tuple[int, bytes]]:
-        """Read the ledger's records again, each with its number."""
-        numbers = {row.record for row in self.ledger.rows()}
-        with contextlib.suppress(Damage):  # it is among the findings
-            for block in self._span._replace(stop=max(numbers, default=0) + 1).blocks():
-                placed = enumerate(block.payloads(), block.start.record)
-                yield from (one for one in placed if one[0] in numbers)
-
     def examples(self) -> Iterator[Example]:
-        yield from filter(None, (parse(payload) for _, payload in self.payloads()))
+        """Read the ledger's records again."""
+        payloads = self.span.payloads_of(row.record for row in self.ledger.rows())
+        return filter(None, (parse(payload) for _, payload in payloads))
 
 
 def _texts(block: RecordBlock, key: str | None, absent: T) -> list[str | T]:
@@ -226,15 +218,18 @@ def _findings_of(census: RecordCensus, suspects: Suspects) -> Iterator[Finding]:
 
 
 def _list_suspects(census: RecordCensus, suspects: Suspects, findings: Findings) -> None:
-    total = len(suspects.records)
-    shown = total if findings.lists_all else min(total, findings.most_shown(suspects.code))
-    findings.extend(islice(_findings_of(census, suspects), shown))
-    findings.add_unlisted(suspects.code, WARNING, total - shown)
+    findings.add_first(
+        suspects.code, WARNING, len(suspects.records), _findings_of(census, suspects)
+    )
 
 
 def _list_pairs(census: RecordCensus, pairs: twins.RecordPairs, findings: Findings) -> None:
-    shown = len(pairs.records) if findings.lists_all else min(len(pairs.records), findings.SHOWN)
-    for place in range(shown):
+    severity = Fault(pairs.code, "", pairs.is_mild).severity
+    findings.add_first(pairs.code, severity, len(pairs.records), _findings_of_pairs(census, pairs))
+
+
+def _findings_of_pairs(census: RecordCensus, pairs: twins.RecordPairs) -> Iterator[Finding]:
+    for place in range(len(pairs.records)):
         ledger, row = census.row(int(pairs.records[place]))
         other, twin = census.row(int(pairs.twins[place]))
         fault = pairs.fault(census, row, twin)
@@ -247,6 +242,4 @@ def _list_pairs(census: RecordCensus, pairs: twins.RecordPairs, findings: Findin
             "offset": twin.offset,
             "filename": twin.filename,
         }
-        findings.add(found._replace(twin=twin_place))
-    severity = Fault(pairs.code, "", pairs.is_mild).severity
-    findings.add_unlisted(pairs.code, severity, len(pairs.records) - shown)
+        yield found._replace(twin=twin_place)

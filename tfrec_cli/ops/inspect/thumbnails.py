@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tfrec_cli import storage
-from tfrec_cli.core.errors import Damage, SampleError
+from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array, Label
-from tfrec_cli.dataset.shard import Shard, open_shard
+from tfrec_cli.dataset.shard import Shard
+from tfrec_cli.dataset.spans import Span
 from tfrec_cli.features import kinds_in
 from tfrec_cli.features.boxes import as_fractions, corners_of
 from tfrec_cli.features.label import NO_CLASS, label_name_of
@@ -89,7 +90,7 @@ def pictures_of(
         wanted[exhibit.path][exhibit.record].append(exhibit)
     pictures = {}
     for shard in (one for one in shards if one.name in wanted):
-        for record, example in _examples(shard, sorted(wanted[shard.name])):
+        for record, example in _examples(shard, wanted[shard.name]):
             spec, decoded = whole.for_record(example), dict[tuple[int, int | None], Pixels]()
             for exhibit in wanted[shard.name][record]:
                 place = f"{storage.name_of(shard.name)}, record {record}"
@@ -103,16 +104,10 @@ def pictures_of(
     return pictures
 
 
-def _examples(shard: Shard, records: list[int]) -> Iterator[tuple[int, Example]]:
-    records.reverse()
-    with contextlib.suppress(Damage), open_shard(shard) as reader:  # it is among the findings
-        for block in reader.blocks():
-            while records and records[-1] < block.end.record:
-                record = records.pop()
-                if example := parse(block.between(record, record + 1).payloads()[0]):
-                    yield record, example
-            if not records:
-                return
+def _examples(shard: Shard, records: Iterable[int]) -> Iterator[tuple[int, Example]]:
+    for record, payload in Span(shard).payloads_of(records):
+        if example := parse(payload):
+            yield record, example
 
 
 def _paint(

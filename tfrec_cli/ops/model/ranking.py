@@ -66,14 +66,15 @@ class _Discriminants:
     def __init__(self, embeddings: Array, rows: Array, labels: Array, keys: Array) -> None:
         self._embeddings, self._rows = embeddings, rows
         self._folds = np.empty(len(rows), np.int8)
-        self._folds[np.argsort(labels, kind="stable")] = np.arange(len(rows)) % _FOLDS
+        by_class = np.argsort(labels, kind="stable")
+        self._folds[by_class] = np.arange(len(rows)) % _FOLDS
         _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
         self._folds = self._folds[firsts[copies]]
         self._centre = embeddings[rows[:_CHUNK]].mean(0, dtype=np.float32)
         classes, width = labels.max() + 1, embeddings.shape[1]
         counts, sums = np.zeros((_FOLDS, classes)), np.zeros((_FOLDS, classes, width), np.float32)
         products = np.zeros((_FOLDS, width, width), np.float32)
-        for fold, places, chunk in self._chunks(np.argsort(labels, kind="stable")):
+        for fold, places, chunk in self._chunks(by_class):
             present, starts, sizes = np.unique(
                 labels[places], return_index=True, return_counts=True
             )

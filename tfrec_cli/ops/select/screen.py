@@ -15,7 +15,6 @@ from tfrec_cli.core.text import as_bytes, found_keys, plural, some_of
 from tfrec_cli.core.values import is_held_out
 from tfrec_cli.dataset.recordkeys import ONE_DATASET, Numbering
 from tfrec_cli.features.spec import RecordSpec
-from tfrec_cli.ops.checks.ledger import Ledger
 from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.ops.select.conditions import Condition
 from tfrec_cli.ops.select.mistakes import refuse_mistakes, why_none_holds
@@ -45,6 +44,7 @@ from tfrec_cli.records.block import Lookup, RecordBlock
 from tfrec_cli.records.example import Example
 
 if TYPE_CHECKING:
+    from tfrec_cli.ops.checks.ledger import Ledger
     from tfrec_cli.ops.select.faults import Verdicts
 
 T = TypeVar("T")
@@ -126,7 +126,7 @@ class Rules(NamedTuple):
 class _Tested(NamedTuple):
     flags: bytearray
     evidence: Evidence
-    ledger: Ledger | None
+    ledger: "Ledger | None"
     lots: list["array[float]"]  # for each grouping of the splitter
     hashes: "array[int]"
 
@@ -135,6 +135,7 @@ def _test_part(rules: Rules, part: RecordPart, tick: Tick) -> _Tested:
     records = RecordFilter(rules.conditions, rules.spec, part.split, rules.numbering)
     flags, ledger, places = bytearray(), None, part.places()
     if rules.selection.codes:
+        from tfrec_cli.ops.checks.ledger import Ledger
         from tfrec_cli.ops.select.faults import add_to_ledger
 
         ledger = Ledger(part.split)

@@ -72,11 +72,9 @@ def _checksums(
     for path, record in places:
         wanted[path].add(record)
     return {
-        (path, record): checksum_of(payload)
+        (content.ledger.path, record): checksum_of(payload)
         for content in contents
-        if (path := content.ledger.path) in wanted
-        for record, payload in content.payloads()
-        if record in wanted[path]
+        for record, payload in content.span.payloads_of(wanted[content.ledger.path])
     }
 
 

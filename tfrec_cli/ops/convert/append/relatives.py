@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from tfrec_cli.core.diagnostics import LINT_CODES, RANKED_CODES, Fault, Listener
+from tfrec_cli.core.diagnostics import QUALITY_CODES, RANKED_CODES, Fault, Listener
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.dataset.hashtable import HashTable, is_among
@@ -105,7 +105,7 @@ class OldRecords:
         """
         check = ContentCheck.of(self._old.dataset, self._old.spec, max_pixels)
         near = [code for code in (NEAR_LEAK, NEAR_DUPLICATE) if code in selection.codes]
-        lint, parts = not set(LINT_CODES).isdisjoint(selection.codes), self._parts
+        lint, parts = not {*near, *QUALITY_CODES}.isdisjoint(selection.codes), self._parts
         check = check._replace(opens_records=True, lint=lint, lists_subjects=bool(selection.model))
         old_splits = np.array([part.split for part in parts], object).repeat(list(map(len, parts)))
         parts = parts + self._new_parts(feeds)
