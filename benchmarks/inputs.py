@@ -14,6 +14,7 @@ import numpy as np
 from PIL import Image
 
 import tfrec_cli
+from benchmarks.jobs import TABLE
 
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 CLASSES = 10
@@ -105,6 +106,7 @@ def write_mixed(source: Path, folder: Path, shift: int) -> None:
 
 def write_table(path: Path, count: int, chance: np.random.Generator) -> None:
     words = ("red", "small", "shirt", "with", "a pocket", "wool", "blue, or gray", "long")
+    path.parent.mkdir(parents=True)
     with path.open("w", newline="") as file:
         table = csv.writer(file)
         table.writerow(("id", "score", "text", "label"))
@@ -156,7 +158,7 @@ def main(work: Path, scale: float, given: Path | None) -> None:
     )
     pack_photos(work)
     write_idx(work / "idx", round(60_000 * scale), chance)
-    write_table(work / "table.csv", round(300_000 * scale), chance)
+    write_table(work / TABLE, round(300_000 * scale), chance)
     write_coco(work / "coco", round(118_000 * scale), chance)
 
     tfrec_cli.convert(work / "photos", work / "photo-shards", shards=8, check="structure")

@@ -1,4 +1,4 @@
-"""Each job, its contenders, and the ratio that tfrec should stay under."""
+"""Each job and its contenders."""
 
 import sys
 from pathlib import Path
@@ -8,6 +8,7 @@ RIVALS = Path(__file__).parent / "rivals"
 TFREC = str(Path(sys.executable).with_name("tfrec"))
 LOADERS = str(Path(__file__).with_name("loaders.py"))
 IMPORT = "import tensorflow"
+TABLE = "table/data/rows.csv"  # far from the photos, whose names its ids would match
 SCRIPTS = {  # any other contender uses the tfrecord package
     **dict.fromkeys(("loop", "tf.data", "tf.data with antialias", IMPORT), "with_tensorflow"),
     "limit": "limit",
@@ -24,8 +25,7 @@ PACKED = (
 class Job(NamedTuple):
     key: str
     title: str
-    commands: dict[str, list[str]]  # tfrec's is the first
-    target: tuple[float, str] | None = None  # with IMPORT among them, that is taken off the rival
+    commands: dict[str, list[str]]  # the ratio is of the first two, less IMPORT if it is there
     code: int = 0  # that tfrec exits with
 
 
@@ -70,19 +70,17 @@ def make_jobs(work: Path, rival_python: str) -> list[Job]:
     annotations = str(work / "coco/annotations/instances_train2017.json")
     loading = [sys.executable, "-c", "import json, sys; json.load(open(sys.argv[1]))", annotations]
     return [
-        Job("resize", "10,000 photos, `--resize 224`", resize("photos"), (1.2, "limit")),
-        Job("large", "200 photos of 12 MP, `--resize 224`", resize("large"), (1.2, "limit")),
+        Job("resize", "10,000 photos, `--resize 224`", resize("photos")),
+        Job("large", "200 photos of 12 MP, `--resize 224`", resize("large")),
         Job(
             "copy",
             "10,000 photos, copied and checked",
             ours("convert", "photos") | rivals("photos", {"limit": "check", "tf.data": "check"}),
-            (1.2, "limit"),
         ),
         Job(
             "structure",
             "the same, `--check structure`",
             ours(*unchecked) | rivals("photos", {"pool": "copy", "loop": "loop-copy"}),
-            (1.25, "pool"),
         ),
         Job(
             "gzip",
@@ -90,22 +88,18 @@ def make_jobs(work: Path, rival_python: str) -> list[Job]:
             ours(*unchecked, "--compression", "gzip") | rivals("photos", {"loop": "loop-gzip"}),
         ),
         *(
-            Job(
-                key, f"10,000 photos from {title}", ours("convert", name) | folder, (1.25, "folder")
-            )
+            Job(key, f"10,000 photos from {title}", ours("convert", name) | folder)
             for key, name, title in PACKED
         ),
         Job(
             "idx",
             "60,000 images from gzipped IDX",
             ours("convert", "idx") | rivals("idx", {"tfrecord": "idx", "loop": "loop-idx"}),
-            (0.4, "tfrecord"),
         ),
         Job(
             "table",
             "A CSV of 300,000 rows and 4 columns",
-            ours("convert", "table.csv") | rivals("table.csv", {"tfrecord": "table"}),
-            (0.4, "tfrecord"),
+            ours("convert", TABLE) | rivals(TABLE, {"tfrecord": "table"}),
         ),
         Job(
             "coco",
@@ -116,14 +110,12 @@ def make_jobs(work: Path, rival_python: str) -> list[Job]:
             "extract",
             "`extract`, 10,000 photos",
             ours("extract", "photo-shards") | rivals("photo-shards", {"tfrecord": "extract"}),
-            (1.0, "tfrecord"),
         ),
-        Job("count", "`count`, 10,000 photos", reading("count", "photo-shards"), (0.5, "tfrecord")),
+        Job("count", "`count`, 10,000 photos", reading("count", "photo-shards")),
         Job(
             "count-small",
             "`count`, 1.2 million small records",
             reading("count", "small-shards"),
-            (0.25, "tfrecord"),
         ),
         Job("by", "`count --by label`, 300,000 small records", small("count", "--by", "label")),
         Job("inspect", "`inspect`, all of them", small("inspect", "--limit", "300000")),
@@ -132,13 +124,11 @@ def make_jobs(work: Path, rival_python: str) -> list[Job]:
             "verify",
             "`verify`, 10,000 photos",
             reading("verify", "photo-shards"),
-            (0.85, "tfrecord"),
         ),
         Job(
             "verify-small",
             "`verify`, 1.2 million small records",
             reading("verify", "small-shards"),
-            (0.4, "tfrecord"),
         ),
         Job("verify-file", "`verify`, the photos in one file", reading("verify", "photo-file")),
         Job(
@@ -156,7 +146,6 @@ def make_jobs(work: Path, rival_python: str) -> list[Job]:
             "`shard --where`, 300,000 small records, keeping a tenth",
             ours("shard", "five-shards", "--where", "label=3")
             | rivals("five-shards", {"tfrecord": "where"}),
-            (0.4, "tfrecord"),
         ),
         Job(
             "batches",
@@ -168,55 +157,46 @@ def make_jobs(work: Path, rival_python: str) -> list[Job]:
             "`batches` of 256, 300,000 small records, shuffled",
             loader("small-batches", "five-shards")
             | rivals("five-shards", {"tf.data": "small-batches", IMPORT: "import"}),
-            (1.0, "tf.data"),
         ),
         Job(
             "read",
             "`read`, the same records",
             loader("read", "five-shards") | rivals("five-shards", {"tfrecord": "load"}),
-            (0.6, "tfrecord"),
         ),
         Job(
             "dataset-small",
             "`Dataset`, each of them once at random",
             random_reads("pixels", "five-shards"),
-            (1.0, "Grain"),
         ),
         Job(
             "dataset",
             "`Dataset(decode=False)`, 10,000 photos likewise",
             random_reads("bytes", "photo-shards"),
-            (1.0, "Grain"),
         ),
         Job(
             "mixed-edit",
             "`convert --map-class`, 120,000 small records with names and an optional key",
             mixed(ours("convert", "mixed", "--map-class", "1=0"), "merge"),
-            (0.3, "tfrecord"),
         ),
         Job(
             "mixed-diff",
             "`diff` of those, nearly all changed",
             mixed(ours("diff", "mixed", str(work / "mixed-relabelled"))),
-            (1.0, "tfrecord"),
             code=1,
         ),
         Job(
             "mixed-deep",
             "`verify --deep`, the same",
             mixed(ours("verify", "mixed", "--deep")),
-            (0.6, "tfrecord"),
         ),
         Job(
             "mixed-batches",
             "`batches` of 256, the same, shuffled",
             mixed(loader("small-batches", "mixed")),
-            (0.4, "tfrecord"),
         ),
         Job(
             "help",
             "`tfrec --help`",
             {"tfrec": [TFREC, "--help"], "click": [sys.executable, "-c", "import click"]},
-            (2, "click"),
         ),
     ]

@@ -31,7 +31,7 @@ def compared(first: list[str], second: list[str], count: int = ROUNDS) -> tuple[
     """Two cells with the median time and the peak memory, and the ratio of the times."""
     rounds = [[measure(one, Path("out")) for one in (first, second)] for _ in range(count)]
     runs = list(zip(*rounds, strict=True))
-    times = [statistics.median(seconds for seconds, _ in own) for own in runs]
-    sizes = [max(megabytes for _, megabytes in own) for own in runs]
+    times = [statistics.median(one.seconds for one in own) for own in runs]
+    sizes = [max(one.megabytes for one in own) for own in runs]
     cells = (f"{s:.1f} s, {m:.0f} MB" for s, m in zip(times, sizes, strict=True))
     return " | ".join(cells), times[0] / times[1]

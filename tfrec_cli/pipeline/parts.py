@@ -143,13 +143,10 @@ def _write_part(task: Task, stream: BinaryIO, report: Report, tick: Tick) -> Rec
     done, told, next_tick = 0, 0, time.monotonic() + _TICK_SECONDS
     add_hash = report.hashes.record.append
     for done, record in enumerate(chain.from_iterable(_runs(task, report)), 1):
-        if isinstance(record, list):
-            for one in record:
+        if record is not None:
+            for one in record if isinstance(record, list) else (record,):
                 writer.add(one)
-                add_hash(hash_of(one[HEADER_SIZE:-FOOTER_SIZE]))
-        elif record is not None:
-            writer.add(record)
-            add_hash(hash_of(record[HEADER_SIZE:-FOOTER_SIZE]))
+                add_hash(hash_of(memoryview(one)[HEADER_SIZE:-FOOTER_SIZE]))
         elif report.errors > task.errors_allowed:
             break
         if done % task.step == 0:

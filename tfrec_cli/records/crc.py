@@ -1,6 +1,7 @@
 """CRC-32C, TFRecord's masking of it, and the arithmetic that joins checksums of pieces."""
 
 from collections.abc import Callable
+from functools import cache
 
 Buffer = bytes | bytearray | memoryview
 MASK_DELTA = 0xA282EAD8
@@ -32,13 +33,19 @@ def masked_crc(data: Buffer, before: int = 0) -> int:
 
 def join_crcs(first: int, second: int, second_length: int, polynomial: int) -> int:
     """The CRC of two pieces in a row: the first, times x^(8 * second_length), plus the second."""
-    power = 1 << 23  # x^8, as the highest bit stands for x^0
-    while second_length and first:
-        if second_length & 1:
-            first = _multiply(first, power, polynomial)
-        power = _multiply(power, power, polynomial)
-        second_length >>= 1
+    for bit in range(second_length.bit_length()):
+        if first and second_length >> bit & 1:
+            first = _multiply(first, _power(bit, polynomial), polynomial)
     return first ^ second
+
+
+@cache
+def _power(bit: int, polynomial: int) -> int:
+    """x^(8 * 2^bit). The highest bit of a number stands for x^0."""
+    if not bit:
+        return 1 << 23
+    root = _power(bit - 1, polynomial)
+    return _multiply(root, root, polynomial)
 
 
 def _multiply(left: int, right: int, polynomial: int) -> int:

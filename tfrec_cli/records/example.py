@@ -93,7 +93,8 @@ class Example(NamedTuple):
 
     def filled_keys(self) -> list[str]:
         """Empty bytes are as good as no value."""
-        return [key for key, one in self.features.items() if any(v != b"" for v in one.values)]
+        features = self.features.items()
+        return [key for key, (kind, own) in features if (any if kind == "bytes" else len)(own)]
 
 
 def serialize(features: Mapping[str, Feature]) -> bytes:
@@ -164,25 +165,31 @@ def _entries(features: Mapping[str, Feature], keys: Iterable[str]) -> list[bytes
     would copy an image twice, and make an object of each number.
     """
     pieces: list[bytes] = []
-    message = None
     for key in keys:
-        kind, values = features[key]
-        if is_packed := kind == "float" and isinstance(values, array) and len(values) > 0:
-            values = [_packed_floats(values)]
-        if (is_packed or kind == "bytes") and (
-            len(values) == 1 or (values and len(values[0]) > _WORTH_A_HEAD)
-        ):
-            if message is not None:
-                pieces.append(message.SerializeToString())
-                message = None
-            if len(values) == 1:
-                pieces += _head(key, len(values[0]), kind), values[0]
-            else:
-                pieces += _entry(key, _feature_pieces(features[key]))
-            continue
-        message = _Features() if message is None else message
-        _fill(message.entries.add(key=as_bytes(key)).value, features[key])
-    return pieces if message is None else [*pieces, message.SerializeToString()]
+        kind, values = feature = features[key]
+        if kind == "bytes" and len(values) == 1:
+            pieces += _head(key, len(values[0]), kind), values[0]
+        elif kind == "int64" and len(values) == 1:
+            pieces.append(_integer_entry(key, values[0]))
+        elif kind == "float" and isinstance(values, array) and values:
+            pieces += _head(key, 4 * len(values), kind), _packed_floats(values)
+        elif kind == "bytes" and values and len(values[0]) > _WORTH_A_HEAD:
+            pieces += _entry(key, _feature_pieces(feature))
+        else:
+            pieces.append(_entry_by_protobuf(key, feature))
+    return pieces
+
+
+def _entry_by_protobuf(key: str, feature: Feature) -> bytes:
+    message = _Features()
+    _fill(message.entries.add(key=as_bytes(key)).value, feature)
+    return bytes(message.SerializeToString())
+
+
+@functools.lru_cache(maxsize=4096, typed=True)
+def _integer_entry(key: str, number: int) -> bytes:
+    """Labels and sizes repeat."""
+    return _entry_by_protobuf(key, Feature("int64", [number]))
 
 
 def _packed_floats(numbers: Sequence[float]) -> bytes:

@@ -41,6 +41,8 @@ def field_start(number: int, size: int) -> bytes:
 
 
 def varint_bytes(number: int) -> bytes:
+    if number <= 0x7F:
+        return number.to_bytes()
     groups = []
     while number > 0x7F:
         groups.append(number & 0x7F | 0x80)

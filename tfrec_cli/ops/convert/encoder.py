@@ -4,11 +4,12 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import compress, count
+from itertools import chain, compress, count
 from typing import Any, NamedTuple
 
 from tfrec_cli.core.diagnostics import Report
 from tfrec_cli.core.errors import SampleError, TfrecError
+from tfrec_cli.core.hashes import hash_of
 from tfrec_cli.core.sample import (
     IMAGE,
     JOINED_OBJECTS,
@@ -30,7 +31,7 @@ from tfrec_cli.features.boxes import large_enough
 from tfrec_cli.features.kind import Conversion, ConvertSettings, FeatureKind
 from tfrec_cli.features.label import is_joined
 from tfrec_cli.ops.convert.movedcolumns import moved_columns
-from tfrec_cli.records.example import Example, Feature, serialize_example, serialize_pieces
+from tfrec_cli.records.example import Example, Feature, serialize_example
 from tfrec_cli.records.framing import (
     FOOTER_SIZE,
     HEADER_SIZE,
@@ -45,6 +46,13 @@ from tfrec_cli.sources.samples import Samples
 
 Contents = Mapping[Field, Any]
 _FEW_CLASSES = 100
+
+
+class MadeRecord(NamedTuple):
+    """A framed record, and the hash of its image, by which an extracted copy is known."""
+
+    framed: bytes
+    image_hash: int = 0  # if the image is as it came
 
 
 class Encoder(NamedTuple):
@@ -93,8 +101,8 @@ class Encoder(NamedTuple):
 
     def record(
         self, sample: Sample, contents: Contents, entry: int, report: Report
-    ) -> bytes | list[bytes]:
-        """The framed record, or those of the image's tiles.
+    ) -> MadeRecord | list[MadeRecord]:
+        """The record, or those of the image's tiles.
 
         `contents` is the sample's fields with the bytes of each Blob.
         """
@@ -107,21 +115,33 @@ class Encoder(NamedTuple):
         if self.step_values:
             example = self.step_values.applied(example)
             blobs = (one.values for one in example.features.values() if one.kind == "bytes")
-            self.check_size(
-                sum(len(blob) for own in blobs for blob in own)
-            )  # protobuf ends at 2 GB
-        record = frame_pieces(serialize_example(example))
-        return self._reported(record, conversion, report)
+            self.check_size(sum(map(len, chain(*blobs))))  # protobuf ends at 2 GB
+        record = self._made(frame_pieces(serialize_example(example)), example, sample, contents)
+        self.take_note(conversion, report)
+        return record
 
     def conversion(self, sample: Sample, entry: int, report: Report) -> Conversion:
         number, copy = divmod(entry, self.copies)
         seed = f"{self.seed}/{sample.name or number}/{copy}"
         return Conversion(self.settings, sample, number, copy, seed, report.tally)
 
-    def _reported(self, record: bytes, conversion: Conversion, report: Report) -> bytes:
-        self.check_size(len(record) - OVERHEAD)
-        self.take_note(conversion, report)
-        return record
+    def _made(
+        self, framed: bytes, example: Example, sample: Sample, contents: Contents
+    ) -> MadeRecord:
+        self.check_size(len(framed) - OVERHEAD)
+        image, file = example.first(self._image_key(sample.source)), contents.get(IMAGE)
+        is_new = isinstance(image, bytes) and not (isinstance(file, bytes) and file == image)
+        return MadeRecord(framed, hash_of(image) if is_new else 0)
+
+    def _image_key(self, source: int) -> str | None:
+        """Where a record has its image, unless no record's image is changed."""
+        if self.edits is None:
+            key, _ = self.layout.keys.get(IMAGE, {}).get("image", (None, None))
+            return key
+        if not self.edits.recipe:
+            return None
+        key = self.forms[source].spec.images[0].key
+        return self.edits.new_keys.get(key, key)
 
     def take_note(self, conversion: Conversion, report: Report) -> None:
         report.problems += conversion.changes
@@ -134,14 +154,14 @@ class Encoder(NamedTuple):
 
     def _rewritten(
         self, sample: Sample, framed: bytes, entry: int, report: Report
-    ) -> bytes | list[bytes]:
+    ) -> MadeRecord | list[MadeRecord]:
         if len(framed) != sample.fields[RECORD].size:
             raise TfrecError(f"{sample.origin}: it changed while it was read")
         if not payload_matches(memoryview(framed), 0, len(framed)):
             raise SampleError("the payload's checksum does not match", "payload-crc")
         is_mended = is_joined(sample.fields.get(LABEL)) or JOINED_OBJECTS in sample.fields
         if self.edits is not None and not (any(self.edits) or is_mended):
-            return framed
+            return MadeRecord(framed)
         form, example = self.forms[sample.source], parse(framed[HEADER_SIZE:-FOOTER_SIZE])
         if example is None:
             raise SampleError("it is not an Example or a SequenceExample", "bad-payload")
@@ -157,8 +177,10 @@ class Encoder(NamedTuple):
         else:
             new = edited(example, form, self.edits, conversion)
             new = self.step_values.applied(new) if self.step_values else new
-        record = framed if new == example else frame_pieces(serialize_example(new))
-        return self._reported(record, conversion, report)
+        framed = framed if new == example else frame_pieces(serialize_example(new))
+        record = self._made(framed, new, sample, {})
+        self.take_note(conversion, report)
+        return record
 
     def features(self, contents: Contents, conversion: Conversion) -> dict[str, Feature]:
         decoded = self._decoded(contents, conversion)
@@ -168,7 +190,7 @@ class Encoder(NamedTuple):
             self._tell_of_lost_boxes(lost, conversion)
         return features
 
-    def _tiles(self, contents: Contents, whole: Conversion, report: Report) -> list[bytes]:
+    def _tiles(self, contents: Contents, whole: Conversion, report: Report) -> list[MadeRecord]:
         """The fields are loaded once, and moved and encoded for each tile."""
         if IMAGE not in contents:
             raise SampleError("it has no image to cut into tiles")
@@ -184,8 +206,10 @@ class Encoder(NamedTuple):
             if not keeps(moved.geometry):
                 whole.omit("empty tiles")
                 continue
-            records.append(frame_pieces(serialize_pieces(self._encoded(moved, part))))
-            self.check_size(len(records[-1]) - OVERHEAD)
+            tile = Example(self._encoded(moved, part))
+            records.append(
+                self._made(frame_pieces(serialize_example(tile)), tile, whole.sample, {})
+            )
             lost.difference_update(compress(count(), moved.geometry.objects))
             parts.append(replace(part, changes=[], not_stored={}))
         if lost:

@@ -24,7 +24,6 @@ from tfrec_cli.core.sample import (
 )
 from tfrec_cli.ops.convert.encoder import Contents, Encoder
 from tfrec_cli.records.framing import FOOTER_SIZE, HEADER_SIZE
-from tfrec_cli.records.parse import parse
 from tfrec_cli.sources.classes import whole_number
 from tfrec_cli.sources.spool import unspooled
 
@@ -86,31 +85,13 @@ def of_columns(columns: Mapping[Field, Sequence[Any]], source: int, encoder: Enc
     return hashes
 
 
-def add_to(hashes: Hashes, own: SourceHashes, stored: Sequence[int] = (0,)) -> None:
-    """`stored` has an item for each of the sample's records."""
-    for column, value in zip((hashes.source, hashes.name, hashes.image), own, strict=True):
-        column.extend(repeat(value, len(stored)))
-    hashes.stored.extend(stored)
-
-
-def of_stored_image(framed: bytes, sample: Sample, contents: Contents, encoder: Encoder) -> int:
-    """The hash of a record's image, by which an extracted copy is known. 0 if it is as it came."""
-    if (edits := encoder.edits) is None:
-        key, _ = encoder.layout.keys.get(IMAGE, {}).get("image", (None, None))
-        if not key or _is_copied(contents.get(IMAGE), framed):
-            return 0
-    elif edits.recipe:
-        key = encoder.forms[sample.source].spec.images[0].key
-        key = edits.new_keys.get(key, key)
-    else:
-        return 0
-    example = parse(framed[HEADER_SIZE:-FOOTER_SIZE])
-    return hash_of(image) if example and isinstance(image := example.first(key), bytes) else 0
-
-
-def _is_copied(file: object, framed: bytes) -> bool:
-    """A search for all of a large file would first prepare a table of it."""
-    return isinstance(file, bytes) and framed.startswith(file, max(framed.find(file[:32]), 0))
+def add_to(hashes: Hashes, own: SourceHashes, stored: int = 0) -> None:
+    """The hashes of one more record."""
+    source, name, image = own
+    hashes.source.append(source)
+    hashes.name.append(name)
+    hashes.image.append(image)
+    hashes.stored.append(stored)
 
 
 def _before_join(contents: Contents) -> dict[Field, Any]:

@@ -113,12 +113,9 @@ class SampleWork(NamedTuple):
                 continue
             if hashes:
                 own = sourcehashes.of_sample(sample, contents, self.encoder)
-                stored = [
-                    sourcehashes.of_stored_image(one, sample, contents, self.encoder)
-                    for one in (made if isinstance(made, list) else [made])
-                ]
-                sourcehashes.add_to(report.hashes, own, stored)
-            yield made
+                for one in made if isinstance(made, list) else [made]:
+                    sourcehashes.add_to(report.hashes, own, one.image_hash)
+            yield [one.framed for one in made] if isinstance(made, list) else made.framed
 
     def fetched(self) -> Iterator[tuple[Sample, Contents | SampleError]]:
         """Each sample, with the bytes of its files."""

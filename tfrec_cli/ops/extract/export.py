@@ -5,6 +5,7 @@ import json
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Container, Iterable
+from functools import lru_cache
 from typing import IO, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 from tfrec_cli.core.errors import SampleError
@@ -94,6 +95,7 @@ class Export(ABC, Generic[Prepared]):
             self.first_faults.append(f"{record.place}: {fault}")
 
 
+@lru_cache(maxsize=64)
 def has_geometry(spec: RecordSpec) -> bool:
     """Whether anything is for the pixels as they are stored, so that no reader may turn them."""
     return has_boxes(spec) or any(

@@ -41,7 +41,7 @@ class Drafts(NamedTuple):
 
     def write(self, record: int, data: bytes) -> Draft:
         # The name is new each time, as a worker that is presumed dead may still be writing.
-        path = os.path.join(self.folder, f"{record}-{int.from_bytes(os.urandom(8))}")
+        path = f"{self.folder}/{record}-{int.from_bytes(os.urandom(8))}"
         with open(path, "xb") as file:
             file.write(data)
         return Draft(path)
@@ -65,6 +65,7 @@ class OutputFolder:
 
     def __init__(self, path: str, one_file: str | None, *, overwrite: bool) -> None:
         self.path, self.files, marker = path, 0, marker_for(one_file)
+        self._prefix = posixpath.join(path, "")
         self._one_file, self._overwrite, self._replaced = one_file, overwrite, set[str]()
         self.is_blank = True  # until a record is written, a failure leaves nothing behind
         self._marker, self._made = self._path_of(marker), set[str]()
@@ -183,12 +184,12 @@ class OutputFolder:
     def _claim(self, name: str) -> str:
         """List a name that is free, make its folder, and return its path."""
         path = self._path_of(name)
-        if (folder := os.path.dirname(path) or ".") not in self._made:
-            self._check_inside(folder)
+        if is_new := (place := name.rpartition("/")[0]) not in self._made:
+            self._check_inside(folder := os.path.dirname(path) or ".")
         self._list(name)
-        if folder not in self._made:
+        if is_new:
             os.makedirs(folder, exist_ok=True)
-            self._made.add(folder)
+            self._made.add(place)
         self.files += 1
         return path
 
@@ -206,7 +207,7 @@ class OutputFolder:
             raise TfrecError(f"{folder} is a link that leads out of {self.path}")
 
     def _path_of(self, name: str) -> str:
-        return posixpath.join(self.path, name)
+        return self._prefix + name
 
 
 def _is_among(name: str, listed: Collection[str]) -> bool:
@@ -214,8 +215,8 @@ def _is_among(name: str, listed: Collection[str]) -> bool:
 
 
 def _variants(name: str, index: int) -> Iterator[str]:
-    stem, suffix = os.path.splitext(name)
     yield name
+    stem, suffix = os.path.splitext(name)
     yield f"{stem}-{index}{suffix}"
     for attempt in count(2):
         yield f"{stem}-{index}-{attempt}{suffix}"
