@@ -59,7 +59,7 @@ def main(names: list[str]) -> None:
             os.chdir(root)
     print(f"| Job | {SIZES[0]:,} records | {SIZES[1]:,} | Bytes a record |\n|---|---|---|---|")
     for name, runs in found.items():
-        cells = " | ".join(f"{seconds:.1f} s, {megabytes:.0f} MB" for seconds, megabytes in runs)
+        cells = " | ".join(f"{seconds:.1f} s, {megabytes:.0f} MB" for seconds, megabytes, _ in runs)
         growth = (runs[1][1] - runs[0][1]) * 1e6 / (SIZES[1] - SIZES[0])
         print(f"| `{JOBS[name]}` | {cells} | {growth:.0f} |")
 
