@@ -18,9 +18,16 @@ def test_version():
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_an_example_and_the_common_options(command):
-    text = tfrec(command, "--help").stdout
+    text = tfrec(command, "--help-all").stdout
     for expected in (f"  tfrec {command} ", "--json", "-q, --quiet", "-j, --workers"):
         assert expected in text
+    assert (tfrec(command, "--help").stdout == text) == (command != "convert")
+
+
+def test_the_help_of_convert_fits_a_screen():
+    lines = tfrec("convert", "--help", env={"COLUMNS": "80"}).stdout.splitlines()
+    assert len(lines) <= 24
+    assert "--resize" in "".join(lines) and lines[-1].endswith("convert --help-all")
 
 
 def test_every_command_gives_json_and_can_be_quiet():

@@ -316,18 +316,17 @@ _TOPICS = {
 }
 
 
-@topical_command("convert", "source", shared.with_first_topic("Most used", _MOST_USED, _TOPICS))
+@topical_command("convert", "source", shared.with_most_used(_MOST_USED, _TOPICS))
 def command(options: dict[str, Any]) -> None:
     """Turn images, tables or annotations into records; change records.
 
-    SOURCE is a folder, a file, a zip or tar, or a URL; SPLIT=SOURCE names its split. Its kind is
-    recognised: class folders, CSV, COCO, YOLO and more (--from).
+    SOURCE is a folder, a file, a zip or tar, or a URL: class folders, CSV, COCO, YOLO and more.
+    SPLIT=SOURCE names its split.
 
     \b
     Examples:
       tfrec convert photos/ -o out/ --resize 224 --split-ratio train=0.9,val=0.1
       tfrec convert train=train.csv val=val.csv --images photos/ -o out/
-      tfrec convert coco.zip -o out/
     """
     from tfrec_cli.ops.convert import command as operation
 

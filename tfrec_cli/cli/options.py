@@ -8,6 +8,9 @@ import click
 
 from tfrec_cli.core import values
 
+MOST_USED = "Most used"
+_ALL_HELP = "all help"
+
 
 def option(*names: str, choices: Sequence[str] = (), **settings: Any) -> click.Option:
     if choices := choices or values.CHOICES.get(names[0], ()):
@@ -47,11 +50,21 @@ class TopicalCommand(click.Command):
         return super().parse_args(ctx, args)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, options in self.topics.items():
+        is_short = MOST_USED in self.topics and not ctx.meta.get(_ALL_HELP)
+        for title in [MOST_USED] if is_short else self.topics:
+            records = (option.get_help_record(ctx) for option in self.topics[title])
             with formatter.section(title):
-                formatter.write_dl(
-                    [record for o in options if (record := o.get_help_record(ctx))], col_max=28
-                )
+                formatter.write_dl(list(filter(None, records)), col_max=28)
+        if is_short:
+            formatter.write_paragraph()
+            formatter.write_text(f"For all options: {ctx.command_path} --help-all")
+
+
+def _show_all_help(context: click.Context, _: click.Parameter, is_given: bool) -> None:
+    if is_given and not context.resilient_parsing:
+        context.meta[_ALL_HELP] = True
+        click.echo(context.get_help())
+        context.exit()
 
 
 def topical_command(
@@ -73,6 +86,7 @@ def topical_command(
             for argument, count in counts.items()
         ]
         parameters = [*paths, *(one for options in all_topics.values() for one in options)]
+        parameters.append(_HELP_ALL)
         command = TopicalCommand(name, callback=call, params=parameters, help=function.__doc__)
         command.topics = all_topics
         return command
@@ -80,16 +94,19 @@ def topical_command(
     return decorate
 
 
-def with_first_topic(
-    title: str, names: Sequence[str], topics: Mapping[str, Sequence[click.Option]]
+def with_most_used(
+    names: Sequence[str], topics: Mapping[str, Sequence[click.Option]]
 ) -> dict[str, list[click.Option]]:
-    """Move the named options out of their topics, into a new one at the top."""
+    """Move the named options out of their topics, into the only one that `--help` shows."""
     by_name = {name: one for options in topics.values() for one in options for name in one.opts}
     first = [by_name[name] for name in names]
     rest = {name: [one for one in options if one not in first] for name, options in topics.items()}
-    return {title: first} | rest
+    return {MOST_USED: first} | rest
 
 
+_HELP_ALL = click.Option(
+    ["--help-all"], is_flag=True, is_eager=True, expose_value=False, callback=_show_all_help
+)
 GENERAL = [
     option(
         "--max-record-size",
@@ -151,8 +168,7 @@ SPLITTING = [
     option(
         "--split-ratio",
         metavar="NAME=SHARE,...",
-        help="Divide the only split, as in train=0.8,val=0.2; or train, into it and new ones. "
-        "Each class gets its share, and copies of an image stay together.",
+        help="Divide the only split, or train, by class.",
     ),
     number("--folds", help="Divide it in the same way into fold0, fold1 and so on."),
     option(
