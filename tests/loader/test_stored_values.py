@@ -148,7 +148,8 @@ def test_a_reader_needs_a_split_where_there_are_several(language):
         2,
         10,
     ]
-    with pytest.raises(ValueError, match="give a split"):
+    errors = {"tf": (ValueError, "give a split"), "torch": (TfrecError, "test, train; pick one")}
+    with pytest.raises(errors[language][0], match=errors[language][1]):
         dataset()
 
 

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from tests.helpers.common import tf_write, tfrec, write
+from tests.helpers.common import class_folders, tf_write, tfrec, write
 from tests.helpers.reading import (
     LANGUAGES,
     detection,
@@ -138,6 +138,28 @@ def test_the_torch_reader_has_what_the_user_said_and_what_only_late_records_show
     first, *_, last = run_reader(late, "torch")
     assert first["x"][0].shape == (32, 48, 3)
     assert np.array_equal(last["x"][0], ONE) and last["x"][1] == b""
+
+
+@pytest.mark.torch
+def test_the_torch_reader_of_a_described_dataset_is_a_dataset():
+    tfrec("convert", class_folders(each=5), "-o", "out", "--split-ratio", "train=0.8,val=0.2")
+    exec(inspected("out", code="torch").code, module := {})
+    assert module["dataset"]("val").classes == {"cat": 0, "dog": 1}
+    (batch,) = module["loader"]("train", resize=(20, 10))
+    assert batch["image"].shape == (8, 10, 20, 3)
+    assert sorted(batch["label"].tolist()) == [0] * 4 + [1] * 4
+
+    write(
+        "boxes.csv",
+        "file,class,xmin,ymin,xmax,ymax\n"
+        + "".join(
+            f"photos/cat/{name}.jpg,cat,{left},2,20,20\n" for name, left in ((0, 1), (1, 2), (1, 3))
+        ),
+    )
+    tfrec("convert", "boxes.csv", "-o", "boxes", "--unannotated", "skip")
+    exec(inspected("boxes", code="torch").code, module := {})
+    (batch,) = module["loader"]()
+    assert sorted(len(one["image/object/bbox/xmin"]) for one in batch) == [1, 2]
 
 
 @pytest.mark.torch

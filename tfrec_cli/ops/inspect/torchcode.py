@@ -1,15 +1,37 @@
-"""`inspect --code torch`: a short module that reads these records as an `IterableDataset`."""
+"""`inspect --code torch`: a short module that reads these records.
+
+A `Dataset` needs uncompressed shards, and a manifest to know of rare features. Other records are
+streamed.
+"""
 
 from collections.abc import Iterator
 from dataclasses import fields
 
 from tfrec_cli.dataset.finder import ShardSet
+from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.loader.rows import as_keywords
 from tfrec_cli.meaning.overrides import Overrides, parse_kinds
-from tfrec_cli.ops.inspect.code import FILES_OF, decodings, file_constants, literal
+from tfrec_cli.ops.inspect.code import FILES_OF, decodings, file_constants, file_list, literal
 from tfrec_cli.ops.inspect.stats import DatasetStats
 
-_MODULE = """\
+_WITH_DATASET = '''\
+from torch.utils.data import DataLoader
+
+from tfrec_cli import Dataset
+
+FILES = {files}
+
+
+def dataset(split=None, **options):
+    """The options are those of Dataset, such as resize=224 and transforms."""
+    return Dataset({arguments}, **options)
+
+
+def loader(split=None, batch_size=32, shuffle=True, **options):
+    """{batch}"""
+    return DataLoader(dataset(split, **options), batch_size, shuffle{collate})
+'''
+_STREAMING = """\
 import itertools
 
 import torch
@@ -41,21 +63,43 @@ _OF_OTHER_PAYLOADS = '\ndef parse(payload):\n    return {"payload": payload}'
 
 
 def reader_code(dataset: ShardSet, collected: DatasetStats, overrides: Overrides) -> str:
+    if dataset.features and all(map(Shard.is_seekable, dataset.shards)):
+        return _with_dataset(dataset, overrides)
     names, parse, records = "read", _OF_OTHER_PAYLOADS, "read(self.files, parse=False)"
     if collected.payloads.payload != "other":
         arguments = ", ".join(("FILES", *_keywords(collected, overrides), "wrap=torch.from_numpy"))
         names, parse, records = "Decoder, read", f"parse = Decoder({arguments})", "read(self.files)"
     files = file_constants(dataset, "[{}]")
-    return _MODULE.format(files_of=FILES_OF, names=names, files=files, parse=parse, records=records)
+    return _STREAMING.format(
+        files_of=FILES_OF, names=names, files=files, parse=parse, records=records
+    )
 
 
-def _keywords(collected: DatasetStats, overrides: Overrides) -> Iterator[str]:
-    """What the user has said, and what takes more records to see than a `Decoder` looks at."""
+def _with_dataset(dataset: ShardSet, overrides: Overrides) -> str:
+    is_ragged = any(
+        one.is_list or one.optional or one.in_sequence for one in dataset.features.values()
+    )
+    return _WITH_DATASET.format(
+        files=file_list(dataset.shards, dataset, "{}"),
+        arguments=", ".join(("FILES", "split=split", *_stated(overrides))),
+        batch="A batch is a list of records, as their features differ in length."
+        if is_ragged
+        else "A batch is a dict of tensors. Images of several sizes need resize.",
+        collate=", collate_fn=list" * is_ragged,
+    )
+
+
+def _stated(overrides: Overrides) -> Iterator[str]:
     for option in fields(Overrides):
         if option.name == "kinds" and overrides.kinds:
             yield f"kinds={parse_kinds(overrides.kinds)!r}"
         elif (value := getattr(overrides, option.name)) != option.default:
             yield f"{option.name}={literal(value) if isinstance(value, str) else repr(value)}"
+
+
+def _keywords(collected: DatasetStats, overrides: Overrides) -> Iterator[str]:
+    """What the user has said, and what takes more records to see than a `Decoder` looks at."""
+    yield from _stated(overrides)
     for image in collected.spec.images[:1]:
         if image.needed_options:
             yield as_keywords(image.needed_options)
