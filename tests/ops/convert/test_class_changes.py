@@ -237,6 +237,18 @@ def test_a_second_copy_of_the_classes_is_never_left_stale():
     assert converted("a.tfrecord", drop_classes="3")[1][:3] == rows[:3]
 
 
+@pytest.mark.parametrize("change", [{"map_class": ["0=1", "1=0"]}, {"join": "fixes.csv"}])
+def test_a_copy_of_the_classes_is_known_by_its_values(change):
+    rows = [{"label": n % 2, "code": 7 + n % 2, "site": n % 3, "year": 2020} for n in range(12)]
+    tf_write("a.tfrecord", rows), write("fixes.csv", "record,label\n0,1\n")
+    with pytest.raises(TfrecError, match="--without code"):
+        convert("a.tfrecord", "out", **change)
+    first = rows[0] | {"label": 1}
+    assert converted("a.tfrecord", kinds={"code": "value"}, **change)[1][0] == first
+    del first["code"]
+    assert converted("a.tfrecord", without="code", **change)[1][0] == first
+
+
 def test_our_own_detection_datasets_are_merged():
     photo("a/1.jpg"), write("a/1.xml", voc(DOG, ("ant", 1, 1, 9, 9)))
     photo("b/2.jpg"), write_json("b/a.json", coco({"2.jpg": [CAT]}))

@@ -22,5 +22,6 @@ def refuse_stale_copies(catalog: Catalog, class_map: ClassMap, kept: Container[s
             if is_stale and key in kept and key not in joined:
                 raise TfrecError(
                     f'"{key}" seems to repeat the classes of {stored.dataset.name}, and would no '
-                    f"longer agree with them; leave it out with --without {key}"
+                    f"longer agree with them; leave it out with --without {key}, or keep it as "
+                    f"it is with --kind {key}=value"
                 )

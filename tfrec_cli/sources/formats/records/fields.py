@@ -24,6 +24,7 @@ from tfrec_cli.records.example import Example
 from tfrec_cli.sources.kind import Declaration
 
 _OF_IMAGES = ("label", "label_name", "mask", "image")
+_FEWEST_RECURRENCES = 4
 
 
 def form_of(spec: RecordSpec, census: Census, examples: Sequence[Example]) -> RecordForm:
@@ -39,20 +40,23 @@ def form_of(spec: RecordSpec, census: Census, examples: Sequence[Example]) -> Re
 
 
 def class_copies(form: RecordForm, examples: Sequence[Example]) -> list[str]:
-    """The keys that are named like classes, and go with the classes in all these records."""
+    """The keys whose values go with the classes in all these records.
+
+    A key that is not named like classes must show it by several classes that recur.
+    """
     spec, copies = form.spec, []
     classes = [(image_classes(one, spec), *classes_of_objects(one, spec)) for one in examples]
-    for key in (key for key in form.plain_keys if Hint.CLASSES in spec[key].hints):
+    distinct = len(set(classes))
+    can_show = distinct > 1 and len(classes) - distinct >= _FEWEST_RECURRENCES
+    for key in form.plain_keys:
+        is_named = Hint.CLASSES in spec[key].hints
+        if spec[key].storage or spec[key].kind == "value" or not (is_named or can_show):
+            continue
         pairs = {(own, tuple(one.values(key))) for own, one in zip(classes, examples, strict=True)}
         cells = {cell for _, cell in pairs}
         # One value for several classes is a superclass, and stays true.
-        is_one_to_one = len(cells) == len(pairs) or any(len(own) > 1 for own in classes)
-        if (
-            len(pairs) == len(set(classes))
-            and is_one_to_one
-            and any(cells)
-            and not spec[key].storage
-        ):
+        is_one_to_one = len(cells) == len(pairs) or (is_named and max(map(len, classes)) > 1)
+        if len(pairs) == distinct and is_one_to_one and any(cells):
             copies.append(key)
     return copies
 
