@@ -27,16 +27,17 @@ def with_grain(image: Image.Image, grain: float, chance: np.random.Generator) ->
 
 
 def draw_photos(folder: Path, chance: np.random.Generator) -> list[Path]:
-    """Detail at every scale, which compresses and decodes about as a 110 KB photo does."""
+    """Like ImageNet's: small, of high quality, and most with colour at full resolution."""
     folder.mkdir()
     for number in range(100):
         layers = (
             Image.fromarray(chance.integers(0, 256, (side * 3, side * 4, 3), np.uint8))
             for side in (1, 4, 16, 64)
         )
-        stack = [np.asarray(layer.resize((640, 480), Image.Resampling.BICUBIC)) for layer in layers]
+        stack = [np.asarray(layer.resize((500, 375), Image.Resampling.BICUBIC)) for layer in layers]
         smooth = Image.fromarray(np.average(stack, 0, (8, 4, 2, 1)).astype(np.uint8))
-        with_grain(smooth, 6, chance).save(folder / f"{number}.jpg", quality=92)
+        settings = {"quality": 96, "subsampling": "4:4:4" if number % 4 else "4:2:0"}
+        with_grain(smooth, 6, chance).save(folder / f"{number}.jpg", **settings)
     return sorted(folder.iterdir())
 
 

@@ -93,4 +93,4 @@ def test_the_benchmark_runs():
     ]
     command = [sys.executable, "-m", "benchmarks", *options]
     result = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True, check=True)
-    assert len(re.findall(r"\d\.\d\d x (limit|tfrecord)", result.stdout)) == 3
+    assert len(re.findall(r"MB \| (limit|tfrecord) .* s \| \d+\.\d\d \|", result.stdout)) == 3
