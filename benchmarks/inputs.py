@@ -37,7 +37,7 @@ def draw_photos(folder: Path, chance: np.random.Generator) -> list[Path]:
         stack = [np.asarray(layer.resize((500, 375), Image.Resampling.BICUBIC)) for layer in layers]
         smooth = Image.fromarray(np.average(stack, 0, (8, 4, 2, 1)).astype(np.uint8))
         settings = {"quality": 96, "subsampling": "4:4:4" if number % 4 else "4:2:0"}
-        with_grain(smooth, 6, chance).save(folder / f"{number}.jpg", **settings)
+        with_grain(smooth, 4, chance).save(folder / f"{number}.jpg", **settings)
     return sorted(folder.iterdir())
 
 

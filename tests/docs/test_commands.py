@@ -25,7 +25,9 @@ def commands_of(page):
     blocks = re.findall(r"```sh\n(.*?)```", (REPOSITORY / "docs" / page).read_text(), re.DOTALL)
     lines = "".join(blocks).replace("\\\n", "").splitlines()
     assert lines and all(line.startswith("tfrec ") for line in lines)
-    return [shlex.split(re.split(r" [>|] ", line)[0], comments=True)[1:] for line in lines]
+    for line in lines:
+        command, _, redirection = line.partition(" | ")[0].partition(" > ")
+        yield shlex.split(command, comments=True)[1:], redirection
 
 
 def files_and_tables():
@@ -104,17 +106,21 @@ def records():
     ("page", "make_inputs"),
     [
         ("sources.md", files_and_tables),
+        ("masks.md", files_and_tables),
         ("layouts.md", layouts),
         ("transforms.md", pixels),
         ("containers.md", containers),
         ("inspecting.md", records),
+        ("extracting.md", records),
         ("verify.md", records),
     ],
 )
 def test_every_command_on_the_page_succeeds(page, make_inputs):
     make_inputs()
-    for command in commands_of(page):
+    for command, redirection in commands_of(page):
         out = command[command.index("-o") + 1] if "-o" in command else "-"
         shutil.rmtree(out, ignore_errors=True)
-        tfrec(*command)
+        printed = tfrec(*command).stdout
+        if redirection:
+            write(redirection, printed)
         assert out == "-" or any(Path(out).iterdir())

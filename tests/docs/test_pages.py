@@ -50,19 +50,20 @@ def test_the_readme_shows_what_its_commands_print():
     sizes = re.compile(r"(?<=at byte )\d+|[\d.]+ KB")  # they depend on the JPEG library
     expected = "".join(f"{line}\n" for line in shown if line[0] != "$")
     assert sizes.sub("", printed) == sizes.sub("", expected)
-    assert "2 removed" in in_a_shell(re.search(r"```sh\n(.*?)```", readme, re.DOTALL)[1])
+    assert "ok: 119 records" in in_a_shell(re.search(r"```sh\n(.*?)```", readme, re.DOTALL)[1])
+    assert len(list(runpy.run_path("reader.py")["dataset"]("val"))) == 22
     exec(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], names := {})
     assert len(names["training"]) == len(tf_payloads(shards("clean", "train"))) == 97
 
 
 @pytest.mark.slow
 @pytest.mark.unix
-def test_the_guide_runs_as_written():
+def test_the_page_on_splits_runs_as_written():
     subprocess.run([sys.executable, REPOSITORY / "examples/draw_shapes.py", "photos"], check=True)
-    script = "".join(re.findall(r"```sh\n(.*?)```", (DOCS / "guide.md").read_text(), re.DOTALL))
+    script = "".join(re.findall(r"```sh\n(.*?)```", (DOCS / "splits.md").read_text(), re.DOTALL))
     in_a_shell(script)
-    assert len(list(runpy.run_path("reader.py")["dataset"]())) == 96
-    tfrec("verify", "small", "pixels.tfrecord.gz", "--strict")
+    assert len(tf_payloads(shards("records", "train"))) == 96
+    assert [len(tf_payloads(shards("folds", f"fold{n}"))) for n in range(4)] == [24] * 4
 
 
 def test_the_changelog_keeps_an_old_split():

@@ -15,7 +15,7 @@ _SHAPES_KEPT = 32
 _NOT_STORED = "not stored: "  # marks these counts in a tally, which travels in receipts
 ERROR, WARNING = "error", "warning"
 
-# What `verify` can find, with its severity. The codes are stable, and docs/verify.md lists them.
+# What `verify` can find, with its severity. The codes are stable, and docs/reference.md lists them.
 CODES = {
     "truncated": (ERROR, "The file ends inside a record, or inside its compressed stream."),
     "length-crc": (ERROR, "A header fails its checksum. The rest of the file is not read."),

@@ -220,6 +220,8 @@ def test_no_real_set_gives_an_error_with_or_without_its_manifest(data, name):
 
 
 def test_the_docs_list_every_code():
-    page = (REPOSITORY / "docs/verify.md").read_text()
-    rows = re.findall(r"^\| `([a-z-]+)` \| (error|warning) \| (.*) \|$", page, re.MULTILINE)
+    page = (REPOSITORY / "docs/reference.md").read_text()
+    rows = re.findall(
+        r"^\| `([a-z-]+)` \| (error|warning)\*? \| [^|]* \| (.*) \|$", page, re.MULTILINE
+    )
     assert {code: (severity, meaning) for code, severity, meaning in rows} == CODES

@@ -38,7 +38,7 @@ class DiffOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class DiffResult:
-    """What `diff` found. docs/changing.md describes the fields."""
+    """What `diff` found. docs/output.md lists the fields."""
 
     same: bool
     added: int

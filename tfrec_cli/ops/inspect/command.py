@@ -53,7 +53,7 @@ class InspectOptions(DatasetOptions, Overrides):
 
 @dataclass(frozen=True, kw_only=True)
 class InspectResult:
-    """What `inspect` found. docs/inspecting.md describes the fields."""
+    """What `inspect` found. docs/output.md lists the fields."""
 
     name: str
     files: int
