@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from tfrec_cli.loader.batches import batches
     from tfrec_cli.loader.dataset import Dataset
     from tfrec_cli.loader.decoding import Decoder, decode_image, decode_tensor
+    from tfrec_cli.loader.read import read
     from tfrec_cli.loader.write import Writer
 
 __version__ = VERSION

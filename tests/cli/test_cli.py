@@ -70,6 +70,7 @@ def test_every_command_gives_json_and_can_be_quiet():
         "--shard-name x --shards 2",
         "--label-regex (",
         "--label-regex x",
+        "--label-regex (a{99999999999})",
         "--index --compression gzip",
         "--rename nope=x",
     ],

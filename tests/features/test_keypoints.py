@@ -326,6 +326,13 @@ def test_lists_that_num_divides_unevenly_are_not_cut_evenly():
         convert(path, keep_classes="dog")
 
 
+def test_uneven_points_are_found_under_a_new_key():
+    path = tf_write("a.tfrecord", [two_objects(num=[3, 1])])
+    convert(path, "renamed", rename={KEYPOINT + "x": "across"})
+    with pytest.raises(TfrecError, match="differ in length"):
+        convert("renamed", keep_classes="dog")
+
+
 def test_points_that_only_a_late_record_has_are_exported_with_their_boxes():
     late = stranger(x=[0.25], y=[0.5], text=["nose"]) | {"image/filename": "late.jpg"}
     extract(tf_write("a.tfrecord", [*[detection(1)] * 120, late]), "x")

@@ -1,5 +1,6 @@
 """`convert`, `count`, `verify`, `read` and `Writer`."""
 
+import ast
 import gc
 import inspect
 import json
@@ -14,6 +15,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tfrec_cli
 from tests.helpers.common import (
     REPOSITORY,
     class_folders,
@@ -179,6 +181,21 @@ def test_a_key_that_changes_type_is_warned_of():
     with Writer("a") as writer, pytest.warns(UserWarning, match='"x" was int64 and is now float'):
         writer.write({"x": 1})
         writer.write({"x": 1.5})
+
+
+def test_the_warning_of_a_changed_type_names_the_callers_file():
+    with Writer("a") as writer, pytest.warns(UserWarning) as warned:
+        writer.write({"x": 1})
+        writer.write({"x": 1.5})
+    assert [one.filename for one in warned] == [__file__]
+
+
+def test_type_checkers_see_every_public_name():
+    nodes = ast.walk(ast.parse(inspect.getsource(tfrec_cli)))
+    imported = {
+        one.name for node in nodes if isinstance(node, ast.ImportFrom) for one in node.names
+    }
+    assert set(tfrec_cli.__all__) - imported == set()
 
 
 def test_a_writer_writes_exactly_its_path_and_gz_means_gzip():

@@ -339,6 +339,13 @@ def test_rows_from_python_are_a_table():
     assert column("numbers") == [[10, 11]]
 
 
+def test_rows_from_python_can_be_stored_as_whole_videos():
+    rows = [{"video": write_video("a.mp4"), "start": 1, "label": "cat"}]
+    (whole,) = stop(rows, schema="video").ways
+    convert(rows, "out", schema="video", **whole.options)
+    assert column("numbers") == [list(range(20))]
+
+
 @pytest.mark.parametrize("header", ["", "video,from,to,label\n"])
 def test_times_under_other_names_stop_the_run(header):
     write_video("a.mp4"), write("t.csv", f"{header}a.mp4,0,0.2,cat\na.mp4,1,1.1,dog\n")

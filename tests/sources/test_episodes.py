@@ -303,6 +303,11 @@ def test_rows_are_dealt_out_alike_wherever_they_are_written():
     assert dealt("out") == dealt("elsewhere")
 
 
+def test_rows_can_be_named_as_episodes():
+    convert([{"steps": {"action": [1.0, 2.0]}}], "out", from_="episodes")
+    assert [one["steps"]["action"].tolist() for one in loaded("out", "train")] == [[1, 2]]
+
+
 def test_real_episodes_come_back_from_lerobots_format(data):
     pytest.importorskip("av")
     folder = data / "episodes/tfds_bridge/bridge_dataset/1.0.0"

@@ -87,3 +87,11 @@ def test_plain_rows_are_not_handled_one_by_one(monkeypatch):
         | ({"rare": [n % 3]} if n % 3 else {})
         for n in range(200)
     ]
+
+
+@pytest.mark.parametrize("rows", [15, 40])
+def test_the_check_is_told_of_a_tables_rows_whatever_its_length(rows, monkeypatch):
+    checked = []
+    monkeypatch.setattr("tfrec_cli.sources.reading.check_reading", checked.append)
+    convert(write("t.csv", "x,y\n" + "".join(f"{n},{n % 3}\n" for n in range(rows))), "out")
+    assert [listing.samples for listing in checked] == [rows]

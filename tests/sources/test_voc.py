@@ -69,6 +69,13 @@ def test_image_sets_give_the_splits_and_trainval_is_passed_over():
     assert convert({"val": "set"}).splits == {"val": 1}
 
 
+def test_a_table_among_the_image_sets_is_read_as_one():
+    add("set", "a", CAT)
+    table = write("set/ImageSets/Main/train.csv", "filename,label\na.jpg,cat\n")
+    result = convert(table, images="set/JPEGImages")
+    assert (result.kind, result.splits, result.classes) == ("table", {"train": 1}, {"cat": 0})
+
+
 def test_a_listed_name_without_files_is_missing():
     add("set", "a", CAT)
     write("set/ImageSets/Main/train.txt", "a\nlost\n")

@@ -84,6 +84,14 @@ def at_least(option: str, value: int | None, least: int) -> None:
         raise UsageError(f"{option} must be at least {least}, not {value}")
 
 
+def checked_regex(option: str, text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except (re.error, OverflowError) as error:
+        advice = "; write .* for the shell's *" if text.startswith("*") else ""
+        raise UsageError(f'{option}: "{text}" is no regular expression: {error}{advice}') from error
+
+
 def frame_rate(fps: float | None) -> float | None:
     if fps is not None and not 0 < fps <= _HIGHEST_FRAME_RATE:
         raise UsageError(f"--fps must be above 0 and at most {_HIGHEST_FRAME_RATE}, not {fps:g}")

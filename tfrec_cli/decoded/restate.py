@@ -73,7 +73,7 @@ def without_objects(example: Example, spec: RecordSpec, geometry: Geometry) -> E
         elif found and lists_objects(own) and (rows := _kept_rows(found, own, geometry)):
             features[key] = Feature(kind, [rows])
         elif found and lists_objects(own):
-            each = _equal_share(example, own, count)
+            each = _equal_share(example, own, count, spec)
             starts = geometry.kept(range(0, len(found), each))
             features[key] = Feature(kind, [one for n in starts for one in found[n : n + each]])
         elif own.doubt and own.doubt.matters_at == "crop" and (len(found) == count or own.storage):
@@ -126,12 +126,13 @@ def _kept_rows(found: Sequence[Any], spec: FeatureSpec, geometry: Geometry) -> b
     return tensor_bytes(tensor._replace(shape=rows.shape, content=memoryview(rows.tobytes())))
 
 
-def _equal_share(example: Example, spec: FeatureSpec, count: int) -> int:
+def _equal_share(example: Example, spec: FeatureSpec, count: int, record: RecordSpec) -> int:
     key, found = spec.key, example.values(spec.key)
     each, rest = divmod(len(found), count)
     is_uneven = Hint.GROUP_SIZES in spec.hints and len(set(found)) > 1
     if is_uneven and spec.has_meaning:  # it may count only the points that are in view
-        is_uneven = sum(found) == len(example.values(key.rpartition("/")[0] + "/x"))
+        points = record.key("keypoint_x") or record.key("keypoint_y")
+        is_uneven = sum(found) == len(example.values(points))
     if not (rest or is_uneven):
         return each
     if spec.has_meaning:

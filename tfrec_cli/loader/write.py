@@ -57,7 +57,10 @@ class Writer:
         if isinstance(record, bytes):
             payload = record
         elif isinstance(record, Mapping):
-            payload = serialize({key: self._feature(key, value) for key, value in record.items()})
+            features = {}
+            for key, value in record.items():  # on Python 3.11 a comprehension would add a frame
+                features[key] = self._feature(key, value)
+            payload = serialize(features)
         else:
             raise UsageError(f"a record is a dict or bytes, not {record!r:.60}")
         self._writer.add(frame(payload))
@@ -92,7 +95,7 @@ class Writer:
             warnings.warn(
                 f'{self.path}: "{key}" was {self._kinds[key]} and is now {kind}; '
                 "TensorFlow parses a key as one type",
-                stacklevel=2,
+                stacklevel=3,
             )
         return Feature(kind, items)
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -38,9 +38,10 @@ class CountResult:
 
 def run(options: CountOptions, listener: Listener) -> CountResult:
     selection = Selection.of(options)
-    selection.refuse_idle(options)
-    selection.refuse_idle_seed()
     by = list(dict.fromkeys([options.by] if isinstance(options.by, str) else options.by or ()))
+    is_by_label = "label" in by or "label_name" in by
+    selection.refuse_idle(replace(options, label_key=None) if is_by_label else options)
+    selection.refuse_idle_seed()
     is_by_feature = not OF_SHARDS.keys() >= set(by)
     with open_dataset(options, listener, one_pass=not (selection or is_by_feature)) as dataset:
         chosen: dict[Shard, OffsetIndex] = {}

@@ -315,7 +315,7 @@ class Catalog:
                     self.loose_file = file.path
 
     def _add_run(self, run: SampleRun) -> None:
-        self.total += len(run.origins)
+        self._count((), len(run.origins))
         for field, cells in run.columns.items():
             self._count_field(field, len(cells) - cells.count(None))
             self._blanks[field] += cells.count("")

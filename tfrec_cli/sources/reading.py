@@ -26,6 +26,7 @@ from tfrec_cli.sources.layouts.settle import narrowed, refuse_idle_exclusions, s
 from tfrec_cli.sources.options import PathsBySplit, SourceSettings
 from tfrec_cli.sources.recognising import kind_of
 
+_READ_STDIN = (None, "table", "records", "clips", "episodes")  # or rows from Python
 _CONTAINER = re.compile(r"\.(parquet|tar|tgz|tar\.\w+|array_?record[-\w]*)$", re.IGNORECASE)
 
 
@@ -56,7 +57,7 @@ def make_sources(
     ]
     for source in sources:
         is_pattern = any(sign in source.path for sign in "*?[{")  # of shards
-        is_stdin = source.path == STDIN and options.from_ in (None, "table", "records")
+        is_stdin = source.path == STDIN and options.from_ in _READ_STDIN
         if not (source.is_dir or storage.is_file(source.path) or is_pattern or is_stdin):
             raise TfrecError(f"{source.path}: no such file or folder")
         _refuse_unfinished(source)

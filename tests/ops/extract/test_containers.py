@@ -1,5 +1,6 @@
 """`extract --as parquet|webdataset|arrayrecord`, judged by datasets, webdataset and Grain."""
 
+import json
 import os
 from pathlib import Path
 
@@ -24,7 +25,7 @@ from tests.helpers.common import (
 )
 from tests.helpers.containers import grain_source, loaded, web_samples
 from tests.helpers.detection import CAT, DOG, coco, write_json
-from tests.helpers.media import npy, tiff, wav
+from tests.helpers.media import archive, npy, tiff, wav
 from tests.helpers.reading import detection, jpeg, pixels, sequence_example
 from tfrec_cli import TfrecError, convert, diff, extract
 from tfrec_cli.core.errors import UsageError
@@ -229,6 +230,18 @@ def test_a_lost_shard_of_an_export_is_an_error(kind):
     extract(pets(), "out", as_=kind, shards=2)
     os.remove(max(Path("out").rglob("train-*")))
     with pytest.raises(TfrecError, match="which is gone"):
+        convert("out", "back")
+
+
+@pytest.mark.parametrize("spelled", ["a", 1, "AA!AA"])
+def test_broken_base64_in_an_edited_export_is_named(spelled):
+    extract(
+        tf_write("a.tfrecord", [{"n": 1, "blobs": [b"\xff", b"\xfe"]}]), "out", as_="webdataset"
+    )
+    (path,) = Path("out").rglob("*.tar")
+    cells = {"n": 1, "blobs": [{"base64": spelled}]}
+    archive(path, {"0.json": json.dumps(cells).encode()})
+    with pytest.raises(TfrecError, match=r"\.tar/0\.json: a cell is not valid base64"):
         convert("out", "back")
 
 

@@ -13,6 +13,7 @@ from tests.helpers.browser import ask_chromium
 from tests.helpers.common import encoded, mean_difference, picture, tf_write, tfrec, write
 from tests.helpers.reading import detection, inspected, jpeg, pixels, png
 from tfrec_cli import convert
+from tfrec_cli.core.diagnostics import Finding
 
 HOSTILE = "<script>document.title='run'</script>\x1b[2J\n\"'"
 
@@ -196,3 +197,13 @@ def test_real_sets_have_pictures_on_a_phones_first_screen(data, name):
     page_of("out")
     overflow, first_picture, examples = ask_chromium("page.html", FIT, 360, 740)
     assert overflow == 0 and first_picture < 740 and examples >= 8
+
+
+def test_outliers_that_are_not_shown_are_listed_by_the_model(monkeypatch):
+    def judge(check, contents, findings, *_):
+        outlier = Finding("outlier", "warning", "a.tfrecord", 0, 0, "it is like no other")
+        findings.extend([outlier] * 201)
+
+    monkeypatch.setattr("tfrec_cli.ops.inspect.command.check_whole_dataset", judge)
+    page = page_of(tf_write("a.tfrecord", [{"image": jpeg(0)}]))
+    assert "tfrec verify --model NAME --all-findings lists all 201." in page

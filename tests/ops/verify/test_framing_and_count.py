@@ -226,3 +226,10 @@ def test_count_by_takes_a_roles_name_for_the_records_own_key():
     assert found["counts"] == {"cat": 3, "dog": 3} and '"image/class/text"' in found["notes"][0]
     assert tfrec_cli.count("ds", by="width").counts == {"48": 6}
     assert 'no record has "colour"' in tfrec("count", "ds", "--by", "colour", code=1).stderr
+
+
+def test_count_by_label_follows_the_label_key():
+    path = tf_write("a.tfrecord", [{"breed": n, "age": 7} for n in (1, 1, 2)])
+    assert tfrec_cli.count(path, by="label", label_key="breed").counts == {"1": 2, "2": 1}
+    with pytest.raises(tfrec_cli.UsageError, match="--label-key would have no effect"):
+        tfrec_cli.count(path, by="age", label_key="breed")

@@ -94,6 +94,13 @@ def test_a_copy_of_the_boxes_in_another_format_is_no_doubt(table):
     assert "boxes.csv" in stop().stderr
 
 
+def test_a_copy_of_the_boxes_is_no_doubt_where_their_unit_is_given():
+    photo("set/a.jpg"), write("set/a.xml", voc(CAT))
+    write("set/boxes.csv", BOX_TABLE + "a.jpg,cat,10,20,50,60\n")
+    assert convert("set", box_units="image").kind == "voc"
+    assert objects() == {"a.jpg": [CAT]}
+
+
 def test_fractions_are_compared_with_pixels():
     photo("set/a.jpg"), write("set/a.xml", voc(CAT, DOG)), write("set/a.txt", yolo(DOG, CAT))
     write("set/classes.txt", "cat\ndog\n")

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jinja2
 
 from tfrec_cli import storage
-from tfrec_cli.core.diagnostics import CODES, Finding
+from tfrec_cli.core.diagnostics import CODES, MODEL_CODES, Finding
 from tfrec_cli.core.text import human_size, plural, printable, some_of
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.ops.checks.record import ContentCheck
@@ -95,6 +95,7 @@ def render_page(summary: Any, collected: DatasetStats, check: ContentCheck) -> b
     page = _template().render(
         summary=summary,
         groups=groups,
+        model_codes=MODEL_CODES,
         sections=sections,
         cards=cards,
         episodes=summary.episodes and _episode_figures(summary, collected),

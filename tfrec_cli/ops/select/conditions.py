@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError, UsageError
+from tfrec_cli.core.values import checked_regex
 from tfrec_cli.storage.textfiles import read_lines
 
 ORDERINGS = ("<", "<=", ">", ">=")
@@ -126,11 +127,3 @@ def as_number(text: str) -> float | None:
     with contextlib.suppress(ValueError):
         return int(text) if text.lstrip("+-").isdigit() else float(text)
     return None
-
-
-def checked_regex(option: str, text: str) -> re.Pattern[str]:
-    try:
-        return re.compile(text)
-    except (re.error, OverflowError) as error:
-        advice = "; write .* for the shell's *" if text.startswith("*") else ""
-        raise UsageError(f'{option}: "{text}" is no regular expression: {error}{advice}') from error

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import Listener, Problem
 from tfrec_cli.core.errors import TfrecError
-from tfrec_cli.core.sample import BOXES, LABEL, STATED_SIZE, Sample
+from tfrec_cli.core.sample import BOXES, LABEL, STATED_SIZE, BoxFormat, Sample
 from tfrec_cli.sources.classes import whole_number
 from tfrec_cli.sources.files.accounting import FileLedger
 from tfrec_cli.sources.formats.table.source import TableSource
@@ -38,7 +38,7 @@ class Description(NamedTuple):
                     has_faults |= found.is_error and found.code != "missing-file"
                 elif isinstance(found, ClassName):
                     names[found.number] = found.name
-                elif isinstance(found, Declaration) and found.field == BOXES:
+                elif isinstance(found, Declaration) and isinstance(found.details, BoxFormat):
                     are_fractions = found.details.relative
                 elif isinstance(found, Sample) and found.file:
                     samples[storage.absolute(found.file.path)] = found

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from tfrec_cli.core.errors import UsageError
+from tfrec_cli.core.values import checked_regex
 
 SAMPLES, FILES = "image", "file"  # the names of the patterns that find the samples themselves
 _PIECE = re.compile(
@@ -60,10 +61,7 @@ class Pattern(NamedTuple):
     @classmethod
     def of_label_regex(cls, text: str) -> "Pattern":
         """`--label-regex`: it is searched for in the name, or with a slash in it, in the path."""
-        try:
-            regex = re.compile(text)
-        except re.error as error:
-            raise UsageError(f"--label-regex: {error}") from error
+        regex = checked_regex("--label-regex", text)
         if not regex.groups:
             raise UsageError(r"--label-regex needs a group around the label, such as '^(\w+)\.'")
         return _LabelSearch(text, regex)

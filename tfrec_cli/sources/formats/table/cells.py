@@ -184,7 +184,7 @@ def flat_cell(cell: Any, *, is_typed: bool) -> Any:
     """
     if not is_typed or isinstance(cell, LongCell):
         return cell
-    items = [_decoded(item) for item in (cell if isinstance(cell, list) else [cell])]
+    items = [as_spelled(item) for item in (cell if isinstance(cell, list) else [cell])]
     if any(isinstance(item, list | dict | None) for item in items):
         return as_bytes(json.dumps(cell, ensure_ascii=False))
     items = [
@@ -199,7 +199,8 @@ def spells_bytes(item: Any) -> bool:
     return isinstance(item, dict) and list(item) == ["base64"]
 
 
-def _decoded(item: Any) -> Any:
+def as_spelled(item: Any) -> Any:
+    """The bytes that a cell spells, or else the cell."""
     try:
         return base64.b64decode(item["base64"], validate=True) if spells_bytes(item) else item
     except (ValueError, TypeError) as error:

@@ -18,7 +18,6 @@ from tfrec_cli.sources.files.survey import (
     FILES_PEEKED,
     HEAD_SIZE,
     IMAGE_FOLDER,
-    TEXT_TABLE_SUFFIXES,
     Survey,
 )
 from tfrec_cli.sources.formats.cvat import is_cvat
@@ -51,7 +50,7 @@ class VocSource(SourceKind):
         if source.is_dir:
             return Match.by_first(_xml_files(source.survey) or _mask_folders(source.survey))
         suffix = storage.suffix_of(source.path)
-        is_list = suffix in TEXT_TABLE_SUFFIXES and "/ImageSets/" in storage.absolute(source.path)
+        is_list = suffix == ".txt" and "/ImageSets/" in storage.absolute(source.path)
         is_xml = suffix == ".xml" and _is_voc(source.path)
         return Match(source.path) if is_list or is_xml else None
 

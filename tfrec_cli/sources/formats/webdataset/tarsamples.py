@@ -1,6 +1,5 @@
 """Reading a WebDataset shard's samples in a worker. Nothing in them is unpickled."""
 
-import base64
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import groupby
@@ -17,7 +16,7 @@ from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources.containers import RowsTask
 from tfrec_cli.sources.files.locate import is_jpeg_name
 from tfrec_cli.sources.files.survey import is_in_junk, split_of_folders
-from tfrec_cli.sources.formats.table.cells import spells_bytes
+from tfrec_cli.sources.formats.table.cells import as_spelled
 from tfrec_cli.sources.formats.table.packed import HEAD_BYTES, PackedRows, RowPacker
 from tfrec_cli.sources.formats.table.parsing import Cells
 from tfrec_cli.sources.formats.webdataset.samplekeys import by_sample
@@ -131,9 +130,13 @@ def exported_rows(file: Blob, _: str, layout: ExportLayout) -> Iterator[Cells]:
         row: Cells = {}
         for _key, extension, data in own:
             if extension == "json":
-                cells = parse_json(as_text(data), f"{file.path}/{key}.json")
+                place = f"{file.path}/{key}.json"
+                cells = parse_json(as_text(data), place)
                 cells = cells if isinstance(cells, dict) else {extension: cells}
-                row |= {name: _with_bytes(cell) for name, cell in cells.items()}
+                try:
+                    row |= {name: _with_bytes(cell) for name, cell in cells.items()}
+                except SampleError as error:
+                    raise TfrecError(f"{place}: {error}") from error
             else:
                 stem, dot, _rest = extension.partition(".")
                 is_image = not dot and is_image_name(f".{extension}")
@@ -146,6 +149,4 @@ def exported_rows(file: Blob, _: str, layout: ExportLayout) -> Iterator[Cells]:
 
 
 def _with_bytes(cell: Any) -> Any:
-    if isinstance(cell, list):
-        return list(map(_with_bytes, cell))
-    return base64.b64decode(cell["base64"]) if spells_bytes(cell) else cell
+    return list(map(_with_bytes, cell)) if isinstance(cell, list) else as_spelled(cell)
