@@ -6,7 +6,7 @@ from typing import Any
 from tfrec_cli.cli import options as shared
 from tfrec_cli.cli.console import Console, table
 from tfrec_cli.cli.options import option, topical_command
-from tfrec_cli.core.values import type_of_text
+from tfrec_cli.core.values import is_number
 
 _BY = option(
     "--by",
@@ -57,4 +57,4 @@ def _lines(counts: dict[str, Any], keys: list[str]) -> list[str]:
 
 
 def _by_size(text: str) -> tuple[float, str]:
-    return float(text) if text != "nan" and type_of_text(text) != "bytes" else math.inf, text
+    return float(text) if text != "nan" and is_number(text) else math.inf, text

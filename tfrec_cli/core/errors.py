@@ -1,6 +1,7 @@
 """The exceptions that tfrec raises on purpose. Each message names the place and the cause."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 
@@ -49,6 +50,15 @@ class Damage(TfrecError):
 
     def at(self, path: str) -> "Damage":
         return Damage(self.code, self.record, self.offset, self.cause, path)
+
+
+@contextlib.contextmanager
+def errors_about(what: str) -> Iterator[None]:
+    """A SampleError in the block begins with `what`."""
+    try:
+        yield
+    except SampleError as error:
+        raise SampleError(f"{what}: {error}", error.code) from error
 
 
 def describe_os_error(error: OSError) -> str:

@@ -43,6 +43,11 @@ def by_count(counts: Mapping[str, int]) -> dict[str, int]:
     return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
 
+def natural_key(name: str) -> str:
+    """For an order in which p2 comes before p10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
+
+
 def human_size(size: float) -> str:
     if size < 1000:
         return f"{size:.0f} B"
@@ -55,6 +60,11 @@ def human_size(size: float) -> str:
 
 def size_text(sides: Iterable[int]) -> str:
     return "x".join(map(str, sides))
+
+
+def colour_text(colour: Iterable[int]) -> str:
+    """As `--map-mask` takes it."""
+    return ",".join(map(str, colour))
 
 
 def some_of(items: Iterable[object], most: int = 8) -> str:

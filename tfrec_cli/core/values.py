@@ -11,7 +11,9 @@ T = TypeVar("T")
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
 Splits = str | Iterable[str] | None
+Colour = tuple[int, int, int]
 ValueType = Literal["bytes", "int64", "float"]
+VALUE_TYPES: dict[type, ValueType] = {int: "int64", float: "float", bytes: "bytes"}
 
 DTYPES = (
     *("uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"),
@@ -63,12 +65,17 @@ INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]*)")
 FLOAT = re.compile(
     r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|nan|NaN|-?inf"
 )
+PLAIN_ID = re.compile("[0-9]{1,100}")  # an image's id that stands for a number
 
 
 def type_of_text(text: str) -> ValueType:
     if INTEGER.fullmatch(text):
         return "int64" if len(text) <= 20 and -(2**63) <= int(text) < 2**63 else "bytes"
     return "float" if FLOAT.fullmatch(text) else "bytes"
+
+
+def is_number(text: str) -> bool:
+    return type_of_text(text) != "bytes"
 
 
 def choice(option: str, value: str, choices: Collection[str] = ()) -> str:
@@ -217,6 +224,10 @@ def as_split(name: str) -> str:
 
 def without_archive_suffix(name: str) -> str:
     return re.sub(rf"(?i)(?<=[^/]){ARCHIVE_SUFFIX}$", "", name)
+
+
+def is_archive_name(name: str) -> bool:
+    return without_archive_suffix(name) != name
 
 
 def split_of_folder(name: str) -> str | None:

@@ -1,48 +1,18 @@
 """What a source that is records already tells `convert`, beside its samples."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tfrec_cli.core.sample import LABEL, OBJECT_CLASSES, Field, Label
 from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.recordkeys import Numbering
 from tfrec_cli.dataset.samplehashes import Section
-from tfrec_cli.dataset.shard import Shard
-from tfrec_cli.dataset.spans import SpanReader
 from tfrec_cli.editing.recordclasses import RecordClasses
-from tfrec_cli.features.label import (
-    UNLABELLED_ID,
-)
+from tfrec_cli.features.label import UNLABELLED_ID
 from tfrec_cli.features.spec import RecordSpec
-from tfrec_cli.storage.versions import InputVersions
 
 if TYPE_CHECKING:  # it needs NumPy
     from tfrec_cli.editing.classcensus import Census
-
-
-class RecordAccess(Protocol):
-    """The job's workers, scratch folder and limits, for a source that is large or packed."""
-
-    max_record_size: int
-    max_pixels: int
-    workers: int
-    takes_damage: bool  # `--drop` will leave out the records that fail their checksum
-    versions: InputVersions  # a change of one of these files stops the commit
-    tracks_ids: bool  # images' ids may have to be made unique
-
-    def scratch(self, inputs: Iterable[str]) -> str:
-        """A folder that all workers share. These files are never to be replaced."""
-
-    def scan(self, function: Callable[[SpanReader], Any], shards: Sequence[Shard]) -> Sequence[Any]:
-        """Read shards in the workers. It gives a `Scanned` for each."""
-
-    def run(
-        self, function: Callable[..., Any], items: Sequence[Any], name: Callable[[Any], str]
-    ) -> list[Any]:
-        """Call a function on each item in the workers. `name` is for an error about one."""
-
-    def attempt(self, function: Callable[..., Any], items: Sequence[Any]) -> list[Any]:
-        """The same for a look at some files. One that crashes its worker gives None."""
 
 
 class RecordForm(NamedTuple):

@@ -16,6 +16,8 @@ from tfrec_cli.records.example import Example
 from tfrec_cli.records.tensors import read_tensor
 
 UNLABELLED_ID = -1
+UNLABELLED = (UNLABELLED_ID, "")  # as an id, and as a name
+LARGEST_MASK_CLASS = 0xFFFF
 IGNORED_CLASS = 255  # in a mask
 IGNORED_NAME = "__ignore__"  # LabelMe's name for it
 NO_CLASS = (0, IGNORED_CLASS, UNLABELLED_ID)  # the values that a mask may have beside its classes

@@ -3,20 +3,22 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from tfrec_cli.core.values import Colour
+
 OTHER_COLOURS = "*"  # in `--map-mask`
 
 
 class MaskFormat(NamedTuple):
     """A pixel goes through `colours`, or through `values` and `changes`, and then `ids`."""
 
-    colours: Mapping[tuple[int, int, int], int] = {}  # the class of each, with `changes` made
+    colours: Mapping[Colour, int] = {}  # the class of each, with `changes` made
     others: int | None = None  # the class of the colours that it lacks
     values: Mapping[int, int] = {}  # if any, the class of every value that a gray mask may have
     table: str = ""  # where these two are from
     is_guessed: bool = False  # the table was only found beside the masks
     are_painted: bool = False  # some masks have colours, so a gray one is painted too
     edges: str | None = None  # as `--mask-edges` says, or the evidence
-    palette: Mapping[int, tuple[int, int, int]] = {}  # of other masks, whose indices are classes
+    palette: Mapping[int, Colour] = {}  # of other masks, whose indices are classes
     is_in_alpha: bool = False
     scales: bool = False  # by `--scale-masks`
     changes: Mapping[int, int] = {}  # by `--map-mask`

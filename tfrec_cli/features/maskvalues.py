@@ -8,13 +8,13 @@ from PIL import Image
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import plural, some_of
+from tfrec_cli.core.values import Colour
 from tfrec_cli.features.label import IGNORED_CLASS
 from tfrec_cli.features.maskformat import MaskFormat
 from tfrec_cli.images.arrayfiles import class_values, open_mask
 from tfrec_cli.images.decoders import open_image
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.images.maskcolours import (
-    Colour,
     classes_of_colours,
     looked_up,
     nearest_classes,

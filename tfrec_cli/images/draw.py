@@ -7,13 +7,13 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from tfrec_cli.core.sample import Array, Label
+from tfrec_cli.core.values import Colour
 from tfrec_cli.images.geometry import Window
 from tfrec_cli.images.pixels import Pixels, as_image, eight_bit
 from tfrec_cli.images.resize import nearest
 
 _GOLDEN_RATIO = 0.618034  # steps of this size keep neighbouring ids far apart in hue
 _RING_OPACITY = 80
-_Colour = tuple[int, int, int]
 
 
 class Canvas:
@@ -26,9 +26,9 @@ class Canvas:
             image.thumbnail((thumbnail, thumbnail))
         self.size, self._pixels = image.size, np.array(image)
         self._letter_size = max(10, max(image.size) // 45)
-        self._boxes: list[tuple[Window, str, _Colour]] = []
-        self._rings: list[tuple[Array, _Colour]] = []
-        self._dots: list[tuple[tuple[float, float], _Colour, bool]] = []
+        self._boxes: list[tuple[Window, str, Colour]] = []
+        self._rings: list[tuple[Array, Colour]] = []
+        self._dots: list[tuple[tuple[float, float], Colour, bool]] = []
 
     def fitted(self, mask: Array) -> Array:
         return nearest(mask, self.size)
@@ -65,7 +65,7 @@ class Canvas:
         return image
 
 
-def colour_of(label: Label) -> _Colour:
+def colour_of(label: Label) -> Colour:
     number = label if isinstance(label, int) else zlib.crc32(ascii(label).encode())
     red, green, blue = colorsys.hsv_to_rgb(number * _GOLDEN_RATIO % 1, 0.75, 1.0)
     return round(red * 255), round(green * 255), round(blue * 255)
@@ -78,7 +78,7 @@ def drawable(corners: Window) -> Window:
 
 
 def _outline(
-    image: Image.Image, corners: Window, caption: str, colour: _Colour, letter_size: int
+    image: Image.Image, corners: Window, caption: str, colour: Colour, letter_size: int
 ) -> None:
     xmin, ymin, xmax, ymax = drawable(corners)
     left, right = (x * (image.width - 1) for x in (xmin, xmax))

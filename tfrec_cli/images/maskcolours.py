@@ -7,9 +7,9 @@ from PIL import Image
 
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
-from tfrec_cli.core.text import plural, some_of
+from tfrec_cli.core.text import colour_text, plural, some_of
+from tfrec_cli.core.values import Colour
 
-Colour = tuple[int, int, int]
 _WIDEST_EDGE, _FARTHEST = 6, 48  # in pixels, and in the space of colours
 VOID = 255  # Pascal VOC's palette index for the pixels of no class
 
@@ -48,7 +48,7 @@ def nearest_classes(image: Image.Image, colours: Mapping[Colour, int], table: st
     is_area &= (corner == places[step:, step:]) & (corner == places[1:, 1:][: 1 - step, : 1 - step])
     far = corner[is_area & (distances.min(axis=1) > _FARTHEST**2)[corner]]
     if len(far) >= step**2:
-        colour = ",".join(map(str, unpack(int(present[np.bincount(far).argmax()]))))
+        colour = colour_text(unpack(int(present[np.bincount(far).argmax()])))
         message = (
             f"it has an area of {colour}, which {table} lacks; --map-mask {colour}=CLASS adds it"
         )
@@ -57,7 +57,7 @@ def nearest_classes(image: Image.Image, colours: Mapping[Colour, int], table: st
 
 
 def classes_of_colours(
-    image: Image.Image, colours: Mapping[Colour, int], table: str, others: int | None = None
+    image: Image.Image, colours: Mapping[Colour, int], table: str, others: int | None
 ) -> Array:
     """`table` names the place of the colours, for the error about one that it lacks."""
     painted = packed_colours(image)
@@ -71,7 +71,7 @@ def classes_of_colours(
         return np.where(is_known, classes, others)
     unknown, counts = np.unique(painted[~is_known], return_counts=True)
     listed = (
-        f"{','.join(map(str, unpack(int(unknown[n]))))} ({plural(int(counts[n]), 'pixel')})"
+        f"{colour_text(unpack(int(unknown[n])))} ({plural(int(counts[n]), 'pixel')})"
         for n in np.argsort(-counts, kind="stable")
     )
     raise SampleError(

@@ -12,6 +12,7 @@ import numpy as np
 
 from tfrec_cli.core.sample import Array
 from tfrec_cli.images import rawcues
+from tfrec_cli.images.frames import Shape
 from tfrec_cli.images.rawcost import Cost, Excerpt
 
 _MIN_SIDE, _MAX_ASPECT = 8, 40
@@ -161,6 +162,12 @@ def smoothest(samples: Sequence[Array], usual: RawShape, others: Sequence[RawSha
     margins = _margins(best, usual) if rawcues.has_rows(values, usual.width, usual.step) else 0.2
     saved = costs[usual].bits - costs[best].bits
     return best if saved > margins * _margin(costs[best].modelled) else usual
+
+
+def looks_planar(samples: Sequence[Array], shape: Shape) -> bool:
+    """Whether the values seem to be one whole channel after another."""
+    usual = RawShape(*shape)
+    return smoothest(samples, usual, [usual._replace(planar=True)]).planar
 
 
 def _surcharge(values: Excerpt, shape: RawShape) -> float:

@@ -1,6 +1,5 @@
 """Collecting what the sources yield: the samples of each split, and what is known about them."""
 
-import re
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
@@ -26,7 +25,7 @@ from tfrec_cli.core.sample import (
     Field,
     Sample,
 )
-from tfrec_cli.core.values import DEFAULT_SPLIT, split_of_file
+from tfrec_cli.core.values import DEFAULT_SPLIT, PLAIN_ID, split_of_file
 from tfrec_cli.dataset.recipe import DatasetRecipe
 from tfrec_cli.editing.form import StoredRecords
 from tfrec_cli.features import FEATURE_KINDS, feature_kind
@@ -54,7 +53,6 @@ from tfrec_cli.storage.versions import FileTally
 
 _NO_LABEL = -1
 _LABELS_REMEMBERED = 4096
-PLAIN_ID = re.compile("[0-9]{1,100}")
 
 
 class SplitSamples(NamedTuple):

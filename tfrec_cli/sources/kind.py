@@ -1,5 +1,6 @@
 """The base class of the kinds of source: what each is given, and what it may yield."""
 
+import copy
 import dataclasses
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,11 +15,12 @@ from tfrec_cli.core.diagnostics import Listener, Problem
 from tfrec_cli.core.errors import Way
 from tfrec_cli.core.sample import Field, Sample
 from tfrec_cli.core.text import as_text
-from tfrec_cli.editing.form import RecordAccess, StoredRecords
+from tfrec_cli.editing.form import StoredRecords
 from tfrec_cli.images.formats import is_image_name
+from tfrec_cli.sources.access import RecordAccess
 from tfrec_cli.sources.files.accounting import FileLedger
 from tfrec_cli.sources.files.locate import FileFinder
-from tfrec_cli.sources.files.survey import HEAD_SIZE, Survey, split_of_folders
+from tfrec_cli.sources.files.survey import HEAD_SIZE, Survey, split_of_folders, split_of_stem
 from tfrec_cli.sources.layouts.patterns import literal
 from tfrec_cli.sources.options import SourceSettings
 from tfrec_cli.sources.samples import RecordList, SampleColumns, SampleRun
@@ -35,13 +37,13 @@ class Source:
     path: str
     split: str | None  # as named on the command line
     options: SourceSettings
-    excluded: frozenset[str]  # absolute paths that are not input: tfrec's files in OUT, and --masks
+    excluded: frozenset[str]  # absolute paths of tfrec's files in OUT, companions and --exclude
     out: str  # OUT as an absolute path
     files: FileFinder
     listener: Listener
     ledger: FileLedger
     records: RecordAccess
-    more_paths: tuple[str, ...] = ()  # the other shards of a numbered set, if `path` is one
+    more_paths: tuple[str, ...] = ()  # the other shards that were given with `path`
     name_files: list[str] = dataclasses.field(default_factory=list)
     # Those of the sources before it, and of a dataset that grows.
     known_classes: set[str] = dataclasses.field(default_factory=set)
@@ -56,14 +58,14 @@ class Source:
         return Survey(self.path, self.excluded, self.is_sample)
 
     def with_options(self, options: SourceSettings) -> "Source":
-        changed = dataclasses.replace(self, options=options)
-        vars(changed).update(vars(self) | {"options": options})  # with its survey
+        changed = copy.copy(self)  # with its survey
+        vars(changed)["options"] = options
         return changed
 
     def split_for(self, path: str) -> str:
         """The split of an annotation file: as named, or from its name, or from its folders'."""
         folder = storage.folder_name_of(path)
-        named = values.split_of_file(storage.stem_of(path)) or values.split_of_folder(folder)
+        named = split_of_stem(path) or values.split_of_folder(folder)
         if not (self.split or named) and self.is_dir and self.survey.holds(path):
             named = self._split_in(storage.parent(self.survey.relative(path)))
         return self.split or named or values.DEFAULT_SPLIT

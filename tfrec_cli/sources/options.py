@@ -154,6 +154,10 @@ class SourceSettings(NamedTuple):
         return bool(self.masks or self.companions)
 
     @property
+    def companion_folders(self) -> list[str]:
+        return [*self.masks.paths, *self.pair.values()]
+
+    @property
     def asks_for_outlines(self) -> bool:
         return self.instance_masks or self.polygons
 

@@ -11,9 +11,9 @@ from tfrec_cli.core.imports import import_name
 from tfrec_cli.dataset.finder import has_records
 from tfrec_cli.dataset.names import UNFINISHED_EXTRACT, is_named_like_shard, numbered
 from tfrec_cli.dataset.shard import STDIN
-from tfrec_cli.editing.form import RecordAccess
 from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources import SOURCE_KINDS
+from tfrec_cli.sources.access import RecordAccess
 from tfrec_cli.sources.catalog import Catalog
 from tfrec_cli.sources.check.listing import ListedSource
 from tfrec_cli.sources.check.reading import check_reading
@@ -44,8 +44,7 @@ def make_sources(
         if not storage.is_dir(path):
             raise TfrecError(f"{path}: no such folder")
     inner = (folder for path in options.masks.paths for folder in inner_mask_folders(path))
-    beside = *options.masks.paths, *options.pair.values()
-    excluded = frozenset(map(storage.absolute, (*own_files, *beside, *inner)))
+    excluded = frozenset(map(storage.absolute, (*own_files, *options.companion_folders, *inner)))
     is_sample = options.is_in_files if options.files else is_image_name
     files, ledger = FileFinder(options.text_encoding), FileLedger(is_sample)
     for path in filter(None, [options.classes, options.mask_colors, *options.join]):
@@ -127,8 +126,7 @@ def read_sources(
         listener.note("passed over trainval, which repeats train and val")
         del catalog.splits["trainval"]
     surveys = [source.survey for source in listed if source.is_dir]
-    beside = *sources[0].options.masks.paths, *sources[0].options.pair.values()
-    surveys += (Survey(path, frozenset()) for path in beside)
+    surveys += (Survey(path, frozenset()) for path in sources[0].options.companion_folders)
     listener.not_stored.update(sources[0].ledger.unread(surveys))
     return "+".join(used), catalog
 

@@ -8,13 +8,12 @@ from tfrec_cli.core.sample import BOXES
 from tfrec_cli.dataset.shard import STDIN
 from tfrec_cli.sources.check.rivals import Description, say_the_same
 from tfrec_cli.sources.check.unread import ways_to_files_of_images
-from tfrec_cli.sources.formats.folders import class_names
+from tfrec_cli.sources.formats.folders import class_names, could_be_class_folders
 from tfrec_cli.sources.formats.table.finding import (
     DOCUMENT_SUFFIXES,
     tables_anywhere,
     tables_at_top,
 )
-from tfrec_cli.sources.formats.table.source import could_be_class_folders
 from tfrec_cli.sources.kind import Certainty, Match, Source, SourceKind, ambiguity
 from tfrec_cli.sources.layouts.looks import Looks
 from tfrec_cli.sources.layouts.maskpairs import mask_readings, ways_to_masks

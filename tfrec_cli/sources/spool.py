@@ -11,7 +11,7 @@ from tfrec_cli import storage
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.hashes import hash_of
 from tfrec_cli.core.sample import Blob
-from tfrec_cli.editing.form import RecordAccess
+from tfrec_cli.sources.access import RecordAccess
 from tfrec_cli.storage.archives import scratch_file
 
 _PLACE = struct.Struct("<qI")

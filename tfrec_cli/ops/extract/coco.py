@@ -1,11 +1,11 @@
 """`extract --as coco`: a folder of images and an annotation file for each split."""
 
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.values import PLAIN_ID
 from tfrec_cli.features.segmentations import Segmentation, run_lengths
 from tfrec_cli.images.geometry import Size
 from tfrec_cli.images.tracing import untraced
@@ -75,7 +75,7 @@ class CocoExport(DetectionExport):
     def _image_ids(self, images: list[ExportedImage]) -> Iterator[int]:
         """The records' own, by which detections are scored. Any other image gets the next free."""
         texts = (image.stored_id or "" for image in images)
-        given = [int(text) if re.fullmatch("[0-9]{1,100}", text) else None for text in texts]
+        given = [int(text) if PLAIN_ID.fullmatch(text) else None for text in texts]
         taken, last = set(), max(filter(None, given), default=0)
         for image, number in zip(images, given, strict=True):
             if number is None or number in taken:

@@ -42,7 +42,7 @@ def refuse_mistakes(
         if condition.operator == "~" or not words:
             continue
         names = {*evidence.texts.get(key, ()), *(spec.class_names.values() if is_class else ())}
-        has_names = any(values.type_of_text(name) == "bytes" for name in names)
+        has_names = not all(map(values.is_number, names))
         if key in evidence.numbers and (condition.operator in ORDERINGS or not has_names):
             raise TfrecError(f'--where: "{key}" holds numbers, and "{words[0]}" is none')
         unknown = [

@@ -190,3 +190,8 @@ def other_images(source: Source, described: Container[str], reason: str) -> Iter
         elif storage.absolute(image.path) not in described:
             sample = Sample(name, {IMAGE: image}, split=source.split_within(folder))
             yield Unannotated(sample, reason)
+
+
+def json_files(source: Source) -> list[str]:
+    paths = source.survey.files(".json") if source.is_dir else [source.path]
+    return [path for path in paths if storage.suffix_of(path) == ".json"]

@@ -1,7 +1,6 @@
 """What people draw in a labelling tool, and how the shapes of one image become its objects."""
 
 import math
-import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from itertools import chain
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import OBJECT_MASKS, Box, Label
+from tfrec_cli.core.text import natural_key
 from tfrec_cli.features.keypoints import ABSENT, Pose
 from tfrec_cli.features.skeleton import Skeleton
 from tfrec_cli.images.geometry import Window, window_around
@@ -63,6 +63,10 @@ def places(given: Any, fewest: int) -> list[Place]:
 def polygon(points: Sequence[Place], kind: str = "polygons") -> Shape:
     ring = list(chain.from_iterable(points))
     return Shape(kind, corners=box_around(ring), outline=[ring])
+
+
+def polygon_or_line(points: Sequence[Place]) -> Shape:
+    return polygon(points) if len(points) > 2 else Shape("lines")
 
 
 def rectangle(corners: Window, degrees: float = 0, pivot: Place | None = None) -> Shape:
@@ -186,11 +190,6 @@ def _objects(shapes: Sequence[Shape]) -> Iterator[list[Shape]]:
 def point_names(figure: Figure) -> tuple[str, ...]:
     """A name that occurs twice is numbered."""
     return Skeleton.of(point[0] for shape in figure.points for point in shape.points).names
-
-
-def natural_key(name: str) -> str:
-    """For an order in which p2 comes before p10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
 def skeleton_for(names: Iterable[str]) -> Skeleton:

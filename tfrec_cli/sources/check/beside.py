@@ -30,7 +30,7 @@ def ways_to_the_images(source: Source, problems: Iterable[Problem]) -> Iterator[
         given = shards if len(shards) <= _MOST_SHARDS else [storage.parent(shards[0])]
         options = {"source": given, "from_": "records"}
         yield Way(f"to read the records in {some_of(shards, 2)}", options)
-    archives = [path for path in paths if values.without_archive_suffix(path) != path]
+    archives = list(filter(values.is_archive_name, paths))
     for path in (one for one in archives[:_MOST_OFFERED] if one != source.path):
         if missing:
             yield Way(f"to take the images from {path}", {"images": [path]})

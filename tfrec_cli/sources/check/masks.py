@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from tfrec_cli.core.errors import TfrecError, UsageError, Way
 from tfrec_cli.core.sample import MASK, Blob
-from tfrec_cli.core.text import some_of
+from tfrec_cli.core.text import colour_text, some_of
+from tfrec_cli.core.values import Colour
 from tfrec_cli.features.maskformat import OTHER_COLOURS
 from tfrec_cli.sources.kind import Source
-from tfrec_cli.sources.masks.colourtables import Colour, ColourTable, parse_colour
+from tfrec_cli.sources.masks.colourtables import ColourTable, parse_colour
 from tfrec_cli.sources.masks.evidence import (
     MaskEvidence,
     gather_evidence,
@@ -77,12 +78,12 @@ def _smoothed(
     if has_colours:
         ways.append(Way("to give each pixel the nearest listed colour", snap))
     elif paint := _paint_over_photos(seen := gather_evidence(masks, source)):
-        listed = [f"{_text(colour)}={number}" for number, colour in enumerate(paint, 1)]
+        listed = [f"{colour_text(colour)}={number}" for number, colour in enumerate(paint, 1)]
         way = Way("to make all other colours the class 0", {"map_mask": [*listed, "*=0"]})
         return TfrecError(f"the mask {example.path} is painted over a picture", ways=[way])
     elif 1 < len(found := solid_colours(seen)) <= _MOST_CLASSES:
         are_gray = all(len(set(colour)) == 1 for colour in found)
-        olds = (str(one[0]) if are_gray else _text(one) for one in found)
+        olds = (str(one[0]) if are_gray else colour_text(one) for one in found)
         changes = {old: str(new) for new, old in enumerate(olds)} | source.options.map_mask
         options = {**snap, "map_mask": [f"{old}={new}" for old, new in changes.items()]}
         ways.append(Way("to give each pixel the nearest of these values", options))
@@ -121,14 +122,15 @@ def _refuse_mistyped_colours(masks: Sequence[Blob], source: Source) -> None:
     if absent and unlisted:
         meant = min(unlisted, key=partial(math.dist, parse_colour(absent[0]) or BLACK))
         mended = [
-            f"{_text(meant) if old == absent[0] else old}={new}" for old, new in given.items()
+            f"{colour_text(meant) if old == absent[0] else old}={new}" for old, new in given.items()
         ]
         kept = [f"{old}={new}" for old, new in given.items()]
-        kept += (f"{_text(one)}={given[OTHER_COLOURS]}" for one in unlisted)
+        kept += (f"{colour_text(one)}={given[OTHER_COLOURS]}" for one in unlisted)
         raise TfrecError(
-            f"--map-mask: no mask that was opened has {absent[0]}, and {_text(meant)} fills areas",
+            f"--map-mask: no mask that was opened has {absent[0]}, "
+            f"and {colour_text(meant)} fills areas",
             ways=[
-                Way(f"if {_text(meant)} is meant", {"map_mask": mended}),
+                Way(f"if {colour_text(meant)} is meant", {"map_mask": mended}),
                 Way("if it is one of the other colours", {"map_mask": kept}),
             ],
         )
@@ -164,18 +166,14 @@ def _table_of_colours(masks: Sequence[Blob], source: Source, *, has_labels: bool
 def _ways_to_pictures(source: Source) -> Iterator[Way]:
     options, purpose = source.options, 'to store them as they are, as "regions"'
     texts = [re.sub(f"^{MASK.name}=", "regions=", text) for text in options.match_texts]
-    if texts != list(options.match_texts):
+    if texts != options.match_texts:
         yield Way(purpose, {"match": texts})
-    elif len(folders := list(options.masks.paths)) == 1 and not options.pair:
+    elif len(folders := options.masks.paths) == 1 and not options.pair:
         yield Way(purpose, {"masks": (), "pair": [f"regions={folders[0]}"]})
 
 
 def _way_by_colour(colours: Iterable[Colour], purpose: str) -> Way:
-    return Way(purpose, {"map_mask": [f"{_text(one)}={n}" for n, one in enumerate(colours)]})
-
-
-def _text(colour: Colour) -> str:
-    return ",".join(map(str, colour))
+    return Way(purpose, {"map_mask": [f"{colour_text(one)}={n}" for n, one in enumerate(colours)]})
 
 
 def _refuse_two_foregrounds(seen: Sequence[MaskEvidence], source: Source) -> None:

@@ -17,7 +17,7 @@ from tfrec_cli.sources import SOURCE_KINDS
 from tfrec_cli.sources.check.listing import FEWEST_TO_TRAIN_ON, ListedSource
 from tfrec_cli.sources.check.perimage import files_of_images, ways_to_store
 from tfrec_cli.sources.check.rivals import Description
-from tfrec_cli.sources.files.survey import NOT_DATA
+from tfrec_cli.sources.files.survey import NOT_DATA, split_of_stem
 from tfrec_cli.sources.formats.table.finding import TABLE_SUFFIXES, is_table_of
 from tfrec_cli.sources.kind import FROM_PYTHON, Source
 from tfrec_cli.sources.layouts.patterns import literal
@@ -106,7 +106,7 @@ def _candidates(source: Source) -> list[str]:
         name = storage.name_of(path)
         if source.ledger.accounts_for(path) or NOT_DATA.fullmatch(name):
             return False
-        is_packed = is_named_like_shard(name) or values.without_archive_suffix(name) != name
+        is_packed = is_named_like_shard(name) or values.is_archive_name(name)
         return not (is_packed or name.lower().endswith(_NO_ANNOTATIONS))
 
     return list(filter(is_candidate, source.survey.files("")))
@@ -124,7 +124,7 @@ def _naming_images(candidates: Sequence[str], listing: ListedSource) -> list[str
     source = listing.source
     found = [path for path in _some_of_each(candidates) if _names_images(path, listing)]
     lists = [path for path in found if is_plain_list(path, source)]
-    splits = {values.split_of_file(storage.stem_of(path)): path for path in lists}
+    splits = {split_of_stem(path): path for path in lists}
     splits = {split: path for split, path in splits.items() if split not in (None, "trainval")}
     others = [path for path in found if path not in lists]
     if listing.is_annotated and (tables := _tables(others, source)):
@@ -166,7 +166,7 @@ def _like_annotations(candidates: Sequence[str], listing: ListedSource) -> list[
 
 def _ways_to_read(paths: Sequence[str], listing: ListedSource) -> Iterator[Way]:
     source = listing.source
-    by_split = {values.split_of_file(storage.stem_of(path)): path for path in paths}
+    by_split = {split_of_stem(path): path for path in paths}
     if None not in by_split and all(is_plain_list(path, source) for path in paths):
         yield Way("to take the splits from them", {"split_list": list(by_split.values())})
     elif listing.fields <= {IMAGE, LABEL} and not source.options.match_texts:

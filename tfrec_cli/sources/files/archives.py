@@ -10,8 +10,8 @@ from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Blob, Member
 from tfrec_cli.core.text import some_of
-from tfrec_cli.editing.form import RecordAccess
 from tfrec_cli.images.formats import is_image_name
+from tfrec_cli.sources.access import RecordAccess
 from tfrec_cli.sources.files.survey import NOT_DATA, is_in_junk, is_junk, walk
 from tfrec_cli.sources.formats.webdataset.shards import are_shards, is_tar_name
 from tfrec_cli.sources.options import PathsBySplit, SourceSettings
@@ -26,10 +26,6 @@ _PART = re.compile(
 )
 _NO_SOURCE = (".txt", ".md", ".sh", ".pdf")
 _DEEPEST = 3  # archives in archives
-
-
-def is_archive_name(name: str) -> bool:
-    return values.without_archive_suffix(name) != name
 
 
 def is_folder_of_archives(path: str) -> bool:
@@ -71,7 +67,7 @@ class Archives:
 
     def _source(self, path: str) -> str:
         if not storage.is_dir(path):
-            file = storage.reader_for(path).stat(path) if is_archive_name(path) else None
+            file = storage.reader_for(path).stat(path) if values.is_archive_name(path) else None
             return path if file and self._are_shards([file]) else self._path(path)
         if storage.is_mounted(path):
             return path
@@ -121,7 +117,7 @@ class Archives:
         has_images = any(map(is_image_name, names))
         archives = {
             inner: file
-            for inner in filter(is_archive_name, names)
+            for inner in filter(values.is_archive_name, names)
             if (file := tree.stat(storage.join(tree.root, inner)))
             and not _is_packed_copy(file.path, tree, is_among_images=has_images)
         }
@@ -178,7 +174,7 @@ class Archives:
         listener.begin(f"listing {storage.name_of(file.path)}", 0, "files")
         for entry in entries:
             listener.advance(1)
-            if entry.member and is_archive_name(entry.name):
+            if entry.member and values.is_archive_name(entry.name):
                 self._outer_limits[entry.member] = limits
             yield entry
 
@@ -233,7 +229,7 @@ def _lone_archives(folder: str) -> list[str]:
     for name in _files_under(folder):
         if _PART.search(name):
             return []
-        if is_archive_name(name):
+        if values.is_archive_name(name):
             archives.append(name)
         elif not (NOT_DATA.fullmatch(storage.name_of(name)) or name.endswith(_NO_SOURCE)):
             return []

@@ -1,4 +1,4 @@
-"""The files of a Parquet, WebDataset or ArrayRecord source, and the split of each."""
+"""The files of a source that comes in shards, and the split of each."""
 
 import functools
 import re

@@ -67,6 +67,10 @@ def split_of_folders(names: Iterable[str]) -> str | None:
     return next(filter(None, map(values.split_of_folder, names)), None)
 
 
+def split_of_stem(path: str) -> str | None:
+    return values.split_of_file(storage.stem_of(path))
+
+
 def as_ascii(head: bytes) -> bytes:
     """The start of a file without a byte order mark, leading blanks or UTF-16's zero bytes.
 

@@ -33,7 +33,7 @@ class ArrayRecordSource(SourceKind):
         return Match(source.path) if is_own else None
 
     def read(self, source: Source) -> Iterator[Found]:
-        from tfrec_cli.sources.exported import find_layout, read_exported
+        from tfrec_cli.sources.formats.exported import find_layout, read_exported
 
         if not (files := shard_files(source, _NAME.search)):
             raise TfrecError(f"{source.path}: no ArrayRecord files here")

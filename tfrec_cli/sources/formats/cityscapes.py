@@ -29,6 +29,7 @@ from tfrec_cli.sources.kind import (
     Unannotated,
 )
 from tfrec_cli.sources.masks.colourtables import read_table
+from tfrec_cli.sources.masks.maskclasses import MASKS_TRIED
 
 # The classes that the benchmark scores, by their ids. Their places here are the train ids.
 _CLASSES = {
@@ -42,7 +43,6 @@ _FIRST_WITH_INSTANCES, _ID_COUNT, _INSTANCES_PER_ID = 24, 34, 1000
 _FILE = re.compile(r"(.+)_(leftImg8bit|gt(?:Fine|Coarse)_\w+)\.\w+")
 _OTHER_FILE = re.compile(r"_(polygons|camera|vehicle|gtBbox\w+|panoptic_\w+)\.json$")
 _ABOVE_SPLITS = re.compile(r".*(leftImg8bit|gtFine|gtCoarse)[^/]*|^[^/]*")
-_MASKS_TRIED = 20
 _EXTRA_SPLITS = ("train_extra", "demoVideo")
 _Files = Mapping[str, Mapping[str, Blob]]  # by the name of the scene, and then by their ending
 
@@ -132,7 +132,7 @@ def _train_classes(masks: Sequence[Blob], source: Source) -> dict[int, str]:
 
     names = dict(enumerate(_CLASSES.values()))
     ignored = [number for number in range(IGNORED_CLASS + 1) if number != len(names)]
-    tried = [IdMask(one, ignored=ignored) for one in masks[:: len(masks) // _MASKS_TRIED + 1]]
+    tried = [IdMask(one, ignored=ignored) for one in masks[:: len(masks) // MASKS_TRIED + 1]]
     found = (one for one in find_instances(tried, source) if not isinstance(one, SampleError))
     return names | ({len(names): "background"} if any(one.objects for one in found) else {})
 

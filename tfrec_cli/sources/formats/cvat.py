@@ -12,6 +12,7 @@ from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError, TfrecError
 from tfrec_cli.core.sample import IMAGE, Sample
+from tfrec_cli.core.text import natural_key
 from tfrec_cli.features.keypoints import ABSENT, OCCLUDED, VISIBLE
 from tfrec_cli.features.skeleton import Skeleton
 from tfrec_cli.images.formats import is_image_name
@@ -20,7 +21,7 @@ from tfrec_cli.sources.annotations import shapes
 from tfrec_cli.sources.annotations.boxfields import BOX_FIELDS, omit_other_fields, stated_size
 from tfrec_cli.sources.annotations.descriptions import Descriptions
 from tfrec_cli.sources.annotations.drawings import OPTIONS, Drawing, other_images, samples_of
-from tfrec_cli.sources.annotations.shapes import Shape, natural_key
+from tfrec_cli.sources.annotations.shapes import Shape
 from tfrec_cli.sources.annotations.xmlfiles import parse_xml, text_at
 from tfrec_cli.sources.classes import whole_number
 from tfrec_cli.sources.files.locate import PATHS_TRIED, Locator, rejection

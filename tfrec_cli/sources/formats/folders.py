@@ -106,15 +106,8 @@ def with_samples(source: Source, kind: str) -> tuple[Source, Field]:
         raise TfrecError(f"{source.path}: no file matches --files {globs}{seen}")
     if is_empty and source.survey.files(".npy"):
         return replace(source, is_sample=_is_array_name), IMAGE
-    refuse_channel_order(source, kind)
+    refuse_options(source, ("channels_first",), kind)  # it is for .npy files alone
     return source, FILE if options.files else IMAGE
-
-
-def refuse_channel_order(source: Source, kind: str) -> None:
-    """It is for .npy files alone."""
-    if source.options.is_given("channels_first"):
-        flag = source.options.flag("channels_first")
-        raise UsageError(f"{flag} does not apply to {source.path}, which is read as {kind}")
 
 
 def images_of(
@@ -150,6 +143,11 @@ def class_folders(source: Source) -> dict[str, set[str]]:
 def class_names(source: Source) -> set[str]:
     """The names of the folders that would be classes."""
     return set().union(*class_folders(source).values())
+
+
+def could_be_class_folders(names: set[str]) -> bool:
+    special = (values.split_of_folder(name) or IMAGE_FOLDER.fullmatch(name) for name in names)
+    return len(names) > 1 and not any(special)
 
 
 def _places(source: Source) -> dict[str, tuple[str, str]]:
@@ -200,3 +198,9 @@ def _tops_without_classes(source: Source) -> set[str]:
     strays = {min(classes, key=len)} if len(classes) > 1 else set()  # images beside the splits
     strays = {top for top in strays if not values.split_of_file(top)}
     return {top for top, names in classes.items() if len(names) < fewest} - strays
+
+
+def refuse_options(source: Source, names: tuple[str, ...], what: str) -> None:
+    for name in filter(source.options.is_given, names):
+        flag = source.options.flag(name)
+        raise UsageError(f"{flag} does not apply to {source.path}, which is read as {what}")

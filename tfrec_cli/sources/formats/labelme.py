@@ -16,7 +16,13 @@ from tfrec_cli.features.label import IGNORED_CLASS, IGNORED_NAME
 from tfrec_cli.images.formats import is_image_name, sniff, suffix_for
 from tfrec_cli.sources.annotations import shapes
 from tfrec_cli.sources.annotations.boxfields import BOX_FIELDS, omit_other_fields, stated_size
-from tfrec_cli.sources.annotations.drawings import OPTIONS, Drawing, other_images, samples_of
+from tfrec_cli.sources.annotations.drawings import (
+    OPTIONS,
+    Drawing,
+    json_files,
+    other_images,
+    samples_of,
+)
 from tfrec_cli.sources.annotations.shapes import Shape
 from tfrec_cli.sources.files.locate import MissingFile, StemIndex, rejection
 from tfrec_cli.sources.files.survey import FILES_PEEKED, HEAD_SIZE, IMAGE_FOLDER, as_ascii
@@ -40,16 +46,11 @@ class LabelMeSource(SourceKind):
     options = OPTIONS
 
     def recognise(self, source: Source) -> Match | None:
-        first = next(filter(_is_labelme, _json_files(source)[:FILES_PEEKED]), None)
+        first = next(filter(_is_labelme, json_files(source)[:FILES_PEEKED]), None)
         return Match(storage.name_of(first), Certainty.CLEAR) if first else None
 
     def read(self, source: Source) -> Iterator[Found]:
         return samples_of(_Reader(source).read(), source)
-
-
-def _json_files(source: Source) -> list[str]:
-    paths = source.survey.files(".json") if source.is_dir else [source.path]
-    return [path for path in paths if storage.suffix_of(path) == ".json"]
 
 
 def _is_labelme(path: str) -> bool:
@@ -65,7 +66,7 @@ class _Reader:
         self._held = contextlib.ExitStack()
 
     def read(self) -> Iterator[Drawing | Found]:
-        source, paths = self._source, _json_files(self._source)
+        source, paths = self._source, json_files(self._source)
         if not paths:
             raise TfrecError(f"{source.path}: no JSON file of LabelMe's here")
         contents = storage.reader_for(source.path).overlap(storage.read, paths)
@@ -188,8 +189,7 @@ def _geometry(entry: dict[str, Any], label: str, visibility: int) -> Shape:
     points = entry.get("points")
     match kind := entry.get("shape_type") or "polygon":
         case "polygon":
-            corners = shapes.places(points, 1)
-            return shapes.polygon(corners) if len(corners) > 2 else Shape("lines")
+            return shapes.polygon_or_line(shapes.places(points, 1))
         case "rectangle" | "rotation" | "oriented_rectangle" | "quadrilateral":
             corners = shapes.places(points, 2)
             if len(corners) > 2:

@@ -11,7 +11,7 @@ from tfrec_cli.core.errors import UsageError
 from tfrec_cli.core.sample import FILE, IMAGE, LABEL, Field, Sample
 from tfrec_cli.images.formats import NUMPY_MAGIC, is_image_name, sniff
 from tfrec_cli.sources.files.survey import walk
-from tfrec_cli.sources.formats.folders import refuse_channel_order
+from tfrec_cli.sources.formats.folders import refuse_options
 from tfrec_cli.sources.formats.table.cells import ColumnType
 from tfrec_cli.sources.kind import Found, Match, Source, SourceKind, Unannotated
 from tfrec_cli.sources.layouts.companions import MATCHED, unmatched
@@ -37,7 +37,7 @@ class MatchSource(SourceKind):
         if not (patterns and source.is_dir):
             raise UsageError("--match needs a folder as the source, and a pattern without a name")
         if not source.survey.files(".npy"):
-            refuse_channel_order(source, "match")
+            refuse_options(source, ("channels_first",), "match")
         own, is_found = patterns.get(SAMPLES) or patterns[FILES], False
         mismatch = "it has no mask" if "match" in source.options.inferred else ""
         for found in self.matched(source, own, IMAGE if SAMPLES in patterns else FILE, mismatch):

@@ -14,7 +14,13 @@ from tfrec_cli.features.keypoints import VISIBLE
 from tfrec_cli.sources.annotations import shapes
 from tfrec_cli.sources.annotations.boxfields import BOX_FIELDS, UNNAMED_CLASS, omit_other_fields
 from tfrec_cli.sources.annotations.descriptions import Descriptions
-from tfrec_cli.sources.annotations.drawings import OPTIONS, Drawing, other_images, samples_of
+from tfrec_cli.sources.annotations.drawings import (
+    OPTIONS,
+    Drawing,
+    json_files,
+    other_images,
+    samples_of,
+)
 from tfrec_cli.sources.annotations.shapes import Shape
 from tfrec_cli.sources.files.locate import PATHS_TRIED, Locator, rejection
 from tfrec_cli.sources.files.survey import FILES_PEEKED, HEAD_SIZE, as_ascii
@@ -36,19 +42,14 @@ class ViaSource(SourceKind):
     borrows = ("label_column",)
 
     def recognise(self, source: Source) -> Match | None:
-        first = next(filter(_is_via, _json_files(source)[:FILES_PEEKED]), None)
+        first = next(filter(_is_via, json_files(source)[:FILES_PEEKED]), None)
         return Match(storage.name_of(first), Certainty.CLEAR) if first else None
 
     def read(self, source: Source) -> Iterator[Found]:
-        paths = list(filter(_is_via, _json_files(source))) if source.is_dir else [source.path]
+        paths = list(filter(_is_via, json_files(source))) if source.is_dir else [source.path]
         if not paths:
             raise TfrecError(f"{source.path}: no JSON file of VGG Image Annotator's here")
         return samples_of(_drawings(paths, source), source)
-
-
-def _json_files(source: Source) -> list[str]:
-    paths = source.survey.files(".json") if source.is_dir else [source.path]
-    return [path for path in paths if storage.suffix_of(path) == ".json"]
 
 
 def _is_via(path: str) -> bool:
@@ -189,7 +190,7 @@ def _geometry(given: Any) -> Shape:
             if len(xs) != len(ys):
                 raise SampleError(f"a polygon has {len(xs)} x and {len(ys)} y", "bad-box")
             corners = shapes.places(list(map(list, zip(xs, ys, strict=True))), 1)
-            return shapes.polygon(corners) if len(corners) > 2 else Shape("lines")
+            return shapes.polygon_or_line(corners)
         case "point":
             x, y = read("cx", "cy")
             return Shape(shapes.POINTS, points=[("", x, y, VISIBLE)])

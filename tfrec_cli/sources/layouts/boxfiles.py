@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tfrec_cli.core.errors import SampleError, UsageError
+from tfrec_cli.core.errors import SampleError, UsageError, errors_about
 from tfrec_cli.core.sample import Field
 from tfrec_cli.core.text import plural
+from tfrec_cli.core.values import is_number
 from tfrec_cli.sources.annotations.boxfields import object_fields
 from tfrec_cli.sources.formats.table.boxcolumns import objects_in
 from tfrec_cli.sources.formats.table.columnroles import ColumnRoles
-from tfrec_cli.sources.formats.table.lines import is_number
 from tfrec_cli.sources.formats.table.parsing import folded
 from tfrec_cli.sources.formats.table.sides import (
     CONVENTIONS,
@@ -47,10 +47,8 @@ def boxes_in(text: str, path: str, source: Source) -> dict[Field, Any]:
             raise SampleError(f"{path}:{number}: {cause}", "bad-box")
         if list(map(folded, cells)) != names:
             objects.append(dict(zip(names, cells, strict=True)))
-    try:
+    with errors_about(path):
         return object_fields(source, objects_in({"objects": objects}, _ROLES, source, path, []))
-    except SampleError as error:
-        raise SampleError(f"{path}: {error}", error.code) from error
 
 
 def _cells(line: str, most_cuts: int = 0) -> list[str]:

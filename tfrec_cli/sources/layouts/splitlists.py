@@ -11,7 +11,12 @@ from tfrec_cli.core.errors import UsageError
 from tfrec_cli.core.text import as_text
 from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources.files.locate import MissingFile, rejection
-from tfrec_cli.sources.files.survey import HEAD_SIZE, TEXT_TABLE_SUFFIXES, split_of_folders
+from tfrec_cli.sources.files.survey import (
+    HEAD_SIZE,
+    TEXT_TABLE_SUFFIXES,
+    split_of_folders,
+    split_of_stem,
+)
 from tfrec_cli.sources.formats.voc.lists import ImageSets
 from tfrec_cli.sources.kind import Source
 
@@ -76,10 +81,6 @@ def lists_of_splits(source: Source) -> list[str]:
 
 def _lists(source: Source) -> Iterator[tuple[str, str]]:
     paths = source.survey.files(*TEXT_TABLE_SUFFIXES)
-    named = [(path, split) for path in paths if (split := _split_of(path))]
+    named = [(path, split) for path in paths if (split := split_of_stem(path))]
     few = named if len(named) <= _MOST_LISTS else []  # else they are a file for each image
     return (pair for pair in few if is_plain_list(pair[0], source))
-
-
-def _split_of(path: str) -> str | None:
-    return values.split_of_file(storage.stem_of(path))

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.values import Colour
 from tfrec_cli.dataset.classlists import ids_in
+from tfrec_cli.features.label import IGNORED_CLASS, LARGEST_MASK_CLASS
 from tfrec_cli.sources.classes import whole_number
 from tfrec_cli.sources.files.locate import is_top
 from tfrec_cli.storage.textfiles import read_text
 
-Colour = tuple[int, int, int]
 TABLE_NAME = re.compile(
     r"(labelmap|(label|class)[-_]?(colou?rs?|dict)\w*|colou?r_?map)\.(txt|csv|tsv)", re.IGNORECASE
 )
@@ -35,7 +36,7 @@ _COLUMNS = {
     **dict.fromkeys(("color", "colour", "hex", "rgb"), "colour"),
 }
 _ANY_COLOUR = re.compile(rb"\d\W+\d+\W+\d|#\w{6}")
-_FOLDERS_UP, _LARGEST_ID = 2, 0xFFFF
+_FOLDERS_UP = 2
 
 
 class ColourTable(NamedTuple):
@@ -71,16 +72,17 @@ def read_table(path: str, encoding: str | None) -> ColourTable:
     for position, (line, row) in enumerate(_rows(filled, path)):
         number = whole_number(row["id"]) if "id" in row else position
         name, place = row.get("name") or str(number), f"{path}:{line}"
-        is_colourless = row and not _colour(row, place) and "is_cvats" not in row
-        if not row or is_colourless or number is None or not -1 <= number <= _LARGEST_ID:
+        colour = _colour(row, place)
+        is_colourless = not colour and "is_cvats" not in row
+        if is_colourless or number is None or not -1 <= number <= LARGEST_MASK_CLASS:
             raise TfrecError(
                 f"{place}: expected a class and its colour, as `128 64 128 road`, "
                 "`road:128,64,128::`, or under the header `name,r,g,b`"
             )
         if number >= 0 and table.names.setdefault(number, name) != name:
             raise TfrecError(f'{place}: the id {number} is "{table.names[number]}" already')
-        number = 255 if number < 0 else number
-        if (colour := _colour(row, place)) and table.colours.setdefault(colour, number) != number:
+        number = IGNORED_CLASS if number < 0 else number
+        if colour and table.colours.setdefault(colour, number) != number:
             other = table.names.get(table.colours[colour])
             raise TfrecError(
                 f'{place}: "{name}" has the colour of "{other}"; give both rows one name and one '
@@ -96,7 +98,7 @@ def _rows(lines: Sequence[tuple[int, str]], path: str) -> Iterable[tuple[int, di
     for start, (_, line) in enumerate(lines, 1):
         separator = max(",;\t|", key=line.count)
         header = [one.strip(' "') for one in line.split(separator)]
-        meanings = {_COLUMNS.get(re.sub(r"[\W_]", "", one.lower())) for one in header}
+        meanings = set(map(_meaning, header))
         if meanings >= set("rgb") or "colour" in meanings:
             below = dict(lines[start:])
             rows = list(csv.reader(below.values(), delimiter=separator, skipinitialspace=True))
@@ -109,9 +111,13 @@ def _rows(lines: Sequence[tuple[int, str]], path: str) -> Iterable[tuple[int, di
     return [(number, _plain_row(line)) for number, line in lines]
 
 
+def _meaning(header: str) -> str | None:
+    return _COLUMNS.get(re.sub(r"[\W_]", "", header.lower()))
+
+
 def _by_meaning(columns: dict[str, list[str]], path: str) -> list[dict[str, str]]:
     """The names and the ids are told by their cells, as a column called `class` can hold either."""
-    meanings = {key: _COLUMNS.get(re.sub(r"[\W_]", "", key.lower())) for key in columns}
+    meanings = {key: _meaning(key) for key in columns}
     found = {one: columns[key] for key, one in meanings.items() if one and one != "name"}
     others = {key: cells for key, cells in columns.items() if meanings[key] not in found}
     texts = [

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Array, Blob
+from tfrec_cli.core.values import Colour
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.sources.kind import Source
-from tfrec_cli.sources.masks.colourtables import Colour
 
 _MOST_COLOURS = 512
 _RAMPS_OF_A_BLUR = 0.2  # pixels between their two neighbours in value, for each step in value

@@ -8,10 +8,11 @@ from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.renaming import Renaming
 from tfrec_cli.core.sample import Blob
-from tfrec_cli.core.text import some_of, suggestion
+from tfrec_cli.core.text import colour_text, some_of, suggestion
+from tfrec_cli.core.values import Colour
 from tfrec_cli.dataset.classfiles import read_classes
 from tfrec_cli.dataset.recipe import MASK_VALUES, DatasetRecipe, MaskRecipe
-from tfrec_cli.features.label import IGNORED_CLASS
+from tfrec_cli.features.label import IGNORED_CLASS, LARGEST_MASK_CLASS
 from tfrec_cli.features.maskformat import OTHER_COLOURS, MaskFormat
 from tfrec_cli.images import png
 from tfrec_cli.images.formats import sniff
@@ -19,7 +20,6 @@ from tfrec_cli.sources.check.masks import BLACK, MaskVerdict, check_masks
 from tfrec_cli.sources.classes import SourceLabels, whole_number
 from tfrec_cli.sources.kind import Source
 from tfrec_cli.sources.masks.colourtables import (
-    Colour,
     ColourTable,
     parse_colour,
     read_table,
@@ -30,7 +30,7 @@ from tfrec_cli.sources.sampling import EveryNth
 
 _MOST_KEPT = 2047
 _GRAY_TYPES = (0, 4)  # of a PNG
-_HEADER_SIZE, _LARGEST_CLASS, MASKS_TRIED = 64, 0xFFFF, 20
+_HEADER_SIZE, MASKS_TRIED = 64, 20
 
 
 def has_colours(mask: Blob) -> bool:
@@ -50,6 +50,7 @@ class MaskClasses:
         self._table_near = partial(table_near, look=cache(table_in))
         self._seen = Counter[str]()  # by folder
         self._painted: set[str] = set()  # the folders with coloured masks
+        self._maps_colours = any("," in old for old in source.options.map_mask)
         self._sample = EveryNth[Blob](_MOST_KEPT)
         self.declared: MaskFormat | None = None  # by a kind of source that knows its values
         self.changes = source.options.map_mask
@@ -101,10 +102,10 @@ class MaskClasses:
     def _checked(self, labels: SourceLabels) -> MaskVerdict:
         if self.declared or not self._sample.items:
             return MaskVerdict()
-        has_colours = bool(self._table) or any("," in old for old in self._source.options.map_mask)
+        are_painted = bool(self._table) or self._maps_colours
         has_labels = bool(labels.labels or labels.names)
         return check_masks(
-            self._sample.items, self._source, has_colours=has_colours, has_labels=has_labels
+            self._sample.items, self._source, has_colours=are_painted, has_labels=has_labels
         )
 
     def settle(self, labels: SourceLabels) -> MaskFormat:
@@ -122,7 +123,7 @@ class MaskClasses:
         painted: dict[Colour, int] = {}
         others = None
         for old, new in self.changes.items():
-            if old == OTHER_COLOURS and (table or any("," in one for one in options.map_mask)):
+            if old == OTHER_COLOURS and (table or self._maps_colours):
                 others = _value(new, names)
             elif "," in old and old not in names.values() and (colour := parse_colour(old)):
                 painted[colour] = _value(new, names)
@@ -177,7 +178,7 @@ class MaskClasses:
         }
         colours = self._table.colours if self._table else {}
         self.recipe = MaskRecipe(
-            {",".join(map(str, colour)): value for colour, value in colours.items()},
+            {colour_text(colour): value for colour, value in colours.items()},
             left,
             {name: n for n, name in (names or ({} if labels.labels else labels.names)).items()},
         )
@@ -213,8 +214,10 @@ def _value(word: str, names: Mapping[int, str]) -> int:
             f'--map-mask: "{word}" is no value, colour or class of the masks {known}'
             f"{suggestion(word, by_name)}"
         )
-    if abs(number) > _LARGEST_CLASS:
-        raise UsageError(f"--map-mask: values run up to {_LARGEST_CLASS:,}, and not to {number:,}")
+    if abs(number) > LARGEST_MASK_CLASS:
+        raise UsageError(
+            f"--map-mask: values run up to {LARGEST_MASK_CLASS:,}, and not to {number:,}"
+        )
     return number
 
 

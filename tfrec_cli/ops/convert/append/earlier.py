@@ -10,6 +10,7 @@ from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.core.hashes import Hashes
 from tfrec_cli.core.text import as_text, some_of
+from tfrec_cli.core.values import PLAIN_ID
 from tfrec_cli.dataset.finder import DatasetOptions, find_dataset
 from tfrec_cli.dataset.firstrecords import first_blocks
 from tfrec_cli.dataset.hashtable import completed
@@ -29,7 +30,6 @@ from tfrec_cli.pipeline.scan import results_of, scan
 from tfrec_cli.records.block import Lookup, RecordBlock, record_blocks
 from tfrec_cli.records.example import Example
 from tfrec_cli.records.parse import parse
-from tfrec_cli.sources.catalog import PLAIN_ID
 
 RawSize = tuple[int, ...]
 _RECORDS_WITH_BOXES = 100

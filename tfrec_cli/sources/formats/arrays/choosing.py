@@ -13,8 +13,9 @@ from tfrec_cli.core.sample import IMAGE, LABEL, MASK, Field, Label
 from tfrec_cli.core.text import as_text, some_of
 from tfrec_cli.features.label import LabelFormat
 from tfrec_cli.features.value import ValueFormat
+from tfrec_cli.images.frames import Shape
 from tfrec_cli.sources.formats.arrays.files import ImageRows, NamedArray, load_arrays
-from tfrec_cli.sources.formats.arrays.rowshapes import Shape, in_row_order, row_shape
+from tfrec_cli.sources.formats.arrays.rowshapes import in_row_order, row_shape
 from tfrec_cli.sources.formats.arrays.scientific import load_scientific
 from tfrec_cli.sources.kind import Declaration, Found, Source
 from tfrec_cli.sources.samples import SampleColumns

@@ -56,7 +56,7 @@ def read_batches(source: Source, paths: list[str]) -> Iterator[Found]:
     for option in ("labels", "shape", "multi_label", "image_key"):
         if options.is_given(option):
             raise UsageError(
-                f"--{option.replace('_', '-')} does not apply to CIFAR's batches",
+                f"{options.flag(option)} does not apply to CIFAR's batches",
                 ways=[Way("to read them as they are", {option: None})],
             )
     if options.channels_first is not None:

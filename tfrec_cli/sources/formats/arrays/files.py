@@ -81,7 +81,7 @@ class ImageRows:
 class NamedArray(NamedTuple):
     """One array of a file."""
 
-    name: str  # the file's, or its key in an .npz
+    name: str  # the file's, or its name inside the file
     file: Blob
     values: Array
     mapped: Mapped | None = None
@@ -113,7 +113,7 @@ def _load_text(file: Blob, text_encoding: str | None) -> NamedArray:
     """A name on each line, or numbers as `numpy.savetxt` writes them."""
     lines = read_lines(file.path, text_encoding)
     rows = [re.split(r"[,;\s]+", line) for line in lines]
-    are_numbers = all(values.type_of_text(cell) != "bytes" for row in rows for cell in row)
+    are_numbers = all(values.is_number(cell) for row in rows for cell in row)
     is_table = are_numbers and len(set(map(len, rows))) == 1
     array = np.array(rows, np.float64) if is_table else np.array(lines, str)
     return NamedArray(storage.name_of(file.path), file, array)

@@ -12,11 +12,11 @@ from tfrec_cli.images.channelorder import (
     has_channels_first,
     square_shape,
 )
-from tfrec_cli.images.rawshape import RawShape, smoothest
+from tfrec_cli.images.frames import Shape
+from tfrec_cli.images.rawshape import RawShape, looks_planar, smoothest
 from tfrec_cli.sources.formats.arrays.files import NamedArray
 from tfrec_cli.sources.kind import Source
 
-Shape = tuple[int, int, int]
 _ROWS_JUDGED = 32
 _CHANNEL_WAYS = (
     Way("to read the channels first", {"channels_first": True}),
@@ -105,8 +105,7 @@ def _order_in(images: NamedArray, shape: Shape, first: bool | None) -> bool:
         return first
     if row in (shape, (channels, height, width)) or channels == 1:
         return row != shape and row == (channels, height, width)
-    usual = RawShape(*shape)
-    if smoothest(_spread(images), usual, [usual._replace(planar=True)]).planar:
+    if looks_planar(_spread(images), shape):
         raise TfrecError(
             f"{images}: the rows look like one whole channel after another, as CIFAR's are; "
             f"{CHANNELS_CHOICE}",

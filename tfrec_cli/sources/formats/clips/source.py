@@ -16,7 +16,7 @@ from tfrec_cli.sources.check.folders import refuse_unlikely_folders
 from tfrec_cli.sources.files.survey import is_video_name
 from tfrec_cli.sources.formats.clips.frames import clip_of_frames, declared_clips
 from tfrec_cli.sources.formats.clips.segments import ClipTables
-from tfrec_cli.sources.formats.folders import ClassFolders, class_names
+from tfrec_cli.sources.formats.folders import ClassFolders, class_names, refuse_options
 from tfrec_cli.sources.formats.match import MatchSource, split_of_match
 from tfrec_cli.sources.formats.table.finding import TABLE_SUFFIXES, tables_anywhere
 from tfrec_cli.sources.kind import Certainty, Found, Match, Source, SourceKind
@@ -60,7 +60,7 @@ class ClipsSource(SourceKind):
         elif is_table:
             yield from self._of_tables(source, [source.path])
         else:
-            _refuse_options(source, (*_FOR_TABLES, *_FOR_FOLDERS), "one video")
+            refuse_options(source, (*_FOR_TABLES, *_FOR_FOLDERS), "one video")
             yield declared_clips(source, are_videos=True)
             named = [(storage.name_of(source.path), _video(source, source.path))]
             yield from ClassFolders(source).samples_in("", CLIP, named)
@@ -70,7 +70,7 @@ class ClipsSource(SourceKind):
         yield from self._matcher.finish()
 
     def _of_tables(self, source: Source, paths: list[str]) -> Iterator[Found]:
-        _refuse_options(source, _FOR_FOLDERS, "a table of clips")
+        refuse_options(source, _FOR_FOLDERS, "a table of clips")
         for path in paths:
             yield from self._tables.read(source, path)
 
@@ -86,7 +86,7 @@ class ClipsSource(SourceKind):
         if tables := _tables_to_read(clips):
             yield from self._of_tables(source, tables)
             return
-        _refuse_options(source, _FOR_TABLES, "a folder of clips")
+        refuse_options(source, _FOR_TABLES, "a folder of clips")
         yield declared_clips(source, are_videos=bool(videos))
         if source.options.match:
             yield from self._matched(clips, clip_at)
@@ -122,12 +122,6 @@ def _name(source: Source, path: str) -> str:
 
 def _video(source: Source, path: str) -> Deferred | Problem:
     return file if isinstance(file := source.files.listed(path), Problem) else deferred_clip([file])
-
-
-def _refuse_options(source: Source, names: tuple[str, ...], what: str) -> None:
-    for name in filter(source.options.is_given, names):
-        flag = source.options.flag(name)
-        raise UsageError(f"{flag} does not apply to {source.path}, which is read as {what}")
 
 
 def _with_samples(source: Source, paths: list[str]) -> Source:

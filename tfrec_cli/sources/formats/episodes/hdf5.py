@@ -11,13 +11,12 @@ import numpy as np
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Problem
-from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.errors import SampleError, errors_about
 from tfrec_cli.core.imports import require
 from tfrec_cli.core.sample import Array, Blob, Deferred
-from tfrec_cli.core.text import as_text
+from tfrec_cli.core.text import as_text, natural_key
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.schemas.keys import ACTION, INSTRUCTION, IS_TERMINAL, REWARD
-from tfrec_cli.sources.annotations.shapes import natural_key
 from tfrec_cli.sources.files.locate import rejection
 from tfrec_cli.sources.formats.episodes.listing import ListedEpisode, Stream, constant, format_of
 from tfrec_cli.sources.kind import Source
@@ -128,7 +127,7 @@ def _streams(group: Any, file: Blob) -> dict[str, Stream]:
     streams = {}
     for owner in dict.fromkeys((group.file["/"], group.parent, group)):
         for name, value in owner.attrs.items():
-            with _named(f"the attribute {name}"):
+            with errors_about(f"the attribute {name}"):
                 own = format_of(_plain(value), per_step=False)
             place = Deferred(f"{__name__}:read_attribute", (file,), (owner.name, name))
             streams[_key_of_value(name)] = Stream(own, place)
@@ -137,7 +136,7 @@ def _streams(group: Any, file: Blob) -> dict[str, Stream]:
                     text = "".join(json.loads(value)["language_instruction"])
                     streams[INSTRUCTION] = constant(text.strip('"'))
     for name, dataset in datasets.items():
-        with _named(name):
+        with errors_about(name):
             if dataset.external or dataset.is_virtual or dataset.shape is None:
                 raise SampleError("its values are not in this file", "unreadable")
             per_step = bool(dataset.shape)
@@ -159,14 +158,6 @@ def _first_step(dataset: Any) -> Array:
 
 def _key_of_value(name: str) -> str:
     return INSTRUCTION if f"steps/{name}" == INSTRUCTION else f"episode_metadata/{name}"
-
-
-@contextlib.contextmanager
-def _named(what: str) -> Iterator[None]:
-    try:
-        yield
-    except SampleError as error:
-        raise SampleError(f"{what}: {error}", error.code) from error
 
 
 def _plain(stored: Any) -> Array:

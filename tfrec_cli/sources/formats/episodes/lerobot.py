@@ -11,7 +11,7 @@ import numpy as np
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Problem
-from tfrec_cli.core.errors import SampleError, TfrecError
+from tfrec_cli.core.errors import SampleError, TfrecError, errors_about
 from tfrec_cli.core.sample import Array, Blob, Deferred
 from tfrec_cli.core.text import plural
 from tfrec_cli.features.stream import FILES, VIDEO, StreamFormat
@@ -120,15 +120,13 @@ class LeRobotFolder:
             raise SampleError("its frame_index does not count its steps in order", "step-count")
         found = {name: self._video(name, listed, count) for name in self._videos}
         for name in (name for name in columns if name not in _NUMBERING):
-            try:
+            with errors_about(f'"{name}"'):
                 cells = columns[name]
                 found[name] = (
                     cells
                     if isinstance(cells, Stream)
                     else self._spool.add(_array(cells), file.path)
                 )
-            except SampleError as error:
-                raise SampleError(f'"{name}": {error}', error.code) from error
         streams = {self._key_of(name): one for name, one in found.items()}
         tasks = [self._tasks.get(task) for task in _array(columns["task_index"]).ravel().tolist()]
         if None in tasks:
@@ -228,7 +226,5 @@ def read_video(
 
     if depth:
         raise TfrecError(f'"{depth}" is a video of depths, which would not be kept; see --without')
-    try:
+    with errors_about(files[0].path):
         yield from frames_at(files[0], [start + step / fps for step in range(count)], 0.45 / fps)
-    except SampleError as error:
-        raise SampleError(f"{files[0].path}: {error}", error.code) from error

@@ -10,7 +10,7 @@ from PIL import Image
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Problem
-from tfrec_cli.core.errors import SampleError, TfrecError, describe_os_error
+from tfrec_cli.core.errors import SampleError, TfrecError, describe_os_error, errors_about
 from tfrec_cli.core.sample import Array
 from tfrec_cli.dataset.tfds.featuretree import STEPS
 from tfrec_cli.images.pixels import as_array, from_pillow
@@ -37,13 +37,11 @@ def _streams(row: Mapping[str, Any], spool: Spool) -> dict[str, Stream]:
     )
     streams = {}
     for key, cell in cells.items():
-        try:
+        with errors_about(f'"{key}"'):
             array = _array(cell)
             streams[key] = spool.add(
                 array, "", per_step=key.startswith(f"{STEPS}/") and array.ndim > 0
             )
-        except SampleError as error:
-            raise SampleError(f'"{key}": {error}', error.code) from error
     if not any(one.format.per_step for one in streams.values()):
         raise SampleError("it has no steps", "step-count")
     return streams

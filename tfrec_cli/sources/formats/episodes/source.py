@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError, TfrecError
+from tfrec_cli.core.text import natural_key
 from tfrec_cli.schemas.keys import RLDS
-from tfrec_cli.sources.annotations.shapes import natural_key
 from tfrec_cli.sources.files.shardfiles import shard_files
 from tfrec_cli.sources.formats.table.rows import rows_of
 from tfrec_cli.sources.kind import Certainty, Found, Match, Source, SourceKind

@@ -101,7 +101,7 @@ def _geometry(value: Entry, label: str, size: Size | None, source: Source) -> Sh
         return patch_of(_brush_strokes(value["rle"], size)) or Shape("empty masks")
     if "points" in value:
         points = [(x * across, y * down) for x, y in shapes.places(value["points"], 1)]
-        return shapes.polygon(points) if len(points) > 2 else Shape("lines")
+        return shapes.polygon_or_line(points)
     x, y = shapes.numbers(value.get("x"), value.get("y"))
     x, y = x * across, y * down
     if "radiusX" in value:

@@ -15,7 +15,7 @@ from tfrec_cli.core.sample import Blob
 from tfrec_cli.dataset.exports import ExportLayout
 from tfrec_cli.features.filetypes import file_type
 from tfrec_cli.images.formats import is_image_name, sniff
-from tfrec_cli.sources.containers import RowsTask
+from tfrec_cli.sources.formats.containers import RowsTask
 from tfrec_cli.sources.formats.parquet.places import CellPlaces
 from tfrec_cli.sources.formats.table.packed import HEAD_BYTES, PackedRows, RowPacker
 from tfrec_cli.sources.formats.table.parsing import Cells

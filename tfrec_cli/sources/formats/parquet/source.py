@@ -10,8 +10,8 @@ from tfrec_cli.core import values
 from tfrec_cli.core.errors import TfrecError, Way
 from tfrec_cli.core.sample import Blob
 from tfrec_cli.core.text import some_of
-from tfrec_cli.sources.containers import ContainerSource, RowsTask
 from tfrec_cli.sources.files.shardfiles import shard_files, split_of_shard
+from tfrec_cli.sources.formats.containers import ContainerSource, RowsTask
 from tfrec_cli.sources.formats.table.packed import PackedRows
 from tfrec_cli.sources.kind import Certainty, Match, Source
 

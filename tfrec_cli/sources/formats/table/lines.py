@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice, tee
 from typing import TYPE_CHECKING, NamedTuple
 
-from tfrec_cli.core import values
 from tfrec_cli.core.errors import TfrecError
+from tfrec_cli.core.values import is_number
 from tfrec_cli.sources.files.locate import is_mask_name
 
 if TYPE_CHECKING:
@@ -34,10 +34,6 @@ class TableLine(NamedTuple):
     @property
     def names_a_file(self) -> bool:
         return any(map(is_mask_name, self.cells))
-
-
-def is_number(cell: str) -> bool:
-    return values.type_of_text(cell) != "bytes"
 
 
 def choose_separator(lines: Sequence[str]) -> str:

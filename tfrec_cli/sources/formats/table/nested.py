@@ -2,13 +2,13 @@
 
 from tfrec_cli.core.errors import TfrecError, Way
 from tfrec_cli.core.text import some_of
+from tfrec_cli.core.values import is_number
 from tfrec_cli.sources.annotations.boxfields import BOX_FIELDS
 from tfrec_cli.sources.formats.table.labels import (
     OBJECT_CLASS_FIELDS,
     is_named_like_prose,
     label_way,
 )
-from tfrec_cli.sources.formats.table.lines import is_number
 from tfrec_cli.sources.formats.table.parsing import Cells, Table, folded
 from tfrec_cli.sources.formats.table.sides import object_fields_of, sides_among
 

@@ -1,6 +1,6 @@
-"""A table that holds its files, as Parquet and WebDataset do. Workers read it, and pack its rows.
+"""A table that holds its files: Parquet, WebDataset, rows from Python, or pixels in cells.
 
-The parent gets only small cells. Files and long cells stay on disk, and a cell says where.
+Its rows have only small cells. Files and long cells stay on disk, and a cell says where.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ from tfrec_cli import storage
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array, Blob, Member
 from tfrec_cli.core.text import as_bytes
-from tfrec_cli.core.values import ValueType
+from tfrec_cli.core.values import VALUE_TYPES, ValueType
 from tfrec_cli.images import png
 from tfrec_cli.images.formats import sniff, suffix_for
 from tfrec_cli.records.example import Feature, serialize_feature
@@ -32,7 +32,7 @@ _LONGEST_TEXT, _LONGEST_LIST = 512, 64
 _MAY_HAVE_ROLE = re.compile(
     r"label|class|categor|target|box|object|annot|area|crowd|encodedpixels|rle", re.IGNORECASE
 )
-_TYPES: dict[type, ValueType] = {int: "int64", float: "float", str: "bytes", bytes: "bytes"}
+_TYPES: dict[type, ValueType] = {**VALUE_TYPES, str: "bytes"}
 _GRAY, _PALETTE = 0, 3  # PNG's colour types
 
 
@@ -52,7 +52,7 @@ class PackedRows:
 
 
 class RowPacker:
-    """Collects rows in a worker. What cannot be read in place is copied to the file `spool`."""
+    """Collects rows. What cannot be read in place is copied to the file `spool`."""
 
     def __init__(self, rows: PackedRows, spool: str, named: Sequence[str]) -> None:
         """`named` are the columns that options name, which the parent must see."""

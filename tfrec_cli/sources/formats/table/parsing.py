@@ -15,6 +15,7 @@ from tfrec_cli import storage
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import SampleError, TfrecError, UsageError, Way
 from tfrec_cli.core.text import as_bytes, plural, some_of
+from tfrec_cli.core.values import is_number
 from tfrec_cli.dataset.shard import STDIN
 from tfrec_cli.records.compression import SNIFF_SIZE, holds_records, recognise
 from tfrec_cli.sources.formats.table.boxlines import box_lines_as_json
@@ -27,7 +28,6 @@ from tfrec_cli.sources.formats.table.lines import (
     cut_at_separator,
     cut_at_spaces,
     find_start,
-    is_number,
 )
 from tfrec_cli.sources.kind import Source
 from tfrec_cli.storage.textfiles import decode_text, parse_json, read_text

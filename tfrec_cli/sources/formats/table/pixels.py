@@ -12,13 +12,13 @@ from tfrec_cli import storage
 from tfrec_cli.core.errors import SampleError, TfrecError, UsageError, Way
 from tfrec_cli.core.sample import Array, Blob
 from tfrec_cli.images.channelorder import square_shape
+from tfrec_cli.images.frames import Shape
 from tfrec_cli.sources.formats.table.columnroles import named_column
 from tfrec_cli.sources.formats.table.packed import PackedRows, PackedTable, RowPacker
 from tfrec_cli.sources.formats.table.parsing import Table
 from tfrec_cli.sources.kind import Source
 from tfrec_cli.storage.archives import scratch_file
 
-Shape = tuple[int, int, int]
 _FEWEST_PIXELS, _ROWS_JUDGED = 64, 32
 _BYTES = {f"{value}{end}" for value in range(256) for end in ("", ".0")}
 _BETWEEN = str.maketrans("[],;", "    ")
@@ -118,15 +118,15 @@ class PixelTable(PackedTable):
         return values
 
     def _has_planes(self) -> bool:
-        from tfrec_cli.images.rawshape import RawShape, smoothest
+        from tfrec_cli.images.rawshape import looks_planar
 
         if (given := self._source.options.channels_first) is not None or self._shape[2] == 1:
             return bool(given)
-        rows, usual = [], RawShape(*self._shape)
+        rows = []
         for row in self._table.first_rows[:_ROWS_JUDGED]:
             with contextlib.suppress(SampleError):  # it is reported when the row's turn comes
                 rows.append(self._values([row.get(name) for name in self._pixels]))
-        if rows and smoothest(rows, usual, [usual._replace(planar=True)]).planar:
+        if rows and looks_planar(rows, self._shape):
             raise TfrecError(
                 f"{self._table.path}: the rows look like one whole channel after another",
                 ways=[

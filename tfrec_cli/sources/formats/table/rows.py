@@ -65,7 +65,7 @@ def rows_by_split(source: Any) -> dict[str | None, Iterable[Any]]:
 
 def rows_of(source: Source) -> Iterable[Any] | None:
     """`convert` lends them to the source that stands for them."""
-    return getattr(source.records, "rows", {}).get(source.split) if source.path == STDIN else None
+    return source.records.rows.get(source.split) if source.path == STDIN else None
 
 
 def table_of_rows(rows: Iterable[Any], source: Source) -> PackedTable:

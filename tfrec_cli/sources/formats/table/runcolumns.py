@@ -9,15 +9,16 @@ from typing import Any
 from tfrec_cli import storage
 from tfrec_cli.core.errors import SampleError, TfrecError, Way
 from tfrec_cli.core.sample import Blob
+from tfrec_cli.features.label import LARGEST_MASK_CLASS
 from tfrec_cli.images.formats import is_image_name
 from tfrec_cli.sources.classes import whole_number
 from tfrec_cli.sources.formats.table.parsing import Cells, Table, folded
 from tfrec_cli.sources.kind import Source
+from tfrec_cli.sources.masks.maskclasses import MASKS_TRIED
 
 _KAGGLES = "encodedpixels"  # it goes down the columns, where other names have both orders
 _ORDERS = {":columns": False, ":rows": True}
 _NO_RUNS = ("", "-1", "None", "nan")
-_MASKS_TRIED, _LARGEST_CLASS = 20, 0xFFFF
 
 
 def without_order(option: str | None) -> tuple[str | None, bool | None]:
@@ -85,7 +86,7 @@ def number_classes(labels: Iterable[str], known: dict[str, int]) -> dict[int, st
     """Give new labels their values in `known`. Return the values' names, unless labels are ids."""
     new = {label: whole_number(label) for label in sorted(set(labels) - known.keys())}
     are_ids = all(whole_number(label) == value for label, value in known.items())
-    if are_ids and all(0 < (number or 0) <= _LARGEST_CLASS for number in new.values()):
+    if are_ids and all(0 < (number or 0) <= LARGEST_MASK_CLASS for number in new.values()):
         known |= {label: number or 0 for label, number in new.items()}
         return {}
     for label in sorted(new, key=lambda label: new[label] or 0):
@@ -104,7 +105,7 @@ def goes_by_rows(
         return given
     down = along = 0
     filled = (row for _, row in table.rows() if runs_in(row.get(column)))
-    for row in islice(filled, _MASKS_TRIED):
+    for row in islice(filled, MASKS_TRIED):
         with contextlib.suppress(SampleError), storage.open_blob(image_of(row)) as file:
             size = open_image(file.read(), source.records.max_pixels).size
             lengths = outline_lengths(runs_in(row[column]), size)

@@ -6,7 +6,6 @@ from functools import partial
 from typing import ClassVar
 
 from tfrec_cli import storage
-from tfrec_cli.core import values
 from tfrec_cli.core.errors import TfrecError, UsageError, Way
 from tfrec_cli.core.sample import IMAGE, Field, Sample
 from tfrec_cli.core.text import as_text, some_of
@@ -16,9 +15,8 @@ from tfrec_cli.sources.annotations.descriptions import Descriptions
 from tfrec_cli.sources.annotations.statedsizes import with_box_scale
 from tfrec_cli.sources.files.survey import (
     HEAD_SIZE,
-    IMAGE_FOLDER,
 )
-from tfrec_cli.sources.formats.folders import class_names
+from tfrec_cli.sources.formats.folders import class_names, could_be_class_folders
 from tfrec_cli.sources.formats.table.cells import ColumnType
 from tfrec_cli.sources.formats.table.columnroles import KNOWN_NAMES
 from tfrec_cli.sources.formats.table.finding import (
@@ -170,15 +168,10 @@ def _only_numbers_folders(source: Source, name: str, classes: list[str]) -> bool
     rows = [line.split(",") for line in as_text(storage.read(path)).split()]
     rows = rows[1:] if rows and not is_image_name(rows[0][0]) else rows
     ids = {one: [str(number)] for number, one in enumerate(classes)}
-    is_same = len(rows) == sum(found.total for found in source.survey.images.values()) and all(
+    is_same = len(rows) == source.survey.total and all(
         cells == ids.get(storage.name_of(storage.parent(image))) for image, *cells in rows
     )
     if is_same:
         source.used(path)
         source.note(f"{path} only numbers the class folders, so these give the classes")
     return is_same
-
-
-def could_be_class_folders(names: set[str]) -> bool:
-    special = (values.split_of_folder(name) or IMAGE_FOLDER.fullmatch(name) for name in names)
-    return len(names) > 1 and not any(special)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tfrec_cli.core.errors import TfrecError, Way
 from tfrec_cli.core.text import some_of
-from tfrec_cli.sources.formats.table.lines import is_number
+from tfrec_cli.core.values import is_number
 from tfrec_cli.sources.formats.table.parsing import Table
 from tfrec_cli.sources.formats.table.sides import CONVENTIONS, could_be_corners
 from tfrec_cli.sources.kind import FROM_PYTHON

@@ -17,7 +17,7 @@ _OF_OTHER_KINDS = ("xml", "yaml", "yml", "csv", "names", "data", "mat", "parquet
 
 
 def is_tar_name(path: str) -> bool:
-    return values.without_archive_suffix(path) != path and not path.lower().endswith(".zip")
+    return values.is_archive_name(path) and not path.lower().endswith(".zip")
 
 
 def key_and_extension(name: str) -> tuple[str, str]:

@@ -6,8 +6,8 @@ from typing import Any
 from tfrec_cli import storage
 from tfrec_cli.core.sample import Blob
 from tfrec_cli.dataset.names import LAYOUT_FILE
-from tfrec_cli.sources.containers import ContainerSource
 from tfrec_cli.sources.files.shardfiles import shard_files
+from tfrec_cli.sources.formats.containers import ContainerSource
 from tfrec_cli.sources.formats.table.packed import PackedRows
 from tfrec_cli.sources.formats.table.parsing import Table
 from tfrec_cli.sources.formats.webdataset.minusone import with_labels_settled

@@ -13,9 +13,9 @@ from tfrec_cli.core.text import as_text
 from tfrec_cli.dataset.exports import MAIN_MEMBER, ExportLayout
 from tfrec_cli.features.filetypes import FILE_TYPES
 from tfrec_cli.images.formats import is_image_name
-from tfrec_cli.sources.containers import RowsTask
 from tfrec_cli.sources.files.locate import is_jpeg_name
 from tfrec_cli.sources.files.survey import is_in_junk, split_of_folders
+from tfrec_cli.sources.formats.containers import RowsTask
 from tfrec_cli.sources.formats.table.cells import as_spelled
 from tfrec_cli.sources.formats.table.packed import HEAD_BYTES, PackedRows, RowPacker
 from tfrec_cli.sources.formats.table.parsing import Cells

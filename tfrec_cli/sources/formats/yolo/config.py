@@ -9,7 +9,7 @@ from tfrec_cli.core.errors import SampleError, TfrecError, Way
 from tfrec_cli.core.text import some_of
 from tfrec_cli.features.skeleton import MOST_POINTS, Skeleton
 from tfrec_cli.sources.classes import whole_number
-from tfrec_cli.sources.files.survey import FILES_PEEKED, HEAD_SIZE, Survey, as_ascii
+from tfrec_cli.sources.files.survey import FILES_PEEKED, HEAD_SIZE, Survey, as_ascii, split_of_stem
 from tfrec_cli.sources.formats.yolo.classnames import LISTS, ClassNames, class_names, read_list
 from tfrec_cli.sources.formats.yolo.masks import ClassMasks
 from tfrec_cli.sources.kind import Source
@@ -127,7 +127,7 @@ def _load(path: str, encoding: str | None) -> dict[str, Any]:
         pairs = (line.partition("=") for line in read_lines(path, encoding))
         return {key.strip().lower(): value.strip() for key, _, value in pairs}
     if storage.suffix_of(path) == ".txt":
-        return {values.split_of_file(storage.stem_of(path)) or "train": storage.name_of(path)}
+        return {split_of_stem(path) or "train": storage.name_of(path)}
     import yaml  # every folder is looked at by this module, and few have YAML
 
     try:

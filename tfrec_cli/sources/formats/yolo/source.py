@@ -9,7 +9,6 @@ from functools import cache, cached_property
 from itertools import islice
 
 from tfrec_cli import storage
-from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Problem
 from tfrec_cli.core.errors import SampleError, TfrecError, Way
 from tfrec_cli.core.sample import IMAGE, MASK, BoxFormat, Sample
@@ -30,6 +29,7 @@ from tfrec_cli.sources.files.survey import (
     IMAGE_FOLDER,
     Survey,
     is_junk,
+    split_of_stem,
     walk,
 )
 from tfrec_cli.sources.formats.dota import DotaSource
@@ -213,7 +213,7 @@ class _Reader:
         every = [storage.join(survey.root, folder) for folder in survey.images]
         owners = self._owners(every if is_whole else self._images_read)
         for path in set(survey.files(".txt")) - self._labels_read:
-            is_list = values.split_of_file(storage.stem_of(path)) and _lists_images(path)
+            is_list = split_of_stem(path) and _lists_images(path)
             if is_list or (
                 storage.parent(path) in owners
                 and (self._has_image(path, owners) or _has_yolo_rows(path))

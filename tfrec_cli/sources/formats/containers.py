@@ -50,7 +50,7 @@ class ContainerSource(TableSource):
         raise NotImplementedError
 
     def read(self, source: Source) -> Iterator[Found]:
-        from tfrec_cli.sources.exported import find_layout, read_exported
+        from tfrec_cli.sources.formats.exported import find_layout, read_exported
 
         if not (files := self.files(source)):
             raise TfrecError(f"{source.path}: no {self.noun} here")
