@@ -3,12 +3,7 @@
 from typing import Any
 
 from tfrec_cli.core.diagnostics import Listener
-from tfrec_cli.loader.batches import batches
-from tfrec_cli.loader.dataset import Dataset
-from tfrec_cli.loader.decoding import Decoder, decode_image, decode_tensor
 from tfrec_cli.loader.keywords import as_function
-from tfrec_cli.loader.read import read
-from tfrec_cli.loader.write import Writer
 from tfrec_cli.ops.convert.command import run as run_convert
 from tfrec_cli.ops.convert.options import ConvertOptions
 from tfrec_cli.ops.count import CountOptions
@@ -23,23 +18,6 @@ from tfrec_cli.ops.shard.command import ShardOptions
 from tfrec_cli.ops.shard.command import run as run_shard
 from tfrec_cli.ops.verify.command import VerifyOptions
 from tfrec_cli.ops.verify.command import run as run_verify
-
-__all__ = [
-    "Dataset",
-    "Decoder",
-    "Writer",
-    "batches",
-    "convert",
-    "count",
-    "decode_image",
-    "decode_tensor",
-    "diff",
-    "extract",
-    "inspect",
-    "read",
-    "shard",
-    "verify",
-]
 
 
 class Count(int):

@@ -1,6 +1,5 @@
 """The options and the printed output of `tfrec verify`."""
 
-from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -87,7 +86,7 @@ def command(options: dict[str, Any]) -> None:
 
 def _totals(result: "VerifyResult") -> Iterator[str]:
     if result.counts:
-        counts = (f"{code} {count:,}" for code, count in by_count(Counter(result.counts)).items())
+        counts = (f"{code} {count:,}" for code, count in by_count(result.counts).items())
         yield f"{'warnings' if result.ok else 'found'}: {', '.join(counts)}"
     if result.leaked:
         shares = (f"{100 * share:.3g}% of {split}" for split, share in result.leaked.items())

@@ -2,14 +2,14 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
-from tfrec_cli.core.errors import Damage
+from tfrec_cli.core.errors import Damage, UsageError
 from tfrec_cli.core.hashes import Hashes
-from tfrec_cli.core.text import without_secrets
+from tfrec_cli.core.text import suggestion, without_secrets
 
 _SHAPES_KEPT = 32
 _NOT_STORED = "not stored: "  # marks these counts in a tally, which travels in receipts
@@ -347,3 +347,8 @@ class Findings:
             yield from self._kept[kind]
             if more := self._unlisted[kind]:
                 yield Finding(*kind, "", None, None, f"and {more:,} more of this kind")
+
+
+def unknown_code(option: str, word: str, known: Collection[str]) -> UsageError:
+    hint = suggestion(word, known) or f" (there are: {', '.join(known)})"
+    return UsageError(f'{option}: verify has no code "{word}"{hint}')

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import JOINED_OBJECTS, Label, Sample
 from tfrec_cli.features.boxes import CORNERS, has_boxes, object_classes
-from tfrec_cli.features.label import has_label_lists, label_of, label_width, labels_of
+from tfrec_cli.features.label import as_tuple, has_label_lists, label_of, label_width, labels_of
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.records.example import Example
 
@@ -44,6 +44,10 @@ def classes_of_objects(example: Example, spec: RecordSpec) -> Sequence[Label]:
     return (
         object_classes(example, spec) if has_boxes(spec) else spec.numbers(example, "object_label")
     )
+
+
+def all_classes(spec: RecordSpec, example: Example) -> tuple[Label, ...]:
+    return *as_tuple(image_classes(example, spec)), *classes_of_objects(example, spec)
 
 
 def joined_classes(old: Sequence[Label], sample: Sample) -> list[Label]:

@@ -54,7 +54,7 @@ def with_changed_images(
         opened.setdefault(image.key, []).append(_Opened(as_stored(old, shape), alone, follower))
         return follower.load(old, alone).frames[0] if follower else open_frame(old, alone)
 
-    moves = any(step.is_geometric for step in steps)
+    moves = conversion.settings.recipe.moves
     recolours = conversion.settings.recipe.invents_values
     decoded = decode(example, spec, opener, moves=moves, recolours=recolours)
     moved, record = transform(decoded, steps, conversion.seed), example

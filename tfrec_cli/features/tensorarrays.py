@@ -10,6 +10,8 @@ from tfrec_cli.core.sample import Array
 from tfrec_cli.features.tensorlayout import Sides, TensorLayout, inflated
 from tfrec_cli.records.example import Example
 
+NUMPY_DTYPES: dict[str | None, Any] = {"bytes": object, "float": np.float32, "int64": np.int64}
+
 
 def tensor_array(example: Example, layout: TensorLayout) -> Array:
     """It has an axis for its sequence, if it lies in one, and then those of its shape.
@@ -17,12 +19,11 @@ def tensor_array(example: Example, layout: TensorLayout) -> Array:
     Inner sequences, and elements of unequal shapes, are arrays in an array of objects.
     """
     length, found = layout.length(example), example.values(layout.key)
-    dtype = np.dtype({"string": "O", "bfloat16": "float32"}.get(layout.dtype, layout.dtype))
+    dtype = np.dtype("O" if layout.dtype == "string" else layout.dtype)
     if layout.optional and not (length or layout.levels):
         return np.zeros(0, dtype)
     if layout.encoding == "none":
-        stored = {"bytes": object, "float": np.float32, "int64": np.int64}[layout.value_type]
-        flat = np.array(found, stored).astype(dtype, copy=False)
+        flat = np.array(found, NUMPY_DTYPES[layout.value_type]).astype(dtype, copy=False)
         elements = _shaped(flat, (None if layout.levels else 1, *layout.shape), layout)
     else:
         shapes = (layout.shape_at(example, number) for number in range(len(found)))

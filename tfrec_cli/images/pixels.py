@@ -80,6 +80,10 @@ def as_array(pixels: Pixels) -> Array:
     return pixels
 
 
+def fits_png(pixels: Array) -> bool:
+    return bool(pixels.shape[2] <= {"uint8": 4, "uint16": 1}.get(pixels.dtype.name, 0))
+
+
 def as_image(pixels: Pixels) -> Image.Image:
     if isinstance(pixels, Image.Image):
         return pixels

@@ -110,6 +110,10 @@ class Recipe(NamedTuple):
         return first if isinstance(first, Tiling) else None
 
     @property
+    def moves(self) -> bool:
+        return any(step.is_geometric for step in self.steps)
+
+    @property
     def invents_values(self) -> bool:
         """Whether a map of ids that is taken for a photo would get new values."""
         if self.color != "keep" or self.encoding == "jpeg":

@@ -9,21 +9,18 @@ import numpy as np
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import some_of
-from tfrec_cli.core.values import ValueType
+from tfrec_cli.core.values import VALUE_TYPES, ValueType
 from tfrec_cli.features.profile import Profile
 from tfrec_cli.features.spec import COLUMN, FeatureSpec, RecordSpec
-from tfrec_cli.features.tensorarrays import array_of_arrays, stacked_or_apart
+from tfrec_cli.features.tensorarrays import NUMPY_DTYPES, array_of_arrays, stacked_or_apart
 from tfrec_cli.records.block import Column
 
 Row = dict[str, Any]  # a list of values, or an image's array, for each key
 
 Batch = dict[str, Array]
 
-_DTYPES: dict[object, Any] = {"int64": np.int64, "float": np.float32, "bytes": object}
 
 _SCALARS: dict[type, Any] = {int: np.int64, float: np.float32, bytes: bytes}
-
-_KINDS = {int: "int64", float: "float", bytes: "bytes"}
 
 
 class Collator:
@@ -33,9 +30,9 @@ class Collator:
         self,
         spec: RecordSpec,
         profile: Profile,
-        names: Collection[str] = (),
+        names: Collection[str],
         *,
-        are_windows: bool = False,
+        are_windows: bool,
     ) -> None:
         """With `names`, it gives only those features."""
         self._spec, self._profile, self.names, self.are_windows = spec, profile, names, are_windows
@@ -113,7 +110,7 @@ class Collator:
             return array_of_arrays(cells) if self._varies(own) else stacked_or_apart(cells)
         if self.are_windows and own.in_sequence:
             return stacked_or_apart([self._joined(key, steps or []) for steps in cells])
-        if self._spec[key].tensor_dtype and all(isinstance(cell, np.ndarray) for cell in cells):
+        if own.tensor_dtype and all(isinstance(cell, np.ndarray) for cell in cells):
             is_even = key not in self._optional and len({cell.shape for cell in cells}) == 1
             return np.stack(cells) if is_even else array_of_arrays(cells)
         if any(isinstance(cell, np.ndarray) for cell in cells):  # the masks of objects
@@ -123,7 +120,7 @@ class Collator:
             isinstance(cell[0], list) for cell in cells if cell
         ):
             return array_of_arrays([self._joined(key, steps) for steps in cells])
-        if self._profile.is_ragged(self._spec[key]) or key in self._optional:
+        if self._profile.is_ragged(own) or key in self._optional:
             dtype = self._dtype(key, cells)
             return array_of_arrays([np.array(cell, dtype) for cell in cells])
         return self._joined(key, cells)
@@ -144,13 +141,13 @@ class Collator:
         return joined[:, 0] if lengths == {1} else joined
 
     def _dtype(self, key: str, cells: list[list[Any]]) -> Any:
-        kinds = {_KINDS[type(cell[0])] for cell in cells if cell}
+        kinds = {VALUE_TYPES[type(cell[0])] for cell in cells if cell}
         if len(kinds) > 1:
             raise TfrecError(
                 f'"{key}" is {" and ".join(sorted(kinds))} within a batch; '
                 "tfrec verify --deep names the records"
             )
-        return _DTYPES.get(kinds.pop() if kinds else self._type(key), object)
+        return NUMPY_DTYPES.get(kinds.pop() if kinds else self._type(key), object)
 
 
 def _refuse_other_shapes(spec: FeatureSpec, cells: list[Array]) -> None:

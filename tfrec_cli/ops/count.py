@@ -32,8 +32,8 @@ class CountResult:
     """What `count` found."""
 
     records: int
-    counts: dict[str, Any] = field(default_factory=dict)  # with `by`, and a level for each key
-    notes: list[str] = field(default_factory=list)
+    counts: dict[str, Any]  # with `by`, and a level for each key
+    notes: list[str]
 
 
 def run(options: CountOptions, listener: Listener) -> CountResult:

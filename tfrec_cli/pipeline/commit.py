@@ -207,7 +207,7 @@ class Destination:
         return others
 
     def commit(
-        self, moves: list[Move], manifest: bytes, fingerprint: str, renames: Sequence[Rename] = ()
+        self, moves: list[Move], manifest: bytes, fingerprint: str, renames: Sequence[Rename]
     ) -> None:
         """Move staged files to their names. The manifest is the last of them."""
         self.staging.confirm_lock()  # a run that has taken over removes what is staged
@@ -220,7 +220,7 @@ class Destination:
         unchanged = self._unchanged_inputs()
         old = sorted(self.old_files() - unchanged)
         moves = [move for move in moves if move.name not in unchanged]
-        journal = Journal(fingerprint, digest(manifest), old, moves, renames or ())
+        journal = Journal(fingerprint, digest(manifest), old, moves, renames)
         self.staging.confirm_lock()
         journal.write(self.place)
         journal.replay(self.place)

@@ -49,6 +49,23 @@ class OutputOptions:
     executor: str = "local"
 
 
+class Sharding(NamedTuple):
+    """`--shards` and `--shard-size`."""
+
+    shards: int | None
+    size: int
+
+    @classmethod
+    def of(cls, shards: int | None, size: str | int | None) -> "Sharding":
+        values.at_least("--shards", shards, 1)
+        if shards and size:
+            raise UsageError("give --shards or --shard-size, not both")
+        return cls(shards, values.byte_size("--shard-size", size or DEFAULT_SHARD_SIZE))
+
+    def shard_count(self, split_bytes: float) -> int:
+        return self.shards or max(math.ceil(split_bytes / self.size), 1)
+
+
 class Output(NamedTuple):
     """OutputOptions, parsed and checked."""
 
@@ -69,9 +86,7 @@ class Output(NamedTuple):
         place = Place.of(path)
         if options.name is not None and not place.file:
             place = Place(folder_by_name(path, options.name))
-        values.at_least("--shards", options.shards, 1)
-        if options.shards and options.shard_size:
-            raise UsageError("give --shards or --shard-size, not both")
+        sharding = Sharding.of(options.shards, options.shard_size)
         implied = place.implied_compression
         compression = values.choice("--compression", options.compression or implied or "none")
         if implied and compression != implied:
@@ -82,12 +97,11 @@ class Output(NamedTuple):
             raise UsageError(f"{place.file} is one file; for several shards, give a folder as OUT")
         if options.index and compression != "none":
             raise UsageError("--index: readers seek by it, which needs uncompressed shards")
-        shard_size = values.byte_size("--shard-size", options.shard_size or DEFAULT_SHARD_SIZE)
         template = options.shard_name or names.DEFAULT_SHARD_NAME
         output = cls(
             place,
-            1 if place.file else options.shards,
-            shard_size,
+            1 if place.file else sharding.shards,
+            sharding.size,
             template,
             compression,
             options.index,
@@ -97,7 +111,7 @@ class Output(NamedTuple):
         return output
 
     def shard_count(self, split_bytes: float) -> int:
-        return self.shards or max(math.ceil(split_bytes / self.shard_size), 1)
+        return Sharding(self.shards, self.shard_size).shard_count(split_bytes)
 
     def shard_names(self, splits: Sequence[str], records: Sequence[int] = ()) -> list[str]:
         """The name of each shard, given the split of each, and if known, its number of records."""
@@ -121,10 +135,6 @@ class Output(NamedTuple):
         return found
 
 
-def _as_it_is(manifest: Manifest) -> tuple[Manifest, dict[str, bytes]]:
-    return manifest, {}
-
-
 class NothingWritten(TfrecError):
     """Every sample was skipped."""
 
@@ -143,9 +153,9 @@ class Job(NamedTuple):
     sections: Callable[[dict[str, Hashes]], list[Section]]  # given what each split has gained
     problems: list[Problem]  # found while planning
     policy: ErrorPolicy
-    watch: Callable[[Report], None] = lambda _: None
     # Given the manifest of the shards: the final manifest, and any further files.
-    finish: Callable[[Manifest], tuple[Manifest, dict[str, bytes]]] = _as_it_is
+    finish: Callable[[Manifest], tuple[Manifest, dict[str, bytes]]]
+    watch: Callable[[Report], None] = lambda _: None
     more_problems: Iterable[Problem] = ()  # too many to hold: they are read once
     earlier: Manifest = Manifest()  # the dataset that the shards are added to
 

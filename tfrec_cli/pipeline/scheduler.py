@@ -161,10 +161,8 @@ class Scheduler:
 
     def _reuse(self) -> None:
         """Keep the parts that an earlier run finished and that would come out the same today."""
-        store = storage.store_for(self._staging)
-        paths = {
-            name: storage.join(self._staging, name) for name in store.entries(self._staging)[1]
-        }
+        store, staging = storage.store_for(self._staging), Staging(self._staging)
+        paths = {name: staging.path(name) for name in staging.names()}
         found = []
         receipt_paths = [path for name, path in paths.items() if name.endswith(".receipt")]
         for data in store.overlap(storage.read, receipt_paths):
@@ -185,7 +183,7 @@ class Scheduler:
                 self._accept(receipt)
                 reached[shard] = stop
         kept = {r.part + suffix for r in self._receipts for suffix in ("", ".index", ".receipt")}
-        Staging(self._staging).remove_stale(kept)
+        staging.remove_stale(kept)
 
     def _still_holds(self, receipt: Receipt) -> bool:
         shard, start, stop = receipt.cut

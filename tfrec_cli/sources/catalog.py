@@ -134,6 +134,10 @@ class Catalog:
             for found in (*completer.declarations(), *(lists.problems if lists else ())):
                 self.add(found, number)
 
+    @property
+    def has_only_records(self) -> bool:
+        return len(self.stored) == len(self.labels.sources)
+
     def read_as(self, kind: str) -> bool:
         return kind in self._kind_names
 

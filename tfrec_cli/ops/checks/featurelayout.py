@@ -60,15 +60,19 @@ def _judge_types(types: Mapping[str, Counter[str]], tally: Tally) -> Judged:
             yield from ((split, keys, faults[one]) for one in sorted(faults.keys() & keys.types))
 
 
-def presence(counts: Counter[Mark]) -> Counter[str]:
+def _presence(counts: Counter[Mark]) -> Counter[str]:
     present: Counter[str] = Counter()
     for keys, count in marks_in(counts, Keys):
         present.update({key: count for key, _ in keys.types})
     return present
 
 
+def keys_in(tally: Tally) -> set[str]:
+    return {key for counts in tally.values() for key in _presence(counts)}
+
+
 def _judge_presence(check: ContentCheck, split: str, counts: Counter[Mark]) -> Judged:
-    layouts, present = marks_in(counts, Keys), presence(counts)
+    layouts, present = marks_in(counts, Keys), _presence(counts)
     total = sum(count for _, count in layouts)
     records = f"of the {total:,} records of {split}"
     essential = [check.spec.key(role) for role in ("image", "label")] if check.spec else []
@@ -152,7 +156,7 @@ def _amount(length: Length) -> str:
 
 def judge_expected(expected: Mapping[str, Expected], tally: Tally) -> Judged:
     """A feature that is in no record at all is left to the caller, as it has no place."""
-    anywhere = {key for counts in tally.values() for key in presence(counts)}
+    anywhere = keys_in(tally)
     required = {key for key in anywhere if key in expected and expected[key].is_required}
     never_null = {key for key, one in expected.items() if one.length and not one.is_feature_list}
     for split, counts in tally.items():

@@ -15,7 +15,7 @@ from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.ops.checks import twins
 from tfrec_cli.ops.checks.census import RecordCensus
 from tfrec_cli.ops.checks.classnames import order_fault
-from tfrec_cli.ops.checks.featurelayout import presence
+from tfrec_cli.ops.checks.featurelayout import keys_in
 from tfrec_cli.ops.checks.groups import group_records, with_grays
 from tfrec_cli.ops.checks.ledger import UNPARSED, Ledger, Row, id_key, id_text
 from tfrec_cli.ops.checks.near import near_pairs
@@ -104,7 +104,7 @@ def check_whole_dataset(
     shards: Sequence[ShardContent],
     findings: Findings,
     listener: Listener,
-    model: "ModelFiles | None" = None,
+    model: "ModelFiles | None",
 ) -> Judgement:
     census = RecordCensus([shard.ledger for shard in shards], check)
     for shard in shards:
@@ -173,8 +173,7 @@ def _list_each(census: RecordCensus, findings: Findings) -> None:
 
 def _of_no_record(census: RecordCensus) -> Iterator[Finding]:
     check, spec = census.check, census.check.spec
-    present = {key for counts in census.tally.values() for key in presence(counts)}
-    for key in sorted((check.expected or {}).keys() - present):
+    for key in sorted((check.expected or {}).keys() - keys_in(census.tally)):
         yield finding("unexpected-features", check.name, f'"{key}" is expected, and in no record')
     if spec and spec.images and census.has_examples and not census.facts["image"].any():
         yield finding("no-image", check.name, f'"{spec.images[0].key}" is empty in every record')

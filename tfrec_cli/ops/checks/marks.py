@@ -11,7 +11,7 @@ from tfrec_cli.features.kind import RecordCheck
 from tfrec_cli.features.label import (
     IGNORED_CLASS,
     NO_CLASS,
-    UNLABELLED_ID,
+    UNLABELLED,
     has_label_lists,
     labels_of,
 )
@@ -20,7 +20,6 @@ from tfrec_cli.features.spec import FeatureSpec
 NULL = "null"  # the type of a feature that has no kind
 VALUES, BYTES = "value", "byte"
 OTHER_SIZE = -1  # stands for all further lengths of a feature that has very many
-_UNLABELLED = (UNLABELLED_ID, "")
 MOST_MASK_CLASSES = 256  # with more, it holds depths or instances
 
 
@@ -104,13 +103,11 @@ def class_uses(record: RecordCheck) -> list[ClassUse]:
     """Those of a record's image and objects."""
     example, spec = record.example, record.spec
     labels = dict.fromkeys(labels_of(example, spec))
-    uses = [ClassUse("label", one) for one in labels if one not in _UNLABELLED]
+    uses = [ClassUse("label", one) for one in labels if one not in UNLABELLED]
     if spec.key("object_label") or spec.key("object_name"):
         objects = spec.numbers(example, "object_label") or spec.values(example, "object_name")
         uses += (
-            ClassUse("object_label", one)
-            for one in dict.fromkeys(objects)
-            if one not in _UNLABELLED
+            ClassUse("object_label", one) for one in dict.fromkeys(objects) if one not in UNLABELLED
         )
     return uses
 

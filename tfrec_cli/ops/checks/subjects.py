@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tfrec_cli.core.hashes import hash_of
 from tfrec_cli.editing.recordclasses import classes_of_objects, image_classes
 from tfrec_cli.features.boxes import as_fractions, corners_of, has_boxes, object_names, uneven_lists
-from tfrec_cli.features.label import UNLABELLED_ID, label_name_of
+from tfrec_cli.features.label import UNLABELLED, UNLABELLED_ID, label_name_of
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images.draw import drawable
 from tfrec_cli.images.geometry import Size, pixel_window
@@ -45,7 +45,7 @@ def subjects_of(example: Example, spec: RecordSpec, size: Size) -> Iterator[Subj
         return Subject(number, name, window, hash_of(repr((reading, window)).encode()))
 
     label = image_classes(example, spec)
-    is_labelled = not isinstance(label, tuple) and label not in (None, UNLABELLED_ID, "")
+    is_labelled = not isinstance(label, tuple) and label not in (None, *UNLABELLED)
     if is_labelled or not has_boxes(spec):
         yield subject(PICTURE, label_name_of(example, spec) if is_labelled else None, (0, 0, *size))
     if not has_boxes(spec) or uneven_lists(example, spec):

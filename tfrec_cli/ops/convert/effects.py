@@ -52,7 +52,7 @@ def _rules(
     yield ("exif",), not of_images, "the source has no image files"
     has_files = any(field.kind == "file" for field in found)
     yield ("check",), not (of_images or has_files), "the source has no image files"
-    are_stored = len(catalog.stored) == len(catalog.labels.sources)
+    are_stored = catalog.has_only_records
     yield ("exif",), are_stored, "the images in records stay as TensorFlow sees them"
     yield ("unannotated",), are_stored, "records are kept as they are; see --where"
     kept = "the boxes of records that keep their keys are not checked; see --drop"

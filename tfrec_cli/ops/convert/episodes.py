@@ -108,7 +108,7 @@ class EpisodeDesign(SchemaDesign):
             raise TfrecError(f'"{field.name}" is {own.conflict or own.origin}', ways=[way])
         if unknown:
             self._listener.note(f'"{field.name}" is {own.origin}; each step keeps its own length')
-        is_moved = any(step.is_geometric for step in recipe.steps)
+        is_moved = recipe.moves
         if doubt and (recipe.invents_values if doubt.matters_at == "recolour" else is_moved):
             raise UnknownKind.of(self._specs[field.name])
 

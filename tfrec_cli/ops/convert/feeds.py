@@ -145,7 +145,7 @@ def _shuffles(options: ParsedOptions, catalog: Catalog) -> bool:
     """Records keep their order, unless they are merged, copied, cut short or given a seed."""
     if options.shuffle is not None:
         return options.shuffle
-    are_stored = len(catalog.stored) == len(catalog.labels.sources)
+    are_stored = catalog.has_only_records
     are_merged = any(len(sources) > 1 for sources in catalog.sources_of.values())
     return not are_stored or are_merged or options.copies > 1 or bool(options.limit or options.seed)
 

@@ -167,7 +167,7 @@ class OwnKeysDesign(Design):
         if not (self.description and (recipe := self._given_recipe)):
             return self.description
         features, changed = {one.layout.key: one for one in self.description.features}, {}
-        moves, first = any(step.is_geometric for step in recipe.steps), self._report.shared_shape()
+        moves, first = recipe.moves, self._report.shared_shape()
         for old, new in self._keys.items():
             spec = self.spec[old]
             if new not in features or not spec.layout:

@@ -168,7 +168,7 @@ class ConvertRun:
 
             return EpisodeDesign(parsed, catalog, self.earlier, listener)
         own = {None, *(_schema_of_steps(one.form.spec) for one in catalog.stored.values())}
-        if len(catalog.stored) == len(self._sources) and parsed.reading.schema in own:
+        if catalog.has_only_records and parsed.reading.schema in own:
             from tfrec_cli.ops.convert.ownkeys import OwnKeysDesign, have_one_layout, own_schema
 
             if options := self._parsed.needing_a_schema:
@@ -225,9 +225,10 @@ class ConvertRun:
             sections,
             catalog.problems,
             parsed.policy,
-        )
-        job = job._replace(
-            watch=self._design.watch, finish=self._finish, more_problems=dropped, earlier=earlier
+            finish=self._finish,
+            watch=self._design.watch,
+            more_problems=dropped,
+            earlier=earlier,
         )
         self._claim.take()
         destination = self._destination
@@ -265,7 +266,7 @@ class ConvertRun:
             from tfrec_cli.ops.convert.choose import select
 
             # Of records, a new dataset counts all that it lacks as dropped.
-            hashes = bool(self.earlier) or len(catalog.stored) < len(self._sources)
+            hashes = bool(self.earlier) or not catalog.has_only_records
             plain = self._plain_design()
             select(choice, parsed, catalog, plain, self._executor, listener, hashes_left_out=hashes)
         return choice

@@ -13,8 +13,8 @@ from tfrec_cli.core.diagnostics import Listener
 from tfrec_cli.core.sample import BARE, CLIP, IMAGE, Array, Blob, Deferred, Sample
 from tfrec_cli.features.clip import hash_of_files
 from tfrec_cli.features.kind import classes_of_source
-from tfrec_cli.ops.convert.choose import SamplePart, parts_of
 from tfrec_cli.ops.convert.encoder import Encoder
+from tfrec_cli.ops.convert.sampleparts import SamplePart, parts_of
 from tfrec_cli.ops.convert.work import SampleFeed, read_records, runs_in_files
 from tfrec_cli.ops.select.screen import run_on_parts
 from tfrec_cli.ops.split.traits import (

@@ -12,8 +12,8 @@ from tfrec_cli.features.spec import COLUMN, FeatureSpec, RecordSpec
 from tfrec_cli.features.value import typed_values
 from tfrec_cli.meaning.overrides import Overrides
 from tfrec_cli.meaning.resolve import Declared, resolve
-from tfrec_cli.ops.convert.choose import parse_each, payloads_of
 from tfrec_cli.ops.convert.design import Design
+from tfrec_cli.ops.convert.sampleparts import parse_each, payloads_of
 from tfrec_cli.ops.convert.work import SampleFeed, SampleWork
 from tfrec_cli.pipeline.executors.base import Executor, Tick
 from tfrec_cli.pipeline.executors.running import run_all

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from tfrec_cli.pipeline.executors.base import Executor, Tick
+from tfrec_cli.pipeline.executors.base import Executor, Tick, no_tick
 from tfrec_cli.pipeline.executors.running import run_all
 from tfrec_cli.sources.samples import Samples
 from tfrec_cli.storage.versions import refuse_changed
@@ -15,7 +15,7 @@ def refuse_changed_files(splits: Iterable[Samples], executor: Executor, *, is_re
     for samples in splits:
         rows = range(len(samples.sizes))
         if is_remote or len(rows) <= _PART_SAMPLES // 10:
-            _check(samples, lambda _: None)
+            _check(samples, no_tick)
             continue
         step = min(-(-len(rows) // executor.workers), _PART_SAMPLES)
         parts = [samples.take(rows[start : start + step]) for start in rows[::step]]

@@ -1,6 +1,5 @@
 """`convert`'s work: reading some samples' bytes, and giving their records in order."""
 
-import hashlib
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain, pairwise
@@ -217,10 +216,6 @@ class SampleFeed:
 
     def __len__(self) -> int:
         return len(self.entries)
-
-    def fingerprint(self) -> tuple[str, bytes, bytes, bytes]:
-        order = hashlib.sha256(array("q", self.entries)).digest()
-        return self.split, order, self.samples.identity(), self.encoder.fingerprint()
 
     def source_sizes(self) -> Iterator[int]:
         return map(self.samples.sizes.__getitem__, self._indices(self.entries))

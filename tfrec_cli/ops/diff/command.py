@@ -81,13 +81,13 @@ def run(options: DiffOptions, listener: Listener) -> DiffResult:
         del digests
         features, examples = _changed_features(old, new, pairs), _examples(old, new, pairs)
         classes = _changed_classes(*map(classes_of, datasets))
-    moved = len(pairs.moved[0]) + int(pairs.changed_and_moved)
-    counts = len(pairs.added), len(pairs.removed), len(pairs.changed[0]), moved
+    moved = len(pairs.moved[0]) + pairs.changed_and_moved
+    added, removed, changed = len(pairs.added), len(pairs.removed), len(pairs.changed[0])
     return DiffResult(
-        same=not (any(counts) or classes),
-        added=len(pairs.added),
-        removed=len(pairs.removed),
-        changed=len(pairs.changed[0]),
+        same=not (added or removed or changed or moved or classes),
+        added=added,
+        removed=removed,
+        changed=changed,
         moved=moved,
         unchanged=pairs.unchanged,
         old_records=len(old),

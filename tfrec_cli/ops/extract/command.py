@@ -23,12 +23,7 @@ from tfrec_cli.images.arrayfiles import read_mean
 from tfrec_cli.meaning.overrides import Overrides
 from tfrec_cli.meaning.resolve import resolve_dataset
 from tfrec_cli.ops.extract.coco import CocoExport
-from tfrec_cli.ops.extract.containers.sharded import (
-    CONTAINERS,
-    ContainerExport,
-    Sharding,
-    first_records,
-)
+from tfrec_cli.ops.extract.containers.sharded import CONTAINERS, ContainerExport, first_records
 from tfrec_cli.ops.extract.crops import CropsExport
 from tfrec_cli.ops.extract.detection import DetectionExport
 from tfrec_cli.ops.extract.episodes.choice import WITH_RATES, timed_export
@@ -51,6 +46,7 @@ from tfrec_cli.ops.extract.workers import Outcome, Preparation, prepared_here
 from tfrec_cli.ops.extract.yolo import YoloExport, YoloObbExport
 from tfrec_cli.ops.select.options import Selection, SelectionOptions
 from tfrec_cli.pipeline.executors.base import Executor, InlineExecutor
+from tfrec_cli.pipeline.output import Sharding
 from tfrec_cli.pipeline.scan import reading_executor
 
 STDOUT = "-"
@@ -190,8 +186,7 @@ def _export_of_steps(
     listener: Listener,
 ) -> Export[Any]:
     if not spec.specs:
-        for shard in dataset.shards[:1]:
-            next(shard.payloads(), None)  # damage is the likelier cause
+        _raise_damage(dataset)
     if options.draw or options.add_mean:
         raise TfrecError(
             f"{dataset.name}: --draw and --add-mean are not for episodes",
@@ -287,13 +282,18 @@ def _mean(text: str | None) -> Array | None:
 def _require_images(spec: RecordSpec, dataset: ShardSet) -> None:
     if spec.images:
         return
-    for shard in dataset.shards[:1]:
-        next(shard.payloads(), None)  # damage is the likelier cause
+    _raise_damage(dataset)
     raise TfrecError(
         f"{dataset.name}: no images were found in the records; --image-key names them",
         spec.undecided,
         [Way("to write every feature as JSON", {"as_": "jsonl", "name": None, "draw": None})],
     )
+
+
+def _raise_damage(dataset: ShardSet) -> None:
+    """Where nothing was found, damage is the likelier cause."""
+    for shard in dataset.shards[:1]:
+        next(shard.payloads(), None)
 
 
 def _require_annotations(kind: str, spec: RecordSpec, dataset: ShardSet) -> None:

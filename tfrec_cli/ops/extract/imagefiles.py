@@ -24,7 +24,7 @@ from tfrec_cli.images.colour import fitted_mean
 from tfrec_cli.images.draw import Canvas
 from tfrec_cli.images.formats import describe_impostor, sniff, suffix_for
 from tfrec_cli.images.geometry import Size
-from tfrec_cli.images.pixels import Pixels, as_array, eight_bit, encode, shape_of
+from tfrec_cli.images.pixels import Pixels, as_array, eight_bit, encode, fits_png, shape_of
 from tfrec_cli.images.tiff import encode_bands
 from tfrec_cli.images.turntags import without_turn
 from tfrec_cli.ops.extract.export import Export, ExportRecord, Prepared
@@ -161,7 +161,7 @@ class ImageExporter(NamedTuple):
         pixels = as_array(found)
         wanted, (height, width, bands) = FORMAT_OF_SUFFIX.get(name.suffix.lower()), pixels.shape
         is_asked = name.picks_format or self.spec[feature.key].encoding == "raw"
-        is_deep = bands > {"uint8": 4, "uint16": 1}.get(pixels.dtype.name, 0)
+        is_deep = not fits_png(pixels)
         if wanted == "npy" and (name.picks_format or (is_asked and is_deep)):
             return ImageFile(name.for_format(wanted), npy_bytes(pixels), (width, height))
         if wanted == "tiff" and is_asked and is_deep and find_spec("tifffile"):

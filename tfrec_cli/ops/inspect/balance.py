@@ -33,7 +33,8 @@ def class_weights(collected: DatasetStats, listener: Listener) -> dict[str, floa
         found = sorted(pixels.keys() - {IGNORED_CLASS, UNLABELLED_ID} | named.keys())
         names = [mask_class_name(value, spec) for value in found]
         counts = +Counter(dict(zip(names, map(pixels.__getitem__, found), strict=True)))
-    if counts and collected.examined < (records := sum(collected.records.values())):
+    if counts and collected.is_sample:
+        records = sum(collected.records.values())
         listener.note(f"class_weights takes all records, which --limit {2 * records} examines")
         return None
     if len(counts) < 2:

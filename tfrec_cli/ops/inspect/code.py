@@ -126,8 +126,7 @@ class ImageDecoding(NamedTuple):
 def may_be_absent(key: str, stats: FeatureProfile, collected: DatasetStats) -> bool:
     """The manifest knows of records that were not examined."""
     parsed = collected.payloads.parsed
-    is_sample = collected.examined < sum(collected.records.values())
-    return stats.present < parsed or (is_sample and collected.spec[key].optional)
+    return stats.present < parsed or (collected.is_sample and collected.spec[key].optional)
 
 
 def plain_tensors(collected: DatasetStats) -> dict[str, str]:

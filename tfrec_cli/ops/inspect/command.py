@@ -129,7 +129,7 @@ def run(options: InspectOptions, listener: Listener, *, decodes: bool = True) ->
         if page:
             collected.findings.extend(dataset.findings)
             check_whole_dataset(check, collected.contents, collected.findings, listener, model)
-            _write_page(page, result, collected, check)
+            _write_page(page, result, collected)
     return result
 
 
@@ -165,12 +165,10 @@ def _mixtures(collected: DatasetStats) -> Iterator[str]:
             yield f'"{key}" mixes 8 and 16 bits, and the reader scales all to {dtype}'
 
 
-def _write_page(
-    path: str, result: InspectResult, collected: DatasetStats, check: ContentCheck
-) -> None:
+def _write_page(path: str, result: InspectResult, collected: DatasetStats) -> None:
     from tfrec_cli.ops.inspect.page import render_page
 
-    page = render_page(result, collected, check)
+    page = render_page(result, collected)
     with storage.store_for(path).create(path) as file:
         file.write(page)
 
@@ -234,7 +232,7 @@ def _summary(
         records_source=collected.records_source,
         splits={split: splits[split] for split in sorted(splits, key=_split_rank)},
         examined=collected.examined,
-        sampled=collected.examined < splits.total(),
+        sampled=collected.is_sample,
         payload=stats.payload,
         payload_bytes=[min(sizes, default=0), max(sizes, default=0)],
         unparsed=stats.others,

@@ -14,7 +14,6 @@ from tfrec_cli import storage
 from tfrec_cli.core.diagnostics import CODES, MODEL_CODES, Finding
 from tfrec_cli.core.text import human_size, plural, printable, some_of
 from tfrec_cli.features.spec import RecordSpec
-from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.ops.inspect import charts, episodetext
 from tfrec_cli.ops.inspect.stats import DatasetStats
 from tfrec_cli.ops.inspect.strips import episode_card
@@ -74,7 +73,7 @@ class ClassSection(NamedTuple):
     largest: dict[str, int]  # by split
 
 
-def render_page(summary: Any, collected: DatasetStats, check: ContentCheck) -> bytes:
+def render_page(summary: Any, collected: DatasetStats) -> bytes:
     tally, spec, splits = collected.tally, collected.spec, list(summary.splits)
     assert tally
     groups = list(_finding_groups(collected, is_sample=summary.sampled))

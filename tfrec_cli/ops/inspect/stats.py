@@ -83,6 +83,10 @@ class DatasetStats:
     channels: ChannelStats | None = None
     tally: PageTally | None = None
 
+    @property
+    def is_sample(self) -> bool:
+        return self.examined < sum(self.records.values())
+
 
 def collect_stats(
     dataset: ShardSet,

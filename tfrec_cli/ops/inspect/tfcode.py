@@ -215,7 +215,7 @@ def _opening(dataset: ShardSet, collected: DatasetStats) -> tuple[list[str], lis
 def _parsers(name: str, table: dict[str, FeatureProfile], collected: DatasetStats) -> Iterator[str]:
     yield f"{name} = {{"
     in_sequence = name == "FEATURE_LISTS"
-    if not in_sequence and collected.examined < sum(collected.records.values()):
+    if not in_sequence and collected.is_sample:
         for spec in collected.spec.specs.values():
             if spec.optional and spec.key not in table:  # only the manifest knows of it
                 yield f"    {literal(spec.key)}: tf.io.RaggedFeature({_TYPES[str(spec.type)]}),"

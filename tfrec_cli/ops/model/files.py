@@ -61,7 +61,7 @@ def _weights_in(folder: Path) -> list[Path]:
 
 
 def _from_hub(name: str, listener: Listener) -> Path:
-    """A copy from an earlier run is used without asking the hub."""
+    """A copy from an earlier run is used without asking the hub, if its weights are one file."""
     hub = require("huggingface_hub", "model", "--model")
     if Path(name).is_file():
         raise TfrecError(f"--model: {name} is a file; give the folder that has {_CONFIG}")

@@ -1,4 +1,4 @@
-"""Choosing records by `--where`, `--sample` and `--drop`, for every command that has them.
+"""The options that choose records, as given and as parsed.
 
 This module only reads the options. The others import protobuf, which plain `count` does without.
 """
@@ -17,9 +17,9 @@ from tfrec_cli.core.diagnostics import (
     MODEL_CODES,
     WARNING,
     Fault,
+    unknown_code,
 )
 from tfrec_cli.core.errors import UsageError
-from tfrec_cli.core.text import suggestion
 from tfrec_cli.core.values import USUAL_MODEL
 from tfrec_cli.meaning.overrides import Overrides
 from tfrec_cli.ops.select.conditions import Condition, Grouping, parse_conditions, parse_groupings
@@ -59,10 +59,10 @@ class Selection(NamedTuple):
     share: float
     codes: tuple[str, ...]
     seed: int
-    mild_codes: tuple[str, ...] = ()  # the errors that are dropped where they are only warnings
-    groupings: tuple[Grouping, ...] = ()  # for GROUP_LEAK
-    per_class: int = 0
-    model: str | None = None  # for MODEL_CODES
+    mild_codes: tuple[str, ...]  # the errors that are dropped where they are only warnings
+    groupings: tuple[Grouping, ...]  # for GROUP_LEAK
+    per_class: int
+    model: str | None  # for MODEL_CODES
 
     @classmethod
     def of(cls, options: SelectionOptions, *, splits_groups: bool = False) -> "Selection":
@@ -138,7 +138,5 @@ def _codes(word: str) -> list[str]:
         advice = _OTHER_CURES.get(word, cure or "see tfrec verify")
         raise UsageError(f'--drop: "{word}" is about files, and not about a record; {advice}')
     if word not in CODES:
-        known = [*_OF_RECORDS, *_GROUPS]
-        hint = suggestion(word, known) or f" (there are: {', '.join(known)})"
-        raise UsageError(f'--drop: verify has no code "{word}"{hint}')
+        raise unknown_code("--drop", word, [*_OF_RECORDS, *_GROUPS])
     return [word]

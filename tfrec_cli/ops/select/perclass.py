@@ -11,8 +11,11 @@ from tfrec_cli.core.errors import UsageError
 from tfrec_cli.core.text import plural, some_of
 from tfrec_cli.core.values import is_held_out
 from tfrec_cli.dataset.spans import OffsetIndex
-from tfrec_cli.editing.recordclasses import class_keys, classes_of_objects, image_classes
-from tfrec_cli.features.label import UNLABELLED_ID, as_tuple
+from tfrec_cli.editing.recordclasses import (
+    all_classes,
+    class_keys,
+)
+from tfrec_cli.features.label import UNLABELLED
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.ops.select.options import Selection
 from tfrec_cli.pipeline.executors.base import Executor, Tick
@@ -85,5 +88,4 @@ def _classes_in(spec: RecordSpec, file: OffsetIndex, tick: Tick) -> list[Classes
 
 
 def _classes(spec: RecordSpec, example: Example) -> Classes:
-    own = (*as_tuple(image_classes(example, spec)), *classes_of_objects(example, spec))
-    return frozenset(own) - {UNLABELLED_ID, ""}
+    return frozenset(all_classes(spec, example)).difference(UNLABELLED)

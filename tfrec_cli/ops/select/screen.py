@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from functools import partial
 from itertools import compress, count
 from operator import gt, not_
+from random import Random
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 from tfrec_cli.core.diagnostics import LINT_CODES, RANKED_CODES, Listener, Problem
@@ -39,7 +40,7 @@ from tfrec_cli.ops.select.where import (
 from tfrec_cli.ops.split.options import Splitting
 from tfrec_cli.pipeline.executors.base import Executor, Tick
 from tfrec_cli.pipeline.executors.running import run_all
-from tfrec_cli.pipeline.shuffle import left_out, rng_for
+from tfrec_cli.pipeline.shuffle import rng_for
 from tfrec_cli.records.block import Lookup, RecordBlock
 from tfrec_cli.records.example import Example
 
@@ -197,7 +198,7 @@ class Screen:
         parts: Sequence[RecordPart],
         executor: Executor,
         listener: Listener,
-        divided: str | None = None,
+        divided: str | None,
     ) -> None:
         selection, self._rules, self.parts = rules.selection, rules, parts
         self.flags = [bytearray(b"\1") * len(part) for part in parts]
@@ -265,7 +266,7 @@ class Screen:
             joined = bytearray().join(group)
             members = array("q", compress(count(), joined))
             codes = array("i", compress(classes[split], joined)) if classes else bytes(len(members))
-            for number in left_out(codes, share, rng_for(seed, f"sample of {split}")):
+            for number in _unsampled(codes, share, rng_for(seed, f"sample of {split}")):
                 joined[members[number]] = 0
             for flags in group:
                 flags[:] = joined[: len(flags)]
@@ -344,3 +345,21 @@ class Screen:
 
 def nothing_left(name: str, remarks: Iterable[str]) -> TfrecError:
     return TfrecError(f"{name}: no record is left, so nothing is written; {'; '.join(remarks)}")
+
+
+def _unsampled(label_codes: Sequence[int], share: float, rng: Random) -> Iterator[int]:
+    """The samples that are not in a stratified share. Each class's rounding goes to the next."""
+    order = array("q", range(len(label_codes)))
+    rng.shuffle(order)
+    by_class: dict[int, array[int]] = {}
+    for index in order:
+        by_class.setdefault(label_codes[index], array("q")).append(index)
+    total = kept = 0
+    for _, members in sorted(by_class.items()):
+        total += len(members)
+        quota, rest = (int(len(members) * part + 1e-9) for part in (share, 1 - share))
+        others = total - kept - len(members) + rest
+        is_behind = kept + quota - total * share <= others - total * (1 - share)
+        quota += is_behind and quota + rest < len(members)
+        kept += quota
+        yield from members[quota:]

@@ -115,8 +115,16 @@ def run(options: ShardOptions, listener: Listener) -> WriteResult:
             )
             shards, policy = planner.plan(dataset), ErrorPolicy(has_option=False)
             sections = partial(new_sections, inputs, planner.removed)
-            job = Job(shards, step, draft, sections, planner.problems, policy)
-            job = job._replace(more_problems=planner.dropped, finish=finish)
+            job = Job(
+                shards,
+                step,
+                draft,
+                sections,
+                planner.problems,
+                policy,
+                finish,
+                more_problems=planner.dropped,
+            )
             return write_dataset(job, output, destination, executor, listener)
 
         try:

@@ -44,7 +44,7 @@ def ranges(starts: Array, lengths: Array) -> Array:
 
 
 def stratify(
-    table: GroupCounts, shares: Sequence[float], tolerance: float, *, fills: bool = True
+    table: GroupCounts, shares: Sequence[float], tolerance: float, *, fills: bool
 ) -> Array:
     """The number of each group's split. With `fills`, each split gets a group.
 

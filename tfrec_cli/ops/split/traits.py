@@ -9,15 +9,16 @@ import numpy as np
 from tfrec_cli.core.copynames import original_of
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.text import as_bytes
-from tfrec_cli.editing.recordclasses import class_keys, classes_of_objects, image_classes
+from tfrec_cli.editing.recordclasses import (
+    all_classes,
+    class_keys,
+)
 from tfrec_cli.editing.recordhashes import images_in, names_in
-from tfrec_cli.features.label import as_tuple
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.ops.checks.record import digest_of, digests_of_each
 from tfrec_cli.ops.select.screen import RecordPart
 from tfrec_cli.pipeline.executors.base import Tick
 from tfrec_cli.records.block import Lookup, RecordBlock
-from tfrec_cli.records.example import Example
 
 # Digests, with 0 for none. `own` tells apart the samples that have neither a name nor an image.
 IDENTITY = [("name", "u8"), ("image", "u8"), ("own", "u8")]
@@ -75,12 +76,8 @@ def record_identities(block: RecordBlock, spec: RecordSpec) -> Array:
 
 def traits_of_records(spec: RecordSpec, part: RecordPart, tick: Tick) -> Traits:
     found = []
-    classes = Lookup(class_keys(spec), partial(_classes, spec))
+    classes = Lookup(class_keys(spec), partial(all_classes, spec))
     for block, _ in part.blocks():
         found.append(Traits.of(record_identities(block, spec), classes.over(block)))
         tick(len(block))
     return Traits.joined(found)
-
-
-def _classes(spec: RecordSpec, example: Example) -> SampleClasses:
-    return *as_tuple(image_classes(example, spec)), *classes_of_objects(example, spec)

@@ -20,9 +20,10 @@ from tfrec_cli.core.diagnostics import (
     damage_finding,
     finding,
     no_records,
+    unknown_code,
 )
 from tfrec_cli.core.errors import Damage, UsageError, describe_os_error
-from tfrec_cli.core.text import plural, some_of, suggestion
+from tfrec_cli.core.text import plural, some_of
 from tfrec_cli.dataset.finder import DatasetOptions, ShardSet, find_dataset, pipes_copied
 from tfrec_cli.dataset.recordkeys import Numbering
 from tfrec_cli.dataset.reports import refuse_name_of_shard, refuse_to_replace_input
@@ -95,10 +96,10 @@ class VerifyResult:
     records: int
     files: int
     findings: list[Finding]
-    notes: list[str] = field(default_factory=list)
-    splits: dict[str, int] = field(default_factory=dict)  # the records of each
-    counts: dict[str, int] = field(default_factory=dict)  # the findings of each code, listed or not
-    leaked: dict[str, float] = field(default_factory=dict)  # the share of each held-out split
+    notes: list[str]
+    splits: dict[str, int]  # the records of each
+    counts: dict[str, int]  # the findings of each code, listed or not
+    leaked: dict[str, float]  # the share of each held-out split
 
     def __bool__(self) -> bool:
         return self.ok
@@ -176,8 +177,7 @@ def _with_keys(findings: Findings, numbering: Numbering | None) -> Iterator[Find
 def _ignored(options: VerifyOptions) -> set[str]:
     codes = {word.lower() for word in values.names(options.ignore)}
     for word in sorted(codes - CODES.keys()):
-        hint = suggestion(word, CODES) or f" (there are: {', '.join(CODES)})"
-        raise UsageError(f'--ignore: verify has no code "{word}"{hint}')
+        raise unknown_code("--ignore", word, CODES)
     return codes
 
 

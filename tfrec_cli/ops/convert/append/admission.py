@@ -6,6 +6,7 @@ from itertools import repeat
 
 import numpy as np
 
+from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import CODES, RANKED_CODES
 from tfrec_cli.core.errors import TfrecError, Way
 from tfrec_cli.core.sample import Array
@@ -15,10 +16,10 @@ from tfrec_cli.dataset.samplehashes import Section
 from tfrec_cli.ops.convert.append.earlier import OldDataset
 from tfrec_cli.ops.convert.append.known import KnownSamples, hash_samples
 from tfrec_cli.ops.convert.append.relatives import CONFLICT, LOOKS_AT_RECORDS, OldRecords, Relatives
-from tfrec_cli.ops.convert.choose import SamplePart
 from tfrec_cli.ops.convert.feeds import Choice, Members
 from tfrec_cli.ops.convert.options import ParsedOptions
 from tfrec_cli.ops.convert.run import Setting
+from tfrec_cli.ops.convert.sampleparts import SamplePart
 from tfrec_cli.ops.convert.work import SampleFeed
 from tfrec_cli.ops.select.options import DUPLICATE, GROUP_LEAK, LEAK, NEAR_DUPLICATE, NEAR_LEAK
 from tfrec_cli.ops.split.deal import Earlier
@@ -161,8 +162,7 @@ class Admission:
         self._choice.left_out.append(Section("", "dropped", as_hashes(self._new.rows, flags)))
 
     def _leak(self, flags: Array, code: str, targets: Array) -> TfrecError:
-        given = self._options.drop
-        changes = {"drop": [*([given] if isinstance(given, str) else given), code]}
+        changes = {"drop": [*values.names(self._options.drop), code]}
         cause = f" would go into {targets[flags.argmax()]}, and {_MESSAGES[code]}"
         return self._stop(flags, cause, [Way("to leave such samples out, and list them", changes)])
 

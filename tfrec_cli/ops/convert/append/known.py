@@ -24,9 +24,9 @@ from tfrec_cli.dataset.samplehashes import Section
 from tfrec_cli.editing.recordhashes import hashes_of_records
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.ops.convert.append.earlier import OldDataset
-from tfrec_cli.ops.convert.choose import SamplePart, hashes_of_samples, parts_of
 from tfrec_cli.ops.convert.encoder import Encoder
 from tfrec_cli.ops.convert.options import ConvertOptions
+from tfrec_cli.ops.convert.sampleparts import SamplePart, hashes_of_samples, parts_of
 from tfrec_cli.ops.convert.work import SampleFeed
 from tfrec_cli.ops.select.screen import run_on_parts
 from tfrec_cli.pipeline.executors.base import Executor, Tick

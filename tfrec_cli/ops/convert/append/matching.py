@@ -15,9 +15,9 @@ from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.spec import FeatureSpec, merged_features
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.ops.convert.append.earlier import OldDataset, raw_size
-from tfrec_cli.ops.convert.choose import SamplePart, parse_each
 from tfrec_cli.ops.convert.design import Design
 from tfrec_cli.ops.convert.options import ConvertOptions
+from tfrec_cli.ops.convert.sampleparts import SamplePart, parse_each
 from tfrec_cli.ops.convert.work import SampleFeed
 from tfrec_cli.records.example import Example
 

@@ -18,7 +18,7 @@ from tfrec_cli.ops.checks.near import near_pairs
 from tfrec_cli.ops.checks.record import ContentCheck
 from tfrec_cli.ops.convert.append.earlier import OldDataset
 from tfrec_cli.ops.convert.append.known import NewSamples
-from tfrec_cli.ops.convert.choose import parts_of
+from tfrec_cli.ops.convert.sampleparts import parts_of
 from tfrec_cli.ops.convert.work import SampleFeed
 from tfrec_cli.ops.select.conditions import Grouping
 from tfrec_cli.ops.select.faults import add_to_ledger, ranked_faults

@@ -30,7 +30,7 @@ from tfrec_cli.features.jsonvalues import text_in
 from tfrec_cli.features.label import UNLABELLED_ID, has_label_lists
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images.arrayfiles import npy_bytes
-from tfrec_cli.images.pixels import as_array, encode
+from tfrec_cli.images.pixels import as_array, encode, fits_png
 from tfrec_cli.images.turntags import without_turn
 from tfrec_cli.ops.extract.export import has_geometry
 from tfrec_cli.pipeline.executors.base import Tick
@@ -242,8 +242,7 @@ def _form(example: Example, image: ImageStorage | None, item: bytes) -> tuple[st
         pixels = as_array(image.pixels(example, item))
     except SampleError:
         return "plain", ""
-    most_channels = {"uint8": 4, "uint16": 1}.get(pixels.dtype.name, 0)
-    return "png" if pixels.shape[2] <= most_channels else "npy", pixels.dtype.name
+    return "png" if fits_png(pixels) else "npy", pixels.dtype.name
 
 
 def _box_keys(spec: RecordSpec) -> dict[str, str]:

@@ -1,15 +1,13 @@
 """`extract --as parquet|webdataset|arrayrecord`: workers each write whole shards of a container."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tfrec_cli.core import values
 from tfrec_cli.core.diagnostics import Listener
-from tfrec_cli.core.errors import TfrecError, UsageError
+from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.imports import import_name
 from tfrec_cli.dataset.classfiles import classes_of, label_lines
 from tfrec_cli.dataset.exports import ExportLayout
@@ -24,7 +22,7 @@ from tfrec_cli.ops.extract.folder import OutputFolder
 from tfrec_cli.ops.shard.inorder import SpanFeed
 from tfrec_cli.pipeline.executors.base import Executor
 from tfrec_cli.pipeline.executors.running import run_all
-from tfrec_cli.pipeline.output import DEFAULT_SHARD_SIZE
+from tfrec_cli.pipeline.output import Sharding
 from tfrec_cli.pipeline.plan import plan_shards
 
 CONTAINERS = {
@@ -33,20 +31,6 @@ CONTAINERS = {
     "arrayrecord": "tfrec_cli.ops.extract.containers.arrayrecord:ArrayRecordContainer",
 }
 _LABELS_FILE = "labels.txt"
-
-
-class Sharding(NamedTuple):
-    """`--shards` and `--shard-size`."""
-
-    shards: int | None
-    size: int
-
-    @classmethod
-    def of(cls, shards: int | None, size: str | int | None) -> "Sharding":
-        values.at_least("--shards", shards, 1)
-        if shards and size:
-            raise UsageError("give --shards or --shard-size, not both")
-        return cls(shards, values.byte_size("--shard-size", size or DEFAULT_SHARD_SIZE))
 
 
 class _Planned(NamedTuple):
@@ -116,8 +100,7 @@ class ContainerExport:
             raise TfrecError(f'two splits would both be called "{clashing[0]}"; see --split')
         for split in splits:
             feed = SpanFeed(split, [file for file in files if file.shard.split == split], "")
-            count = self._sharding.shards or math.ceil(feed.size / self._sharding.size)
-            shards = plan_shards(feed, count) if len(feed) else []
+            shards = plan_shards(feed, self._sharding.shard_count(feed.size))
             for number, (_, start, stop) in enumerate(shards):
                 name = self._container.shard_name(words[split], number, len(shards))
                 yield _Planned(name, split, first + start, feed.spans(start, stop))

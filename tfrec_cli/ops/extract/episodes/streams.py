@@ -11,14 +11,17 @@ from tfrec_cli.core.sample import Array
 from tfrec_cli.features.image.storage import ImageStorage
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.features.steps import streams_in
-from tfrec_cli.features.tensorarrays import in_sequences, stacked_or_apart, tensor_array
+from tfrec_cli.features.tensorarrays import (
+    NUMPY_DTYPES,
+    in_sequences,
+    stacked_or_apart,
+    tensor_array,
+)
 from tfrec_cli.features.tensorlayout import TensorLayout
 from tfrec_cli.images.pixels import as_array, with_color, with_depth
 from tfrec_cli.ops.extract.export import keys_left_out
 from tfrec_cli.records.example import Example, Feature
 from tfrec_cli.records.tensors import read_tensor
-
-_DTYPES = {"bytes": object, "float": np.float32, "int64": np.int64, None: np.float32}
 
 
 def has_episodes(spec: RecordSpec) -> bool:
@@ -107,7 +110,7 @@ def _values(feature: Feature, one: FeatureSpec) -> Array:
     is_tensor = one.tensor_dtype and feature.kind == "bytes" and len(feature.values) == 1
     if is_tensor and (tensor := read_tensor(feature.values[0])) and tensor.dtype != "string":
         return np.atleast_1d(tensor.array())
-    return np.array(feature.values, _DTYPES[feature.kind])
+    return np.array(feature.values, NUMPY_DTYPES[feature.kind or "float"])
 
 
 def _picture(example: Example, one: FeatureSpec, storage: ImageStorage, item: Any) -> Array:
