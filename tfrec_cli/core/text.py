@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
 
+AN_LFS_POINTER = "a Git LFS pointer; fetch the real file with: git lfs pull"
+
 
 def as_bytes(text: str) -> bytes:
     """UTF-8, with the undecodable bytes of a file name or a key put back as they were."""
@@ -12,6 +14,14 @@ def as_bytes(text: str) -> bytes:
 
 def as_text(data: bytes) -> str:
     return data.decode("utf-8", "surrogateescape")
+
+
+def text_in(data: bytes) -> str | None:
+    try:
+        text = data.decode()
+    except UnicodeDecodeError:
+        return None
+    return text if "".join(text.split()).isprintable() else None
 
 
 def valid_text(text: str) -> str:

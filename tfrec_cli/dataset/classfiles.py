@@ -58,8 +58,7 @@ def _own_classes(path: str) -> dict[str, int] | None:
     if not (is_marked and (manifest := read_manifest(beside))):
         return None
     classes = manifest.classes
-    is_listed = classes and 0 <= max(classes.values()) <= LARGEST_LISTED_ID
-    is_own = is_manifest or (is_listed and storage.read(path) == label_lines(classes))
+    is_own = is_manifest or (_can_be_listed(classes) and storage.read(path) == label_lines(classes))
     return classes if is_own else None
 
 
@@ -128,11 +127,15 @@ def _name_of(item: Any, unique_display_names: Container[str]) -> str:
 def class_sidecars(manifest: Manifest, place: Place) -> dict[str, bytes]:
     """The files that name the classes, for trainers that do not read a manifest."""
     classes, files = manifest.classes, {}
-    if classes and 0 <= max(classes.values()) <= LARGEST_LISTED_ID:
+    if _can_be_listed(classes):
         files[place.sidecar("labels.txt")] = label_lines(classes)
     if classes and manifest.schema == "detection":
         files[place.sidecar("label_map.pbtxt")] = label_map(classes, _keypoints(manifest))
     return files
+
+
+def _can_be_listed(classes: Mapping[str, int]) -> bool:
+    return bool(classes) and 0 <= max(classes.values()) <= LARGEST_LISTED_ID
 
 
 def _keypoints(manifest: Manifest) -> list[str]:

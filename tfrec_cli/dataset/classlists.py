@@ -114,14 +114,13 @@ def _columns(lines: list[str], path: str, *, is_table: bool) -> dict[str, list[s
         rows = [row for row in ([cell.strip() for cell in row] for row in cut) if any(row)]
     except csv.Error as error:
         raise TfrecError(f"{path}: {error}") from error
-    widths = [1 + max(place for place, cell in enumerate(row) if cell) for row in rows]
-    width = Counter(reversed(widths)).most_common(1)[0][0] if rows else 0
-    start = next((place for place, own in enumerate(widths) if own >= width), 0)  # below titles
     if not rows:
         return None
-    has_header = len(rows[start]) > 1 and any(
-        _NAME_HEADER.fullmatch(_folded(c)) for c in rows[start]
-    )
+    widths = [1 + max(place for place, cell in enumerate(row) if cell) for row in rows]
+    width = Counter(reversed(widths)).most_common(1)[0][0]
+    start = next((place for place, own in enumerate(widths) if own >= width), 0)  # below titles
+    is_named = any(_NAME_HEADER.fullmatch(_folded(cell)) for cell in rows[start])
+    has_header = is_named and len(rows[start]) > 1
     is_ragged = set(widths[start:]) != {width}
     is_list = (is_ragged and width == 1) if is_table else (is_ragged or width == 1)
     if is_list and not has_header:
@@ -132,7 +131,6 @@ def _columns(lines: list[str], path: str, *, is_table: bool) -> dict[str, list[s
     first, *below = (row + [""] * (max(widths) - len(row)) for row in rows[start:])
     columns = [[row[place] for row in below] for place in range(max(widths))]
     has_ids = [bool(below) and _as_ids(column) is not None for column in columns]
-    is_named = any(_NAME_HEADER.fullmatch(_folded(cell)) for cell in first)
     if not (is_table or is_named or any(has_ids)):
         return None
     above_ids = [cell for cell, own in zip(first, has_ids, strict=False) if own]

@@ -55,10 +55,8 @@ class Shard(NamedTuple):
         if note and (difference := self.difference(records, reader.crc)):
             note(str(difference))
 
-    def payloads(
-        self, note: Callable[[str], None] | None = None
-    ) -> Iterator[tuple[Position, bytes]]:
-        for block in self.blocks(note):
+    def payloads(self) -> Iterator[tuple[Position, bytes]]:
+        for block in self.blocks():
             yield from block.placed_payloads()
 
     def difference(self, records: int, crc: int | None = None) -> Finding | None:

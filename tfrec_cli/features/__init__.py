@@ -1,4 +1,4 @@
-"""The kinds of feature. Each module has one kind, and does all that is particular to it."""
+"""The kinds of feature, their registry, and the helpers that they share."""
 
 import functools
 from typing import TYPE_CHECKING

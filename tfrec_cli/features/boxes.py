@@ -43,7 +43,6 @@ _PROPERTIES = {
     "truncated": "object_truncated",
     "pose": "object_view",
 }
-_MOVED_ROLES = (*CORNERS, "boxes", "object_mask")
 _CLASS_ROLES = ("object_label", "object_name")
 SURELY_PIXELS = 2  # a larger corner is in pixels, and not a fraction that is slightly off
 SLACK = 1e-4  # float32 rounding
@@ -227,6 +226,9 @@ class BoxesKind(FeatureKind):
         return {"bbox": boxes, "category_name": object_names(example, spec), **properties}
 
 
+_LIST_ROLES = (*BoxesKind.roles, "boxes", "object_mask")
+
+
 def large_enough(before: Geometry, recipe: Recipe, geometry: Geometry, size: Size) -> Geometry:
     """Leave out the objects under `--min-box` or `--min-visible`.
 
@@ -247,7 +249,7 @@ def large_enough(before: Geometry, recipe: Recipe, geometry: Geometry, size: Siz
 
 
 def lists_objects(feature: FeatureSpec) -> bool:
-    return feature.per_object or feature.role in (*BoxesKind.roles, *_MOVED_ROLES)
+    return feature.per_object or feature.role in _LIST_ROLES
 
 
 def fits_boxes(example: Example, spec: RecordSpec, key: str, boxes: int) -> bool:
@@ -256,7 +258,7 @@ def fits_boxes(example: Example, spec: RecordSpec, key: str, boxes: int) -> bool
     if key in ragged_keys(spec):
         sizes = values_per_object(example, spec, key)
         return sizes is not None and len(sizes) == boxes
-    if feature.role in (*BoxesKind.roles, *_MOVED_ROLES) or not (boxes and length):
+    if feature.role in _LIST_ROLES or not (boxes and length):
         return length == boxes
     return length % boxes == 0
 

@@ -14,7 +14,7 @@ from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.hashes import hash_of
 from tfrec_cli.core.sample import Array, Blob, Deferred, Label
 from tfrec_cli.core.values import ValueType
-from tfrec_cli.features.image.first import ImageKind, roles_of
+from tfrec_cli.features.image.first import completed_image, roles_of
 from tfrec_cli.features.image.series import stored_frames
 from tfrec_cli.features.kind import Conversion, ConvertSettings, Encoded, FeatureKind
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
@@ -97,16 +97,15 @@ class ClipKind(FeatureKind):
         form: ClipFormat = self.details_of[conversion.sample.source]
         images, end, rate = (_of_video if form.are_videos else _of_files)(value, form, conversion)
         encoded = roles_of(images[0]) | {"image": [image.data for image in images]}
-        encoded["media_id"] = [
-            b"%016x" % value.content
-        ]  # whatever its path is, or how it is spelled
+        # The same for a video whatever its path is, or how that is spelled.
+        encoded["media_id"] = [b"%016x" % value.content]
         if form.has_times:
             encoded["clip_start"], encoded["clip_end"] = [value.start], [round(end * MICROSECONDS)]
             encoded["frame_rate"] = [float(rate)]
         return encoded
 
     def complete(self, spec: FeatureSpec, report: Report, settings: ConvertSettings) -> FeatureSpec:
-        return ImageKind().completed(spec, report)
+        return completed_image(spec, report)
 
     def is_in(self, spec: RecordSpec) -> bool:
         return False  # `ImageKind` checks all images

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import RECORD
-from tfrec_cli.core.text import as_bytes, valid_text
+from tfrec_cli.core.text import AN_LFS_POINTER, as_bytes, valid_text
 from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.filetypes import file_type
 from tfrec_cli.features.kind import Conversion, Encoded, FeatureKind, RecordCheck
@@ -68,7 +68,7 @@ def suffix_of_file(data: bytes, name: str | None = None) -> str:
 
 def _fault(data: bytes) -> str | None:
     if data.startswith(LFS_POINTER):
-        return "is a Git LFS pointer; fetch the real file with: git lfs pull"
+        return f"is {AN_LFS_POINTER}"
     stated = int.from_bytes(data[4:_RIFF_HEAD], "little")
     if data.startswith(b"RIFF") and len(data) < stated < _UNKNOWN_SIZE:
         return f"is cut short: it has {len(data):,} of {stated + _RIFF_HEAD:,} bytes"

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tfrec_cli.core.text import text_in
 from tfrec_cli.features.filetypes import file_type
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec
 from tfrec_cli.images.formats import sniff
@@ -37,14 +38,6 @@ def json_value(feature: Feature, spec: FeatureSpec | None = None, *, brief: bool
         return None
     listed = _listed(feature.values, brief_value if brief else _whole, brief=brief)
     return listed[0] if len(listed) == 1 and not (spec and spec.per_object) else listed
-
-
-def text_in(data: bytes) -> str | None:
-    try:
-        text = data.decode()
-    except UnicodeDecodeError:
-        return None
-    return text if "".join(text.split()).isprintable() else None
 
 
 def _whole(value: Any) -> Any:

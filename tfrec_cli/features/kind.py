@@ -76,7 +76,8 @@ class Conversion:
     tile: int | None = None  # its number, if the record is one tile of the image
     in_fractions: bool = False  # the unit of its objects, once the boxes are loaded
     drawn_size: Size | None = None  # likewise, if they were drawn on a resized copy of the image
-    other_shapes: dict[str, tuple[Any, ...]] = dataclasses.field(default_factory=dict)  # of pairs
+    # Of pairs and cameras, by name.
+    other_shapes: dict[str, tuple[Any, ...]] = dataclasses.field(default_factory=dict)
     loaded: dict[Field, Any] = dataclasses.field(default_factory=dict)  # its fields so far
 
     @property
@@ -293,7 +294,7 @@ class FeatureKind:
         return {}
 
     def declaration(self, examples: Sequence[Example], spec: RecordSpec) -> Any:
-        """What `declare` gets when records are laid out anew. For a kind beside the boxes."""
+        """What `declared` gets when records are laid out anew. For a kind beside the boxes."""
 
     def as_given(self, example: Example, spec: RecordSpec, size: Size) -> Any:
         """Likewise, a record's value as `load` takes it. Places are fractions of the image."""

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 COLUMN, CONSTANT = "column", "constant"  # the roles of features that mean nothing to tfrec
 MAPS = ("mask", "depth")  # the kinds of picture that are neither blended nor recoloured
+PICTURES = ("image", *MAPS)
+PAIR_ROLES = ("format", "dtype", "height", "width", "channels")  # these describe a further image
 _DERIVED_ROLES = (
     *("format", "height", "width", "channels", "shape", "dtype", "colorspace", "sha256"),
     *("mask_format", "mask_dtype"),

@@ -1,14 +1,13 @@
 """One stream of an episode, such as its actions, or a value of the whole episode."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array, Label
 from tfrec_cli.core.text import as_bytes
-from tfrec_cli.core.values import ValueType
 from tfrec_cli.features.kind import Conversion, ConvertSettings, Encoded, FeatureKind
-from tfrec_cli.features.spec import COLUMN, FeatureSpec, RecordSpec
+from tfrec_cli.features.spec import COLUMN, FeatureSpec
 from tfrec_cli.features.tensorlayout import Sides, TensorLayout
 
 FILES, VIDEO = "image files", "video frames"  # in place of a dtype
@@ -49,8 +48,6 @@ class StreamFormat(NamedTuple):
 
 class StreamKind(FeatureKind):
     """A sample's value is an array or a list, with the steps first. It may be Deferred."""
-
-    roles: ClassVar[Mapping[str, ValueType]] = {}
 
     def declared(self, details: StreamFormat, source: int) -> Self:
         return super().declared(self.details.merged(details) if self.details else details, source)
@@ -101,6 +98,3 @@ class StreamKind(FeatureKind):
             )
             raise SampleError(message, "does-not-fit")
         conversion.omit("exact float64 arrays", len(changed) > 0)
-
-    def is_in(self, spec: RecordSpec) -> bool:
-        return False  # features.json describes what it has stored

@@ -15,6 +15,11 @@ from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.imports import require_for_sample
 from tfrec_cli.images import png
 from tfrec_cli.images.formats import (
+    BANDS_TAG,
+    BITS_TAG,
+    ORIENTATION_TAG,
+    PHOTOMETRIC_TAG,
+    PLANES_TAG,
     ImageHeader,
     check_pixel_count,
     describe_impostor,
@@ -32,8 +37,7 @@ PILLOW_TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_ORIENTATION_TAG, _BITS_TAG, _BANDS_TAG, _PLANES_TAG = 0x0112, 0x0102, 0x0115, 0x011C
-_PHOTOMETRIC_TAG, _WHITE_IS_ZERO = 0x0106, 0
+_WHITE_IS_ZERO = 0
 _FAX = ("tiff_ccitt", "group3", "group4")
 # Which files give their stored numbers, and not the shades that these stand for.
 Unscaled = Literal["none", "deep", "all"]
@@ -117,14 +121,14 @@ def _decode(data: bytes, max_pixels: int, low_bytes: bool, unscaled: Unscaled) -
         with _PILLOW_LOCK, warnings.catch_warnings(action="ignore"):
             warnings.simplefilter("error", Image.DecompressionBombWarning)
             image = Image.open(io.BytesIO(data), formats=formats)
-            tag, frames = image.getexif().get(_ORIENTATION_TAG), getattr(image, "n_frames", 1)
+            tag, frames = image.getexif().get(ORIENTATION_TAG), getattr(image, "n_frames", 1)
     check_pixel_count(image.width, image.height, max_pixels)
     orientation = tag if isinstance(tag, int) and 1 <= tag <= 8 else 1
     name, tags = str(image.format), getattr(image, "tag_v2", {})
-    bits = 16 if png.is_deep(data) else max(tags.get(_BITS_TAG, [8]))
-    lost_bands = max(tags.get(_BANDS_TAG, 0) - len(image.getbands()), 0)
+    bits = 16 if png.is_deep(data) else max(tags.get(BITS_TAG, [8]))
+    lost_bands = max(tags.get(BANDS_TAG, 0) - len(image.getbands()), 0)
     is_cut = bits > 8 and not image.mode.startswith(("I", "F"))
-    in_planes = tags.get(_PLANES_TAG) == 2  # there Pillow disregards the layout that it is given
+    in_planes = tags.get(PLANES_TAG) == 2  # there Pillow disregards the layout that it is given
     if is_cut and in_planes and image.info["compression"] == "raw":
         raise SampleError("Pillow misreads 16-bit planes in an uncompressed TIFF; save it as a PNG")
     can_swap = is_cut and not in_planes
@@ -153,7 +157,7 @@ def _stored_grays(image: Any, bits: int) -> Any:
 
     tifffile and ImageJ mark masks so. A fax has no choice, so there the shades are what was meant.
     """
-    is_inverted = image.tag_v2.get(_PHOTOMETRIC_TAG, _WHITE_IS_ZERO) == _WHITE_IS_ZERO
+    is_inverted = image.tag_v2.get(PHOTOMETRIC_TAG, _WHITE_IS_ZERO) == _WHITE_IS_ZERO
     if image.mode == "1" and is_inverted and image.info["compression"] not in _FAX:
         return image.point(lambda shade: 0 if shade else 255)
     if image.mode == "L" and (is_inverted or bits < 8):

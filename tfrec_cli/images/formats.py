@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from tfrec_cli.core.errors import SampleError
+from tfrec_cli.core.text import AN_LFS_POINTER
 
 IMAGE_SUFFIXES = frozenset(
     (
@@ -22,9 +23,17 @@ _SIGNATURES = re.compile(
     re.DOTALL,
 )
 LFS_POINTER, NUMPY_MAGIC = b"version https://git-lfs", b"\x93NUMPY"
+BITS_TAG, PHOTOMETRIC_TAG, ORIENTATION_TAG, BANDS_TAG, PLANES_TAG = (
+    258,
+    262,
+    274,
+    277,
+    284,
+)  # TIFF's
+USUAL_BANDS = 4  # the values that each pixel of `--max-pixels` stands for
 _IMPOSTORS = (
     (rb"\Z", "an empty file"),
-    (LFS_POINTER, "a Git LFS pointer; fetch the real file with: git lfs pull"),
+    (LFS_POINTER, AN_LFS_POINTER),
     (rb"(?is)(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)", "an HTML page"),
     (rb"\s*<(\?xml|svg)", "XML or SVG text"),
     (rb"/9j/|_9j_|iVBORw0KGgo|data:image/", "base64 text of an image, which must be decoded first"),
@@ -104,7 +113,7 @@ def exif_orientation(tiff: bytes) -> int:
     directory = number(4, 4)
     entries_end = min(directory + 2 + 12 * number(directory, 2), len(tiff))
     for entry in range(directory + 2, entries_end, 12):
-        if number(entry, 2) == 0x0112:
+        if number(entry, 2) == ORIENTATION_TAG:
             orientation = number(entry + 8, 4 if number(entry + 2, 2) == 4 else 2)
             return orientation if 1 <= orientation <= 8 else 1
     return 1

@@ -10,10 +10,10 @@ from tfrec_cli.images.formats import ImageHeader, exif_orientation
 
 _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # not a stuffed byte, a restart, or padding
 _NEARBY, _CHUNK = 2048, 1 << 18
-_END, _SCAN, _EXIF = 0xD9, 0xDA, 0xE1
+_END, SCAN, _EXIF = 0xD9, 0xDA, 0xE1
 _DECODABLE_FRAMES = frozenset((0xC0, 0xC1, 0xC2, 0xC9, 0xCA))
 FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_SKIPPABLE = frozenset((0xC4, 0xCC, _SCAN, 0xDB, 0xDC, 0xDD, 0xFE, *range(0xE0, 0xF0)))
+_SKIPPABLE = frozenset((0xC4, 0xCC, SCAN, 0xDB, 0xDC, 0xDD, 0xFE, *range(0xE0, 0xF0)))
 CMYK = "a CMYK JPEG, whose colours depend on the decoder"
 
 
@@ -22,7 +22,7 @@ def read_header(data: bytes, *, whole: bool = True) -> ImageHeader:
     header, orientation, scanned, position = None, 0, False, 2
     while start := _after_next_marker(data, position):
         marker = data[start - 1]
-        if marker == _END or (marker == _SCAN and not whole):
+        if marker == _END or (marker == SCAN and not whole):
             if header is None or (marker == _END and not scanned):
                 raise SampleError("a damaged JPEG: it holds no picture")
             return header._replace(orientation=orientation) if orientation > 1 else header
@@ -31,11 +31,11 @@ def read_header(data: bytes, *, whole: bool = True) -> ImageHeader:
             break
         if marker in FRAMES and header is None and position >= start + 8:
             header = _frame(marker, data[start + 2 : start + 8])
-        elif marker not in _SKIPPABLE or position < start + 2 or (marker == _SCAN and not header):
+        elif marker not in _SKIPPABLE or position < start + 2 or (marker == SCAN and not header):
             raise SampleError(f"a damaged JPEG: stray marker {marker:02X} at byte {start - 2:,}")
         elif marker == _EXIF and not orientation and data.startswith(b"Exif\0\0", start + 2):
             orientation = exif_orientation(data[start + 8 : position])
-        scanned = scanned or marker == _SCAN
+        scanned = scanned or marker == SCAN
     raise SampleError(f"a JPEG that is cut short: no end marker in its {len(data):,} bytes")
 
 

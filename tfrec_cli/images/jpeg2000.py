@@ -9,12 +9,12 @@ import numpy as np
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.imports import require_for_sample
 from tfrec_cli.core.sample import Array
-from tfrec_cli.images.formats import check_pixel_count, sniff
+from tfrec_cli.images.formats import USUAL_BANDS, check_pixel_count, sniff
 
 _START = b"\xff\x4f\xff\x51"  # the markers of a codestream, and of its sizes
 _CODESTREAM_BOX = re.compile(b"jp2c(?:.{8})?" + _START, re.DOTALL)
 _SIZES = struct.Struct(">4xIIII16xH")
-_SIGNED, _USUAL_BANDS = 0x80, 4
+_SIGNED = 0x80
 
 
 class Codestream(NamedTuple):
@@ -35,7 +35,7 @@ def beyond_pillow(data: bytes) -> Codestream | None:
     right, bottom, left, top, bands = _SIZES.unpack_from(data, start)
     depths = data[start + _SIZES.size :][: 3 * bands : 3]
     bits, is_signed = tuple(one % _SIGNED + 1 for one in depths), max(depths, default=0) >= _SIGNED
-    is_usual = bits == (16,) or (set(bits) <= {8} and bands <= _USUAL_BANDS)
+    is_usual = bits == (16,) or (set(bits) <= {8} and bands <= USUAL_BANDS)
     if is_usual and not is_signed:
         return None
     return Codestream(right - left, bottom - top, bits, is_signed)
@@ -44,7 +44,7 @@ def beyond_pillow(data: bytes) -> Codestream | None:
 def read_bands(data: bytes, stream: Codestream, max_pixels: int, *, as_stored: bool) -> Array:
     """The stored numbers, or else values that fill 8 or 16 bits, so that white stays white."""
     check_pixel_count(stream.width, stream.height, max_pixels)
-    check_pixel_count(stream.width, stream.height * len(stream.bits) // _USUAL_BANDS, max_pixels)
+    check_pixel_count(stream.width, stream.height * len(stream.bits) // USUAL_BANDS, max_pixels)
     purpose = f"reading a JPEG 2000 of {max(stream.bits)} bits"
     codecs = require_for_sample("imagecodecs", "tiff", purpose)
     try:

@@ -27,7 +27,7 @@ _LONG_HOLE = bytes(256)  # a refining scan can hold up to 1,000 bits in a row th
 _ZEROS_BEFORE_DATA = re.compile(rb"\0*+(?!\xff[^\0])")
 _FILLERS = b"\x55" * 512, b"\xaa" * 512
 _SMALLEST_SCALED = 64  # below this, simplejpeg's scales give equal sizes and it may take another
-_TABLES, _HUFFMAN, _SCAN = (0xC4, 0xCC, 0xDB, 0xDD), 0xC4, 0xDA
+_TABLES, _HUFFMAN = (0xC4, 0xCC, 0xDB, 0xDD), 0xC4
 _RESTART_INTERVAL, _RESTART = 0xDD, re.compile(rb"\xff[\xd0-\xd7]")
 _SEQUENTIAL = (0xC0, 0xC1)
 _PROGRESSIVE = 0xC2
@@ -107,7 +107,7 @@ def _lacks_restarts(data: bytes, segments: list[jpeg.Segment], header: ImageHead
     for marker, start, end, following in segments:
         if marker == _RESTART_INTERVAL:
             interval = int.from_bytes(data[start + 4 : start + 6])
-        elif marker == _SCAN and interval and unit:
+        elif marker == jpeg.SCAN and interval and unit:
             units = -(-header.width // unit[0]) * -(-header.height // unit[1])
             return len(_RESTART.findall(data, end, following)) < (units - 1) // interval
     return False
@@ -116,7 +116,7 @@ def _lacks_restarts(data: bytes, segments: list[jpeg.Segment], header: ImageHead
 def _unit_size(data: bytes, segments: list[jpeg.Segment], header: ImageHeader) -> Size | None:
     """The pixels that are coded together, if one scan holds the whole picture."""
     frames = [one.start for one in segments if one.marker in _SEQUENTIAL]
-    if not frames or sum(one.marker == _SCAN for one in segments) != 1:
+    if not frames or sum(one.marker == jpeg.SCAN for one in segments) != 1:
         return None
     factors = (
         data[frames[0] + 11 : frames[0] + 11 + 3 * header.channels : 3]
@@ -142,7 +142,7 @@ def _stripped(data: bytes, segments: list[jpeg.Segment], *, trimmed: bool = Fals
     for marker, start, end, following in segments:
         if marker in _TABLES or marker in jpeg.FRAMES:
             pieces.append(data[start:end])
-        elif marker == _SCAN:
+        elif marker == jpeg.SCAN:
             # Some cameras leave out the range of coefficients, which can only be all of them.
             pieces.append(data[start : end - 3] + b"\0\x3f\0" if is_sequential else data[start:end])
             scan = data[end:following]
@@ -164,7 +164,7 @@ def _zeroed_at(data: bytes, segments: list[jpeg.Segment]) -> int | None:
     for marker, header, start, end in segments:
         if marker == _HUFFMAN:
             symbols |= _first_symbols(data[header + 4 : start])
-        if marker != _SCAN or (is_progressive and data[start - 3] == 0):  # of mean values only
+        if marker != jpeg.SCAN or (is_progressive and data[start - 3] == 0):  # of mean values only
             continue
         is_refining = is_progressive and data[start - 1] >> 4
         hole = data.find(_LONG_HOLE if is_refining else _HOLE, start, end)

@@ -75,7 +75,7 @@ class Scene(NamedTuple):
         pixels = step.grid(as_array(self.pixels), 0)
         return Scene(pixels, size, self.geometry.then(step), partners=self._partners(follow))
 
-    def resampled(self, size: Size, interpolation: str, window: Window = WHOLE) -> "Scene":
+    def resampled(self, size: Size, interpolation: str, window: Window) -> "Scene":
         across, down = self.extent
         source = window[0] * across, window[1] * down, window[2] * across, window[3] * down
         step = GeometryStep(lambda values, _: nearest(values, size, window), window=window)

@@ -14,15 +14,21 @@ from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.imports import require_for_sample
 from tfrec_cli.core.sample import Array
 from tfrec_cli.images.channelorder import has_channels_first
-from tfrec_cli.images.formats import check_pixel_count
+from tfrec_cli.images.formats import (
+    BANDS_TAG,
+    BITS_TAG,
+    ORIENTATION_TAG,
+    PHOTOMETRIC_TAG,
+    PLANES_TAG,
+    USUAL_BANDS,
+    check_pixel_count,
+)
 
-_BITS, _PHOTOMETRIC, _DESCRIPTION, _ORIENTATION, _BANDS = 258, 262, 270, 274, 277
-_COMPRESSION, _PLANES, _EXTRA_BANDS, _NUMBER_FORMAT = 259, 284, 338, 339
+_COMPRESSION, _DESCRIPTION, _EXTRA_BANDS, _NUMBER_FORMAT = 259, 270, 338, 339
 _UNSIGNED, _FLOAT, _PLAIN_ALPHA, _GRAY = 1, 3, 2, 1
 _COLOURS = {2: 3, 5: 4, 6: 3}  # by the photometric tag: RGB, CMYK and YCbCr
 _STACK = re.compile(r'(?s){"shape": \[\d+, \d+, |ImageJ=.*channels=|.*SizeC="(?!1")')
 _BAND_AXES = "SCQ"  # samples, channels, and an axis that has no name
-_USUAL_BANDS = 4
 
 
 class TiffBands(NamedTuple):
@@ -46,7 +52,7 @@ def _tags(data: bytes) -> ImageFileDirectory_v2 | None:
 
 
 def band_count(data: bytes) -> int:
-    bands = tags.get(_BANDS) if (tags := _tags(data)) else None
+    bands = tags.get(BANDS_TAG) if (tags := _tags(data)) else None
     return bands if isinstance(bands, int) else 1
 
 
@@ -55,31 +61,32 @@ def is_misread_by_pillow(data: bytes) -> bool:
     tags = _tags(data) if data.startswith(b"MM") else None
     if not tags or tags.get(_COMPRESSION, 1) == 1:
         return False
-    bits, number_format = max(tags.get(_BITS) or [8]), max(tags.get(_NUMBER_FORMAT) or [_UNSIGNED])
+    bits = max(tags.get(BITS_TAG) or [8])
+    number_format = max(tags.get(_NUMBER_FORMAT) or [_UNSIGNED])
     return bool(bits > 16 or (bits == 16 and number_format != _UNSIGNED))
 
 
 def has_three_grays(data: bytes) -> bool:
     """GDAL marks three bands as red, green and blue only if they have 8 bits."""
-    if not (tags := _tags(data)) or (tags.get(_BANDS), tags.get(_PHOTOMETRIC)) != (3, _GRAY):
+    if not (tags := _tags(data)) or (tags.get(BANDS_TAG), tags.get(PHOTOMETRIC_TAG)) != (3, _GRAY):
         return False
     number_format = max(tags.get(_NUMBER_FORMAT) or [_UNSIGNED])
-    return number_format == _UNSIGNED and max(tags.get(_BITS) or [1]) in (8, 16)
+    return number_format == _UNSIGNED and max(tags.get(BITS_TAG) or [1]) in (8, 16)
 
 
 def is_beyond_pillow(data: bytes, *, keeps_dtype: bool) -> bool:
     if not (tags := _tags(data)):
         return data.startswith(b"MM\0+")
-    bands, bits = band_count(data), max(tags.get(_BITS) or [8])
+    bands, bits = band_count(data), max(tags.get(BITS_TAG) or [8])
     number_format = max(tags.get(_NUMBER_FORMAT) or [_UNSIGNED])
     has_alpha = tuple(tags.get(_EXTRA_BANDS) or [_PLAIN_ALPHA]) == (_PLAIN_ALPHA,)
-    colours = _COLOURS.get(tags.get(_PHOTOMETRIC, 0), 1)
+    colours = _COLOURS.get(tags.get(PHOTOMETRIC_TAG, 0), 1)
     if bands > colours + has_alpha or (bands > 1 and number_format != _UNSIGNED):
         return True
     if bands == 1 and _STACK.match(str(tags.get(_DESCRIPTION, ""))):
         return True
     if bands > 1:
-        return bits > 16 or (bits > 8 and (bands == 2 or tags.get(_PLANES) == 2))
+        return bits > 16 or (bits > 8 and (bands == 2 or tags.get(PLANES_TAG) == 2))
     is_usual = bits == 32 if number_format == _FLOAT else number_format == _UNSIGNED and bits <= 16
     return not is_usual and (keeps_dtype or number_format == _FLOAT or bits > 32)
 
@@ -92,7 +99,7 @@ def read_bands(data: bytes, max_pixels: int) -> TiffBands:
             series = file.series[0]
             sides = dict(zip(series.axes, series.shape, strict=True))
             check_pixel_count(sides["X"], sides["Y"], max_pixels)
-            if math.prod(series.shape) > _USUAL_BANDS * max_pixels:
+            if math.prod(series.shape) > USUAL_BANDS * max_pixels:
                 raise SampleError(
                     f"its {math.prod(series.shape):,} values are over the limit; "
                     "if that is real, raise --max-pixels",
@@ -100,7 +107,7 @@ def read_bands(data: bytes, max_pixels: int) -> TiffBands:
                 )
             _refuse_missing_data(series, len(data))
             pixels, axes = series.asarray(maxworkers=1), series.axes
-            tag = series.keyframe.tags.valueof(_ORIENTATION, 1)
+            tag = series.keyframe.tags.valueof(ORIENTATION_TAG, 1)
             pictures = len(file.series)
     except (SampleError, MemoryError):
         raise

@@ -12,7 +12,7 @@ from PIL import Image
 from tfrec_cli.core import values
 from tfrec_cli.core.errors import UsageError
 from tfrec_cli.core.sample import Array
-from tfrec_cli.core.text import suggestion
+from tfrec_cli.core.text import as_bytes, suggestion
 from tfrec_cli.images import colour, scene
 from tfrec_cli.images.arrayfiles import read_mean
 from tfrec_cli.images.decoders import decode_jpeg
@@ -196,7 +196,7 @@ _UNUSED_RNG = Random(0)
 
 def run_steps(image: Scene, steps: Sequence[Transform], seed: str) -> Scene:
     is_random = any(step.is_random for step in steps)
-    rng = Random(seed.encode(errors="surrogateescape")) if is_random else _UNUSED_RNG
+    rng = Random(as_bytes(seed)) if is_random else _UNUSED_RNG
     for name, arguments, _ in steps:
         kind, run, *_ = _OPERATIONS[name]
         if kind == "geometry":

@@ -1,1 +1,1 @@
-"""Reading and writing records from Python: `read`, `Writer`, `batches` and decoding."""
+"""Records from Python: `read`, `Writer`, `batches`, `Dataset` and `Decoder`."""

@@ -25,8 +25,6 @@ from tfrec_cli.meaning.resolve import resolve_dataset
 from tfrec_cli.records.example import Example, Feature
 from tfrec_cli.records.tensors import read_tensor
 
-_TYPES: dict[type, values.ValueType] = {int: "int64", float: "float", bytes: "bytes"}
-
 
 def decode_image(data: bytes, *, color: str = "keep", dtype: str | None = None) -> Array:
     """An image file's pixels as height x width x channels, not turned by its EXIF tag.
@@ -121,12 +119,10 @@ class Decoder:
         assert image
         if image.form != "encoded" and not image.states_size:
             found: Pixels = image.flat(item)
-        elif image.form != "encoded":
-            found = with_color(image.pixels(sizes, item), self._colors.get(image.key, "keep"))
-        elif spec.role == "mask":  # of a palette, its indices
+        elif image.form == "encoded" and spec.role == "mask":  # of a palette, its indices
             mask = np.asarray(open_image(image.stored_bytes(item), image.max_pixels))
             found = np.atleast_3d(mask.view(np.uint8) != 0 if mask.dtype == bool else mask)
-        elif spec.kind in MAPS:
+        elif image.form != "encoded" or spec.kind in MAPS:
             found = with_color(image.pixels(sizes, item), self._colors.get(image.key, "keep"))
         else:
             found = with_depth(image.pixels(sizes, item), image.dtype)
@@ -160,8 +156,8 @@ def _as_example(record: Record) -> Example:
     features = {key: _as_list(value) for key, value in record.items()}
     return Example(
         {
-            key: Feature(_TYPES[type(found[0])], found)
+            key: Feature(values.VALUE_TYPES[type(found[0])], found)
             for key, found in features.items()
-            if found and type(found[0]) in _TYPES
+            if found and type(found[0]) in values.VALUE_TYPES
         }
     )

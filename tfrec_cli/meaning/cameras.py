@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 
 from tfrec_cli.features.camera import has_planes
-from tfrec_cli.features.spec import FeatureSpec
+from tfrec_cli.features.spec import PICTURES, FeatureSpec
 from tfrec_cli.features.stream import FILES, VIDEO, StreamFormat
 from tfrec_cli.features.tensorlayout import Sides
 from tfrec_cli.meaning import keynames
 from tfrec_cli.meaning.doubts import place_doubt
-from tfrec_cli.meaning.pictures import PHOTO_OR_MAP, PICTURES
-
-_SMALLEST_SIDE = 8
+from tfrec_cli.meaning.images import is_picture_size
+from tfrec_cli.meaning.pictures import PHOTO_OR_MAP
 
 
 def stream_specs(
@@ -49,8 +48,7 @@ def can_be_picture(own: StreamFormat) -> bool:
 def _size(shape: Sides) -> Sides:
     """The height and width, or nothing if it cannot be a picture's."""
     size = shape[1:] if has_planes(shape) else shape[:2]
-    is_large = all(side is None or side >= _SMALLEST_SIDE for side in size)
-    return size if len(shape) in (2, 3) and is_large else ()
+    return size if len(shape) in (2, 3) and is_picture_size(size) else ()
 
 
 def _is_in_colour(own: StreamFormat) -> bool:

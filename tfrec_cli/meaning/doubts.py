@@ -9,7 +9,7 @@ from itertools import islice, pairwise
 from typing import Any
 
 from tfrec_cli.core.errors import TfrecError
-from tfrec_cli.core.text import as_text
+from tfrec_cli.core.text import as_text, text_in
 from tfrec_cli.features.coordinates import are_pixels
 from tfrec_cli.features.filetypes import file_type
 from tfrec_cli.features.numberlists import numbers_in
@@ -126,8 +126,7 @@ def _is_data(value: Any) -> bool:
     """Whether it is a number, binary, or text full of numbers, such as run lengths."""
     if not isinstance(value, bytes):
         return True
-    text = as_text(value[:4096])
-    if not "".join(text.split()).isprintable():
+    if (text := text_in(value[:4096])) is None:
         return True
     return len(re.findall(r"\d+", text)) >= _FEWEST_NUMBERS and not _FILE_NAME.search(text)
 

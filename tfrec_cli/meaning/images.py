@@ -16,11 +16,12 @@ from tfrec_cli.features.image.storage import (
     TENSOR,
     ZLIB,
     ImageStorage,
+    pixel_dtype,
     unwrap,
     wrapping_of,
 )
 from tfrec_cli.features.spec import RecordSpec
-from tfrec_cli.features.tensorlayout import TensorLayout
+from tfrec_cli.features.tensorlayout import Sides, TensorLayout
 from tfrec_cli.images import png
 from tfrec_cli.images.formats import sniff
 from tfrec_cli.images.rawshape import RawShape
@@ -130,7 +131,7 @@ class ImageFinder:
 
     def _declared(self, key: str, layout: TensorLayout) -> ImageStorage | None:
         """Nothing is guessed but whether a tensor with two long sides is a picture."""
-        sides, dtype = layout.shape, "uint8" if layout.dtype == "bool" else layout.dtype
+        sides, dtype = layout.shape, pixel_dtype(layout.dtype)
         if key != layout.key or dtype not in values.DTYPES or len(sides) not in (2, 3):
             return None
         own = ImageStorage(key, "encoded", dtype=dtype, max_pixels=self._max_pixels, layout=layout)
@@ -140,8 +141,7 @@ class ImageFinder:
         planar = short == [True, False, False]
         size = sides[1:] if planar else sides[:2]
         is_likely = any(short) or keynames.PIXEL_TENSOR.search(layout.name.rpartition("/")[2])
-        is_large = all(side is None or side >= _SMALLEST_SIDE for side in size)
-        if not (self._is_named(key) or (is_likely and is_large)):
+        if not (self._is_named(key) or (is_likely and is_picture_size(size))):
             return None
         wrapping = {"image": PACKED_FLOATS, "zlib": ZLIB}.get(layout.encoding)
         form = "numbers" if layout.encoding == "none" else "raw"
@@ -161,7 +161,7 @@ class ImageFinder:
 
     def _tensor_dtype(self, key: str) -> str | None:
         dtype = self._spec[key].tensor_dtype
-        return "uint8" if dtype == "bool" else dtype
+        return dtype and pixel_dtype(dtype)
 
     def _shaped(self, feature: ImageStorage) -> ImageStorage | None:
         """Serialized tensors whose own shapes are those of pictures."""
@@ -174,7 +174,7 @@ class ImageFinder:
         size = sides[1:] if planar else sides[:2]
         has_colours = len(sides) == 3 and sides[0 if planar else 2] <= 4
         is_likely = has_colours or keynames.PIXEL_TENSOR.search(key)
-        if not (self._is_named(key) or (is_likely and min(size) >= _SMALLEST_SIDE)):
+        if not (self._is_named(key) or (is_likely and is_picture_size(size))):
             return None
         dtype = str(self._tensor_dtype(key))
         return replace(
@@ -301,3 +301,7 @@ def _is_text(data: bytes) -> bool:
     # Mid-gray pixels are printable too, but neighbouring ones are alike and letters are not.
     same_channel = np.frombuffer(data, np.uint8)[::12].astype(np.int16)
     return bool(np.abs(np.diff(same_channel)).mean() > 12)
+
+
+def is_picture_size(size: Sides) -> bool:
+    return all(side is None or side >= _SMALLEST_SIDE for side in size)

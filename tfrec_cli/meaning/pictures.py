@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tfrec_cli.core.errors import TfrecError, UsageError
 from tfrec_cli.features.image.storage import ImageStorage
-from tfrec_cli.features.spec import COLUMN, MAPS, Doubt, FeatureSpec, RecordSpec
+from tfrec_cli.features.spec import COLUMN, MAPS, PICTURES, Doubt, FeatureSpec, RecordSpec
 from tfrec_cli.meaning import keynames
 from tfrec_cli.meaning.content import PictureSample
 from tfrec_cli.meaning.descriptions import false_sides, with_true_descriptions
@@ -13,7 +13,6 @@ from tfrec_cli.meaning.images import ImageFinder
 from tfrec_cli.meaning.overrides import Overrides
 from tfrec_cli.records.example import Example
 
-PICTURES = ("image", *MAPS)
 PHOTO_OR_MAP = Doubt("recolour", "is a picture that could be a photo or a map", PICTURES)
 
 

@@ -14,7 +14,7 @@ from tfrec_cli.dataset.finder import ShardSet
 from tfrec_cli.dataset.firstrecords import first_examples, with_new_keys
 from tfrec_cli.dataset.tfds.description import TfdsDescription
 from tfrec_cli.features.boxes import CORNERS, has_boxes, lists_objects
-from tfrec_cli.features.spec import COLUMN, CONSTANT, MAPS, FeatureSpec, Hint, RecordSpec
+from tfrec_cli.features.spec import COLUMN, CONSTANT, PICTURES, FeatureSpec, Hint, RecordSpec
 from tfrec_cli.meaning import keynames, roles, tfdsfeatures
 from tfrec_cli.meaning.doubts import AXES, doubtful_features, stated_coordinates
 from tfrec_cli.meaning.objects import Lengths, box_counts, lists_of_objects
@@ -247,7 +247,7 @@ def resolve_dataset(
 def refuse_unknown_keys(flag: str, named: Iterable[str], keys: Collection[str]) -> None:
     for key in named:
         if key not in keys:
-            raise TfrecError(f'{flag}: no feature "{key}" {found_keys(key, sorted(keys))}')
+            raise TfrecError(f'{flag}: no feature "{key}" {found_keys(key, keys)}')
 
 
 def _traits(example: Example, boxes: int) -> set[Trait]:
@@ -282,7 +282,7 @@ def _with_kind(spec: FeatureSpec, stated: str, basis: str) -> FeatureSpec:
     """A role stays where it agrees with the kind."""
     kind = stated.partition(":")[0]
     own = replace(spec, kind=kind, basis=basis, doubt=None)
-    if kind in ("image", *MAPS):
+    if kind in PICTURES:
         keeps_role = kind == "mask" and spec.role in ("mask", "object_mask")
         return own if keeps_role else replace(own, role="image", per_object=False)
     if kind != "value" and spec.has_meaning and lists_objects(spec):

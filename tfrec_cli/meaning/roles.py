@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tfrec_cli.features.boxes import CORNERS
 from tfrec_cli.features.label import is_one_hot, unpack_label
 from tfrec_cli.features.ragged import partial_kinds
-from tfrec_cli.features.spec import FeatureSpec, RecordSpec
+from tfrec_cli.features.spec import PAIR_ROLES, FeatureSpec, RecordSpec
 from tfrec_cli.records.example import Example
 from tfrec_cli.records.tensors import read_tensor
 from tfrec_cli.schemas.keys import MODEL_KEYS
@@ -17,7 +17,6 @@ from tfrec_cli.schemas.keys import MODEL_KEYS
 _Column = list[Sequence[Any]]  # one feature's values in each record
 _LONGEST_NAME, _LARGEST_LABEL = 300, 1 << 20
 _FIRST_IMAGES = {"image", MODEL_KEYS["image"]}
-_DESCRIPTIONS = ("height", "width", "channels", "format", "dtype")
 _PACKED_DTYPES = ("float64", "float32", "int64", "int32", "uint8")
 
 
@@ -189,8 +188,8 @@ def _further_images(spec: RecordSpec, keys: Collection[str]) -> Iterator[Feature
     if _FIRST_IMAGES.isdisjoint(spec.specs):
         return
     for image in sorted(set(keys) - _FIRST_IMAGES):
-        own = {f"{image}/{role}": role for role in _DESCRIPTIONS if f"{image}/{role}" in keys}
-        is_whole = set(own.values()) >= set(_DESCRIPTIONS) - {"dtype"}
+        own = {f"{image}/{role}": role for role in PAIR_ROLES if f"{image}/{role}" in keys}
+        is_whole = set(own.values()) >= set(PAIR_ROLES) - {"dtype"}
         if is_whole and spec.key("height") not in own and "mask" not in image:
             for key, role in (own | {image: "image"}).items():
                 yield replace(spec[key], role=role, image=image, basis="name")

@@ -136,14 +136,14 @@ def _feature_pieces(feature: Feature) -> list[bytes]:
 def content_digest(example: Example) -> int:
     """64 bits that are the same for the same features, in whatever order they were written."""
     digest = hashlib.sha1(usedforsecurity=False)
-    for key, content in sorted(contents_of(example).items()):
+    for key, content in sorted(_contents_of(example).items()):
         digest.update(marshal.dumps((key, len(content)), 2))
         digest.update(content)
     return int.from_bytes(digest.digest()[:8])
 
 
-def contents_of(example: Example) -> dict[str, bytes]:
-    """For each key, bytes that are equal for equal values. They are compared, and never stored."""
+def _contents_of(example: Example) -> dict[str, bytes]:
+    """For each key, equal bytes for equal values. Datasets store their digest, so keep them."""
     features: Any = example.features.items()
     found = {key: marshal.dumps((one.kind, one.values), 2) for key, one in features}
     for key, steps in (example.sequences or {}).items():

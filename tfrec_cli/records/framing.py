@@ -11,6 +11,7 @@ FOOTER_SIZE = 4
 OVERHEAD = HEADER_SIZE + FOOTER_SIZE
 HEADER = struct.Struct("<QI")
 FOOTER = struct.Struct("<I")
+BAD_PAYLOAD = "the payload's checksum does not match"
 
 
 @functools.lru_cache(maxsize=1024)

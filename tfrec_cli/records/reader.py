@@ -12,10 +12,17 @@ from itertools import pairwise
 from typing import NamedTuple, Protocol, TypeVar
 
 from tfrec_cli.core.errors import Damage, TfrecError
-from tfrec_cli.core.text import human_size, plural
+from tfrec_cli.core.text import AN_LFS_POINTER, human_size, plural
 from tfrec_cli.records.compression import StreamBroken
 from tfrec_cli.records.crc import MASK_DELTA, crc32c
-from tfrec_cli.records.framing import FOOTER, FOOTER_SIZE, HEADER_SIZE, OVERHEAD, checked_length
+from tfrec_cli.records.framing import (
+    BAD_PAYLOAD,
+    FOOTER,
+    FOOTER_SIZE,
+    HEADER_SIZE,
+    OVERHEAD,
+    checked_length,
+)
 
 T = TypeVar("T")
 
@@ -25,9 +32,8 @@ _WORTH_A_SEEK = 16 << 10
 _JUMPS_IN_A_BLOCK = 4096
 _JOINED_RECORDS, _JOINED_SIZE = 2048, 4 << 20
 _KNOWN_HEADERS = 1 << 16
-_BAD_PAYLOAD = "the payload's checksum does not match"
 _OTHER_FILES = {  # what a failed download leaves, by its first bytes in lower case
-    b"version http": "a Git LFS pointer; fetch the real file with: git lfs pull",
+    b"version http": AN_LFS_POINTER,
     b"<!doctype ht": "an HTML page",
     b"<html": "an HTML page",
     b"<?xml versio": "XML text, such as a server's error",
@@ -100,7 +106,7 @@ class Block(NamedTuple):
             crc = crc32c(view[start + 12 : end - 4])  # masked_crc, inlined: this loop is `verify`
             if ((crc >> 15 | crc << 17) + MASK_DELTA) & 0xFFFFFFFF != stored_crc(view, end - 4)[0]:
                 position = self.position(bisect_left(self.bounds, start))
-                yield Damage("payload-crc", *position, _BAD_PAYLOAD)
+                yield Damage("payload-crc", *position, BAD_PAYLOAD)
 
 
 def read_blocks(
@@ -183,7 +189,7 @@ def checked(blocks: Iterator[Block]) -> Iterator[Block]:
 def damage_in(data: bytes, size: int, position: Position) -> Damage:
     """Why some bytes that were read at a known place are not the record of that size."""
     if len(data) == size and checked_length(data) == size - OVERHEAD:
-        return Damage("payload-crc", *position, _BAD_PAYLOAD)
+        return Damage("payload-crc", *position, BAD_PAYLOAD)
     cause = "the record is not where it was; the file has changed, or its index is wrong"
     return Damage("length-crc", *position, cause)
 

@@ -10,6 +10,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from tfrec_cli.records.framing import (
+    BAD_PAYLOAD,
     HEADER,
     HEADER_SIZE,
     OVERHEAD,
@@ -60,7 +61,7 @@ def salvage(data: memoryview) -> Generator[IntactRecord | LostRange, None, None]
             position, how = resumed, "scanned"
             continue
         else:
-            yield LostRange(position, end, "the payload's checksum does not match")
+            yield LostRange(position, end, BAD_PAYLOAD)
         position, how = end, "intact"
 
 

@@ -38,7 +38,7 @@ def readable_name(name: str, encoding: str | None) -> str:
     return decoded if is_misread or _UNDECODED_BYTE.search(name) else name
 
 
-def decode_text(data: bytes, path: str, encoding: str | None = ONLY_UTF8) -> str:
+def decode_text(data: bytes, path: str, encoding: str | None) -> str:
     try:
         text = data.decode(encoding or "utf-8").removeprefix("\ufeff")
     except UnicodeDecodeError as error:
@@ -66,7 +66,7 @@ def read_text(path: str, encoding: str | None = ONLY_UTF8) -> str:
     return decode_text(storage.read(path), path, encoding)
 
 
-def read_lines(path: str, encoding: str | None = ONLY_UTF8) -> list[str]:
+def read_lines(path: str, encoding: str | None) -> list[str]:
     """The lines that are not blank, trimmed."""
     return list(filter(None, map(str.strip, read_text(path, encoding).splitlines())))
 

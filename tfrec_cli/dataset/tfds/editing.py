@@ -32,7 +32,7 @@ def feature_of(spec: FeatureSpec, classes: Mapping[str, int]) -> TfdsFeature:
         dtype = "uint16" if spec.dtype == "uint16" else "uint8"
         leaf = image_node(dtype, (height, width, 1 if channels in ([], [1]) else 3))
     elif spec.role in _LABEL_ROLES and classes:
-        leaf = label_node(0)
+        leaf = label_node()
     else:
         leaf = tensor_node(DTYPES_OF_TYPES[str(spec.type)])
     first, *rest = [sequence_node(), leaf] if spec.is_list else [leaf]

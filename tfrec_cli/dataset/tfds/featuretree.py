@@ -49,8 +49,7 @@ class Node(NamedTuple):
     def field(self) -> str | None:
         """None for a class of someone's own, which may store anything."""
         name = self.class_name
-        field = _FIELDS.get(name.rpartition(".")[2]) if name.startswith(_PACKAGE) else None
-        fields = [field] if name else _FIELDS.values()
+        fields = [_field_of(name)] if name else _FIELDS.values()
         return next((one for one in fields if one in self.document), None)
 
     @property
@@ -61,20 +60,24 @@ class Node(NamedTuple):
         return self._replace(document={**self.document, str(self.field): content})
 
 
+def _field_of(name: str) -> str | None:
+    return _FIELDS.get(name.rpartition(".")[2]) if name.startswith(_PACKAGE) else None
+
+
 def dict_node(name: str = "") -> Node:
     return Node.of("features_dict.FeaturesDict", {}, name)
 
 
-def sequence_node(name: str = "") -> Node:
-    return Node.of("sequence_feature.Sequence", {"length": "-1"}, name)
+def sequence_node() -> Node:
+    return Node.of("sequence_feature.Sequence", {"length": "-1"})
 
 
 def steps_node() -> Node:
     return Node.of("dataset_feature.Dataset", {"length": "-1"}, STEPS)
 
 
-def label_node(class_count: int) -> Node:
-    return Node.of("class_label_feature.ClassLabel", {"numClasses": str(class_count)})
+def label_node() -> Node:
+    return Node.of("class_label_feature.ClassLabel", {})
 
 
 def tensor_node(dtype: str, shape: Sides = (), encoding: str = "none") -> Node:
@@ -190,7 +193,7 @@ def _in_current_form(document: Document) -> Document:
         return document
     name, content = document["type"], document["content"]
     content = json.loads(content) if isinstance(content, str) else content
-    field = _FIELDS.get(name.rpartition(".")[2]) if name.startswith(_PACKAGE) else None
+    field = _field_of(name)
     if not field:
         return {"pythonClassName": name, "jsonFeature": {"json": json.dumps(content)}}
     if "proto_cls" in document:

@@ -60,18 +60,7 @@ class ImageKind(FeatureKind):
         return encoded
 
     def complete(self, spec: FeatureSpec, report: Report, settings: ConvertSettings) -> FeatureSpec:
-        return self.completed(spec, report)
-
-    def completed(self, spec: FeatureSpec, report: Report, name: str = "") -> FeatureSpec:
-        """`name` is that of a further image."""
-        if spec.role != "image":
-            return spec
-        *shape, form = report.shared_shape(name)
-        if spec.encoding == "raw":
-            return replace(spec, shape=tuple(shape), dtype=form)
-        is_deep = report.tally[_DEEP + name] and not report.tally[_SHALLOW + name]
-        dtype = "uint16" if is_deep else "uint8"
-        return replace(spec, shape=tuple(shape), dtype=dtype, encoding=form or "mixed")
+        return completed_image(spec, report)
 
     def is_in(self, spec: RecordSpec) -> bool:
         return bool(spec.images)
@@ -136,6 +125,18 @@ def stored_image(frame: Frame, conversion: Conversion, name: str = "") -> Stored
 
 def count_depth(is_deep: bool, conversion: Conversion, name: str) -> None:
     conversion.tally[(_DEEP if is_deep else _SHALLOW) + name] += 1
+
+
+def completed_image(spec: FeatureSpec, report: Report, name: str = "") -> FeatureSpec:
+    """`name` is that of a further image."""
+    if spec.role != "image":
+        return spec
+    *shape, form = report.shared_shape(name)
+    if spec.encoding == "raw":
+        return replace(spec, shape=tuple(shape), dtype=form)
+    is_deep = report.tally[_DEEP + name] and not report.tally[_SHALLOW + name]
+    dtype = "uint16" if is_deep else "uint8"
+    return replace(spec, shape=tuple(shape), dtype=dtype, encoding=form or "mixed")
 
 
 def roles_of(image: StoredImage) -> dict[str, Sequence[Any]]:

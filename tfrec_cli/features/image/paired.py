@@ -12,21 +12,25 @@ from tfrec_cli.core.diagnostics import Report
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array
 from tfrec_cli.core.values import ValueType
-from tfrec_cli.features.image.first import ImageKind, open_frame, roles_of, stored_image
+from tfrec_cli.features.image.first import (
+    ImageKind,
+    completed_image,
+    open_frame,
+    roles_of,
+    stored_image,
+)
 from tfrec_cli.features.kind import Conversion, ConvertSettings, Encoded
-from tfrec_cli.features.spec import MAPS, FeatureSpec, RecordSpec, UnknownKind
+from tfrec_cli.features.spec import MAPS, PAIR_ROLES, FeatureSpec, RecordSpec, UnknownKind
 from tfrec_cli.images.formats import StoredImage
 from tfrec_cli.images.frames import Frame, Picture
 from tfrec_cli.images.recipe import Recipe
-
-_DESCRIBED = ("format", "dtype", "height", "width", "channels")
 
 
 class PairedImageKind(ImageKind):
     """A sample's value is as for `ImageKind`."""
 
     roles: ClassVar[Mapping[str, ValueType]] = {
-        role: ImageKind.roles[role] for role in ("image", *_DESCRIBED)
+        role: ImageKind.roles[role] for role in ("image", *PAIR_ROLES)
     }
 
     def describe(self, settings: ConvertSettings, *, optional: bool) -> dict[str, FeatureSpec]:
@@ -75,7 +79,7 @@ class PairedImageKind(ImageKind):
             conversion.tell(change.action, change.code, f'its "{self.name}": {change.message}')
 
     def complete(self, spec: FeatureSpec, report: Report, settings: ConvertSettings) -> FeatureSpec:
-        return self.completed(spec, report, self.name)
+        return completed_image(spec, report, self.name)
 
     def is_in(self, spec: RecordSpec) -> bool:
         return False  # `ImageKind` checks all images

@@ -23,7 +23,7 @@ from tfrec_cli.images.formats import sniff
 from tfrec_cli.images.pixels import Pixels, as_array, decode, shape_of
 from tfrec_cli.images.rawshape import RawShape, guess_shape
 from tfrec_cli.records.example import Example
-from tfrec_cli.records.tensors import Tensor, read_tensor
+from tfrec_cli.records.tensors import read_tensor
 
 _ITEMS_SAMPLED = 4  # of each record: a video has many frames
 SPELLINGS = {"base64": "base64", "repr": "Python's b'...'"}
@@ -186,7 +186,7 @@ class ImageStorage:
     def _tensor_shape(self, item: bytes) -> RawShape:
         tensor = read_tensor(item)
         is_alike = tensor and len(tensor.shape) == self.tensor_rank and all(tensor.shape)
-        if not (tensor and is_alike and pixel_dtype(tensor) == self.dtype):
+        if not (tensor and is_alike and pixel_dtype(tensor.dtype) == self.dtype):
             message = f"it is not a serialized {self.dtype} tensor of rank {self.tensor_rank}"
             raise SampleError(message, "size-mismatch")
         if self.planar:
@@ -276,8 +276,8 @@ def _packed_floats(data: bytes, max_pixels: int) -> Array:
     return np.ascontiguousarray(pixels).view("<f4")
 
 
-def pixel_dtype(tensor: Tensor) -> str:
-    return "uint8" if tensor.dtype == "bool" else tensor.dtype
+def pixel_dtype(dtype: str) -> str:
+    return "uint8" if dtype == "bool" else dtype
 
 
 def wrapping_of(data: bytes) -> str | None:

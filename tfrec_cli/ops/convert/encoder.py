@@ -33,6 +33,7 @@ from tfrec_cli.features.label import is_joined
 from tfrec_cli.ops.convert.movedcolumns import moved_columns
 from tfrec_cli.records.example import Example, Feature, serialize_example
 from tfrec_cli.records.framing import (
+    BAD_PAYLOAD,
     FOOTER_SIZE,
     HEADER_SIZE,
     OVERHEAD,
@@ -158,7 +159,7 @@ class Encoder(NamedTuple):
         if len(framed) != sample.fields[RECORD].size:
             raise TfrecError(f"{sample.origin}: it changed while it was read")
         if not payload_matches(memoryview(framed), 0, len(framed)):
-            raise SampleError("the payload's checksum does not match", "payload-crc")
+            raise SampleError(BAD_PAYLOAD, "payload-crc")
         is_mended = is_joined(sample.fields.get(LABEL)) or JOINED_OBJECTS in sample.fields
         if self.edits is not None and not (any(self.edits) or is_mended):
             return MadeRecord(framed)

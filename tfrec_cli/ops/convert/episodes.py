@@ -20,7 +20,7 @@ from tfrec_cli.dataset.tfds.featuretree import (
 )
 from tfrec_cli.dataset.tfds.writing import lacking
 from tfrec_cli.features.camera import CameraKind
-from tfrec_cli.features.image.first import ImageKind
+from tfrec_cli.features.image.first import completed_image
 from tfrec_cli.features.kind import FeatureKind
 from tfrec_cli.features.spec import FeatureSpec, RecordSpec, UnknownKind
 from tfrec_cli.features.stream import StreamKind
@@ -131,9 +131,7 @@ class EpisodeDesign(SchemaDesign):
             layout, field = feature.layout, self._fields.get(feature.layout.name)
             if field and isinstance(self.encoder.kinds[field], CameraKind):
                 height, width, channels, form = self._report.shared_shape(field.name)
-                seen = ImageKind().completed(
-                    FeatureSpec("", role="image"), self._report, field.name
-                )
+                seen = completed_image(FeatureSpec("", role="image"), self._report, field.name)
                 if layout.encoding != "image" and None in (height, width):
                     raise TfrecError(f'"{layout.name}" would differ in size; see --resize')
                 own = {"encodingFormat": form} if layout.encoding == "image" else {}

@@ -13,7 +13,7 @@ from tfrec_cli.dataset.tfds.description import TfdsDescription
 from tfrec_cli.editing.edits import Edits
 from tfrec_cli.editing.form import RecordForm, StoredRecords
 from tfrec_cli.features.boxes import has_boxes
-from tfrec_cli.features.image.first import ImageKind
+from tfrec_cli.features.image.first import completed_image
 from tfrec_cli.features.kind import ConvertSettings
 from tfrec_cli.features.label import LabelKind
 from tfrec_cli.features.spec import COLUMN, CONSTANT, MAPS, FeatureSpec, RecordSpec, merged_features
@@ -198,7 +198,7 @@ class OwnKeysDesign(Design):
             if spec.role == "image":
                 spec = replace(spec, encoding="raw" if is_raw else None)
                 name = old_keys[key] if spec.image else ""
-                features[key] = ImageKind().completed(spec, self._report, name)
+                features[key] = completed_image(spec, self._report, name)
             elif spec.role == "mask":
                 features[key] = replace(spec, shape=sides)
         return features

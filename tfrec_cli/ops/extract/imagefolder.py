@@ -11,11 +11,12 @@ import numpy as np
 from tfrec_cli import storage
 from tfrec_cli.core.errors import SampleError
 from tfrec_cli.core.sample import Array, Label
+from tfrec_cli.core.text import text_in
 from tfrec_cli.core.values import MAX_PIXELS
 from tfrec_cli.features import kinds_in
 from tfrec_cli.features.boxes import BoxesKind, has_boxes
 from tfrec_cli.features.file import files_under, suffix_of_file
-from tfrec_cli.features.jsonvalues import json_value, text_in
+from tfrec_cli.features.jsonvalues import json_value
 from tfrec_cli.features.kind import ExportedFile, ExportedFrames
 from tfrec_cli.features.label import labels_of
 from tfrec_cli.features.spec import RecordSpec

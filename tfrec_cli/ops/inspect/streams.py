@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfrec_cli.core.sample import Array
-from tfrec_cli.core.text import as_text, valid_text
-from tfrec_cli.features.jsonvalues import text_in
+from tfrec_cli.core.text import as_text, text_in, valid_text
 from tfrec_cli.ops.inspect.moments import Moments
 
 FIGURES = ("mean", "std", "min", "q01", "q99", "max")

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfrec_cli.core.errors import SampleError, TfrecError, Way
-from tfrec_cli.core.text import valid_text
+from tfrec_cli.core.text import text_in, valid_text
 from tfrec_cli.core.values import MAX_PIXELS
 from tfrec_cli.dataset.exports import (
     BOX_ROLES,
@@ -26,7 +26,6 @@ from tfrec_cli.editing.classcensus import Census, class_lookup
 from tfrec_cli.features.boxes import CORNERS
 from tfrec_cli.features.file import suffix_of_file
 from tfrec_cli.features.image.storage import ImageStorage
-from tfrec_cli.features.jsonvalues import text_in
 from tfrec_cli.features.label import UNLABELLED_ID, has_label_lists
 from tfrec_cli.features.spec import RecordSpec
 from tfrec_cli.images.arrayfiles import npy_bytes

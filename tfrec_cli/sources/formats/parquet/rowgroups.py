@@ -12,6 +12,7 @@ from tfrec_cli.core import values
 from tfrec_cli.core.errors import TfrecError
 from tfrec_cli.core.imports import require
 from tfrec_cli.core.sample import Blob
+from tfrec_cli.core.text import AN_LFS_POINTER
 from tfrec_cli.dataset.exports import ExportLayout
 from tfrec_cli.features.filetypes import file_type
 from tfrec_cli.images.formats import is_image_name, sniff
@@ -45,7 +46,7 @@ def open_parquet(file: Blob, scratch: str) -> Iterator[Any]:
                 raise
             stream.seek(0)
             is_pointer = stream.read(7) == b"version"
-            cause = "it is a Git LFS pointer; run git lfs pull" if is_pointer else error
+            cause = f"it is {AN_LFS_POINTER}" if is_pointer else error
             cause = " ".join(str(cause).split())
             raise TfrecError(f"{file.path}: cut short, damaged or not Parquet: {cause}") from error
 
