@@ -1,6 +1,8 @@
 """What is taken for a table's label, and when a cell is several classes."""
 
 import json
+import os
+import tempfile
 
 import numpy as np
 import pytest
@@ -112,6 +114,15 @@ def test_json_lines_from_a_pipe_are_json():
     lines = b'{"id": 1, "text": "a, b"}\n{"id": 2, "text": "c"}\n'
     tfrec("convert", "/dev/stdin", "--from", "table", "-o", "out", "--no-shuffle", input=lines)
     assert column(tf_examples(shards("out", "data")), "id") == [[1], [2]]
+
+
+@pytest.mark.unix
+def test_images_in_shared_memory_are_not_beside_a_pipe():
+    with tempfile.TemporaryDirectory(dir="/dev/shm" if os.path.isdir("/dev/shm") else None) as shm:
+        photos(f"{shm}/first.jpg", f"{shm}/second.jpg")
+        lines = b"id,n\nfirst,5\nsecond,6\n"
+        tfrec("convert", "/dev/stdin", "--from", "table", "-o", "out", "--no-shuffle", input=lines)
+    assert column(tf_examples(shards("out", "data")), "id") == [[b"first"], [b"second"]]
 
 
 def test_a_table_whose_name_starts_with_class_is_read():

@@ -53,7 +53,7 @@ def _without_ending(folder: str, spelled: list[str]) -> str:
 
 
 def _image_names(top: str) -> Iterator[tuple[str, list[str]]]:
-    pending = deque([top])
+    pending = deque([] if top == "/dev" else [top])  # nothing lies beside /dev/stdin
     while pending:
         folder = pending.popleft()
         try:
