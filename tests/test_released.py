@@ -24,6 +24,10 @@ RELEASE_1_0 = REPOSITORY / "tests/released/1.0"
 #   tfrec convert a -o 1.1 --pair hr=a-large --resize 32x16 --encoding png --no-shuffle --index
 #   tfrec convert b -o 1.1 --pair hr=b-large --append
 RELEASE_1_1 = REPOSITORY / "tests/released/1.1"
+# Made of `draw_triangles([0, 1, 2])`:
+#   tfrec convert triangles -o first --polygons --resize 16x8
+#   tfrec shard first -o 2.0 --where 'image/filename!~1'
+RELEASE_2_0 = REPOSITORY / "tests/released/2.0"
 CLASSES = ("cat", "dog", "eel", "fox")
 RED, BLUE = [255, 0, 0], [0, 0, 255]
 
@@ -48,6 +52,14 @@ def draw_faces(folder, numbers):
             write(f"{place}/{number}.png", Image.fromarray(pixels))
         row = " ".join(f"{x} {y} 2" for x, y in eyes(number))
         write(f"{folder}/labels/train/{number}.txt", f"{label} 0.5 0.5 0.75 0.75 {row}\n")
+
+
+def draw_triangles(numbers):
+    """YOLO's polygons on PGM files, whose bytes depend on no library."""
+    write("triangles/data.yaml", f"train: images/train\nnames: {list(CLASSES)}\n")
+    for number in numbers:
+        write(f"triangles/images/train/{number}.pgm", b"P5 32 16 255 " + bytes([number + 9] * 512))
+        write(f"triangles/labels/train/{number}.txt", f"{number} 0.25 0.25 0.75 0.25 0.5 0.75\n")
 
 
 def colours_at(pixels, xs, ys):
@@ -112,3 +124,16 @@ def test_release_1_1_grows_by_its_own_options():
     sizes = [tf_decode(new[key][0]).shape for key in ("image/encoded", "hr")]
     assert sizes == [(16, 32, 3), (32, 64, 3)]
     tfrec("verify", "out", "--deep", "--strict")
+
+
+def test_release_2_0_knows_its_sources_and_its_recipe():
+    assert tfrec_json("verify", RELEASE_2_0, "--deep", "--strict")["records"] == 2
+    assert "tfrec shard first" in tfrec("inspect", RELEASE_2_0, "--history").stdout
+    shutil.copytree(RELEASE_2_0, "out")
+    draw_triangles([0, 1, 2, 3])
+    assert tfrec_json("convert", "triangles", "-o", "out", "--append")["added"] == 1
+    examples = tf_examples(shards("out"))
+    assert sorted(one["image/object/class/label"] for one in examples) == [[1], [3], [4]]
+    for one in examples:
+        assert one["image/object/polygon/x"] == [0.25, 0.75, 0.5]
+        assert tf_decode(one["image/encoded"][0]).shape[:2] == (8, 16)
