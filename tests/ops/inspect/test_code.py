@@ -141,25 +141,31 @@ def test_the_torch_reader_has_what_the_user_said_and_what_only_late_records_show
 
 
 @pytest.mark.torch
-def test_the_torch_reader_of_a_described_dataset_is_a_dataset():
+def test_the_torch_reader_of_a_described_dataset_is_a_dataset_that_outlives_an_append():
+    from torch.utils.data import DataLoader
+
     tfrec("convert", class_folders(each=5), "-o", "out", "--split-ratio", "train=0.8,val=0.2")
     exec(inspected("out", code="torch").code, module := {})
-    assert module["dataset"]("val").classes == {"cat": 0, "dog": 1}
-    (batch,) = module["loader"]("train", resize=(20, 10))
-    assert batch["image"].shape == (8, 10, 20, 3)
-    assert sorted(batch["label"].tolist()) == [0] * 4 + [1] * 4
+    write("more/eel/0.jpg", jpeg(99))
+    tfrec("convert", "train=more", "-o", "out", "--append", "--from", "folders")
+    (batch,) = DataLoader(module["dataset"]("train", resize=(20, 10)), 32, shuffle=True)
+    assert batch["image"].shape == (9, 10, 20, 3)
+    assert sorted(batch["label"].tolist()) == [0] * 4 + [1] * 4 + [2]
 
-    write(
-        "boxes.csv",
-        "file,class,xmin,ymin,xmax,ymax\n"
-        + "".join(
-            f"photos/cat/{name}.jpg,cat,{left},2,20,20\n" for name, left in ((0, 1), (1, 2), (1, 3))
-        ),
-    )
-    tfrec("convert", "boxes.csv", "-o", "boxes", "--unannotated", "skip")
-    exec(inspected("boxes", code="torch").code, module := {})
-    (batch,) = module["loader"]()
-    assert sorted(len(one["image/object/bbox/xmin"]) for one in batch) == [1, 2]
+
+@pytest.mark.torch
+def test_the_torch_reader_stacks_all_that_has_one_shape():
+    from torch.utils.data import DataLoader
+
+    write("set/a.jpg", jpeg(0)), write("set/b.jpg", jpeg(1))
+    rows = "a.jpg,cat,6,2,20,20,5", "b.jpg,cat,12,2,20,20,", "b.jpg,cat,24,2,30,20,"
+    write("set/boxes.csv", "\n".join(("file,class,xmin,ymin,xmax,ymax,age", *rows)))
+    tfrec("convert", "set/boxes.csv", "-o", "out", "--no-shuffle")
+    exec(inspected("out", code="torch").code, module := {})
+    (batch,) = DataLoader(module["dataset"](), 2, collate_fn=module["collate"])
+    assert batch["image/encoded"].shape == (2, 32, 48, 3)
+    assert [one.tolist() for one in batch["image/object/bbox/xmin"]] == [[0.125], [0.25, 0.5]]
+    assert [one.tolist() for one in batch["age"]] == [[5], []]
 
 
 @pytest.mark.torch

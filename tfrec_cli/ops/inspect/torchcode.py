@@ -7,29 +7,47 @@ streamed.
 from collections.abc import Iterator
 from dataclasses import fields
 
+from tfrec_cli import storage
 from tfrec_cli.dataset.finder import ShardSet
+from tfrec_cli.dataset.firstrecords import by_split
+from tfrec_cli.dataset.names import Place
 from tfrec_cli.dataset.shard import Shard
 from tfrec_cli.loader.rows import as_keywords
 from tfrec_cli.meaning.overrides import Overrides, parse_kinds
-from tfrec_cli.ops.inspect.code import FILES_OF, decodings, file_constants, file_list, literal
+from tfrec_cli.ops.inspect.code import (
+    FILES_OF,
+    decodings,
+    file_constants,
+    file_list,
+    literal,
+    may_be_absent,
+    path_literal,
+)
 from tfrec_cli.ops.inspect.stats import DatasetStats
 
 _WITH_DATASET = '''\
-from torch.utils.data import DataLoader
-
-from tfrec_cli import Dataset
+{imports}from tfrec_cli import Dataset
 
 FILES = {files}
 
 
 def dataset(split=None, **options):
-    """The options are those of Dataset, such as resize=224 and transforms."""
+    """Images of several sizes need resize, as in:
+
+    DataLoader(dataset({split}resize=224), 32, shuffle=True{collate})
+    """
     return Dataset({arguments}, **options)
+'''
+_COLLATE = '''
 
-
-def loader(split=None, batch_size=32, shuffle=True, **options):
-    """{batch}"""
-    return DataLoader(dataset(split, **options), batch_size, shuffle{collate})
+def collate(records):
+    """What varies in length, or can be absent, stays a list with an item for each record."""
+    varying = {varying}
+    keys = dict.fromkeys(key for record in records for key in record)
+    return {{
+        key: (default_convert if key in varying else default_collate)([r.get(key) for r in records])
+        for key in keys
+    }}
 '''
 _STREAMING = """\
 import itertools
@@ -64,7 +82,7 @@ _OF_OTHER_PAYLOADS = '\ndef parse(payload):\n    return {"payload": payload}'
 
 def reader_code(dataset: ShardSet, collected: DatasetStats, overrides: Overrides) -> str:
     if dataset.features and all(map(Shard.is_seekable, dataset.shards)):
-        return _with_dataset(dataset, overrides)
+        return _with_dataset(dataset, collected, overrides)
     names, parse, records = "read", _OF_OTHER_PAYLOADS, "read(self.files, parse=False)"
     if collected.payloads.payload != "other":
         arguments = ", ".join(("FILES", *_keywords(collected, overrides), "wrap=torch.from_numpy"))
@@ -75,18 +93,32 @@ def reader_code(dataset: ShardSet, collected: DatasetStats, overrides: Overrides
     )
 
 
-def _with_dataset(dataset: ShardSet, overrides: Overrides) -> str:
-    is_ragged = any(
-        one.is_list or one.optional or one.in_sequence for one in dataset.features.values()
-    )
-    return _WITH_DATASET.format(
-        files=file_list(dataset.shards, dataset, "{}"),
+def _with_dataset(dataset: ShardSet, collected: DatasetStats, overrides: Overrides) -> str:
+    found = collected.payloads.features
+    varying = [
+        key
+        for key, one in dataset.features.items()
+        if one.is_list
+        or one.in_sequence
+        or (one.optional and (key not in found or may_be_absent(key, found[key], collected)))
+    ]
+    code = _WITH_DATASET.format(
+        imports="from torch.utils.data import default_collate, default_convert\n\n" * bool(varying),
+        files=_folder(dataset) or file_list(dataset.shards, dataset, "{}"),
+        split='"train", ' * (len(by_split(dataset.shards)) > 1),
         arguments=", ".join(("FILES", "split=split", *_stated(overrides))),
-        batch="A batch is a list of records, as their features differ in length."
-        if is_ragged
-        else "A batch is a dict of tensors. Images of several sizes need resize.",
-        collate=", collate_fn=list" * is_ragged,
+        collate=", collate_fn=collate" * bool(varying),
     )
+    keys = "".join(f"        {literal(key)},\n" for key in varying)
+    return code + _COLLATE.format(varying=f"{{\n{keys}    }}") * bool(varying)
+
+
+def _folder(dataset: ShardSet) -> str | None:
+    """If the records are all of one folder. Its shards are renamed when it grows."""
+    (path, manifest), *others = dataset.manifest_files.items()
+    folder = storage.parent(path)
+    is_whole = path == Place(folder).manifest and len(manifest.shards) == len(dataset.shards)
+    return path_literal(storage.absolute(folder)) if is_whole and not others else None
 
 
 def _stated(overrides: Overrides) -> Iterator[str]:
