@@ -225,7 +225,7 @@ def test_a_second_copy_of_the_classes_is_never_left_stale():
         for n in range(8)
     ]
     tf_write("a.tfrecord", rows)
-    with pytest.raises(TfrecError, match="--without one_hot"):
+    with pytest.raises(TfrecError, match=r"without=\['one_hot'\]"):
         convert("a.tfrecord", "out", drop_classes="0")
     assert converted("a.tfrecord", drop_classes="0", without="one_hot")[1][0] == {
         "label": 0,
@@ -241,12 +241,33 @@ def test_a_second_copy_of_the_classes_is_never_left_stale():
 def test_a_copy_of_the_classes_is_known_by_its_values(change):
     rows = [{"label": n % 2, "code": 7 + n % 2, "site": n % 3, "year": 2020} for n in range(12)]
     tf_write("a.tfrecord", rows), write("fixes.csv", "record,label\n0,1\n")
-    with pytest.raises(TfrecError, match="--without code"):
+    with pytest.raises(TfrecError, match=r"without=\['code'\]"):
         convert("a.tfrecord", "out", **change)
     first = rows[0] | {"label": 1}
     assert converted("a.tfrecord", kinds={"code": "value"}, **change)[1][0] == first
     del first["code"]
     assert converted("a.tfrecord", without="code", **change)[1][0] == first
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+@pytest.mark.parametrize("join", [(), "fixes.csv"])
+def test_copies_of_the_classes_are_found_in_sorted_records_and_despite_gaps(gaps, join):
+    rows = [{"label": n // 150, "code": 7 + n // 150, "serial": n, "year": 1} for n in range(450)]
+    for row in rows[5::10] if gaps else ():
+        del row["code"]
+    tf_write("a.tfrecord", [row | {"twice": 2 * row["label"]} for row in rows])
+    write("fixes.csv", "record,label,code\n0,1,8\n")
+    with pytest.raises(TfrecError, match="repeated in code, twice,") as stop:
+        convert("a.tfrecord", "out", map_class="1=0", join=join)
+    first, second = stop.value.ways
+    assert "code" not in converted("a.tfrecord", map_class="1=0", **first.options)[1][-1]
+    assert converted("a.tfrecord", map_class="1=0", **second.options)[1][-1]["code"] == 9
+
+
+def test_a_dataset_that_was_made_with_a_folder_of_images_is_read_as_records():
+    photo("pictures/1.jpg"), write("rows.csv", "file,label\n1.jpg,cat\n")
+    convert("rows.csv", "first", images=["pictures"])
+    assert convert("first", "second", resize=8).kind == "records"
 
 
 def test_our_own_detection_datasets_are_merged():

@@ -186,7 +186,7 @@ class SchemaDesign(Design):
         if not options.is_trial:
             _refuse_boxes_without_masks(kinds, layout)
             kept = {field.name for field, keys in layout.keys.items() if keys}
-            refuse_stale_copies(catalog, self.class_map, kept)
+            refuse_stale_copies(catalog, self.class_map, kept, options)
             refuse_unnamed_masks(options, catalog, self.class_map, kept)
         if "source_id" not in schema.keys:
             for form, census, *_ in catalog.stored.values():

@@ -110,7 +110,8 @@ class OwnKeysDesign(Design):
         self.schema_name = _schema_name(sources, is_described=bool(self.features))
 
         if not options.is_trial:
-            refuse_stale_copies(catalog, self.class_map, keys.keys() - spec.keys(["object_label"]))
+            kept = keys.keys() - spec.keys(["object_label"])
+            refuse_stale_copies(catalog, self.class_map, kept, options)
             masks = [MASK.name for one in spec.class_masks[:1] if one.key in keys]
             refuse_unnamed_masks(options, catalog, self.class_map, {*keys, *masks})
         formats = mask_formats(catalog, self.class_map).items()

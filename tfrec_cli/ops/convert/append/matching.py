@@ -111,7 +111,8 @@ def _misfit(image: ImageStorage, example: Example) -> str | None:
 def other_layout(place: Place, differences: Sequence[str]) -> TfrecError:
     return TfrecError(
         f"--append: the new records have another layout than {place}: "
-        f"{some_of(differences, 4)}; convert both together into a new dataset"
+        f"{some_of(differences, 4)}; give them the same features, as a table can, "
+        "or convert both together into a new dataset"
     )
 
 

@@ -46,17 +46,17 @@ def class_copies(form: RecordForm, examples: Sequence[Example]) -> list[str]:
     """
     spec, copies = form.spec, []
     classes = [(image_classes(one, spec), *classes_of_objects(one, spec)) for one in examples]
-    distinct = len(set(classes))
-    can_show = distinct > 1 and len(classes) - distinct >= _FEWEST_RECURRENCES
-    for key in form.plain_keys:
+    for key in (key for key in form.plain_keys if not spec[key].storage):
+        rows = zip(classes, (tuple(one.values(key)) for one in examples), strict=True)
+        filled = [(own, cell) for own, cell in rows if cell not in ((), (b"",))]
+        pairs, distinct = set(filled), {own for own, _ in filled}
         is_named = Hint.CLASSES in spec[key].hints
-        if spec[key].storage or spec[key].kind == "value" or not (is_named or can_show):
+        is_shown = len(distinct) > 1 and len(filled) - len(distinct) >= _FEWEST_RECURRENCES
+        if spec[key].kind == "value" or len(pairs) > len(distinct) or not (is_named or is_shown):
             continue
-        pairs = {(own, tuple(one.values(key))) for own, one in zip(classes, examples, strict=True)}
-        cells = {cell for _, cell in pairs}
         # One value for several classes is a superclass, and stays true.
-        is_one_to_one = len(cells) == len(pairs) or (is_named and max(map(len, classes)) > 1)
-        if len(pairs) == distinct and is_one_to_one and any(cells):
+        is_one_to_one = len({cell for _, cell in pairs}) == len(pairs)
+        if pairs and (is_one_to_one or (is_named and max(map(len, classes)) > 1)):
             copies.append(key)
     return copies
 

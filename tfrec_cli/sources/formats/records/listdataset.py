@@ -7,7 +7,7 @@ from itertools import islice
 
 from tfrec_cli import storage
 from tfrec_cli.core.errors import Damage, TfrecError
-from tfrec_cli.core.sample import CHECKSUM, JOIN_KEY, SOURCE_ID
+from tfrec_cli.core.sample import CHECKSUM, JOIN_KEY, SOURCE_ID, Blob
 from tfrec_cli.dataset.classfiles import refuse_mixed_classes
 from tfrec_cli.dataset.finder import ShardSet, missing_shards
 from tfrec_cli.dataset.firstrecords import first_examples
@@ -16,12 +16,13 @@ from tfrec_cli.dataset.recordkeys import Numbering
 from tfrec_cli.dataset.samplehashes import Section, State, are_complete, sections_of
 from tfrec_cli.dataset.spans import Span
 from tfrec_cli.editing.classcensus import Census
-from tfrec_cli.editing.form import StoredRecords
-from tfrec_cli.editing.recordclasses import class_keys
+from tfrec_cli.editing.form import RecordForm, StoredRecords
+from tfrec_cli.editing.recordclasses import RecordClasses, class_keys
 from tfrec_cli.features.boxes import box_unit
 from tfrec_cli.meaning.overrides import Overrides
 from tfrec_cli.meaning.resolve import Declared, ResolvedSpec, refuse_unknown_keys, resolve
 from tfrec_cli.records.example import Example
+from tfrec_cli.records.framing import HEADER_SIZE, OVERHEAD
 from tfrec_cli.records.parse import parse
 from tfrec_cli.sources.formats.records.fields import class_copies, declarations, form_of, formats_of
 from tfrec_cli.sources.formats.records.listspan import (
@@ -36,7 +37,7 @@ from tfrec_cli.storage.archives import scratch_file
 
 _SALVAGE = "tfrec shard --salvage keeps the records that are intact"
 _Spans = list[tuple[Span, Listed]]
-_MOST_LATE, _MOST_RELISTINGS = 32, 2
+_MOST_LATE, _MOST_RELISTINGS, _MOST_OTHERS = 32, 2, 8
 
 
 def read_records(dataset: ShardSet, source: Source) -> Iterator[Found]:
@@ -56,7 +57,8 @@ def read_records(dataset: ShardSet, source: Source) -> Iterator[Found]:
         census.merge(listed.census)
         by_split.setdefault(source.split or span.shard.split, []).append((span, listed))
     form = form_of(spec, census, examples)
-    formats, copies = formats_of(spec, examples), class_copies(form, examples)
+    formats = formats_of(spec, examples)
+    copies = class_copies(form, [*examples, *_of_other_classes(form, examples, spans)])
     numbering = Numbering((span.shard, len(listed.sizes)) for span, listed in spans)
     unit = box_unit(examples, spec)
     yield StoredRecords(form, census, dataset, formats, copies, unit, sections, numbering)
@@ -68,6 +70,22 @@ def read_records(dataset: ShardSet, source: Source) -> Iterator[Found]:
             yield from with_texts(records, own, list(listing.texts))
         elif len(records.table):
             yield records
+
+
+def _of_other_classes(form: RecordForm, examples: list[Example], spans: _Spans) -> list[Example]:
+    """Records that are sorted by class begin with only one, which shows nothing of other keys."""
+    seen = {RecordClasses.of(form.spec, one) for one in examples}
+    if len(seen) > 1 or not form.plain_keys:
+        return []
+    places: dict[RecordClasses, Blob] = {}
+    for span, listed in spans:
+        for classes, code in listed.classes.items():
+            if classes not in seen and classes not in places and len(places) < _MOST_OTHERS:
+                row = listed.codes.index(code)
+                start = span.entry.offset + sum(listed.sizes[:row]) + HEADER_SIZE
+                size = listed.sizes[row] - OVERHEAD
+                places[classes] = Blob(listed.path, size, span.shard.file.version, start)
+    return list(filter(None, map(parse, map(storage.read_blob, places.values()))))
 
 
 def _resolve_and_list(
