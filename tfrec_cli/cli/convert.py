@@ -75,7 +75,7 @@ _TOPICS = {
             metavar="NAME=DIR",
             multiple=True,
             help="A further image for each, with the same stem, stored as NAME. Repeatable. "
-            "A gray one called depth, seg, ids or the like is never blended.",
+            "--kind says if it is a mask or a depth map.",
         ),
         option(
             "--files",
