@@ -159,37 +159,44 @@ def _fill(message: Any, feature: Feature) -> None:
 
 
 def _entries(features: Mapping[str, Feature], keys: Iterable[str]) -> list[bytes]:
-    """The entries of these keys, in pieces.
-
-    A lone value of bytes only needs a head before it, and so does an `array` of floats. Protobuf
-    would copy an image twice, and make an object of each number.
-    """
+    """The entries of these keys, in pieces. Neighbours that need protobuf share one message."""
     pieces: list[bytes] = []
+    message = None
     for key in keys:
-        kind, values = feature = features[key]
-        if kind == "bytes" and len(values) == 1:
-            pieces += _head(key, len(values[0]), kind), values[0]
-        elif kind == "int64" and len(values) == 1:
-            pieces.append(_integer_entry(key, values[0]))
-        elif kind == "float" and isinstance(values, array) and values:
-            pieces += _head(key, 4 * len(values), kind), _packed_floats(values)
-        elif kind == "bytes" and values and len(values[0]) > _WORTH_A_HEAD:
-            pieces += _entry(key, _feature_pieces(feature))
+        if own := _entry_by_hand(key, features[key]):
+            if message is not None:
+                pieces.append(message.SerializeToString())
+                message = None
+            pieces += own
         else:
-            pieces.append(_entry_by_protobuf(key, feature))
-    return pieces
+            message = _Features() if message is None else message
+            _fill(message.entries.add(key=as_bytes(key)).value, features[key])
+    return pieces if message is None else [*pieces, message.SerializeToString()]
 
 
-def _entry_by_protobuf(key: str, feature: Feature) -> bytes:
-    message = _Features()
-    _fill(message.entries.add(key=as_bytes(key)).value, feature)
-    return bytes(message.SerializeToString())
+def _entry_by_hand(key: str, feature: Feature) -> Sequence[bytes]:
+    """A lone value of bytes only needs a head before it, and so does an `array` of floats.
+
+    Protobuf would copy an image twice, and make an object of each number.
+    """
+    kind, values = feature
+    if kind == "bytes" and len(values) == 1:
+        return _head(key, len(values[0]), kind), values[0]
+    if kind == "int64" and len(values) == 1:
+        return _integer_entry(key, values[0])
+    if kind == "float" and isinstance(values, array) and values:
+        return _head(key, 4 * len(values), kind), _packed_floats(values)
+    if kind == "bytes" and values and len(values[0]) > _WORTH_A_HEAD:
+        return _entry(key, _feature_pieces(feature))
+    return ()
 
 
 @functools.lru_cache(maxsize=4096, typed=True)
-def _integer_entry(key: str, number: int) -> bytes:
+def _integer_entry(key: str, number: int) -> tuple[bytes]:
     """Labels and sizes repeat."""
-    return _entry_by_protobuf(key, Feature("int64", [number]))
+    message = _Features()
+    _fill(message.entries.add(key=as_bytes(key)).value, Feature("int64", [number]))
+    return (message.SerializeToString(),)
 
 
 def _packed_floats(numbers: Sequence[float]) -> bytes:
