@@ -13,7 +13,7 @@ from tfrec_cli.dataset import classlists
 from tfrec_cli.features import filetypes
 from tfrec_cli.images import formats
 from tfrec_cli.meaning import keynames, roles
-from tfrec_cli.ops.verify.command import _FIRST_OF_CONTENT
+from tfrec_cli.ops.verify.command import VerifyOptions
 from tfrec_cli.sources import join
 from tfrec_cli.sources.files import locate, survey
 from tfrec_cli.sources.formats.arrays import choosing
@@ -65,14 +65,19 @@ def command_lines(name: str, command: click.Command) -> Iterator[str]:
 
 
 def code_lines() -> Iterator[str]:
-    codes = list(diagnostics.CODES)
-    needs = dict.fromkeys(codes[codes.index(_FIRST_OF_CONTENT) :], "`--deep`")
-    needs["group-leak"] = "`--group-by`"
-    needs |= dict.fromkeys(diagnostics.LINT_CODES, "`--lint`")
-    needs |= dict.fromkeys(diagnostics.MODEL_CODES, "`--model`")
+    least_first = {
+        "": VerifyOptions(""),
+        "`--expect-count`": VerifyOptions("", expect_count=1),
+        "`--expect-features`": VerifyOptions("", expect_features="FILE"),
+        "`--group-by`": VerifyOptions("", group_by="KEY"),
+        "`--deep`": VerifyOptions("", deep=True),
+        "`--lint`": VerifyOptions("", lint=True),
+        "`--model`": VerifyOptions("", model="NAME"),
+    }
     for code, (severity, meaning) in diagnostics.CODES.items():
+        needs = next(flag for flag, one in least_first.items() if code in one.checked_codes)
         mark = "*" * (code in diagnostics.MILD_CODES)
-        yield f"| `{code}` | {severity}{mark} | {needs.get(code, '')} | {meaning} |"
+        yield f"| `{code}` | {severity}{mark} | {needs} | {meaning} |"
 
 
 def name_lines() -> Iterator[str]:
