@@ -164,7 +164,11 @@ def manifest_of(document: Any) -> Manifest:
 
 def begins_like_manifest(path: str) -> bool:
     """Whether tfrec wrote a file, even if it is now cut short or of a later version."""
-    return re.match(rb'\s*{\s*"format":\s*"tfrec"', storage.read(path, 100)) is not None
+    return is_manifest_head(storage.read(path, 100))
+
+
+def is_manifest_head(head: bytes) -> bool:
+    return re.match(rb'\s*{\s*"format":\s*"tfrec"', head) is not None
 
 
 def check_names(names: list[str]) -> None:

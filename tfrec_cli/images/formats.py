@@ -23,13 +23,8 @@ _SIGNATURES = re.compile(
     re.DOTALL,
 )
 LFS_POINTER, NUMPY_MAGIC = b"version https://git-lfs", b"\x93NUMPY"
-BITS_TAG, PHOTOMETRIC_TAG, ORIENTATION_TAG, BANDS_TAG, PLANES_TAG = (
-    258,
-    262,
-    274,
-    277,
-    284,
-)  # TIFF's
+# TIFF's, which EXIF has too.
+BITS_TAG, PHOTOMETRIC_TAG, ORIENTATION_TAG, BANDS_TAG, PLANES_TAG = 258, 262, 274, 277, 284
 USUAL_BANDS = 4  # the values that each pixel of `--max-pixels` stands for
 _IMPOSTORS = (
     (rb"\Z", "an empty file"),

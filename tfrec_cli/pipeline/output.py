@@ -70,8 +70,7 @@ class Output(NamedTuple):
     """OutputOptions, parsed and checked."""
 
     place: Place
-    shards: int | None
-    shard_size: int
+    sharding: Sharding
     template: str
     compression: str
     with_index: bool
@@ -100,8 +99,7 @@ class Output(NamedTuple):
         template = options.shard_name or names.DEFAULT_SHARD_NAME
         output = cls(
             place,
-            1 if place.file else sharding.shards,
-            sharding.size,
+            sharding._replace(shards=1) if place.file else sharding,
             template,
             compression,
             options.index,
@@ -109,9 +107,6 @@ class Output(NamedTuple):
         )
         output.shard_names(splits or [values.DEFAULT_SPLIT])
         return output
-
-    def shard_count(self, split_bytes: float) -> int:
-        return Sharding(self.shards, self.shard_size).shard_count(split_bytes)
 
     def shard_names(self, splits: Sequence[str], records: Sequence[int] = ()) -> list[str]:
         """The name of each shard, given the split of each, and if known, its number of records."""

@@ -190,8 +190,8 @@ def plan_all_shards(
         size = round(fixed * len(feed) + growth * source)
         feed.record_bytes = max(size, source) // len(feed)
         feed.written_bytes = size // len(feed)
-        count, running_bytes = output.shard_count(size), None
-        if growth and count > 1 and not output.shards:
+        count, running_bytes = output.sharding.shard_count(size), None
+        if growth and count > 1 and not output.sharding.shards:
             running_bytes = array("d", accumulate(fixed + growth * s for s in feed.source_sizes()))
         shards += plan_shards(feed, count, running_bytes)
         total, source_total = total + size, source_total + source

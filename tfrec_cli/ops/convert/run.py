@@ -100,10 +100,8 @@ class ConvertRun:
 
     def _list_sources(self) -> None:
         parsed, listener, place = self._parsed, self._listener, self._destination.place
-        folders = *parsed.reading.images.paths, *parsed.reading.masks.paths
-        self._executor.require_shared(
-            (*parsed.source.paths, *folders, *parsed.reading.pair.values())
-        )
+        folders = *parsed.reading.images.paths, *parsed.reading.companion_folders
+        self._executor.require_shared((*parsed.source.paths, *folders))
         rows, appends = rows_by_split(self._options.source), self._options.append
         access = JobAccess(
             parsed, self._claim, self._executor, listener, appends=appends, rows=rows

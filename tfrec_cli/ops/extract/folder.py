@@ -184,12 +184,12 @@ class OutputFolder:
     def _claim(self, name: str) -> str:
         """List a name that is free, make its folder, and return its path."""
         path = self._path_of(name)
-        if is_new := (place := name.rpartition("/")[0]) not in self._made:
-            self._check_inside(folder := os.path.dirname(path) or ".")
+        if (folder := os.path.dirname(path) or ".") not in self._made:
+            self._check_inside(folder)
         self._list(name)
-        if is_new:
+        if folder not in self._made:
             os.makedirs(folder, exist_ok=True)
-            self._made.add(place)
+            self._made.add(folder)
         self.files += 1
         return path
 

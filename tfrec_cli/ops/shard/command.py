@@ -202,7 +202,7 @@ class _Planner:
 
     def plan(self, dataset: ShardSet) -> list[ShardPlan]:
         shards = self._salvaged(dataset.shards) if self._options.salvage else dataset.shards
-        spacing = max(min(PIECE_BYTES, self._output.shard_size // 16), 1)
+        spacing = max(min(PIECE_BYTES, self._output.sharding.size // 16), 1)
         if self._needs_only_counts(shards):
             counted = list(map(OffsetIndex.by_manifest, shards))
         else:
@@ -294,8 +294,8 @@ class _Planner:
     def _plan_split(self, split: str, files: list[OffsetIndex]) -> list[ShardPlan]:
         output, options = self._output, self._options
         in_order = SpanFeed(split, files, self._origin)
-        count = output.shard_count(in_order.size)
-        running_bytes = None if options.shuffle or output.shards else in_order
+        count = output.sharding.shard_count(in_order.size)
+        running_bytes = None if options.shuffle or output.sharding.shards else in_order
         # A compressed file cannot be entered in the middle, so it goes through buckets too.
         if not options.shuffle and all(file.compression == "none" for file in files):
             return plan_shards(in_order, count, running_bytes)
@@ -313,4 +313,4 @@ class _Planner:
             self._listener.advance,
         )
         feed = BucketFeed(split, [one for some in sorted_runs for one in some], self._origin)
-        return plan_shards(feed, output.shard_count(feed.size), running_bytes)
+        return plan_shards(feed, output.sharding.shard_count(feed.size), running_bytes)

@@ -7,7 +7,7 @@ from tfrec_cli import storage
 from tfrec_cli.core.errors import TfrecError, Way
 from tfrec_cli.core.sample import BoxFormat
 from tfrec_cli.core.text import some_of
-from tfrec_cli.dataset.manifest import begins_like_manifest
+from tfrec_cli.dataset.manifest import is_manifest_head
 from tfrec_cli.sources.annotations.boxfields import declare_boxes
 from tfrec_cli.sources.annotations.descriptions import Descriptions
 from tfrec_cli.sources.annotations.statedsizes import with_box_scale
@@ -73,7 +73,7 @@ def _is_coco(path: str) -> bool:
         return False
     if is_label_studio(head):  # one task has "annotations" too
         return False
-    if begins_like_manifest(path):  # it records the option "images"
+    if is_manifest_head(head):  # it records the option "images"
         return False
     # Categories alone are Label Studio's notes.json, unless the file goes on past them.
     return bool(_COCO_KEY.search(text) or (len(head) == HEAD_SIZE and _COCO_PREAMBLE.search(text)))

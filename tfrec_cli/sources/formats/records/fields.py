@@ -1,6 +1,6 @@
 """What the features of a source's records are to `convert`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from tfrec_cli.core.sample import (
     BOXES,
@@ -46,19 +46,26 @@ def class_copies(form: RecordForm, examples: Sequence[Example]) -> list[str]:
     """
     spec, copies = form.spec, []
     classes = [(image_classes(one, spec), *classes_of_objects(one, spec)) for one in examples]
-    for key in (key for key in form.plain_keys if not spec[key].storage):
+    can_show = _recur(classes)  # else the values, which can be large, need no look
+    for key in form.plain_keys:
+        is_named = Hint.CLASSES in spec[key].hints
+        if spec[key].storage or spec[key].kind == "value" or not (is_named or can_show):
+            continue
         rows = zip(classes, (tuple(one.values(key)) for one in examples), strict=True)
         filled = [(own, cell) for own, cell in rows if cell not in ((), (b"",))]
-        pairs, distinct = set(filled), {own for own, _ in filled}
-        is_named = Hint.CLASSES in spec[key].hints
-        is_shown = len(distinct) > 1 and len(filled) - len(distinct) >= _FEWEST_RECURRENCES
-        if spec[key].kind == "value" or len(pairs) > len(distinct) or not (is_named or is_shown):
+        pairs, own_classes = set(filled), [own for own, _ in filled]
+        if len(pairs) > len(set(own_classes)) or not (is_named or _recur(own_classes)):
             continue
         # One value for several classes is a superclass, and stays true.
         is_one_to_one = len({cell for _, cell in pairs}) == len(pairs)
         if pairs and (is_one_to_one or (is_named and max(map(len, classes)) > 1)):
             copies.append(key)
     return copies
+
+
+def _recur(classes: Sequence[Hashable]) -> bool:
+    distinct = len(set(classes))
+    return distinct > 1 and len(classes) - distinct >= _FEWEST_RECURRENCES
 
 
 def _is_plain(key: str, spec: RecordSpec, census: Census, examples: Sequence[Example]) -> bool:
